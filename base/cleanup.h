@@ -1,0 +1,38 @@
+/* cleanup.h: scope-bound ownership. AUTO_ releases when a scope ends; TAKE_ hands over. */
+#pragma once
+#include <stdlib.h>
+#include <unistd.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+static inline void fd_release(int *fd)
+{
+    if (*fd >= 0)
+        (void)close(*fd);
+    *fd = -1;
+}
+
+static inline void pointer_release(void *address)
+{
+    free(*(void **)address);
+}
+
+#define AUTO_FD __attribute__((cleanup(fd_release)))
+#define AUTO_FREE __attribute__((cleanup(pointer_release)))
+
+/* DEFINE_RELEASE(T *, T_free) lets a variable be declared AUTO(T_free). The function takes NULL. */
+#define DEFINE_RELEASE(type, function)                               \
+    static inline void function##_on_exit(__typeof__(type) *address) \
+    {                                                                \
+        function(*address);                                          \
+    }
+#define AUTO(function) __attribute__((cleanup(function##_on_exit)))
+
+#define TAKE(variable, empty)                     \
+    ({                                            \
+        __typeof__(variable) taken_ = (variable); \
+        (variable) = (empty);                     \
+        taken_;                                   \
+    })
+#define TAKE_FD(fd) TAKE(fd, -1)
+#define TAKE_POINTER(pointer) TAKE(pointer, NULL)

@@ -1,0 +1,15 @@
+/* clock.h: the two clocks. Durations use the steady one; records use the calendar. */
+#pragma once
+#include <stdint.h>
+
+#define SECOND_MS 1000
+#define CLOCK_TEXT_SIZE 32
+
+int64_t clock_steady_us(void);
+int64_t clock_steady_ms(void);
+
+/* Milliseconds since 1970. */
+int64_t clock_calendar_ms(void);
+
+/* Writes RFC 3339 in UTC, such as 2026-01-31T09:30:00.250Z, and returns `text`. */
+char *clock_format(int64_t calendar_ms, char text[CLOCK_TEXT_SIZE]);

@@ -1,0 +1,173 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+int fd_write_all(int fd, const void *bytes, size_t size)
+{
+    const char *next = bytes;
+
+    while (size > 0) {
+        ssize_t written = write(fd, next, size);
+        if (written >= 0) {
+            next += written;
+            size -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return -errno;
+        }
+    }
+    return 0;
+}
+
+int fd_copy(int from_fd, int to_fd, size_t size)
+{
+    char buffer[64 * KIB];
+
+    while (size > 0) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(from_fd, buffer, MIN(size, sizeof(buffer))));
+        if (got <= 0)
+            return got < 0 ? -errno : -ENODATA;
+
+        int status = fd_write_all(to_fd, buffer, (size_t)got);
+        if (status < 0)
+            return status;
+        size -= (size_t)got;
+    }
+    return 0;
+}
+
+int fd_read_all(int fd, struct arena *arena, size_t size_max, char **ret_bytes, size_t *ret_size)
+{
+    AUTO_FREE char *bytes = NULL;
+    size_t capacity = 0;
+    size_t size = 0;
+    ssize_t got;
+
+    do {
+        if (size == capacity) {
+            capacity = MAX(2 * capacity, 4 * KIB);
+            bytes = memory_resize(bytes, capacity);
+        }
+        got = TEMP_FAILURE_RETRY(read(fd, bytes + size, capacity - size));
+        if (got < 0)
+            return errno_status(got);
+        size += (size_t)got;
+        if (size > size_max)
+            return -EFBIG;
+    } while (got > 0);
+
+    *ret_bytes = arena_copy(arena, bytes, size);
+    if (ret_size != NULL)
+        *ret_size = size;
+    return 0;
+}
+
+int file_read(int folder_fd, const char *path, struct arena *arena, size_t size_max,
+              char **ret_bytes, size_t *ret_size)
+{
+    AUTO_FD int fd = openat(folder_fd, path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? errno_status(fd) : fd_read_all(fd, arena, size_max, ret_bytes, ret_size);
+}
+
+int fd_peek(int fd, char *text, size_t size)
+{
+    ssize_t got = pread(fd, text, size - 1, 0);
+
+    text[MAX(got, 0)] = '\0';
+    return errno_status(got);
+}
+
+int file_peek(int folder_fd, const char *path, char *text, size_t size)
+{
+    AUTO_FD int fd = openat(folder_fd, path, O_RDONLY | O_CLOEXEC);
+
+    text[0] = '\0';
+    return fd < 0 ? errno_status(fd) : fd_peek(fd, text, size);
+}
+
+int file_set(int folder_fd, const char *path, const char *text)
+{
+    AUTO_FD int fd = openat(folder_fd, path, O_WRONLY | O_CLOEXEC);
+
+    return errno_status(fd < 0 ? fd : write(fd, text, strlen(text)));
+}
+
+int file_create(int folder_fd, const char *path, mode_t mode, const void *bytes, size_t size)
+{
+    AUTO_FD int fd = openat(folder_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+    return fd < 0 ? errno_status(fd) : fd_write_all(fd, bytes, size);
+}
+
+int folder_make_parents(int folder_fd, const char *path, mode_t mode)
+{
+    AUTO_FREE char *parent = string_copy(path);
+
+    for (char *slash = strchr(parent, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (slash > parent && mkdirat(folder_fd, parent, mode) < 0 && errno != EEXIST)
+            return -errno;
+        *slash = '/';
+    }
+    return 0;
+}
+
+int folder_make(int folder_fd, const char *path, mode_t mode)
+{
+    AUTO_FREE char *inside = string_format("%s/", path);
+
+    return folder_make_parents(folder_fd, inside, mode);
+}
+
+static int name_compare(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+int folder_list(int folder_fd, const char *path, struct arena *arena, size_t count_max,
+                char ***ret_names, size_t *ret_count)
+{
+    AUTO_FD int fd = openat(folder_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno_status(fd);
+
+    DIR *folder = memory_require(fdopendir(TAKE_FD(fd)));
+    char **names = NULL;
+    size_t count = 0;
+    struct dirent *entry;
+
+    while (count <= count_max && (entry = readdir(folder)) != NULL)
+        if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
+            ARENA_APPEND(arena, names, count, arena_string(arena, entry->d_name));
+    closedir(folder);
+    if (count > count_max)
+        return -E2BIG;
+
+    if (count > 0)
+        qsort(names, count, sizeof(*names), name_compare);
+    *ret_names = names;
+    *ret_count = count;
+    return 0;
+}
+
+static int entry_remove(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    return remove(path);
+}
+
+int folder_remove(const char *path)
+{
+    return errno_status(nftw(path, entry_remove, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT));
+}

@@ -1,0 +1,48 @@
+/* file.h: whole reads and writes, and folders. All return 0 or a negative errno.
+ * A `folder_fd` may be AT_FDCWD. */
+#pragma once
+#include <errno.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "base/arena.h"
+
+/* Turns the result of a system call into 0 or a negative errno. */
+static inline int errno_status(long result)
+{
+    if (result >= 0)
+        return 0;
+    return errno > 0 ? -errno : -EIO;
+}
+
+/* Writes everything, and waits if the descriptor is full. */
+int fd_write_all(int fd, const void *bytes, size_t size);
+
+/* Copies exactly `size` bytes; -ENODATA if the source ends early. */
+int fd_copy(int from_fd, int to_fd, size_t size);
+
+/* Reads to the end and adds a NUL; -EFBIG past `size_max`. `ret_size` may be NULL. */
+int fd_read_all(int fd, struct arena *arena, size_t size_max, char **ret_bytes, size_t *ret_size);
+int file_read(int folder_fd, const char *path, struct arena *arena, size_t size_max,
+              char **ret_bytes, size_t *ret_size);
+
+/* For the kernel's small files: one read from the start, cut to fit, with a NUL. */
+int fd_peek(int fd, char *text, size_t size);
+int file_peek(int folder_fd, const char *path, char *text, size_t size);
+
+/* Writes to a file that exists, such as a kernel setting. */
+int file_set(int folder_fd, const char *path, const char *text);
+
+/* Makes a new file. */
+int file_create(int folder_fd, const char *path, mode_t mode, const void *bytes, size_t size);
+
+/* Makes a folder and any missing parents, or only the parents. */
+int folder_make(int folder_fd, const char *path, mode_t mode);
+int folder_make_parents(int folder_fd, const char *path, mode_t mode);
+
+/* The names in a folder, sorted, without "." and ".."; -E2BIG past `count_max`. */
+int folder_list(int folder_fd, const char *path, struct arena *arena, size_t count_max,
+                char ***ret_names, size_t *ret_count);
+
+/* Removes a folder of ours with all that is in it, following no links. */
+int folder_remove(const char *path);

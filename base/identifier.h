@@ -1,0 +1,12 @@
+/* identifier.h: unguessable names, in lower-case letters and digits. */
+#pragma once
+#include <stddef.h>
+
+#define IDENTIFIER_SIZE 32
+
+/* Fills `text` with size - 1 random characters of five bits each, and a NUL. */
+void identifier_random(char *text, size_t size);
+
+/* A letter, an underscore, the time and 80 random bits: "j_1k9…". The time comes first so that
+ * identifiers sort by age, which keeps inserts at the end of a database index. */
+void identifier_new(char kind, char text[IDENTIFIER_SIZE]);

@@ -1,0 +1,30 @@
+/* loop.h: libevent's constructors, in the forms that we use. Free the results with loop_forget. */
+#pragma once
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+
+struct event_base *loop_new(void);
+
+/* Accepts NULL. */
+void loop_free(struct event_base *loop);
+DEFINE_RELEASE(struct event_base *, loop_free)
+
+/* Calls back whenever `fd` is ready for `what` (EV_READ or EV_WRITE), starting now. */
+struct event *loop_watch(struct event_base *loop, int fd, short what, event_callback_fn callback,
+                         void *context);
+struct event *loop_signal(struct event_base *loop, int number, event_callback_fn callback,
+                          void *context);
+
+/* Calls back at each interval, starting one interval from now. */
+struct event *loop_repeat(struct event_base *loop, int64_t interval_ms, event_callback_fn callback,
+                          void *context);
+
+/* A timer that is not running yet. Starting a running one moves its time. */
+struct event *timer_new(struct event_base *loop, event_callback_fn callback, void *context);
+void timer_start(struct event *timer, int64_t delay_ms);
+
+/* Frees the event, if there is one, and clears the pointer. */
+void loop_forget(struct event **event);

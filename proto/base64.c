@@ -1,0 +1,64 @@
+#include "proto/base64.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+char *base64_encode(struct arena *arena, Bytes bytes)
+{
+    char *text = arena_take_raw(arena, (bytes.len + 2) / 3 * 4 + 1);
+    size_t length = 0;
+    unsigned bits = 0;
+    unsigned bit_count = 0;
+
+    for (size_t i = 0; i < bytes.len; i++) {
+        bits = bits << 8 | bytes.data[i];
+        for (bit_count += 8; bit_count >= 6; bit_count -= 6)
+            text[length++] = alphabet[(bits >> (bit_count - 6)) & 63];
+    }
+    if (bit_count > 0)
+        text[length++] = alphabet[(bits << (6 - bit_count)) & 63];
+    while (length % 4 != 0)
+        text[length++] = '=';
+    text[length] = '\0';
+    return text;
+}
+
+static int digit_value(char digit)
+{
+    if (digit == '-')
+        return 62;
+    if (digit == '_')
+        return 63;
+
+    const char *found = strchr(alphabet, digit);
+    return found != NULL ? (int)(found - alphabet) : -1;
+}
+
+int base64_decode(struct arena *arena, const char *text, Bytes *ret_bytes)
+{
+    size_t length = strcspn(text, "=");
+    size_t padding = strspn(text + length, "=");
+
+    if (length % 4 == 1 || padding > 2 || text[length + padding] != '\0')
+        return -EINVAL;
+
+    Bytes bytes = {.data = arena_take_raw(arena, length)};
+    unsigned bits = 0;
+    unsigned bit_count = 0;
+
+    for (size_t i = 0; i < length; i++) {
+        int value = digit_value(text[i]);
+        if (value < 0)
+            return -EINVAL;
+        bits = bits << 6 | (unsigned)value;
+        bit_count += 6;
+        if (bit_count >= 8) {
+            bit_count -= 8;
+            bytes.data[bytes.len++] = (uint8_t)(bits >> bit_count);
+        }
+    }
+    *ret_bytes = bytes;
+    return 0;
+}

@@ -1,0 +1,53 @@
+/* calls.h: the name and message types of every call, which protobuf-c's descriptors do not give
+ * in a usable form. A test compares this list with the services in the .proto files. */
+#pragma once
+#include "proto/schema.h"
+
+#define CALL_PACKAGE "sandgate.v1."
+
+/* What a worker and its broker must agree on. */
+#define WORKER_PROTOCOL_VERSION 1
+
+/* Stock NNG clients send a request again after 60 s, so no call waits longer than this unless it
+ * is safe to repeat. */
+#define CALL_WAIT_MAX_MS 30000
+
+#define CALL_LIST(X)                                                                        \
+    X(RUN, "Jobs/Run", PB_JOB, PB_RESULT)                                                   \
+    X(SUBMIT, "Jobs/Submit", PB_JOB, PB_PROGRESS)                                           \
+    X(READ, "Jobs/Read", PB_READ_REQUEST, PB_PROGRESS)                                      \
+    X(WRITE, "Jobs/Write", PB_WRITE_REQUEST, PB_WRITE_RESPONSE)                             \
+    X(SIGNAL, "Jobs/Signal", PB_SIGNAL_REQUEST, PB_JOB_STATUS)                              \
+    X(CANCEL, "Jobs/Cancel", PB_CANCEL_REQUEST, PB_JOB_STATUS)                              \
+    X(GET, "Jobs/Get", PB_GET_REQUEST, PB_JOB_STATUS)                                       \
+    X(LIST, "Jobs/List", PB_JOBS_LIST_REQUEST, PB_JOBS_LIST_RESPONSE)                       \
+    X(WHO_AM_I, "Authz/WhoAmI", PB_WHO_AM_IREQUEST, PB_PRINCIPAL)                           \
+    X(CREATE_TOKEN, "Admin/CreateToken", PB_CREATE_TOKEN_REQUEST, PB_CREATE_TOKEN_RESPONSE) \
+    X(LIST_TOKENS, "Admin/ListTokens", PB_LIST_TOKENS_REQUEST, PB_LIST_TOKENS_RESPONSE)     \
+    X(REVOKE_TOKEN, "Admin/RevokeToken", PB_REVOKE_TOKEN_REQUEST, PB_REVOKE_TOKEN_RESPONSE) \
+    X(REGISTER, "Workers/RegisterWorker", PB_REGISTER_REQUEST, PB_REGISTER_RESPONSE)        \
+    X(LEASE, "Workers/Lease", PB_LEASE_REQUEST, PB_ORDERS)                                  \
+    X(PULL, "Workers/Pull", PB_PULL_REQUEST, PB_PULL_RESPONSE)                              \
+    X(APPEND, "Workers/Append", PB_APPEND_REQUEST, PB_OFFSETS)                              \
+    X(FINISH, "Workers/Finish", PB_FINISH_REQUEST, PB_ORDERS)                               \
+    X(HEARTBEAT, "Workers/Heartbeat", PB_HEARTBEAT_REQUEST, PB_HEARTBEAT_RESPONSE)
+
+enum call_id {
+#define X(id, ...) CALL_##id,
+    CALL_LIST(X)
+#undef X
+    CALL_COUNT
+};
+
+struct call_type {
+    const char *name; /* Without the package. */
+    const MessageType *request;
+    const MessageType *response;
+};
+
+struct error;
+
+const struct call_type *call_type_of(enum call_id id);
+
+/* Takes the name with or without its package. */
+int call_id_find(const char *name, enum call_id *ret_id, struct error *error);

@@ -1,0 +1,154 @@
+/* catalogue.h: every error that Sandgate reports. The manual's error page is made from this list.
+ *
+ * X(NAME, code, category, retryable, message, resolution). In the texts, {target} is the error's
+ * target; other {names} take the further values of error_set in the order of first appearance.
+ * Codes never change. Several entries may share one code. */
+#pragma once
+
+/* clang-format off */
+#define ERROR_CATALOGUE(X) \
+    X(AUTH_REQUIRED, "auth.required", UNAUTHENTICATED, false, \
+      "The broker does not know who you are.", \
+      "Ask its administrator for a token, and pass it with --token-file or SANDGATE_TOKEN.") \
+    X(AUTH_INVALID_TOKEN, "auth.invalid_token", UNAUTHENTICATED, false, \
+      "That token is unknown, expired or revoked.", \
+      "Check that it was copied whole, or ask an administrator for a new one.") \
+    X(SANDBOX_DENIED, "authz.denied", DENIED, false, \
+      "Sandbox execution is not permitted for your role ({role}).", \
+      "Ask an administrator for a role that may use the sandbox.") \
+    X(ACCESS_DENIED, "authz.denied", DENIED, false, \
+      "The {resource} '{target}' is not permitted for your role ({role}).", \
+      "Ask an administrator for a role that may use it.") \
+    X(WORKER_TOKEN_REQUIRED, "authz.denied", DENIED, false, \
+      "Only a worker's token may use the Workers service.", \
+      "Ask the broker's owner for one: sandgate token create --name NAME --worker default") \
+    X(WORKER_TOKEN_MISUSED, "authz.denied", DENIED, false, \
+      "A worker's token is good only for 'sandgate worker'.", \
+      "Ask an administrator for a token with a role.") \
+    X(TOKEN_NOT_YOURS, "authz.denied", DENIED, false, \
+      "Only the broker's owner may manage tokens outside your own role ({role}).", \
+      "Ask the owner, or keep to your own role and to your own name or a new one.") \
+    X(NO_POLICY, "authz.no_policy", DENIED, false, \
+      "Your role ({role}) has no rule for '{key}', so the request was refused.", \
+      "Ask an administrator to add '{key}' with an 'allow' to the role.") \
+    X(UNKNOWN_ROLE, "authz.unknown_role", DENIED, false, \
+      "The role '{target}' is not in the broker's policy.", \
+      "Use a role under authorization.roles in its configuration, or have this one added.") \
+    X(LIMIT_TOO_HIGH, "limit.too_high", DENIED, false, \
+      "The job asks for {target} = {asked}, but at most {ceiling} is allowed.", \
+      "Lower the limit, or ask an administrator for a profile that allows more.") \
+    X(PROFILE_UNKNOWN, "profile.unknown", NOT_FOUND, false, \
+      "There is no profile named '{target}'.", \
+      "Check its spelling, or leave it out to use the default profile.") \
+    X(ENVIRONMENT_UNKNOWN, "environment.unknown", NOT_FOUND, false, \
+      "There is no environment named '{target}'.", \
+      "Use the environment 'default'.") \
+    X(REQUEST_MALFORMED, "request.malformed", INVALID, false, \
+      "The message cannot be read: {problem}.", \
+      "Send the {format} form of the message that the call takes.") \
+    X(UNKNOWN_FIELD, "request.unknown_field", INVALID, false, \
+      "There is no key named '{target}'.", \
+      "Correct or remove it. The nearest valid key is '{nearest}'.") \
+    X(UNKNOWN_FIELD_NUMBER, "request.unknown_field", INVALID, false, \
+      "The message {target} has a field {number}, which this version of Sandgate does not know.", \
+      "Leave the field out, or upgrade Sandgate.") \
+    X(DUPLICATE_KEY, "request.duplicate_key", INVALID, false, \
+      "'{target}' is given more than once.", \
+      "Keep one and remove the others.") \
+    X(INVALID_VALUE, "request.invalid", INVALID, false, \
+      "'{target}' {problem}.", \
+      "{cure}.") \
+    X(TOO_LARGE, "request.too_large", INVALID, false, \
+      "'{target}' is over its limit of {limit}.", \
+      "{cure}.") \
+    X(UNKNOWN_METHOD, "request.unknown_method", NOT_FOUND, false, \
+      "There is no call named '{target}'.", \
+      "Check its spelling. The nearest is '{nearest}'.") \
+    X(KEY_REUSED, "request.key_reused", CONFLICT, false, \
+      "The idempotency key '{target}' was already used for a different request.", \
+      "Use a new key for new work, or repeat the first request exactly.") \
+    X(CONFIG_INVALID, "config.invalid", INVALID, false, \
+      "{place}: {problem}", \
+      "{cure}") \
+    X(USAGE, "usage.invalid", INVALID, false, \
+      "{problem}.", \
+      "{cure}.") \
+    X(FILE_FAILED, "file.failed", PRECONDITION, false, \
+      "Cannot {action} '{target}': {reason}.", \
+      "Check the path, its permissions and the free space.") \
+    X(JOB_NOT_FOUND, "job.not_found", NOT_FOUND, false, \
+      "You have no job '{target}'.", \
+      "'sandgate jobs' lists yours. Results are kept for 24 hours by default.") \
+    X(JOB_NOT_RUNNING, "job.not_running", CONFLICT, false, \
+      "The job '{target}' is not running, so it cannot take a signal.", \
+      "Wait until it runs, or cancel it.") \
+    X(JOB_STILL_RUNNING, "job.still_running", PRECONDITION, false, \
+      "The job '{target}' goes on, but a Run without an idempotency key waits only 30 s.", \
+      "Follow the job with Read, or send an idempotency_key to wait for as long as it takes.") \
+    X(PROGRAM_NOT_FOUND, "job.program_not_found", NOT_FOUND, false, \
+      "The program '{target}' was not found in the sandbox.", \
+      "Install it under /usr on the worker's host, or send it with --file.") \
+    X(PROGRAM_NOT_EXECUTABLE, "job.program_not_executable", PRECONDITION, false, \
+      "The program '{target}' cannot be run: {reason}.", \
+      "Make it executable, or name its interpreter first.") \
+    X(JOB_PATH_FAILED, "job.path_failed", INVALID, false, \
+      "Cannot {action} '{target}' in the sandbox: {reason}.", \
+      "Use a path of its own under /sandbox, /tmp or /dev/shm.") \
+    X(UPLOAD_STALLED, "job.upload_stalled", PRECONDITION, false, \
+      "The job's files stopped arriving before they were complete.", \
+      "Submit it again, and send every byte of its chunked files with Write.") \
+    X(LANGUAGE_UNKNOWN, "language.unknown", INVALID, false, \
+      "There is no language named '{target}'.", \
+      "Use one of: {languages}.") \
+    X(LANGUAGE_MISSING, "language.unavailable", PRECONDITION, false, \
+      "The worker's host has no interpreter for {target}.", \
+      "Install the package '{package}' there.") \
+    X(OUTPUT_LOST, "output.lost", INTERNAL, false, \
+      "The job's output could not be kept: {reason}.", \
+      "Check the disk that holds the broker's state folder, then run the job again.") \
+    X(TOKEN_NOT_FOUND, "token.not_found", NOT_FOUND, false, \
+      "No token has the id or name '{target}'.", \
+      "'sandgate token list' shows them.") \
+    X(OVERLOADED, "broker.overloaded", EXHAUSTED, true, \
+      "The broker has reached its bound on {target}.", \
+      "Try again in a moment, or keep less in flight at once.") \
+    X(BROKER_UNREACHABLE, "broker.unreachable", UNAVAILABLE, true, \
+      "Cannot reach the broker at {target}: {reason}.", \
+      "Check the address, and that 'sandgate serve' is running there.") \
+    X(BROKER_NOT_RUNNING, "broker.not_running", UNAVAILABLE, true, \
+      "No broker serves the state folder {target}.", \
+      "Start one with 'sandgate serve', or name another with --broker.") \
+    X(BROKER_ALREADY_RUNNING, "broker.already_running", CONFLICT, false, \
+      "Another broker already serves the state folder {target}.", \
+      "Use that one, or give this one its own folder with --state.") \
+    X(LISTEN_FAILED, "broker.listen_failed", PRECONDITION, false, \
+      "Cannot listen on {target}: {reason}.", \
+      "Free the address, or choose another.") \
+    X(START_FAILED, "broker.start_failed", PRECONDITION, false, \
+      "Cannot start {target}: {reason}.", \
+      "Run 'sandgate doctor' to check this host and this installation.") \
+    X(STORE_UNAVAILABLE, "store.unavailable", UNAVAILABLE, true, \
+      "The broker cannot use its store just now.", \
+      "Try again shortly. Its administrator should check its log and its disk.") \
+    X(STORE_UNUSABLE, "store.unusable", PRECONDITION, false, \
+      "Cannot open the store {target}: {reason}.", \
+      "Use the version of Sandgate that wrote it, restore it, or choose another --state.") \
+    X(WORKER_LOST, "worker.lost", UNAVAILABLE, true, \
+      "The job was lost through no fault of its own: {reason}.", \
+      "Run it again. A job that sets 'retries' is run again by itself.") \
+    X(WORKER_UNKNOWN, "worker.unknown", NOT_FOUND, true, \
+      "The worker '{target}' is not registered.", \
+      "Register again.") \
+    X(WORKER_VERSION, "worker.version_mismatch", PRECONDITION, false, \
+      "The worker speaks protocol {theirs}, and the broker speaks {ours}.", \
+      "Run the same version of Sandgate on both.") \
+    X(LEASE_STALE, "worker.lease_stale", CONFLICT, false, \
+      "This worker no longer holds the job '{target}'.", \
+      "End the job and forget it.") \
+    X(SETUP_FAILED, "sandbox.setup_failed", PRECONDITION, false, \
+      "No sandbox could be built, so nothing ran: cannot {target} ({reason}).", \
+      "{cure}.") \
+    X(LIMITS_UNENFORCEABLE, "sandbox.limits_unenforceable", PRECONDITION, false, \
+      "The worker has no cgroup to hold the job's limits, so the job was not run.", \
+      "Run 'sandgate doctor' on its host, or set 'enforcement: best_effort' in the configuration.")
+/* clang-format on */

@@ -1,0 +1,224 @@
+#include "proto/channel.h"
+
+#include <assert.h>
+#include <sys/queue.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "proto/link/client.h"
+#include "proto/wire.h"
+
+/* NNG has no heartbeat, so silence for longer than any long poll is our sign of a dead peer. */
+#define SILENCE_MAX_MS (CALL_WAIT_MAX_MS + 15 * SECOND_MS)
+#define RECONNECT_PAUSE_MS 50
+
+struct channel_call {
+    TAILQ_ENTRY(channel_call) link;
+    struct channel *channel;
+    struct arena *arena;
+    const struct call_type *type;
+    PbEnvelope *envelope;
+    struct link_exchange *exchange; /* NULL during a pause between tries. */
+    struct event *timer;
+    int64_t give_up_at_ms; /* 0 until the first failure. */
+    channel_done_fn *on_done;
+    void *context;
+    struct channel_call **slot;
+};
+
+struct channel {
+    struct event_base *loop;
+    struct link_client *link;
+    char *url;
+    char *token;
+    int64_t retry_ms;
+    TAILQ_HEAD(, channel_call) calls;
+};
+
+static void call_detach(struct channel_call *call)
+{
+    TAILQ_REMOVE(&call->channel->calls, call, link);
+    if (call->slot != NULL)
+        *call->slot = NULL;
+    if (call->exchange != NULL)
+        link_exchange_abandon(TAKE_POINTER(call->exchange));
+    loop_forget(&call->timer);
+}
+
+static void call_complete(struct channel_call *call, void *response, const struct error *error)
+{
+    AUTO_ARENA struct arena *arena = call->arena;
+
+    call_detach(call);
+    call->on_done(call->context, response, error);
+}
+
+static void call_fail_or_retry(struct channel_call *call, const struct error *error,
+                               int64_t pause_ms)
+{
+    int64_t now_ms = clock_steady_ms();
+
+    if (call->give_up_at_ms == 0)
+        call->give_up_at_ms = now_ms + call->channel->retry_ms;
+    if (now_ms >= call->give_up_at_ms)
+        call_complete(call, NULL, error);
+    else
+        timer_start(call->timer, pause_ms);
+}
+
+static void call_lose(struct channel_call *call, const char *reason)
+{
+    struct error error;
+
+    error_set(&error, ERROR_BROKER_UNREACHABLE, call->channel->url, reason);
+    call_fail_or_retry(call, &error, RECONNECT_PAUSE_MS);
+}
+
+static int answer_decode(struct channel_call *call, Bytes answer, void **ret_response,
+                         struct error *error)
+{
+    PbReply *reply = NULL;
+    int status = wire_decode(call->arena, PB_REPLY, answer, WIRE_REPLY, &reply, error);
+    if (status < 0)
+        return status;
+
+    if (reply->error != NULL) {
+        error_from_message(error, reply->error);
+        return -EREMOTEIO;
+    }
+    return wire_decode(call->arena, call->type->response, reply->body, WIRE_REPLY, ret_response,
+                       error);
+}
+
+static void on_answer(void *context, const char *failure, Bytes answer)
+{
+    struct channel_call *call = context;
+    struct error error;
+    void *response = NULL;
+
+    call->exchange = NULL;
+    if (failure != NULL)
+        call_lose(call, failure);
+    else if (answer_decode(call, answer, &response, &error) == 0)
+        call_complete(call, response, NULL);
+    else if (error_is(&error, ERROR_OVERLOADED))
+        call_fail_or_retry(call, &error, error.retry_after_ms);
+    else
+        call_complete(call, NULL, &error);
+}
+
+static void call_send(struct channel_call *call)
+{
+    call->exchange = link_client_ask(call->channel->link, call->envelope, on_answer, call);
+    timer_start(call->timer, SILENCE_MAX_MS);
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    struct channel_call *call = context;
+
+    if (call->exchange == NULL) {
+        call_send(call);
+        return;
+    }
+    link_exchange_abandon(TAKE_POINTER(call->exchange));
+    call_lose(call, "it does not answer");
+}
+
+void channel_call(struct channel *channel, enum call_id id, const void *request,
+                  channel_done_fn *on_done, void *context, struct channel_call **slot)
+{
+    struct arena *arena = arena_new();
+    struct channel_call *call = arena_take(arena, sizeof(*call));
+
+    *call = (struct channel_call){
+        .channel = channel,
+        .arena = arena,
+        .type = call_type_of(id),
+        .envelope = pb_envelope_new(arena),
+        .timer = timer_new(channel->loop, on_timer, call),
+        .on_done = on_done,
+        .context = context,
+        .slot = slot,
+    };
+    assert(((const ProtobufCMessage *)request)->descriptor == call->type->request);
+    call->envelope->method = (char *)call->type->name;
+    call->envelope->token = channel->token;
+    call->envelope->body = message_pack(arena, request);
+
+    TAILQ_INSERT_TAIL(&channel->calls, call, link);
+    if (slot != NULL)
+        *slot = call;
+    call_send(call);
+}
+
+void channel_abandon(struct channel_call **slot)
+{
+    struct channel_call *call = *slot;
+
+    if (call == NULL)
+        return;
+    call_detach(call);
+    arena_free(call->arena);
+}
+
+struct waiter {
+    struct arena *arena;
+    void *response;
+    struct error *error;
+};
+
+static void on_waited(void *context, void *response, const struct error *error)
+{
+    struct waiter *waiter = context;
+
+    waiter->response = message_copy(waiter->arena, response);
+    if (error != NULL)
+        *waiter->error = *error;
+}
+
+int channel_call_wait(struct channel *channel, enum call_id id, const void *request,
+                      struct arena *arena, void *ret_response, struct error *error)
+{
+    struct waiter waiter = {.arena = arena, .error = error};
+    struct channel_call *call = NULL;
+
+    channel_call(channel, id, request, on_waited, &waiter, &call);
+    while (call != NULL)
+        event_base_loop(channel->loop, EVLOOP_ONCE);
+    if (waiter.response == NULL)
+        return -EREMOTEIO;
+    memcpy(ret_response, &waiter.response, sizeof(waiter.response));
+    return 0;
+}
+
+int channel_new(struct event_base *loop, const struct channel_settings *settings,
+                struct channel **ret_channel, struct error *error)
+{
+    struct link_client *link = NULL;
+    int status = link_client_new(loop, settings->url, settings->patient, &link, error);
+    if (status < 0)
+        return status;
+
+    struct channel *channel = memory_new(sizeof(*channel));
+    channel->loop = loop;
+    channel->link = link;
+    channel->url = string_copy(settings->url);
+    channel->token = string_copy(settings->token != NULL ? settings->token : "");
+    channel->retry_ms = settings->retry_ms;
+    TAILQ_INIT(&channel->calls);
+    *ret_channel = channel;
+    return 0;
+}
+
+void channel_free(struct channel *channel)
+{
+    if (channel == NULL)
+        return;
+    while (!TAILQ_EMPTY(&channel->calls))
+        channel_abandon(&(struct channel_call *){TAILQ_FIRST(&channel->calls)});
+    link_client_free(channel->link);
+    free(channel->url);
+    free(channel->token);
+    free(channel);
+}

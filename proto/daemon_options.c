@@ -1,0 +1,23 @@
+#include "proto/daemon_options.h"
+
+#include <sys/param.h>
+
+#include "base/program.h"
+
+const struct option daemon_options[] = {
+    {"slots", 0, OPTION_COUNT, offsetof(struct daemon_settings, slots), "N",
+     "how many jobs run here at once (one for each core)"},
+    {"drain-time", 0, OPTION_DURATION, offsetof(struct daemon_settings, drain_ms), "TIME",
+     "how long running jobs may go on after SIGTERM or Ctrl-C (10s)"},
+    {0},
+};
+
+int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, struct error *error)
+{
+    if (settings->slots == SLOTS_UNSET)
+        settings->slots = MIN(program_core_count(), SLOTS_MAX);
+    if (settings->slots < fewest || settings->slots > SLOTS_MAX)
+        return error_set(error, ERROR_USAGE, "slots", "--slots is out of range",
+                         fewest == 0 ? "Give it 0 to 1024" : "Give it 1 to 1024");
+    return 0;
+}

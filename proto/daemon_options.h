@@ -1,0 +1,20 @@
+/* daemon_options.h: the options of the broker and the worker. They are here because the sandgate
+ * command checks and documents them before it becomes one of those programs. */
+#pragma once
+#include "proto/options.h"
+
+/* `slots` before any option has set it. */
+#define SLOTS_UNSET UINT32_MAX
+#define SLOTS_MAX 1024
+
+struct daemon_settings {
+    uint32_t slots;
+    uint32_t drain_ms;
+};
+#define DAEMON_DEFAULTS ((struct daemon_settings){.slots = SLOTS_UNSET, .drain_ms = 10000})
+
+/* Fills a struct daemon_settings. */
+extern const struct option daemon_options[];
+
+/* Applies the default of one slot for each core, and checks the range. */
+int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, struct error *error);

@@ -1,0 +1,62 @@
+/* error.h: an error that a person will read, made from the catalogue or received from a peer. */
+#pragma once
+#include <errno.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "proto/catalogue.h"
+#include "proto/schema.h"
+
+enum error_kind {
+#define X(name, ...) ERROR_##name,
+    ERROR_CATALOGUE(X)
+#undef X
+    ERROR_KIND_COUNT
+};
+
+/* Holds no pointers, so it can be copied, and can outlive what it describes. */
+struct error {
+    char code[48];
+    char category[24];
+    char target[256];
+    char message[768];
+    char resolution[512];
+    bool retryable;
+    uint32_t retry_after_ms;
+};
+
+/* Use error_set. `values` starts with the target and ends with NULL. */
+void error_fill(struct error *error, enum error_kind kind, const char *const *values);
+
+static inline int error_fail(struct error *error, enum error_kind kind, const char *const *values)
+{
+    error_fill(error, kind, values);
+    return -EINVAL;
+}
+
+/* error_set(error, kind, target, value...) fills `error` and returns a negative errno. Long values
+ * are shortened, so that the cure is never pushed out. */
+#define error_set(error, kind, ...) \
+    error_fail((error), (kind), (const char *const[]){__VA_ARGS__, NULL})
+
+/* Reports that `action` ("read", "create") on a local path failed with a negative errno. */
+static inline int error_set_file(struct error *error, const char *action, const char *path,
+                                 int status)
+{
+    return error_set(error, ERROR_FILE_FAILED, path, action, strerror(-status));
+}
+
+/* Whether the error has the code of that kind. */
+bool error_is(const struct error *error, enum error_kind kind);
+
+/* Whether the gate refused the caller, as opposed to anything having gone wrong. */
+bool error_is_denial(const struct error *error);
+
+/* What a command that ends with this error exits with. */
+int error_exit_code(const struct error *error);
+
+PbError *error_to_message(const struct error *error, struct arena *arena);
+void error_from_message(struct error *error, const PbError *message);
+
+/* Prints the message and its resolution on standard error. */
+void error_log(const struct error *error);

@@ -1,0 +1,322 @@
+#include <ctype.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "proto/base64.h"
+#include "proto/json.h"
+
+/* Doubles hold every integer up to here. */
+#define EXACT_INTEGER_MAX 9007199254740992.0
+
+struct reader {
+    struct arena *arena;
+    enum json_dialect dialect;
+    struct error *error;
+};
+
+/* Reads one JSON value into the C value at `slot`. */
+typedef int value_reader(struct reader *reader, json_t *value, const char *path, void *slot);
+
+static int message_read(struct reader *reader, json_t *value, const char *path,
+                        ProtobufCMessage *message);
+
+char *json_path_join(struct arena *arena, const char *parent, const char *key)
+{
+    return arena_format(arena, "%s%s%s", parent, text_is_empty(parent) ? "" : ".", key);
+}
+
+static int mismatch(struct reader *reader, const char *path, const char *wanted,
+                    const char *example)
+{
+    return error_set(reader->error, ERROR_INVALID_VALUE, text_is_empty(path) ? "the input" : path,
+                     arena_format(reader->arena, "must be %s", wanted),
+                     arena_format(reader->arena, "Write it like %s", example));
+}
+
+static bool number_of(json_t *value, double *ret_number)
+{
+    if (json_is_number(value)) {
+        *ret_number = json_number_value(value);
+        return true;
+    }
+    if (!json_is_string(value))
+        return false;
+
+    const char *text = json_string_value(value);
+    bool negative = text[0] == '-';
+    if (units_parse_number(text + negative, ret_number) < 0)
+        return false;
+    if (negative)
+        *ret_number = -*ret_number;
+    return true;
+}
+
+static int integer_read(struct reader *reader, json_t *value, const char *path, double lowest,
+                        double highest, double *ret_number)
+{
+    double number = 0;
+
+    if (!number_of(value, &number) || number < lowest || number > highest ||
+        number != (double)(int64_t)number)
+        return mismatch(
+            reader, path,
+            arena_format(reader->arena, "a whole number from %.0f to %.0f", lowest, highest),
+            "64, with no unit");
+    *ret_number = number;
+    return 0;
+}
+
+static int int32_read(struct reader *reader, json_t *value, const char *path, void *slot)
+{
+    double number = 0;
+    int status = integer_read(reader, value, path, INT32_MIN, INT32_MAX, &number);
+
+    *(int32_t *)slot = (int32_t)number;
+    return status;
+}
+
+static int uint32_read(struct reader *reader, json_t *value, const char *path, void *slot)
+{
+    double number = 0;
+    int status = integer_read(reader, value, path, 0, UINT32_MAX, &number);
+
+    *(uint32_t *)slot = (uint32_t)number;
+    return status;
+}
+
+static int uint64_read(struct reader *reader, json_t *value, const char *path, void *slot)
+{
+    double number = 0;
+    int status = integer_read(reader, value, path, 0, EXACT_INTEGER_MAX, &number);
+
+    *(uint64_t *)slot = (uint64_t)number;
+    return status;
+}
+
+static int double_read(struct reader *reader, json_t *value, const char *path, void *slot)
+{
+    return number_of(value, slot) ? 0 : mismatch(reader, path, "a number", "1.5");
+}
+
+static int bool_read(struct reader *reader, json_t *value, const char *path, void *slot)
+{
+    if (!json_is_boolean(value))
+        return mismatch(reader, path, "true or false", "true, without quotes");
+    *(protobuf_c_boolean *)slot = json_is_true(value);
+    return 0;
+}
+
+static int string_read(struct reader *reader, json_t *value, const char *path, void *slot)
+{
+    if (reader->dialect == JSON_DIALECT_YAML && json_is_boolean(value)) {
+        *(const char **)slot = json_is_true(value) ? "true" : "false";
+        return 0;
+    }
+    if (!json_is_string(value))
+        return mismatch(reader, path, "text", "\"text\"");
+    if (!text_is_valid(json_string_value(value), json_string_length(value)))
+        return error_set(reader->error, ERROR_INVALID_VALUE, path, "holds a NUL",
+                         "Send such data as base64 in a bytes field, such as stdin_bytes");
+    *(char **)slot = arena_string(reader->arena, json_string_value(value));
+    return 0;
+}
+
+static int bytes_read(struct reader *reader, json_t *value, const char *path, void *slot)
+{
+    if (!json_is_string(value) || strlen(json_string_value(value)) != json_string_length(value) ||
+        base64_decode(reader->arena, json_string_value(value), slot) < 0)
+        return mismatch(reader, path, "base64", "\"aGk=\"");
+    return 0;
+}
+
+static value_reader *const scalar_readers[] = {
+    [PROTOBUF_C_TYPE_INT32] = int32_read,   [PROTOBUF_C_TYPE_UINT32] = uint32_read,
+    [PROTOBUF_C_TYPE_UINT64] = uint64_read, [PROTOBUF_C_TYPE_DOUBLE] = double_read,
+    [PROTOBUF_C_TYPE_BOOL] = bool_read,     [PROTOBUF_C_TYPE_STRING] = string_read,
+    [PROTOBUF_C_TYPE_BYTES] = bytes_read,
+};
+
+static int value_read(struct reader *reader, const Field *field, json_t *value, const char *path,
+                      void *slot)
+{
+    if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+        return scalar_readers[field->type](reader, value, path, slot);
+
+    ProtobufCMessage *message = message_new(reader->arena, field->descriptor);
+    *(ProtobufCMessage **)slot = message;
+    return message_read(reader, value, path, message);
+}
+
+static void *member_of(void *message, unsigned offset)
+{
+    return (char *)message + offset;
+}
+
+static char *elements_allot(struct reader *reader, const Field *field, void *message, size_t count)
+{
+    char *elements = arena_take(reader->arena, count * field_value_size(field));
+
+    *(size_t *)member_of(message, field->quantifier_offset) = count;
+    *(void **)member_of(message, field->offset) = elements;
+    return elements;
+}
+
+static int list_read(struct reader *reader, const Field *field, json_t *value, const char *path,
+                     void *message)
+{
+    if (!json_is_array(value))
+        return mismatch(reader, path, "a list", "[\"one\", \"two\"]");
+
+    char *elements = elements_allot(reader, field, message, json_array_size(value));
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < json_array_size(value); i++)
+        status = value_read(reader, field, json_array_get(value, i),
+                            arena_format(reader->arena, "%s[%zu]", path, i),
+                            elements + i * field_value_size(field));
+    return status;
+}
+
+static int map_read(struct reader *reader, const Field *field, json_t *value, const char *path,
+                    void *message)
+{
+    if (!json_is_object(value))
+        return mismatch(reader, path, "a map of names to values", "{\"name\": ...}");
+
+    const MessageType *type = field->descriptor;
+    void **entries = (void **)elements_allot(reader, field, message, json_object_size(value));
+    int status = 0;
+
+    for (void *at = json_object_iter(value); status == 0 && at != NULL;
+         at = json_object_iter_next(value, at)) {
+        const char *key = json_object_iter_key(at);
+        void *entry = message_new(reader->arena, type);
+
+        *entries++ = entry;
+        *(char **)member_of(entry, type->fields[0].offset) = arena_string(reader->arena, key);
+        status = value_read(reader, &type->fields[1], json_object_iter_value(at),
+                            json_path_join(reader->arena, path, key),
+                            member_of(entry, type->fields[1].offset));
+    }
+    return status;
+}
+
+static bool is_camel_case_of(const char *key, const char *name)
+{
+    for (; *name != '\0'; name++, key++) {
+        int wanted = *name == '_' ? toupper((unsigned char)*++name) : *name;
+        if (*key != wanted)
+            return false;
+    }
+    return *key == '\0';
+}
+
+static int field_find(struct reader *reader, const MessageType *type, const char *key,
+                      const char *path, const Field **ret_field)
+{
+    struct nearest nearest = {.wanted = key};
+
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        if (text_equal(key, type->fields[i].name) || is_camel_case_of(key, type->fields[i].name)) {
+            *ret_field = &type->fields[i];
+            return 0;
+        }
+    }
+    for (unsigned i = 0; i < type->n_fields; i++)
+        nearest_offer(&nearest, type->fields[i].name);
+    return error_set(reader->error, ERROR_UNKNOWN_FIELD, path,
+                     nearest.best != NULL ? nearest.best : "(none)");
+}
+
+static int field_read(struct reader *reader, json_t *object, const char *key, const char *path,
+                      ProtobufCMessage *message)
+{
+    json_t *value = json_object_get(object, key);
+    const Field *field = NULL;
+    int status = field_find(reader, message->descriptor, key, path, &field);
+    if (status < 0)
+        return status;
+
+    if (!text_equal(key, field->name) && json_object_get(object, field->name) != NULL)
+        return error_set(reader->error, ERROR_DUPLICATE_KEY, path);
+    if (json_is_null(value) && reader->dialect == JSON_DIALECT_YAML)
+        return error_set(reader->error, ERROR_INVALID_VALUE, path, "has no value",
+                         "Give it one, check the indentation of the next line, or remove it");
+    if (json_is_null(value))
+        return 0;
+
+    if (field_is_map(field))
+        return map_read(reader, field, value, path, message);
+    if (field->label == PROTOBUF_C_LABEL_REPEATED)
+        return list_read(reader, field, value, path, message);
+    if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
+        uint32_t *chosen = member_of(message, field->quantifier_offset);
+        if (*chosen != 0)
+            return error_set(reader->error, ERROR_INVALID_VALUE, path,
+                             "excludes another key that was given", "Keep one of the two");
+        *chosen = field->id;
+    }
+    return value_read(reader, field, value, path, member_of(message, field->offset));
+}
+
+static int duration_read(struct reader *reader, json_t *value, const char *path,
+                         PbDuration *duration)
+{
+    if (!json_is_string(value) || units_parse_duration(json_string_value(value), &duration->ms) < 0)
+        return mismatch(reader, path, "a duration", "90s, 1.5m or 2h");
+    return 0;
+}
+
+static int size_read(struct reader *reader, json_t *value, const char *path, PbSize *size)
+{
+    if (!json_is_string(value) || units_parse_size(json_string_value(value), &size->bytes) < 0)
+        return mismatch(reader, path, "a size with a unit", "512M or 2GiB");
+    return 0;
+}
+
+static int name_set_read(struct reader *reader, json_t *value, const char *path, PbNameSet *set)
+{
+    if (json_is_array(value))
+        return list_read(reader, &PB_NAME_SET->fields[0], value, path, set);
+    if (json_is_true(value) || (json_is_string(value) && text_equal(json_string_value(value), "*")))
+        ARENA_APPEND(reader->arena, set->names, set->n_names, "*");
+    else if (!json_is_false(value))
+        return mismatch(reader, path, "true, false, \"*\" or a list of names", "[one, two]");
+    return 0;
+}
+
+static int message_read(struct reader *reader, json_t *value, const char *path,
+                        ProtobufCMessage *message)
+{
+    if (message->descriptor == PB_DURATION)
+        return duration_read(reader, value, path, (PbDuration *)message);
+    if (message->descriptor == PB_SIZE)
+        return size_read(reader, value, path, (PbSize *)message);
+    if (message->descriptor == PB_NAME_SET)
+        return name_set_read(reader, value, path, (PbNameSet *)message);
+    if (!json_is_object(value))
+        return mismatch(reader, path, "a map of keys to values",
+                        message->descriptor->n_fields == 0
+                            ? "{}"
+                            : arena_format(reader->arena, "{\"%s\": ...}",
+                                           message->descriptor->fields[0].name));
+
+    int status = 0;
+    for (void *at = json_object_iter(value); status == 0 && at != NULL;
+         at = json_object_iter_next(value, at)) {
+        const char *key = json_object_iter_key(at);
+        status = field_read(reader, value, key, json_path_join(reader->arena, path, key), message);
+    }
+    return status;
+}
+
+int json_to_message(struct arena *arena, const MessageType *type, json_t *tree,
+                    enum json_dialect dialect, void *ret_message, struct error *error)
+{
+    struct reader reader = {.arena = arena, .dialect = dialect, .error = error};
+    void *message = message_new(arena, type);
+    int status = message_read(&reader, tree, "", message);
+
+    if (status == 0)
+        memcpy(ret_message, &message, sizeof(message));
+    return status;
+}

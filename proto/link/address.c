@@ -1,0 +1,63 @@
+#include "proto/link/address.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/un.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
+
+int address_init(struct address *address, const char *url, struct error *error)
+{
+    *address = (struct address){.folder_fd = -1};
+    if (!text_starts_with(url, ADDRESS_IPC) && !address_is_tcp(url))
+        return error_set(error, ERROR_INVALID_VALUE, url, "is not a broker's address",
+                         "Write it like tcp://127.0.0.1:7700 or ipc:///path/to/broker.sock");
+
+    const char *path = url + strlen(ADDRESS_IPC);
+    const char *name = strrchr(path, '/');
+    if (text_starts_with(url, ADDRESS_IPC) && strlen(path) > SOCKET_PATH_MAX && name != NULL) {
+        AUTO_FREE char *folder = string_format("%.*s", (int)(name - path), path);
+        address->folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
+    if (address->folder_fd >= 0)
+        address->url = string_format(ADDRESS_IPC "/proc/self/fd/%d%s", address->folder_fd, name);
+    else
+        address->url = string_copy(url);
+    return 0;
+}
+
+void address_done(struct address *address)
+{
+    if (address->url != NULL)
+        fd_release(&address->folder_fd);
+    free(TAKE_POINTER(address->url));
+}
+
+bool address_is_tcp(const char *url)
+{
+    uint32_t port = 0;
+
+    return text_starts_with(url, ADDRESS_TCP) &&
+           units_parse_count(strrchr(url, ':') + 1, &port) == 0 && port > 0 && port <= UINT16_MAX;
+}
+
+bool address_is_loopback(const char *url)
+{
+    if (!address_is_tcp(url))
+        return false;
+
+    AUTO_FREE char *host = string_copy(url + strlen(ADDRESS_TCP));
+    char *colon = strrchr(host, ':');
+    struct in_addr number;
+
+    if (colon == NULL)
+        return false;
+    *colon = '\0';
+    if (text_equal(host, "localhost") || text_equal(host, "[::1]"))
+        return true;
+    return inet_pton(AF_INET, host, &number) == 1 && ntohl(number.s_addr) >> 24 == IN_LOOPBACKNET;
+}

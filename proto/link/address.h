@@ -1,0 +1,24 @@
+/* address.h: the addresses that a link listens on or dials. */
+#pragma once
+#include <stdbool.h>
+
+#include "proto/error.h"
+
+#define ADDRESS_IPC "ipc://"
+#define ADDRESS_TCP "tcp://"
+
+/* An address in the form that NNG can use. */
+struct address {
+    char *url;
+    int folder_fd; /* Keeps a shortened socket path valid; else -1. */
+};
+
+/* Socket paths are limited to 107 bytes, so a longer one is reached through /proc/self/fd. */
+int address_init(struct address *address, const char *url, struct error *error);
+void address_done(struct address *address);
+
+/* Whether it is tcp://HOST:PORT with a port from 1 to 65535. */
+bool address_is_tcp(const char *url);
+
+/* Whether a tcp:// address can be reached only from this host. Looks up no names. */
+bool address_is_loopback(const char *url);

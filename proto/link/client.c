@@ -1,0 +1,192 @@
+#include "proto/link/client.h"
+
+#include <nng/nng.h>
+#include <nng/protocol/reqrep0/req.h>
+#include <stdatomic.h>
+
+#include "base/mailbox.h"
+#include "base/memory.h"
+#include "proto/link/address.h"
+
+/* Above the largest order that a broker can be configured to send. */
+#define RECEIVE_BYTES_MAX (96 * MIB)
+#define REDIAL_MIN_MS 20
+#define REDIAL_MAX_MS 500
+
+struct link_exchange {
+    TAILQ_ENTRY(link_exchange) link;
+    struct link_client *client;
+    nng_ctx context;
+    nng_aio *aio;
+    struct letter letter;
+    bool sent; /* Only the aio's callback touches this while the aio is busy. */
+    atomic_bool abandoned;
+    link_answer_fn *on_answer;
+    void *answer_context;
+};
+TAILQ_HEAD(exchanges, link_exchange);
+
+struct link_client {
+    nng_socket socket;
+    struct address address;
+    struct mailbox *mailbox;
+    struct exchanges busy;
+    struct exchanges idle; /* No more than were ever busy at once. */
+    bool closing;
+};
+
+/* On an NNG thread. The receive starts only once the send is over: cancelling a receive whose
+ * send is still pending can crash NNG. */
+static void on_aio(void *context)
+{
+    struct link_exchange *exchange = context;
+
+    if (exchange->sent || nng_aio_result(exchange->aio) != 0) {
+        mailbox_post(exchange->client->mailbox, &exchange->letter);
+        return;
+    }
+    exchange->sent = true;
+    nng_ctx_recv(exchange->context, exchange->aio);
+    if (exchange->abandoned)
+        nng_aio_cancel(exchange->aio);
+}
+
+static void on_exchange_over(void *context)
+{
+    struct link_exchange *exchange = context;
+    struct link_client *client = exchange->client;
+    int failure = nng_aio_result(exchange->aio);
+    /* The answer, or a request that was never sent. */
+    nng_msg *message = failure == 0 || !exchange->sent ? nng_aio_get_msg(exchange->aio) : NULL;
+
+    if (!exchange->abandoned && !client->closing) {
+        if (failure == 0)
+            exchange->on_answer(exchange->answer_context, NULL,
+                                bytes_of(nng_msg_body(message), nng_msg_len(message)));
+        else
+            exchange->on_answer(exchange->answer_context, nng_strerror(failure), bytes_of(NULL, 0));
+    }
+    if (message != NULL)
+        nng_msg_free(message);
+    TAILQ_REMOVE(&client->busy, exchange, link);
+    TAILQ_INSERT_HEAD(&client->idle, exchange, link);
+}
+
+static struct link_exchange *exchange_take(struct link_client *client)
+{
+    struct link_exchange *exchange = TAILQ_FIRST(&client->idle);
+
+    if (exchange != NULL) {
+        TAILQ_REMOVE(&client->idle, exchange, link);
+        return exchange;
+    }
+    exchange = memory_new(sizeof(*exchange));
+    exchange->client = client;
+    exchange->letter = (struct letter){.deliver = on_exchange_over, .context = exchange};
+    bool made = nng_aio_alloc(&exchange->aio, on_aio, exchange) == 0 &&
+                nng_ctx_open(&exchange->context, client->socket) == 0;
+    return memory_require(made ? exchange : NULL);
+}
+
+struct link_exchange *link_client_ask(struct link_client *client, const void *message,
+                                      link_answer_fn *on_answer, void *context)
+{
+    struct link_exchange *exchange = exchange_take(client);
+    nng_msg *packed = NULL;
+
+    exchange->sent = false;
+    exchange->abandoned = false;
+    exchange->on_answer = on_answer;
+    exchange->answer_context = context;
+    TAILQ_INSERT_TAIL(&client->busy, exchange, link);
+
+    nng_msg_alloc(&packed, message_size(message));
+    protobuf_c_message_pack(message, nng_msg_body(memory_require(packed)));
+    nng_aio_set_msg(exchange->aio, packed);
+    nng_ctx_send(exchange->context, exchange->aio);
+    return exchange;
+}
+
+void link_exchange_abandon(struct link_exchange *exchange)
+{
+    exchange->abandoned = true;
+    nng_aio_cancel(exchange->aio);
+}
+
+static int socket_dial(struct link_client *client, bool patient)
+{
+    /* Contexts copy the resend time when they are opened, so this comes before any is. */
+    int failure = nng_socket_set_ms(client->socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE);
+
+    if (failure == 0)
+        failure = nng_socket_set_size(client->socket, NNG_OPT_RECVMAXSZ, RECEIVE_BYTES_MAX);
+    if (failure == 0)
+        failure = nng_socket_set_ms(client->socket, NNG_OPT_RECONNMINT, REDIAL_MIN_MS);
+    if (failure == 0)
+        failure = nng_socket_set_ms(client->socket, NNG_OPT_RECONNMAXT, REDIAL_MAX_MS);
+    if (failure == 0)
+        failure =
+            nng_dial(client->socket, client->address.url, NULL, patient ? NNG_FLAG_NONBLOCK : 0);
+    return failure;
+}
+
+static int client_open(struct link_client *client, struct event_base *loop, const char *url,
+                       bool patient, struct error *error)
+{
+    int status = address_init(&client->address, url, error);
+    if (status < 0)
+        return status;
+    status = mailbox_new(loop, &client->mailbox);
+    if (status < 0)
+        return error_set(error, ERROR_BROKER_UNREACHABLE, url, strerror(-status));
+
+    int failure = nng_req0_open(&client->socket);
+    if (failure == 0)
+        failure = socket_dial(client, patient);
+    if (failure != 0)
+        return error_set(error, ERROR_BROKER_UNREACHABLE, url, nng_strerror(failure));
+    return 0;
+}
+
+int link_client_new(struct event_base *loop, const char *url, bool patient,
+                    struct link_client **ret_client, struct error *error)
+{
+    struct link_client *client = memory_new(sizeof(*client));
+
+    TAILQ_INIT(&client->busy);
+    TAILQ_INIT(&client->idle);
+    int status = client_open(client, loop, url, patient, error);
+    if (status < 0) {
+        link_client_free(client);
+        return status;
+    }
+    *ret_client = client;
+    return 0;
+}
+
+void link_client_free(struct link_client *client)
+{
+    struct link_exchange *exchange;
+    struct link_exchange *next;
+
+    if (client == NULL)
+        return;
+    client->closing = true;
+    TAILQ_FOREACH (exchange, &client->busy, link)
+        nng_aio_stop(exchange->aio);
+    if (client->mailbox != NULL)
+        mailbox_deliver(client->mailbox);
+
+    TAILQ_CONCAT(&client->idle, &client->busy, link);
+    for (exchange = TAILQ_FIRST(&client->idle); exchange != NULL; exchange = next) {
+        next = TAILQ_NEXT(exchange, link);
+        nng_aio_free(exchange->aio);
+        nng_ctx_close(exchange->context);
+        free(exchange);
+    }
+    if (nng_socket_id(client->socket) > 0)
+        nng_close(client->socket);
+    mailbox_free(client->mailbox);
+    address_done(&client->address);
+    free(client);
+}

@@ -1,0 +1,29 @@
+/* client.h: the asking end of the NNG link: many exchanges at once on one connection.
+ * Event-loop thread only.
+ *
+ * It is a REQ socket with resending off, because NNG's own resend would run a job twice. A broken
+ * connection fails the exchanges that were on it, and is dialled again in the background. */
+#pragma once
+#include "base/loop.h"
+#include "proto/error.h"
+
+struct link_client;
+struct link_exchange;
+
+/* `failure` is NULL if an answer came, else the reason why none will. `answer` lasts until this
+ * returns. The exchange is already gone. */
+typedef void link_answer_fn(void *context, const char *failure, Bytes answer);
+
+/* With `patient`, a broker that is not there yet is waited for; else it is an error. */
+int link_client_new(struct event_base *loop, const char *url, bool patient,
+                    struct link_client **ret_client, struct error *error);
+
+/* Exchanges in progress are dropped without a callback. Not from a callback. Accepts NULL. */
+void link_client_free(struct link_client *client);
+
+/* Packs and sends the message, waiting for a connection if there is none. */
+struct link_exchange *link_client_ask(struct link_client *client, const void *message,
+                                      link_answer_fn *on_answer, void *context);
+
+/* There will be no callback. The request may still be carried out. */
+void link_exchange_abandon(struct link_exchange *exchange);

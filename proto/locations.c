@@ -1,0 +1,108 @@
+#include "proto/locations.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "proto/link/address.h"
+
+#define TOKEN_FILE_BYTES_MAX 4096
+#define WHITE_SPACE " \t\r\n"
+
+const struct option location_options[] = {
+    {"config", 0, OPTION_TEXT, offsetof(struct locations, config), "FILE",
+     "the configuration (SANDGATE_CONFIG; ~/.config/sandgate/sandgate.yaml)"},
+    {"state", 0, OPTION_TEXT, offsetof(struct locations, state), "DIR",
+     "the state folder (SANDGATE_STATE; ~/.local/state/sandgate)"},
+    {"broker", 0, OPTION_TEXT, offsetof(struct locations, broker), "URL",
+     "a broker, like tcp://127.0.0.1:7700 (SANDGATE_BROKER)"},
+    {"token-file", 0, OPTION_TEXT, offsetof(struct locations, token_file), "FILE",
+     "a file that holds your token (or the token in SANDGATE_TOKEN)"},
+    {0},
+};
+
+static char *option_or_variable(char *option, const char *variable)
+{
+    char *value = option != NULL ? option : getenv(variable);
+
+    return text_is_empty(value) ? NULL : value;
+}
+
+static char *xdg_folder(const char *variable, const char *under_home, struct arena *arena)
+{
+    const char *named = getenv(variable);
+    if (named != NULL && named[0] == '/')
+        return arena_format(arena, "%s/sandgate", named);
+
+    const char *home = getenv("HOME");
+    if (text_is_empty(home)) {
+        const struct passwd *user = getpwuid(geteuid());
+        home = user != NULL ? user->pw_dir : "";
+    }
+    return arena_format(arena, "%s/%s/sandgate", home, under_home);
+}
+
+static char *path_absolute(char *path, struct arena *arena)
+{
+    AUTO_FREE char *current = path[0] != '/' ? get_current_dir_name() : NULL;
+
+    return current != NULL ? arena_format(arena, "%s/%s", current, path) : path;
+}
+
+char *locations_config(const struct locations *locations, struct arena *arena)
+{
+    char *path = option_or_variable(locations->config, "SANDGATE_CONFIG");
+    if (path != NULL)
+        return path;
+
+    path = arena_format(arena, "%s/sandgate.yaml", xdg_folder("XDG_CONFIG_HOME", ".config", arena));
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? path : NULL;
+}
+
+char *locations_state(const struct locations *locations, struct arena *arena)
+{
+    char *path = option_or_variable(locations->state, "SANDGATE_STATE");
+
+    return path_absolute(path != NULL ? path : xdg_folder("XDG_STATE_HOME", ".local/state", arena),
+                         arena);
+}
+
+char *locations_named_broker(const struct locations *locations)
+{
+    /* An empty --broker is still a named one, so that an unset shell variable is an error. */
+    return locations->broker != NULL ? locations->broker
+                                     : option_or_variable(NULL, "SANDGATE_BROKER");
+}
+
+char *locations_socket(const char *state, struct arena *arena)
+{
+    return arena_format(arena, ADDRESS_IPC "%s/broker.sock", state);
+}
+
+int locations_token(const struct locations *locations, struct arena *arena, char **ret_token,
+                    struct error *error)
+{
+    const char *source = locations->token_file != NULL ? locations->token_file : "SANDGATE_TOKEN";
+    char *text = option_or_variable(NULL, "SANDGATE_TOKEN");
+
+    if (locations->token_file != NULL) {
+        int status = file_read(AT_FDCWD, source, arena, TOKEN_FILE_BYTES_MAX, &text, NULL);
+        if (status < 0)
+            return error_set_file(error, "read the token file", source, status);
+    }
+    if (text == NULL) {
+        *ret_token = NULL;
+        return 0;
+    }
+
+    text += text_mark_length(text, strlen(text));
+    text += strspn(text, WHITE_SPACE);
+    size_t length = strcspn(text, WHITE_SPACE);
+    /* Going on with no token could mean going on as the broker's owner. */
+    if (length == 0 || text[length + strspn(text + length, WHITE_SPACE)] != '\0')
+        return error_set(error, ERROR_INVALID_VALUE, source, "does not hold a token",
+                         "Put there only the line that 'sandgate token create' printed");
+    *ret_token = arena_copy(arena, text, length);
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* locations.h: where a command finds its configuration, state folder, broker and token:
+ * an option, else a SANDGATE_ variable, else the XDG default. The current folder is never searched.
+ */
+#pragma once
+#include "proto/options.h"
+
+/* What the options said; NULL where they were silent. */
+struct locations {
+    char *config;
+    char *state;
+    char *broker;
+    char *token_file;
+};
+
+/* Fills a struct locations. */
+extern const struct option location_options[];
+
+/* NULL if none was named and the default file does not exist. */
+char *locations_config(const struct locations *locations, struct arena *arena);
+
+/* An absolute path. The folder may not exist yet. */
+char *locations_state(const struct locations *locations, struct arena *arena);
+
+/* The broker that was named, or NULL. */
+char *locations_named_broker(const struct locations *locations);
+
+/* The address at which a broker serves a state folder. */
+char *locations_socket(const char *state, struct arena *arena);
+
+/* Gives NULL if there is none. */
+int locations_token(const struct locations *locations, struct arena *arena, char **ret_token,
+                    struct error *error);

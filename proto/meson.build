@@ -1,0 +1,43 @@
+generate_c = [
+  find_program('protoc-c'), '--proto_path', '@SOURCE_ROOT@/proto',
+  '--c_out', meson.current_build_dir(), '@INPUT@',
+]
+generated = []
+subdir('sandgate/v1')
+subdir('sandgate/internal/v1')
+
+generated_headers = []
+foreach pair : generated
+  generated_headers += pair[1]
+endforeach
+schema_header = custom_target(
+  'schema.h',
+  input: generated_headers,
+  output: 'schema.h',
+  command: [python, files('short_names.py'), '@OUTPUT@', '@INPUT@'],
+)
+
+proto_includes = include_directories('.')
+proto_needs = [base, protobuf_c, jansson, libyaml, nng]
+proto = declare_dependency(
+  link_with: static_library(
+    'proto',
+    files(
+      'base64.c', 'calls.c', 'channel.c', 'daemon_options.c', 'document.c', 'error.c', 'json_parse.c', 'json_read.c',
+      'json_write.c', 'language.c', 'link/address.c', 'link/client.c', 'link/server.c', 'locations.c',
+      'message.c', 'options.c', 'result.c', 'stream.c', 'wire.c',
+    ),
+    generated,
+    schema_header,
+    include_directories: proto_includes,
+    c_args: '-Wno-missing-braces', # protoc-c's initializer for a oneof of bytes lacks them.
+    dependencies: proto_needs,
+    kwargs: library_settings,
+  ),
+  sources: [generated_headers, schema_header],
+  include_directories: proto_includes,
+  dependencies: proto_needs,
+)
+
+# Compiled into each program that listens.
+link_listener_sources = files('link/early_hangup.c')

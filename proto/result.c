@@ -1,0 +1,76 @@
+#include "proto/result.h"
+
+#include "base/text.h"
+
+PbResult *result_from_error(struct arena *arena, const struct error *error)
+{
+    PbResult *result = pb_result_new(arena);
+
+    if (error_is_denial(error))
+        result->verdict = VERDICT_DENIED;
+    else if (error_is(error, ERROR_WORKER_LOST))
+        result->verdict = VERDICT_LOST;
+    else
+        result->verdict = VERDICT_ERROR;
+    result->error = error_to_message(error, arena);
+    return result;
+}
+
+bool result_is_judged(const PbResult *result)
+{
+    static const char *const unjudged[] = {VERDICT_CANCELLED, VERDICT_DENIED, VERDICT_LOST,
+                                           VERDICT_ERROR};
+
+    for (size_t i = 0; i < COUNT_OF(unjudged); i++)
+        if (text_equal(result->verdict, unjudged[i]))
+            return false;
+    return true;
+}
+
+void result_set_output(PbResult *result, struct arena *arena, enum stream stream, Bytes bytes)
+{
+    char *text = text_from_bytes(arena, bytes.data, bytes.len);
+    /* A replacement character is longer than the byte that it stands for. */
+    bool differs = strlen(text) != bytes.len;
+
+    if (stream == STREAM_STDOUT) {
+        result->stdout = text;
+        result->stdout_bytes = bytes;
+        result->exact_stdout_case = differs ? PB_RESULT_EXACT_STDOUT_STDOUT_BYTES : 0;
+    } else {
+        result->stderr = text;
+        result->stderr_bytes = bytes;
+        result->exact_stderr_case = differs ? PB_RESULT_EXACT_STDERR_STDERR_BYTES : 0;
+    }
+}
+
+void result_set_fetched(PbResult *result, Bytes fetched)
+{
+    size_t offset = 0;
+
+    for (size_t i = 0; i < result->n_files; i++) {
+        PbFile *file = result->files[i];
+        if (!file->chunked)
+            continue;
+        if (file->size_bytes > fetched.len - offset)
+            return;
+        if (file->size_bytes > 0)
+            file->content_bytes = bytes_of(fetched.data + offset, file->size_bytes);
+        file->chunked = false;
+        offset += file->size_bytes;
+    }
+}
+
+bool file_is_kind(const PbFile *file, const char *kind)
+{
+    return text_equal(text_is_empty(file->kind) ? FILE_KIND_FILE : file->kind, kind);
+}
+
+uint64_t files_chunked_bytes(PbFile *const *files, size_t count)
+{
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < count; i++)
+        total += files[i]->chunked ? files[i]->size_bytes : 0;
+    return total;
+}

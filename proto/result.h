@@ -1,0 +1,45 @@
+/* result.h: verdicts, and putting output into a Result. */
+#pragma once
+#include "proto/error.h"
+#include "proto/stream.h"
+
+#define VERDICT_OK "ok"
+#define VERDICT_FAILED "failed"
+#define VERDICT_SIGNALED "signaled"
+#define VERDICT_WALL_LIMIT "wall_limit"
+#define VERDICT_CPU_LIMIT "cpu_limit"
+#define VERDICT_MEMORY_LIMIT "memory_limit"
+#define VERDICT_TASK_LIMIT "task_limit"
+#define VERDICT_DISK_LIMIT "disk_limit"
+#define VERDICT_OUTPUT_LIMIT "output_limit"
+#define VERDICT_CANCELLED "cancelled"
+#define VERDICT_DENIED "denied"
+#define VERDICT_LOST "lost"
+#define VERDICT_ERROR "error"
+
+#define STATE_QUEUED "queued"
+#define STATE_RUNNING "running"
+#define STATE_FINISHED "finished"
+
+/* The result for a job that an error kept from being judged: denied, lost or error. */
+PbResult *result_from_error(struct arena *arena, const struct error *error);
+
+/* Whether the verdict says something about the program, rather than about us or the caller. */
+bool result_is_judged(const PbResult *result);
+
+/* Sets the text of stdout or stderr, and the exact bytes where the text differs from them.
+ * The result then points into `bytes`. */
+void result_set_output(PbResult *result, struct arena *arena, enum stream stream, Bytes bytes);
+
+/* Gives the result's chunked files their contents from the whole "fetched" stream, which the
+ * result then points into. */
+void result_set_fetched(PbResult *result, Bytes fetched);
+
+/* A File's kind, with the default applied. */
+#define FILE_KIND_FILE "file"
+#define FILE_KIND_FOLDER "folder"
+#define FILE_KIND_LINK "link"
+bool file_is_kind(const PbFile *file, const char *kind);
+
+/* How long the stream is that holds the contents of these files. */
+uint64_t files_chunked_bytes(PbFile *const *files, size_t count);

@@ -1,0 +1,14 @@
+public_protos = files(
+  'admin.proto', 'authz.proto', 'common.proto', 'config.proto', 'jobs.proto', 'workers.proto',
+)
+install_data(public_protos, install_dir: get_option('datadir') / 'sandgate/proto/sandgate/v1')
+
+foreach name : ['admin', 'authz', 'common', 'config', 'jobs', 'workers']
+  generated += custom_target(
+    name,
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    depend_files: public_protos,
+    command: generate_c,
+  )
+endforeach
