@@ -1,0 +1,24 @@
+/* identity.h: who is asking. The gate's first check. */
+#pragma once
+#include <sys/types.h>
+
+#include "authz/keyring.h"
+#include "proto/error.h"
+
+/* What a transport knows about a caller. */
+struct credentials {
+    const char *token; /* Empty if none was sent. */
+    bool is_owner_peer;
+};
+
+/* Whether the process at the other end of a Unix socket is the broker's own user, outside any
+ * sandbox. Jobs of a worker without root have that same uid, but never our user namespace. */
+bool identity_peer_is_owner(uid_t uid, pid_t pid);
+
+/* The name of the principal that such a peer has. Tokens cannot have names of this form. */
+char *identity_owner_name(struct arena *arena);
+
+/* A token, when one is sent, wins. The principal lives in the arena. */
+int identity_establish(const struct keyring *keyring, const char *owner_name,
+                       const struct credentials *credentials, struct arena *arena,
+                       PbPrincipal **ret_principal, struct error *error);

@@ -1,0 +1,45 @@
+/* keyring.h: the bearer tokens that the broker knows, by the hashes of their secrets. */
+#pragma once
+#include "authz/digest.h"
+#include "base/identifier.h"
+#include "proto/schema.h"
+
+#define TOKEN_NAME_SIZE 65
+#define TOKENS_MAX 100000
+#define SECRET_PREFIX "sg_"
+#define SECRET_SIZE 56
+
+struct token {
+    char id[IDENTIFIER_SIZE];
+    char name[TOKEN_NAME_SIZE];
+    char role[TOKEN_NAME_SIZE];
+    char environment[TOKEN_NAME_SIZE];
+    char secret_hash[DIGEST_TEXT_SIZE];
+    char request_hash[DIGEST_TEXT_SIZE]; /* Of its creator and idempotency key; else empty. */
+    int64_t created_ms;
+    int64_t expires_ms; /* 0 for never. */
+    bool is_revoked;
+};
+
+struct keyring;
+
+struct keyring *keyring_new(void);
+
+/* Accepts NULL. */
+void keyring_free(struct keyring *keyring);
+
+/* Adds a copy, or replaces the token of that id. */
+void keyring_put(struct keyring *keyring, const struct token *token);
+
+/* In the order in which they were added. */
+size_t keyring_count(const struct keyring *keyring);
+const struct token *keyring_at(const struct keyring *keyring, size_t position);
+
+/* Each gives NULL unless there is such a token and it is neither revoked nor expired. */
+const struct token *keyring_find_secret(const struct keyring *keyring, const char *secret);
+const struct token *keyring_find_id(const struct keyring *keyring, const char *id);
+
+/* Makes a secret of 260 random bits, and puts its hash in the token. */
+void token_draw_secret(struct token *token, char secret[SECRET_SIZE]);
+
+PbToken *token_to_message(const struct token *token, struct arena *arena);

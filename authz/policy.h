@@ -1,0 +1,55 @@
+/* policy.h: the configuration, checked and ready for the gate. It never changes once loaded. */
+#pragma once
+#include "authz/digest.h"
+#include "base/index.h"
+#include "proto/error.h"
+
+#define ROLE_OWNER "owner"
+#define PROFILE_DEFAULT "default"
+#define ENVIRONMENT_DEFAULT "default"
+
+/* How much of a fingerprint people and the audit record see. */
+#define FINGERPRINT_SHORT_LENGTH 16
+
+/* What the broker accepts and keeps, with the defaults applied. */
+struct bounds {
+    uint64_t message_bytes;
+    uint64_t input_bytes;
+    uint64_t argument_bytes;
+    uint64_t waiting_jobs;
+    uint64_t waiting_bytes;
+    uint64_t lease_ms;
+    uint64_t reconnect_ms;
+    uint64_t upload_idle_ms;
+    uint64_t result_retention_ms;
+    uint64_t audit_retention_ms;
+};
+
+struct profile {
+    const char *name;
+    PbLimits limits; /* Zero means no ceiling, and for disk_mib half of the memory. */
+};
+
+struct policy {
+    struct arena *arena;
+    const PbConfig *config; /* Its listen, authorization and bounds are never NULL. */
+    char fingerprint[DIGEST_TEXT_SIZE];
+    bool is_built_in;
+    bool is_best_effort;
+    bool checks_roles;
+    bool allows_missing;
+    struct index roles;    /* Of PbRole. */
+    struct index profiles; /* Of struct profile. */
+    struct bounds bounds;
+};
+
+/* Reads a configuration file, or gives the built-in policy if `path` is NULL. */
+int policy_load(const char *path, struct policy **ret_policy, struct error *error);
+
+/* The same from text, which errors call `name`. */
+int policy_parse(const char *name, const char *text, struct policy **ret_policy,
+                 struct error *error);
+
+/* Accepts NULL. */
+void policy_free(struct policy *policy);
+DEFINE_RELEASE(struct policy *, policy_free)

@@ -1,0 +1,12 @@
+/* presets.h: resource presets, and the rule that a request may only tighten them. */
+#pragma once
+#include "proto/error.h"
+
+/* A profile's limits from its `resources`, which may be NULL. `path` is for errors. */
+int limits_from_resources(const PbResources *resources, const char *path, PbLimits *ret_limits,
+                          struct error *error);
+
+/* What a job runs under. `asked` may be NULL. With `may_raise`, only what Sandgate itself can do
+ * is a ceiling. */
+int limits_grant(const PbLimits *profile, const PbLimits *asked, bool may_raise,
+                 PbLimits *ret_limits, struct error *error);

@@ -1,0 +1,190 @@
+#include "authz/settings.h"
+
+#include "authz/presets.h"
+#include "authz/roles.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proto/link/address.h"
+
+#define SCHEMA_VERSION 1
+#define NAME_BYTES_MAX 64
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._@-"
+#define HOUR_MS (UINT64_C(3600) * SECOND_MS)
+#define DAY_MS (24 * HOUR_MS)
+
+/* Each is a field of both Bounds and struct bounds. */
+static const struct bound {
+    const char *key;
+    size_t offset;
+    uint64_t usual;
+    uint64_t lowest;
+    uint64_t highest;
+} bound_table[] = {
+    {"message", offsetof(struct bounds, message_bytes), 8 * MIB, 4 * MIB, 64 * MIB},
+    {"input", offsetof(struct bounds, input_bytes), GIB, KIB, 3 * GIB},
+    {"arguments", offsetof(struct bounds, argument_bytes), 1536 * KIB, KIB, 1536 * KIB},
+    {"waiting_jobs", offsetof(struct bounds, waiting_jobs), 100000, 1, 10000000},
+    {"waiting_size", offsetof(struct bounds, waiting_bytes), 4 * GIB, KIB, 1024 * GIB},
+    {"lease", offsetof(struct bounds, lease_ms), 30000, SECOND_MS, HOUR_MS},
+    {"reconnect", offsetof(struct bounds, reconnect_ms), 30000, 1, HOUR_MS},
+    {"upload_idle", offsetof(struct bounds, upload_idle_ms), 300000, 1, DAY_MS},
+    {"result_retention", offsetof(struct bounds, result_retention_ms), DAY_MS, SECOND_MS,
+     3650 * DAY_MS},
+    {"audit_retention", offsetof(struct bounds, audit_retention_ms), 90 * DAY_MS, SECOND_MS,
+     3650 * DAY_MS},
+};
+
+int setting_choose(const char *path, const char *value, const char *const *choices,
+                   size_t *ret_index, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    const char *cure = "Use one of:";
+
+    for (size_t i = 0; choices[i] != NULL; i++) {
+        if (text_is_empty(value) || text_equal(value, choices[i])) {
+            *ret_index = i;
+            return 0;
+        }
+        cure = arena_format(arena, "%s%s %s", cure, i > 0 ? "," : "", choices[i]);
+    }
+    return error_set(error, ERROR_INVALID_VALUE, path, arena_format(arena, "cannot be '%s'", value),
+                     cure);
+}
+
+int name_check(const char *path, const char *name, struct error *error)
+{
+    size_t length = strlen(name);
+
+    if (length == 0 || length > NAME_BYTES_MAX || strspn(name, NAME_CHARACTERS) != length)
+        return error_set(error, ERROR_INVALID_VALUE, path, "is not a usable name",
+                         "Use 1 to 64 letters, digits and ._@-");
+    return 0;
+}
+
+static int version_apply(PbConfig *config, struct policy *policy, struct error *error)
+{
+    if (config->schema_version == 0)
+        return error_set(error, ERROR_INVALID_VALUE, "schema_version", "is missing",
+                         "Start the file with 'schema_version: 1'");
+    if (config->schema_version != SCHEMA_VERSION)
+        return error_set(error, ERROR_INVALID_VALUE, "schema_version",
+                         "is newer than this version of Sandgate", "Upgrade Sandgate, or write 1");
+    return 0;
+}
+
+static int modes_apply(PbConfig *config, struct policy *policy, struct error *error)
+{
+    static const char *const enforcements[] = {"strict", "best_effort", NULL};
+    static const char *const stores[] = {"sqlite", NULL};
+    size_t chosen = 0;
+
+    if (setting_choose("store", config->store, stores, &chosen, error) < 0 ||
+        setting_choose("enforcement", config->enforcement, enforcements, &chosen, error) < 0)
+        return -EINVAL;
+    policy->is_best_effort = chosen == 1;
+    return 0;
+}
+
+static int listen_apply(PbConfig *config, struct policy *policy, struct error *error)
+{
+    if (config->listen == NULL)
+        config->listen = pb_listen_new(policy->arena);
+
+    const char *url = config->listen->nng;
+    if (text_is_empty(url))
+        return 0;
+    if (!address_is_tcp(url))
+        return error_set(error, ERROR_INVALID_VALUE, "listen.nng", "is not a TCP address",
+                         "Write it like tcp://127.0.0.1:7700");
+    if (!address_is_loopback(url) && !config->listen->insecure)
+        return error_set(error, ERROR_INVALID_VALUE, "listen.nng",
+                         "can be reached from other hosts, and is not encrypted",
+                         "Use 127.0.0.1, or add 'insecure: true' if the network is trusted");
+    return 0;
+}
+
+static char *bound_format(const Field *field, uint64_t value, struct arena *arena)
+{
+    char *text = arena_take(arena, UNITS_TEXT_SIZE);
+
+    if (field->descriptor == PB_DURATION)
+        return units_format_duration(value, text);
+    if (field->descriptor == PB_SIZE)
+        return units_format_size(value, text);
+    return arena_format(arena, "%llu", (unsigned long long)value);
+}
+
+static uint64_t bound_read(const struct bound *bound, const Field *field, const PbBounds *given)
+{
+    const void *slot = (const char *)given + field->offset;
+
+    if (field->type == PROTOBUF_C_TYPE_UINT32)
+        return *(const uint32_t *)slot != 0 ? *(const uint32_t *)slot : bound->usual;
+    if (*(void *const *)slot == NULL)
+        return bound->usual;
+    return field->descriptor == PB_SIZE ? (*(PbSize *const *)slot)->bytes
+                                        : (*(PbDuration *const *)slot)->ms;
+}
+
+static int bounds_apply(PbConfig *config, struct policy *policy, struct error *error)
+{
+    struct arena *arena = policy->arena;
+
+    if (config->bounds == NULL)
+        config->bounds = pb_bounds_new(arena);
+    for (const struct bound *bound = bound_table; bound < bound_table + COUNT_OF(bound_table);
+         bound++) {
+        const Field *field = protobuf_c_message_descriptor_get_field_by_name(PB_BOUNDS, bound->key);
+        uint64_t value = bound_read(bound, field, config->bounds);
+
+        if (value < bound->lowest || value > bound->highest)
+            return error_set(error, ERROR_INVALID_VALUE,
+                             arena_format(arena, "bounds.%s", bound->key), "is out of range",
+                             arena_format(arena, "Give it %s to %s",
+                                          bound_format(field, bound->lowest, arena),
+                                          bound_format(field, bound->highest, arena)));
+        *(uint64_t *)((char *)&policy->bounds + bound->offset) = value;
+    }
+    return 0;
+}
+
+static int profile_add(struct policy *policy, const char *name, const PbProfile *given,
+                       struct error *error)
+{
+    struct profile *profile = arena_take(policy->arena, sizeof(*profile));
+    const char *path = arena_format(policy->arena, "profiles.%s", name);
+
+    profile->name = name;
+    if (name_check(path, name, error) < 0 ||
+        limits_from_resources(given->resources, arena_format(policy->arena, "%s.resources", path),
+                              &profile->limits, error) < 0)
+        return -EINVAL;
+    index_add(&policy->profiles, name, profile);
+    return 0;
+}
+
+static int profiles_apply(PbConfig *config, struct policy *policy, struct error *error)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < config->n_profiles; i++)
+        status = profile_add(policy, config->profiles[i]->key, config->profiles[i]->value, error);
+    if (status == 0 && index_find(&policy->profiles, PROFILE_DEFAULT) == NULL)
+        status = profile_add(policy, PROFILE_DEFAULT, pb_profile_new(policy->arena), error);
+    return status;
+}
+
+int settings_apply(PbConfig *config, struct policy *policy, struct error *error)
+{
+    static int (*const sections[])(PbConfig *, struct policy *, struct error *) = {
+        version_apply, modes_apply, listen_apply, bounds_apply, profiles_apply, roles_apply,
+    };
+    int status = 0;
+
+    policy->config = config;
+    for (size_t i = 0; status == 0 && i < COUNT_OF(sections); i++)
+        status = sections[i](config, policy, error);
+    return status;
+}

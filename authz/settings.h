@@ -1,0 +1,13 @@
+/* settings.h: what the configuration's values mean. Its shape was checked against the schema. */
+#pragma once
+#include "authz/policy.h"
+
+/* Checks every setting and fills the policy. An error's target is the offending key's path. */
+int settings_apply(PbConfig *config, struct policy *policy, struct error *error);
+
+/* Finds `value` among `choices`, which end with NULL. An empty value means the first. */
+int setting_choose(const char *path, const char *value, const char *const *choices,
+                   size_t *ret_index, struct error *error);
+
+/* For the names of roles, profiles and tokens. */
+int name_check(const char *path, const char *name, struct error *error);
