@@ -1,0 +1,149 @@
+#include "broker/audit.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define GATHER_MS 1000
+#define GATHERED_MAX 1024
+/* While the store is failing, this many sheets wait for it. Later ones are lost, and logged. */
+#define UNWRITTEN_MAX 64
+
+struct line {
+    int64_t at_ms;
+    PbAuditRecord *record;
+};
+
+/* The records of one write. */
+struct sheet {
+    TAILQ_ENTRY(sheet) link;
+    struct audit *audit;
+    struct arena *arena;
+    struct line lines[GATHERED_MAX];
+    size_t count;
+};
+
+struct audit {
+    struct broker *broker;
+    struct event *timer;
+    struct sheet *current; /* NULL if nothing has gathered. */
+    struct index repeats;  /* The current sheet's records, by their content. */
+    TAILQ_HEAD(, sheet) unwritten;
+    size_t unwritten_count;
+};
+
+static int sheet_write(struct database *database, void *context)
+{
+    const struct sheet *sheet = context;
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < sheet->count; i++)
+        status = database_audit_append(database, sheet->lines[i].at_ms, sheet->lines[i].record);
+    return status;
+}
+
+static void on_written(void *context, int status)
+{
+    struct sheet *sheet = context;
+    struct audit *audit = sheet->audit;
+
+    if (status < 0 && audit->unwritten_count < UNWRITTEN_MAX && !audit->broker->is_closing) {
+        TAILQ_INSERT_TAIL(&audit->unwritten, sheet, link);
+        audit->unwritten_count++;
+        if (!evtimer_pending(audit->timer, NULL))
+            timer_start(audit->timer, GATHER_MS);
+        return;
+    }
+    if (status < 0)
+        log_line("%zu audit records could not be stored, and are lost.", sheet->count);
+    arena_free(sheet->arena);
+}
+
+void audit_flush(struct audit *audit)
+{
+    struct sheet *sheet = TAKE_POINTER(audit->current);
+
+    event_del(audit->timer);
+    index_clear(&audit->repeats, NULL);
+    if (sheet != NULL)
+        TAILQ_INSERT_TAIL(&audit->unwritten, sheet, link);
+    while ((sheet = TAILQ_FIRST(&audit->unwritten)) != NULL) {
+        TAILQ_REMOVE(&audit->unwritten, sheet, link);
+        store_submit(audit->broker->store, &(struct errand){sheet_write, on_written, sheet});
+    }
+    audit->unwritten_count = 0;
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    audit_flush(context);
+}
+
+static struct sheet *sheet_start(struct audit *audit)
+{
+    struct arena *arena = arena_new();
+    struct sheet *sheet = arena_take(arena, sizeof(*sheet));
+
+    sheet->audit = audit;
+    sheet->arena = arena;
+    timer_start(audit->timer, GATHER_MS);
+    return sheet;
+}
+
+void audit_note(struct audit *audit, const PbAuditRecord *record)
+{
+    AUTO_ARENA struct arena *scratch = arena_new();
+    /* Every field is text, or a count of one, so the packed form holds no NUL. */
+    Bytes packed = message_pack(scratch, record);
+    char *content = arena_copy(scratch, packed.data, packed.len);
+    PbAuditRecord *earlier = index_find(&audit->repeats, content);
+
+    if (earlier != NULL) {
+        earlier->count++;
+        return;
+    }
+    if (audit->current == NULL)
+        audit->current = sheet_start(audit);
+
+    struct sheet *sheet = audit->current;
+    struct line *line = &sheet->lines[sheet->count++];
+    line->at_ms = clock_calendar_ms();
+    line->record = message_copy(sheet->arena, record);
+    index_add(&audit->repeats, arena_string(sheet->arena, content), line->record);
+    if (sheet->count == GATHERED_MAX)
+        audit_flush(audit);
+}
+
+PbAuditRecord *audit_describe(const struct broker *broker, const PbPrincipal *principal,
+                              const char *rule, const struct error *refusal, struct arena *arena)
+{
+    PbAuditRecord *record = pb_audit_record_new(arena);
+
+    if (principal != NULL) {
+        record->principal = principal->name;
+        record->role = principal->role;
+    }
+    record->outcome = refusal == NULL ? OUTCOME_ALLOWED : OUTCOME_DENIED;
+    if (refusal != NULL)
+        record->code = (char *)refusal->code;
+    record->rule = (char *)rule;
+    record->policy = arena_copy(arena, broker->policy->fingerprint, FINGERPRINT_SHORT_LENGTH);
+    record->count = 1;
+    return record;
+}
+
+struct audit *audit_new(struct broker *broker)
+{
+    struct audit *audit = memory_new(sizeof(*audit));
+
+    audit->broker = broker;
+    audit->timer = timer_new(broker->loop, on_timer, audit);
+    TAILQ_INIT(&audit->unwritten);
+    return audit;
+}
+
+void audit_free(struct audit *audit)
+{
+    if (audit != NULL)
+        loop_forget(&audit->timer);
+    free(audit);
+}

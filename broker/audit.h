@@ -1,0 +1,26 @@
+/* audit.h: the record of the gate's decisions.
+ *
+ * A decision that starts a job is written with the job, before it runs. Others gather for up to a
+ * second, with identical ones counted together, so that a flood of refusals cannot fill the disk
+ * at the rate at which it arrives. */
+#pragma once
+#include "broker/broker.h"
+
+#define OUTCOME_ALLOWED "allowed"
+#define OUTCOME_DENIED "denied"
+
+struct audit *audit_new(struct broker *broker);
+
+/* Flush it, and settle the store, first. Accepts NULL. */
+void audit_free(struct audit *audit);
+
+/* A record of one decision under the present policy. `principal` is NULL if there is none, and
+ * `refusal` if the decision was to allow. The record points into both of them. */
+PbAuditRecord *audit_describe(const struct broker *broker, const PbPrincipal *principal,
+                              const char *rule, const struct error *refusal, struct arena *arena);
+
+/* Copies the record. */
+void audit_note(struct audit *audit, const PbAuditRecord *record);
+
+/* Hands what has gathered to the store. */
+void audit_flush(struct audit *audit);

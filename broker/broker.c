@@ -1,0 +1,117 @@
+#include "broker/broker.h"
+
+#include "authz/identity.h"
+#include "base/text.h"
+#include "broker/audit.h"
+#include "broker/call.h"
+#include "broker/jobs/queue.h"
+#include "broker/jobs/recovery.h"
+#include "broker/jobs/registry.h"
+#include "broker/methods.h"
+#include "broker/nng_door.h"
+#include "broker/pool/pool.h"
+#include "broker/state_folder.h"
+#include "broker/store/retention.h"
+#include "proto/locations.h"
+
+static int store_open(struct broker *broker, const struct broker_settings *settings,
+                      struct error *error)
+{
+    const char *path = state_folder_database(settings->state_path, broker->arena);
+    struct database *database = NULL;
+    int status = database_open(path, settings->is_private, &database, error);
+    if (status < 0)
+        return status;
+
+    if (database_tokens_load(database, broker->keyring) < 0 ||
+        recovery_load(broker, database) < 0) {
+        error_set(error, ERROR_STORE_UNUSABLE, path,
+                  text_is_empty(database_problem(database)) ? "a job's record is damaged"
+                                                            : database_problem(database));
+        database_close(database);
+        return -EIO;
+    }
+    status = store_new(broker->loop, database, &broker->store);
+    return status < 0 ? error_set(error, ERROR_START_FAILED, "the store", strerror(-status)) : 0;
+}
+
+static int doors_open(struct broker *broker, const struct broker_settings *settings,
+                      struct error *error)
+{
+    const char *network_url = broker->policy->config->listen->nng;
+    int status = nng_door_new(broker, &broker->nng_door, error);
+
+    if (status == 0 && !settings->is_private && !text_is_empty(network_url))
+        status = nng_door_listen(broker->nng_door, network_url, error);
+    if (status < 0)
+        return status;
+    return nng_door_listen(broker->nng_door, locations_socket(settings->state_path, broker->arena),
+                           error);
+}
+
+static int broker_start(struct broker *broker, const struct broker_settings *settings,
+                        struct error *error)
+{
+    methods_verify();
+    if (policy_load(settings->config_path, &broker->policy, error) < 0 ||
+        state_folder_take(settings->state_path, &broker->lock_fd, &broker->spool, error) < 0 ||
+        store_open(broker, settings, error) < 0 || doors_open(broker, settings, error) < 0)
+        return -EINVAL;
+
+    broker->retention = retention_new(broker);
+    recovery_resume(broker);
+    return 0;
+}
+
+int broker_new(struct event_base *loop, const struct broker_settings *settings,
+               struct broker **ret_broker, struct error *error)
+{
+    struct arena *arena = arena_new();
+    struct broker *broker = arena_take(arena, sizeof(*broker));
+
+    broker->arena = arena;
+    broker->loop = loop;
+    broker->lock_fd = -1;
+    broker->spool.folder_fd = -1;
+    broker->owner_name = identity_owner_name(arena);
+    broker->keyring = keyring_new();
+    broker->audit = audit_new(broker);
+    broker->queue = queue_new();
+    broker->pool = pool_new(broker);
+    TAILQ_INIT(&broker->calls);
+    TAILQ_INIT(&broker->registry.all);
+
+    int status = broker_start(broker, settings, error);
+    if (status < 0) {
+        broker_free(broker);
+        return status;
+    }
+    *ret_broker = broker;
+    return 0;
+}
+
+void broker_free(struct broker *broker)
+{
+    if (broker == NULL)
+        return;
+    broker->is_closing = true;
+    if (broker->store != NULL) {
+        store_settle(broker->store);
+        audit_flush(broker->audit);
+        store_settle(broker->store);
+    }
+    calls_drop_all(broker);
+    nng_door_free(broker->nng_door);
+    pool_free(broker->pool);
+    queue_free(broker->queue);
+    registry_clear(broker);
+
+    retention_free(broker->retention);
+    audit_free(broker->audit);
+    store_free(broker->store);
+    keyring_free(broker->keyring);
+    policy_free(broker->policy);
+    fd_release(&broker->spool.folder_fd);
+    fd_release(&broker->lock_fd);
+    arena_free(broker->arena);
+}

@@ -1,0 +1,56 @@
+/* broker.h: the parts of a broker. One event loop owns them all. */
+#pragma once
+#include <sys/queue.h>
+
+#include "authz/gate.h"
+#include "broker/store/spool.h"
+#include "broker/store/store.h"
+
+struct call;
+struct job;
+TAILQ_HEAD(calls, call);
+TAILQ_HEAD(jobs, job);
+
+/* The jobs that have no stored result yet. Finished ones live only in the store. */
+struct registry {
+    struct index by_id;
+    struct jobs all;
+    uint64_t waiting_jobs;
+    uint64_t waiting_bytes;
+};
+
+struct broker {
+    struct event_base *loop;
+    struct policy *policy;
+    struct keyring *keyring;
+    const char *owner_name;
+    struct arena *arena;
+    int lock_fd;
+
+    struct store *store;
+    struct spool spool;
+    struct audit *audit;
+    struct retention *retention;
+
+    struct calls calls; /* Every unanswered one. */
+    struct registry registry;
+    struct queue *queue;
+    struct pool *pool;
+    struct nng_door *nng_door;
+    bool is_closing;
+};
+
+struct broker_settings {
+    const char *config_path; /* NULL for the built-in policy. */
+    const char *state_path;
+    const char *named_state_path; /* The same, except for a private broker, which has its own. */
+    /* It serves one command: no network listener, and nothing needs to survive it. */
+    bool is_private;
+};
+
+/* Loads the policy, takes the state folder, recovers its jobs, and listens. */
+int broker_new(struct event_base *loop, const struct broker_settings *settings,
+               struct broker **ret_broker, struct error *error);
+
+/* Finishes its writes. Unanswered calls are dropped, and clients repeat them. Accepts NULL. */
+void broker_free(struct broker *broker);

@@ -1,0 +1,196 @@
+#include "broker/call.h"
+
+#include <assert.h>
+
+#include "base/units.h"
+#include "broker/audit.h"
+#include "broker/jobs/job.h"
+#include "broker/jobs/tether.h"
+#include "broker/methods.h"
+#include "broker/pool/pool.h"
+#include "proto/wire.h"
+
+static void call_unpark(struct call *call)
+{
+    if (call->parked_in != NULL)
+        TAILQ_REMOVE(call->parked_in, call, parked_link);
+    call->parked_in = NULL;
+}
+
+static void call_free(struct call *call)
+{
+    call_unpark(call);
+    TAILQ_REMOVE(&call->broker->calls, call, link);
+    loop_forget(&call->timer);
+    job_release(call->job);
+    arena_free(call->arena);
+}
+
+void call_answer(struct call *call, const void *response)
+{
+    assert(((const ProtobufCMessage *)response)->descriptor == call_type_of(call->id)->response);
+    call->origin.answer(call->origin.context, response, NULL);
+    call_free(call);
+}
+
+void call_refuse(struct call *call, const struct error *error)
+{
+    call->origin.answer(call->origin.context, NULL, error);
+    call_free(call);
+}
+
+/* Nobody hears the answer, but the door needs one to free its part. */
+static void call_discard(struct call *call)
+{
+    call_fail(call, ERROR_BROKER_UNREACHABLE, "this connection", "it has closed");
+}
+
+PbAuditRecord *call_audit_record(const struct call *call, const struct error *refusal)
+{
+    const struct method *method = method_of(call->id);
+    PbAuditRecord *record =
+        audit_describe(call->broker, call->principal, call->decision.rule, refusal, call->arena);
+
+    record->method = (char *)call_type_of(call->id)->name;
+    if (call->request != NULL && method->describe != NULL)
+        method->describe(call->request, record, call->arena);
+    return record;
+}
+
+void call_deny(struct call *call, const char *rule, const struct error *error)
+{
+    call->decision.rule = rule;
+    audit_note(call->broker->audit, call_audit_record(call, error));
+    call_refuse(call, error);
+}
+
+static int request_decode(struct call *call, Bytes body, struct error *error)
+{
+    const struct method *method = method_of(call->id);
+    const struct bounds *bounds = &call->broker->policy->bounds;
+    char limit[UNITS_TEXT_SIZE];
+
+    if (body.len > bounds->message_bytes)
+        return error_set(error, ERROR_TOO_LARGE, "message",
+                         units_format_size(bounds->message_bytes, limit),
+                         "Send large input in chunks through Write, or raise bounds.message");
+    int status = wire_decode(call->arena, call_type_of(call->id)->request, body, WIRE_REQUEST,
+                             &call->request, error);
+    if (status < 0 || method->validate == NULL)
+        return status;
+    return method->validate(call->request, bounds, error);
+}
+
+static void call_decide(struct call *call)
+{
+    struct broker *broker = call->broker;
+    const struct method *method = method_of(call->id);
+    struct error error;
+
+    call->petition = (struct petition){call->principal, method->permission, method->route};
+    if (method->permission == PERMISSION_JOB_START)
+        call->petition.needs = gate_needs_of(call->request, call->arena);
+
+    if (gate_decide(broker->policy, broker->keyring, &call->petition, call->arena, &call->decision,
+                    &error) < 0) {
+        call_deny(call, call->decision.rule, &error);
+        return;
+    }
+    if (method->auditing == AUDITING_HERE)
+        audit_note(broker->audit, call_audit_record(call, NULL));
+    method->handle(call);
+}
+
+void call_begin(struct broker *broker, const struct origin *origin,
+                const struct credentials *credentials, const char *method, Bytes body)
+{
+    struct arena *arena = arena_new();
+    struct call *call = arena_take(arena, sizeof(*call));
+    struct error error;
+
+    call->broker = broker;
+    call->arena = arena;
+    call->origin = *origin;
+    TAILQ_INSERT_TAIL(&broker->calls, call, link);
+
+    if (call_id_find(method, &call->id, &error) < 0) {
+        call_refuse(call, &error);
+        return;
+    }
+    /* Identity comes before the body, so that a stranger's bytes are never unpacked. */
+    if (identity_establish(broker->keyring, broker->owner_name, credentials, arena,
+                           &call->principal, &error) < 0)
+        call_deny(call, "identity", &error);
+    else if (request_decode(call, body, &error) < 0)
+        call_refuse(call, &error);
+    else
+        call_decide(call);
+}
+
+static void on_timeout(int fd, short what, void *context)
+{
+    struct call *call = context;
+
+    call->has_timed_out = true;
+    if (call->parked_in != NULL) {
+        call_unpark(call);
+        call->resume(call);
+    }
+}
+
+void call_park(struct call *call, struct calls *list, void (*resume)(struct call *call),
+               uint32_t wait_ms)
+{
+    assert(!call->has_timed_out);
+    if (call->is_abandoned) {
+        call_discard(call);
+        return;
+    }
+    if (call->timer == NULL && wait_ms != CALL_WAIT_FOR_EVER) {
+        call->timer = timer_new(call->broker->loop, on_timeout, call);
+        timer_start(call->timer, wait_ms);
+    }
+    call->resume = resume;
+    call->parked_in = list;
+    TAILQ_INSERT_TAIL(list, call, parked_link);
+}
+
+void calls_wake(struct calls *list)
+{
+    struct call *call;
+    size_t count = 0;
+
+    /* Counted first, since a call that parks again joins the end of the list. */
+    TAILQ_FOREACH (call, list, parked_link)
+        count++;
+    while (count-- > 0 && (call = TAILQ_FIRST(list)) != NULL) {
+        call_unpark(call);
+        call->resume(call);
+    }
+}
+
+void calls_hang_up(struct broker *broker, uint32_t connection, bool is_local)
+{
+    struct call *next;
+
+    for (struct call *call = TAILQ_FIRST(&broker->calls); call != NULL; call = next) {
+        next = TAILQ_NEXT(call, link);
+        if (call->origin.connection != connection)
+            continue;
+        call->is_abandoned = true;
+        if (call->parked_in != NULL)
+            call_discard(call);
+    }
+    pool_hang_up(broker->pool, connection, is_local);
+    tethers_cut(broker, connection);
+}
+
+void calls_drop_all(struct broker *broker)
+{
+    struct call *next;
+
+    for (struct call *call = TAILQ_FIRST(&broker->calls); call != NULL; call = next) {
+        next = TAILQ_NEXT(call, link);
+        call_free(call);
+    }
+}

@@ -1,0 +1,23 @@
+/* calls.h: the handlers of the Jobs service. */
+#pragma once
+#include "broker/call.h"
+
+/* admission.c */
+void run_handle(struct call *call);
+void submit_handle(struct call *call);
+
+/* reading.c. The last two answer a Run and a Submit whose call->job has been admitted. */
+void read_handle(struct call *call);
+void run_follow(struct call *call);
+void submit_follow(struct call *call);
+
+/* writing.c */
+void write_handle(struct call *call);
+
+/* control.c */
+void signal_handle(struct call *call);
+void cancel_handle(struct call *call);
+
+/* listing.c */
+void get_handle(struct call *call);
+void list_handle(struct call *call);

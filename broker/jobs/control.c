@@ -1,0 +1,91 @@
+#include <signal.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "broker/jobs/calls.h"
+#include "broker/jobs/lifecycle.h"
+#include "broker/jobs/registry.h"
+#include "broker/pool/pool.h"
+
+/* Cancel usually answers with the result. If the worker is away, it answers without. */
+#define CANCEL_WAIT_MS 5000
+
+static uint64_t key_hash(const char *key)
+{
+    char digest[DIGEST_TEXT_SIZE];
+
+    digest_of(bytes_of(key, strlen(key)), digest);
+    digest[2 * sizeof(uint64_t)] = '\0';
+    return strtoull(digest, NULL, 16);
+}
+
+static bool key_was_used(const struct job *job, const char *key)
+{
+    uint64_t hash = key_hash(key);
+
+    for (unsigned i = 0; i < MIN(job->signal_key_count, SIGNAL_KEYS_KEPT); i++)
+        if (job->signal_keys[i] == hash)
+            return true;
+    return false;
+}
+
+static void key_remember(struct job *job, const char *key)
+{
+    if (text_is_empty(key))
+        return;
+    if (job->signal_keys == NULL)
+        job->signal_keys = arena_take(job->arena, SIGNAL_KEYS_KEPT * sizeof(*job->signal_keys));
+    job->signal_keys[job->signal_key_count++ % SIGNAL_KEYS_KEPT] = key_hash(key);
+}
+
+static int signal_send(struct job *job, const PbSignalRequest *request, struct error *error)
+{
+    if (key_was_used(job, request->idempotency_key))
+        return 0;
+    if (job->phase != PHASE_RUNNING)
+        return error_set(error, ERROR_JOB_NOT_RUNNING, job->id);
+    if (pool_order_signal(job, request->signal) < 0)
+        return error_set(error, ERROR_OVERLOADED, "signals waiting for a worker");
+    key_remember(job, request->idempotency_key);
+    return 0;
+}
+
+static void signal_follow(struct call *call)
+{
+    struct error error;
+
+    if (signal_send(call->job, call->request, &error) < 0)
+        call_refuse(call, &error);
+    else
+        call_answer(call, job_to_status(call->job, call->arena));
+}
+
+void signal_handle(struct call *call)
+{
+    const PbSignalRequest *request = call->request;
+
+    if (request->signal == 0 || request->signal >= NSIG)
+        call_fail(call, ERROR_INVALID_VALUE, "signal", "is not a signal's number",
+                  "Give it 1 to 64, such as 15 for SIGTERM");
+    else
+        registry_resolve(call, request->job_id, signal_follow);
+}
+
+static void cancel_await(struct call *call)
+{
+    if (call->job->phase == PHASE_FINISHED || call->has_timed_out)
+        call_answer(call, job_to_status(call->job, call->arena));
+    else
+        call_park(call, &call->job->watchers, cancel_await, CANCEL_WAIT_MS);
+}
+
+static void cancel_follow(struct call *call)
+{
+    lifecycle_stop(call->job, NULL);
+    cancel_await(call);
+}
+
+void cancel_handle(struct call *call)
+{
+    registry_resolve(call, ((const PbCancelRequest *)call->request)->job_id, cancel_follow);
+}

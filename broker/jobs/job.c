@@ -1,0 +1,173 @@
+#include "broker/jobs/job.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/call.h"
+#include "proto/result.h"
+
+static struct job *job_make(struct broker *broker, const char *id, struct arena *arena,
+                            PbTicket *ticket)
+{
+    struct job *job = memory_new(sizeof(*job));
+
+    job->broker = broker;
+    job->arena = arena;
+    job->references = 1;
+    job->ticket = ticket;
+    job->owner = owner_of(ticket->principal, arena);
+    job->created_ms = clock_calendar_ms();
+    job->queued_us = clock_steady_us();
+    text_copy(job->id, sizeof(job->id), id);
+    TAILQ_INIT(&job->watchers);
+    return job;
+}
+
+struct job *job_new(struct broker *broker, const char *id, const PbTicket *ticket)
+{
+    struct arena *arena = arena_new();
+
+    return job_make(broker, id, arena, message_copy(arena, ticket));
+}
+
+static void result_adopt(struct job *job, const struct job_row *row)
+{
+    job->phase = PHASE_FINISHED;
+    job->is_spooled = row->is_spooled;
+    job->sizes[STREAM_STDOUT] = job->result->stdout_size;
+    job->sizes[STREAM_STDERR] = job->result->stderr_size;
+    job->sizes[STREAM_FETCHED] = files_chunked_bytes(job->result->files, job->result->n_files);
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        job->output[stream] = bytes_copy(job->arena, row->output[stream]);
+}
+
+struct job *job_from_row(struct broker *broker, const struct job_row *row)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbTicket *ticket = message_unpack(arena, PB_TICKET, row->ticket);
+    bool is_finished = text_equal(row->state, STATE_FINISHED);
+    PbResult *result = is_finished ? message_unpack(arena, PB_RESULT, row->result) : NULL;
+
+    if (ticket == NULL || ticket->principal == NULL || ticket->needs == NULL ||
+        (is_finished && result == NULL))
+        return NULL;
+
+    struct job *job = job_make(broker, row->id, TAKE_POINTER(arena), ticket);
+    job->attempt = row->attempt;
+    job->created_ms = row->created_ms;
+    job->queued_us -= MAX(clock_calendar_ms() - row->created_ms, 0) * 1000;
+    job->worker_is_embedded = row->worker_is_embedded;
+    text_copy(job->worker_id, sizeof(job->worker_id), row->worker_id != NULL ? row->worker_id : "");
+    job->result = result;
+    if (is_finished)
+        result_adopt(job, row);
+    return job;
+}
+
+struct job *job_retain(struct job *job)
+{
+    job->references++;
+    return job;
+}
+
+void job_release(struct job *job)
+{
+    if (job == NULL || --job->references > 0)
+        return;
+    loop_forget(&job->tether_timer);
+    loop_forget(&job->phase_timer);
+    arena_free(job->arena);
+    free(job);
+}
+
+const char *owner_of(const PbPrincipal *principal, struct arena *arena)
+{
+    return principal->name;
+}
+
+char *job_state(const struct job *job)
+{
+    if (job->phase == PHASE_FINISHED)
+        return STATE_FINISHED;
+    return job->phase >= PHASE_RUNNING ? STATE_RUNNING : STATE_QUEUED;
+}
+
+uint32_t job_output_attempt(const struct job *job)
+{
+    bool awaits_lease = job->worker == NULL && job->phase < PHASE_FINISHING;
+
+    return MAX(job->attempt + awaits_lease, 1);
+}
+
+struct job_row job_to_row(const struct job *job, struct arena *arena)
+{
+    bool is_leased = job->worker != NULL;
+
+    return (struct job_row){
+        .id = job->id,
+        .owner = job->owner,
+        .state = is_leased ? STATE_RUNNING : STATE_QUEUED,
+        .worker_id = is_leased ? arena_string(arena, job->worker_id) : NULL,
+        .worker_is_embedded = is_leased && job->worker_is_embedded,
+        .attempt = job->attempt,
+        .created_ms = job->created_ms,
+        .ticket = message_pack(arena, job->ticket),
+    };
+}
+
+PbJobStatus *job_to_status(const struct job *job, struct arena *arena)
+{
+    PbJobStatus *status = pb_job_status_new(arena);
+
+    status->job_id = arena_string(arena, job->id);
+    status->id = arena_string(arena, job->ticket->id);
+    status->state = job_state(job);
+    status->owner = arena_string(arena, job->owner);
+    status->summary = arena_string(arena, job->ticket->summary);
+    status->created_at = clock_format(job->created_ms, arena_take(arena, CLOCK_TEXT_SIZE));
+    if (job->phase == PHASE_FINISHED)
+        status->result = message_copy(arena, job->result);
+    return status;
+}
+
+int job_stream_read(const struct job *job, enum stream stream, uint64_t offset, size_t size_max,
+                    struct arena *arena, Bytes *ret_data)
+{
+    size_t size = offset < job->sizes[stream] ? MIN(job->sizes[stream] - offset, size_max) : 0;
+
+    if (size == 0) {
+        *ret_data = bytes_of("", 0);
+        return 0;
+    }
+    if (job->is_spooled || stream >= OUTPUT_STREAM_COUNT)
+        return spool_read(&job->broker->spool, job->id, stream, offset, size, arena, ret_data);
+    if (offset + size > job->output[stream].len)
+        return -ENODATA;
+    *ret_data = bytes_of(job->output[stream].data + offset, size);
+    return 0;
+}
+
+int job_stream_append(struct job *job, enum stream stream, uint64_t offset, Bytes data)
+{
+    uint64_t size = job->sizes[stream];
+
+    if (offset > size)
+        return -ESPIPE;
+    if (size - offset >= data.len)
+        return 0;
+
+    Bytes fresh = bytes_of(data.data + (size - offset), data.len - (size - offset));
+    job->is_spooled |= stream < OUTPUT_STREAM_COUNT;
+    int status = spool_write(&job->broker->spool, job->id, stream, size, fresh);
+    if (status == 0)
+        job->sizes[stream] += fresh.len;
+    return status;
+}
+
+void job_wake(struct job *job)
+{
+    job_retain(job);
+    calls_wake(&job->watchers);
+    job_release(job);
+}

@@ -1,0 +1,230 @@
+#include "broker/jobs/lifecycle.h"
+
+#include "base/clock.h"
+#include "broker/jobs/queue.h"
+#include "broker/jobs/record.h"
+#include "broker/jobs/registry.h"
+#include "broker/pool/pool.h"
+#include "proto/result.h"
+
+#define STORE_RETRY_MS 1000
+
+static void phase_enter(struct job *job, enum phase phase)
+{
+    job->phase = phase;
+    loop_forget(&job->phase_timer);
+    registry_recount(job);
+}
+
+static void phase_timer_start(struct job *job, event_callback_fn callback, int64_t delay_ms)
+{
+    job->phase_timer = timer_new(job->broker->loop, callback, job);
+    timer_start(job->phase_timer, delay_ms);
+}
+
+static bool job_awaits_files(const struct job *job)
+{
+    return job->sizes[STREAM_FILES] < job->ticket->upload_bytes;
+}
+
+static void slot_take(struct job *job)
+{
+    pool_reserve(job->broker->pool, job);
+    job->attempt++;
+    job->stdin_taken = 0;
+}
+
+void lifecycle_begin(struct job *job)
+{
+    struct broker *broker = job->broker;
+
+    if (!job_awaits_files(job) && queue_is_empty(broker->queue) && pool_has_free_slot(broker->pool))
+        slot_take(job);
+    registry_add(job);
+}
+
+void lifecycle_discard(struct job *job)
+{
+    struct broker *broker = job->broker;
+
+    pool_release(job);
+    registry_remove(job);
+    lifecycle_dispatch(broker);
+}
+
+static void job_start(struct job *job, Bytes payload)
+{
+    job->waited_us += clock_steady_us() - job->queued_us;
+    phase_enter(job, PHASE_RUNNING);
+    pool_order_start(job, payload);
+}
+
+static void stopped_finish(struct job *job)
+{
+    PbResult *result = job->imposed_result;
+
+    if (result == NULL) {
+        result = pb_result_new(job->arena);
+        result->verdict = VERDICT_CANCELLED;
+    }
+    lifecycle_finish(job, result);
+}
+
+void lifecycle_admitted(struct job *job, Bytes payload)
+{
+    if (job->ticket->cancelled) {
+        stopped_finish(job);
+    } else if (job->worker != NULL) {
+        job_start(job, payload);
+    } else {
+        /* If a slot was reserved, its worker went while the row was being written. */
+        if (job->attempt > 0)
+            record_update(job, NULL, NULL);
+        lifecycle_enqueue(job);
+    }
+}
+
+void lifecycle_reattach(struct job *job)
+{
+    pool_adopt(job->broker->pool, job);
+    phase_enter(job, PHASE_RUNNING);
+}
+
+static void on_upload_stalled(int fd, short what, void *context)
+{
+    struct job *job = context;
+    struct error error;
+
+    error_set(&error, ERROR_UPLOAD_STALLED, job->id);
+    lifecycle_stop(job, &error);
+}
+
+void lifecycle_enqueue(struct job *job)
+{
+    struct broker *broker = job->broker;
+
+    if (job_awaits_files(job)) {
+        phase_enter(job, PHASE_UPLOADING);
+        phase_timer_start(job, on_upload_stalled, (int64_t)broker->policy->bounds.upload_idle_ms);
+        return;
+    }
+    phase_enter(job, PHASE_QUEUED);
+    queue_push(broker->queue, job);
+    lifecycle_dispatch(broker);
+}
+
+static void on_lease_written(struct job *job, uint32_t attempt, int status, Bytes payload)
+{
+    if (job->phase != PHASE_LEASING || job->attempt != attempt)
+        return;
+    if (status == 0) {
+        job_start(job, payload);
+        return;
+    }
+    pool_release(job);
+    pool_pause(job->broker->pool, STORE_RETRY_MS);
+    lifecycle_enqueue(job);
+    job->attempt--;
+}
+
+void lifecycle_dispatch(struct broker *broker)
+{
+    struct job *job;
+
+    while (pool_has_free_slot(broker->pool) && (job = queue_pop(broker->queue)) != NULL) {
+        slot_take(job);
+        phase_enter(job, PHASE_LEASING);
+        record_lease(job, on_lease_written);
+    }
+}
+
+static void on_result_written(struct job *job, int status);
+
+static void on_result_retry(int fd, short what, void *context)
+{
+    record_result(context, on_result_written);
+}
+
+/* A result that cannot be stored is told as an error, and stays in memory until it can be. */
+static void on_result_written(struct job *job, int status)
+{
+    if (status < 0 && job->phase == PHASE_FINISHING && result_is_judged(job->result)) {
+        struct error error;
+        error_set(&error, ERROR_OUTPUT_LOST, job->id, "the store cannot be written");
+        record_compose(job, result_from_error(job->arena, &error));
+    }
+    phase_enter(job, PHASE_FINISHED);
+    if (status < 0)
+        phase_timer_start(job, on_result_retry, STORE_RETRY_MS);
+    else
+        registry_remove(job);
+    job_wake(job);
+}
+
+void lifecycle_finish(struct job *job, const PbResult *result)
+{
+    if (job->phase >= PHASE_FINISHING)
+        return;
+    if (job->phase == PHASE_QUEUED)
+        queue_remove(job->broker->queue, job);
+    if (job->phase != PHASE_RUNNING)
+        job->waited_us += clock_steady_us() - job->queued_us;
+    pool_release(job);
+    loop_forget(&job->tether_timer);
+    phase_enter(job, PHASE_FINISHING);
+
+    record_compose(job, job->imposed_result != NULL ? job->imposed_result
+                                                    : message_copy(job->arena, result));
+    record_result(job, on_result_written);
+    lifecycle_dispatch(job->broker);
+}
+
+static void job_requeue(struct job *job)
+{
+    if (job->phase == PHASE_RUNNING)
+        job->queued_us = clock_steady_us();
+    spool_remove(&job->broker->spool, job->id, 0, OUTPUT_STREAM_COUNT);
+    job->is_spooled = false;
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        job->sizes[stream] = 0;
+
+    record_update(job, NULL, NULL);
+    lifecycle_enqueue(job);
+    job_wake(job);
+}
+
+void lifecycle_interrupt(struct job *job, bool was_orderly, const char *reason)
+{
+    bool may_have_run = job->phase == PHASE_RUNNING && !was_orderly;
+
+    pool_release(job);
+    if (job->phase == PHASE_ADMITTING)
+        return;
+
+    if (job->ticket->cancelled) {
+        stopped_finish(job);
+    } else if (may_have_run && job->ticket->retries_left == 0) {
+        struct error error;
+        error_set(&error, ERROR_WORKER_LOST, job->id, reason);
+        lifecycle_finish(job, result_from_error(job->arena, &error));
+    } else {
+        job->ticket->retries_left -= may_have_run;
+        job_requeue(job);
+    }
+}
+
+void lifecycle_stop(struct job *job, const struct error *error)
+{
+    if (job->phase >= PHASE_FINISHING || job->ticket->cancelled)
+        return;
+    job->ticket->cancelled = true;
+    if (error != NULL)
+        job->imposed_result = result_from_error(job->arena, error);
+
+    if (job->phase == PHASE_RUNNING) {
+        record_update(job, NULL, NULL);
+        pool_order_cancel(job);
+    } else if (job->phase != PHASE_ADMITTING) {
+        stopped_finish(job);
+    }
+}

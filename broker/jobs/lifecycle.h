@@ -1,0 +1,31 @@
+/* lifecycle.h: every move of a job from one phase to another; job.h has the picture.
+ *
+ * Memory changes first and the store follows in the same order. What others can see (an order to
+ * a worker, a result) waits for the commit. */
+#pragma once
+#include "broker/jobs/job.h"
+
+/* Registers a new job, and reserves a slot if it could start at once. Its row is written next. */
+void lifecycle_begin(struct job *job);
+
+/* The row was written, or was not. */
+void lifecycle_admitted(struct job *job, Bytes payload);
+void lifecycle_discard(struct job *job);
+
+/* A job that was running under an earlier broker waits, for one lease, for its worker. */
+void lifecycle_reattach(struct job *job);
+
+/* Queues a job that has no lease, or lets it wait for the rest of its files. */
+void lifecycle_enqueue(struct job *job);
+
+/* Leases queued jobs for as long as there are free slots. */
+void lifecycle_dispatch(struct broker *broker);
+
+/* Ends the job with a result, of which it takes a copy. Does nothing if it already has one. */
+void lifecycle_finish(struct job *job, const PbResult *result);
+
+/* Its worker will not finish it. Unless that `was_orderly`, running it again costs a retry. */
+void lifecycle_interrupt(struct job *job, bool was_orderly, const char *reason);
+
+/* Ends the job wherever it is: as cancelled, or with `error` unless that is NULL. */
+void lifecycle_stop(struct job *job, const struct error *error);

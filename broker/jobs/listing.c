@@ -1,0 +1,102 @@
+#include <sys/param.h>
+
+#include "authz/roles.h"
+#include "authz/settings.h"
+#include "base/text.h"
+#include "broker/jobs/calls.h"
+#include "broker/jobs/registry.h"
+#include "proto/result.h"
+
+#define PAGE_USUAL 100
+#define PAGE_MAX 1000
+/* A page ends after the job that takes it past this. One job adds under 10 KiB. */
+#define PAGE_BYTES (900 * KIB)
+
+/* The store's thread fills this in the call's arena, which the loop leaves alone meanwhile. */
+struct listing {
+    struct call *call;
+    struct job_filter filter;
+    size_t page_size;
+    size_t page_bytes;
+    PbJobsListResponse *response;
+};
+
+static void get_follow(struct call *call)
+{
+    call_answer(call, job_to_status(call->job, call->arena));
+}
+
+void get_handle(struct call *call)
+{
+    registry_resolve(call, ((const PbGetRequest *)call->request)->job_id, get_follow);
+}
+
+static bool row_list(void *context, const struct job_row *row)
+{
+    struct listing *listing = context;
+    PbJobsListResponse *response = listing->response;
+    struct arena *arena = listing->call->arena;
+
+    if (response->n_jobs == listing->page_size || listing->page_bytes > PAGE_BYTES) {
+        response->next_page_token = response->jobs[response->n_jobs - 1]->job_id;
+        return false;
+    }
+    AUTO(job_release) struct job *job = job_from_row(NULL, row);
+    if (job == NULL)
+        return true;
+    if (job->result != NULL)
+        job->result->n_files = 0;
+
+    PbJobStatus *status = job_to_status(job, arena);
+    status->state = arena_string(arena, row->state);
+    listing->page_bytes += message_size(status);
+    ARENA_APPEND(arena, response->jobs, response->n_jobs, status);
+    return true;
+}
+
+static int page_read(struct database *database, void *context)
+{
+    struct listing *listing = context;
+
+    listing->response = pb_jobs_list_response_new(listing->call->arena);
+    listing->page_bytes = 0;
+    return database_jobs_walk(database, &listing->filter, row_list, listing);
+}
+
+static void on_page_read(void *context, int status)
+{
+    struct listing *listing = context;
+
+    if (status < 0)
+        call_fail(listing->call, ERROR_STORE_UNAVAILABLE, "store");
+    else
+        call_answer(listing->call, listing->response);
+}
+
+void list_handle(struct call *call)
+{
+    static const char *const states[] = {STATE_QUEUED, STATE_RUNNING, STATE_FINISHED, NULL};
+    const PbJobsListRequest *request = call->request;
+    struct error error;
+    size_t chosen = 0;
+
+    if (request->all_owners && !grant_covers_any_job(call->decision.grant)) {
+        error_set(&error, ERROR_ACCESS_DENIED, ROUTE_JOBS_READ_ANY, "route", call->principal->role);
+        call_deny(call, "routes", &error);
+        return;
+    }
+    if (setting_choose("state", request->state, states, &chosen, &error) < 0) {
+        call_refuse(call, &error);
+        return;
+    }
+
+    struct listing *listing = arena_take(call->arena, sizeof(*listing));
+    listing->call = call;
+    listing->page_size = request->page_size != 0 ? MIN(request->page_size, PAGE_MAX) : PAGE_USUAL;
+    listing->filter = (struct job_filter){
+        .owner = request->all_owners ? NULL : owner_of(call->principal, call->arena),
+        .state = text_is_empty(request->state) ? NULL : request->state,
+        .before_id = text_is_empty(request->page_token) ? NULL : request->page_token,
+    };
+    store_submit(call->broker->store, &(struct errand){page_read, on_page_read, listing});
+}

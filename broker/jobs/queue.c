@@ -1,0 +1,105 @@
+#include "broker/jobs/queue.h"
+
+/* One owner's waiting jobs of one priority. It exists only while there are some. */
+struct line {
+    TAILQ_ENTRY(line) link;
+    char *owner;
+    struct jobs jobs;
+};
+
+struct rota {
+    TAILQ_HEAD(, line) turns;
+    struct index by_owner;
+};
+
+struct queue {
+    struct rota interactive;
+    struct rota batch;
+    unsigned streak; /* Interactive jobs in a row that passed a waiting batch one. */
+};
+
+struct queue *queue_new(void)
+{
+    struct queue *queue = memory_new(sizeof(*queue));
+
+    TAILQ_INIT(&queue->interactive.turns);
+    TAILQ_INIT(&queue->batch.turns);
+    return queue;
+}
+
+static void line_free(void *value)
+{
+    struct line *line = value;
+
+    free(line->owner);
+    free(line);
+}
+
+void queue_free(struct queue *queue)
+{
+    if (queue == NULL)
+        return;
+    index_clear(&queue->interactive.by_owner, line_free);
+    index_clear(&queue->batch.by_owner, line_free);
+    free(queue);
+}
+
+static struct rota *rota_of(struct queue *queue, const struct job *job)
+{
+    return job->ticket->batch ? &queue->batch : &queue->interactive;
+}
+
+void queue_push(struct queue *queue, struct job *job)
+{
+    struct rota *rota = rota_of(queue, job);
+    struct line *line = index_find(&rota->by_owner, job->owner);
+
+    if (line == NULL) {
+        line = memory_new(sizeof(*line));
+        line->owner = string_copy(job->owner);
+        TAILQ_INIT(&line->jobs);
+        index_add(&rota->by_owner, line->owner, line);
+        TAILQ_INSERT_TAIL(&rota->turns, line, link);
+    }
+    if (job->attempt > 0)
+        TAILQ_INSERT_HEAD(&line->jobs, job, place_link);
+    else
+        TAILQ_INSERT_TAIL(&line->jobs, job, place_link);
+}
+
+void queue_remove(struct queue *queue, struct job *job)
+{
+    struct rota *rota = rota_of(queue, job);
+    struct line *line = index_find(&rota->by_owner, job->owner);
+
+    TAILQ_REMOVE(&line->jobs, job, place_link);
+    if (!TAILQ_EMPTY(&line->jobs))
+        return;
+    TAILQ_REMOVE(&rota->turns, line, link);
+    index_remove(&rota->by_owner, line->owner);
+    line_free(line);
+}
+
+struct job *queue_pop(struct queue *queue)
+{
+    bool batch_waits = !TAILQ_EMPTY(&queue->batch.turns);
+    bool is_batch_turn = batch_waits && (TAILQ_EMPTY(&queue->interactive.turns) ||
+                                         queue->streak >= QUEUE_STREAK_MAX);
+    struct rota *rota = is_batch_turn ? &queue->batch : &queue->interactive;
+    struct line *line = TAILQ_FIRST(&rota->turns);
+
+    if (line == NULL)
+        return NULL;
+    queue->streak = batch_waits && !is_batch_turn ? queue->streak + 1 : 0;
+    TAILQ_REMOVE(&rota->turns, line, link);
+    TAILQ_INSERT_TAIL(&rota->turns, line, link);
+
+    struct job *job = TAILQ_FIRST(&line->jobs);
+    queue_remove(queue, job);
+    return job;
+}
+
+bool queue_is_empty(const struct queue *queue)
+{
+    return TAILQ_EMPTY(&queue->interactive.turns) && TAILQ_EMPTY(&queue->batch.turns);
+}

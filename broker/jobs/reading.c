@@ -1,0 +1,200 @@
+/* Output is read by offset, from the spool or the job's row, so a slow reader never slows a job. */
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "broker/jobs/calls.h"
+#include "broker/jobs/registry.h"
+#include "broker/jobs/tether.h"
+#include "proto/result.h"
+
+/* Stock NNG clients accept 1 MiB; the rest is room for what surrounds the output. */
+#define REPLY_USUAL_BYTES CHUNK_BYTES_MAX
+#define REPLY_BYTES_MAX (16 * MIB)
+/* A byte that is not text takes three as U+FFFD and one more as itself. */
+#define BINARY_GROWTH 4
+
+static size_t reply_budget(uint32_t max_bytes)
+{
+    return max_bytes != 0 ? MIN(max_bytes, REPLY_BYTES_MAX) : REPLY_USUAL_BYTES;
+}
+
+static void output_refuse(struct call *call, int status)
+{
+    call_fail(call, ERROR_OUTPUT_LOST, call->job->id, strerror(-status));
+}
+
+static bool stream_has_more(const struct job *job, PbOffsets *offsets, enum stream stream)
+{
+    return *offsets_at(offsets, stream) < job->sizes[stream];
+}
+
+/* Streams share the budget, so that a flood on one does not hold back another. */
+static int chunks_add(struct call *call, PbProgress *progress, size_t *budget)
+{
+    const struct job *job = call->job;
+    size_t sharers = 0;
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        sharers += stream_has_more(job, progress->next, stream);
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT && sharers > 0; stream++) {
+        uint64_t *offset = offsets_at(progress->next, stream);
+        Bytes data;
+
+        if (!stream_has_more(job, progress->next, stream))
+            continue;
+        int status = job_stream_read(job, stream, *offset, *budget / sharers--, call->arena, &data);
+        if (status < 0)
+            return status;
+        if (data.len > 0)
+            ARENA_APPEND(call->arena, progress->chunks, progress->n_chunks,
+                         chunk_new(call->arena, stream, *offset, data));
+        *offset += data.len;
+        *budget -= data.len;
+    }
+    return 0;
+}
+
+static bool progress_is_complete(const struct job *job, PbOffsets *next)
+{
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        if (stream_has_more(job, next, stream))
+            return false;
+    return true;
+}
+
+static void progress_answer(struct call *call, const PbReadRequest *request, PbOffsets from)
+{
+    const struct job *job = call->job;
+    PbProgress *progress = pb_progress_new(call->arena);
+    size_t budget = reply_budget(request->max_bytes);
+
+    progress->job_id = (char *)job->id;
+    progress->state = job_state(job);
+    progress->attempt = job_output_attempt(job);
+    progress->next = &from;
+    int status = request->result_only ? 0 : chunks_add(call, progress, &budget);
+    if (status < 0) {
+        output_refuse(call, status);
+        return;
+    }
+    if (job->phase == PHASE_FINISHED &&
+        (request->result_only || progress_is_complete(job, &from)) &&
+        (progress->n_chunks == 0 || message_size(job->result) <= budget))
+        progress->result = job->result;
+    call_answer(call, progress);
+}
+
+static void progress_follow(struct call *call, const PbReadRequest *request,
+                            void (*resume)(struct call *call))
+{
+    struct job *job = call->job;
+    bool has_restarted = request->attempt != 0 && request->attempt != job_output_attempt(job);
+    PbOffsets from = *pb_offsets_new(call->arena);
+
+    if (request->offsets != NULL && !has_restarted)
+        from = *request->offsets;
+    /* While the result is being written, wait for it: one answer can then carry everything. */
+    bool has_news =
+        job->phase == PHASE_FINISHED || (!request->result_only && job->phase != PHASE_FINISHING &&
+                                         !progress_is_complete(job, &from));
+
+    if (has_news || request->wait_ms == 0 || call->has_timed_out)
+        progress_answer(call, request, from);
+    else
+        call_park(call, &job->watchers, resume, MIN(request->wait_ms, CALL_WAIT_MAX_MS));
+}
+
+static void read_follow(struct call *call)
+{
+    tether_renew(call);
+    progress_follow(call, call->request, read_follow);
+}
+
+void read_handle(struct call *call)
+{
+    registry_resolve(call, ((const PbReadRequest *)call->request)->job_id, read_follow);
+}
+
+void submit_follow(struct call *call)
+{
+    const PbJob *job = call->request;
+    PbReadRequest request;
+
+    protobuf_c_message_init(PB_READ_REQUEST, &request);
+    request.wait_ms = job->wait_ms;
+    request.max_bytes = job->max_bytes;
+    tether_renew(call);
+    progress_follow(call, &request, submit_follow);
+}
+
+static int text_add(struct call *call, PbResult *result, enum stream stream, size_t allowance,
+                    size_t *ret_used)
+{
+    Bytes data;
+    int status = job_stream_read(call->job, stream, 0, allowance, call->arena, &data);
+    if (status < 0)
+        return status;
+
+    if (data.len < call->job->sizes[stream])
+        data.len = text_whole_length(data.data, data.len);
+    bool is_text = text_is_valid(data.data, data.len);
+    if (!is_text)
+        data.len = MIN(data.len, allowance / BINARY_GROWTH);
+
+    result_set_output(result, call->arena, stream, data);
+    result->truncated |= data.len < call->job->sizes[stream];
+    *ret_used = is_text ? data.len : data.len * BINARY_GROWTH;
+    return 0;
+}
+
+static int output_add(struct call *call, PbResult *result, size_t budget)
+{
+    const uint64_t *sizes = call->job->sizes;
+    /* Half is kept for stderr, if it may need that much. */
+    size_t kept = MIN(budget / 2, sizes[STREAM_STDERR] * BINARY_GROWTH);
+    size_t stdout_used = 0;
+    size_t stderr_used = 0;
+    int status = text_add(call, result, STREAM_STDOUT, budget - kept, &stdout_used);
+
+    if (status == 0)
+        status = text_add(call, result, STREAM_STDERR, budget - stdout_used, &stderr_used);
+    if (status < 0)
+        return status;
+
+    Bytes fetched;
+    size_t left = budget - stdout_used - stderr_used;
+    status = job_stream_read(call->job, STREAM_FETCHED, 0, sizes[STREAM_FETCHED] <= left ? left : 0,
+                             call->arena, &fetched);
+    if (status == 0 && fetched.len == sizes[STREAM_FETCHED])
+        result_set_fetched(result, fetched);
+    else
+        result->truncated = true;
+    return status;
+}
+
+static void run_answer(struct call *call)
+{
+    PbResult *result = message_copy(call->arena, call->job->result);
+    size_t budget = reply_budget(((const PbJob *)call->request)->max_bytes);
+    int status = output_add(call, result, budget - MIN(budget, message_size(result)));
+
+    if (status < 0)
+        output_refuse(call, status);
+    else
+        call_answer(call, result);
+}
+
+void run_follow(struct call *call)
+{
+    struct job *job = call->job;
+
+    tether_renew(call);
+    /* A stock client would send a keyless Run again after a minute, and so start a second job. */
+    if (job->phase == PHASE_FINISHED)
+        run_answer(call);
+    else if (call->has_timed_out)
+        call_fail(call, ERROR_JOB_STILL_RUNNING, job->id);
+    else
+        call_park(call, &job->watchers, run_follow,
+                  job->ticket->has_key ? CALL_WAIT_FOR_EVER : CALL_WAIT_MAX_MS);
+}

@@ -1,0 +1,18 @@
+/* record.h: writing a job's changes to the store. Each write keeps the job alive until its
+ * callback has returned, and waits for the disk unless the job is attached. */
+#pragma once
+#include "broker/jobs/job.h"
+
+/* Writes its state and ticket. Its input files are flushed with them. `on_done` may be NULL. */
+void record_update(struct job *job, void (*on_done)(void *context, int status), void *context);
+
+/* Writes its lease, and reads its payload, which lasts until the callback returns. */
+typedef void lease_written_fn(struct job *job, uint32_t attempt, int status, Bytes payload);
+void record_lease(struct job *job, lease_written_fn *on_done);
+
+/* Makes `result`, which lives in the job's arena, the job's own, with what only the broker knows.
+ */
+void record_compose(struct job *job, PbResult *result);
+
+/* Writes that result and any small output, then removes the job's input files. */
+void record_result(struct job *job, void (*on_done)(struct job *job, int status));

@@ -1,0 +1,9 @@
+/* recovery.h: takes up the jobs that an earlier broker left unfinished. */
+#pragma once
+#include "broker/broker.h"
+
+/* Before the store's thread starts. */
+int recovery_load(struct broker *broker, struct database *database);
+
+/* After it has: each job passes the gate again, then waits for a slot or for its worker. */
+void recovery_resume(struct broker *broker);

@@ -1,0 +1,119 @@
+#include "broker/jobs/registry.h"
+
+#include "base/text.h"
+
+struct lookup {
+    struct call *call;
+    const char *id;
+    void (*next)(struct call *call);
+    struct job_row row;
+    bool is_found;
+};
+
+void registry_add(struct job *job)
+{
+    struct registry *registry = &job->broker->registry;
+
+    index_add(&registry->by_id, job->id, job_retain(job));
+    TAILQ_INSERT_TAIL(&registry->all, job, registry_link);
+    registry_recount(job);
+}
+
+void registry_remove(struct job *job)
+{
+    struct registry *registry = &job->broker->registry;
+
+    job->phase = PHASE_FINISHED;
+    registry_recount(job);
+    index_remove(&registry->by_id, job->id);
+    TAILQ_REMOVE(&registry->all, job, registry_link);
+    job_release(job);
+}
+
+void registry_clear(struct broker *broker)
+{
+    while (!TAILQ_EMPTY(&broker->registry.all))
+        registry_remove(TAILQ_FIRST(&broker->registry.all));
+}
+
+struct job *registry_find(const struct broker *broker, const char *id)
+{
+    return index_find(&broker->registry.by_id, id);
+}
+
+void registry_recount(struct job *job)
+{
+    struct registry *registry = &job->broker->registry;
+
+    registry->waiting_jobs -= job->is_waiting;
+    registry->waiting_bytes -= job->waiting_bytes;
+
+    job->is_waiting = job->worker == NULL && job->phase < PHASE_FINISHING;
+    job->waiting_bytes = job->is_waiting ? job->ticket->payload_bytes + job->ticket->upload_bytes +
+                                               job->sizes[STREAM_STDIN]
+                                         : 0;
+    registry->waiting_jobs += job->is_waiting;
+    registry->waiting_bytes += job->waiting_bytes;
+}
+
+int registry_budget_check(const struct broker *broker, uint64_t jobs, uint64_t bytes,
+                          struct error *error)
+{
+    const struct bounds *bounds = &broker->policy->bounds;
+
+    if (bytes > bounds->waiting_bytes)
+        return error_set(error, ERROR_TOO_LARGE, "job", "bounds.waiting_size",
+                         "Send less with it, or have that setting raised");
+    if (jobs > 0 && broker->registry.waiting_jobs + jobs > bounds->waiting_jobs)
+        return error_set(error, ERROR_OVERLOADED, "waiting_jobs");
+    if (bytes > 0 && broker->registry.waiting_bytes + bytes > bounds->waiting_bytes)
+        return error_set(error, ERROR_OVERLOADED, "waiting_size");
+    return 0;
+}
+
+/* Takes the reference to `job`, which may be NULL. */
+static void lookup_end(struct call *call, const char *id, struct job *job,
+                       void (*next)(struct call *call))
+{
+    call->job = job;
+    if (job != NULL && (text_equal(job->owner, owner_of(call->principal, call->arena)) ||
+                        grant_covers_any_job(call->decision.grant)))
+        next(call);
+    else
+        call_fail(call, ERROR_JOB_NOT_FOUND, id);
+}
+
+static int row_load(struct database *database, void *context)
+{
+    struct lookup *lookup = context;
+    int status = database_job_load(database, lookup->id, lookup->call->arena, &lookup->row);
+
+    lookup->is_found = status == 0;
+    return status == -ENOENT ? 0 : status;
+}
+
+static void on_loaded(void *context, int status)
+{
+    struct lookup *lookup = context;
+    struct call *call = lookup->call;
+    struct job *job =
+        status == 0 && lookup->is_found ? job_from_row(call->broker, &lookup->row) : NULL;
+
+    if (status < 0 || (lookup->is_found && job == NULL))
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
+    else
+        lookup_end(call, lookup->id, job, lookup->next);
+}
+
+void registry_resolve(struct call *call, const char *id, void (*next)(struct call *call))
+{
+    struct job *job = registry_find(call->broker, id);
+
+    if (job != NULL) {
+        lookup_end(call, id, job->phase != PHASE_ADMITTING ? job_retain(job) : NULL, next);
+        return;
+    }
+    struct lookup *lookup = arena_take(call->arena, sizeof(*lookup));
+    *lookup = (struct lookup){.call = call, .id = id, .next = next};
+    store_submit(call->broker->store, &(struct errand){row_load, on_loaded, lookup});
+}

@@ -1,0 +1,213 @@
+#include "broker/jobs/request.h"
+
+#include "authz/settings.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "broker/call.h"
+#include "proto/language.h"
+#include "proto/result.h"
+
+/* Linux's bounds on one argument and on a path, each with its NUL. */
+#define ARGUMENT_BYTES_MAX (128 * KIB)
+#define PATH_BYTES_MAX 4096
+/* These are held in memory while a job waits. */
+#define LABEL_BYTES_MAX 1024
+#define LABELS_BYTES_MAX (4 * KIB)
+#define KEY_BYTES_MAX 256
+#define FETCH_BYTES_MAX (128 * KIB)
+#define RETRIES_MAX 10
+#define PERMISSION_BITS 0777U
+
+struct checker {
+    const PbJob *job;
+    const struct bounds *bounds;
+    struct error *error;
+};
+
+static int invalid(struct checker *checker, const char *field, const char *problem,
+                   const char *cure)
+{
+    return error_set(checker->error, ERROR_INVALID_VALUE, field, problem, cure);
+}
+
+static int size_check(struct checker *checker, const char *field, uint64_t size, uint64_t limit,
+                      const char *cure)
+{
+    char text[UNITS_TEXT_SIZE];
+
+    if (size <= limit)
+        return 0;
+    return error_set(checker->error, ERROR_TOO_LARGE, field, units_format_size(limit, text), cure);
+}
+
+static int command_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+    bool has_language = !text_is_empty(job->language);
+    const struct language *language = NULL;
+
+    if (!has_language && !text_is_empty(job->code))
+        return invalid(checker, "code", "needs a 'language'", "Add one, such as \"python\"");
+    if ((job->n_argv > 0) + !text_is_empty(job->shell) + has_language != 1)
+        return invalid(checker, "job", "must say what to run in exactly one way",
+                       "Give one of: argv; shell; language with code");
+    if (job->n_argv > 0 && text_is_empty(job->argv[0]))
+        return invalid(checker, "argv", "starts with an empty name", "Name a program first");
+    if (job->n_args > 0 && !has_language)
+        return invalid(checker, "args", "goes only with 'code'", "Put the arguments in 'argv'");
+    if (!text_is_empty(job->stdin) && job->stdin_bytes.len > 0)
+        return invalid(checker, "stdin_bytes", "is given beside 'stdin'", "Keep one of the two");
+    return has_language ? language_find(job->language, &language, checker->error) : 0;
+}
+
+/* Counts as Linux does: the text, its NUL and a pointer. */
+static int argument_count(struct checker *checker, const char *field, size_t length, size_t *total)
+{
+    *total += length + 1 + sizeof(char *);
+    return size_check(checker, field, length + 1, ARGUMENT_BYTES_MAX,
+                      "Linux allows no more in one piece. Send it as a file or on standard input");
+}
+
+static int arguments_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+    size_t total = 0;
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < job->n_argv; i++)
+        status = argument_count(checker, "argv", strlen(job->argv[i]), &total);
+    for (size_t i = 0; status == 0 && i < job->n_args; i++)
+        status = argument_count(checker, "args", strlen(job->args[i]), &total);
+    for (size_t i = 0; status == 0 && i < job->n_env; i++) {
+        const char *name = job->env[i]->key;
+        if (text_is_empty(name) || strchr(name, '=') != NULL)
+            return invalid(checker, "env", "has a name that is empty or holds '='",
+                           "Give the name and the value apart");
+        status =
+            argument_count(checker, "env", strlen(name) + 1 + strlen(job->env[i]->value), &total);
+    }
+    if (status < 0)
+        return status;
+    return size_check(checker, "argv and env", total, checker->bounds->argument_bytes,
+                      "Send the data as a file or on standard input");
+}
+
+static int path_check(struct checker *checker, const char *field, const char *path)
+{
+    if (text_is_empty(path))
+        return invalid(checker, field, "has an empty path", "Give one, such as data/input.txt");
+    return size_check(checker, field, strlen(path) + 1, PATH_BYTES_MAX, "Use a shorter path");
+}
+
+static int file_check(struct checker *checker, const PbFile *file)
+{
+    static const char *const kinds[] = {FILE_KIND_FILE, FILE_KIND_FOLDER, FILE_KIND_LINK, NULL};
+    int contents = !text_is_empty(file->content) + (file->content_bytes.len > 0) + !!file->chunked;
+    size_t chosen = 0;
+
+    if (path_check(checker, "files", file->path) < 0 ||
+        setting_choose("files.kind", file->kind, kinds, &chosen, checker->error) < 0)
+        return -EINVAL;
+    if (contents > (file_is_kind(file, FILE_KIND_FILE) ? 1 : 0))
+        return invalid(checker, file->path, "has content in more ways than its kind allows",
+                       "Give a file one of content, content_bytes and chunked, and others none");
+    if (file_is_kind(file, FILE_KIND_LINK) == text_is_empty(file->link_target))
+        return invalid(checker, file->path, "has a link_target or is a link, but not both",
+                       "Give \"kind\": \"link\" together with link_target");
+    if ((file->mode & ~PERMISSION_BITS) != 0)
+        return invalid(checker, file->path, "has a mode that is not permission bits",
+                       "Give it as a decimal number up to 511: 420 is 0644, and 493 is 0755");
+    return size_check(checker, file->path, file->chunked ? file->size_bytes : 0,
+                      checker->bounds->input_bytes, "Split the file, or raise bounds.input");
+}
+
+static int files_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+    size_t fetch_bytes = 0;
+    int status = text_is_empty(job->cwd) ? 0 : path_check(checker, "cwd", job->cwd);
+
+    for (size_t i = 0; status == 0 && i < job->n_files; i++)
+        status = file_check(checker, job->files[i]);
+    for (size_t i = 0; status == 0 && i < job->n_fetch; i++) {
+        status = path_check(checker, "fetch", job->fetch[i]);
+        fetch_bytes += strlen(job->fetch[i]) + MANIFEST_ENTRY_BYTES;
+    }
+    if (status < 0)
+        return status;
+    return size_check(checker, "fetch", fetch_bytes, FETCH_BYTES_MAX, "Fetch their folder instead");
+}
+
+static int notes_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+    size_t label_bytes = 0;
+
+    for (size_t i = 0; i < job->n_labels; i++)
+        label_bytes += message_size(job->labels[i]) + sizeof(*job->labels[i]);
+    if (size_check(checker, "id", strlen(job->id), LABEL_BYTES_MAX, "Shorten it") < 0 ||
+        size_check(checker, "labels", label_bytes, LABELS_BYTES_MAX, "Use fewer or shorter") < 0)
+        return -EINVAL;
+    return size_check(checker, "idempotency_key", strlen(job->idempotency_key), KEY_BYTES_MAX,
+                      "Use a hash of it");
+}
+
+static int choices_check(struct checker *checker)
+{
+    static const char *const priorities[] = {"interactive", "batch", NULL};
+    const PbJob *job = checker->job;
+    size_t chosen = 0;
+
+    if (job->retries > RETRIES_MAX)
+        return invalid(checker, "retries", "is more than 10", "Give it 0 to 10");
+    if (job->limits != NULL && !(job->limits->cpus >= 0))
+        return invalid(checker, "limits.cpus", "is below zero or is not a number",
+                       "Give it a number of cores, like 0.5 or 2");
+    if (!text_is_empty(job->profile) && name_check("profile", job->profile, checker->error) < 0)
+        return -EINVAL;
+    return setting_choose("priority", job->priority, priorities, &chosen, checker->error);
+}
+
+int request_validate(const void *request, const struct bounds *bounds, struct error *error)
+{
+    static int (*const checks[])(struct checker *) = {
+        command_check, arguments_check, files_check, notes_check, choices_check,
+    };
+    struct checker checker = {request, bounds, error};
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < COUNT_OF(checks); i++)
+        status = checks[i](&checker);
+    return status;
+}
+
+char *request_summarize(const PbJob *job, struct arena *arena)
+{
+    const char *line = job->shell;
+
+    if (!text_is_empty(job->language))
+        line = arena_format(arena, "%.16s: %.*s", job->language, SUMMARY_BYTES_MAX + 1, job->code);
+    for (size_t i = 0; i < job->n_argv && strlen(line) <= SUMMARY_BYTES_MAX; i++)
+        line = arena_format(arena, "%s%s%.*s", line, i > 0 ? " " : "", SUMMARY_BYTES_MAX + 1,
+                            job->argv[i]);
+    return text_shorten(arena, line, SUMMARY_BYTES_MAX);
+}
+
+Bytes request_repack(const PbJob *job, struct arena *arena)
+{
+    PbJob work = *job;
+
+    work.idempotency_key = "";
+    work.attached = false;
+    work.wait_ms = 0;
+    work.max_bytes = 0;
+    return message_pack(arena, &work);
+}
+
+const char *request_job_id(const void *request)
+{
+    const MessageType *type = ((const ProtobufCMessage *)request)->descriptor;
+    const Field *field = protobuf_c_message_descriptor_get_field_by_name(type, "job_id");
+
+    return *(char *const *)((const char *)request + field->offset);
+}

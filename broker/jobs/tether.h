@@ -1,0 +1,12 @@
+/* tether.h: an attached job lives only as long as its caller's connection. With an idempotency
+ * key, the caller has a while to come back. These do nothing to other jobs. */
+#pragma once
+#include "broker/call.h"
+
+/* The job's owner is on this call's connection now. */
+void tether_renew(const struct call *call);
+
+/* The job has no connection. */
+void tether_lose(struct job *job);
+
+void tethers_cut(struct broker *broker, uint32_t connection);

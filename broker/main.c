@@ -1,0 +1,159 @@
+/* sandgate-broker: takes requests, asks the gate, and hands approved jobs to workers.
+ *
+ * People start it as 'sandgate serve'. With --private it serves the one command that started it:
+ * it makes a state folder of its own, sends that folder's path on descriptor 3 when it is ready,
+ * and removes the folder and exits when the other end of that descriptor closes. */
+#include <limits.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/packet.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "broker/embedded.h"
+#include "proto/locations.h"
+
+struct service {
+    struct locations locations;
+    struct daemon_settings daemon;
+    struct broker_settings settings;
+    struct event_base *loop;
+    struct broker *broker;
+    struct embedded *embedded; /* NULL with --slots 0. */
+    struct event *lifeline;
+    int exit_code;
+};
+
+static const struct option internal_options[] = {
+    {"private", 0, OPTION_FLAG, offsetof(struct service, settings.is_private)},
+    {0},
+};
+
+static void on_ready(void *context)
+{
+    const struct service *service = context;
+    const char *network_url = service->broker->policy->config->listen->nng;
+    char path[PATH_MAX] = "";
+
+    if (service->settings.is_private) {
+        strncpy(path, service->settings.state_path, sizeof(path) - 1);
+        packet_send(PROGRAM_FIRST_FD, path, sizeof(path), NULL, 0);
+        return;
+    }
+    log_line("Ready, with %u local slots and %s. Serving %s%s%s.", service->daemon.slots,
+             service->settings.config_path != NULL ? service->settings.config_path
+                                                   : "the built-in policy",
+             service->settings.state_path, text_is_empty(network_url) ? "" : " and ", network_url);
+}
+
+static void on_worker_gone(void *context, bool has_failed)
+{
+    struct service *service = context;
+
+    service->exit_code = has_failed ? EXIT_SANDGATE : EXIT_SUCCESS;
+    event_base_loopexit(service->loop, NULL);
+}
+
+static void on_stop_signal(int number, short what, void *context)
+{
+    struct service *service = context;
+
+    if (service->embedded != NULL)
+        embedded_stop(service->embedded, service->settings.is_private ? SIGQUIT : SIGTERM);
+    else
+        event_base_loopbreak(service->loop);
+}
+
+static void on_lifeline(int fd, short what, void *context)
+{
+    loop_forget(&((struct service *)context)->lifeline);
+    on_stop_signal(SIGQUIT, EV_SIGNAL, context);
+}
+
+static int service_start(struct service *service, struct error *error)
+{
+    struct embedded_handlers handlers = {on_ready, on_worker_gone, service};
+    int status = broker_new(service->loop, &service->settings, &service->broker, error);
+    if (status < 0)
+        return status;
+
+    if (service->settings.is_private)
+        service->lifeline =
+            loop_watch(service->loop, PROGRAM_FIRST_FD, EV_READ, on_lifeline, service);
+    if (service->daemon.slots > 0)
+        return embedded_new(service->broker, &service->settings, &service->daemon, &handlers,
+                            &service->embedded, error);
+    on_ready(service);
+    return 0;
+}
+
+static int service_run(struct service *service, struct error *error)
+{
+    AUTO(loop_free) struct event_base *loop = loop_new();
+    struct event *signals[] = {
+        loop_signal(loop, SIGTERM, on_stop_signal, service),
+        loop_signal(loop, SIGINT, on_stop_signal, service),
+    };
+
+    service->loop = loop;
+    int status = service_start(service, error);
+    if (status == 0)
+        event_base_dispatch(loop);
+
+    embedded_free(service->embedded);
+    broker_free(service->broker);
+    loop_forget(&service->lifeline);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        loop_forget(&signals[i]);
+    return status;
+}
+
+static int private_run(struct service *service, struct arena *arena, struct error *error)
+{
+    const char *parent = getenv("TMPDIR");
+    char *path = arena_format(arena, "%s/sandgate-XXXXXX",
+                              parent != NULL && *parent == '/' ? parent : "/tmp");
+
+    if (mkdtemp(path) == NULL)
+        return error_set_file(error, "create a temporary folder like", path, -errno);
+    service->settings.state_path = path;
+    int status = service_run(service, error);
+    folder_remove(path);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct service service = {.daemon = DAEMON_DEFAULTS};
+    const struct option_group groups[] = {
+        {location_options, &service.locations},
+        {daemon_options, &service.daemon},
+        {internal_options, &service},
+        {0},
+    };
+    struct words operands;
+    struct error error;
+
+    program_init();
+    program_raise_file_limit();
+    umask(077);
+    /* The local worker is known by its socket, and a caller's token would stand in its way. */
+    unsetenv("SANDGATE_TOKEN");
+
+    int status = options_parse(groups, argv + 1, false, arena, &operands, &error);
+    if (status == 0)
+        status = daemon_slots_resolve(&service.daemon, 0, &error);
+    if (status == 0) {
+        service.settings.config_path = locations_config(&service.locations, arena);
+        service.settings.named_state_path = locations_state(&service.locations, arena);
+        service.settings.state_path = service.settings.named_state_path;
+        status = service.settings.is_private ? private_run(&service, arena, &error)
+                                             : service_run(&service, &error);
+    }
+    if (status < 0)
+        error_log(&error);
+    return status < 0 ? EXIT_SANDGATE : service.exit_code;
+}

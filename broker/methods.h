@@ -1,0 +1,26 @@
+/* methods.h: the one method table. Every door reaches the broker through it. */
+#pragma once
+#include "broker/call.h"
+
+/* Where a decision to allow is recorded. Refusals are always recorded as they happen. */
+enum auditing {
+    AUDITING_HERE,
+    AUDITING_WITH_JOB,       /* In the commit that stores the job. */
+    AUDITING_AT_REGISTERING, /* A worker's other calls only carry on what that one began. */
+};
+
+struct method {
+    void (*handle)(struct call *call);
+    enum permission permission;
+    const char *route;
+    enum auditing auditing;
+    /* Checks what the schema cannot, before the gate. May be NULL. */
+    int (*validate)(const void *request, const struct bounds *bounds, struct error *error);
+    /* Says in the audit record what the call is about. May be NULL. */
+    void (*describe)(const void *request, PbAuditRecord *record, struct arena *arena);
+};
+
+const struct method *method_of(enum call_id id);
+
+/* Stops the program if any call lacks a handler or a permission. */
+void methods_verify(void);

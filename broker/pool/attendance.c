@@ -1,0 +1,114 @@
+/* Workers coming, asking for orders, and staying. */
+#include "base/text.h"
+#include "broker/jobs/lifecycle.h"
+#include "broker/pool/calls.h"
+#include "broker/pool/pool.h"
+#include "proto/daemon_options.h"
+
+struct worker *caller_as_worker(const struct call *call, const char *worker_id)
+{
+    struct worker *worker = pool_find(call->broker->pool, worker_id);
+
+    return worker != NULL && text_equal(worker->principal, call->principal->name) ? worker : NULL;
+}
+
+static int registration_check(const struct call *call, struct error *error)
+{
+    const PbRegisterRequest *request = call->request;
+    const struct worker *known = pool_find(call->broker->pool, request->worker_id);
+
+    if (request->protocol_version != WORKER_PROTOCOL_VERSION)
+        return error_set(error, ERROR_WORKER_VERSION, "protocol_version",
+                         arena_format(call->arena, "%u", request->protocol_version),
+                         arena_format(call->arena, "%u", WORKER_PROTOCOL_VERSION));
+    if (text_is_empty(request->worker_id) || strlen(request->worker_id) >= IDENTIFIER_SIZE ||
+        (known != NULL && !text_is_empty(known->principal) &&
+         caller_as_worker(call, request->worker_id) == NULL))
+        return error_set(error, ERROR_INVALID_VALUE, "worker_id", "is empty, too long or taken",
+                         "Use up to 31 random characters");
+    if (request->slots > SLOTS_MAX)
+        return error_set(error, ERROR_INVALID_VALUE, "slots", "is more than 1024",
+                         "Start several workers");
+    return 0;
+}
+
+static bool job_is_held(const struct job *job, const PbRegisterRequest *request)
+{
+    for (size_t i = 0; i < request->n_holds; i++)
+        if (request->holds[i]->attempt == job->attempt &&
+            text_equal(request->holds[i]->job_id, job->id))
+            return true;
+    return false;
+}
+
+/* Orders may have been lost on the way, so each of the worker's jobs is looked at again. */
+static void leases_settle(struct worker *worker, const PbRegisterRequest *request)
+{
+    struct job *next;
+
+    for (struct job *job = TAILQ_FIRST(&worker->jobs); job != NULL; job = next) {
+        next = TAILQ_NEXT(job, place_link);
+        if (job->phase != PHASE_RUNNING)
+            continue;
+        if (!job_is_held(job, request))
+            lifecycle_interrupt(job, true, "it never reached its worker");
+        else if (job->ticket->cancelled)
+            pool_order_cancel(job);
+    }
+}
+
+void register_handle(struct call *call)
+{
+    const PbRegisterRequest *request = call->request;
+    struct broker *broker = call->broker;
+    PbRegisterResponse *response = pb_register_response_new(call->arena);
+    struct error error;
+
+    if (registration_check(call, &error) < 0) {
+        call_refuse(call, &error);
+        return;
+    }
+    struct worker *worker = pool_register(broker->pool, call);
+    if (worker == NULL) {
+        call_fail(call, ERROR_OVERLOADED, "workers");
+        return;
+    }
+    /* A Lease from the last epoch is sent away: the worker no longer listens to it. */
+    calls_wake(&worker->pollers);
+    leases_settle(worker, request);
+
+    response->lease_ms = (uint32_t)broker->policy->bounds.lease_ms;
+    for (size_t i = 0; i < request->n_holds; i++)
+        if (hold_find(broker, request->holds[i]) == NULL)
+            ARENA_APPEND(call->arena, response->stale, response->n_stale, request->holds[i]);
+    call_answer(call, response);
+    lifecycle_dispatch(broker);
+}
+
+/* Runs again each time that the worker's pollers are woken. */
+void lease_handle(struct call *call)
+{
+    const PbLeaseRequest *request = call->request;
+    struct worker *worker = caller_as_worker(call, request->worker_id);
+
+    if (worker == NULL || worker->epoch != request->epoch ||
+        worker->connection != call->origin.connection)
+        call_fail(call, ERROR_WORKER_UNKNOWN, request->worker_id);
+    else if (worker->outbox_count > 0 || call->has_timed_out)
+        call_answer(call, worker_collect(worker, call->arena));
+    else
+        call_park(call, &worker->pollers, lease_handle, WORKER_POLL_MS);
+}
+
+void heartbeat_handle(struct call *call)
+{
+    const char *worker_id = ((const PbHeartbeatRequest *)call->request)->worker_id;
+    struct worker *worker = caller_as_worker(call, worker_id);
+
+    if (worker == NULL || worker->connection != call->origin.connection) {
+        call_fail(call, ERROR_WORKER_UNKNOWN, worker_id);
+        return;
+    }
+    pool_renew(worker);
+    call_answer(call, pb_heartbeat_response_new(call->arena));
+}

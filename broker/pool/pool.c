@@ -1,0 +1,255 @@
+#include "broker/pool/pool.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "broker/jobs/lifecycle.h"
+
+#define WORKERS_MAX 8192
+/* Starts and cancels are bounded by a worker's slots; this bounds signals. */
+#define OUTBOX_MAX 4096
+/* By the end of this, a worker that was cut off has ended its jobs. */
+#define LEASE_GRACE_MS 1000
+
+struct pool {
+    struct broker *broker;
+    struct index workers;
+    TAILQ_HEAD(, worker) with_free_slots;
+    TAILQ_HEAD(, worker) all;
+    struct event *pause;
+
+    pid_t embedded_pid;
+    void (*on_embedded_registered)(void *context);
+    void *embedded_context;
+};
+
+static void worker_relist(struct worker *worker)
+{
+    struct pool *pool = worker->pool;
+
+    if (worker->is_listed_free)
+        TAILQ_REMOVE(&pool->with_free_slots, worker, free_link);
+    worker->is_listed_free = worker->connection != 0 && worker->busy_slots < worker->slots;
+    if (worker->is_listed_free)
+        TAILQ_INSERT_TAIL(&pool->with_free_slots, worker, free_link);
+}
+
+static void worker_free(void *value)
+{
+    struct worker *worker = value;
+
+    worker_clear_outbox(worker);
+    loop_forget(&worker->expiry);
+    free(worker);
+}
+
+static void worker_lose(struct worker *worker, const char *reason)
+{
+    struct pool *pool = worker->pool;
+
+    if (worker->busy_slots > 0)
+        log_line("A worker with %u jobs is gone: %s.", worker->busy_slots, reason);
+    worker->connection = 0;
+    worker_relist(worker);
+    index_remove(&pool->workers, worker->id);
+    TAILQ_REMOVE(&pool->all, worker, link);
+
+    while (!TAILQ_EMPTY(&worker->jobs))
+        lifecycle_interrupt(TAILQ_FIRST(&worker->jobs), false, reason);
+    calls_wake(&worker->pollers);
+    worker_free(worker);
+}
+
+static void on_expiry(int fd, short what, void *context)
+{
+    worker_lose(context, "its worker fell silent");
+}
+
+static struct worker *worker_obtain(struct pool *pool, const char *id)
+{
+    struct worker *worker = pool_find(pool, id);
+
+    if (worker != NULL)
+        return worker;
+    worker = memory_new(sizeof(*worker));
+    worker->pool = pool;
+    worker->expiry = timer_new(pool->broker->loop, on_expiry, worker);
+    text_copy(worker->id, sizeof(worker->id), id);
+    TAILQ_INIT(&worker->jobs);
+    TAILQ_INIT(&worker->outbox);
+    TAILQ_INIT(&worker->pollers);
+    index_add(&pool->workers, worker->id, worker);
+    TAILQ_INSERT_TAIL(&pool->all, worker, link);
+    return worker;
+}
+
+struct worker *pool_find(const struct pool *pool, const char *worker_id)
+{
+    return index_find(&pool->workers, worker_id);
+}
+
+void pool_renew(struct worker *worker)
+{
+    timer_start(worker->expiry,
+                (int64_t)worker->pool->broker->policy->bounds.lease_ms + LEASE_GRACE_MS);
+}
+
+struct worker *pool_register(struct pool *pool, const struct call *call)
+{
+    const PbRegisterRequest *request = call->request;
+
+    if (pool->workers.count >= WORKERS_MAX && pool_find(pool, request->worker_id) == NULL)
+        return NULL;
+
+    struct worker *worker = worker_obtain(pool, request->worker_id);
+    text_copy(worker->principal, sizeof(worker->principal), call->principal->name);
+    worker->is_embedded = pool->embedded_pid != 0 && call->origin.local_pid == pool->embedded_pid;
+    worker->connection = call->origin.connection;
+    worker->slots = request->slots;
+    worker->epoch = request->epoch;
+    worker->sequence = 0;
+    worker_clear_outbox(worker);
+    worker_relist(worker);
+    pool_renew(worker);
+    if (worker->is_embedded)
+        pool->on_embedded_registered(pool->embedded_context);
+    return worker;
+}
+
+void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local)
+{
+    struct worker *next;
+
+    for (struct worker *worker = TAILQ_FIRST(&pool->all); worker != NULL; worker = next) {
+        next = TAILQ_NEXT(worker, link);
+        if (worker->connection != connection)
+            continue;
+        worker->connection = 0;
+        worker_relist(worker);
+        if (is_local)
+            worker_lose(worker, "its worker died");
+    }
+}
+
+bool pool_has_free_slot(const struct pool *pool)
+{
+    return !TAILQ_EMPTY(&pool->with_free_slots) && !evtimer_pending(pool->pause, NULL) &&
+           !pool->broker->is_closing;
+}
+
+static void on_pause_over(int fd, short what, void *context)
+{
+    lifecycle_dispatch(((struct pool *)context)->broker);
+}
+
+void pool_pause(struct pool *pool, int64_t pause_ms)
+{
+    timer_start(pool->pause, pause_ms);
+}
+
+static void worker_take(struct worker *worker, struct job *job)
+{
+    job->worker = worker;
+    TAILQ_INSERT_TAIL(&worker->jobs, job, place_link);
+    worker->busy_slots++;
+    worker_relist(worker);
+}
+
+void pool_reserve(struct pool *pool, struct job *job)
+{
+    struct worker *worker = TAILQ_FIRST(&pool->with_free_slots);
+
+    memcpy(job->worker_id, worker->id, sizeof(job->worker_id));
+    job->worker_is_embedded = worker->is_embedded;
+    worker_take(worker, job);
+}
+
+void pool_adopt(struct pool *pool, struct job *job)
+{
+    struct worker *worker = worker_obtain(pool, job->worker_id);
+
+    worker_take(worker, job);
+    pool_renew(worker);
+}
+
+void pool_release(struct job *job)
+{
+    struct worker *worker = TAKE_POINTER(job->worker);
+
+    if (worker == NULL)
+        return;
+    TAILQ_REMOVE(&worker->jobs, job, place_link);
+    worker->busy_slots--;
+    worker_relist(worker);
+}
+
+static PbOrder *order_new(const struct job *job, struct arena *arena)
+{
+    PbOrder *order = pb_order_new(arena);
+
+    order->hold = pb_hold_new(arena);
+    order->hold->worker_id = arena_string(arena, job->worker_id);
+    order->hold->job_id = arena_string(arena, job->id);
+    order->hold->attempt = job->attempt;
+    return order;
+}
+
+void pool_order_start(struct job *job, Bytes payload)
+{
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+
+    order->action_case = PB_ORDER_ACTION_START;
+    order->start = grant_assign(job->grant, bytes_copy(arena, payload), arena);
+    worker_post(job->worker, order, arena);
+}
+
+void pool_order_cancel(struct job *job)
+{
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+
+    order->action_case = PB_ORDER_ACTION_CANCEL;
+    order->cancel = true;
+    worker_post(job->worker, order, arena);
+}
+
+int pool_order_signal(struct job *job, uint32_t signal)
+{
+    if (job->worker->outbox_count >= OUTBOX_MAX || job->worker->connection == 0)
+        return -ENOBUFS;
+
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+    order->action_case = PB_ORDER_ACTION_SIGNAL;
+    order->signal = signal;
+    worker_post(job->worker, order, arena);
+    return 0;
+}
+
+void pool_expect_embedded(struct pool *pool, pid_t pid, void (*on_registered)(void *context),
+                          void *context)
+{
+    pool->embedded_pid = pid;
+    pool->on_embedded_registered = on_registered;
+    pool->embedded_context = context;
+}
+
+struct pool *pool_new(struct broker *broker)
+{
+    struct pool *pool = memory_new(sizeof(*pool));
+
+    pool->broker = broker;
+    pool->pause = timer_new(broker->loop, on_pause_over, pool);
+    TAILQ_INIT(&pool->with_free_slots);
+    TAILQ_INIT(&pool->all);
+    return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (pool == NULL)
+        return;
+    index_clear(&pool->workers, worker_free);
+    loop_forget(&pool->pause);
+    free(pool);
+}

@@ -1,0 +1,43 @@
+/* pool.h: the workers, their slots and their leases. */
+#pragma once
+#include "broker/pool/worker.h"
+
+struct pool *pool_new(struct broker *broker);
+
+/* Accepts NULL. */
+void pool_free(struct pool *pool);
+
+/* The worker with this pid is the broker's own: it cannot outlive the broker. */
+void pool_expect_embedded(struct pool *pool, pid_t pid, void (*on_registered)(void *context),
+                          void *context);
+
+/* NULL if there is none. */
+struct worker *pool_find(const struct pool *pool, const char *worker_id);
+
+/* Adds or updates the worker that is making this Register call. NULL if the pool is full. */
+struct worker *pool_register(struct pool *pool, const struct call *call);
+
+/* Starts the worker's lease again. */
+void pool_renew(struct worker *worker);
+
+/* A worker's Unix socket closes only when it has died. Over a network, its lease decides. */
+void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local);
+
+bool pool_has_free_slot(const struct pool *pool);
+
+/* Reports no free slot for a while, then dispatches. */
+void pool_pause(struct pool *pool, int64_t pause_ms);
+
+/* Gives the job a free slot, of which there must be one. Workers take turns. */
+void pool_reserve(struct pool *pool, struct job *job);
+
+/* Gives the job back to the worker that it names, which has yet to come back itself. */
+void pool_adopt(struct pool *pool, struct job *job);
+
+/* Frees the job's slot, if it has one. */
+void pool_release(struct job *job);
+
+/* Orders for the worker that has the job. A signal can fail with -ENOBUFS. */
+void pool_order_start(struct job *job, Bytes payload);
+void pool_order_cancel(struct job *job);
+int pool_order_signal(struct job *job, uint32_t signal);

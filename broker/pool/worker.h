@@ -1,0 +1,37 @@
+/* worker.h: one worker as the broker knows it, and the orders that wait to go to it. */
+#pragma once
+#include "broker/call.h"
+#include "broker/jobs/job.h"
+
+struct pending_order;
+
+struct worker {
+    TAILQ_ENTRY(worker) link;
+    TAILQ_ENTRY(worker) free_link;
+    bool is_listed_free;
+    struct pool *pool;
+    char id[IDENTIFIER_SIZE];
+    char principal[TOKEN_NAME_SIZE]; /* Empty until it has registered with this broker. */
+    bool is_embedded;
+    uint32_t connection; /* 0 while it has none. */
+    struct event *expiry;
+
+    uint32_t slots;
+    uint32_t busy_slots;
+    struct jobs jobs;
+
+    uint32_t epoch;
+    uint32_t sequence;
+    TAILQ_HEAD(, pending_order) outbox;
+    size_t outbox_count;
+    struct calls pollers;         /* Its parked Lease. */
+    unsigned finishes_unanswered; /* Orders wait to go with those answers. */
+};
+
+/* Takes the arena, in which the order was built. */
+void worker_post(struct worker *worker, PbOrder *order, struct arena *arena);
+
+/* Moves as many orders as fit one message out of the outbox. */
+PbOrders *worker_collect(struct worker *worker, struct arena *arena);
+
+void worker_clear_outbox(struct worker *worker);

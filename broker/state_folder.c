@@ -1,0 +1,70 @@
+#include "broker/state_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+/* Others may pass through to the socket, and see nothing. */
+#define STATE_MODE 0711
+#define PRIVATE_MODE 0700
+
+static int folders_make(const char *path, const char *spool)
+{
+    int status = folder_make_parents(AT_FDCWD, path, PRIVATE_MODE);
+
+    if (status == 0 && mkdir(path, STATE_MODE) == 0)
+        status = errno_status(chmod(path, STATE_MODE));
+    return status < 0 ? status : folder_make(AT_FDCWD, spool, PRIVATE_MODE);
+}
+
+/* Whoever else could write here could plant tokens, or a socket that collects them. */
+static int ownership_check(const char *path, struct error *error)
+{
+    struct stat facts;
+
+    if (stat(path, &facts) < 0)
+        return error_set_file(error, "use the state folder", path, -errno);
+    if ((facts.st_uid != geteuid() && facts.st_uid != 0) || (facts.st_mode & S_IWOTH))
+        return error_set(error, ERROR_INVALID_VALUE, path,
+                         "belongs to another user, or anyone can write to it",
+                         "Give --state a folder that only you can write to");
+    return 0;
+}
+
+int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spool,
+                      struct error *error)
+{
+    AUTO_FREE char *data = string_format("%s/data", path);
+    AUTO_FREE char *spool = string_format("%s/spool", data);
+    AUTO_FREE char *lock = string_format("%s/lock", data);
+
+    if (access(path, F_OK) == 0 && ownership_check(path, error) < 0)
+        return -EPERM;
+    int status = folders_make(path, spool);
+    if (status < 0)
+        return error_set_file(error, "create the state folder", path, status);
+    if (ownership_check(data, error) < 0)
+        return -EPERM;
+
+    /* Before listening: NNG would probe a live broker's socket to see whether it is stale. */
+    AUTO_FD int lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock_fd < 0)
+        return error_set_file(error, "open", lock, -errno);
+    if (flock(lock_fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK ? error_set(error, ERROR_BROKER_ALREADY_RUNNING, path)
+                                    : error_set_file(error, "lock", lock, -errno);
+
+    int spool_fd = open(spool, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (spool_fd < 0)
+        return error_set_file(error, "open", spool, -errno);
+    ret_spool->folder_fd = spool_fd;
+    *ret_lock_fd = TAKE_FD(lock_fd);
+    return 0;
+}
+
+char *state_folder_database(const char *path, struct arena *arena)
+{
+    return arena_format(arena, "%s/data/sandgate.db", path);
+}

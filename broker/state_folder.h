@@ -1,0 +1,16 @@
+/* state_folder.h: the folder that one broker serves.
+ *
+ *     broker.sock       any user may connect; the gate decides who they are
+ *     data/             private to the broker's user
+ *         lock          held by the running broker
+ *         sandgate.db   jobs, tokens and the audit record
+ *         spool/        larger input and output */
+#pragma once
+#include "broker/store/spool.h"
+#include "proto/error.h"
+
+/* Makes what is missing, and takes the lock. */
+int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spool,
+                      struct error *error);
+
+char *state_folder_database(const char *path, struct arena *arena);

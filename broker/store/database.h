@@ -1,0 +1,90 @@
+/* database.h: everything that the broker keeps, as blocking calls on one connection.
+ *
+ * Only one thread uses a database at a time: the main one during start-up, then the store's.
+ * Functions return 0, -ENOENT for a missing row, or -EIO; database_problem then says why. */
+#pragma once
+#include "authz/keyring.h"
+#include "proto/error.h"
+#include "proto/stream.h"
+
+struct database;
+
+/* Creates the store, or brings an older one up to date. A `disposable` one is never flushed. */
+int database_open(const char *path, bool disposable, struct database **ret_database,
+                  struct error *error);
+
+/* Accepts NULL. */
+void database_close(struct database *database);
+
+const char *database_problem(const struct database *database);
+
+/* The commit of a `durable` transaction waits until it would survive a power loss. */
+int database_begin(struct database *database, bool durable);
+int database_commit(struct database *database);
+void database_rollback(struct database *database);
+
+/* One job. Each function says which members it uses. */
+struct job_row {
+    const char *id;
+    const char *owner;
+    const char *key; /* NULL if it has none. */
+    const char *digest;
+    const char *state;
+    const char *worker_id; /* NULL unless it is running. */
+    bool worker_is_embedded;
+    uint32_t attempt;
+    int64_t created_ms;
+    Bytes ticket;
+    Bytes payload;
+    Bytes result;
+    bool is_spooled; /* Its output is in files, not in `output`. */
+    Bytes output[OUTPUT_STREAM_COUNT];
+};
+
+/* Uses all but the result and the output. If the owner has used the key, it adds nothing, returns
+ * -EEXIST, and gives the id and the digest of that earlier job. */
+int database_job_insert(struct database *database, const struct job_row *row, struct arena *arena,
+                        struct job_row *ret_earlier);
+
+/* Writes the state, worker, attempt and ticket. */
+int database_job_update(struct database *database, const struct job_row *row);
+
+/* Writes the attempt, result and output, and drops the payload. */
+int database_job_finish(struct database *database, const struct job_row *row, int64_t now_ms);
+
+int database_job_payload(struct database *database, const char *id, struct arena *arena,
+                         Bytes *ret_payload);
+
+/* Rows that are read have all but the key, digest and payload. */
+int database_job_load(struct database *database, const char *id, struct arena *arena,
+                      struct job_row *ret_row);
+
+/* The row lasts until the visitor returns. It stops the walk by returning false. */
+typedef bool job_row_visitor(void *context, const struct job_row *row);
+
+struct job_filter {
+    const char *owner;     /* NULL for everyone's. */
+    const char *state;     /* NULL for any. */
+    const char *before_id; /* NULL to start at the newest. */
+};
+
+/* Newest first. */
+int database_jobs_walk(struct database *database, const struct job_filter *filter,
+                       job_row_visitor *visit, void *context);
+
+/* Oldest first. */
+int database_jobs_walk_unfinished(struct database *database, job_row_visitor *visit, void *context);
+
+/* Removes up to `count_max` jobs that finished before then, and visits each with its id and
+ * is_spooled. */
+int database_jobs_expire(struct database *database, int64_t before_ms, size_t count_max,
+                         job_row_visitor *visit, void *context);
+
+/* Adds the token, or replaces the one of that id. */
+int database_token_save(struct database *database, const struct token *token);
+int database_tokens_load(struct database *database, struct keyring *keyring);
+
+/* The record's `at` is not used. */
+int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record);
+int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
+                          size_t *ret_count);

@@ -1,0 +1,88 @@
+#include "broker/store/retention.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+/* Small enough that jobs which share the commit do not notice. */
+#define ROWS_AT_ONCE 500
+#define SWEEP_INTERVAL_MS 60000
+#define CATCH_UP_INTERVAL_MS 20
+
+struct retention {
+    struct broker *broker;
+    struct event *timer;
+
+    /* The store's thread has these during a sweep. */
+    int64_t results_before_ms;
+    int64_t audit_before_ms;
+    size_t jobs_removed;
+    size_t records_removed;
+};
+
+/* The files go before the commit. If that fails, the row goes at the next sweep. */
+static bool job_forget(void *context, const struct job_row *row)
+{
+    struct retention *retention = context;
+
+    retention->jobs_removed++;
+    if (row->is_spooled)
+        spool_remove(&retention->broker->spool, row->id, 0, STREAM_COUNT);
+    return true;
+}
+
+static int sweep(struct database *database, void *context)
+{
+    struct retention *retention = context;
+
+    retention->jobs_removed = 0;
+    int status = database_jobs_expire(database, retention->results_before_ms, ROWS_AT_ONCE,
+                                      job_forget, retention);
+    if (status < 0)
+        return status;
+    return database_audit_expire(database, retention->audit_before_ms, ROWS_AT_ONCE,
+                                 &retention->records_removed);
+}
+
+static void sweep_schedule(struct retention *retention, bool is_behind)
+{
+    uint64_t interval_ms =
+        MIN(retention->broker->policy->bounds.result_retention_ms, SWEEP_INTERVAL_MS);
+
+    timer_start(retention->timer, is_behind ? CATCH_UP_INTERVAL_MS : (int64_t)interval_ms);
+}
+
+static void on_swept(void *context, int status)
+{
+    struct retention *retention = context;
+
+    sweep_schedule(retention, status == 0 && MAX(retention->jobs_removed,
+                                                 retention->records_removed) == ROWS_AT_ONCE);
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    struct retention *retention = context;
+    const struct bounds *bounds = &retention->broker->policy->bounds;
+
+    retention->results_before_ms = clock_calendar_ms() - (int64_t)bounds->result_retention_ms;
+    retention->audit_before_ms = clock_calendar_ms() - (int64_t)bounds->audit_retention_ms;
+    store_submit(retention->broker->store, &(struct errand){sweep, on_swept, retention});
+}
+
+struct retention *retention_new(struct broker *broker)
+{
+    struct retention *retention = memory_new(sizeof(*retention));
+
+    retention->broker = broker;
+    retention->timer = timer_new(broker->loop, on_timer, retention);
+    sweep_schedule(retention, false);
+    return retention;
+}
+
+void retention_free(struct retention *retention)
+{
+    if (retention != NULL)
+        loop_forget(&retention->timer);
+    free(retention);
+}

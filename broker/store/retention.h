@@ -1,0 +1,8 @@
+/* retention.h: removes results and audit records when their time is up, a few at a time. */
+#pragma once
+#include "broker/broker.h"
+
+struct retention *retention_new(struct broker *broker);
+
+/* After the store has settled. Accepts NULL. */
+void retention_free(struct retention *retention);

@@ -1,0 +1,28 @@
+/* spool.h: the files that hold jobs' larger streams, one for each job and stream.
+ *
+ * Reads and writes run on the loop: they are at most one message long and go through the page
+ * cache. Only spool_flush waits for the disk, and it runs on the store's thread. No descriptor is
+ * kept between calls. Job ids are the broker's own, never a caller's text. */
+#pragma once
+#include "proto/stream.h"
+
+struct spool {
+    int folder_fd;
+};
+
+int spool_write(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
+                Bytes data);
+
+/* -ENODATA if the file is shorter than that. */
+int spool_read(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
+               size_t size, struct arena *arena, Bytes *ret_data);
+
+/* 0 if there is no such file. */
+uint64_t spool_size(const struct spool *spool, const char *job_id, enum stream stream);
+
+/* Makes all of the job's files survive a power loss. */
+int spool_flush(const struct spool *spool, const char *job_id);
+
+/* Removes the streams from `first` up to `end`. */
+void spool_remove(const struct spool *spool, const char *job_id, enum stream first,
+                  enum stream end);

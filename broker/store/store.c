@@ -1,0 +1,196 @@
+#include "broker/store/store.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mailbox.h"
+
+#define COMPLAINT_INTERVAL_MS 10000
+
+struct item {
+    TAILQ_ENTRY(item) link;
+    struct errand errand;
+    int status;
+};
+TAILQ_HEAD(items, item);
+
+/* One transaction's errands, on their way back to the loop. */
+struct batch {
+    struct letter letter;
+    struct store *store;
+    struct items items;
+};
+
+struct store {
+    /* The loop's own. Errands gather here during one turn, so that they share a commit. */
+    struct items gathered;
+    struct event *handover;
+    size_t unreported;
+
+    /* Under the lock. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct items waiting;
+    bool is_stopping;
+
+    /* The thread's own. */
+    struct database *database;
+    int64_t quiet_until_ms;
+
+    struct mailbox *mailbox;
+    pthread_t thread;
+};
+
+/* Runs the items from `first` up to `end` in one transaction. */
+static int transaction_run(struct store *store, struct item *first, const struct item *end)
+{
+    bool is_durable = false;
+    struct item *item;
+
+    for (item = first; item != end; item = TAILQ_NEXT(item, link))
+        is_durable |= item->errand.is_durable;
+
+    int status = database_begin(store->database, is_durable);
+    for (item = first; status == 0 && item != end; item = TAILQ_NEXT(item, link))
+        if (item->errand.work != NULL)
+            status = item->errand.work(store->database, item->errand.context);
+    if (status == 0)
+        status = database_commit(store->database);
+    if (status < 0)
+        database_rollback(store->database);
+    return status;
+}
+
+static void batch_run(struct store *store, struct items *items)
+{
+    struct item *item;
+
+    if (transaction_run(store, TAILQ_FIRST(items), NULL) == 0)
+        return;
+    TAILQ_FOREACH (item, items, link) {
+        item->status = transaction_run(store, item, TAILQ_NEXT(item, link));
+        if (item->status < 0 && clock_steady_ms() >= store->quiet_until_ms) {
+            log_line("The store failed: %s.", item->status == -EIO
+                                                  ? database_problem(store->database)
+                                                  : strerror(-item->status));
+            store->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+        }
+    }
+}
+
+static void on_batch_done(void *context)
+{
+    AUTO_FREE struct batch *batch = context;
+    struct item *next;
+
+    for (struct item *item = TAILQ_FIRST(&batch->items); item != NULL; item = next) {
+        next = TAILQ_NEXT(item, link);
+        item->errand.on_done(item->errand.context, item->status);
+        batch->store->unreported--;
+        free(item);
+    }
+}
+
+/* NULL when it is time to stop. */
+static struct batch *batch_await(struct store *store)
+{
+    struct batch *batch = NULL;
+
+    pthread_mutex_lock(&store->lock);
+    while (TAILQ_EMPTY(&store->waiting) && !store->is_stopping)
+        pthread_cond_wait(&store->changed, &store->lock);
+    if (!TAILQ_EMPTY(&store->waiting)) {
+        batch = memory_new(sizeof(*batch));
+        batch->letter = (struct letter){.deliver = on_batch_done, .context = batch};
+        batch->store = store;
+        TAILQ_INIT(&batch->items);
+        TAILQ_CONCAT(&batch->items, &store->waiting, link);
+    }
+    pthread_mutex_unlock(&store->lock);
+    return batch;
+}
+
+static void *thread_main(void *context)
+{
+    struct store *store = context;
+    struct batch *batch;
+
+    pthread_setname_np(pthread_self(), "store");
+    while ((batch = batch_await(store)) != NULL) {
+        batch_run(store, &batch->items);
+        mailbox_post(store->mailbox, &batch->letter);
+    }
+    return NULL;
+}
+
+static void on_handover(int fd, short what, void *context)
+{
+    struct store *store = context;
+
+    pthread_mutex_lock(&store->lock);
+    TAILQ_CONCAT(&store->waiting, &store->gathered, link);
+    pthread_mutex_unlock(&store->lock);
+    pthread_cond_signal(&store->changed);
+}
+
+void store_submit(struct store *store, const struct errand *errand)
+{
+    struct item *item = memory_new(sizeof(*item));
+
+    item->errand = *errand;
+    TAILQ_INSERT_TAIL(&store->gathered, item, link);
+    store->unreported++;
+    event_active(store->handover, EV_TIMEOUT, 0);
+}
+
+void store_settle(struct store *store)
+{
+    while (store->unreported > 0) {
+        on_handover(-1, 0, store);
+        usleep(200);
+        mailbox_deliver(store->mailbox);
+    }
+}
+
+static void store_release(struct store *store)
+{
+    loop_forget(&store->handover);
+    mailbox_free(store->mailbox);
+    database_close(store->database);
+    free(store);
+}
+
+int store_new(struct event_base *loop, struct database *database, struct store **ret_store)
+{
+    struct store *store = memory_new(sizeof(*store));
+
+    store->database = database;
+    store->handover = timer_new(loop, on_handover, store);
+    store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    store->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    TAILQ_INIT(&store->gathered);
+    TAILQ_INIT(&store->waiting);
+
+    int status = mailbox_new(loop, &store->mailbox);
+    if (status == 0)
+        status = -pthread_create(&store->thread, NULL, thread_main, store);
+    if (status != 0) {
+        store_release(store);
+        return status;
+    }
+    *ret_store = store;
+    return 0;
+}
+
+void store_free(struct store *store)
+{
+    if (store == NULL)
+        return;
+    pthread_mutex_lock(&store->lock);
+    store->is_stopping = true;
+    pthread_mutex_unlock(&store->lock);
+    pthread_cond_signal(&store->changed);
+    pthread_join(store->thread, NULL);
+    store_release(store);
+}

@@ -1,0 +1,227 @@
+#include "broker/tokens.h"
+
+#include "authz/roles.h"
+#include "authz/settings.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "broker/jobs/review.h"
+
+#define PAGE_SIZE 1000
+
+/* Tokens on their way to the store. The keyring has them already, so a revocation holds at once,
+ * and a new secret is of no use to anyone until the answer reveals it. */
+struct change {
+    struct call *call;
+    struct token *tokens;
+    size_t count;
+    void *response;
+};
+
+static int change_write(struct database *database, void *context)
+{
+    const struct change *change = context;
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < change->count; i++)
+        status = database_token_save(database, &change->tokens[i]);
+    return status;
+}
+
+static void on_written(void *context, int status)
+{
+    struct change *change = context;
+
+    if (status < 0)
+        call_fail(change->call, ERROR_STORE_UNAVAILABLE, "store");
+    else
+        call_answer(change->call, change->response);
+}
+
+static void change_apply(struct call *call, struct token *tokens, size_t count, void *response)
+{
+    struct change *change = arena_take(call->arena, sizeof(*change));
+
+    *change = (struct change){call, tokens, count, response};
+    for (size_t i = 0; i < count; i++)
+        keyring_put(call->broker->keyring, &tokens[i]);
+    store_submit(call->broker->store,
+                 &(struct errand){change_write, on_written, change, .is_durable = true});
+}
+
+static bool caller_manages_role(const struct call *call, const char *role)
+{
+    const char *own = call->principal->role;
+
+    return text_equal(own, ROLE_OWNER) || (!text_is_empty(role) && text_equal(own, role));
+}
+
+/* A second token of one name owns the first one's jobs, so only its holder or the owner makes it.
+ */
+static bool caller_may_use_name(const struct call *call, const char *name)
+{
+    const struct keyring *keyring = call->broker->keyring;
+
+    if (text_equal(call->principal->role, ROLE_OWNER) || text_equal(call->principal->name, name))
+        return true;
+    for (size_t i = 0; i < keyring_count(keyring); i++)
+        if (text_equal(keyring_at(keyring, i)->name, name))
+            return false;
+    return true;
+}
+
+static int creation_check(const struct call *call, struct error *error)
+{
+    const PbCreateTokenRequest *request = call->request;
+    const struct policy *policy = call->broker->policy;
+
+    if (name_check("name", request->name, error) < 0)
+        return -EINVAL;
+    if (text_is_empty(request->role) == text_is_empty(request->environment))
+        return error_set(error, ERROR_INVALID_VALUE, "role", "or 'environment' must be given",
+                         "Give one of the two: --role for a caller, or --worker for a worker");
+    if (!text_is_empty(request->environment) &&
+        !text_equal(request->environment, ENVIRONMENT_DEFAULT))
+        return error_set(error, ERROR_ENVIRONMENT_UNKNOWN, request->environment);
+    if (!text_is_empty(request->role) && name_check("role", request->role, error) < 0)
+        return -EINVAL;
+    if (!text_is_empty(request->role) && policy->checks_roles &&
+        !role_exists(policy, request->role))
+        return error_set(error, ERROR_UNKNOWN_ROLE, request->role);
+    if (keyring_count(call->broker->keyring) >= TOKENS_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "tokens", "100000",
+                         "Let a service act for its users with one token");
+    return 0;
+}
+
+static struct token token_draft(const struct call *call)
+{
+    const PbCreateTokenRequest *request = call->request;
+    struct token token = {.created_ms = clock_calendar_ms()};
+
+    identifier_new('t', token.id);
+    text_copy(token.name, sizeof(token.name), request->name);
+    text_copy(token.role, sizeof(token.role), request->role);
+    text_copy(token.environment, sizeof(token.environment), request->environment);
+    if (request->expires_in_seconds != 0)
+        token.expires_ms = token.created_ms + (int64_t)request->expires_in_seconds * SECOND_MS;
+    if (!text_is_empty(request->idempotency_key)) {
+        char *pair =
+            arena_format(call->arena, "%s %s", call->principal->name, request->idempotency_key);
+        digest_of(bytes_of(pair, strlen(pair)), token.request_hash);
+    }
+    return token;
+}
+
+static const struct token *earlier_find(const struct keyring *keyring, const struct token *draft)
+{
+    for (size_t i = 0; !text_is_empty(draft->request_hash) && i < keyring_count(keyring); i++)
+        if (text_equal(keyring_at(keyring, i)->request_hash, draft->request_hash))
+            return keyring_at(keyring, i);
+    return NULL;
+}
+
+static bool token_is_like(const struct token *left, const struct token *right)
+{
+    return text_equal(left->name, right->name) && text_equal(left->role, right->role) &&
+           text_equal(left->environment, right->environment);
+}
+
+void create_token_handle(struct call *call)
+{
+    const PbCreateTokenRequest *request = call->request;
+    struct token draft = token_draft(call);
+    const struct token *earlier = earlier_find(call->broker->keyring, &draft);
+    struct error error;
+
+    if (!caller_manages_role(call, request->role) ||
+        (earlier == NULL && !caller_may_use_name(call, request->name))) {
+        error_set(&error, ERROR_TOKEN_NOT_YOURS, request->name, call->principal->role);
+        call_deny(call, ROLE_OWNER, &error);
+        return;
+    }
+    int status = creation_check(call, &error);
+    if (status == 0 && earlier != NULL && !token_is_like(earlier, &draft))
+        status = error_set(&error, ERROR_KEY_REUSED, request->idempotency_key);
+    if (status < 0) {
+        call_refuse(call, &error);
+        return;
+    }
+
+    struct token *token =
+        arena_copy(call->arena, earlier != NULL ? earlier : &draft, sizeof(draft));
+    PbCreateTokenResponse *response = pb_create_token_response_new(call->arena);
+    response->secret = arena_take(call->arena, SECRET_SIZE);
+    token_draw_secret(token, response->secret);
+    response->token = token_to_message(token, call->arena);
+    change_apply(call, token, 1, response);
+}
+
+void list_tokens_handle(struct call *call)
+{
+    const PbListTokensRequest *request = call->request;
+    const struct keyring *keyring = call->broker->keyring;
+    PbListTokensResponse *response = pb_list_tokens_response_new(call->arena);
+    uint32_t at = 0;
+
+    if (!text_is_empty(request->page_token) && units_parse_count(request->page_token, &at) < 0) {
+        call_fail(call, ERROR_INVALID_VALUE, "page_token", "did not come from this call",
+                  "Pass on next_page_token unchanged");
+        return;
+    }
+    for (; at < keyring_count(keyring) && response->n_tokens < PAGE_SIZE; at++)
+        ARENA_APPEND(call->arena, response->tokens, response->n_tokens,
+                     token_to_message(keyring_at(keyring, at), call->arena));
+    if (at < keyring_count(keyring))
+        response->next_page_token = arena_format(call->arena, "%u", at);
+    call_answer(call, response);
+}
+
+void revoke_token_handle(struct call *call)
+{
+    const char *wanted = ((const PbRevokeTokenRequest *)call->request)->token;
+    struct broker *broker = call->broker;
+    PbRevokeTokenResponse *response = pb_revoke_token_response_new(call->arena);
+    struct token *revoked = NULL;
+    struct error error;
+
+    for (size_t i = 0; i < keyring_count(broker->keyring); i++) {
+        struct token token = *keyring_at(broker->keyring, i);
+
+        if (!text_equal(token.id, wanted) && !text_equal(token.name, wanted))
+            continue;
+        if (!caller_manages_role(call, token.role)) {
+            error_set(&error, ERROR_TOKEN_NOT_YOURS, wanted, call->principal->role);
+            call_deny(call, ROLE_OWNER, &error);
+            return;
+        }
+        token.is_revoked = true;
+        ARENA_APPEND(call->arena, revoked, response->revoked, token);
+    }
+    if (response->revoked == 0) {
+        call_fail(call, ERROR_TOKEN_NOT_FOUND, wanted);
+        return;
+    }
+    change_apply(call, revoked, response->revoked, response);
+    review_all(broker);
+}
+
+void create_token_describe(const void *request, PbAuditRecord *record, struct arena *arena)
+{
+    const PbCreateTokenRequest *asked = request;
+    bool is_worker = text_is_empty(asked->role);
+    char *text = arena_format(arena, "%s as %s %s", asked->name, is_worker ? "worker for" : "role",
+                              is_worker ? asked->environment : asked->role);
+
+    record->summary = text_shorten(arena, text, SUMMARY_BYTES_MAX);
+}
+
+void revoke_token_describe(const void *request, PbAuditRecord *record, struct arena *arena)
+{
+    const char *wanted = ((const PbRevokeTokenRequest *)request)->token;
+
+    /* Someone may well paste the secret itself here. */
+    record->summary = text_starts_with(wanted, SECRET_PREFIX)
+                          ? "(a secret)"
+                          : text_shorten(arena, wanted, SUMMARY_BYTES_MAX);
+}
