@@ -1,0 +1,54 @@
+project(
+  'sandgate',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSANDGATE_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
+    '-fstack-protector-strong', '-fstack-clash-protection',
+    # Callbacks have the signatures that their libraries give them.
+    '-Wno-unused-parameter',
+    # Tables leave out trailing members that are zero.
+    '-Wno-missing-field-initializers',
+  ),
+  language: 'c',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+python = find_program('python3')
+threads = dependency('threads')
+libevent = dependency('libevent_core')
+protobuf_c = dependency('libprotobuf-c')
+jansson = dependency('jansson')
+libyaml = dependency('yaml-0.1')
+nng = cc.find_library('nng')
+libcrypto = dependency('libcrypto')
+sqlite = dependency('sqlite3')
+libseccomp = dependency('libseccomp')
+
+# Each folder is a static library that may include only those above it that it names.
+root = include_directories('.')
+library_settings = {
+  # Includes always name their folder, so that ours never hide the system's.
+  'implicit_include_directories': false,
+  'gnu_symbol_visibility': 'hidden',
+}
+subdir('base')
+subdir('proto')
+subdir('authz')
+subdir('broker')
+subdir('workers')
+
+# The programs find each other side by side, here and once installed.
+programs = [
+  executable('sandgate-broker', broker_main, dependencies: broker, install: true),
+  executable('sandgate-worker', worker_main, dependencies: workers, install: true),
+  executable('sandgate-launcher', launcher_main, dependencies: launcher, install: true),
+]

@@ -1,0 +1,169 @@
+#include "workers/capture.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "workers/pipe.h"
+
+#define UNSTORED_BYTES_MAX (4 * MIB)
+#define READ_BYTES (64 * KIB)
+
+struct tap {
+    struct capture *capture;
+    int fd;
+    struct event *readable; /* NULL while paused or closed. */
+    struct evbuffer *unstored;
+    uint64_t stored_bytes;
+};
+
+struct capture {
+    struct event_base *loop;
+    struct capture_settings settings;
+    struct tap taps[OUTPUT_STREAM_COUNT];
+    uint64_t printed_bytes;
+    bool overflowed;
+};
+
+static void on_readable(int fd, short what, void *context);
+
+static void taps_regulate(struct capture *capture)
+{
+    bool has_room = capture_unstored_bytes(capture) < UNSTORED_BYTES_MAX;
+
+    for (struct tap *tap = capture->taps; tap < capture->taps + OUTPUT_STREAM_COUNT; tap++) {
+        if (tap->fd < 0 || !has_room)
+            loop_forget(&tap->readable);
+        else if (tap->readable == NULL)
+            tap->readable = loop_watch(capture->loop, tap->fd, EV_READ, on_readable, tap);
+    }
+}
+
+static void tap_close(struct tap *tap)
+{
+    loop_forget(&tap->readable);
+    fd_release(&tap->fd);
+}
+
+/* Returns how many bytes it took from the pipe. */
+static size_t tap_read(struct tap *tap)
+{
+    struct capture *capture = tap->capture;
+    char buffer[READ_BYTES];
+    ssize_t got = read(tap->fd, buffer, sizeof(buffer));
+
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        tap_close(tap);
+    if (got <= 0)
+        return 0;
+
+    size_t kept = (size_t)got;
+    if (tap != &capture->taps[STREAM_FETCHED]) {
+        kept = MIN(kept, capture->settings.limit_bytes - capture->printed_bytes);
+        capture->overflowed |= kept < (size_t)got;
+        capture->printed_bytes += kept;
+    }
+    evbuffer_add(tap->unstored, buffer, kept);
+    return (size_t)got;
+}
+
+static void on_readable(int fd, short what, void *context)
+{
+    struct tap *tap = context;
+
+    if (tap_read(tap) == 0)
+        return;
+    taps_regulate(tap->capture);
+    tap->capture->settings.on_output(tap->capture->settings.context);
+}
+
+struct capture *capture_new(struct event_base *loop, const struct capture_settings *settings)
+{
+    struct capture *capture = memory_new(sizeof(*capture));
+
+    capture->loop = loop;
+    capture->settings = *settings;
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        capture->taps[stream] =
+            (struct tap){.capture = capture, .fd = -1, .unstored = memory_require(evbuffer_new())};
+    return capture;
+}
+
+void capture_free(struct capture *capture)
+{
+    if (capture == NULL)
+        return;
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        tap_close(&capture->taps[stream]);
+        evbuffer_free(capture->taps[stream].unstored);
+    }
+    free(capture);
+}
+
+int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)
+{
+    int status = pipe_open(PIPE_FROM_JOB, &capture->taps[stream].fd, ret_job_fd);
+
+    taps_regulate(capture);
+    return status;
+}
+
+void capture_finish(struct capture *capture)
+{
+    for (struct tap *tap = capture->taps; tap < capture->taps + OUTPUT_STREAM_COUNT; tap++) {
+        /* Not until the end of file: a descriptor that was in flight on a socket can delay that. */
+        while (tap->fd >= 0 && tap_read(tap) > 0 &&
+               !(capture->overflowed && tap != &capture->taps[STREAM_FETCHED]))
+            continue;
+        tap_close(tap);
+    }
+}
+
+bool capture_overflowed(const struct capture *capture)
+{
+    return capture->overflowed;
+}
+
+uint64_t capture_size(const struct capture *capture, enum stream stream)
+{
+    return capture->taps[stream].stored_bytes + evbuffer_get_length(capture->taps[stream].unstored);
+}
+
+size_t capture_unstored_bytes(const struct capture *capture)
+{
+    size_t total = 0;
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        total += evbuffer_get_length(capture->taps[stream].unstored);
+    return total;
+}
+
+size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks)
+{
+    PbChunk **chunks = NULL;
+    size_t count = 0;
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct tap *tap = &capture->taps[stream];
+        size_t size = MIN(evbuffer_get_length(tap->unstored), CHUNK_BYTES_MAX);
+
+        if (size == 0)
+            continue;
+        Bytes data = bytes_of(evbuffer_pullup(tap->unstored, (ssize_t)size), size);
+        ARENA_APPEND(arena, chunks, count, chunk_new(arena, stream, tap->stored_bytes, data));
+    }
+    *ret_chunks = chunks;
+    return count;
+}
+
+void capture_acknowledge(struct capture *capture, PbOffsets *stored)
+{
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct tap *tap = &capture->taps[stream];
+        uint64_t offset = MAX(*offsets_at(stored, stream), tap->stored_bytes);
+        size_t size = MIN(offset - tap->stored_bytes, evbuffer_get_length(tap->unstored));
+
+        evbuffer_drain(tap->unstored, size);
+        tap->stored_bytes += size;
+    }
+    taps_regulate(capture);
+}

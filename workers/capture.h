@@ -1,0 +1,40 @@
+/* capture.h: a job's output on its way to the broker. Bytes are kept until the broker has stored
+ * them; past a bound the pipes are left unread, and the job waits. */
+#pragma once
+#include "base/loop.h"
+#include "proto/stream.h"
+
+struct capture;
+
+struct capture_settings {
+    uint64_t limit_bytes; /* For stdout and stderr together. */
+    /* Called after each read. It must not free the capture. */
+    void (*on_output)(void *context);
+    void *context;
+};
+
+struct capture *capture_new(struct event_base *loop, const struct capture_settings *settings);
+
+/* Accepts NULL. */
+void capture_free(struct capture *capture);
+
+/* Gives the descriptor that the job writes that stream to. */
+int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd);
+
+/* Takes what is left in the pipes and closes them. Call when the job has no process left. */
+void capture_finish(struct capture *capture);
+
+/* Whether the job wrote more than the limit. Exactly the limit was kept. */
+bool capture_overflowed(const struct capture *capture);
+
+/* How much of a stream has been kept, stored or not. */
+uint64_t capture_size(const struct capture *capture, enum stream stream);
+
+size_t capture_unstored_bytes(const struct capture *capture);
+
+/* The oldest unstored bytes, at most CHUNK_BYTES_MAX of each stream. The chunks point into the
+ * capture, and last until it next changes. */
+size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks);
+
+/* Forgets the bytes before these offsets. */
+void capture_acknowledge(struct capture *capture, PbOffsets *stored);

@@ -1,0 +1,13 @@
+/* diagnosis.h: from a step that failed to its likely cause on this host, and the cure. */
+#pragma once
+#include "proto/error.h"
+#include "workers/launcher/protocol.h"
+
+/* Fills sandbox.setup_failed, and returns a negative errno. */
+int diagnosis_explain(const struct failure *failure, struct error *error);
+
+/* "cannot STEP PATH (reason)" */
+char *diagnosis_describe(const struct failure *failure, struct arena *arena);
+
+/* How to get a cgroup on this host, as a sentence. */
+const char *diagnosis_cgroup_cure(void);

@@ -1,0 +1,146 @@
+#include "workers/doctor.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/program.h"
+#include "base/text.h"
+#include "proto/language.h"
+#include "workers/diagnosis.h"
+#include "workers/lanes.h"
+#include "workers/plan.h"
+#include "workers/verdict.h"
+
+struct trial {
+    struct event_base *loop;
+    struct report ended;
+};
+
+static void finding(const char *mark, const char *topic, const char *text)
+{
+    printf("%-5s %-10s %s\n", mark, topic, text);
+}
+
+static int failure_show(const char *topic, const struct error *error)
+{
+    finding("FAIL", topic, error->message);
+    finding("", "", error->resolution);
+    return EXIT_SANDGATE;
+}
+
+static void abilities_show(const struct report *host, struct arena *arena)
+{
+    const struct abilities *abilities = &host->abilities;
+
+    finding("ok", "isolation", "namespaces and seccomp work");
+    if (abilities->landlock_abi != 0)
+        finding("ok", "landlock", arena_format(arena, "ABI %d", abilities->landlock_abi));
+    else
+        finding("note", "landlock", "not available, so mounts alone guard the file system");
+
+    if (abilities->cgroup_version != 0) {
+        finding("ok", "limits",
+                arena_format(arena, "cgroup v%d holds memory%s", abilities->cgroup_version,
+                             abilities->cgroup_has_cpu ? ", tasks and cpus"
+                                                       : " and tasks; affinity holds cpus"));
+        return;
+    }
+    finding("WARN", "limits",
+            arena_format(arena, "no cgroup: %s", diagnosis_describe(&host->failure, arena)));
+    finding("", "",
+            "Limits fall back to rlimits and a watchdog, which a configuration must allow.");
+    finding("", "", diagnosis_cgroup_cure());
+}
+
+static void languages_show(struct arena *arena)
+{
+    for (const struct language *language = language_table; language->name != NULL; language++) {
+        const char *path = plan_locate(language->interpreter, arena);
+
+        if (path != NULL)
+            finding("ok", language->name, path);
+        else
+            finding("WARN", language->name,
+                    arena_format(arena, "not found; install the package %s", language->package));
+    }
+}
+
+static void on_trial_ended(void *context, const struct report *ended)
+{
+    struct trial *trial = context;
+
+    trial->ended = *ended;
+    event_base_loopbreak(trial->loop);
+}
+
+static void on_broken(void *context)
+{
+    /* The trial's claim ends too, and that is reported. */
+}
+
+static int trial_prepare(struct claim *claim, struct arena *arena, struct error *error)
+{
+    PbJob *job = pb_job_new(arena);
+    PbLimits *limits = pb_limits_new(arena);
+    PbPlan *plan = NULL;
+
+    job->shell = "echo test > /tmp/test";
+    limits->wall_ms = 30000;
+    limits->memory_mib = 64;
+    limits->disk_mib = 1;
+    limits->tasks = 8;
+    if (plan_make(arena, job, limits, 1, &plan, error) < 0)
+        return -EINVAL;
+
+    claim->order.limits = plan_limits(limits);
+    for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
+        claim->fds[fd] = fd <= JOB_FD_STDERR ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+    int status = plan_write(plan, &claim->fds[JOB_FD_PLAN]);
+    return status < 0 ? error_set_file(error, "write", "the plan", status) : 0;
+}
+
+static int trial_run(struct event_base *loop, struct lanes *lanes, struct arena *arena)
+{
+    struct trial trial = {.loop = loop};
+    struct claim claim = {.on_ended = on_trial_ended, .context = &trial};
+    struct error error;
+
+    if (trial_prepare(&claim, arena, &error) < 0)
+        return failure_show("test job", &error);
+    lanes_run(lanes, &claim);
+    event_base_dispatch(loop);
+
+    const PbResult *result = verdict_judge(arena, &trial.ended, &lanes_host(lanes)->abilities);
+    if (result->error != NULL) {
+        error_from_message(&error, result->error);
+        return failure_show("test job", &error);
+    }
+    bool passed = text_equal(result->verdict, VERDICT_OK);
+    finding(passed ? "ok" : "FAIL", "test job",
+            arena_format(arena, "verdict %s in %.1f ms", result->verdict, result->usage->wall_ms));
+    return passed ? EXIT_SUCCESS : EXIT_SANDGATE;
+}
+
+int doctor_examine(void)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    AUTO(loop_free) struct event_base *loop = loop_new();
+    struct lanes_settings settings = {.count = 1, .on_broken = on_broken};
+    struct lanes *lanes = NULL;
+    struct utsname system;
+    struct error error;
+
+    uname(&system);
+    finding("", "host",
+            arena_format(arena, "Linux %s, %u cores, as %s", system.release, program_core_count(),
+                         geteuid() == 0 ? "root" : "an ordinary user"));
+    if (lanes_new(loop, &settings, &lanes, &error) < 0)
+        return failure_show("isolation", &error);
+
+    abilities_show(lanes_host(lanes), arena);
+    languages_show(arena);
+    int exit_code = trial_run(loop, lanes, arena);
+    lanes_free(lanes);
+    return exit_code;
+}

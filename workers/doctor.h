@@ -1,0 +1,6 @@
+/* doctor.h: checks what this host can do, by building a real sandbox and running a program in it.
+ */
+#pragma once
+
+/* Prints the findings, and returns the exit code: 0 unless no job could run. */
+int doctor_examine(void);

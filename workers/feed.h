@@ -1,0 +1,24 @@
+/* feed.h: one input stream of a job: what came with the job, then what the broker has for it.
+ * It asks for more only when the job has taken the rest, so it holds at most one chunk. */
+#pragma once
+#include "proto/stream.h"
+#include "workers/worker.h"
+
+struct feed;
+
+struct feed_settings {
+    PbHold *hold; /* Must outlive the feed. */
+    enum stream stream;
+    Bytes first;
+    bool has_more;
+    /* The broker refused to give more, so the job must not see an end of input. */
+    void (*on_refused)(void *context, const struct error *error);
+    void *context;
+};
+
+/* Gives the descriptor that the job reads. */
+int feed_new(struct worker *worker, const struct feed_settings *settings, struct feed **ret_feed,
+             int *ret_job_fd);
+
+/* Accepts NULL. */
+void feed_free(struct feed *feed);

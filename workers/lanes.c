@@ -1,0 +1,237 @@
+#include "workers/lanes.h"
+
+#include <sys/socket.h>
+
+#include "base/memory.h"
+#include "base/packet.h"
+#include "base/program.h"
+#include "workers/diagnosis.h"
+
+#define LAUNCHER "sandgate-launcher"
+#define LAUNCHER_PATIENCE_MS 15000
+
+struct lane {
+    TAILQ_ENTRY(lane) link; /* While it is parked. */
+    struct lanes *lanes;
+    int fd;
+    struct event *readable;
+    struct claim *claim;
+    bool is_parked;
+};
+
+TAILQ_HEAD(claims, claim);
+
+struct lanes {
+    struct lanes_settings settings;
+    pid_t launcher_pid;
+    struct report host;
+    struct lane *all;
+    TAILQ_HEAD(, lane) parked;
+    struct claims waiting; /* No more than the worker has tasks. */
+    bool is_broken;
+    struct event *review;
+};
+
+static void claim_end(struct claim *claim, const struct report *report)
+{
+    if (claim->lane != NULL)
+        claim->lane->claim = NULL;
+    claim->lane = NULL;
+    fds_release(claim->fds, JOB_FD_COUNT);
+    claim->on_ended(claim->context, report);
+}
+
+static void waiting_end(struct lanes *lanes, struct claim *claim, const struct report *report)
+{
+    TAILQ_REMOVE(&lanes->waiting, claim, link);
+    claim_end(claim, report);
+}
+
+/* Ends the waiting claims that will never get a sandbox. */
+static void on_review(int fd, short what, void *context)
+{
+    struct lanes *lanes = context;
+    struct claim *next;
+
+    for (struct claim *claim = TAILQ_FIRST(&lanes->waiting); claim != NULL; claim = next) {
+        next = TAILQ_NEXT(claim, link);
+        if (claim->order.kind == ORDER_STOP)
+            waiting_end(lanes, claim, &(struct report){.outcome.ending = ENDING_STOPPED});
+        else if (lanes->is_broken)
+            waiting_end(lanes, claim, &(struct report){.outcome.ending = ENDING_SANDBOX_DIED});
+    }
+}
+
+/* A send to a lane that has died fails, and its hang-up then ends the claim. */
+static void claims_match(struct lanes *lanes)
+{
+    struct claim *claim;
+    struct lane *lane;
+
+    while ((claim = TAILQ_FIRST(&lanes->waiting)) != NULL && claim->order.kind == ORDER_START &&
+           (lane = TAILQ_FIRST(&lanes->parked)) != NULL) {
+        TAILQ_REMOVE(&lanes->waiting, claim, link);
+        TAILQ_REMOVE(&lanes->parked, lane, link);
+        lane->is_parked = false;
+        lane->claim = claim;
+        claim->lane = lane;
+        if (packet_send(lane->fd, &claim->order, sizeof(claim->order), claim->fds, JOB_FD_COUNT) <
+            0)
+            shutdown(lane->fd, SHUT_RDWR);
+        fds_release(claim->fds, JOB_FD_COUNT);
+        if (claim->order.signal != 0)
+            lanes_signal(claim, claim->order.signal);
+    }
+}
+
+static void lane_park(struct lane *lane)
+{
+    lane->is_parked = true;
+    TAILQ_INSERT_TAIL(&lane->lanes->parked, lane, link);
+    on_review(-1, 0, lane->lanes);
+    claims_match(lane->lanes);
+}
+
+static void lane_lose(struct lane *lane)
+{
+    struct lanes *lanes = lane->lanes;
+
+    loop_forget(&lane->readable);
+    if (lane->is_parked)
+        TAILQ_REMOVE(&lanes->parked, lane, link);
+    lane->is_parked = false;
+    lanes->is_broken = true;
+    timer_start(lanes->review, 0);
+    lanes->settings.on_broken(lanes->settings.context);
+    if (lane->claim != NULL)
+        claim_end(lane->claim, &(struct report){.outcome.ending = ENDING_SANDBOX_DIED});
+}
+
+static void on_readable(int fd, short what, void *context)
+{
+    struct lane *lane = context;
+    struct claim *first_waiting = TAILQ_FIRST(&lane->lanes->waiting);
+    struct report report;
+
+    if (packet_receive(fd, &report, sizeof(report), NULL, 0) < 0) {
+        lane_lose(lane);
+    } else if (report.kind == REPORT_READY) {
+        lane_park(lane);
+    } else if (report.kind == REPORT_ENDED && lane->claim != NULL) {
+        claim_end(lane->claim, &report);
+    } else if (report.kind == REPORT_FAILED && first_waiting != NULL) {
+        report.outcome.ending = ENDING_SETUP_FAILED;
+        waiting_end(lane->lanes, first_waiting, &report);
+    }
+}
+
+static int launcher_spawn(struct lanes *lanes, struct arena *arena)
+{
+    const struct lanes_settings *settings = &lanes->settings;
+    char **argv = arena_take(arena, (settings->hidden_count + 3) * sizeof(*argv));
+    int *far_fds = arena_take(arena, settings->count * sizeof(*far_fds));
+    size_t made = 0;
+    int status = 0;
+
+    argv[0] = LAUNCHER;
+    argv[1] = arena_format(arena, "%u", settings->count);
+    for (size_t i = 0; i < settings->hidden_count; i++)
+        argv[2 + i] = settings->hidden_paths[i];
+
+    while (made < settings->count &&
+           (status = packet_pair(&lanes->all[made].fd, &far_fds[made])) == 0)
+        made++;
+    if (status == 0)
+        status = program_spawn(argv, far_fds, made, &lanes->launcher_pid);
+    fds_release(far_fds, made);
+    return status;
+}
+
+static int launcher_start(struct lanes *lanes, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    int status = launcher_spawn(lanes, arena);
+
+    if (status == 0)
+        status = packet_receive(lanes->all[0].fd, &lanes->host, sizeof(lanes->host), NULL, 0);
+    if (status < 0)
+        return error_set(error, ERROR_START_FAILED, LAUNCHER, strerror(-status));
+    if (lanes->host.kind != REPORT_READY)
+        return diagnosis_explain(&lanes->host.failure, error);
+    return 0;
+}
+
+int lanes_new(struct event_base *loop, const struct lanes_settings *settings,
+              struct lanes **ret_lanes, struct error *error)
+{
+    struct lanes *lanes = memory_new(sizeof(*lanes));
+
+    lanes->settings = *settings;
+    lanes->all = memory_new(settings->count * sizeof(*lanes->all));
+    lanes->review = timer_new(loop, on_review, lanes);
+    TAILQ_INIT(&lanes->parked);
+    TAILQ_INIT(&lanes->waiting);
+    for (unsigned i = 0; i < settings->count; i++)
+        lanes->all[i] = (struct lane){.lanes = lanes, .fd = -1};
+
+    int status = launcher_start(lanes, error);
+    if (status < 0) {
+        lanes_free(lanes);
+        return status;
+    }
+    for (unsigned i = 0; i < settings->count; i++)
+        lanes->all[i].readable =
+            loop_watch(loop, lanes->all[i].fd, EV_READ, on_readable, &lanes->all[i]);
+    lane_park(&lanes->all[0]);
+    *ret_lanes = lanes;
+    return 0;
+}
+
+void lanes_free(struct lanes *lanes)
+{
+    if (lanes == NULL)
+        return;
+    for (unsigned i = 0; i < lanes->settings.count; i++) {
+        loop_forget(&lanes->all[i].readable);
+        fd_release(&lanes->all[i].fd);
+    }
+    if (lanes->launcher_pid > 0)
+        program_reap(lanes->launcher_pid, LAUNCHER_PATIENCE_MS);
+    loop_forget(&lanes->review);
+    free(lanes->all);
+    free(lanes);
+}
+
+const struct report *lanes_host(const struct lanes *lanes)
+{
+    return &lanes->host;
+}
+
+void lanes_run(struct lanes *lanes, struct claim *claim)
+{
+    claim->order.kind = ORDER_START;
+    claim->lane = NULL;
+    TAILQ_INSERT_TAIL(&lanes->waiting, claim, link);
+    claims_match(lanes);
+    if (lanes->is_broken)
+        timer_start(lanes->review, 0);
+}
+
+void lanes_signal(struct claim *claim, int signal)
+{
+    struct order order = {.kind = ORDER_SIGNAL, .signal = signal};
+
+    if (claim->lane != NULL)
+        packet_send(claim->lane->fd, &order, sizeof(order), NULL, 0);
+    else
+        claim->order.signal = signal;
+}
+
+void lanes_stop(struct lanes *lanes, struct claim *claim)
+{
+    claim->order.kind = ORDER_STOP;
+    if (claim->lane != NULL)
+        packet_send(claim->lane->fd, &claim->order, sizeof(claim->order), NULL, 0);
+    else
+        timer_start(lanes->review, 0);
+}

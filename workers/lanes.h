@@ -1,0 +1,48 @@
+/* lanes.h: the launcher, and its lanes as a pool of parked sandboxes. */
+#pragma once
+#include <sys/queue.h>
+
+#include "base/loop.h"
+#include "proto/error.h"
+#include "workers/launcher/protocol.h"
+
+struct lanes;
+struct lane;
+
+/* One job's claim on a sandbox. The owner fills the first part and keeps the claim alive until
+ * `on_ended`, which is called exactly once, and never from inside a function of this module. */
+struct claim {
+    struct order order;
+    int fds[JOB_FD_COUNT]; /* Closed once they have been passed on. */
+    void (*on_ended)(void *context, const struct report *report);
+    void *context;
+
+    TAILQ_ENTRY(claim) link;
+    struct lane *lane; /* NULL while it waits for one. */
+};
+
+struct lanes_settings {
+    unsigned count;
+    char **hidden_paths;
+    size_t hidden_count;
+    /* The launcher or one of its lanes has died. Every claim has ended or soon will. */
+    void (*on_broken)(void *context);
+    void *context;
+};
+
+/* Starts the launcher and waits for its first sandbox, so that a host that cannot isolate is an
+ * error here. */
+int lanes_new(struct event_base *loop, const struct lanes_settings *settings,
+              struct lanes **ret_lanes, struct error *error);
+
+/* Ends every job without a callback, and waits for the launcher to clear up. Accepts NULL. */
+void lanes_free(struct lanes *lanes);
+
+/* The first READY: what the host can enforce and, if it has no cgroup, why not. */
+const struct report *lanes_host(const struct lanes *lanes);
+
+/* Starts the job as soon as a sandbox is parked. */
+void lanes_run(struct lanes *lanes, struct claim *claim);
+
+void lanes_signal(struct claim *claim, int signal);
+void lanes_stop(struct lanes *lanes, struct claim *claim);

@@ -1,0 +1,50 @@
+/* cgroup_leaf.h: the cgroup of one job. With no usable cgroup, every function here does nothing.
+ *
+ * The cgroup that has the memory controller is made afresh for each job, since cached pages and
+ * the peak would carry over. Version 1's others hold only counters, so a lane keeps them, and
+ * reads differences. */
+#pragma once
+#include <sys/types.h>
+
+#include "workers/launcher/host/cgroup_tree.h"
+
+struct cgroup_leaf {
+    const struct cgroup_tree *tree;
+    char name[16];
+    int fds[CONTROLLER_COUNT]; /* One for each of the tree's hierarchies. */
+    bool has_quota;
+    uint64_t cpu_before_us;
+    uint64_t refused_forks_before;
+};
+
+/* What a job has used, and what it has run into. */
+struct usage {
+    int64_t cpu_us;
+    uint64_t memory_peak_bytes;
+    bool hit_memory_limit;
+    bool hit_host_memory;
+    bool hit_task_limit;
+};
+
+void cgroup_leaf_init(struct cgroup_leaf *leaf, const struct cgroup_tree *tree, unsigned number);
+
+/* Before each job, and after all its processes have ended. */
+int cgroup_leaf_open(struct cgroup_leaf *leaf);
+void cgroup_leaf_close(struct cgroup_leaf *leaf);
+
+/* Like fork, but the child must then call cgroup_leaf_enter. Between them they put it in the
+ * cgroup without taking the kernel's global lock, which can cost milliseconds. */
+pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf);
+int cgroup_leaf_enter(const struct cgroup_leaf *leaf);
+
+/* -EBUSY if the job already uses more memory than the limit. */
+int cgroup_leaf_limit(struct cgroup_leaf *leaf, const struct job_limits *limits);
+
+/* Processor time and refused forks count from now. */
+int cgroup_leaf_start_meters(struct cgroup_leaf *leaf);
+
+/* Leaves out processor time that was spent on the job's behalf before its program started. */
+void cgroup_leaf_discount(struct cgroup_leaf *leaf, int64_t cpu_us);
+
+int cgroup_leaf_measure(const struct cgroup_leaf *leaf, const struct job_limits *limits,
+                        struct usage *ret_usage);

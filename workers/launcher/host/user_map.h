@@ -1,0 +1,24 @@
+/* user_map.h: who a job is on the host.
+ *
+ * A lane has a user namespace in which the launcher's own user is 0. A sandbox has another inside
+ * that, with one id. Started by root, that id is one that the host gives to nobody else; started
+ * by an ordinary user, it can only be that user's own. */
+#pragma once
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct user_map {
+    bool has_spare_ids;
+    unsigned first_spare_id;
+    bool spare_id_is_shared; /* In a container with few ids, all lanes use "nobody". */
+};
+
+/* Fails with -EPERM if a job could only be the host's root. As root, drops the extra groups. */
+int user_map_init(struct user_map *map);
+
+/* The job's id, as its lane sees it. */
+unsigned user_map_job_id(const struct user_map *map);
+
+/* Each is called by the parent of the process that has just got a new user namespace. */
+int user_map_apply_to_lane(const struct user_map *map, unsigned lane_number, pid_t lane_pid);
+int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid);

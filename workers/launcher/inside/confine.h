@@ -1,0 +1,13 @@
+/* confine.h: gives up everything that a job may not have. Whatever touches a job's files, the
+ * program or our own helper, runs behind this. */
+#pragma once
+#include "workers/launcher/host/host.h"
+
+/* Becomes the sandbox's one user. Capabilities stay, since that namespace has no root to leave. */
+int user_assume(void);
+
+/* After user_assume and the last mount. */
+int confine(const struct host *host, struct failure *failure);
+
+/* Closes every descriptor but that one, the standard three included. */
+int descriptors_close_except(int kept_fd);

@@ -1,0 +1,236 @@
+#include "workers/launcher/inside/entry.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/packet.h"
+#include "workers/launcher/inside/confine.h"
+#include "workers/launcher/inside/place.h"
+#include "workers/launcher/step.h"
+
+#define STACK_DEFAULT_BYTES (8 * MIB)
+#define OPEN_FILES_SOFT 1024
+#define OPEN_FILES_HARD 65536
+/* With no cgroup: one for init, and one that the watchdog can see as "over the limit". */
+#define EXTRA_TASKS 2
+
+struct starter {
+    const struct sandbox *sandbox;
+    int lane_fd;
+    struct order order;
+    int fds[JOB_FD_COUNT];
+    PbPlan *plan;
+    struct arena *arena;
+};
+
+/* If the host runs short of memory, jobs should die before the worker does. */
+static int oom_volunteer(void *context)
+{
+    return file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+}
+
+static int folders_attach(void *context)
+{
+    int status = scratch_attach(&((struct starter *)context)->sandbox->scratch);
+
+    return status < 0 ? status : errno_status(chdir(SANDBOX_HOME));
+}
+
+static int proc_mount(void *context)
+{
+    return errno_status(mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC,
+                              "hidepid=ptraceable"));
+}
+
+static int host_name(void *context)
+{
+    return errno_status(sethostname(SANDBOX_NAME, strlen(SANDBOX_NAME)));
+}
+
+static int cgroup_enter(void *context)
+{
+    int status = cgroup_leaf_enter(&((struct starter *)context)->sandbox->cgroup);
+
+    return status < 0 ? status : errno_status(unshare(CLONE_NEWCGROUP));
+}
+
+static int user_become(void *context)
+{
+    return user_assume();
+}
+
+static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
+{
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) < 0)
+        return -errno;
+    limit.rlim_max = MIN(limit.rlim_max, hard);
+    limit.rlim_cur = MIN(limit.rlim_max, soft);
+    return errno_status(setrlimit(resource, &limit));
+}
+
+/* A program starts the same whatever the worker was started with. */
+static int inheritance_shed(void *context)
+{
+    const struct starter *starter = context;
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    if (setsid() < 0)
+        return -errno;
+
+    int status = rlimit_lower(RLIMIT_CORE, 0, 0);
+    if (status == 0)
+        status = rlimit_lower(RLIMIT_NOFILE, OPEN_FILES_SOFT, OPEN_FILES_HARD);
+    return status < 0 ? status : descriptors_close_except(starter->lane_fd);
+}
+
+static const struct step parking_steps[] = {
+    {"set the out-of-memory score", oom_volunteer}, {"mount the writable folders", folders_attach},
+    {"mount the sandbox's /proc", proc_mount},      {"set the host name", host_name},
+    {"enter the job's cgroup", cgroup_enter},       {"become the sandbox's user", user_become},
+    {"shed what was inherited", inheritance_shed},  {0},
+};
+
+/* The standard descriptors were closed, and received ones take the lowest numbers, in order. */
+static int streams_adopt(void *context)
+{
+    const struct starter *starter = context;
+
+    for (int fd = JOB_FD_STDIN; fd <= JOB_FD_STDERR; fd++) {
+        if (starter->fds[fd] != fd)
+            return -EBADF;
+        if (fcntl(fd, F_SETFD, 0) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+static int plan_take(void *context)
+{
+    struct starter *starter = context;
+
+    return plan_read(starter->fds[JOB_FD_PLAN], starter->arena, &starter->plan);
+}
+
+/* Lanes start at different processors, so that they share as few as they can. */
+static int affinity_limit(unsigned lane_number, double cpus)
+{
+    cpu_set_t allowed;
+    cpu_set_t chosen;
+
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+        return -errno;
+    unsigned total = (unsigned)CPU_COUNT(&allowed);
+    unsigned wanted = (unsigned)cpus + ((double)(unsigned)cpus < cpus);
+    unsigned rank = total - lane_number * wanted % total;
+
+    CPU_ZERO(&chosen);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && rank++ % total < wanted)
+            CPU_SET(cpu, &chosen);
+    return errno_status(sched_setaffinity(0, sizeof(chosen), &chosen));
+}
+
+static int own_limits_set(void *context)
+{
+    const struct starter *starter = context;
+    const struct job_limits *limits = &starter->order.limits;
+    const struct abilities *abilities = &starter->sandbox->host->abilities;
+    int status = limits->stack_bytes != 0
+                     ? rlimit_lower(RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes)
+                     : rlimit_lower(RLIMIT_STACK, STACK_DEFAULT_BYTES, RLIM_INFINITY);
+
+    if (status == 0 && abilities->cgroup_version == 0)
+        status =
+            rlimit_lower(RLIMIT_NPROC, limits->tasks + EXTRA_TASKS, limits->tasks + EXTRA_TASKS);
+    if (status == 0 && limits->cpus != 0 && !abilities->cgroup_has_cpu)
+        status = affinity_limit(starter->sandbox->lane_number, limits->cpus);
+    return status;
+}
+
+static const struct step starting_steps[] = {
+    {"take the job's streams", streams_adopt},
+    {"read the job's plan", plan_take},
+    {"set the job's resource limits", own_limits_set},
+    {0},
+};
+
+static int64_t own_cpu_us(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+/* The job's clocks start after this, since nothing so far was the program's doing. */
+static int files_put(const struct starter *starter, struct failure *failure)
+{
+    struct report started = {.kind = REPORT_STARTED};
+    int64_t before_us = own_cpu_us();
+    int status = place_files(starter->plan, starter->fds[JOB_FD_FILES], failure);
+
+    started.outcome.cpu_us = own_cpu_us() - before_us;
+    return status < 0 ? status : report_send(starter->lane_fd, &started);
+}
+
+static char **list_terminate(struct arena *arena, char **items, size_t count)
+{
+    char **terminated = arena_take(arena, (count + 1) * sizeof(*items));
+
+    for (size_t i = 0; i < count; i++)
+        terminated[i] = items[i];
+    return terminated;
+}
+
+/* Returns only if the program could not be started. */
+static enum ending program_become(struct starter *starter, struct failure *failure)
+{
+    if (steps_perform(starting_steps, starter, failure) < 0)
+        return ENDING_SETUP_FAILED;
+
+    const PbPlan *plan = starter->plan;
+    if (starter->order.has_files && files_put(starter, failure) < 0)
+        return failure->error_number == ENOSPC ? ENDING_DISK_LIMIT : ENDING_PATH_FAILED;
+    if (failure_note(failure, errno_status(chdir(plan->cwd)), "enter", plan->cwd) < 0)
+        return ENDING_PATH_FAILED;
+
+    umask(022);
+    environ = list_terminate(starter->arena, plan->environment, plan->n_environment);
+    execvp(plan->argv[0], list_terminate(starter->arena, plan->argv, plan->n_argv));
+    failure_note(failure, -errno, "run", plan->argv[0]);
+    return ENDING_EXEC_FAILED;
+}
+
+void entry_main(const struct sandbox *sandbox, int lane_fd)
+{
+    struct starter starter = {.sandbox = sandbox, .lane_fd = lane_fd, .arena = arena_new()};
+    struct report report = {.kind = REPORT_FAILED};
+
+    if (steps_perform(parking_steps, &starter, &report.failure) == 0 &&
+        confine(sandbox->host, &report.failure) == 0)
+        report.kind = REPORT_READY;
+    if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY ||
+        packet_receive(lane_fd, &starter.order, sizeof(starter.order), starter.fds, JOB_FD_COUNT) <
+            0)
+        _exit(EXIT_FAILURE);
+
+    report.kind = REPORT_FAILED;
+    report.outcome.ending = program_become(&starter, &report.failure);
+    report_send(lane_fd, &report);
+    _exit(EXIT_FAILURE);
+}

@@ -1,0 +1,170 @@
+#include "workers/launcher/inside/init.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/packet.h"
+#include "workers/launcher/inside/collect.h"
+#include "workers/launcher/inside/confine.h"
+#include "workers/launcher/inside/entry.h"
+#include "workers/launcher/step.h"
+
+struct init {
+    const struct sandbox *sandbox;
+    int lane_fd;
+    int entry_lane_fd;
+    int child_signal_fd;
+    pid_t entry_pid;
+    struct report ended;
+};
+
+static int entry_start(void *context)
+{
+    struct init *init = context;
+
+    init->entry_pid = cgroup_leaf_fork(&init->sandbox->cgroup);
+    if (init->entry_pid == 0)
+        entry_main(init->sandbox, init->entry_lane_fd);
+    return errno_status(init->entry_pid);
+}
+
+/* Init keeps its capabilities in the sandbox's namespace. That, too, keeps a job that has none
+ * from tracing it or changing how it is scheduled. */
+static int init_shield(void *context)
+{
+    const struct init *init = context;
+    int status = descriptors_close_except(init->lane_fd);
+
+    if (status == 0)
+        status = user_assume();
+    return status < 0 ? status : errno_status(prctl(PR_SET_DUMPABLE, 0));
+}
+
+static int children_listen(void *context)
+{
+    struct init *init = context;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    init->child_signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    return errno_status(init->child_signal_fd);
+}
+
+static const struct step steps[] = {
+    {"start the job's process", entry_start},
+    {"shield init", init_shield},
+    {"listen for children", children_listen},
+    {0},
+};
+
+/* Returns whether the entry process was among them. */
+static bool children_reap(struct init *init)
+{
+    int wait_status = 0;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &wait_status, WNOHANG | __WALL)) > 0) {
+        /* A child that asks to be traced reports its stops here too. */
+        if (pid == init->entry_pid && !WIFSTOPPED(wait_status)) {
+            init->ended.outcome.wait_status = wait_status;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void order_obey(const struct init *init)
+{
+    struct order order;
+
+    if (packet_receive(init->lane_fd, &order, sizeof(order), NULL, 0) < 0)
+        _exit(EXIT_SUCCESS);
+    if (order.kind == ORDER_SIGNAL)
+        kill(-init->entry_pid, order.signal);
+    else
+        kill(-1, SIGKILL);
+}
+
+static void entry_await(struct init *init)
+{
+    struct pollfd fds[] = {{init->child_signal_fd, POLLIN, 0}, {init->lane_fd, POLLIN, 0}};
+    struct signalfd_siginfo heard;
+
+    while (!children_reap(init)) {
+        poll(fds, COUNT_OF(fds), -1);
+        if (fds[0].revents != 0 && read(init->child_signal_fd, &heard, sizeof(heard)) < 0)
+            _exit(EXIT_FAILURE);
+        if (fds[1].revents != 0)
+            order_obey(init);
+    }
+}
+
+/* Every process here descends from init, so with no child there is none. That usual case skips
+ * kill(-1), which walks all of the host's processes. */
+static void survivors_end(void)
+{
+    if (waitpid(-1, NULL, WNOHANG | __WALL) < 0)
+        return;
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
+        continue;
+}
+
+static void ending_report(struct init *init)
+{
+    struct outcome *outcome = &init->ended.outcome;
+    struct rusage used;
+
+    init->ended.kind = REPORT_ENDED;
+    init->ended.at_us = clock_steady_us();
+    survivors_end();
+    getrusage(RUSAGE_CHILDREN, &used);
+    outcome->cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
+                      used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+    outcome->memory_peak_bytes = (uint64_t)used.ru_maxrss * KIB;
+    packet_send(init->lane_fd, &init->ended, sizeof(init->ended), NULL, 0);
+}
+
+/* The job's processes are gone, so init itself can turn into the helper that reads its files. */
+static void collection_serve(const struct init *init)
+{
+    struct report report = {.kind = REPORT_FAILED};
+    struct order order;
+    int fds[JOB_FD_COUNT];
+
+    do {
+        if (packet_receive(init->lane_fd, &order, sizeof(order), fds, JOB_FD_COUNT) < 0)
+            return;
+    } while (order.kind != ORDER_COLLECT);
+
+    if (confine(init->sandbox->host, &report.failure) == 0 && collect_files(fds) == 0)
+        report.kind = REPORT_COLLECTED;
+    report_send(init->lane_fd, &report);
+}
+
+void init_main(const struct sandbox *sandbox, int lane_fd, int entry_lane_fd)
+{
+    struct init init = {.sandbox = sandbox, .lane_fd = lane_fd, .entry_lane_fd = entry_lane_fd};
+    struct report report = {0};
+    struct order users_mapped;
+
+    if (packet_receive(lane_fd, &users_mapped, sizeof(users_mapped), NULL, 0) < 0)
+        _exit(EXIT_FAILURE);
+    report.kind = steps_perform(steps, &init, &report.failure) == 0 ? REPORT_READY : REPORT_FAILED;
+    if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY)
+        _exit(EXIT_FAILURE);
+
+    entry_await(&init);
+    ending_report(&init);
+    collection_serve(&init);
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,78 @@
+#include "workers/launcher/inside/landlock.h"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "workers/launcher/protocol.h"
+
+/* Newer than the headers of the systems that we build on. */
+#define ACCESS_OF_ABI_2 ((1ULL << 14) - 1)
+#define ACCESS_TRUNCATE (1ULL << 14)
+#define SCOPE_SIGNAL (1ULL << 1)
+#define ABI_WITH_TRUNCATE 3
+#define ABI_WITH_SCOPES 6
+
+struct ruleset {
+    uint64_t handled_files;
+    uint64_t handled_network;
+    uint64_t scoped;
+};
+
+#define ACCESS_RUN \
+    (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE)
+#define ACCESS_OWN ~(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK)
+
+static const struct rule {
+    const char *path;
+    uint64_t access;
+} rules[] = {
+    {"/", ACCESS_RUN},          {"/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE},
+    {"/tmp", ACCESS_OWN},       {"/dev/shm", ACCESS_OWN},
+    {SANDBOX_HOME, ACCESS_OWN},
+};
+
+int landlock_detect(int *ret_abi)
+{
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+
+    /* Not built in, turned off, or filtered out by a container. */
+    if (abi < 0 && errno != ENOSYS && errno != EOPNOTSUPP && errno != EPERM)
+        return -errno;
+    *ret_abi = abi >= 2 ? (int)abi : 0;
+    return 0;
+}
+
+static int rule_add(int ruleset_fd, const struct rule *rule, uint64_t handled)
+{
+    AUTO_FD int fd = open(rule->path, O_PATH | O_CLOEXEC);
+    struct landlock_path_beneath_attr beneath = {
+        .allowed_access = rule->access & handled,
+        .parent_fd = fd,
+    };
+
+    if (fd < 0)
+        return errno_status(fd);
+    return errno_status(
+        syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0));
+}
+
+int landlock_apply(int abi)
+{
+    if (abi == 0)
+        return 0;
+
+    /* Older kernels accept the longer structure as long as what they do not know is zero. */
+    struct ruleset ruleset = {
+        .handled_files = ACCESS_OF_ABI_2 | (abi >= ABI_WITH_TRUNCATE ? ACCESS_TRUNCATE : 0),
+        .scoped = abi >= ABI_WITH_SCOPES ? SCOPE_SIGNAL : 0,
+    };
+    AUTO_FD int fd = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof(ruleset), 0);
+    int status = errno_status(fd);
+
+    for (size_t i = 0; status == 0 && i < COUNT_OF(rules); i++)
+        status = rule_add(fd, &rules[i], ruleset.handled_files);
+    return status < 0 ? status : errno_status(syscall(SYS_landlock_restrict_self, fd, 0));
+}

@@ -1,0 +1,9 @@
+/* landlock.h: a second wall around the file system, behind the read-only mounts. */
+#pragma once
+
+/* Gives the kernel's Landlock ABI, or 0 if it has none that we can use. ABI 1 counts as none,
+ * because it forbids every rename between folders. */
+int landlock_detect(int *ret_abi);
+
+/* Call after the last mount, with no_new_privs set. Does nothing for ABI 0. */
+int landlock_apply(int abi);

@@ -1,0 +1,64 @@
+#include "workers/launcher/inside/place.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "proto/result.h"
+#include "workers/launcher/step.h"
+
+#define FILE_MODE 0644
+#define FOLDER_MODE 0755
+
+int plan_read(int fd, struct arena *arena, PbPlan **ret_plan)
+{
+    struct stat facts;
+
+    if (fstat(fd, &facts) < 0)
+        return -errno;
+    void *packed = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (packed == MAP_FAILED)
+        return -errno;
+
+    /* The mapping goes with the process's image, which has not long to live. */
+    *ret_plan = message_unpack(arena, PB_PLAN, bytes_of(packed, (size_t)facts.st_size));
+    return *ret_plan != NULL ? 0 : -EBADMSG;
+}
+
+static int regular_place(const PbFile *file, int contents_fd)
+{
+    AUTO_FD int fd = open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          file->mode != 0 ? file->mode : FILE_MODE);
+    Bytes content = bytes_or_text(file->content_bytes, file->content);
+
+    if (fd < 0)
+        return errno_status(fd);
+    return file->chunked ? fd_copy(contents_fd, fd, file->size_bytes)
+                         : fd_write_all(fd, content.data, content.len);
+}
+
+static int file_place(const PbFile *file, int contents_fd)
+{
+    int status = folder_make_parents(AT_FDCWD, file->path, FOLDER_MODE);
+    if (status < 0)
+        return status;
+
+    /* A folder stays open to its owner, or the files that follow could not go into it. */
+    if (file_is_kind(file, FILE_KIND_FOLDER))
+        return folder_make(AT_FDCWD, file->path,
+                           file->mode != 0 ? file->mode | S_IRWXU : FOLDER_MODE);
+    if (file_is_kind(file, FILE_KIND_LINK))
+        return errno_status(symlink(file->link_target, file->path));
+    return regular_place(file, contents_fd);
+}
+
+int place_files(const PbPlan *plan, int contents_fd, struct failure *failure)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < plan->n_files; i++)
+        status = failure_note(failure, file_place(plan->files[i], contents_fd), "create",
+                              plan->files[i]->path);
+    return status;
+}

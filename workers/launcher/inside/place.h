@@ -1,0 +1,10 @@
+/* place.h: puts a job's files into its sandbox, from inside and with the job's own rights. */
+#pragma once
+#include "proto/schema.h"
+#include "workers/launcher/protocol.h"
+
+/* Reads the Plan that the worker wrote to a file. */
+int plan_read(int fd, struct arena *arena, PbPlan **ret_plan);
+
+/* In the current folder, with a umask of 0. Chunked contents are read from `contents_fd`. */
+int place_files(const PbPlan *plan, int contents_fd, struct failure *failure);

@@ -1,0 +1,121 @@
+#include "workers/launcher/lane.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/packet.h"
+#include "base/program.h"
+#include "workers/launcher/root.h"
+#include "workers/launcher/step.h"
+#include "workers/launcher/watch.h"
+
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
+#define REBUILD_PAUSE_MS 1000
+
+static int lane_prepare(const struct host *host, int go_fd, struct failure *failure)
+{
+    char go = 0;
+
+    /* If the launcher died before this line, the read below tells us. */
+    int status = errno_status(prctl(PR_SET_PDEATHSIG, SIGKILL));
+    if (status < 0)
+        return failure_note(failure, status, "tie a lane to the launcher", NULL);
+    if (packet_receive(go_fd, &go, sizeof(go), NULL, 0) < 0)
+        _exit(EXIT_SANDGATE);
+    close(go_fd);
+
+    umask(0);
+    status = root_enter(host->hidden_paths, failure);
+    if (status < 0)
+        return status;
+    return failure_note(failure, filter_load(&host->lane_filter), "load the seccomp filter", NULL);
+}
+
+/* Orders for a job that has already ended may still be on their way, and are dropped here. */
+static int start_await(int worker_fd, struct order *order, int fds[JOB_FD_COUNT])
+{
+    int status;
+
+    do {
+        status = packet_receive(worker_fd, order, sizeof(*order), fds, JOB_FD_COUNT);
+    } while (status == 0 && order->kind != ORDER_START);
+    return status;
+}
+
+static int job_serve(struct sandbox *sandbox, int worker_fd)
+{
+    struct report report = {
+        .kind = REPORT_READY,
+        .abilities = sandbox->host->abilities,
+        .failure = sandbox->host->cgroup_failure,
+    };
+    struct order order;
+    int fds[JOB_FD_COUNT];
+    int status = report_send(worker_fd, &report);
+
+    if (status == 0)
+        status = start_await(worker_fd, &order, fds);
+    if (status < 0)
+        return status;
+    watch_job(sandbox, worker_fd, &order, fds, &report);
+    /* Before the teardown, which nobody needs to wait for. */
+    return report_send(worker_fd, &report);
+}
+
+static int failure_serve(int worker_fd, struct report *report)
+{
+    int status = report_send(worker_fd, report);
+
+    /* The cause may pass, as a shortage of memory does. Only a hang-up cuts the pause short. */
+    poll(&(struct pollfd){.fd = worker_fd}, 1, REBUILD_PAUSE_MS);
+    return status;
+}
+
+static _Noreturn void lane_main(const struct host *host, unsigned number, int worker_fd, int go_fd)
+{
+    struct report failed = {.kind = REPORT_FAILED};
+    struct sandbox sandbox;
+    int status = lane_prepare(host, go_fd, &failed.failure);
+
+    if (status < 0)
+        report_send(worker_fd, &failed);
+    sandbox_init(&sandbox, host, number);
+    while (status == 0) {
+        if (sandbox_build(&sandbox, &failed.failure) == 0)
+            status = job_serve(&sandbox, worker_fd);
+        else
+            status = failure_serve(worker_fd, &failed);
+        sandbox_destroy(&sandbox);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+int lane_start(const struct host *host, unsigned number, int worker_fd, struct failure *failure)
+{
+    AUTO_FD int go_fd = -1;
+    AUTO_FD int lane_go_fd = -1;
+    int status = packet_pair(&go_fd, &lane_go_fd);
+    if (status < 0)
+        return failure_note(failure, status, "make a socket", NULL);
+
+    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
+    if (pid == 0) {
+        /* The sockets of the lanes that are still to be started follow this one's. */
+        for (int fd = worker_fd + 1; fd < PROGRAM_FIRST_FD + (int)host->lane_count; fd++)
+            close(fd);
+        fd_release(&go_fd);
+        lane_main(host, number, worker_fd, lane_go_fd);
+    }
+
+    status = user_map_apply_to_lane(&host->users, number, pid);
+    if (status == 0)
+        status = packet_send(go_fd, "", 1, NULL, 0);
+    return failure_note(failure, status, "map users in a user namespace", NULL);
+}

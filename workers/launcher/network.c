@@ -1,0 +1,92 @@
+#include "workers/launcher/network.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/file.h"
+#include "base/packet.h"
+
+static const struct gauge {
+    const char *path;
+    bool first_line_only; /* The other lines count the whole host. */
+    bool is_optional;     /* It goes with IPv6. */
+} gauges[NETWORK_GAUGE_COUNT] = {
+    {"/proc/self/net/sockstat", .first_line_only = true},
+    {"/proc/self/net/snmp"},
+    {"/proc/self/net/netstat"},
+    {"/proc/self/net/snmp6", .is_optional = true},
+    {"/proc/self/net/ip6_flowlabel", .is_optional = true},
+};
+
+static int gauges_read(const struct network *network, char reading[NETWORK_READING_BYTES])
+{
+    size_t used = 0;
+
+    for (size_t i = 0; i < NETWORK_GAUGE_COUNT; i++) {
+        if (network->gauge_fds[i] < 0)
+            continue;
+        int status = fd_peek(network->gauge_fds[i], reading + used, NETWORK_READING_BYTES - used);
+        if (status < 0)
+            return status;
+        used += strcspn(reading + used, gauges[i].first_line_only ? "\n" : "");
+        if (used + 1 >= NETWORK_READING_BYTES)
+            return -EOVERFLOW;
+    }
+    reading[used] = '\0';
+    return 0;
+}
+
+static bool network_is_unused(const struct network *network)
+{
+    char reading[NETWORK_READING_BYTES];
+
+    return gauges_read(network, reading) == 0 && strcmp(reading, network->first_reading) == 0;
+}
+
+static int loopback_raise(void)
+{
+    AUTO_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+
+    return errno_status(fd < 0 ? fd : ioctl(fd, SIOCSIFFLAGS, &request));
+}
+
+/* Without its gauges a namespace still serves, but only once. */
+static bool gauges_open(struct network *network)
+{
+    bool complete = true;
+
+    for (size_t i = 0; i < NETWORK_GAUGE_COUNT; i++) {
+        network->gauge_fds[i] = open(gauges[i].path, O_RDONLY | O_CLOEXEC);
+        if (network->gauge_fds[i] < 0 && !(errno == ENOENT && gauges[i].is_optional))
+            complete = false;
+    }
+    if (complete && gauges_read(network, network->first_reading) == 0)
+        return true;
+    fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
+    return false;
+}
+
+int network_refresh(struct network *network)
+{
+    if (network->exists && network_is_unused(network))
+        return 0;
+    if (network->exists)
+        fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
+    network->exists = false;
+
+    if (unshare(CLONE_NEWNET) < 0)
+        return -errno;
+    /* Read first: the socket that raises the loopback may be counted for a while after it closes.
+     */
+    bool has_gauges = gauges_open(network);
+    int status = loopback_raise();
+    if (status < 0)
+        fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
+    network->exists = status == 0 && has_gauges;
+    return status;
+}

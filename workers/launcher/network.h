@@ -1,0 +1,19 @@
+/* network.h: a lane's network namespace, which has only a loopback.
+ *
+ * Making and destroying one is the dearest part of a sandbox, and most jobs never touch it. So a
+ * lane keeps its namespace for as long as the kernel's counters show that it is as new: no socket
+ * is left, and no packet was ever sent or even refused. Jobs hold no capability over it. */
+#pragma once
+#include <stdbool.h>
+
+#define NETWORK_GAUGE_COUNT 5
+#define NETWORK_READING_BYTES 16384
+
+struct network {
+    bool exists;
+    int gauge_fds[NETWORK_GAUGE_COUNT];
+    char first_reading[NETWORK_READING_BYTES];
+};
+
+/* Puts the caller in a network namespace that no job has used. Start with a zeroed `network`. */
+int network_refresh(struct network *network);

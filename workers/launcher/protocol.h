@@ -1,0 +1,110 @@
+/* protocol.h: what a worker and its launcher say to each other.
+ *
+ * The launcher runs a number of lanes. A lane builds a sandbox, parks it, runs one job in it,
+ * tears it down, and starts again. Each has its own packet socket to the worker:
+ *
+ *     lane: READY (or FAILED)   worker: START [SIGNAL...] [STOP]   lane: ENDED   lane: READY ...
+ *
+ * The two programs are built together; the packets' sizes guard against a mixed installation. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#define LANES_MAX 2048
+
+/* What jobs see, whoever they are on the host. */
+#define SANDBOX_HOME "/sandbox"
+#define SANDBOX_NAME "sandbox"
+#define SANDBOX_USER_ID 1000
+
+/* The descriptors that come with START. Those that the job does not need are -1. */
+enum job_fd {
+    JOB_FD_STDIN,
+    JOB_FD_STDOUT,
+    JOB_FD_STDERR,
+    JOB_FD_PLAN,     /* A file that holds a packed Plan. */
+    JOB_FD_FILES,    /* Gives the contents of chunked files. */
+    JOB_FD_FETCHED,  /* Takes the contents of fetched files. */
+    JOB_FD_MANIFEST, /* A file that takes a packed Manifest. */
+    JOB_FD_COUNT,
+};
+
+/* Zero means no limit for cpu_us, stack_bytes and cpus. */
+struct job_limits {
+    int64_t wall_us;
+    int64_t cpu_us;
+    uint64_t memory_bytes;
+    uint64_t stack_bytes;
+    uint64_t disk_bytes;
+    uint64_t tasks;
+    double cpus;
+};
+
+enum order_kind {
+    ORDER_START,
+    ORDER_SIGNAL,
+    ORDER_STOP,
+    ORDER_COLLECT, /* Only from a lane to its sandbox's init. */
+};
+
+struct order {
+    enum order_kind kind;
+    int signal;
+    bool has_files;
+    struct job_limits limits;
+};
+
+/* Something that could not be done: "cannot STEP [PATH]: strerror(error_number)". */
+struct failure {
+    char step[64];
+    char path[256];
+    int error_number;
+};
+
+enum ending {
+    ENDING_BY_ITSELF,
+    ENDING_STOPPED,
+    ENDING_WALL_LIMIT,
+    ENDING_CPU_LIMIT,
+    ENDING_MEMORY_LIMIT,
+    ENDING_TASK_LIMIT,
+    ENDING_DISK_LIMIT,
+    ENDING_HOST_MEMORY,
+    ENDING_SANDBOX_DIED,
+    /* With these three the program never started, and `failure` says why. */
+    ENDING_EXEC_FAILED,
+    ENDING_PATH_FAILED,
+    ENDING_SETUP_FAILED,
+};
+
+struct outcome {
+    enum ending ending;
+    int wait_status;
+    int64_t wall_us;
+    int64_t cpu_us;
+    uint64_t memory_peak_bytes;
+};
+
+/* What this host has to hold a job with. */
+struct abilities {
+    int cgroup_version; /* 0 if there is no usable cgroup. */
+    bool cgroup_has_cpu;
+    int landlock_abi; /* 0 if Landlock is not used. */
+};
+
+enum report_kind {
+    REPORT_READY,
+    REPORT_FAILED,
+    REPORT_ENDED,
+    /* Only from inside a sandbox to its lane. */
+    REPORT_STARTED,
+    REPORT_COLLECTED,
+};
+
+struct report {
+    enum report_kind kind;
+    struct abilities abilities; /* READY */
+    struct outcome outcome;     /* ENDED */
+    struct failure failure;     /* FAILED, ENDED; and with READY, why there is no cgroup */
+    int64_t at_us;              /* On the steady clock, from inside a sandbox. */
+};

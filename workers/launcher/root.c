@@ -1,0 +1,212 @@
+#include "workers/launcher/root.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "workers/launcher/step.h"
+
+/* The root is put together on top of this folder, in our own mount namespace. It is one that
+ * every host has and that nothing is taken from. Paths below are made relative to it by `+ 1`. */
+#define STAGE "/tmp"
+#define COPY_BYTES_MAX (16 * MIB)
+
+#define STRINGIFY(value) #value
+#define TEXT_OF(value) STRINGIFY(value)
+#define USER_ID TEXT_OF(SANDBOX_USER_ID)
+
+/* Shown read-only where the host has them. */
+static const char *const shared_patterns[] = {
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/etc/ld.so.cache",
+    "/etc/alternatives",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/java*",
+    "/etc/python3*",
+    "/etc/os-release",
+    "/etc/protocols",
+    "/etc/services",
+};
+
+static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random",
+                                      "/dev/urandom"};
+
+static const char *const folders[] = {"/etc", "/proc", "/tmp", "/dev/shm", SANDBOX_HOME};
+
+struct made_up {
+    const char *path;
+    const char *text;
+};
+
+static const struct made_up links[] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+    {"/etc/mtab", "/proc/self/mounts"},
+};
+
+static const struct made_up files[] = {
+    {"/etc/passwd", SANDBOX_NAME ":x:" USER_ID ":" USER_ID "::" SANDBOX_HOME ":/bin/sh\n"
+                                 "nobody:x:65534:65534::/:/bin/false\n"},
+    {"/etc/group", SANDBOX_NAME ":x:" USER_ID ":\nnogroup:x:65534:\n"},
+    {"/etc/hosts", "127.0.0.1 localhost " SANDBOX_NAME "\n::1 localhost\n"},
+    {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+};
+
+static int stage_mount(void *context)
+{
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("root", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
+        return -errno;
+    return errno_status(chdir(STAGE));
+}
+
+static int made_up_write(void *context)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < COUNT_OF(folders); i++)
+        status = folder_make(AT_FDCWD, folders[i] + 1, 0755);
+    for (size_t i = 0; status == 0 && i < COUNT_OF(links); i++)
+        status = errno_status(symlink(links[i].text, links[i].path + 1));
+    for (size_t i = 0; status == 0 && i < COUNT_OF(files); i++)
+        status =
+            file_create(AT_FDCWD, files[i].path + 1, 0644, files[i].text, strlen(files[i].text));
+    return status;
+}
+
+static int folder_share(const char *path)
+{
+    struct mount_attr restricted = {.attr_set = MOUNT_ATTR_NODEV};
+
+    if (mkdir(path + 1, 0755) < 0 || mount(path, path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return -errno;
+    return errno_status(
+        mount_setattr(AT_FDCWD, path + 1, AT_RECURSIVE, &restricted, sizeof(restricted)));
+}
+
+/* Files are copied, since every mount is paid for again by each sandbox. */
+static int file_share(const char *path)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    char *content = NULL;
+    size_t size = 0;
+    int status = file_read(AT_FDCWD, path, arena, COPY_BYTES_MAX, &content, &size);
+
+    return status < 0 ? status : file_create(AT_FDCWD, path + 1, 0644, content, size);
+}
+
+static int path_share(const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    struct stat facts;
+
+    if (real == NULL || stat(real, &facts) < 0 || !(facts.st_mode & S_IROTH))
+        return 0;
+    int status = folder_make_parents(AT_FDCWD, path + 1, 0755);
+    if (status < 0)
+        return status;
+
+    if (!text_equal(real, path) && text_starts_with(real, "/usr/"))
+        return errno_status(symlink(real, path + 1));
+    return S_ISDIR(facts.st_mode) ? folder_share(path) : file_share(path);
+}
+
+static int runtime_share(void *context)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < COUNT_OF(shared_patterns); i++) {
+        glob_t found = {0};
+        if (glob(shared_patterns[i], 0, NULL, &found) == 0)
+            for (size_t j = 0; status == 0 && j < found.gl_pathc; j++)
+                status = path_share(found.gl_pathv[j]);
+        globfree(&found);
+    }
+    return status;
+}
+
+static int devices_share(void *context)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < COUNT_OF(devices); i++) {
+        status = file_create(AT_FDCWD, devices[i] + 1, 0666, "", 0);
+        if (status == 0)
+            status = errno_status(mount(devices[i], devices[i] + 1, NULL, MS_BIND, NULL));
+    }
+    return status;
+}
+
+static int path_hide(const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    struct stat outside;
+    struct stat inside;
+
+    if (real == NULL || stat(real, &outside) < 0 || stat(real + 1, &inside) < 0 ||
+        inside.st_dev != outside.st_dev || inside.st_ino != outside.st_ino)
+        return 0;
+    if (S_ISDIR(inside.st_mode))
+        return errno_status(mount("hidden", real + 1, "tmpfs", 0, "mode=0"));
+    return errno_status(mount("/dev/null", real + 1, NULL, MS_BIND, NULL));
+}
+
+static int secrets_hide(void *context)
+{
+    int status = 0;
+
+    for (char *const *path = context; status == 0 && *path != NULL; path++)
+        status = path_hide(*path);
+    return status;
+}
+
+static int root_seal(void *context)
+{
+    struct mount_attr sealed = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
+
+    return errno_status(mount_setattr(AT_FDCWD, ".", AT_RECURSIVE, &sealed, sizeof(sealed)));
+}
+
+/* The kernel grants a new /proc only to a namespace that can already see a whole one. So this
+ * comes before the host's is let go, and it stays, beneath the one that each sandbox mounts. */
+static int proc_mount(void *context)
+{
+    return errno_status(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL));
+}
+
+static int root_switch(void *context)
+{
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
+        return -errno;
+    return errno_status(chdir("/"));
+}
+
+static const struct step steps[] = {
+    {"mount the root", stage_mount},
+    {"write the root's files", made_up_write},
+    {"share the runtime folders", runtime_share},
+    {"share the devices", devices_share},
+    {"hide the state folder", secrets_hide},
+    {"make the root read-only", root_seal},
+    {"mount /proc", proc_mount},
+    {"leave the host's root", root_switch},
+    {0},
+};
+
+int root_enter(char *const *hidden_paths, struct failure *failure)
+{
+    return steps_perform(steps, (void *)hidden_paths, failure);
+}

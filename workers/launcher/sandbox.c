@@ -1,0 +1,122 @@
+#include "workers/launcher/sandbox.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/packet.h"
+#include "workers/launcher/inside/init.h"
+#include "workers/launcher/step.h"
+
+/* The network namespace is the lane's, and the cgroup namespace waits for the cgroup. */
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
+
+void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lane_number)
+{
+    *sandbox = (struct sandbox){
+        .host = host,
+        .lane_number = lane_number,
+        .scratch = SCRATCH_NONE,
+        .init_fd = -1,
+        .entry_fd = -1,
+    };
+    cgroup_leaf_init(&sandbox->cgroup, &host->cgroups, lane_number);
+}
+
+static int network_prepare(void *context)
+{
+    return network_refresh(&((struct sandbox *)context)->network);
+}
+
+static int cgroup_prepare(void *context)
+{
+    return cgroup_leaf_open(&((struct sandbox *)context)->cgroup);
+}
+
+static int scratch_prepare(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    return scratch_init(&sandbox->scratch, user_map_job_id(&sandbox->host->users));
+}
+
+static int init_start(void *context)
+{
+    struct sandbox *sandbox = context;
+    AUTO_FD int init_fd = -1;
+    AUTO_FD int entry_fd = -1;
+    int status = packet_pair(&sandbox->init_fd, &init_fd);
+
+    if (status == 0)
+        status = packet_pair(&sandbox->entry_fd, &entry_fd);
+    if (status < 0)
+        return status;
+
+    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid == 0)
+        init_main(sandbox, init_fd, entry_fd);
+    if (pid > 0)
+        sandbox->init_pid = pid;
+    return errno_status(pid);
+}
+
+static int users_map(void *context)
+{
+    const struct sandbox *sandbox = context;
+    int status = user_map_apply_to_sandbox(&sandbox->host->users, sandbox->init_pid);
+
+    if (status < 0)
+        return status;
+    return packet_send(sandbox->init_fd, &(struct order){.kind = ORDER_START}, sizeof(struct order),
+                       NULL, 0);
+}
+
+static const struct step steps[] = {
+    {"make a network namespace", network_prepare},  {"make the job's cgroup", cgroup_prepare},
+    {"make the writable folders", scratch_prepare}, {"make the sandbox's namespaces", init_start},
+    {"map the sandbox's user", users_map},          {0},
+};
+
+static int ready_await(int fd, struct failure *failure)
+{
+    struct report report;
+    int status = packet_receive(fd, &report, sizeof(report), NULL, 0);
+
+    if (status < 0)
+        return failure_note(failure, status, "start the sandbox's processes", NULL);
+    if (report.kind == REPORT_READY)
+        return 0;
+    *failure = report.failure;
+    return -ECANCELED;
+}
+
+int sandbox_build(struct sandbox *sandbox, struct failure *failure)
+{
+    int status = steps_perform(steps, sandbox, failure);
+
+    if (status == 0)
+        status = ready_await(sandbox->init_fd, failure);
+    if (status == 0)
+        status = ready_await(sandbox->entry_fd, failure);
+    if (status < 0)
+        return status;
+    return failure_note(failure, cgroup_leaf_start_meters(&sandbox->cgroup),
+                        "read the job's cgroup", NULL);
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+    /* When a pid namespace's init dies, the kernel kills the rest, and only then lets it be reaped.
+     */
+    if (sandbox->init_pid > 0) {
+        kill(sandbox->init_pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(sandbox->init_pid, NULL, 0));
+    }
+    sandbox->init_pid = 0;
+    fd_release(&sandbox->init_fd);
+    fd_release(&sandbox->entry_fd);
+    scratch_done(&sandbox->scratch);
+    cgroup_leaf_close(&sandbox->cgroup);
+}

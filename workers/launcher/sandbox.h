@@ -1,0 +1,32 @@
+/* sandbox.h: one single-use sandbox, as its lane sees it.
+ *
+ * It has two processes. Init is pid 1 and stays outside the job's cgroup. The entry process
+ * confines itself fully, then waits; given a job, it puts the files in place and becomes the
+ * program. Each has a socket to the lane, and the entry's closes when the program starts. */
+#pragma once
+#include "workers/launcher/cgroup_leaf.h"
+#include "workers/launcher/host/host.h"
+#include "workers/launcher/network.h"
+#include "workers/launcher/scratch.h"
+
+struct sandbox {
+    /* These last for the life of the lane. */
+    const struct host *host;
+    unsigned lane_number;
+    struct network network;
+    struct cgroup_leaf cgroup;
+
+    /* These are new for each job. */
+    struct scratch scratch;
+    pid_t init_pid;
+    int init_fd;
+    int entry_fd;
+};
+
+void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lane_number);
+
+/* Returns when the sandbox is parked. Call sandbox_destroy even if it fails. */
+int sandbox_build(struct sandbox *sandbox, struct failure *failure);
+
+/* Ends every process in it and waits for that. It can then be built again. */
+void sandbox_destroy(struct sandbox *sandbox);

@@ -1,0 +1,257 @@
+#include "workers/launcher/watch.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/packet.h"
+#include "workers/launcher/census.h"
+#include "workers/launcher/step.h"
+
+/* How often the meters are read. The kernel holds memory, tasks and disk in between. */
+#define TICK_US 20000
+/* How long init may take to end a job, before we end init. */
+#define STOP_PATIENCE_US 10000000
+
+struct watch {
+    struct sandbox *sandbox;
+    const struct job_limits *limits;
+    struct report *report;
+    int worker_fd;
+    struct usage usage;
+    int64_t started_us; /* 0 while the job's files are being put in place. */
+    int64_t stopped_us; /* 0 until init is told to end the job. */
+    bool entry_is_silent;
+    bool is_over;
+};
+
+/* The first reason stands. */
+static void ending_note(struct watch *watch, enum ending ending)
+{
+    if (watch->report->outcome.ending == ENDING_BY_ITSELF)
+        watch->report->outcome.ending = ending;
+}
+
+static void setup_failure_note(struct watch *watch, int status, const char *step)
+{
+    failure_note(&watch->report->failure, status, step, NULL);
+    ending_note(watch, ENDING_SETUP_FAILED);
+}
+
+static void job_stop(struct watch *watch)
+{
+    if (watch->stopped_us != 0)
+        return;
+    watch->stopped_us = clock_steady_us();
+    packet_send(watch->sandbox->init_fd, &(struct order){.kind = ORDER_STOP}, sizeof(struct order),
+                NULL, 0);
+}
+
+static void limits_check(struct watch *watch, int64_t now_us)
+{
+    const struct sandbox *sandbox = watch->sandbox;
+    const struct job_limits *limits = watch->limits;
+    struct usage *usage = &watch->usage;
+    int status =
+        sandbox->host->abilities.cgroup_version != 0
+            ? cgroup_leaf_measure(&sandbox->cgroup, limits, usage)
+            : census_take(sandbox->init_pid, limits, scratch_used_bytes(&sandbox->scratch), usage);
+
+    if (status < 0)
+        ending_note(watch, ENDING_SANDBOX_DIED);
+    else if (usage->hit_host_memory)
+        ending_note(watch, ENDING_HOST_MEMORY);
+    else if (usage->hit_memory_limit)
+        ending_note(watch, ENDING_MEMORY_LIMIT);
+    else if (usage->hit_task_limit)
+        ending_note(watch, ENDING_TASK_LIMIT);
+    else if (scratch_is_overfull(&sandbox->scratch))
+        ending_note(watch, ENDING_DISK_LIMIT);
+    else if (watch->started_us != 0 && limits->cpu_us != 0 && usage->cpu_us > limits->cpu_us)
+        ending_note(watch, ENDING_CPU_LIMIT);
+    else if (watch->started_us != 0 && now_us - watch->started_us >= limits->wall_us)
+        ending_note(watch, ENDING_WALL_LIMIT);
+}
+
+static bool fd_is_readable(int fd)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* Only our own code has this socket: it closes when the program starts. */
+static void entry_hear(struct watch *watch)
+{
+    struct report heard;
+
+    if (packet_receive(watch->sandbox->entry_fd, &heard, sizeof(heard), NULL, 0) < 0) {
+        watch->entry_is_silent = true;
+    } else if (heard.kind == REPORT_STARTED) {
+        watch->started_us = heard.at_us;
+        cgroup_leaf_discount(&watch->sandbox->cgroup, heard.outcome.cpu_us);
+    } else {
+        watch->report->failure = heard.failure;
+        ending_note(watch, heard.outcome.ending);
+    }
+}
+
+static void init_hear(struct watch *watch)
+{
+    struct outcome *outcome = &watch->report->outcome;
+    struct report heard;
+
+    watch->is_over = true;
+    if (packet_receive(watch->sandbox->init_fd, &heard, sizeof(heard), NULL, 0) < 0) {
+        ending_note(watch, ENDING_SANDBOX_DIED);
+        return;
+    }
+    while (!watch->entry_is_silent && fd_is_readable(watch->sandbox->entry_fd))
+        entry_hear(watch);
+
+    /* Init's own figures cover what the watchdog missed, and a kernel that keeps no peak. */
+    watch->usage.cpu_us = MAX(watch->usage.cpu_us, heard.outcome.cpu_us);
+    watch->usage.memory_peak_bytes =
+        MAX(watch->usage.memory_peak_bytes, heard.outcome.memory_peak_bytes);
+    limits_check(watch, heard.at_us);
+
+    outcome->wait_status = heard.outcome.wait_status;
+    outcome->wall_us = watch->started_us != 0 ? MAX(heard.at_us - watch->started_us, 0) : 0;
+    outcome->cpu_us = MAX(watch->usage.cpu_us, 0);
+    outcome->memory_peak_bytes = watch->usage.memory_peak_bytes != 0
+                                     ? watch->usage.memory_peak_bytes
+                                     : heard.outcome.memory_peak_bytes;
+}
+
+/* Returns false if the worker wants the job ended, or has gone. */
+static bool worker_hear(struct watch *watch)
+{
+    struct order order;
+
+    if (packet_receive(watch->worker_fd, &order, sizeof(order), NULL, 0) < 0) {
+        watch->worker_fd = -1;
+        return false;
+    }
+    if (order.kind == ORDER_SIGNAL)
+        packet_send(watch->sandbox->init_fd, &order, sizeof(order), NULL, 0);
+    return order.kind != ORDER_STOP;
+}
+
+static struct timespec pause_until_check(const struct watch *watch)
+{
+    int64_t pause_us = TICK_US;
+
+    if (watch->started_us != 0 && watch->stopped_us == 0)
+        pause_us = MIN(pause_us, watch->started_us + watch->limits->wall_us - clock_steady_us());
+    return (struct timespec){.tv_nsec = MAX(pause_us, 0) * 1000};
+}
+
+static void watch_turn(struct watch *watch)
+{
+    bool awaits_start = watch->started_us == 0 && !watch->entry_is_silent;
+    struct pollfd fds[] = {
+        {.fd = watch->sandbox->init_fd, .events = POLLIN},
+        {.fd = watch->worker_fd, .events = POLLIN},
+        {.fd = awaits_start ? watch->sandbox->entry_fd : -1, .events = POLLIN},
+    };
+    struct timespec pause = pause_until_check(watch);
+
+    ppoll(fds, COUNT_OF(fds), &pause, NULL);
+    if (fds[0].revents != 0) {
+        init_hear(watch);
+        return;
+    }
+    if (fds[2].revents != 0) {
+        entry_hear(watch);
+        return;
+    }
+    if (fds[1].revents != 0 && !worker_hear(watch))
+        ending_note(watch, ENDING_STOPPED);
+
+    int64_t now_us = clock_steady_us();
+    limits_check(watch, now_us);
+    if (watch->report->outcome.ending != ENDING_BY_ITSELF)
+        job_stop(watch);
+    if (watch->stopped_us != 0 && now_us - watch->stopped_us > STOP_PATIENCE_US)
+        kill(watch->sandbox->init_pid, SIGKILL);
+}
+
+static bool job_start(struct watch *watch, const struct order *start, const int *fds)
+{
+    struct sandbox *sandbox = watch->sandbox;
+    int status = cgroup_leaf_limit(&sandbox->cgroup, watch->limits);
+
+    if (status == -EBUSY) {
+        ending_note(watch, ENDING_MEMORY_LIMIT);
+        return false;
+    }
+    if (status == 0)
+        status = scratch_limit(&sandbox->scratch, watch->limits->disk_bytes);
+    if (status < 0) {
+        setup_failure_note(watch, status, "set the job's limits");
+        return false;
+    }
+
+    watch->started_us = start->has_files ? 0 : clock_steady_us();
+    status = packet_send(sandbox->entry_fd, start, sizeof(*start), fds, JOB_FD_FETCHED);
+    if (status < 0) {
+        /* A tiny memory limit can kill the entry process before it hears of the job. */
+        limits_check(watch, watch->started_us);
+        ending_note(watch, ENDING_SANDBOX_DIED);
+    }
+    return status == 0;
+}
+
+/* It takes as long as the worker takes to read what it writes, so it has no time limit. */
+static void files_collect(struct watch *watch, const int *fds)
+{
+    int init_fd = watch->sandbox->init_fd;
+    struct report heard = {.kind = REPORT_FAILED, .failure.error_number = EIO};
+    int status = packet_send(init_fd, &(struct order){.kind = ORDER_COLLECT}, sizeof(struct order),
+                             fds, JOB_FD_COUNT);
+
+    while (status == 0) {
+        struct pollfd waited[] = {{init_fd, POLLIN, 0}, {watch->worker_fd, POLLIN, 0}};
+
+        poll(waited, COUNT_OF(waited), -1);
+        if (waited[0].revents != 0) {
+            status = packet_receive(init_fd, &heard, sizeof(heard), NULL, 0);
+            break;
+        }
+        if (waited[1].revents != 0 && !worker_hear(watch)) {
+            watch->report->outcome.ending = ENDING_STOPPED;
+            return;
+        }
+    }
+    if (status < 0 || heard.kind != REPORT_COLLECTED)
+        watch->report->outcome.ending = ENDING_SANDBOX_DIED;
+}
+
+static bool ending_leaves_files(enum ending ending)
+{
+    return ending == ENDING_BY_ITSELF ||
+           (ending >= ENDING_WALL_LIMIT && ending <= ENDING_DISK_LIMIT);
+}
+
+void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start,
+               int fds[JOB_FD_COUNT], struct report *report)
+{
+    struct watch watch = {
+        .sandbox = sandbox,
+        .limits = &start->limits,
+        .report = report,
+        .worker_fd = worker_fd,
+    };
+
+    *report = (struct report){.kind = REPORT_ENDED};
+    bool started = job_start(&watch, start, fds);
+    /* The job must hold the only ends of its pipes, or closing one would go unnoticed. */
+    fds_release(fds, JOB_FD_PLAN);
+    fd_release(&fds[JOB_FD_FILES]);
+
+    while (started && !watch.is_over)
+        watch_turn(&watch);
+    if (started && fds[JOB_FD_FETCHED] >= 0 && ending_leaves_files(report->outcome.ending))
+        files_collect(&watch, fds);
+    fds_release(fds, JOB_FD_COUNT);
+}

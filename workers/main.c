@@ -1,0 +1,182 @@
+/* sandgate-worker: takes approved jobs from a broker and runs them in sandboxes.
+ * People start it as 'sandgate worker'; 'sandgate serve' starts one of its own. */
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "base/log.h"
+#include "base/program.h"
+#include "proto/daemon_options.h"
+#include "proto/locations.h"
+#include "workers/doctor.h"
+#include "workers/session.h"
+#include "workers/task.h"
+
+/* While one sandbox of a slot runs its job, the other is being built. */
+#define LANES_FOR_EACH_SLOT 2
+/* After jobs are handed back, how long the broker has to take them. */
+#define FAREWELL_MS 3000
+
+struct settings {
+    struct locations locations;
+    struct daemon_settings daemon;
+    struct words hidden;
+    bool doctor;
+    bool embedded;
+};
+
+static const struct option internal_options[] = {
+    {"doctor", 0, OPTION_FLAG, offsetof(struct settings, doctor)},
+    {"embedded", 0, OPTION_FLAG, offsetof(struct settings, embedded)},
+    {"hide", 0, OPTION_LIST, offsetof(struct settings, hidden), "PATH"},
+    {0},
+};
+
+/* Stopping has three stages: drain, hand back what still runs, and leave. */
+struct shutdown {
+    struct worker *worker;
+    struct event *timer;
+    uint32_t drain_ms;
+    unsigned stage;
+};
+
+static void on_shutdown_step(int number, short what, void *context)
+{
+    struct shutdown *shutdown = context;
+
+    switch (shutdown->stage++) {
+    case 0:
+        worker_drain(shutdown->worker, EXIT_SUCCESS);
+        timer_start(shutdown->timer, shutdown->drain_ms);
+        break;
+    case 1:
+        tasks_stop(shutdown->worker, TASK_STOP_HAND_BACK);
+        timer_start(shutdown->timer, FAREWELL_MS);
+        break;
+    default:
+        worker_quit(shutdown->worker, shutdown->worker->exit_code);
+    }
+}
+
+static void on_quit(int number, short what, void *context)
+{
+    worker_quit(context, EXIT_SUCCESS);
+}
+
+static void on_launcher_broken(void *context)
+{
+    struct worker *worker = context;
+
+    if (!worker->is_draining)
+        log_line("A launcher process has died. This worker finishes its jobs and stops.");
+    worker_drain(worker, EXIT_SANDGATE);
+}
+
+static void worker_serve(struct worker *worker, const struct settings *settings)
+{
+    struct shutdown shutdown = {.worker = worker, .drain_ms = settings->daemon.drain_ms};
+    struct event *events[] = {
+        timer_new(worker->loop, on_shutdown_step, &shutdown),
+        loop_signal(worker->loop, SIGTERM, on_shutdown_step, &shutdown),
+        loop_signal(worker->loop, SIGINT, on_shutdown_step, &shutdown),
+        loop_signal(worker->loop, SIGQUIT, on_quit, worker),
+    };
+
+    shutdown.timer = events[0];
+    worker->session = session_new(worker);
+    event_base_dispatch(worker->loop);
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        loop_forget(&events[i]);
+}
+
+static void path_hide(struct settings *settings, struct arena *arena, char *path)
+{
+    if (path != NULL)
+        ARENA_APPEND(arena, settings->hidden.items, settings->hidden.count, path);
+}
+
+static int lanes_start(struct worker *worker, struct settings *settings, struct arena *arena,
+                       struct error *error)
+{
+    path_hide(settings, arena, locations_state(&settings->locations, arena));
+    path_hide(settings, arena, locations_config(&settings->locations, arena));
+    path_hide(settings, arena, settings->locations.token_file);
+    /* The launcher, and so each sandbox's init, inherits our environment. */
+    unsetenv("SANDGATE_TOKEN");
+
+    struct lanes_settings lanes = {
+        .count = worker->slots * LANES_FOR_EACH_SLOT,
+        .hidden_paths = settings->hidden.items,
+        .hidden_count = settings->hidden.count,
+        .on_broken = on_launcher_broken,
+        .context = worker,
+    };
+    int status = lanes_new(worker->loop, &lanes, &worker->lanes, error);
+    if (status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version == 0)
+        log_line("No cgroup can be used here, so only rlimits and a watchdog can hold limits. "
+                 "'sandgate doctor' says why.");
+    return status;
+}
+
+static int worker_start(struct worker *worker, struct settings *settings, struct arena *arena,
+                        struct error *error)
+{
+    const struct locations *locations = &settings->locations;
+    struct channel_settings channel = {.url = locations_named_broker(locations), .patient = true};
+    char *token = NULL;
+
+    if (daemon_slots_resolve(&settings->daemon, 1, error) < 0 ||
+        locations_token(locations, arena, &token, error) < 0)
+        return -EINVAL;
+    channel.token = token;
+    if (channel.url == NULL)
+        channel.url = locations_socket(locations_state(locations, arena), arena);
+
+    identifier_new('w', worker->id);
+    worker->slots = settings->daemon.slots;
+    worker->cores = program_core_count();
+    int status = lanes_start(worker, settings, arena, error);
+    return status < 0 ? status : channel_new(worker->loop, &channel, &worker->channel, error);
+}
+
+static int worker_run(struct settings *settings, struct arena *arena)
+{
+    AUTO(loop_free) struct event_base *loop = loop_new();
+    struct worker worker = {.loop = loop, .tasks = TAILQ_HEAD_INITIALIZER(worker.tasks)};
+    struct error error;
+
+    if (worker_start(&worker, settings, arena, &error) == 0) {
+        worker_serve(&worker, settings);
+    } else {
+        error_log(&error);
+        worker.exit_code = EXIT_SANDGATE;
+    }
+    lanes_free(worker.lanes);
+    tasks_free(&worker);
+    session_free(worker.session);
+    channel_free(worker.channel);
+    return worker.exit_code;
+}
+
+int main(int argc, char **argv)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct settings settings = {.daemon = DAEMON_DEFAULTS};
+    const struct option_group groups[] = {
+        {location_options, &settings.locations},
+        {daemon_options, &settings.daemon},
+        {internal_options, &settings},
+        {0},
+    };
+    struct words operands;
+    struct error error;
+
+    program_init();
+    program_raise_file_limit();
+    if (options_parse(groups, argv + 1, false, arena, &operands, &error) < 0) {
+        error_log(&error);
+        return EXIT_SANDGATE;
+    }
+    if (settings.embedded)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return settings.doctor ? doctor_examine() : worker_run(&settings, arena);
+}

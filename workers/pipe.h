@@ -1,0 +1,10 @@
+/* pipe.h: a pipe between the worker and a job. */
+#pragma once
+
+enum pipe_direction {
+    PIPE_TO_JOB,
+    PIPE_FROM_JOB
+};
+
+/* Only the worker's end is non-blocking. */
+int pipe_open(enum pipe_direction direction, int *ret_worker_fd, int *ret_job_fd);

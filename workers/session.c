@@ -1,0 +1,285 @@
+#include "workers/session.h"
+
+#include <limits.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "workers/task.h"
+
+#define REGISTER_PAUSE_MS 20
+#define HEARTBEATS_IN_A_LEASE 6
+/* How long the broker may keep silent on a registration before we call it away. */
+#define AWAY_AFTER_MS 1000
+
+/* Orders that overtook earlier ones. There is at most one for each call in flight. */
+struct early_orders {
+    TAILQ_ENTRY(early_orders) link;
+    struct arena *arena;
+    PbOrders *orders;
+};
+
+struct session {
+    struct worker *worker;
+    uint32_t epoch;
+    uint32_t obeyed_sequence;
+    TAILQ_HEAD(, early_orders) early;
+
+    struct channel_call *registration;
+    struct channel_call *lease;
+    struct channel_call *heartbeat;
+    struct event *register_timer;
+    struct event *heartbeat_timer;
+    struct event *expiry_timer;
+
+    uint32_t lease_ms;
+    int64_t renewal_sent_ms;
+    bool is_registered;
+    bool is_away;
+};
+
+static void order_obey(struct session *session, const PbOrder *order)
+{
+    struct task *task = order->hold != NULL ? task_find(session->worker, order->hold) : NULL;
+
+    if (order->action_case == PB_ORDER_ACTION_START && order->hold != NULL && task == NULL &&
+        order->start->limits != NULL)
+        task_start(session->worker, order->hold, order->start);
+    else if (order->action_case == PB_ORDER_ACTION_SIGNAL && task != NULL)
+        task_signal(task, (int)order->signal);
+    else if (order->action_case == PB_ORDER_ACTION_CANCEL && task != NULL)
+        task_stop(task, TASK_STOP_CANCEL);
+}
+
+static void orders_obey(struct session *session, const PbOrders *orders)
+{
+    session->obeyed_sequence = orders->sequence;
+    for (size_t i = 0; i < orders->n_orders; i++)
+        order_obey(session, orders->orders[i]);
+}
+
+static struct early_orders *early_take_next(struct session *session)
+{
+    struct early_orders *early;
+
+    TAILQ_FOREACH (early, &session->early, link) {
+        if (early->orders->sequence == session->obeyed_sequence + 1) {
+            TAILQ_REMOVE(&session->early, early, link);
+            return early;
+        }
+    }
+    return NULL;
+}
+
+static void early_clear(struct session *session)
+{
+    struct early_orders *early;
+
+    while ((early = TAILQ_FIRST(&session->early)) != NULL) {
+        TAILQ_REMOVE(&session->early, early, link);
+        arena_free(early->arena);
+    }
+}
+
+void session_obey(struct session *session, const PbOrders *orders)
+{
+    struct early_orders *early;
+
+    if (orders->epoch != session->epoch || orders->sequence == 0)
+        return;
+    if (orders->sequence != session->obeyed_sequence + 1) {
+        struct arena *arena = arena_new();
+        early = arena_take(arena, sizeof(*early));
+        early->arena = arena;
+        early->orders = message_copy(arena, orders);
+        TAILQ_INSERT_TAIL(&session->early, early, link);
+        return;
+    }
+    orders_obey(session, orders);
+    while ((early = early_take_next(session)) != NULL) {
+        orders_obey(session, early->orders);
+        arena_free(early->arena);
+    }
+}
+
+static void session_fail(struct session *session, const struct error *error)
+{
+    if (error->retryable) {
+        session_restart(session);
+        return;
+    }
+    error_log(error);
+    worker_quit(session->worker, error_exit_code(error));
+}
+
+/* Counted from when we asked, so that our lease always ends before the broker's does. */
+static void lease_renew(struct session *session)
+{
+    int64_t left_ms = session->renewal_sent_ms + session->lease_ms - clock_steady_ms();
+
+    timer_start(session->expiry_timer, left_ms > 0 ? left_ms : 0);
+    timer_start(session->heartbeat_timer, session->lease_ms / HEARTBEATS_IN_A_LEASE);
+}
+
+static void on_expiry(int fd, short what, void *context)
+{
+    struct session *session = context;
+
+    if (!TAILQ_EMPTY(&session->worker->tasks))
+        log_line("The broker has been silent for a whole lease, so this worker ends its jobs.");
+    tasks_stop(session->worker, TASK_STOP_ABANDON);
+    /* The broker must not think that those jobs merely never arrived. */
+    identifier_new('w', session->worker->id);
+    session_restart(session);
+}
+
+static void on_heartbeat(void *context, void *response, const struct error *error)
+{
+    if (error != NULL)
+        session_fail(context, error);
+    else
+        lease_renew(context);
+}
+
+static void on_heartbeat_due(int fd, short what, void *context)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct session *session = context;
+    PbHeartbeatRequest *request = pb_heartbeat_request_new(arena);
+
+    request->worker_id = session->worker->id;
+    session->renewal_sent_ms = clock_steady_ms();
+    channel_call(session->worker->channel, CALL_HEARTBEAT, request, on_heartbeat, session,
+                 &session->heartbeat);
+}
+
+static void lease_ask(struct session *session);
+
+static void on_leased(void *context, void *response, const struct error *error)
+{
+    if (error != NULL) {
+        session_fail(context, error);
+        return;
+    }
+    session_obey(context, response);
+    lease_ask(context);
+}
+
+static void lease_ask(struct session *session)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbLeaseRequest *request = pb_lease_request_new(arena);
+
+    request->worker_id = session->worker->id;
+    request->epoch = session->epoch;
+    channel_call(session->worker->channel, CALL_LEASE, request, on_leased, session,
+                 &session->lease);
+}
+
+static void on_registered(void *context, void *response, const struct error *error)
+{
+    struct session *session = context;
+    const PbRegisterResponse *registered = response;
+
+    event_del(session->register_timer);
+    if (error != NULL) {
+        session_fail(session, error);
+        return;
+    }
+    if (session->is_away)
+        log_line("Reached the broker.");
+    session->is_away = false;
+    session->is_registered = true;
+    session->lease_ms = registered->lease_ms;
+    lease_renew(session);
+
+    for (size_t i = 0; i < registered->n_stale; i++) {
+        struct task *task = task_find(session->worker, registered->stale[i]);
+        if (task != NULL)
+            task_stop(task, TASK_STOP_ABANDON);
+    }
+    lease_ask(session);
+    worker_review(session->worker);
+}
+
+static void registration_send(struct session *session)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct worker *worker = session->worker;
+    PbRegisterRequest *request = pb_register_request_new(arena);
+    char host_name[HOST_NAME_MAX + 1] = "";
+    struct task *task;
+
+    gethostname(host_name, sizeof(host_name) - 1);
+    early_clear(session);
+    session->obeyed_sequence = 0;
+    session->renewal_sent_ms = clock_steady_ms();
+
+    request->protocol_version = WORKER_PROTOCOL_VERSION;
+    request->worker_id = worker->id;
+    request->name = text_from_bytes(arena, host_name, strlen(host_name));
+    request->slots = worker->is_draining ? 0 : worker->slots;
+    request->epoch = ++session->epoch;
+    TAILQ_FOREACH (task, &worker->tasks, link)
+        ARENA_APPEND(arena, request->holds, request->n_holds, task->hold);
+    channel_call(worker->channel, CALL_REGISTER, request, on_registered, session,
+                 &session->registration);
+    timer_start(session->register_timer, AWAY_AFTER_MS);
+}
+
+/* A registration that waits for a connection grows stale, so it is replaced every so often. */
+static void on_register_timer(int fd, short what, void *context)
+{
+    struct session *session = context;
+
+    if (session->registration != NULL && !session->is_away) {
+        log_line("The broker does not answer. This worker keeps trying.");
+        session->is_away = true;
+    }
+    channel_abandon(&session->registration);
+    registration_send(session);
+    worker_review(session->worker);
+}
+
+void session_restart(struct session *session)
+{
+    session->is_registered = false;
+    channel_abandon(&session->registration);
+    channel_abandon(&session->lease);
+    channel_abandon(&session->heartbeat);
+    event_del(session->heartbeat_timer);
+    timer_start(session->register_timer, REGISTER_PAUSE_MS);
+}
+
+bool session_is_settled(const struct session *session)
+{
+    return session->is_registered || session->is_away;
+}
+
+struct session *session_new(struct worker *worker)
+{
+    struct session *session = memory_new(sizeof(*session));
+
+    session->worker = worker;
+    TAILQ_INIT(&session->early);
+    session->register_timer = timer_new(worker->loop, on_register_timer, session);
+    session->heartbeat_timer = timer_new(worker->loop, on_heartbeat_due, session);
+    session->expiry_timer = timer_new(worker->loop, on_expiry, session);
+    registration_send(session);
+    return session;
+}
+
+void session_free(struct session *session)
+{
+    if (session == NULL)
+        return;
+    channel_abandon(&session->registration);
+    channel_abandon(&session->lease);
+    channel_abandon(&session->heartbeat);
+    loop_forget(&session->register_timer);
+    loop_forget(&session->heartbeat_timer);
+    loop_forget(&session->expiry_timer);
+    early_clear(session);
+    free(session);
+}

@@ -1,0 +1,18 @@
+/* session.h: the worker's standing with its broker: registration, orders and heartbeats. */
+#pragma once
+#include "workers/worker.h"
+
+/* Starts to register. */
+struct session *session_new(struct worker *worker);
+
+/* Accepts NULL. */
+void session_free(struct session *session);
+
+/* Registers again. Call it after any failure that may have swallowed orders. */
+void session_restart(struct session *session);
+
+/* Whether nothing is gained by waiting for the broker: it has our latest word, or is away. */
+bool session_is_settled(const struct session *session);
+
+/* Carries out orders, or keeps them until those numbered before them have come. */
+void session_obey(struct session *session, const PbOrders *orders);

@@ -1,0 +1,338 @@
+#include "workers/task.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "base/packet.h"
+#include "base/text.h"
+#include "proto/wire.h"
+#include "workers/capture.h"
+#include "workers/feed.h"
+#include "workers/plan.h"
+#include "workers/session.h"
+#include "workers/verdict.h"
+
+/* Small output waits this long, so that a short job sends it with its result in one message. */
+#define LINGER_MS 10
+#define LINGER_BYTES (64 * KIB)
+#define RETRY_MS 100
+
+static void task_deliver(struct task *task);
+
+static void task_free(struct task *task)
+{
+    TAILQ_REMOVE(&task->worker->tasks, task, link);
+    channel_abandon(&task->delivery);
+    loop_forget(&task->timer);
+    fds_release(task->claim.fds, JOB_FD_COUNT);
+    feed_free(task->stdin_feed);
+    feed_free(task->files_feed);
+    capture_free(task->capture);
+    fd_release(&task->manifest_fd);
+    arena_free(task->arena);
+}
+
+static void task_retire(struct task *task)
+{
+    struct worker *worker = task->worker;
+
+    task_free(task);
+    worker_review(worker);
+}
+
+/* Whatever else the broker says about a task's calls means that the task is no longer ours. */
+static void delivery_failed(struct task *task, const struct error *error)
+{
+    struct session *session = task->worker->session;
+
+    if (error->retryable) {
+        timer_start(task->timer, RETRY_MS);
+        session_restart(session);
+    } else {
+        task_stop(task, TASK_STOP_ABANDON);
+    }
+}
+
+static void on_appended(void *context, void *response, const struct error *error)
+{
+    struct task *task = context;
+
+    if (error != NULL) {
+        delivery_failed(task, error);
+        return;
+    }
+    capture_acknowledge(task->capture, response);
+    task_deliver(task);
+}
+
+static void on_finished(void *context, void *response, const struct error *error)
+{
+    struct task *task = context;
+    struct worker *worker = task->worker;
+
+    if (error != NULL) {
+        delivery_failed(task, error);
+        return;
+    }
+    task_free(task);
+    session_obey(worker->session, response);
+    worker_review(worker);
+}
+
+/* Sends what there is to send. One call at a time keeps the offsets simple. */
+static void task_deliver(struct task *task)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct channel *channel = task->worker->channel;
+    size_t unstored = capture_unstored_bytes(task->capture);
+
+    if (task->delivery != NULL || task->stop == TASK_STOP_ABANDON)
+        return;
+    event_del(task->timer);
+
+    if (!task->is_running && unstored <= CHUNK_BYTES_MAX) {
+        PbFinishRequest *request = pb_finish_request_new(arena);
+        request->hold = task->hold;
+        request->result = task->result;
+        request->n_chunks = capture_chunks(task->capture, arena, &request->chunks);
+        channel_call(channel, CALL_FINISH, request, on_finished, task, &task->delivery);
+    } else if (unstored > 0) {
+        PbAppendRequest *request = pb_append_request_new(arena);
+        request->hold = task->hold;
+        request->n_chunks = capture_chunks(task->capture, arena, &request->chunks);
+        channel_call(channel, CALL_APPEND, request, on_appended, task, &task->delivery);
+    }
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    task_deliver(context);
+}
+
+static void on_output(void *context)
+{
+    struct task *task = context;
+
+    if (capture_overflowed(task->capture))
+        task_stop(task, TASK_STOP_OUTPUT_LIMIT);
+    if (capture_unstored_bytes(task->capture) >= LINGER_BYTES)
+        task_deliver(task);
+    else if (!evtimer_pending(task->timer, NULL))
+        timer_start(task->timer, LINGER_MS);
+}
+
+static void on_input_refused(void *context, const struct error *error)
+{
+    struct task *task = context;
+
+    error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id, "its input could not be read");
+    task_stop(task, TASK_STOP_FAULT);
+}
+
+static void manifest_adopt(struct task *task)
+{
+    PbManifest *manifest = NULL;
+    struct error error;
+    char *packed = NULL;
+    size_t size = 0;
+
+    if (lseek(task->manifest_fd, 0, SEEK_SET) == 0 &&
+        fd_read_all(task->manifest_fd, task->arena, 2 * MANIFEST_BYTES_MAX, &packed, &size) == 0 &&
+        wire_decode(task->arena, PB_MANIFEST, bytes_of(packed, size), WIRE_REQUEST, &manifest,
+                    &error) == 0) {
+        task->result->files = manifest->files;
+        task->result->n_files = manifest->n_files;
+        return;
+    }
+    error_set(&error, ERROR_OUTPUT_LOST, task->hold->job_id, "its list of files is unreadable");
+    task->result = result_from_error(task->arena, &error);
+}
+
+static void result_make(struct task *task, const struct report *ended)
+{
+    bool was_stopped = ended->outcome.ending == ENDING_STOPPED;
+    bool is_cut_short = capture_overflowed(task->capture);
+
+    if (task->stop == TASK_STOP_FAULT) {
+        task->result = result_from_error(task->arena, &task->fault);
+        return;
+    }
+    if (was_stopped && task->stop == TASK_STOP_HAND_BACK && !is_cut_short)
+        return;
+
+    task->result = verdict_judge(task->arena, ended, &lanes_host(task->worker->lanes)->abilities);
+    if (is_cut_short && task->result->error == NULL) {
+        task->result->verdict = VERDICT_OUTPUT_LIMIT;
+        task->result->ending_case = 0;
+    }
+    if (task->manifest_fd >= 0 && !was_stopped)
+        manifest_adopt(task);
+}
+
+static void on_ended(void *context, const struct report *ended)
+{
+    struct task *task = context;
+
+    task->is_running = false;
+    if (task->stop == TASK_STOP_ABANDON) {
+        task_retire(task);
+        return;
+    }
+    feed_free(TAKE_POINTER(task->stdin_feed));
+    feed_free(TAKE_POINTER(task->files_feed));
+    capture_finish(task->capture);
+    result_make(task, ended);
+    if (task->result != NULL) {
+        task->result->stdout_size = (uint32_t)capture_size(task->capture, STREAM_STDOUT);
+        task->result->stderr_size = (uint32_t)capture_size(task->capture, STREAM_STDERR);
+    }
+    task_deliver(task);
+}
+
+static int inputs_open(struct task *task, const PbJob *job)
+{
+    struct feed_settings settings = {
+        .hold = task->hold,
+        .stream = STREAM_STDIN,
+        .first = bytes_or_text(job->stdin_bytes, job->stdin),
+        .has_more = job->stdin_open,
+        .on_refused = on_input_refused,
+        .context = task,
+    };
+    int *fds = task->claim.fds;
+    int status = feed_new(task->worker, &settings, &task->stdin_feed, &fds[JOB_FD_STDIN]);
+
+    settings.stream = STREAM_FILES;
+    settings.first = bytes_of(NULL, 0);
+    settings.has_more = true;
+    for (size_t i = 0; status == 0 && task->files_feed == NULL && i < job->n_files; i++)
+        if (job->files[i]->chunked)
+            status = feed_new(task->worker, &settings, &task->files_feed, &fds[JOB_FD_FILES]);
+    return status;
+}
+
+static int outputs_open(struct task *task, const PbJob *job)
+{
+    int *fds = task->claim.fds;
+    int status = capture_open(task->capture, STREAM_STDOUT, &fds[JOB_FD_STDOUT]);
+
+    if (status == 0)
+        status = capture_open(task->capture, STREAM_STDERR, &fds[JOB_FD_STDERR]);
+    if (status < 0 || job->n_fetch == 0)
+        return status;
+
+    task->manifest_fd = memfd_create("manifest", MFD_CLOEXEC);
+    fds[JOB_FD_MANIFEST] = fcntl(task->manifest_fd, F_DUPFD_CLOEXEC, 0);
+    if (fds[JOB_FD_MANIFEST] < 0)
+        return -EMFILE;
+    return capture_open(task->capture, STREAM_FETCHED, &fds[JOB_FD_FETCHED]);
+}
+
+static int claim_prepare(struct task *task, const PbAssignment *assignment, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct worker *worker = task->worker;
+    PbJob *job = NULL;
+    PbPlan *plan = NULL;
+
+    if (!assignment->best_effort && lanes_host(worker->lanes)->abilities.cgroup_version == 0)
+        return error_set(error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
+    /* Strictly, so that a restriction from a newer broker is never ignored. */
+    if (wire_decode(arena, PB_JOB, assignment->job, WIRE_REQUEST, &job, error) < 0 ||
+        plan_make(arena, job, assignment->limits, worker->cores, &plan, error) < 0)
+        return -EINVAL;
+
+    task->claim.order.limits = plan_limits(assignment->limits);
+    task->claim.order.has_files = plan->n_files > 0;
+    int status = plan_write(plan, &task->claim.fds[JOB_FD_PLAN]);
+    if (status == 0)
+        status = inputs_open(task, job);
+    if (status == 0)
+        status = outputs_open(task, job);
+    if (status < 0)
+        return error_set(error, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status));
+    return 0;
+}
+
+void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *assignment)
+{
+    struct arena *arena = arena_new();
+    struct task *task = arena_take(arena, sizeof(*task));
+    struct capture_settings output = {assignment->limits->output_kib * KIB, on_output, task};
+
+    task->worker = worker;
+    task->arena = arena;
+    task->hold = message_copy(arena, hold);
+    task->capture = capture_new(worker->loop, &output);
+    task->manifest_fd = -1;
+    task->timer = timer_new(worker->loop, on_timer, task);
+    task->claim.on_ended = on_ended;
+    task->claim.context = task;
+    for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
+        task->claim.fds[fd] = -1;
+    TAILQ_INSERT_TAIL(&worker->tasks, task, link);
+
+    if (worker->is_draining) {
+        task_deliver(task);
+    } else if (claim_prepare(task, assignment, &task->fault) < 0) {
+        task->stop = TASK_STOP_FAULT;
+        on_ended(task, &(struct report){.outcome.ending = ENDING_STOPPED});
+    } else {
+        task->is_running = true;
+        lanes_run(worker->lanes, &task->claim);
+    }
+}
+
+struct task *task_find(const struct worker *worker, const PbHold *hold)
+{
+    struct task *task;
+
+    TAILQ_FOREACH (task, &worker->tasks, link)
+        if (task->hold->attempt == hold->attempt && text_equal(task->hold->job_id, hold->job_id))
+            return task;
+    return NULL;
+}
+
+void task_signal(struct task *task, int signal)
+{
+    if (task->is_running && task->stop == TASK_STOP_NONE)
+        lanes_signal(&task->claim, signal);
+}
+
+void task_stop(struct task *task, enum task_stop why)
+{
+    bool is_first = task->stop == TASK_STOP_NONE;
+
+    if (why > task->stop)
+        task->stop = why;
+    if (task->is_running && is_first)
+        lanes_stop(task->worker->lanes, &task->claim);
+    if (why != TASK_STOP_ABANDON)
+        return;
+
+    if (task->is_running)
+        channel_abandon(&task->delivery);
+    else
+        task_retire(task);
+}
+
+void tasks_stop(struct worker *worker, enum task_stop why)
+{
+    struct task *next;
+
+    for (struct task *task = TAILQ_FIRST(&worker->tasks); task != NULL; task = next) {
+        next = TAILQ_NEXT(task, link);
+        task_stop(task, why);
+    }
+}
+
+void tasks_free(struct worker *worker)
+{
+    struct task *next;
+
+    for (struct task *task = TAILQ_FIRST(&worker->tasks); task != NULL; task = next) {
+        next = TAILQ_NEXT(task, link);
+        task_free(task);
+    }
+}

@@ -1,0 +1,111 @@
+#include "workers/verdict.h"
+
+#include <sys/wait.h>
+
+#include "workers/diagnosis.h"
+
+/* As a shell has them. */
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+
+static char *const plain_verdicts[] = {
+    [ENDING_STOPPED] = VERDICT_CANCELLED,     [ENDING_WALL_LIMIT] = VERDICT_WALL_LIMIT,
+    [ENDING_CPU_LIMIT] = VERDICT_CPU_LIMIT,   [ENDING_MEMORY_LIMIT] = VERDICT_MEMORY_LIMIT,
+    [ENDING_TASK_LIMIT] = VERDICT_TASK_LIMIT, [ENDING_DISK_LIMIT] = VERDICT_DISK_LIMIT,
+};
+
+PbEnforced *verdict_enforced(struct arena *arena, const struct abilities *abilities)
+{
+    PbEnforced *enforced = pb_enforced_new(arena);
+    char *cgroup = abilities->cgroup_version == 2 ? "cgroup2" : "cgroup1";
+
+    enforced->memory = abilities->cgroup_version != 0 ? cgroup : "watchdog";
+    enforced->tasks = abilities->cgroup_version != 0 ? cgroup : "rlimit";
+    enforced->cpus = abilities->cgroup_has_cpu ? cgroup : "affinity";
+    enforced->files = abilities->landlock_abi != 0 ? "landlock" : "mounts";
+    return enforced;
+}
+
+static PbResult *exit_judge(struct arena *arena, int exit_code)
+{
+    PbResult *result = pb_result_new(arena);
+
+    result->verdict = exit_code == 0 ? VERDICT_OK : VERDICT_FAILED;
+    result->ending_case = PB_RESULT_ENDING_EXIT_CODE;
+    result->exit_code = exit_code;
+    return result;
+}
+
+static PbResult *signal_judge(struct arena *arena, int signal)
+{
+    PbResult *result = pb_result_new(arena);
+
+    result->verdict = VERDICT_SIGNALED;
+    result->ending_case = PB_RESULT_ENDING_SIGNAL;
+    result->signal = signal;
+    return result;
+}
+
+static PbResult *exec_failure_judge(struct arena *arena, const struct failure *failure)
+{
+    bool is_missing = failure->error_number == ENOENT || failure->error_number == ENOTDIR;
+    PbResult *result = exit_judge(arena, is_missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+    struct error error;
+
+    if (is_missing)
+        error_set(&error, ERROR_PROGRAM_NOT_FOUND, failure->path);
+    else
+        error_set(&error, ERROR_PROGRAM_NOT_EXECUTABLE, failure->path,
+                  strerror(failure->error_number));
+    result->error = error_to_message(&error, arena);
+    return result;
+}
+
+static PbResult *ending_judge(struct arena *arena, const struct report *ended)
+{
+    const struct failure *failure = &ended->failure;
+    int wait_status = ended->outcome.wait_status;
+    struct error error;
+    PbResult *result;
+
+    switch (ended->outcome.ending) {
+    case ENDING_BY_ITSELF:
+        return WIFEXITED(wait_status) ? exit_judge(arena, WEXITSTATUS(wait_status))
+                                      : signal_judge(arena, WTERMSIG(wait_status));
+    case ENDING_EXEC_FAILED:
+        return exec_failure_judge(arena, failure);
+    case ENDING_HOST_MEMORY:
+        error_set(&error, ERROR_WORKER_LOST, "memory", "the worker's host ran short of memory");
+        break;
+    case ENDING_SANDBOX_DIED:
+        error_set(&error, ERROR_WORKER_LOST, "sandbox", "its sandbox was ended from outside");
+        break;
+    case ENDING_PATH_FAILED:
+        error_set(&error, ERROR_JOB_PATH_FAILED, failure->path, failure->step,
+                  strerror(failure->error_number));
+        break;
+    case ENDING_SETUP_FAILED:
+        diagnosis_explain(failure, &error);
+        break;
+    default:
+        result = pb_result_new(arena);
+        result->verdict = plain_verdicts[ended->outcome.ending];
+        return result;
+    }
+    return result_from_error(arena, &error);
+}
+
+PbResult *verdict_judge(struct arena *arena, const struct report *ended,
+                        const struct abilities *abilities)
+{
+    const struct outcome *outcome = &ended->outcome;
+    PbResult *result = ending_judge(arena, ended);
+    uint64_t peak_hundredths = outcome->memory_peak_bytes * 100 / MIB;
+
+    result->enforced = verdict_enforced(arena, abilities);
+    result->usage = pb_usage_new(arena);
+    result->usage->wall_ms = (double)outcome->wall_us / 1000;
+    result->usage->cpu_ms = (double)outcome->cpu_us / 1000;
+    result->usage->memory_peak_mib = (double)peak_hundredths / 100;
+    return result;
+}

@@ -1,0 +1,32 @@
+/* worker.h: the parts of a worker, which all live on its one event loop. */
+#pragma once
+#include <sys/queue.h>
+
+#include "base/identifier.h"
+#include "proto/channel.h"
+
+struct lanes;
+struct session;
+struct task;
+
+struct worker {
+    char id[IDENTIFIER_SIZE];
+    struct event_base *loop;
+    struct channel *channel;
+    struct lanes *lanes;
+    struct session *session;
+    TAILQ_HEAD(, task) tasks;
+    uint32_t slots;
+    uint32_t cores;
+    bool is_draining; /* It takes no more jobs, and stops when it has none. */
+    int exit_code;
+};
+
+/* Takes no more jobs, and leaves the loop with `exit_code` once its tasks are gone. */
+void worker_drain(struct worker *worker, int exit_code);
+
+/* Call whenever a task has gone. */
+void worker_review(struct worker *worker);
+
+/* Leaves the loop now. */
+void worker_quit(struct worker *worker, int exit_code);
