@@ -45,9 +45,11 @@ subdir('proto')
 subdir('authz')
 subdir('broker')
 subdir('workers')
+subdir('clients')
 
 # The programs find each other side by side, here and once installed.
 programs = [
+  executable('sandgate', cli_main, dependencies: cli, install: true),
   executable('sandgate-broker', broker_main, dependencies: broker, install: true),
   executable('sandgate-worker', worker_main, dependencies: workers, install: true),
   executable('sandgate-launcher', launcher_main, dependencies: launcher, install: true),

@@ -12,6 +12,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+bool fd_await_readable(int fd, int wait_ms)
+{
+    struct pollfd waited = {.fd = fd, .events = POLLIN};
+
+    return TEMP_FAILURE_RETRY(poll(&waited, 1, wait_ms)) > 0;
+}
+
 int fd_write_all(int fd, const void *bytes, size_t size)
 {
     const char *next = bytes;

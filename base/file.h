@@ -2,6 +2,7 @@
  * A `folder_fd` may be AT_FDCWD. */
 #pragma once
 #include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -14,6 +15,9 @@ static inline int errno_status(long result)
         return 0;
     return errno > 0 ? -errno : -EIO;
 }
+
+/* Whether a read would not block, after waiting up to `wait_ms` (-1 for ever) for that. */
+bool fd_await_readable(int fd, int wait_ms);
 
 /* Writes everything, and waits if the descriptor is full. */
 int fd_write_all(int fd, const void *bytes, size_t size);

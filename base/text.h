@@ -10,6 +10,12 @@ static inline bool text_is_empty(const char *text)
     return text == NULL || text[0] == '\0';
 }
 
+/* For the string fields of messages, which are never NULL. */
+static inline char *text_or_empty(const char *text)
+{
+    return text != NULL ? (char *)text : "";
+}
+
 bool text_equal(const char *left, const char *right);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);

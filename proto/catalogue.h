@@ -97,6 +97,9 @@
     X(UPLOAD_STALLED, "job.upload_stalled", PRECONDITION, false, \
       "The job's files stopped arriving before they were complete.", \
       "Submit it again, and send every byte of its chunked files with Write.") \
+    X(INPUT_LOST, "job.input_lost", INTERNAL, false, \
+      "The broker no longer has all of the job's {target} that it was sent.", \
+      "Run the job again.") \
     X(LANGUAGE_UNKNOWN, "language.unknown", INVALID, false, \
       "There is no language named '{target}'.", \
       "Use one of: {languages}.") \
@@ -127,6 +130,9 @@
     X(START_FAILED, "broker.start_failed", PRECONDITION, false, \
       "Cannot start {target}: {reason}.", \
       "Run 'sandgate doctor' to check this host and this installation.") \
+    X(PRIVATE_BROKER_FAILED, "broker.start_failed", PRECONDITION, false, \
+      "Nothing ran, because the broker for this command did not start.", \
+      "Mend what it reported above.") \
     X(STORE_UNAVAILABLE, "store.unavailable", UNAVAILABLE, true, \
       "The broker cannot use its store just now.", \
       "Try again shortly. Its administrator should check its log and its disk.") \

@@ -98,6 +98,11 @@ bool error_is_denial(const struct error *error)
            text_equal(error->category, CATEGORY_UNAUTHENTICATED);
 }
 
+bool error_is_shortage(const struct error *error)
+{
+    return error->retryable && text_equal(error->category, CATEGORY_EXHAUSTED);
+}
+
 int error_exit_code(const struct error *error)
 {
     return error_is_denial(error) ? EXIT_DENIED : EXIT_SANDGATE;

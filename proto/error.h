@@ -52,6 +52,9 @@ bool error_is(const struct error *error, enum error_kind kind);
 /* Whether the gate refused the caller, as opposed to anything having gone wrong. */
 bool error_is_denial(const struct error *error);
 
+/* Whether the call was refused only for want of room, which time will make. */
+bool error_is_shortage(const struct error *error);
+
 /* What a command that ends with this error exits with. */
 int error_exit_code(const struct error *error);
 

@@ -108,3 +108,26 @@ Bytes bytes_or_text(Bytes bytes, const char *text)
 {
     return bytes.len > 0 ? bytes : bytes_of(text, strlen(text));
 }
+
+void message_map_put(void *message, const char *map_name, char *key, char *value,
+                     struct arena *arena)
+{
+    /* The entries of all maps from text to text have one layout. */
+    struct entry {
+        ProtobufCMessage base;
+        char *key;
+        char *value;
+    };
+    const MessageType *type = ((ProtobufCMessage *)message)->descriptor;
+    const Field *field = protobuf_c_message_descriptor_get_field_by_name(type, map_name);
+    struct entry ***entries = (struct entry ***)((char *)message + field->offset);
+    size_t *count = (size_t *)((char *)message + field->quantifier_offset);
+    size_t at = 0;
+
+    while (at < *count && strcmp((*entries)[at]->key, key) != 0)
+        at++;
+    if (at == *count)
+        ARENA_APPEND(arena, *entries, *count, message_new(arena, field->descriptor));
+    (*entries)[at]->key = key;
+    (*entries)[at]->value = value;
+}

@@ -24,6 +24,11 @@ void *message_copy(struct arena *arena, const void *message);
 /* protobuf-c does not mark maps, so they are known by the shape that protoc gives their entries. */
 bool field_is_map(const Field *field);
 
+/* Sets a key of the message's map of that name, from text to text. Neither is copied. The map must
+ * only ever have grown through this function. */
+void message_map_put(void *message, const char *map_name, char *key, char *value,
+                     struct arena *arena);
+
 /* The size of one value of the field in its C structure. */
 size_t field_value_size(const Field *field);
 

@@ -143,9 +143,11 @@ static int client_open(struct link_client *client, struct event_base *loop, cons
     int failure = nng_req0_open(&client->socket);
     if (failure == 0)
         failure = socket_dial(client, patient);
-    if (failure != 0)
-        return error_set(error, ERROR_BROKER_UNREACHABLE, url, nng_strerror(failure));
-    return 0;
+    if (failure == 0)
+        return 0;
+
+    error_set(error, ERROR_BROKER_UNREACHABLE, url, nng_strerror(failure));
+    return failure == NNG_ECONNREFUSED ? -ECONNREFUSED : -EHOSTUNREACH;
 }
 
 int link_client_new(struct event_base *loop, const char *url, bool patient,

@@ -14,7 +14,8 @@ struct link_exchange;
  * returns. The exchange is already gone. */
 typedef void link_answer_fn(void *context, const char *failure, Bytes answer);
 
-/* With `patient`, a broker that is not there yet is waited for; else it is an error. */
+/* With `patient`, a broker that is not there yet is waited for; else it is an error, which is
+ * -ECONNREFUSED if nothing listens there. */
 int link_client_new(struct event_base *loop, const char *url, bool patient,
                     struct link_client **ret_client, struct error *error);
 

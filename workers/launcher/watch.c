@@ -75,11 +75,6 @@ static void limits_check(struct watch *watch, int64_t now_us)
         ending_note(watch, ENDING_WALL_LIMIT);
 }
 
-static bool fd_is_readable(int fd)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
-}
-
 /* Only our own code has this socket: it closes when the program starts. */
 static void entry_hear(struct watch *watch)
 {
@@ -106,7 +101,7 @@ static void init_hear(struct watch *watch)
         ending_note(watch, ENDING_SANDBOX_DIED);
         return;
     }
-    while (!watch->entry_is_silent && fd_is_readable(watch->sandbox->entry_fd))
+    while (!watch->entry_is_silent && fd_await_readable(watch->sandbox->entry_fd, 0))
         entry_hear(watch);
 
     /* Init's own figures cover what the watchdog missed, and a kernel that keeps no peak. */

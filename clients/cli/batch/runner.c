@@ -1,0 +1,241 @@
+#include "clients/cli/batch/runner.h"
+
+#include <sys/queue.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+#include "clients/cli/batch/lines.h"
+#include "clients/cli/interrupts.h"
+#include "clients/core/tracker.h"
+#include "clients/core/transcript.h"
+#include "proto/json.h"
+#include "proto/result.h"
+
+/* No more lines are read while those in flight hold this much. */
+#define WINDOW_BYTES (64 * MIB)
+/* A short job's Submit brings its result. A cancel may have to wait this long for the job's id. */
+#define SUBMIT_WAIT_MS 1000
+/* Further errors are only in the results. */
+#define ERRORS_SHOWN_MAX 3
+
+/* One line on its way. */
+struct flight {
+    TAILQ_ENTRY(flight) link;
+    struct runner *runner;
+    struct arena *arena;
+    size_t line_number;
+    size_t line_bytes;
+    struct parcel parcel;
+    struct tracker *tracker;
+    struct transcript transcript;
+};
+
+struct runner {
+    struct runner_settings settings;
+    struct lines *lines;
+    struct event *readable;
+    TAILQ_HEAD(, flight) flights;
+    size_t flight_count;
+    size_t flight_bytes;
+    size_t errors_shown;
+    bool reads_no_more;
+    int status;
+    struct error *error;
+};
+
+static void runner_stop(struct runner *runner, int status)
+{
+    struct flight *flight;
+
+    if (runner->status == 0)
+        runner->status = status;
+    runner->reads_no_more = true;
+    TAILQ_FOREACH (flight, &runner->flights, link)
+        tracker_cancel(flight->tracker);
+}
+
+static void error_show(struct runner *runner, size_t line_number, const PbError *error)
+{
+    if (runner->errors_shown++ >= ERRORS_SHOWN_MAX)
+        return;
+
+    tally_hide_bar(runner->settings.tally);
+    log_line("%s, line %zu: %s %s [%s]", runner->settings.input_name, line_number, error->message,
+             error->resolution, error->code);
+}
+
+static void result_write(struct runner *runner, size_t line_number, const PbResult *result)
+{
+    AUTO_FREE char *line = json_encode(result);
+    size_t length = strlen(line);
+
+    if (result->error != NULL && !result_is_judged(result))
+        error_show(runner, line_number, result->error);
+
+    line[length] = '\n';
+    int status = fd_write_all(runner->settings.output_fd, line, length + 1);
+    if (status == 0)
+        tally_add(runner->settings.tally, result);
+    else if (runner->status == 0)
+        runner_stop(runner,
+                    error_set_file(runner->error, "write", runner->settings.output_name, status));
+}
+
+/* The result stands alone in its file, so it says which line it is for. */
+static void refusal_write(struct flight *flight, const struct error *error)
+{
+    PbResult *result = result_from_error(flight->arena, error);
+    const PbJob *job = flight->parcel.job;
+
+    if (job != NULL) {
+        result->id = job->id;
+        for (size_t i = 0; i < job->n_labels; i++)
+            message_map_put(result, "labels", job->labels[i]->key, job->labels[i]->value,
+                            flight->arena);
+    }
+    result->line = (uint32_t)flight->line_number;
+    result_write(flight->runner, flight->line_number, result);
+}
+
+static void on_output(void *context, enum stream stream, Bytes data)
+{
+    transcript_add(&((struct flight *)context)->transcript, stream, data);
+}
+
+static void on_restart(void *context)
+{
+    transcript_clear(&((struct flight *)context)->transcript);
+}
+
+static void on_done(void *context, const PbResult *result, const struct error *error)
+{
+    struct flight *flight = context;
+    struct runner *runner = flight->runner;
+
+    TAILQ_REMOVE(&runner->flights, flight, link);
+    runner->flight_count--;
+    runner->flight_bytes -= flight->line_bytes;
+    if (error != NULL) {
+        refusal_write(flight, error);
+    } else {
+        PbResult *whole = transcript_complete(&flight->transcript, result, flight->arena);
+        whole->line = (uint32_t)flight->line_number;
+        result_write(runner, flight->line_number, whole);
+    }
+    if (error != NULL && error_is(error, ERROR_BROKER_UNREACHABLE) && runner->status == 0) {
+        *runner->error = *error;
+        runner_stop(runner, -ENOTCONN);
+    }
+    tracker_free(flight->tracker);
+    transcript_clear(&flight->transcript);
+    arena_free(flight->arena);
+}
+
+/* A line that is JSON but not a job still has its id echoed. */
+static int job_read(struct flight *flight, Bytes line, struct error *error)
+{
+    AUTO_JSON json_t *tree = NULL;
+    PbJob *job = NULL;
+
+    if (json_parse((const char *)line.data, line.len, &tree, error) < 0)
+        return -EINVAL;
+    if (json_to_message(flight->arena, PB_JOB, tree, JSON_DIALECT_JSON, &job, error) == 0)
+        return parcel_init(&flight->parcel, job, flight->arena, error);
+
+    flight->parcel.job = pb_job_new(flight->arena);
+    flight->parcel.job->id =
+        arena_string(flight->arena, text_or_empty(json_string_value(json_object_get(tree, "id"))));
+    return -EINVAL;
+}
+
+/* `line` is NULL for one that was too long to read. */
+static void flight_start(struct runner *runner, const Bytes *line)
+{
+    struct arena *arena = arena_new();
+    struct flight *flight = arena_take(arena, sizeof(*flight));
+    struct tracker_handlers handlers = {on_output, on_restart, on_done, flight};
+    struct error error;
+
+    flight->runner = runner;
+    flight->arena = arena;
+    flight->line_number = lines_number(runner->lines);
+    if (line == NULL)
+        error_set(&error, ERROR_TOO_LARGE, "line", "256MiB",
+                  "Check that each job has its own line");
+    if (line == NULL || job_read(flight, *line, &error) < 0) {
+        refusal_write(flight, &error);
+        arena_free(arena);
+        return;
+    }
+
+    PbJob *job = flight->parcel.job;
+    job->wait_ms = SUBMIT_WAIT_MS;
+    if (text_is_empty(job->priority))
+        job->priority = "batch";
+    flight->line_bytes = line->len;
+    flight->tracker =
+        tracker_submit(runner->settings.connection, &flight->parcel, TRACK_TO_END, &handlers);
+    TAILQ_INSERT_TAIL(&runner->flights, flight, link);
+    runner->flight_count++;
+    runner->flight_bytes += line->len;
+}
+
+static void on_readable(int fd, short what, void *context)
+{
+    loop_forget(&((struct runner *)context)->readable);
+}
+
+static void window_fill(struct runner *runner)
+{
+    const struct runner_settings *settings = &runner->settings;
+    Bytes line;
+
+    while (!runner->reads_no_more && runner->readable == NULL &&
+           runner->flight_count < settings->window && runner->flight_bytes < WINDOW_BYTES) {
+        int status = lines_next(runner->lines, &line);
+
+        if (status == 0 || status == -EMSGSIZE)
+            flight_start(runner, status == 0 ? &line : NULL);
+        else if (status == -EAGAIN)
+            runner->readable = loop_watch(settings->connection->loop, settings->input_fd, EV_READ,
+                                          on_readable, runner);
+        else if (status == -ENODATA)
+            runner->reads_no_more = true;
+        else
+            runner_stop(runner,
+                        error_set_file(runner->error, "read", settings->input_name, status));
+    }
+}
+
+static void on_interrupt(int fd, short what, void *context)
+{
+    int number = interrupts_take(fd);
+
+    if (number != 0)
+        runner_stop(context, number);
+}
+
+int runner_run(const struct runner_settings *settings, struct error *error)
+{
+    struct event_base *loop = settings->connection->loop;
+    struct runner runner = {
+        .settings = *settings,
+        .lines = lines_new(settings->input_fd),
+        .flights = TAILQ_HEAD_INITIALIZER(runner.flights),
+        .error = error,
+    };
+    struct event *interrupt =
+        loop_watch(loop, settings->interrupt_fd, EV_READ, on_interrupt, &runner);
+
+    window_fill(&runner);
+    while (!runner.reads_no_more || runner.flight_count > 0) {
+        event_base_loop(loop, EVLOOP_ONCE);
+        window_fill(&runner);
+    }
+    loop_forget(&interrupt);
+    loop_forget(&runner.readable);
+    lines_free(runner.lines);
+    return runner.status;
+}

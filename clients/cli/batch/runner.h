@@ -1,0 +1,20 @@
+/* runner.h: keeps a bounded window of a batch's jobs in flight, and writes each result as it ends.
+ */
+#pragma once
+#include "clients/cli/batch/tally.h"
+#include "clients/core/connection.h"
+
+struct runner_settings {
+    struct connection *connection;
+    const char *input_name;
+    int input_fd;
+    const char *output_name;
+    int output_fd;
+    int interrupt_fd;
+    uint32_t window;
+    struct tally *tally;
+};
+
+/* Returns when every line has its result; or the number of a signal that ended the batch early; or
+ * a negative errno if it cannot go on. Either way, no job of its own is left running. */
+int runner_run(const struct runner_settings *settings, struct error *error);

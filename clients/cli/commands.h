@@ -1,0 +1,26 @@
+/* commands.h: every command, in the order in which the help lists them. */
+#pragma once
+#include "clients/cli/command.h"
+
+#define COMMAND_LIST(X)     \
+    X(run_command)          \
+    X(batch_command)        \
+    X(submit_command)       \
+    X(logs_command)         \
+    X(wait_command)         \
+    X(cancel_command)       \
+    X(jobs_command)         \
+    X(serve_command)        \
+    X(worker_command)       \
+    X(doctor_command)       \
+    X(whoami_command)       \
+    X(token_create_command) \
+    X(token_list_command)   \
+    X(token_revoke_command)
+
+#define X(name) extern const struct command name;
+COMMAND_LIST(X)
+#undef X
+
+/* Ends with NULL. */
+extern const struct command *const command_table[];

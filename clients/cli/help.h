@@ -1,0 +1,8 @@
+/* help.h: the help texts, made from the table of commands. */
+#pragma once
+#include "clients/cli/command.h"
+
+/* Lists the commands whose names start with `prefix`. */
+void help_list(const char *prefix, FILE *output);
+
+void help_describe(const struct command *command, FILE *output);

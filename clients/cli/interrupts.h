@@ -1,0 +1,16 @@
+/* interrupts.h: Ctrl-C and its like, as a descriptor, so that a command can end its jobs first. */
+#pragma once
+#include "proto/error.h"
+
+/* As a shell reports a program that a signal ended. */
+#define EXIT_SIGNALED(number) (128 + (number))
+
+/* Holds back SIGINT, SIGTERM and SIGHUP, except those that were ignored, as under nohup, and
+ * gives a descriptor that is readable when one has come. NNG's threads take no signals. */
+int interrupts_open(int *ret_fd, struct error *error);
+
+/* The signal that came, or 0. From then on, another ends the process at once. */
+int interrupts_take(int fd);
+
+/* Like fd_write_all, but -EINTR if an interrupt is waiting while the reader is not reading. */
+int interrupts_write_all(int interrupt_fd, int fd, const void *bytes, size_t size);

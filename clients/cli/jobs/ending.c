@@ -1,0 +1,116 @@
+#include "clients/cli/jobs/ending.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/interrupts.h"
+#include "proto/error.h"
+#include "proto/result.h"
+
+#define SHELL_SEPARATORS " \t\n;|&<>()'\""
+#define HINT_WORDS_MAX 256
+
+static const struct limit {
+    const char *verdict;
+    const char *name;
+    const char *option;
+    size_t offset;
+    char *(*format)(uint64_t quantity, char text[UNITS_TEXT_SIZE]); /* NULL for a count. */
+    uint64_t unit;
+    int exit_code;
+} limits[] = {
+    {VERDICT_WALL_LIMIT, "wall time", "--timeout", offsetof(PbLimits, wall_ms),
+     units_format_duration, 1, EXIT_TIME_LIMIT},
+    {VERDICT_CPU_LIMIT, "processor time", "--cpu-time", offsetof(PbLimits, cpu_ms),
+     units_format_duration, 1, EXIT_TIME_LIMIT},
+    {VERDICT_MEMORY_LIMIT, "memory", "--memory", offsetof(PbLimits, memory_mib), units_format_size,
+     MIB, EXIT_OTHER_LIMIT},
+    {VERDICT_TASK_LIMIT, "task", "--tasks", offsetof(PbLimits, tasks), NULL, 1, EXIT_OTHER_LIMIT},
+    {VERDICT_DISK_LIMIT, "disk", "--disk", offsetof(PbLimits, disk_mib), units_format_size, MIB,
+     EXIT_OTHER_LIMIT},
+    {VERDICT_OUTPUT_LIMIT, "output", "--max-output", offsetof(PbLimits, output_kib),
+     units_format_size, KIB, EXIT_OTHER_LIMIT},
+};
+
+static int limit_report(const struct limit *limit, const PbLimits *granted)
+{
+    uint32_t value = *(const uint32_t *)((const char *)granted + limit->offset);
+    char text[UNITS_TEXT_SIZE];
+
+    if (limit->format != NULL)
+        limit->format(value * limit->unit, text);
+    else
+        snprintf(text, sizeof(text), "%u", value);
+    log_line("The job reached its %s limit of %s (%s). [%s]", limit->name, text, limit->option,
+             limit->verdict);
+    return limit->exit_code;
+}
+
+int ending_report(const PbResult *result)
+{
+    struct error error;
+
+    if (result->error != NULL) {
+        error_from_message(&error, result->error);
+        error_log(&error);
+        if (result->ending_case == 0)
+            return error_exit_code(&error);
+    }
+    if (result->ending_case == PB_RESULT_ENDING_EXIT_CODE)
+        return result->exit_code;
+    if (result->ending_case == PB_RESULT_ENDING_SIGNAL) {
+        log_line("The job was ended by signal %d (%s).", result->signal, strsignal(result->signal));
+        return EXIT_SIGNALED(result->signal);
+    }
+    for (size_t i = 0; result->limits != NULL && i < COUNT_OF(limits); i++)
+        if (text_equal(result->verdict, limits[i].verdict))
+            return limit_report(&limits[i], result->limits);
+
+    log_line("The job ended with the verdict '%s'.", result->verdict);
+    return text_equal(result->verdict, VERDICT_CANCELLED) ? EXIT_CANCELLED : EXIT_SANDGATE;
+}
+
+static const char *without_dot(const char *path)
+{
+    return text_starts_with(path, "./") ? path + strlen("./") : path;
+}
+
+static bool word_is_unsent_file(const PbJob *job, const char *word)
+{
+    static const char *const shared[] = {"/usr/", "/bin/", "/sbin/", "/lib", "/etc/", "/proc/"};
+    struct stat facts;
+
+    for (size_t i = 0; i < COUNT_OF(shared); i++)
+        if (text_starts_with(word, shared[i]))
+            return false;
+    for (size_t i = 0; i < job->n_files; i++)
+        if (text_equal(without_dot(job->files[i]->path), without_dot(word)))
+            return false;
+    return stat(word, &facts) == 0 && S_ISREG(facts.st_mode);
+}
+
+void ending_hint_file(const PbJob *job)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    char *rest = arena_string(arena, job->shell);
+    char **words = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < job->n_argv + job->n_args; i++)
+        ARENA_APPEND(arena, words, count, i < job->n_argv ? job->argv[i] : job->args[i]);
+    while (rest != NULL && count < HINT_WORDS_MAX)
+        ARENA_APPEND(arena, words, count, strsep(&rest, SHELL_SEPARATORS));
+
+    for (size_t i = 0; i < count; i++) {
+        if (word_is_unsent_file(job, words[i])) {
+            log_line("'%s' is a local file, which the job cannot see. Send it with --file %s",
+                     words[i], words[i]);
+            return;
+        }
+    }
+}

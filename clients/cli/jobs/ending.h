@@ -1,0 +1,13 @@
+/* ending.h: tells a person, and a script, how a job ended. */
+#pragma once
+#include "proto/schema.h"
+
+#define EXIT_TIME_LIMIT 124
+#define EXIT_OTHER_LIMIT 137
+#define EXIT_CANCELLED 130
+
+/* Says on standard error whatever the job's own output does not, and returns the exit code. */
+int ending_report(const PbResult *result);
+
+/* If the job's command names a local file that was not sent, suggests --file. */
+void ending_hint_file(const PbJob *job);

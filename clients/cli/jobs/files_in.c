@@ -1,0 +1,147 @@
+#include "clients/cli/jobs/files_in.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "proto/result.h"
+
+#define DEPTH_MAX 128
+#define FOLDER_ENTRIES_MAX 1000000
+
+/* One local path, and where it goes. */
+struct item {
+    struct parcel *parcel;
+    const char *local;
+    char *path;
+    int depth;
+};
+
+static int item_add(const struct item *item, struct error *error);
+
+bool path_climbs(const char *path)
+{
+    return text_equal(path, "..") || text_starts_with(path, "../") || text_ends_with(path, "/..") ||
+           strstr(path, "/../") != NULL;
+}
+
+static char *path_join(struct arena *arena, const char *folder, const char *name)
+{
+    return arena_format(arena, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+}
+
+static int folder_add(const struct item *item, PbFile *file, struct error *error)
+{
+    struct arena *arena = item->parcel->arena;
+    char **names = NULL;
+    size_t count = 0;
+
+    int status = item->depth < DEPTH_MAX
+                     ? folder_list(AT_FDCWD, item->local, arena, FOLDER_ENTRIES_MAX, &names, &count)
+                     : -ELOOP;
+    if (status < 0)
+        return error_set_file(error, "read", item->local, status);
+
+    file->kind = FILE_KIND_FOLDER;
+    parcel_add_file(item->parcel, file);
+    for (size_t i = 0; status == 0 && i < count; i++) {
+        struct item child = {item->parcel, path_join(arena, item->local, names[i]),
+                             path_join(arena, item->path, names[i]), item->depth + 1};
+        status = item_add(&child, error);
+    }
+    return status;
+}
+
+static int link_add(const struct item *item, PbFile *file, struct error *error)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(item->local, target, sizeof(target));
+
+    if (length < 0)
+        return error_set_file(error, "read", item->local, -errno);
+
+    file->kind = FILE_KIND_LINK;
+    file->link_target = arena_copy(item->parcel->arena, target, (size_t)length);
+    parcel_add_file(item->parcel, file);
+    return 0;
+}
+
+/* Pipes, and the kernel's files, do not know their size, and are read now like small files. */
+static int content_add(const struct item *item, PbFile *file, const struct stat *facts,
+                       struct error *error)
+{
+    struct parcel *parcel = item->parcel;
+    char *content = NULL;
+    size_t size = 0;
+    int status = facts->st_size <= UINT32_MAX ? errno_status(access(item->local, R_OK)) : -EFBIG;
+
+    if (status == 0 && parcel->inline_file_bytes + (size_t)facts->st_size > INLINE_INPUT_BYTES) {
+        file->size_bytes = (uint32_t)facts->st_size;
+        parcel_add_local_file(parcel, file, item->local);
+        return 0;
+    }
+    if (status == 0)
+        status = file_read(AT_FDCWD, item->local, parcel->arena, GIB, &content, &size);
+    if (status < 0)
+        return error_set_file(error, "read", item->local, status);
+
+    file->content_bytes = bytes_of(content, size);
+    parcel_add_file(parcel, file);
+    return 0;
+}
+
+static int item_add(const struct item *item, struct error *error)
+{
+    PbFile *file = pb_file_new(item->parcel->arena);
+    struct stat facts;
+
+    if (fstatat(AT_FDCWD, item->local, &facts, item->depth > 0 ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+        return error_set_file(error, "read", item->local, -errno);
+    if (!text_is_valid(item->path, strlen(item->path)))
+        return error_set(error, ERROR_INVALID_VALUE, item->local, "has a name that is not UTF-8",
+                         "Rename it, or send it in an archive");
+
+    file->path = item->path;
+    file->mode = facts.st_mode & ACCESSPERMS;
+    if (S_ISDIR(facts.st_mode))
+        return folder_add(item, file, error);
+    if (S_ISLNK(facts.st_mode))
+        return link_add(item, file, error);
+    if (S_ISREG(facts.st_mode) || item->depth == 0)
+        return content_add(item, file, &facts, error);
+    return error_set(error, ERROR_INVALID_VALUE, item->local, "is not a file, a folder or a link",
+                     "Move it out of the folder that is being sent");
+}
+
+static char *last_part(const char *path, struct arena *arena)
+{
+    size_t end = strlen(path);
+
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+
+    char *trimmed = arena_copy(arena, path, end);
+    char *slash = strrchr(trimmed, '/');
+    char *name = slash != NULL ? slash + 1 : trimmed;
+    return text_is_empty(name) || text_equal(name, "..") ? "." : name;
+}
+
+int files_in_add(struct parcel *parcel, const char *argument, struct error *error)
+{
+    struct arena *arena = parcel->arena;
+    char *local = arena_string(arena, argument);
+    char *colon = access(local, F_OK) == 0 ? NULL : strrchr(local, ':');
+    struct item item = {.parcel = parcel, .local = local};
+
+    if (colon != NULL) {
+        *colon = '\0';
+        item.path = colon + 1;
+    }
+    if (text_is_empty(item.path))
+        item.path = local[0] == '/' || path_climbs(local) ? last_part(local, arena) : local;
+    else if (text_ends_with(item.path, "/"))
+        item.path = path_join(arena, item.path, last_part(local, arena));
+    return item_add(&item, error);
+}

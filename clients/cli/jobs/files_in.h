@@ -1,0 +1,11 @@
+/* files_in.h: local files and folders on their way into a job. */
+#pragma once
+#include "clients/core/parcel.h"
+#include "proto/error.h"
+
+/* Adds what LOCAL[:PATH] names. Without PATH, a path beneath the current folder keeps its place,
+ * and any other keeps its last part. Links inside a folder are sent as links. */
+int files_in_add(struct parcel *parcel, const char *argument, struct error *error);
+
+/* Whether a relative path has a ".." in it. */
+bool path_climbs(const char *path);

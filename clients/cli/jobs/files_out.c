@@ -1,0 +1,98 @@
+#include "clients/cli/jobs/files_out.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/identifier.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "clients/cli/jobs/files_in.h"
+#include "proto/result.h"
+
+#define SANDBOX_PREFIX "/sandbox/"
+
+/* /sandbox stands for the folder itself; /tmp/x becomes tmp/x. */
+static const char *local_path_of(const char *path)
+{
+    if (text_equal(path, "/sandbox"))
+        return ".";
+    if (text_starts_with(path, SANDBOX_PREFIX))
+        path += strlen(SANDBOX_PREFIX);
+    return path + strspn(path, "/");
+}
+
+static int folder_enter(int *fd, const char *name)
+{
+    if (text_is_empty(name))
+        return 0;
+    if (mkdirat(*fd, name, ACCESSPERMS) < 0 && errno != EEXIST)
+        return -errno;
+
+    int inner_fd = openat(*fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (inner_fd < 0)
+        return errno_status(inner_fd);
+
+    fd_release(fd);
+    *fd = inner_fd;
+    return 0;
+}
+
+/* The rename replaces a link of that name instead of writing through it. */
+static int content_save(int folder_fd, const char *name, const PbFile *file)
+{
+    char draft[] = ".sandgate-XXXXXXXXXXXX";
+    size_t kept = strlen(".sandgate-");
+
+    identifier_random(draft + kept, sizeof(draft) - kept);
+    int status = file_create(folder_fd, draft, (file->mode & ACCESSPERMS) | S_IRUSR,
+                             file->content_bytes.data, file->content_bytes.len);
+    if (status == 0)
+        status = errno_status(renameat(folder_fd, draft, folder_fd, name));
+    if (status < 0)
+        unlinkat(folder_fd, draft, 0);
+    return status;
+}
+
+static int file_save(const char *folder, const PbFile *file)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    AUTO_FD int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    char *rest = arena_string(arena, local_path_of(file->path));
+    char *name = strsep(&rest, "/");
+    int status = errno_status(fd);
+
+    for (; status == 0 && rest != NULL; name = strsep(&rest, "/"))
+        status = folder_enter(&fd, name);
+    if (status < 0)
+        return status;
+    return file_is_kind(file, FILE_KIND_FOLDER) ? folder_enter(&fd, name)
+                                                : content_save(fd, name, file);
+}
+
+int files_out_save(const PbResult *result, const char *folder, struct error *error)
+{
+    int status = result->n_files > 0 ? folder_make(AT_FDCWD, folder, ACCESSPERMS) : 0;
+
+    if (status < 0)
+        return error_set_file(error, "create", folder, status);
+
+    for (size_t i = 0; i < result->n_files; i++) {
+        const PbFile *file = result->files[i];
+        int saved = 0;
+
+        if (file->error_number != 0)
+            log_line("Cannot fetch '%s': %s.", file->path, strerror((int)file->error_number));
+        else if (path_climbs(file->path))
+            log_line("'%s' was not saved. Fetch it by a path without '..'.", file->path);
+        else if (file_is_kind(file, FILE_KIND_LINK))
+            log_line("'%s' was not saved: it is a link to '%s'.", file->path, file->link_target);
+        else
+            saved = file_save(folder, file);
+
+        if (saved < 0 && status == 0)
+            status = error_set_file(error, "save", local_path_of(file->path), saved);
+    }
+    return status;
+}

@@ -1,0 +1,153 @@
+#include "clients/cli/jobs/job_options.h"
+
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "clients/cli/jobs/files_in.h"
+#include "proto/language.h"
+
+#define CODE_BYTES_MAX (64 * MIB)
+#define AT(member) offsetof(struct job_settings, member)
+
+const struct option job_options[] = {
+    {"shell", 0, OPTION_TEXT, AT(shell), "TEXT", "run this text with bash"},
+    {"lang", 0, OPTION_TEXT, AT(language), "LANGUAGE", "run FILE (- for stdin) as python or bash"},
+    {"timeout", 0, OPTION_DURATION, AT(limits.wall_ms), "TIME", "wall time, like 2s or 1.5m"},
+    {"cpu-time", 0, OPTION_DURATION, AT(limits.cpu_ms), "TIME", "processor time"},
+    {"memory", 0, OPTION_MIB, AT(limits.memory_mib), "SIZE", "memory, like 256M"},
+    {"stack", 0, OPTION_MIB, AT(limits.stack_mib), "SIZE", "each process's stack (8M)"},
+    {"tasks", 0, OPTION_COUNT, AT(limits.tasks), "N", "processes and threads together"},
+    {"cpus", 0, OPTION_NUMBER, AT(limits.cpus), "N", "cores, like 0.5 or 2"},
+    {"disk", 0, OPTION_MIB, AT(limits.disk_mib), "SIZE", "writable space (half of the memory)"},
+    {"max-output", 0, OPTION_KIB, AT(limits.output_kib), "SIZE",
+     "stdout and stderr together (16M)"},
+    {"file", 0, OPTION_LIST, AT(files), "LOCAL[:PATH]", "send a file or folder; may be repeated"},
+    {"fetch", 0, OPTION_LIST, AT(fetch), "PATH", "bring a file or folder back; may be repeated"},
+    {"env", 'e', OPTION_LIST, AT(env), "NAME[=VALUE]", "set a variable, or pass on one of yours"},
+    {"cwd", 0, OPTION_TEXT, AT(cwd), "DIR", "where the job starts (/sandbox)"},
+    {"profile", 0, OPTION_TEXT, AT(profile), "NAME", "a profile from the configuration"},
+    {"priority", 0, OPTION_TEXT, AT(priority), "NAME", "interactive (the default) or batch"},
+    {"retries", 0, OPTION_COUNT, AT(retries), "N", "run it again if its worker is lost (0)"},
+    {"label", 0, OPTION_LIST, AT(labels), "NAME=VALUE", "a note of yours, echoed in the result"},
+    {"no-stdin", 'n', OPTION_FLAG, AT(no_stdin), NULL, "do not read standard input"},
+    {0},
+};
+
+static int code_read(struct invocation *invocation, const char *path, char **ret_code)
+{
+    struct arena *arena = invocation->arena;
+    char *code = NULL;
+    size_t size = 0;
+
+    int status = text_equal(path, "-")
+                     ? fd_read_all(STDIN_FILENO, arena, CODE_BYTES_MAX, &code, &size)
+                     : file_read(AT_FDCWD, path, arena, CODE_BYTES_MAX, &code, &size);
+    if (status < 0)
+        return error_set_file(&invocation->error, "read", path, status);
+    if (!text_is_valid(code, size))
+        return error_set(&invocation->error, ERROR_INVALID_VALUE, path, "is not UTF-8 text",
+                         "Convert it, or send it with --file and name its interpreter");
+
+    *ret_code = code + text_mark_length(code, size);
+    return 0;
+}
+
+static int command_set(struct invocation *invocation, PbJob *job)
+{
+    const struct job_settings *settings = invocation->settings;
+    const struct words *operands = &invocation->operands;
+
+    if (settings->shell != NULL && (settings->language != NULL || operands->count > 0))
+        return invocation_refuse(invocation, "--shell takes one text, and no other command",
+                                 "Put quotes around the whole command");
+    if (settings->shell != NULL) {
+        job->shell = settings->shell;
+        return 0;
+    }
+    if (operands->count == 0)
+        return invocation_refuse(invocation, "There is nothing to run",
+                                 "Give -- PROGRAM, or --shell TEXT, or --lang LANGUAGE FILE");
+    if (settings->language == NULL) {
+        job->argv = operands->items;
+        job->n_argv = operands->count;
+        return 0;
+    }
+    job->language = settings->language;
+    job->args = operands->items + 1;
+    job->n_args = operands->count - 1;
+    return code_read(invocation, operands->items[0], &job->code);
+}
+
+/* A later variable of one name replaces an earlier one, as in a shell. */
+static int variables_set(struct invocation *invocation, PbJob *job)
+{
+    const struct words *given = &((const struct job_settings *)invocation->settings)->env;
+    struct arena *arena = invocation->arena;
+
+    for (size_t i = 0; i < given->count; i++) {
+        char *value = arena_string(arena, given->items[i]);
+        char *name = strsep(&value, "=");
+
+        if (value == NULL && (value = getenv(name)) == NULL)
+            return invocation_refuse(invocation,
+                                     arena_format(arena, "The variable %s is not set", name),
+                                     "Set it, or write --env NAME=VALUE");
+        message_map_put(job, "env", name, value, arena);
+    }
+    return 0;
+}
+
+static int labels_set(struct invocation *invocation, PbJob *job)
+{
+    const struct words *given = &((const struct job_settings *)invocation->settings)->labels;
+
+    for (size_t i = 0; i < given->count; i++) {
+        char *value = arena_string(invocation->arena, given->items[i]);
+        char *name = strsep(&value, "=");
+
+        if (value == NULL)
+            return invocation_refuse(invocation, "A label has no value",
+                                     "Write --label NAME=VALUE");
+        message_map_put(job, "labels", name, value, invocation->arena);
+    }
+    return 0;
+}
+
+static void plain_settings_set(struct job_settings *settings, PbJob *job, struct arena *arena)
+{
+    settings->limits.base = pb_limits_new(arena)->base;
+    job->limits = &settings->limits;
+    job->fetch = settings->fetch.items;
+    job->n_fetch = settings->fetch.count;
+    job->retries = settings->retries;
+    job->cwd = text_or_empty(settings->cwd);
+    job->profile = text_or_empty(settings->profile);
+    job->priority = text_or_empty(settings->priority);
+    job->idempotency_key = text_or_empty(settings->key);
+}
+
+int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct parcel *ret_parcel)
+{
+    struct job_settings *settings = invocation->settings;
+    struct error *error = &invocation->error;
+    PbJob *job = pb_job_new(invocation->arena);
+
+    plain_settings_set(settings, job, invocation->arena);
+    if (command_set(invocation, job) < 0 || variables_set(invocation, job) < 0 ||
+        labels_set(invocation, job) < 0 ||
+        parcel_init(ret_parcel, job, invocation->arena, error) < 0)
+        return -EINVAL;
+
+    for (size_t i = 0; i < settings->files.count; i++)
+        if (files_in_add(ret_parcel, settings->files.items[i], error) < 0)
+            return -EINVAL;
+    if (settings->no_stdin || isatty(STDIN_FILENO))
+        return 0;
+
+    /* nohup leaves standard input open only for writing. */
+    int status = parcel_set_stdin(ret_parcel, STDIN_FILENO, awaits_stdin);
+    return status < 0 && status != -EBADF ? error_set_file(error, "read", "standard input", status)
+                                          : 0;
+}

@@ -1,0 +1,30 @@
+/* job_options.h: from the command line of 'run' or 'submit' to a job. */
+#pragma once
+#include "clients/cli/command.h"
+#include "clients/core/parcel.h"
+
+#define JOB_USAGE "-- PROGRAM [ARG...]\n--shell TEXT\n--lang LANGUAGE FILE [ARG...]"
+
+/* The settings of both commands. */
+struct job_settings {
+    PbLimits limits;
+    char *shell;
+    char *language;
+    struct words files;
+    struct words fetch;
+    struct words env;
+    struct words labels;
+    char *cwd;
+    char *profile;
+    char *priority;
+    uint32_t retries;
+    bool no_stdin;
+
+    char *key;  /* Only for 'submit'. */
+    char *into; /* Only for 'run'. */
+};
+
+extern const struct option job_options[];
+
+/* With `awaits_stdin`, the start of standard input is waited for before the job is sent. */
+int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct parcel *ret_parcel);

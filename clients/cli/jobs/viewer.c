@@ -1,0 +1,127 @@
+#include "clients/cli/jobs/viewer.h"
+
+#include <signal.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "clients/cli/interrupts.h"
+#include "clients/cli/jobs/ending.h"
+#include "clients/cli/jobs/files_out.h"
+#include "proto/result.h"
+
+static void viewer_stop(struct viewer *viewer)
+{
+    if (viewer->parcel != NULL)
+        tracker_cancel(viewer->tracker);
+    else
+        viewer->is_over = true;
+}
+
+static void on_interrupt(int fd, short what, void *context)
+{
+    struct viewer *viewer = context;
+
+    viewer->interrupt = interrupts_take(fd);
+    if (viewer->interrupt != 0)
+        viewer_stop(viewer);
+}
+
+/* Output that cannot be passed on ends the job, as a closed pipe ends a local program. */
+static void output_print(struct viewer *viewer, enum stream stream, Bytes data)
+{
+    int fd = stream == STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+    int status = interrupts_write_all(viewer->interrupt_fd, fd, data.data, data.len);
+
+    if (status == 0)
+        return;
+
+    viewer->prints = false;
+    if (status == -EPIPE)
+        viewer->interrupt = SIGPIPE;
+    else if (status != -EINTR)
+        viewer->status = error_set_file(&viewer->invocation->error, "write the job's",
+                                        stream_name(stream), status);
+    viewer_stop(viewer);
+}
+
+static void on_output(void *context, enum stream stream, Bytes data)
+{
+    struct viewer *viewer = context;
+
+    if (viewer->prints && stream != STREAM_FETCHED)
+        output_print(viewer, stream, data);
+    else
+        transcript_add(&viewer->transcript, stream, data);
+}
+
+static void on_restart(void *context)
+{
+    struct viewer *viewer = context;
+
+    transcript_clear(&viewer->transcript);
+    if (viewer->prints)
+        log_line("The job lost its worker and starts again. So does its output.");
+}
+
+static void on_done(void *context, const PbResult *result, const struct error *error)
+{
+    struct viewer *viewer = context;
+
+    viewer->is_over = true;
+    if (result != NULL)
+        viewer->result =
+            transcript_complete(&viewer->transcript, result, viewer->invocation->arena);
+    if (error != NULL && viewer->status == 0) {
+        viewer->invocation->error = *error;
+        viewer->status = -EREMOTEIO;
+    }
+}
+
+int viewer_run(struct viewer *viewer)
+{
+    struct tracker_handlers handlers = {on_output, on_restart, on_done, viewer};
+    struct invocation *invocation = viewer->invocation;
+    AUTO_FD int interrupt_fd = -1;
+
+    if (invocation_connect(invocation) < 0 ||
+        interrupts_open(&interrupt_fd, &invocation->error) < 0)
+        return -ENOTCONN;
+
+    struct connection *connection = invocation->connection;
+    struct event *event = loop_watch(connection->loop, interrupt_fd, EV_READ, on_interrupt, viewer);
+    viewer->interrupt_fd = interrupt_fd;
+    viewer->tracker = viewer->parcel != NULL
+                          ? tracker_submit(connection, viewer->parcel, viewer->tracking, &handlers)
+                          : tracker_follow(connection, viewer->job_id, viewer->tracking, &handlers);
+    while (!viewer->is_over)
+        event_base_loop(connection->loop, EVLOOP_ONCE);
+
+    viewer->job_id = tracker_job_id(viewer->tracker);
+    loop_forget(&event);
+    return viewer->status;
+}
+
+void viewer_done(struct viewer *viewer)
+{
+    tracker_free(TAKE_POINTER(viewer->tracker));
+    transcript_clear(&viewer->transcript);
+}
+
+int viewer_conclude(struct viewer *viewer, int status, const char *folder)
+{
+    struct invocation *invocation = viewer->invocation;
+
+    if (status < 0)
+        viewer->result = result_from_error(invocation->arena, &invocation->error);
+    if (invocation->json && viewer->result != NULL)
+        json_print(viewer->result);
+    if (status < 0)
+        return status;
+    if (viewer->interrupt != 0 || viewer->result == NULL)
+        return EXIT_SIGNALED(viewer->interrupt);
+
+    int exit_code = ending_report(viewer->result);
+    if (folder != NULL && files_out_save(viewer->result, folder, &invocation->error) < 0)
+        return -EIO;
+    return exit_code;
+}

@@ -1,0 +1,22 @@
+/* table.h: listings for people, in columns as wide as their contents. Cells are made printable. */
+#pragma once
+#include "base/arena.h"
+
+#define TABLE_COLUMNS_MAX 10
+
+/* Start it with the arena set and the rest zeroed; the first row is the heading. */
+struct table {
+    struct arena *arena;
+    char ***rows;
+    size_t count;
+    size_t widths[TABLE_COLUMNS_MAX];
+};
+
+/* table_add(table, cell...) copies its cells. An empty one is shown as "-". */
+#define table_add(table, ...) table_add_cells((table), (const char *const[]){__VA_ARGS__, NULL})
+void table_add_cells(struct table *table, const char *const *cells);
+
+void table_print(const struct table *table);
+
+/* An RFC 3339 time without its fraction. */
+char *table_time(const char *time, struct arena *arena);

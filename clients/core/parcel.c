@@ -1,0 +1,85 @@
+#include "clients/core/parcel.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+static void piece_add(struct parcel *parcel, struct input *input, struct piece piece)
+{
+    ARENA_APPEND(parcel->arena, input->pieces, input->count, piece);
+}
+
+/* Content that is given both ways is left as it is, for the broker to refuse. */
+static Bytes sole_content(Bytes bytes, const char *text)
+{
+    return bytes.len > 0 && !text_is_empty(text) ? bytes_of(NULL, 0) : bytes_or_text(bytes, text);
+}
+
+void parcel_add_file(struct parcel *parcel, PbFile *file)
+{
+    Bytes content = sole_content(file->content_bytes, file->content);
+
+    ARENA_APPEND(parcel->arena, parcel->job->files, parcel->job->n_files, file);
+    if (parcel->inline_file_bytes + content.len <= INLINE_INPUT_BYTES) {
+        parcel->inline_file_bytes += content.len;
+        return;
+    }
+
+    file->content = "";
+    file->content_bytes = bytes_of(NULL, 0);
+    file->chunked = true;
+    file->size_bytes = (uint32_t)content.len;
+    piece_add(parcel, &parcel->files_input, (struct piece){NULL, content.data, content.len});
+}
+
+void parcel_add_local_file(struct parcel *parcel, PbFile *file, const char *local_path)
+{
+    file->chunked = true;
+    ARENA_APPEND(parcel->arena, parcel->job->files, parcel->job->n_files, file);
+    piece_add(parcel, &parcel->files_input, (struct piece){local_path, NULL, file->size_bytes});
+}
+
+static int streaming_refuse(const char *field, struct error *error)
+{
+    return error_set(error, ERROR_INVALID_VALUE, field, "is for callers that use Write themselves",
+                     "Leave it out, and give the whole content");
+}
+
+int parcel_init(struct parcel *parcel, PbJob *job, struct arena *arena, struct error *error)
+{
+    PbFile **files = TAKE_POINTER(job->files);
+    size_t file_count = TAKE(job->n_files, 0);
+    Bytes input = sole_content(job->stdin_bytes, job->stdin);
+
+    *parcel = (struct parcel){arena, job, .stdin_input.fd = -1, .files_input.fd = -1};
+    if (job->stdin_open)
+        return streaming_refuse("stdin_open", error);
+
+    for (size_t i = 0; i < file_count; i++) {
+        if (files[i]->chunked)
+            return streaming_refuse("chunked", error);
+        parcel_add_file(parcel, files[i]);
+    }
+    if (input.len > INLINE_INPUT_BYTES) {
+        job->stdin = "";
+        job->stdin_bytes = bytes_of(NULL, 0);
+        job->stdin_open = true;
+        piece_add(parcel, &parcel->stdin_input, (struct piece){NULL, input.data, input.len});
+    }
+    return 0;
+}
+
+int parcel_set_stdin(struct parcel *parcel, int fd, bool waits)
+{
+    Bytes *first = &parcel->job->stdin_bytes;
+
+    first->data = arena_take_raw(parcel->arena, INLINE_INPUT_BYTES);
+    while (first->len < INLINE_INPUT_BYTES && fd_await_readable(fd, waits ? -1 : 0)) {
+        ssize_t got = read(fd, first->data + first->len, INLINE_INPUT_BYTES - first->len);
+        if (got <= 0)
+            return errno_status(got);
+        first->len += (size_t)got;
+    }
+    parcel->job->stdin_open = true;
+    parcel->stdin_input.fd = fd;
+    return 0;
+}

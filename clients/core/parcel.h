@@ -1,0 +1,41 @@
+/* parcel.h: a job with the input that has to follow it, because one message cannot hold it. */
+#pragma once
+#include "proto/error.h"
+
+/* How much of a job's stdin, and how much of its files, travels in the job's own message. */
+#define INLINE_INPUT_BYTES ((size_t)512 * 1024)
+
+/* A run of bytes in an input stream. */
+struct piece {
+    const char *path; /* A local file of `size` bytes; else they are at `data`. */
+    const uint8_t *data;
+    uint64_t size;
+};
+
+/* All of one input stream: its pieces, then whatever `fd` gives unless that is -1. */
+struct input {
+    struct piece *pieces;
+    size_t count;
+    int fd;
+};
+
+struct parcel {
+    struct arena *arena;
+    PbJob *job;
+    struct input stdin_input;
+    struct input files_input;
+    size_t inline_file_bytes;
+};
+
+/* The parcel takes over the job's files and stdin, and points into the job. */
+int parcel_init(struct parcel *parcel, PbJob *job, struct arena *arena, struct error *error);
+
+/* Adds a file, folder or link that holds its own content, if it has any. */
+void parcel_add_file(struct parcel *parcel, PbFile *file);
+
+/* Adds a file of `file->size_bytes`, which will be read from `local_path` as it is sent. */
+void parcel_add_local_file(struct parcel *parcel, PbFile *file, const char *local_path);
+
+/* Gives the job what `fd` holds as standard input. With `waits`, the part that travels in the
+ * job's message is the same however fast it comes, as a job under the caller's own key needs. */
+int parcel_set_stdin(struct parcel *parcel, int fd, bool waits);

@@ -1,0 +1,260 @@
+#include "clients/core/tracker.h"
+
+#include "base/loop.h"
+#include "base/text.h"
+#include "clients/core/upload.h"
+#include "proto/result.h"
+
+/* Larger than the default, which suits stock clients, to save round trips. */
+#define READ_BYTES (4 * MIB)
+
+struct tracker {
+    struct arena *arena;
+    struct connection *connection;
+    const struct parcel *parcel; /* NULL for a job that was only followed. */
+    enum tracking tracking;
+    struct tracker_handlers handlers;
+
+    char *job_id;
+    uint32_t attempt;
+    PbOffsets next;
+    struct channel_call *call;
+    struct channel_call *cancel_call;
+    struct event *pause;
+    struct upload *upload;
+    enum stream uploading;
+
+    bool is_cancelled;
+    struct error *input_failure; /* Why we cancelled the job ourselves, if we did. */
+};
+
+static void on_progress(void *context, void *response, const struct error *error);
+
+static void tracker_halt(struct tracker *tracker)
+{
+    channel_abandon(&tracker->call);
+    channel_abandon(&tracker->cancel_call);
+    loop_forget(&tracker->pause);
+    upload_free(TAKE_POINTER(tracker->upload));
+}
+
+static void tracker_end(struct tracker *tracker, const PbResult *result, const struct error *error)
+{
+    tracker_halt(tracker);
+    if (tracker->input_failure != NULL)
+        tracker->handlers.on_done(tracker->handlers.context, NULL, tracker->input_failure);
+    else
+        tracker->handlers.on_done(tracker->handlers.context, result, error);
+}
+
+static void read_send(struct tracker *tracker)
+{
+    PbReadRequest request;
+
+    protobuf_c_message_init(PB_READ_REQUEST, &request);
+    request.job_id = tracker->job_id;
+    request.offsets = &tracker->next;
+    request.attempt = tracker->attempt;
+    request.wait_ms = tracker->tracking == TRACK_TO_NOW ? 0 : CALL_WAIT_MAX_MS;
+    request.max_bytes = READ_BYTES;
+    request.result_only = tracker->tracking >= TRACK_RESULT;
+    channel_call(tracker->connection->channel, CALL_READ, &request, on_progress, tracker,
+                 &tracker->call);
+}
+
+static void on_cancelled(void *context, void *response, const struct error *error)
+{
+    if (error != NULL)
+        tracker_end(context, NULL, error);
+}
+
+static void cancel_send(struct tracker *tracker)
+{
+    PbCancelRequest *request = pb_cancel_request_new(tracker->arena);
+
+    upload_free(TAKE_POINTER(tracker->upload));
+    request->job_id = tracker->job_id;
+    channel_call(tracker->connection->channel, CALL_CANCEL, request, on_cancelled, tracker,
+                 &tracker->cancel_call);
+}
+
+void tracker_cancel(struct tracker *tracker)
+{
+    if (tracker->is_cancelled)
+        return;
+
+    tracker->is_cancelled = true;
+    if (tracker->job_id != NULL)
+        cancel_send(tracker);
+}
+
+static void on_uploaded(void *context, const struct error *error);
+
+/* Files go first, since the job cannot start without them. Returns whether there is any to send. */
+static bool upload_next(struct tracker *tracker)
+{
+    const struct parcel *parcel = tracker->parcel;
+    bool sends_files = tracker->uploading < STREAM_STDIN && parcel->files_input.count > 0;
+
+    if (!sends_files && (tracker->uploading == STREAM_STDIN || !parcel->job->stdin_open))
+        return false;
+
+    tracker->uploading = sends_files ? STREAM_FILES : STREAM_STDIN;
+    struct upload_settings settings = {
+        .job_id = tracker->job_id,
+        .stream = tracker->uploading,
+        .input = sends_files ? &parcel->files_input : &parcel->stdin_input,
+        .on_done = on_uploaded,
+        .context = tracker,
+    };
+    tracker->upload = upload_new(tracker->connection, &settings);
+    return true;
+}
+
+/* A job must never take the part of its input that arrived for the whole. */
+static void on_uploaded(void *context, const struct error *error)
+{
+    struct tracker *tracker = context;
+
+    if (error != NULL) {
+        tracker->input_failure = arena_copy(tracker->arena, error, sizeof(*error));
+        tracker_cancel(tracker);
+        return;
+    }
+    upload_free(TAKE_POINTER(tracker->upload));
+    if (!upload_next(tracker) && tracker->tracking == TRACK_ADMISSION)
+        tracker_end(tracker, NULL, NULL);
+}
+
+static void output_deliver(struct tracker *tracker, const PbProgress *progress)
+{
+    const struct tracker_handlers *handlers = &tracker->handlers;
+    bool had_output = tracker->next.stdout + tracker->next.stderr + tracker->next.fetched > 0;
+    enum stream stream;
+
+    if (progress->attempt != tracker->attempt && had_output)
+        handlers->on_restart(handlers->context);
+    tracker->attempt = progress->attempt;
+    if (tracker->tracking >= TRACK_RESULT || progress->next == NULL)
+        return;
+
+    for (stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        *offsets_at(&tracker->next, stream) = *offsets_at(progress->next, stream);
+    for (size_t i = 0; i < progress->n_chunks; i++)
+        if (stream_parse_output(progress->chunks[i]->stream, &stream) == 0)
+            handlers->on_output(handlers->context, stream, progress->chunks[i]->data);
+}
+
+static void on_progress(void *context, void *response, const struct error *error)
+{
+    struct tracker *tracker = context;
+    const PbProgress *progress = response;
+
+    if (error != NULL) {
+        tracker_end(tracker, NULL, error);
+        return;
+    }
+    output_deliver(tracker, progress);
+    if (progress->result != NULL || (tracker->tracking == TRACK_TO_NOW && progress->n_chunks == 0))
+        tracker_end(tracker, progress->result, NULL);
+    else
+        read_send(tracker);
+}
+
+static void on_submitted(void *context, void *response, const struct error *error);
+
+static void on_submit_due(int fd, short what, void *context)
+{
+    struct tracker *tracker = context;
+
+    channel_call(tracker->connection->channel, CALL_SUBMIT, tracker->parcel->job, on_submitted,
+                 tracker, &tracker->call);
+}
+
+/* Batch work has nobody waiting at a prompt, so it waits for room for as long as that takes. */
+static bool refusal_is_waited_out(const struct tracker *tracker, const struct error *error)
+{
+    return error_is_shortage(error) && !tracker->is_cancelled &&
+           tracker->tracking != TRACK_ADMISSION &&
+           text_equal(tracker->parcel->job->priority, "batch");
+}
+
+static void on_submitted(void *context, void *response, const struct error *error)
+{
+    struct tracker *tracker = context;
+    const PbProgress *progress = response;
+
+    if (error != NULL && refusal_is_waited_out(tracker, error)) {
+        if (tracker->pause == NULL)
+            tracker->pause = timer_new(tracker->connection->loop, on_submit_due, tracker);
+        timer_start(tracker->pause, error->retry_after_ms);
+        return;
+    }
+    if (error != NULL) {
+        tracker_end(tracker, NULL, error);
+        return;
+    }
+
+    tracker->job_id = arena_string(tracker->arena, progress->job_id);
+    if (tracker->is_cancelled) {
+        cancel_send(tracker);
+    } else if (!upload_next(tracker) && tracker->tracking == TRACK_ADMISSION) {
+        tracker_end(tracker, NULL, NULL);
+        return;
+    }
+    on_progress(tracker, response, NULL);
+}
+
+static struct tracker *tracker_new(struct connection *connection, enum tracking tracking,
+                                   const struct tracker_handlers *handlers)
+{
+    struct arena *arena = arena_new();
+    struct tracker *tracker = arena_take(arena, sizeof(*tracker));
+
+    tracker->arena = arena;
+    tracker->connection = connection;
+    tracker->tracking = tracking;
+    tracker->handlers = *handlers;
+    protobuf_c_message_init(PB_OFFSETS, &tracker->next);
+    return tracker;
+}
+
+struct tracker *tracker_submit(struct connection *connection, const struct parcel *parcel,
+                               enum tracking tracking, const struct tracker_handlers *handlers)
+{
+    struct tracker *tracker = tracker_new(connection, tracking, handlers);
+    PbJob *job = parcel->job;
+
+    tracker->parcel = parcel;
+    job->attached = tracking != TRACK_ADMISSION;
+    if (text_is_empty(job->idempotency_key))
+        job->idempotency_key = connection_draw_key(parcel->arena);
+    if (job->stdin_open || parcel->files_input.count > 0)
+        job->wait_ms = 0;
+    on_submit_due(-1, 0, tracker);
+    return tracker;
+}
+
+struct tracker *tracker_follow(struct connection *connection, const char *job_id,
+                               enum tracking tracking, const struct tracker_handlers *handlers)
+{
+    struct tracker *tracker = tracker_new(connection, tracking, handlers);
+
+    tracker->job_id = arena_string(tracker->arena, job_id);
+    read_send(tracker);
+    return tracker;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (tracker == NULL)
+        return;
+
+    tracker_halt(tracker);
+    arena_free(tracker->arena);
+}
+
+const char *tracker_job_id(const struct tracker *tracker)
+{
+    return tracker->job_id;
+}
