@@ -31,10 +31,9 @@ libyaml = dependency('yaml-0.1')
 nng = cc.find_library('nng')
 libcrypto = dependency('libcrypto')
 sqlite = dependency('sqlite3')
-libseccomp = dependency('libseccomp')
+
 
 # Each folder is a static library that may include only those above it that it names.
-root = include_directories('.')
 library_settings = {
   # Includes always name their folder, so that ours never hide the system's.
   'implicit_include_directories': false,
@@ -52,5 +51,12 @@ programs = [
   executable('sandgate', cli_main, dependencies: cli, install: true),
   executable('sandgate-broker', broker_main, dependencies: broker, install: true),
   executable('sandgate-worker', worker_main, dependencies: workers, install: true),
-  executable('sandgate-launcher', launcher_main, dependencies: launcher, install: true),
+  executable(
+    'sandgate-launcher', launcher_main,
+    dependencies: launcher, kwargs: launcher_linking, install: true,
+  ),
 ]
+
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,14 +1,14 @@
-base = declare_dependency(
-  link_with: static_library(
-    'base',
-    files(
-      'arena.c', 'clock.c', 'file.c', 'identifier.c', 'index.c', 'log.c', 'loop.c', 'mailbox.c',
-      'memory.c', 'packet.c', 'program.c', 'text.c', 'units.c',
-    ),
-    include_directories: root,
-    dependencies: [libevent, threads],
-    kwargs: library_settings,
-  ),
-  include_directories: root,
-  dependencies: [libevent, threads],
+base_headers = declare_dependency(
+  include_directories: include_directories('..'),
+  dependencies: libevent.partial_dependency(compile_args: true),
 )
+base_library = static_library(
+  'base',
+  files(
+    'arena.c', 'clock.c', 'file.c', 'identifier.c', 'index.c', 'log.c', 'loop.c', 'mailbox.c',
+    'memory.c', 'packet.c', 'program.c', 'text.c', 'units.c',
+  ),
+  dependencies: base_headers,
+  kwargs: library_settings,
+)
+base = declare_dependency(link_with: base_library, dependencies: [base_headers, libevent, threads])

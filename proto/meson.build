@@ -17,26 +17,32 @@ schema_header = custom_target(
   command: [python, files('short_names.py'), '@OUTPUT@', '@INPUT@'],
 )
 
-proto_includes = include_directories('.')
-proto_needs = [base, protobuf_c, jansson, libyaml, nng]
-proto = declare_dependency(
-  link_with: static_library(
-    'proto',
-    files(
-      'base64.c', 'calls.c', 'channel.c', 'daemon_options.c', 'document.c', 'error.c', 'json_parse.c', 'json_read.c',
-      'json_write.c', 'language.c', 'link/address.c', 'link/client.c', 'link/server.c', 'locations.c',
-      'message.c', 'options.c', 'result.c', 'stream.c', 'wire.c',
-    ),
-    generated,
-    schema_header,
-    include_directories: proto_includes,
-    c_args: '-Wno-missing-braces', # protoc-c's initializer for a oneof of bytes lacks them.
-    dependencies: proto_needs,
-    kwargs: library_settings,
-  ),
+proto_needs = [protobuf_c, jansson, libyaml, nng]
+proto_flags = []
+foreach need : proto_needs
+  proto_flags += need.partial_dependency(compile_args: true)
+endforeach
+proto_headers = declare_dependency(
   sources: [generated_headers, schema_header],
-  include_directories: proto_includes,
-  dependencies: proto_needs,
+  include_directories: include_directories('.'),
+  dependencies: [base_headers, proto_flags],
+)
+proto_library = static_library(
+  'proto',
+  files(
+    'base64.c', 'calls.c', 'channel.c', 'daemon_options.c', 'document.c', 'error.c',
+    'json_parse.c', 'json_read.c', 'json_write.c', 'language.c', 'locations.c', 'message.c',
+    'options.c', 'result.c', 'stream.c', 'wire.c',
+    'link/address.c', 'link/client.c', 'link/server.c',
+  ),
+  generated,
+  c_args: '-Wno-missing-braces', # protoc-c's initializer for a oneof of bytes lacks them.
+  dependencies: proto_headers,
+  kwargs: library_settings,
+)
+proto = declare_dependency(
+  link_with: proto_library,
+  dependencies: [proto_headers, base, proto_needs],
 )
 
 # Compiled into each program that listens.

@@ -1,18 +1,21 @@
 /* cgroup_leaf.h: the cgroup of one job. With no usable cgroup, every function here does nothing.
  *
- * The cgroup that has the memory controller is made afresh for each job, since cached pages and
- * the peak would carry over. Version 1's others hold only counters, so a lane keeps them, and
- * reads differences. */
+ * Making and removing a memory cgroup is a tenth of a short job's cost. Version 1 can reset the
+ * peak, so there a lane keeps its cgroup for as long as jobs leave next to nothing charged to it.
+ * Version 2 gets a new one for each job. Version 1's other hierarchies hold only counters, so a
+ * lane always keeps them, and reads differences. */
 #pragma once
 #include <sys/types.h>
 
-#include "workers/launcher/host/cgroup_tree.h"
+#include "workers/launcher/cgroup_files.h"
 
 struct cgroup_leaf {
-    const struct cgroup_tree *tree;
-    char name[16];
-    int fds[CONTROLLER_COUNT]; /* One for each of the tree's hierarchies. */
+    struct cgroup_files files;
+    /* As last set; 0 in a new cgroup. */
+    uint64_t memory_limit_bytes;
+    uint64_t task_limit;
     bool has_quota;
+
     uint64_t cpu_before_us;
     uint64_t refused_forks_before;
 };
@@ -40,11 +43,11 @@ int cgroup_leaf_enter(const struct cgroup_leaf *leaf);
 /* -EBUSY if the job already uses more memory than the limit. */
 int cgroup_leaf_limit(struct cgroup_leaf *leaf, const struct job_limits *limits);
 
-/* Processor time and refused forks count from now. */
+/* Processor time, refused forks and the memory peak count from now. */
 int cgroup_leaf_start_meters(struct cgroup_leaf *leaf);
 
 /* Leaves out processor time that was spent on the job's behalf before its program started. */
 void cgroup_leaf_discount(struct cgroup_leaf *leaf, int64_t cpu_us);
 
-int cgroup_leaf_measure(const struct cgroup_leaf *leaf, const struct job_limits *limits,
+int cgroup_leaf_measure(struct cgroup_leaf *leaf, const struct job_limits *limits,
                         struct usage *ret_usage);

@@ -17,6 +17,17 @@
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
 #define REBUILD_PAUSE_MS 1000
 
+/* Jobs inherit this. It does not expose the lane: a pid 1 gets only the signals that it handles. */
+static void signals_reset(void)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+}
+
 static int lane_prepare(const struct host *host, int go_fd, struct failure *failure)
 {
     char go = 0;
@@ -29,6 +40,7 @@ static int lane_prepare(const struct host *host, int go_fd, struct failure *fail
         _exit(EXIT_SANDGATE);
     close(go_fd);
 
+    signals_reset();
     umask(0);
     status = root_enter(host->hidden_paths, failure);
     if (status < 0)
@@ -63,8 +75,10 @@ static int job_serve(struct sandbox *sandbox, int worker_fd)
     if (status < 0)
         return status;
     watch_job(sandbox, worker_fd, &order, fds, &report);
-    /* Before the teardown, which nobody needs to wait for. */
-    return report_send(worker_fd, &report);
+    /* Before the teardown, which nobody needs to wait for: not even for its turn on this core. */
+    status = report_send(worker_fd, &report);
+    sched_yield();
+    return status;
 }
 
 static int failure_serve(int worker_fd, struct report *report)

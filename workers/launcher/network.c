@@ -17,7 +17,7 @@ static const struct gauge {
 } gauges[NETWORK_GAUGE_COUNT] = {
     {"/proc/self/net/sockstat", .first_line_only = true},
     {"/proc/self/net/snmp"},
-    {"/proc/self/net/netstat"},
+
     {"/proc/self/net/snmp6", .is_optional = true},
     {"/proc/self/net/ip6_flowlabel", .is_optional = true},
 };

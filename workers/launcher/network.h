@@ -6,7 +6,7 @@
 #pragma once
 #include <stdbool.h>
 
-#define NETWORK_GAUGE_COUNT 5
+#define NETWORK_GAUGE_COUNT 4
 #define NETWORK_READING_BYTES 16384
 
 struct network {

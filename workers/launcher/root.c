@@ -1,7 +1,7 @@
 #include "workers/launcher/root.h"
 
 #include <fcntl.h>
-#include <glob.h>
+
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -16,13 +16,14 @@
  * every host has and that nothing is taken from. Paths below are made relative to it by `+ 1`. */
 #define STAGE "/tmp"
 #define COPY_BYTES_MAX (16 * MIB)
+#define ETC_ENTRIES_MAX 100000
 
 #define STRINGIFY(value) #value
 #define TEXT_OF(value) STRINGIFY(value)
 #define USER_ID TEXT_OF(SANDBOX_USER_ID)
 
 /* Shown read-only where the host has them. */
-static const char *const shared_patterns[] = {
+static const char *const shared_paths[] = {
     "/usr",
     "/bin",
     "/sbin",
@@ -34,12 +35,13 @@ static const char *const shared_patterns[] = {
     "/etc/alternatives",
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
-    "/etc/java*",
-    "/etc/python3*",
     "/etc/os-release",
     "/etc/protocols",
     "/etc/services",
 };
+
+/* So are the entries of /etc that start like this. */
+static const char *const shared_prefixes[] = {"java", "python3"};
 
 static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random",
                                       "/dev/urandom"};
@@ -128,13 +130,22 @@ static int runtime_share(void *context)
 {
     int status = 0;
 
-    for (size_t i = 0; status == 0 && i < COUNT_OF(shared_patterns); i++) {
-        glob_t found = {0};
-        if (glob(shared_patterns[i], 0, NULL, &found) == 0)
-            for (size_t j = 0; status == 0 && j < found.gl_pathc; j++)
-                status = path_share(found.gl_pathv[j]);
-        globfree(&found);
-    }
+    for (size_t i = 0; status == 0 && i < COUNT_OF(shared_paths); i++)
+        status = path_share(shared_paths[i]);
+    return status;
+}
+
+static int runtime_settings_share(void *context)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    char **names = NULL;
+    size_t count = 0;
+
+    int status = folder_list(AT_FDCWD, "/etc", arena, ETC_ENTRIES_MAX, &names, &count);
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; status == 0 && j < COUNT_OF(shared_prefixes); j++)
+            if (text_starts_with(names[i], shared_prefixes[j]))
+                status = path_share(arena_format(arena, "/etc/%s", names[i]));
     return status;
 }
 
@@ -198,6 +209,7 @@ static const struct step steps[] = {
     {"mount the root", stage_mount},
     {"write the root's files", made_up_write},
     {"share the runtime folders", runtime_share},
+    {"share the runtimes' settings", runtime_settings_share},
     {"share the devices", devices_share},
     {"hide the state folder", secrets_hide},
     {"make the root read-only", root_seal},

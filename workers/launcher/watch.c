@@ -51,7 +51,7 @@ static void job_stop(struct watch *watch)
 
 static void limits_check(struct watch *watch, int64_t now_us)
 {
-    const struct sandbox *sandbox = watch->sandbox;
+    struct sandbox *sandbox = watch->sandbox;
     const struct job_limits *limits = watch->limits;
     struct usage *usage = &watch->usage;
     int status =
@@ -104,7 +104,7 @@ static void init_hear(struct watch *watch)
     while (!watch->entry_is_silent && fd_await_readable(watch->sandbox->entry_fd, 0))
         entry_hear(watch);
 
-    /* Init's own figures cover what the watchdog missed, and a kernel that keeps no peak. */
+    /* With no cgroup, init's own figures cover what the watchdog missed. */
     watch->usage.cpu_us = MAX(watch->usage.cpu_us, heard.outcome.cpu_us);
     watch->usage.memory_peak_bytes =
         MAX(watch->usage.memory_peak_bytes, heard.outcome.memory_peak_bytes);

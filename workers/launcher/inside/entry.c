@@ -83,12 +83,7 @@ static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
 static int inheritance_shed(void *context)
 {
     const struct starter *starter = context;
-    sigset_t none;
 
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
     if (setsid() < 0)
         return -errno;
 

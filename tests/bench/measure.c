@@ -1,0 +1,151 @@
+/* measure (run | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]
+ *
+ * Starts a program COUNT times, through the broker's Run or with posix_spawn, and prints the median
+ * latency in milliseconds and the jobs finished each second. Every one of them must succeed. */
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/core/connection.h"
+#include "proto/result.h"
+
+#define IN_FLIGHT_MAX 1024
+
+struct series {
+    char **argv;
+    size_t argc;
+    uint32_t count;
+    uint32_t in_flight;
+    uint32_t started;
+    uint32_t finished;
+    int64_t *latencies_us;
+    struct connection *connection;
+    struct seat {
+        struct series *series;
+        int64_t started_us;
+        pid_t pid;
+    } seats[IN_FLIGHT_MAX];
+};
+
+static _Noreturn void fail(const char *reason)
+{
+    log_line("%s", reason);
+    exit(EXIT_FAILURE);
+}
+
+static bool seat_take(struct seat *seat)
+{
+    if (seat->series->started == seat->series->count)
+        return false;
+
+    seat->series->started++;
+    seat->started_us = clock_steady_us();
+    return true;
+}
+
+static void seat_leave(const struct seat *seat)
+{
+    seat->series->latencies_us[seat->series->finished++] = clock_steady_us() - seat->started_us;
+}
+
+static void run_start(struct seat *seat);
+
+static void on_result(void *context, void *response, const struct error *error)
+{
+    const PbResult *result = response;
+
+    if (error != NULL || !text_equal(result->verdict, VERDICT_OK))
+        fail(error != NULL ? error->message : result->verdict);
+    seat_leave(context);
+    run_start(context);
+}
+
+static void run_start(struct seat *seat)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbJob *job = pb_job_new(arena);
+
+    if (!seat_take(seat))
+        return;
+
+    job->argv = seat->series->argv;
+    job->n_argv = seat->series->argc;
+    job->idempotency_key = connection_draw_key(arena);
+    channel_call(seat->series->connection->channel, CALL_RUN, job, on_result, seat, NULL);
+}
+
+static void runs_measure(struct series *series)
+{
+    for (uint32_t i = 0; i < series->in_flight; i++)
+        run_start(&series->seats[i]);
+    while (series->finished < series->count)
+        event_base_loop(series->connection->loop, EVLOOP_ONCE);
+}
+
+static void spawn_start(struct seat *seat)
+{
+    char **argv = seat->series->argv;
+
+    if (seat_take(seat) && posix_spawn(&seat->pid, argv[0], NULL, NULL, argv, environ) != 0)
+        fail("cannot spawn the program");
+}
+
+static void spawns_measure(struct series *series)
+{
+    for (uint32_t i = 0; i < series->in_flight; i++)
+        spawn_start(&series->seats[i]);
+    while (series->finished < series->count) {
+        struct seat *seat = series->seats;
+        int wait_status = 0;
+        pid_t pid = wait(&wait_status);
+
+        if (pid < 0 || wait_status != 0)
+            fail("the program failed");
+        while (seat->pid != pid)
+            seat++;
+        seat_leave(seat);
+        spawn_start(seat);
+    }
+}
+
+static int latency_compare(const void *left, const void *right)
+{
+    return (*(const int64_t *)left > *(const int64_t *)right) -
+           (*(const int64_t *)left < *(const int64_t *)right);
+}
+
+int main(int argc, char **argv)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct series *series = arena_take(arena, sizeof(*series));
+    struct connection_settings settings = {&(struct locations){0}};
+    struct error error;
+
+    if (argc < 5 || units_parse_count(argv[2], &series->count) < 0 || series->count == 0 ||
+        units_parse_count(argv[3], &series->in_flight) < 0 || series->in_flight > IN_FLIGHT_MAX)
+        fail("usage: measure (run | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]");
+    if (text_equal(argv[1], "run") && connection_new(&settings, &series->connection, &error) < 0)
+        fail(error.message);
+
+    series->argv = argv + 4;
+    series->argc = (size_t)argc - 4;
+    series->latencies_us = arena_take(arena, series->count * sizeof(int64_t));
+    for (uint32_t i = 0; i < series->in_flight; i++)
+        series->seats[i].series = series;
+
+    int64_t started_us = clock_steady_us();
+    if (series->connection != NULL)
+        runs_measure(series);
+    else
+        spawns_measure(series);
+    double seconds = (double)(clock_steady_us() - started_us) / 1e6;
+
+    qsort(series->latencies_us, series->count, sizeof(int64_t), latency_compare);
+    int64_t median_us = series->latencies_us[series->count / 2];
+    printf("%.3f %.1f\n", (double)median_us / 1000, series->count / seconds);
+    connection_free(series->connection);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,1 @@
+executable('measure', 'bench/measure.c', dependencies: client_core)
