@@ -5,6 +5,16 @@
  * Codes never change. Several entries may share one code. */
 #pragma once
 
+#define CATEGORY_INVALID "invalid"
+#define CATEGORY_UNAUTHENTICATED "unauthenticated"
+#define CATEGORY_DENIED "denied"
+#define CATEGORY_NOT_FOUND "not_found"
+#define CATEGORY_CONFLICT "conflict"
+#define CATEGORY_EXHAUSTED "exhausted"
+#define CATEGORY_UNAVAILABLE "unavailable"
+#define CATEGORY_PRECONDITION "precondition"
+#define CATEGORY_INTERNAL "internal"
+
 /* clang-format off */
 #define ERROR_CATALOGUE(X) \
     X(AUTH_REQUIRED, "auth.required", UNAUTHENTICATED, false, \

@@ -289,12 +289,14 @@ static int stream_read(struct reader *reader)
     if (status < 0 || reader->event.type == YAML_STREAM_END_EVENT)
         return status;
 
+    const char *start = place_of(reader, reader->event.start_mark.line);
     status = value_read(reader, "", 1, &top);
     if (status < 0)
         return status;
     if (!json_is_null(top) && json_object_update_recursive(reader->document->tree, top) < 0)
-        return refuse(reader, "", "The file must be a map of keys to values.",
-                      "Start it with 'schema_version: 1'.");
+        return error_set(reader->error, ERROR_CONFIG_INVALID, "", start,
+                         "The file must be a map of keys to values.",
+                         "Start it with 'schema_version: 1'.");
 
     status = content_seek(reader);
     if (status == 0 && reader->event.type != YAML_STREAM_END_EVENT)

@@ -10,16 +10,6 @@
 #define NAMES_MAX 6
 #define RETRY_AFTER_MS 500
 
-#define CATEGORY_INVALID "invalid"
-#define CATEGORY_UNAUTHENTICATED "unauthenticated"
-#define CATEGORY_DENIED "denied"
-#define CATEGORY_NOT_FOUND "not_found"
-#define CATEGORY_CONFLICT "conflict"
-#define CATEGORY_EXHAUSTED "exhausted"
-#define CATEGORY_UNAVAILABLE "unavailable"
-#define CATEGORY_PRECONDITION "precondition"
-#define CATEGORY_INTERNAL "internal"
-
 static const struct entry {
     const char *code;
     const char *category;

@@ -19,7 +19,7 @@ struct error {
     char code[48];
     char category[24];
     char target[256];
-    char message[768];
+    char message[1024];
     char resolution[512];
     bool retryable;
     uint32_t retry_after_ms;

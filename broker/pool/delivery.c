@@ -207,6 +207,9 @@ void finish_handle(struct call *call)
     bool is_lost = result != NULL && text_equal(result->verdict, VERDICT_LOST);
 
     job->worker->finishes_unanswered++;
+    /* Only a worker that is stopping hands a job back, and it must not be given the job again. */
+    if (result == NULL)
+        job->worker->slots = 0;
     if (result == NULL || (is_lost && job->ticket->retries_left > 0)) {
         lifecycle_interrupt(job, result == NULL, "its worker stopped");
     } else {

@@ -7,6 +7,7 @@
 #include "base/mailbox.h"
 #include "base/memory.h"
 #include "proto/link/address.h"
+#include "proto/link/quiet.h"
 
 /* Above the largest order that a broker can be configured to send. */
 #define RECEIVE_BYTES_MAX (96 * MIB)
@@ -140,7 +141,7 @@ static int client_open(struct link_client *client, struct event_base *loop, cons
     if (status < 0)
         return error_set(error, ERROR_BROKER_UNREACHABLE, url, strerror(-status));
 
-    int failure = nng_req0_open(&client->socket);
+    int failure = socket_open_quietly(nng_req0_open, &client->socket);
     if (failure == 0)
         failure = socket_dial(client, patient);
     if (failure == 0)

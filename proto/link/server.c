@@ -9,6 +9,7 @@
 #include "base/mailbox.h"
 #include "base/memory.h"
 #include "proto/link/address.h"
+#include "proto/link/quiet.h"
 
 #define LISTENERS_MAX 4
 #define PEERS_MAX 8192
@@ -257,7 +258,7 @@ int link_server_new(struct event_base *loop, const struct link_handlers *handler
     int status = mailbox_new(loop, &server->mailbox);
     if (status < 0)
         return status;
-    if (nng_rep0_open(&server->socket) != 0) {
+    if (socket_open_quietly(nng_rep0_open, &server->socket) != 0) {
         mailbox_free(server->mailbox);
         return -ENOMEM;
     }

@@ -1,0 +1,19 @@
+/* quiet.h: opens an NNG socket so that NNG's threads never take a signal meant for the program. */
+#pragma once
+
+#include <nng/nng.h>
+#include <pthread.h>
+#include <signal.h>
+
+/* The first socket starts the threads, and they inherit the mask. Returns NNG's result. */
+static inline int socket_open_quietly(int (*open_socket)(nng_socket *), nng_socket *ret_socket)
+{
+    sigset_t all;
+    sigset_t before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = open_socket(ret_socket);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure;
+}

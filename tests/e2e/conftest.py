@@ -1,0 +1,55 @@
+"""Fixtures for the tests of the real programs."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.product import NOBODY, Site  # noqa: E402
+
+
+def pytest_generate_tests(metafunc):
+    if "account" in metafunc.fixturenames:
+        accounts = {"self": None}
+        if os.geteuid() == 0 and not metafunc.config.getoption("one_account"):
+            accounts["ordinary-user"] = NOBODY
+        metafunc.parametrize("account", accounts.values(), ids=accounts.keys(), scope="session")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest tests first, and far enough apart to go to different processes."""
+    longest = [item for item in items if item.path.name == "test_vm.py"]
+    for position, item in enumerate(longest):
+        items.remove(item)
+        items.insert(position * len(items) // 12, item)
+
+
+@pytest.fixture
+def site():
+    """An empty home, with nothing running."""
+    with Site() as made:
+        yield made
+
+
+@pytest.fixture
+def account_site(account):
+    """The same, once for each account."""
+    with Site(account) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def served(account):
+    """A broker with the built-in policy and two slots, shared by tests that only run jobs."""
+    with Site(account) as made:
+        made.serve()
+        yield made
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The same, for tests to which the account makes no difference."""
+    with Site() as made:
+        made.serve()
+        yield made

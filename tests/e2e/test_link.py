@@ -1,0 +1,163 @@
+"""The traps in NNG and protobuf-c, and the bounds on a request."""
+
+import json
+import signal
+import socket
+import struct
+import subprocess
+
+import pytest
+from google.protobuf import json_format
+
+from support.product import BUILD, ROLES, free_port
+from support.wire import envelope, request_of, response_of, schema
+
+REQ_GREETING = b"\0SP\0\0\x30\0\0"
+REP_GREETING = b"\0SP\0\0\x31\0\0"
+
+
+class RawPeer:
+    """NNG's framing on a Unix socket, for doing what a REQ socket never would."""
+
+    def __init__(self, connection, greeting):
+        self.connection = connection
+        self.reader = connection.makefile("rb")
+        connection.settimeout(100)
+        connection.sendall(greeting)
+        self.reader.read(8)
+
+    @classmethod
+    def dial(cls, site):
+        connection = site.cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        connection.connect(str(site.state / "broker.sock"))
+        return cls(connection, REQ_GREETING)
+
+    def send(self, number, packed):
+        self.connection.sendall(struct.pack(">BQI", 1, len(packed) + 4, 1 << 31 | number) + packed)
+
+    def receive(self):
+        _, size, number = struct.unpack(">BQI", self.reader.read(13))
+        return number & ~(1 << 31), self.reader.read(size - 4)
+
+    def close(self):
+        self.reader.close()
+        self.connection.close()
+
+
+@pytest.mark.parametrize("transport", ["ipc", "tcp"])
+def test_a_peer_that_hangs_up_before_the_greeting_does_not_stop_the_listener(site, transport):
+    port = free_port()
+    broker = site.serve(ROLES + f"listen: {{nng: 'tcp://127.0.0.1:{port}'}}", slots=0)
+    token = site.token("agent")
+    broker.process.send_signal(signal.SIGSTOP)
+    for _ in range(3):
+        with socket.socket(socket.AF_UNIX if transport == "ipc" else socket.AF_INET) as peer:
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            peer.connect(str(site.state / "broker.sock") if transport == "ipc"
+                         else ("127.0.0.1", port))
+    broker.process.send_signal(signal.SIGCONT)
+    named = ["--broker", f"tcp://127.0.0.1:{port}"] if transport == "tcp" else []
+    assert site.listing("whoami", *named, token=token)[0]["role"] == "agent"
+
+
+def test_a_stalled_reader_gets_every_answer_and_requests_keep_their_order(site):
+    site.serve(slots=0)
+    job_id = site.caller().call("Jobs/Submit", argv=["cat"], stdin_open=True).job_id
+    peer = RawPeer.dial(site)
+    for number in range(500):
+        peer.send(number, envelope("Jobs/Write", request_of("Jobs/Write", job_id=job_id,
+                                                            offset=number, data=b"x")))
+    answers = dict(peer.receive() for _ in range(500))
+    assert [response_of("Jobs/Write", answers[number]).next_offset for number in range(500)] \
+        == list(range(1, 501))
+
+
+def test_one_peers_parked_calls_are_bounded(site):
+    site.serve(slots=0)
+    job_id = site.submit("true")
+    peer = RawPeer.dial(site)
+    wait = envelope("Jobs/Read", request_of("Jobs/Read", job_id=job_id, wait_ms=30_000))
+    for number in range(4097):
+        peer.send(number, wait)
+    assert schema().message("Reply").FromString(peer.receive()[1]).error.code \
+        == "broker.overloaded"
+    assert site.listing("jobs")[0]["state"] == "queued"
+
+
+def test_a_request_that_is_sent_again_carries_the_same_key(site):
+    """It is our client that repeats it, as a new request. NNG's own resend is off."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(site.home / "fake.sock"))
+        listener.listen()
+        client = site.start("submit", "--broker", f"ipc://{site.home}/fake.sock", "true")
+        heard = []
+        for _ in range(2):
+            peer = RawPeer(listener.accept()[0], REP_GREETING)
+            heard.append(peer.receive())
+            peer.close()
+        client.kill()
+    assert heard[0][0] != heard[1][0] and heard[0][1] == heard[1][1]
+    body = schema().message("Envelope").FromString(heard[0][1]).body
+    assert schema().message("Job").FromString(body).idempotency_key
+
+
+def test_nngcat_can_run_a_job(shared):
+    request = shared.write("request.bin", envelope("sandgate.v1.Jobs/Run",
+                                                   request_of("Jobs/Run", shell="echo hi")))
+    reply = subprocess.check_output(["nngcat", "--req", "--raw", "--file", request,
+                                     "--dial", f"ipc://{shared.state}/broker.sock"], timeout=100)
+    assert response_of("Jobs/Run", reply).stdout == "hi\n"
+
+
+@pytest.mark.parametrize("body, code", [
+    (b"\x12\x06true\0x", "request.invalid"),
+    (b"\x12\x02\xc3\x28", "request.invalid"),
+    (b"\x12\x04true\xf8\x06\x01", "request.unknown_field"),
+    (b"\x1a\x01a\x1a\x01b", "request.duplicate_key"),
+    (b"\x12\x04true" + b"\x52\x06\x0a\x01A\x12\x01b" * 2, "request.duplicate_key"),
+    (b"\x12\x04true\x72\x02\x08\x01\x72\x02\x18\x01", "request.duplicate_key"),
+    (b"\x12\x7ftrue", "request.malformed"),
+    (b"\x12\x04true" + b"\x62\x00" * 3_000_000, "request.too_large"),
+], ids=["nul", "utf-8", "unknown", "field-twice", "key-twice", "message-twice", "cut", "bomb"])
+def test_what_protobuf_c_would_pass_is_refused(shared, body, code):
+    caller = shared.caller()
+    assert caller.refusal("Jobs/Run", body).code == code
+    assert caller.call("Authz/WhoAmI").role == "owner"
+
+
+@pytest.mark.parametrize("fields, target", [
+    ({"argv": ["true"], "stdin_bytes": bytes(9 << 20)}, "message"),
+    ({"argv": ["true", "x" * (128 << 10)]}, "argv"),
+    ({"argv": ["true"] + ["x" * 100_000] * 16}, "argv and env"),
+    ({"argv": ["true"], "files": [{"path": "a", "chunked": True, "size_bytes": 2 << 30}]}, "a"),
+])
+def test_past_a_bound_the_refusal_names_it(shared, fields, target):
+    error = shared.caller().refusal("Jobs/Submit", **fields)
+    assert (error.code, error.target) == ("request.too_large", target)
+
+
+def test_just_under_the_bounds_on_arguments_the_job_runs(shared):
+    arguments = ["x" * ((128 << 10) - 1)] * 11
+    assert shared.caller().call("Jobs/Run", argv=["true", *arguments]).verdict == "ok"
+
+
+def test_an_unknown_call_names_the_nearest(shared):
+    assert "Jobs/Run" in shared.caller().refusal("Jobs/Rnu", b"").resolution
+
+
+def test_the_call_list_is_that_of_the_services():
+    listed = subprocess.check_output([BUILD / "tests/catalogues", "calls"], text=True)
+    assert sorted(listed.splitlines()) == sorted(
+        f"{name} {method.input_type.full_name} {method.output_type.full_name}"
+        for name, method in schema().methods.items())
+
+
+def test_our_json_is_protobufs_json(shared):
+    ours = shared.result("--label", "é=\"\n", "--fetch", "f", "--shell",
+                         r"printf '\377' | tee f; exit 3")
+    message = json_format.ParseDict(ours, schema().message("Result")())
+    assert ours == json_format.MessageToDict(message, True, preserving_proto_field_name=True)
+
+    job = schema().message("Job")(argv=["cat"], stdin_bytes=b"\xfb\xff", limits={"wall_ms": 9000})
+    echoed = shared.batch([json.loads(json_format.MessageToJson(job))])[0]
+    assert (echoed["stdout_bytes"], echoed["limits"]["wall_ms"]) == ("+/8=", 9000)

@@ -1,0 +1,43 @@
+"""Each call that builds a sandbox is made to fail in turn. No job runs, and nothing is left."""
+
+import re
+import shutil
+
+import pytest
+
+from support.cage import Cage
+from support.product import BUILD, PROGRAMS
+
+SHARES = 4
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+def test_a_failed_step_never_runs_the_job_and_leaks_nothing(site, share):
+    cage = Cage(site)
+    site.programs = site.home / "bin"
+    site.programs.mkdir()
+    for name in PROGRAMS:
+        shutil.copy(BUILD / name, site.programs)
+    shutil.copy(BUILD / "tests/faulty-launcher", site.programs / "sandgate-launcher")
+    site.write(site.config, "schema_version: 1")
+    ledger = site.write("ledger", bytes(65536))
+    job = ["run", "--cpus", "1", "echo", "ran"]
+
+    assert site.output(*job, env={"FAULT_LEDGER": str(ledger)}) == "ran\n"
+    places = sorted(set(re.findall(r"\w+@-?\d+", ledger.read_text("latin-1"))))
+    assert len(places) > 40
+
+    for place in places[share::SHARES]:
+        done = site.command(*job, env={"FAULT_PLACE": place})
+        assert (done.returncode, done.out) == (125, ""), place
+        assert "Input/output error" in done.err or "No cgroup" in done.err, place
+        assert not cage.processes() and not cage.cgroups(), place
+        assert not list(site.home.glob("sandgate-*")), place
+
+
+def test_the_next_start_removes_the_cgroups_of_a_killed_launcher(site):
+    cage = Cage(site)
+    for folder in cage.folders:
+        (folder / "sandgate.jobs-leftover/lane-0").mkdir(parents=True)
+    site.output("run", "true")
+    assert not cage.cgroups()

@@ -1,0 +1,45 @@
+"""The sandbox tests again, on the host that most users have: Debian's kernel with cgroup v2."""
+
+import re
+import subprocess
+
+import pytest
+
+from support.product import BUILD, PROJECT
+
+MAIN = """
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 HOME=/tmp PYTHONDONTWRITEBYTECODE=1
+export SANDGATE_BUILD=/run/project/{build} SANDGATE_EXPECTED_CGROUP=cgroup2
+cd /sys/fs/cgroup
+echo +memory +pids +cpu > cgroup.subtree_control
+mkdir delegated
+chown -R {user}:{user} delegated
+echo $$ > delegated/cgroup.procs
+cd /run/project
+setpriv --reuid {user} --regid {user} --clear-groups /usr/bin/python3 -m pytest \
+    --one-account --timeout 600 -p no:xdist --color no tests/e2e/sandbox
+echo "pytest exited with $?"
+"""
+
+
+def share(tag, path):
+    return ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on,"
+            "multidevs=remap"]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("user", [0, 1234], ids=["root", "user-with-delegated-cgroup"])
+def test_sandbox_on_debian_kernel(user, tmp_path, pytestconfig):
+    if not pytestconfig.getoption("vm"):
+        pytest.skip("it takes minutes; tests/run --vm runs it")
+    (tmp_path / "main").write_text(MAIN.format(user=user, build=BUILD.relative_to(PROJECT)))
+    console = subprocess.run(
+        ["qemu-system-x86_64", "-accel", "tcg", "-nic", "none", "-smp", "2", "-m", "2G",
+         "-nographic", "-no-reboot", "-kernel", BUILD / "vm/kernel",
+         "-initrd", BUILD / "vm/initramfs", "-append", "console=ttyS0 loglevel=1 panic=-1",
+         *share("host", "/"), *share("project", PROJECT), *share("task", tmp_path)],
+        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=850,
+    ).stdout.decode(errors="replace")
+    print(console)
+    assert "pytest exited with 0" in console
+    assert re.search(r"^[1-9]\d+ passed, 0 failed", console, re.MULTILINE)

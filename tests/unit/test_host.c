@@ -1,0 +1,76 @@
+#include "proto/link/address.h"
+#include "tests/unit/unit.h"
+#include "workers/diagnosis.h"
+#include "workers/launcher/host/cgroup_path.h"
+
+#include <errno.h>
+#include <string.h>
+
+static void our_cgroup_is_found_in_each_layout(void)
+{
+    static const char mounts[] =
+        "30 25 0:26 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n"
+        "31 25 0:27 / /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n"
+        "32 25 0:28 /box /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n";
+    static const struct {
+        const char *controller;
+        const char *memberships;
+        const char *path;
+    } rows[] = {
+        {NULL, "0::/\n", "/sys/fs/cgroup/unified"},
+        {NULL, "3:memory:/box\n0::/a/b:c\n", "/sys/fs/cgroup/unified/a/b:c"},
+        {"cpu", "4:cpuset:/no\n2:cpu,cpuacct:/a\n", "/sys/fs/cgroup/cpu,cpuacct/a"},
+        {"memory", "3:memory:/box/a\n", "/sys/fs/cgroup/memory/a"},
+        {"memory", "3:memory:/boxes\n", ""},
+        {"pids", "5:pids:/\n", ""},
+    };
+
+    FOR_EACH_ROW (row, rows) {
+        AUTO_ARENA struct arena *arena = arena_new();
+        const char *path = cgroup_path_find(row->controller, arena_string(arena, row->memberships),
+                                            arena_string(arena, mounts), arena);
+
+        CHECK(text_equal(text_or_empty(path), row->path), "%s", row->memberships);
+    }
+}
+
+static void only_loopback_addresses_count_as_loopback(void)
+{
+    static const char *const near[] = {"tcp://127.0.0.1:1", "tcp://127.9.9.9:1", "tcp://[::1]:1",
+                                       "tcp://localhost:1"};
+    static const char *const far[] = {
+        "tcp://0.0.0.0:1", "tcp://:1", "tcp://*:1", "tcp://[::]:1", "tcp://127.0.0.1.example.com:1",
+        "tcp://10.0.0.1:1"};
+
+    FOR_EACH_ROW (url, near)
+        CHECK(address_is_loopback(*url), "%s", *url);
+    FOR_EACH_ROW (url, far)
+        CHECK(!address_is_loopback(*url), "%s", *url);
+}
+
+static void a_failed_step_gets_its_cure(void)
+{
+    static const struct {
+        struct failure failure;
+        const char *cure;
+    } rows[] = {
+        {{"make a user namespace", "", ENOSPC}, "user.max_user_namespaces"},
+        {{"make a socket", "", EMFILE}, "open files"},
+        {{"mount the root", "", EIO}, "Linux 5.15"},
+    };
+
+    FOR_EACH_ROW (row, rows) {
+        struct error error;
+
+        diagnosis_explain(&row->failure, &error);
+        CHECK(strstr(error.resolution, row->cure) && strstr(error.message, row->failure.step), "%s",
+              error.resolution);
+    }
+}
+
+CU_TestInfo host_tests[] = {
+    TEST(our_cgroup_is_found_in_each_layout),
+    TEST(only_loopback_addresses_count_as_loopback),
+    TEST(a_failed_step_gets_its_cure),
+    CU_TEST_INFO_NULL,
+};
