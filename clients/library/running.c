@@ -21,7 +21,7 @@ struct run {
     bool is_over;
 };
 
-static void on_output(void *context, enum stream stream, Bytes data)
+static void on_chunk(void *context, enum stream stream, Bytes data)
 {
     struct run *run = context;
     enum sandgate_stream named = stream == STREAM_STDOUT ? SANDGATE_STDOUT : SANDGATE_STDERR;
@@ -57,7 +57,7 @@ static void on_done(void *context, const PbResult *result, const struct error *e
 static int job_run(struct run *run, PbJob *job, struct arena *arena,
                    struct sandgate_result **ret_result)
 {
-    struct tracker_handlers handlers = {on_output, on_restart, on_done, run};
+    struct tracker_handlers handlers = {on_chunk, on_restart, on_done, run};
     struct sandgate *client = run->client;
     struct parcel parcel;
 
@@ -77,7 +77,7 @@ static int job_run(struct run *run, PbJob *job, struct arena *arena,
     return 0;
 }
 
-int sandgate_run(struct sandgate *client, const char *job_json, sandgate_output_fn *output_handler,
+int sandgate_run(struct sandgate *client, const char *job_json, sandgate_output_fn *on_output,
                  void *context, struct sandgate_result **ret_result)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -85,7 +85,7 @@ int sandgate_run(struct sandgate *client, const char *job_json, sandgate_output_
 
     if (json_decode(arena, PB_JOB, job_json, strlen(job_json), &job, &client->error) < 0)
         return client_failure(client);
-    return job_run(&(struct run){client, output_handler, context}, job, arena, ret_result);
+    return job_run(&(struct run){client, on_output, context}, job, arena, ret_result);
 }
 
 int sandgate_run_argv(struct sandgate *client, const char *const *argv,
