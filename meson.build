@@ -10,7 +10,8 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DSANDGATE_VERSION="@0@"'.format(meson.project_version()),
-  cc.get_supported_arguments(
+  '-DSANDGATE_LOCALE_FOLDER="@0@"'.format(get_option('prefix') / get_option('localedir')),
+    cc.get_supported_arguments(
     '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
     '-fstack-protector-strong', '-fstack-clash-protection',
     # Callbacks have the signatures that their libraries give them.
@@ -31,6 +32,8 @@ libyaml = dependency('yaml-0.1')
 nng = cc.find_library('nng')
 libcrypto = dependency('libcrypto')
 sqlite = dependency('sqlite3')
+# Only its headers: it is loaded when a policy needs it, since that takes longer than a job.
+libcurl = [dependency('libcurl').partial_dependency(compile_args: true), cc.find_library('dl')]
 
 
 # Each folder is a static library that may include only those above it that it names.
@@ -45,6 +48,7 @@ subdir('authz')
 subdir('broker')
 subdir('workers')
 subdir('clients')
+subdir('po')
 
 # The programs find each other side by side, here and once installed.
 programs = [

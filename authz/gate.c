@@ -2,15 +2,17 @@
 
 #include <assert.h>
 
-#include "authz/presets.h"
-#include "authz/roles.h"
+#include "authz/delegation.h"
+#include "authz/guard.h"
+#include "authz/policy/presets.h"
+#include "authz/providers/roles.h"
 #include "base/text.h"
+#include "proto/result.h"
 
 struct grant {
     enum permission permission;
     bool covers_any_job;
-    bool is_best_effort;
-    PbLimits limits;
+    struct terms terms;
 };
 
 /* One petition on its way through the checks. */
@@ -18,29 +20,72 @@ struct hearing {
     const struct policy *policy;
     const struct keyring *keyring;
     const struct petition *petition;
-    const char *role;
-    struct arena *arena;
-    struct grant grant;
-    const char *rule;
+    struct inquiry *inquiry;
+    struct decision *decision;
     struct error *error;
+
+    const char *role;
+    const char *user_role; /* NULL unless the call is delegated. */
+    const struct profile *profile;
+    struct question latest; /* It explains the decision, unless `decision` gets another rule. */
+    struct grant grant;
 };
 
-static int access_check(struct hearing *hearing, enum resource resource, const char *target)
+/* Passes `status` on. If it is a refusal, it is put down to that setting. */
+static int blame(struct hearing *hearing, int status, const char *rule)
 {
-    enum ruling ruling = role_rule(hearing->policy, hearing->role, resource, target);
+    if (status < 0)
+        hearing->decision->rule = rule;
+    return status;
+}
 
-    hearing->rule = ruling_describe(ruling, hearing->role, resource, hearing->arena);
-    if (ruling_permits(ruling))
+static int profile_blame(struct hearing *hearing, int status, const char *key)
+{
+    if (status == 0)
         return 0;
-    return ruling_refuse(ruling, hearing->role, resource, target, hearing->error);
+    return blame(
+        hearing, status,
+        arena_format(hearing->inquiry->arena, "profiles.%s.%s", hearing->profile->name, key));
+}
+
+static bool role_permits(struct hearing *hearing, bool is_for_user, enum resource resource,
+                         const char *target)
+{
+    const char *action = hearing->petition->query.action;
+
+    hearing->latest = (struct question){
+        .principal = hearing->petition->principal,
+        .is_for_user = is_for_user,
+        .role = is_for_user ? hearing->user_role : hearing->role,
+        .resource = resource,
+        .action = text_is_empty(action) ? ACTION_USUAL : action,
+        .target = resource == RESOURCE_SANDBOX ? "*" : target,
+    };
+    question_rule(&hearing->latest, hearing->policy, hearing->inquiry);
+    hearing->decision->has_failed_open |= hearing->latest.ruling == RULING_FAIL_OPEN;
+    return ruling_permits(hearing->latest.ruling);
+}
+
+/* A delegated call needs both roles, and has only one route open to it. */
+static int access_demand(struct hearing *hearing, enum resource resource, const char *target)
+{
+    bool is_delegated = hearing->user_role != NULL;
+
+    if (is_delegated && resource == RESOURCE_ROUTE && !text_equal(target, ROUTE_APPROVALS_DECIDE))
+        return blame(hearing, error_set(hearing->error, ERROR_ROUTE_NOT_DELEGABLE, target),
+                     "on_behalf_of");
+
+    hearing->decision->rule = NULL;
+    if (role_permits(hearing, false, resource, target) &&
+        (!is_delegated || role_permits(hearing, true, resource, target)))
+        return 0;
+    return question_refuse(&hearing->latest, hearing->error);
 }
 
 /* A waiting or running job comes back through here, by when its token may have gone. */
 static int token_check(struct hearing *hearing)
 {
-    const char *token_id = hearing->petition->principal->token_id;
-
-    if (!text_is_empty(token_id) && keyring_find_id(hearing->keyring, token_id) == NULL)
+    if (!keyring_vouches_for(hearing->keyring, hearing->petition->principal->token_id))
         return error_set(hearing->error, ERROR_AUTH_INVALID_TOKEN, "token");
     return 0;
 }
@@ -59,26 +104,58 @@ static int service_check(struct hearing *hearing)
     return 0;
 }
 
+static int delegation_check(struct hearing *hearing)
+{
+    if (hearing->user_role == NULL)
+        return 0;
+    hearing->decision->rule = NULL;
+    if (role_permits(hearing, false, RESOURCE_ROUTE, ROUTE_PRINCIPALS_DELEGATE))
+        return 0;
+    return question_refuse(&hearing->latest, hearing->error);
+}
+
 static int sandbox_check(struct hearing *hearing)
 {
     enum permission permission = hearing->petition->permission;
     const char *route =
         permission == PERMISSION_JOB_READ ? ROUTE_JOBS_READ_ANY : ROUTE_JOBS_CONTROL_ANY;
 
-    if (permission < PERMISSION_JOB_READ)
+    if (permission < PERMISSION_SANDBOX)
         return 0;
-    if (permission != PERMISSION_JOB_START && access_check(hearing, RESOURCE_ROUTE, route) == 0) {
+    if ((permission == PERMISSION_JOB_READ || permission == PERMISSION_JOB_CONTROL) &&
+        access_demand(hearing, RESOURCE_ROUTE, route) == 0) {
         hearing->grant.covers_any_job = true;
         return 0;
     }
-    return access_check(hearing, RESOURCE_SANDBOX, "*");
+    return access_demand(hearing, RESOURCE_SANDBOX, "*");
 }
 
 static int route_check(struct hearing *hearing)
 {
     if (hearing->petition->permission != PERMISSION_ROUTE)
         return 0;
-    return access_check(hearing, RESOURCE_ROUTE, hearing->petition->route);
+    hearing->grant.covers_any_job = text_equal(hearing->petition->route, ROUTE_APPROVALS_DECIDE);
+    return access_demand(hearing, RESOURCE_ROUTE, hearing->petition->route);
+}
+
+/* A "no" is an answer. Only a provider that cannot say refuses the query itself. */
+static int query_check(struct hearing *hearing)
+{
+    const struct query *query = &hearing->petition->query;
+    struct decision *decision = hearing->decision;
+    struct arena *arena = hearing->inquiry->arena;
+
+    if (hearing->petition->permission != PERMISSION_QUERY)
+        return 0;
+    decision->permitted = arena_take(arena, query->count + 1);
+    for (size_t i = 0; i < query->count; i++) {
+        decision->permitted[i] = access_demand(hearing, query->resource, query->targets[i]) == 0;
+        if (!decision->permitted[i] && hearing->error->retryable)
+            return -EAGAIN;
+        if (!decision->permitted[i] && decision->denial == NULL)
+            decision->denial = arena_copy(arena, hearing->error, sizeof(*hearing->error));
+    }
+    return 0;
 }
 
 static int tools_check(struct hearing *hearing)
@@ -87,72 +164,160 @@ static int tools_check(struct hearing *hearing)
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < needs->n_tools; i++)
-        status = access_check(hearing, RESOURCE_TOOL, needs->tools[i]);
+        status = access_demand(hearing, RESOURCE_TOOL, needs->tools[i]);
     return status;
 }
 
 static int profile_check(struct hearing *hearing)
 {
-    return access_check(hearing, RESOURCE_PROFILE, hearing->petition->needs->profile);
+    return access_demand(hearing, RESOURCE_PROFILE, hearing->petition->needs->profile);
+}
+
+/* After the role has been asked, so that a caller learns nothing of profiles that it may not use.
+ */
+static int profile_find(struct hearing *hearing)
+{
+    const char *name = hearing->petition->needs->profile;
+    struct terms *terms = &hearing->grant.terms;
+
+    hearing->profile = index_find(&hearing->policy->profiles, name);
+    if (hearing->profile == NULL)
+        return blame(hearing, error_set(hearing->error, ERROR_PROFILE_UNKNOWN, name), "profiles");
+    terms->environment = *hearing->profile->environment;
+    terms->guard = hearing->policy->guard;
+    terms->is_best_effort = hearing->policy->is_best_effort;
+    return 0;
+}
+
+static int environment_check(struct hearing *hearing)
+{
+    const struct guard *guard = &hearing->policy->guard;
+
+    return blame(hearing, guard_check(guard, hearing->profile->environment, hearing->error),
+                 guard->requires_kubernetes ? "execution.mode" : "execution.managed_sandbox_only");
+}
+
+static int confinement_check(struct hearing *hearing)
+{
+    const struct profile *profile = hearing->profile;
+
+    if (!profile->requires_sandbox || environment_is_confined(profile->environment))
+        return 0;
+    return profile_blame(hearing, error_set(hearing->error, ERROR_SANDBOX_REQUIRED, profile->name),
+                         "safety.require_sandbox");
+}
+
+/* A sandbox that is used once leaves nothing to undo. */
+static int checkpoint_check(struct hearing *hearing)
+{
+    const struct profile *profile = hearing->profile;
+
+    if (!profile->requires_checkpoints || environment_is_confined(profile->environment))
+        return 0;
+    return profile_blame(hearing,
+                         error_set(hearing->error, ERROR_CHECKPOINT_REQUIRED, profile->name),
+                         "safety.require_checkpoints");
 }
 
 static int limits_check(struct hearing *hearing)
 {
-    const struct policy *policy = hearing->policy;
-    const PbNeeds *needs = hearing->petition->needs;
-    const struct profile *profile = index_find(&policy->profiles, needs->profile);
-    bool may_raise = policy->is_built_in && text_equal(hearing->role, ROLE_OWNER);
+    bool may_raise = hearing->policy->is_built_in && text_equal(hearing->role, ROLE_OWNER);
+    int status = limits_grant(&hearing->profile->limits, hearing->petition->needs->limits,
+                              may_raise, &hearing->grant.terms.limits, hearing->error);
 
-    if (profile == NULL) {
-        hearing->rule = "profiles";
-        return error_set(hearing->error, ERROR_PROFILE_UNKNOWN, needs->profile);
-    }
-    hearing->grant.is_best_effort = policy->is_best_effort;
-    if (limits_grant(&profile->limits, needs->limits, may_raise, &hearing->grant.limits,
-                     hearing->error) == 0)
-        return 0;
-    hearing->rule = arena_format(hearing->arena, "profiles.%s.resources", profile->name);
-    return -EACCES;
+    return profile_blame(hearing, status, "resources");
 }
 
-static const struct check {
+static int quota_check(struct hearing *hearing)
+{
+    const struct petition *petition = hearing->petition;
+    const char *roles[] = {hearing->role, hearing->user_role};
+    struct quota_usage usage = {0};
+
+    if (petition->measure != NULL)
+        usage = petition->measure(petition->context);
+    for (size_t i = 0; i < COUNT_OF(roles) && roles[i] != NULL; i++)
+        if (quota_check_role(hearing->policy, roles[i], &usage, &hearing->grant.terms.quota,
+                             hearing->error) < 0)
+            return blame(hearing, -EAGAIN,
+                         arena_format(hearing->inquiry->arena, "authorization.roles.%s.quota.%s",
+                                      roles[i], hearing->error->target));
+    return 0;
+}
+
+static int approval_check(struct hearing *hearing)
+{
+    const struct profile *profile = hearing->profile;
+
+    hearing->grant.terms.needs_approval = profile->requires_approval;
+    if (!profile->requires_approval || !hearing->petition->needs->has_streamed_input)
+        return 0;
+    return profile_blame(hearing,
+                         error_set(hearing->error, ERROR_APPROVAL_INPUT_OPEN, profile->name),
+                         "safety.require_approval");
+}
+
+/* tests/mutate_gate.py empties each function whose name ends in _check, to see that a test fails.
+ */
+static const struct stage {
     int (*perform)(struct hearing *hearing);
     bool is_for_jobs;
-} checks[] = {
+} stages[] = {
     {token_check},
     {service_check},
+    {delegation_check},
     {sandbox_check},
     {route_check},
+    {query_check},
     {tools_check, .is_for_jobs = true},
     {profile_check, .is_for_jobs = true},
+    {profile_find, .is_for_jobs = true},
+    {environment_check, .is_for_jobs = true},
+    {confinement_check, .is_for_jobs = true},
+    {checkpoint_check, .is_for_jobs = true},
     {limits_check, .is_for_jobs = true},
+    {quota_check, .is_for_jobs = true},
+    {approval_check, .is_for_jobs = true},
 };
 
 int gate_decide(const struct policy *policy, const struct keyring *keyring,
-                const struct petition *petition, struct arena *arena, struct decision *decision,
+                const struct petition *petition, struct inquiry *inquiry, struct decision *decision,
                 struct error *error)
 {
-    const char *role = petition->principal->role;
+    const PbPrincipal *principal = petition->principal;
     struct hearing hearing = {
-        .policy = policy,
-        .keyring = keyring,
-        .petition = petition,
-        .role = text_is_empty(role) ? policy->config->authorization->default_role : role,
-        .arena = arena,
+        policy,
+        keyring,
+        petition,
+        inquiry,
+        decision,
+        error,
+        .role = text_is_empty(principal->role) ? policy->config->authorization->default_role
+                                               : principal->role,
+        .user_role = principal->on_behalf_of != NULL ? delegation_role(policy, principal) : NULL,
         .grant.permission = petition->permission,
-        .rule = "identity",
-        .error = error,
     };
     int status = 0;
 
     assert(petition->permission != 0);
-    for (size_t i = 0; status == 0 && i < COUNT_OF(checks); i++)
-        if (!checks[i].is_for_jobs || petition->permission == PERMISSION_JOB_START)
-            status = checks[i].perform(&hearing);
+    inquiry->cursor = 0;
+    *decision = (struct decision){
+        .rule = "identity",
+        .user_role = arena_string(inquiry->arena, text_or_empty(hearing.user_role)),
+    };
+    for (size_t i = 0; status == 0 && i < COUNT_OF(stages); i++)
+        if (!stages[i].is_for_jobs || petition->permission == PERMISSION_JOB_START)
+            status = stages[i].perform(&hearing);
 
-    decision->rule = hearing.rule;
-    decision->grant = status == 0 ? grant_copy(&hearing.grant, arena) : NULL;
-    return status;
+    if (inquiry->open_count > 0)
+        return -EINPROGRESS;
+    if (status == 0 && decision->has_failed_open)
+        decision->rule = "authorization.fail_closed";
+    if (decision->rule == NULL)
+        decision->rule = question_describe(&hearing.latest, inquiry->arena);
+    if (status == 0)
+        decision->grant = grant_copy(&hearing.grant, inquiry->arena);
+    return status == 0 ? 0 : -EACCES;
 }
 
 PbNeeds *gate_needs_of(const PbJob *job, struct arena *arena)
@@ -167,6 +332,8 @@ PbNeeds *gate_needs_of(const PbJob *job, struct arena *arena)
         ARENA_APPEND(arena, needs->tools, needs->n_tools, TOOL_READ_FILE);
     needs->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
     needs->limits = job->limits;
+    needs->has_streamed_input =
+        job->stdin_open || files_chunked_bytes(job->files, job->n_files) > 0;
     return needs;
 }
 
@@ -180,18 +347,24 @@ bool grant_covers_any_job(const struct grant *grant)
     return grant->covers_any_job;
 }
 
-const PbLimits *grant_limits(const struct grant *grant)
+const struct terms *grant_terms(const struct grant *grant)
 {
     assert(grant->permission == PERMISSION_JOB_START);
-    return &grant->limits;
+    return &grant->terms;
 }
 
 PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena)
 {
+    struct terms *terms = arena_copy(arena, grant_terms(grant), sizeof(*terms));
     PbAssignment *assignment = pb_assignment_new(arena);
 
     assignment->job = job;
-    assignment->limits = arena_copy(arena, grant_limits(grant), sizeof(PbLimits));
-    assignment->best_effort = grant->is_best_effort;
+    assignment->limits = &terms->limits;
+    assignment->best_effort = terms->is_best_effort;
+    assignment->environment_name = terms->environment.name;
+    assignment->environment = pb_environment_new(arena);
+    assignment->environment->driver = (char *)terms->environment.driver;
+    assignment->environment->provider = (char *)terms->environment.provider;
+    assignment->execution = guard_to_message(&terms->guard, arena);
     return assignment;
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "authz/policy.h"
+#include "authz/policy/policy.h"
 #include "base/text.h"
 
 bool identity_peer_is_owner(uid_t uid, pid_t pid)

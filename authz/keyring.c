@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/index.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 struct keyring {
     struct arena *arena;
@@ -73,9 +74,23 @@ const struct token *keyring_find_secret(const struct keyring *keyring, const cha
     return token_if_valid(index_find(&keyring->by_hash, hash));
 }
 
-const struct token *keyring_find_id(const struct keyring *keyring, const char *id)
+bool keyring_vouches_for(const struct keyring *keyring, const char *token_id)
 {
-    return token_if_valid(index_find(&keyring->by_id, id));
+    return text_is_empty(token_id) || token_if_valid(index_find(&keyring->by_id, token_id)) != NULL;
+}
+
+int64_t keyring_next_expiry_ms(const struct keyring *keyring)
+{
+    int64_t next_ms = 0;
+
+    for (size_t i = 0; i < keyring->count; i++) {
+        int64_t expires_ms = keyring->tokens[i]->expires_ms;
+
+        if (expires_ms != 0 && (next_ms == 0 || expires_ms < next_ms) &&
+            token_if_valid(keyring->tokens[i]) != NULL)
+            next_ms = expires_ms;
+    }
+    return next_ms;
 }
 
 void token_draw_secret(struct token *token, char secret[SECRET_SIZE])

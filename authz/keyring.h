@@ -35,9 +35,14 @@ void keyring_put(struct keyring *keyring, const struct token *token);
 size_t keyring_count(const struct keyring *keyring);
 const struct token *keyring_at(const struct keyring *keyring, size_t position);
 
-/* Each gives NULL unless there is such a token and it is neither revoked nor expired. */
+/* NULL unless there is such a token and it is neither revoked nor expired. */
 const struct token *keyring_find_secret(const struct keyring *keyring, const char *secret);
-const struct token *keyring_find_id(const struct keyring *keyring, const char *id);
+
+/* Whether a caller who was known by that token still is. An empty id stands for the socket. */
+bool keyring_vouches_for(const struct keyring *keyring, const char *token_id);
+
+/* When the next valid token expires; 0 if none will. */
+int64_t keyring_next_expiry_ms(const struct keyring *keyring);
 
 /* Makes a secret of 260 random bits, and puts its hash in the token. */
 void token_draw_secret(struct token *token, char secret[SECRET_SIZE]);

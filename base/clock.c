@@ -1,5 +1,6 @@
 #include "base/clock.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -35,4 +36,37 @@ char *clock_format(int64_t calendar_ms, char text[CLOCK_TEXT_SIZE])
     size_t length = strftime(text, CLOCK_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);
     snprintf(text + length, CLOCK_TEXT_SIZE - length, ".%03dZ", (int)(calendar_ms % SECOND_MS));
     return text;
+}
+
+/* Reads ".250", if it is there, and moves past it. */
+static int64_t fraction_take_ms(const char **text)
+{
+    int64_t ms = 0;
+
+    if (**text != '.')
+        return 0;
+    for (int64_t worth = 100; *++*text >= '0' && **text <= '9'; worth /= 10)
+        ms += (**text - '0') * worth;
+    return ms;
+}
+
+int clock_parse(const char *text, int64_t *ret_calendar_ms)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &parts);
+    int64_t fraction_ms = 0;
+
+    if (rest != NULL && (*rest == 'T' || *rest == ' ')) {
+        rest = strptime(rest + 1, "%H:%M:%S", &parts);
+        if (rest == NULL)
+            return -EINVAL;
+        fraction_ms = fraction_take_ms(&rest);
+        rest = strptime(rest, "%z", &parts);
+    }
+    if (rest == NULL || *rest != '\0')
+        return -EINVAL;
+
+    long offset_seconds = parts.tm_gmtoff;
+    *ret_calendar_ms = (timegm(&parts) - offset_seconds) * SECOND_MS + fraction_ms;
+    return 0;
 }

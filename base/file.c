@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -177,4 +178,28 @@ static int entry_remove(const char *path, const struct stat *facts, int kind, st
 int folder_remove(const char *path)
 {
     return errno_status(nftw(path, entry_remove, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT));
+}
+
+static int folder_flush(const char *path_inside)
+{
+    AUTO_FREE char *copy = string_copy(path_inside);
+    AUTO_FD int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return errno_status(fd < 0 ? fd : fsync(fd));
+}
+
+int file_replace(const char *path, mode_t mode, const void *bytes, size_t size)
+{
+    AUTO_FREE char *draft = string_format("%s.XXXXXX", path);
+    AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
+
+    if (fd < 0)
+        return errno_status(fd);
+
+    int status = fd_write_all(fd, bytes, size);
+    if (status == 0 && (fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(draft, path) < 0))
+        status = -errno;
+    if (status < 0)
+        unlink(draft);
+    return status < 0 ? status : folder_flush(path);
 }

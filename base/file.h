@@ -40,6 +40,9 @@ int file_set(int folder_fd, const char *path, const char *text);
 /* Makes a new file. */
 int file_create(int folder_fd, const char *path, mode_t mode, const void *bytes, size_t size);
 
+/* Puts new content in place at once, and on the disk: a crash leaves either the old or the new. */
+int file_replace(const char *path, mode_t mode, const void *bytes, size_t size);
+
 /* Makes a folder and any missing parents, or only the parents. */
 int folder_make(int folder_fd, const char *path, mode_t mode);
 int folder_make_parents(int folder_fd, const char *path, mode_t mode);

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 
-#define TIME_CHARACTERS 9
+#define TIME_CHARACTERS (IDENTIFIER_TIME_END - 2)
 #define RANDOM_CHARACTERS 16
 
 static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";

@@ -3,6 +3,8 @@
 #include <stddef.h>
 
 #define IDENTIFIER_SIZE 32
+/* This much of an identifier is its kind and its time. */
+#define IDENTIFIER_TIME_END 11
 
 /* Fills `text` with size - 1 random characters of five bits each, and a NUL. */
 void identifier_random(char *text, size_t size);

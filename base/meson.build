@@ -6,7 +6,9 @@ base_library = static_library(
   'base',
   files(
     'arena.c', 'clock.c', 'file.c', 'identifier.c', 'index.c', 'log.c', 'loop.c', 'mailbox.c',
-    'memory.c', 'packet.c', 'program.c', 'text.c', 'units.c',
+    'memory.c', 'packet.c', 'program.c', 'text.c', 'translation.c',
+        'units.c',
+        'words.c',
   ),
   dependencies: base_headers,
   kwargs: library_settings,

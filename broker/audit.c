@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "broker/jobs/job.h"
 
 #define GATHER_MS 1000
 #define GATHERED_MAX 1024
@@ -114,7 +116,8 @@ void audit_note(struct audit *audit, const PbAuditRecord *record)
 }
 
 PbAuditRecord *audit_describe(const struct broker *broker, const PbPrincipal *principal,
-                              const char *rule, const struct error *refusal, struct arena *arena)
+                              const struct decision *decision, const struct error *refusal,
+                              struct arena *arena)
 {
     PbAuditRecord *record = pb_audit_record_new(arena);
 
@@ -122,13 +125,34 @@ PbAuditRecord *audit_describe(const struct broker *broker, const PbPrincipal *pr
         record->principal = principal->name;
         record->role = principal->role;
     }
+    if (principal != NULL && principal->on_behalf_of != NULL) {
+        record->user = principal->on_behalf_of->user;
+        record->channel = principal->on_behalf_of->channel;
+        record->user_role = text_or_empty(decision->user_role);
+    }
     record->outcome = refusal == NULL ? OUTCOME_ALLOWED : OUTCOME_DENIED;
     if (refusal != NULL)
         record->code = (char *)refusal->code;
-    record->rule = (char *)rule;
-    record->policy = arena_copy(arena, broker->policy->fingerprint, FINGERPRINT_SHORT_LENGTH);
+    else if (decision->has_failed_open)
+        record->code = CODE_FAIL_OPEN;
+    record->rule = (char *)decision->rule;
+    record->policy =
+        arena_copy(arena, broker->authority.policy->fingerprint, FINGERPRINT_SHORT_LENGTH);
     record->count = 1;
     return record;
+}
+
+void audit_note_job(const struct job *job, const char *occasion, const struct decision *decision,
+                    const struct error *refusal)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbAuditRecord *record =
+        audit_describe(job->broker, job->ticket->principal, decision, refusal, arena);
+
+    record->method = (char *)occasion;
+    record->job_id = (char *)job->id;
+    record->summary = job->ticket->summary;
+    audit_note(job->broker->audit, record);
 }
 
 struct audit *audit_new(struct broker *broker)

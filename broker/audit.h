@@ -8,6 +8,7 @@
 
 #define OUTCOME_ALLOWED "allowed"
 #define OUTCOME_DENIED "denied"
+#define CODE_FAIL_OPEN "authz.fail_open"
 
 struct audit *audit_new(struct broker *broker);
 
@@ -17,10 +18,16 @@ void audit_free(struct audit *audit);
 /* A record of one decision under the present policy. `principal` is NULL if there is none, and
  * `refusal` if the decision was to allow. The record points into both of them. */
 PbAuditRecord *audit_describe(const struct broker *broker, const PbPrincipal *principal,
-                              const char *rule, const struct error *refusal, struct arena *arena);
+                              const struct decision *decision, const struct error *refusal,
+                              struct arena *arena);
 
 /* Copies the record. */
 void audit_note(struct audit *audit, const PbAuditRecord *record);
+
+/* Notes a decision on an admitted job that no call asked for. `occasion` stands in for the method.
+ */
+void audit_note_job(const struct job *job, const char *occasion, const struct decision *decision,
+                    const struct error *refusal);
 
 /* Hands what has gathered to the store. */
 void audit_flush(struct audit *audit);

@@ -4,9 +4,10 @@
 #include "base/text.h"
 #include "broker/audit.h"
 #include "broker/call.h"
-#include "broker/jobs/queue.h"
+#include "broker/jobs/accounts.h"
 #include "broker/jobs/recovery.h"
 #include "broker/jobs/registry.h"
+#include "broker/jobs/review.h"
 #include "broker/methods.h"
 #include "broker/nng_door.h"
 #include "broker/pool/pool.h"
@@ -23,7 +24,7 @@ static int store_open(struct broker *broker, const struct broker_settings *setti
     if (status < 0)
         return status;
 
-    if (database_tokens_load(database, broker->keyring) < 0 ||
+    if (database_tokens_load(database, broker->authority.keyring) < 0 ||
         recovery_load(broker, database) < 0) {
         error_set(error, ERROR_STORE_UNUSABLE, path,
                   text_is_empty(database_problem(database)) ? "a job's record is damaged"
@@ -38,7 +39,7 @@ static int store_open(struct broker *broker, const struct broker_settings *setti
 static int doors_open(struct broker *broker, const struct broker_settings *settings,
                       struct error *error)
 {
-    const char *network_url = broker->policy->config->listen->nng;
+    const char *network_url = broker->authority.policy->config->listen->nng;
     int status = nng_door_new(broker, &broker->nng_door, error);
 
     if (status == 0 && !settings->is_private && !text_is_empty(network_url))
@@ -52,14 +53,19 @@ static int doors_open(struct broker *broker, const struct broker_settings *setti
 static int broker_start(struct broker *broker, const struct broker_settings *settings,
                         struct error *error)
 {
+    struct policy *policy = NULL;
+
     methods_verify();
-    if (policy_load(settings->config_path, &broker->policy, error) < 0 ||
-        state_folder_take(settings->state_path, &broker->lock_fd, &broker->spool, error) < 0 ||
+    if (policy_load(settings->config_path, &policy, error) < 0)
+        return -EINVAL;
+    authority_init(&broker->authority, broker->loop, policy);
+    if (state_folder_take(settings->state_path, &broker->lock_fd, &broker->spool, error) < 0 ||
         store_open(broker, settings, error) < 0 || doors_open(broker, settings, error) < 0)
         return -EINVAL;
 
     broker->retention = retention_new(broker);
     recovery_resume(broker);
+    review_tokens(broker->review);
     return 0;
 }
 
@@ -74,9 +80,10 @@ int broker_new(struct event_base *loop, const struct broker_settings *settings,
     broker->lock_fd = -1;
     broker->spool.folder_fd = -1;
     broker->owner_name = identity_owner_name(arena);
-    broker->keyring = keyring_new();
+    broker->settings = *settings;
     broker->audit = audit_new(broker);
-    broker->queue = queue_new();
+    broker->accounts = accounts_new(loop);
+    broker->review = review_new(broker);
     broker->pool = pool_new(broker);
     TAILQ_INIT(&broker->calls);
     TAILQ_INIT(&broker->registry.all);
@@ -103,14 +110,14 @@ void broker_free(struct broker *broker)
     calls_drop_all(broker);
     nng_door_free(broker->nng_door);
     pool_free(broker->pool);
-    queue_free(broker->queue);
+    review_free(broker->review);
     registry_clear(broker);
+    accounts_free(broker->accounts);
 
     retention_free(broker->retention);
     audit_free(broker->audit);
     store_free(broker->store);
-    keyring_free(broker->keyring);
-    policy_free(broker->policy);
+    authority_done(&broker->authority);
     fd_release(&broker->spool.folder_fd);
     fd_release(&broker->lock_fd);
     arena_free(broker->arena);

@@ -2,7 +2,7 @@
 #pragma once
 #include <sys/queue.h>
 
-#include "authz/gate.h"
+#include "authz/authority.h"
 #include "broker/store/spool.h"
 #include "broker/store/store.h"
 
@@ -19,10 +19,19 @@ struct registry {
     uint64_t waiting_bytes;
 };
 
+/* Its texts must outlive the broker. */
+struct broker_settings {
+    const char *config_path; /* NULL for the built-in policy. */
+    const char *state_path;
+    const char *named_state_path; /* The same, except for a private broker, which has its own. */
+    /* It serves one command: no network listener, and nothing needs to survive it. */
+    bool is_private;
+};
+
 struct broker {
     struct event_base *loop;
-    struct policy *policy;
-    struct keyring *keyring;
+    struct broker_settings settings;
+    struct authority authority;
     const char *owner_name;
     struct arena *arena;
     int lock_fd;
@@ -34,18 +43,12 @@ struct broker {
 
     struct calls calls; /* Every unanswered one. */
     struct registry registry;
-    struct queue *queue;
+    struct accounts *accounts;
+    struct review *review;
     struct pool *pool;
+    struct embedded *embedded; /* NULL with --slots 0. Whoever made it frees it. */
     struct nng_door *nng_door;
     bool is_closing;
-};
-
-struct broker_settings {
-    const char *config_path; /* NULL for the built-in policy. */
-    const char *state_path;
-    const char *named_state_path; /* The same, except for a private broker, which has its own. */
-    /* It serves one command: no network listener, and nothing needs to survive it. */
-    bool is_private;
 };
 
 /* Loads the policy, takes the state folder, recovers its jobs, and listens. */

@@ -2,8 +2,13 @@
 
 #include <assert.h>
 
+#include "authz/delegation.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "broker/audit.h"
+#include "broker/jobs/accounts.h"
+#include "broker/jobs/calls.h"
 #include "broker/jobs/job.h"
 #include "broker/jobs/tether.h"
 #include "broker/methods.h"
@@ -49,7 +54,7 @@ PbAuditRecord *call_audit_record(const struct call *call, const struct error *re
 {
     const struct method *method = method_of(call->id);
     PbAuditRecord *record =
-        audit_describe(call->broker, call->principal, call->decision.rule, refusal, call->arena);
+        audit_describe(call->broker, call->principal, &call->decision, refusal, call->arena);
 
     record->method = (char *)call_type_of(call->id)->name;
     if (call->request != NULL && method->describe != NULL)
@@ -66,8 +71,7 @@ void call_deny(struct call *call, const char *rule, const struct error *error)
 
 static int request_decode(struct call *call, Bytes body, struct error *error)
 {
-    const struct method *method = method_of(call->id);
-    const struct bounds *bounds = &call->broker->policy->bounds;
+    const struct bounds *bounds = &call->broker->authority.policy->bounds;
     char limit[UNITS_TEXT_SIZE];
 
     if (body.len > bounds->message_bytes)
@@ -76,29 +80,100 @@ static int request_decode(struct call *call, Bytes body, struct error *error)
                          "Send large input in chunks through Write, or raise bounds.message");
     int status = wire_decode(call->arena, call_type_of(call->id)->request, body, WIRE_REQUEST,
                              &call->request, error);
-    if (status < 0 || method->validate == NULL)
+    if (status < 0)
         return status;
-    return method->validate(call->request, bounds, error);
+
+    PbOnBehalfOf *const *person = message_member(call->request, "on_behalf_of");
+    if (person == NULL || *person == NULL)
+        return 0;
+    if (delegation_validate(*person, error) < 0)
+        return -EINVAL;
+    call->principal->on_behalf_of = *person;
+    return 0;
 }
 
-static void call_decide(struct call *call)
+static struct quota_usage usage_measure(void *context)
 {
-    struct broker *broker = call->broker;
+    const struct call *call = context;
+
+    return accounts_usage(call->broker->accounts, owner_of(call->principal, call->arena),
+                          clock_steady_ms());
+}
+
+/* An invalid request still goes to the gate, with only the part of its petition that does not
+ * depend on it. A caller who has no right to the call then hears that, whatever it sent. */
+static void petition_make(struct call *call)
+{
     const struct method *method = method_of(call->id);
+    struct petition *petition = &call->petition;
     struct error error;
 
-    call->petition = (struct petition){call->principal, method->permission, method->route};
-    if (method->permission == PERMISSION_JOB_START)
-        call->petition.needs = gate_needs_of(call->request, call->arena);
+    *petition = (struct petition){call->principal, method->permission, method->route};
+    if (method->prepare != NULL && method->prepare(call, &error) < 0) {
+        call->mistake = arena_copy(call->arena, &error, sizeof(error));
+        petition->query.count = 0;
+        if (petition->permission == PERMISSION_JOB_START)
+            petition->permission = PERMISSION_SANDBOX;
+    }
+    petition->measure = usage_measure;
+    petition->context = call;
+}
 
-    if (gate_decide(broker->policy, broker->keyring, &call->petition, call->arena, &call->decision,
-                    &error) < 0) {
-        call_deny(call, call->decision.rule, &error);
+static void on_decided(void *context, const struct decision *decision, const struct error *refusal)
+{
+    struct call *call = context;
+    const struct method *method = method_of(call->id);
+
+    call->decision = *decision;
+    call->generation = call->broker->authority.generation;
+    if (refusal != NULL && error_is(refusal, ERROR_QUOTA_EXCEEDED)) {
+        admission_turn_away(call, refusal);
+    } else if (refusal != NULL) {
+        call_deny(call, decision->rule, refusal);
+    } else if (call->mistake != NULL) {
+        call_refuse(call, call->mistake);
+    } else {
+        if (method->auditing == AUDITING_HERE)
+            audit_note(call->broker->audit, call_audit_record(call, NULL));
+        method->handle(call);
+    }
+}
+
+static void on_decided_again(void *context, const struct decision *decision,
+                             const struct error *refusal)
+{
+    struct call *call = context;
+
+    call->decision = *decision;
+    call->generation = call->broker->authority.generation;
+    if (refusal != NULL)
+        call_deny(call, decision->rule, refusal);
+    else if (call->job != NULL && !call_may_see(call, call->job))
+        call_fail(call, ERROR_JOB_NOT_FOUND, call->job->id);
+    else
+        call->resume(call);
+}
+
+/* A right that went while the call was parked does not get it one more answer. */
+static void call_resume(struct call *call)
+{
+    call_unpark(call);
+    if (call->generation == call->broker->authority.generation) {
+        call->resume(call);
         return;
     }
-    if (method->auditing == AUDITING_HERE)
-        audit_note(broker->audit, call_audit_record(call, NULL));
-    method->handle(call);
+    /* The job that it started has a review of its own. What is left is to read it. */
+    if (call->petition.permission == PERMISSION_JOB_START)
+        call->petition.permission = PERMISSION_SANDBOX;
+    authority_decide(&call->broker->authority, &call->petition, call->arena, on_decided_again,
+                     call);
+}
+
+bool call_may_see(const struct call *call, const struct job *job)
+{
+    return call->petition.permission == PERMISSION_WORKER ||
+           text_equal(job->owner, owner_of(call->principal, call->arena)) ||
+           (call->decision.grant != NULL && grant_covers_any_job(call->decision.grant));
 }
 
 void call_begin(struct broker *broker, const struct origin *origin,
@@ -118,13 +193,15 @@ void call_begin(struct broker *broker, const struct origin *origin,
         return;
     }
     /* Identity comes before the body, so that a stranger's bytes are never unpacked. */
-    if (identity_establish(broker->keyring, broker->owner_name, credentials, arena,
-                           &call->principal, &error) < 0)
+    if (identity_establish(broker->authority.keyring, broker->owner_name, credentials, arena,
+                           &call->principal, &error) < 0) {
         call_deny(call, "identity", &error);
-    else if (request_decode(call, body, &error) < 0)
+    } else if (request_decode(call, body, &error) < 0) {
         call_refuse(call, &error);
-    else
-        call_decide(call);
+    } else {
+        petition_make(call);
+        authority_decide(&broker->authority, &call->petition, arena, on_decided, call);
+    }
 }
 
 static void on_timeout(int fd, short what, void *context)
@@ -132,10 +209,8 @@ static void on_timeout(int fd, short what, void *context)
     struct call *call = context;
 
     call->has_timed_out = true;
-    if (call->parked_in != NULL) {
-        call_unpark(call);
-        call->resume(call);
-    }
+    if (call->parked_in != NULL)
+        call_resume(call);
 }
 
 void call_park(struct call *call, struct calls *list, void (*resume)(struct call *call),
@@ -163,10 +238,8 @@ void calls_wake(struct calls *list)
     /* Counted first, since a call that parks again joins the end of the list. */
     TAILQ_FOREACH (call, list, parked_link)
         count++;
-    while (count-- > 0 && (call = TAILQ_FIRST(list)) != NULL) {
-        call_unpark(call);
-        call->resume(call);
-    }
+    while (count-- > 0 && (call = TAILQ_FIRST(list)) != NULL)
+        call_resume(call);
 }
 
 void calls_hang_up(struct broker *broker, uint32_t connection, bool is_local)

@@ -29,7 +29,9 @@ struct call {
     PbPrincipal *principal;
     struct petition petition;
     struct decision decision;
-    struct job *job; /* A reference, once the call has found its job. */
+    unsigned generation;         /* The authority's, when the gate decided. */
+    const struct error *mistake; /* What is wrong with the request; it is told after the gate. */
+    struct job *job;             /* A reference, once the call has found its job. */
 
     /* While it is parked. */
     TAILQ_ENTRY(call) parked_link;
@@ -55,6 +57,9 @@ void call_refuse(struct call *call, const struct error *error);
 
 /* Refuses for a reason of policy that only the handler could see, and audits that. */
 void call_deny(struct call *call, const char *rule, const struct error *error);
+
+/* Whether the job is the caller's own, or its grant covers everyone's. */
+bool call_may_see(const struct call *call, const struct job *job);
 
 /* The audit record of the gate's decision on the call. */
 PbAuditRecord *call_audit_record(const struct call *call, const struct error *refusal);

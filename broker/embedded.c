@@ -5,127 +5,222 @@
 
 #include "base/log.h"
 #include "base/program.h"
-#include "broker/pool/pool.h"
+#include "base/text.h"
 #include "proto/locations.h"
 
 #define WORKER "sandgate-worker"
 #define RESTART_PAUSE_MS 1000
 #define EXIT_PATIENCE_MS 20000
 
+struct child {
+    TAILQ_ENTRY(child) link;
+    struct environment environment;
+    pid_t pid;
+    bool has_registered;
+    bool is_dismissed;
+};
+
 struct embedded {
     struct broker *broker;
+    struct daemon_settings daemon;
     struct embedded_handlers handlers;
-    struct arena *arena;
-    char **argv;
-    pid_t pid; /* 0 while there is no process. */
+    TAILQ_HEAD(, child) children;
     struct event *child_signal;
     struct event *restart_timer;
     bool was_ready;
     bool is_stopping;
 };
 
-static void on_registered(void *context)
+static bool environment_is_wanted(const struct policy *policy,
+                                  const struct environment *environment)
 {
-    struct embedded *embedded = context;
+    struct error error;
 
+    if (environment_is_confined(environment))
+        return text_equal(environment->name, ENVIRONMENT_DEFAULT);
+    return text_equal(environment->driver, DRIVER_LOCAL) &&
+           guard_check(&policy->guard, environment, &error) == 0;
+}
+
+bool embedded_serves(const struct embedded *embedded, const char *environment)
+{
+    const struct child *child;
+
+    TAILQ_FOREACH (child, &embedded->children, link)
+        if (!child->is_dismissed && text_equal(child->environment.name, environment))
+            return true;
+    return false;
+}
+
+static char **arguments_make(const struct embedded *embedded, const struct environment *environment,
+                             struct arena *arena)
+{
+    const struct broker_settings *settings = &embedded->broker->settings;
+    struct words argv = {0};
+
+    words_add(&argv, arena, WORKER);
+    words_add(&argv, arena, "--embedded");
+    words_add(&argv, arena, "--broker=%s", locations_socket(settings->state_path, arena));
+    words_add(&argv, arena, "--hide=%s", settings->state_path);
+    words_add(&argv, arena, "--state=%s", settings->named_state_path);
+    words_add(&argv, arena, "--slots=%u", embedded->daemon.slots);
+    words_add(&argv, arena, "--drain-time=%ums", embedded->daemon.drain_ms);
+    if (settings->config_path != NULL)
+        words_add(&argv, arena, "--config=%s", settings->config_path);
+    if (!environment_is_confined(environment))
+        words_add(&argv, arena, "--unconfined");
+    return words_terminate(&argv, arena);
+}
+
+static int child_start(struct embedded *embedded, const struct environment *environment)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    pid_t pid = 0;
+
+    int status = program_spawn(arguments_make(embedded, environment, arena), NULL, 0, &pid);
+    if (status < 0)
+        return status;
+
+    struct child *child = memory_new(sizeof(*child));
+    child->environment = *environment;
+    child->pid = pid;
+    TAILQ_INSERT_TAIL(&embedded->children, child, link);
+    return 0;
+}
+
+static int missing_start(struct embedded *embedded)
+{
+    const struct policy *policy = embedded->broker->authority.policy;
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && !embedded->is_stopping && i < policy->environment_count; i++)
+        if (environment_is_wanted(policy, policy->environments[i]) &&
+            !embedded_serves(embedded, policy->environments[i]->name))
+            status = child_start(embedded, policy->environments[i]);
+    return status;
+}
+
+static void readiness_report(struct embedded *embedded)
+{
+    const struct child *child;
+
+    TAILQ_FOREACH (child, &embedded->children, link)
+        if (!child->has_registered)
+            return;
     if (!embedded->was_ready)
         embedded->handlers.on_ready(embedded->handlers.context);
     embedded->was_ready = true;
 }
 
-static int worker_spawn(struct embedded *embedded)
+const char *embedded_greet(struct embedded *embedded, pid_t pid)
 {
-    int status = program_spawn(embedded->argv, NULL, 0, &embedded->pid);
+    struct child *child;
 
-    if (status == 0)
-        pool_expect_embedded(embedded->broker->pool, embedded->pid, on_registered, embedded);
-    return status;
+    TAILQ_FOREACH (child, &embedded->children, link) {
+        if (child->pid == pid) {
+            child->has_registered = true;
+            readiness_report(embedded);
+            return child->environment.name;
+        }
+    }
+    return NULL;
+}
+
+void embedded_follow_policy(struct embedded *embedded)
+{
+    const struct policy *policy = embedded->broker->authority.policy;
+    struct child *child;
+
+    TAILQ_FOREACH (child, &embedded->children, link) {
+        const struct environment *now = policy_environment(policy, child->environment.name);
+        bool is_wanted = now != NULL && environment_is_wanted(policy, now) &&
+                         text_equal(now->driver, child->environment.driver);
+
+        if (!is_wanted && !child->is_dismissed) {
+            child->is_dismissed = true;
+            kill(child->pid, SIGTERM);
+        }
+    }
+    if (missing_start(embedded) < 0)
+        timer_start(embedded->restart_timer, RESTART_PAUSE_MS);
 }
 
 static void on_restart_due(int fd, short what, void *context)
 {
-    struct embedded *embedded = context;
-
-    if (worker_spawn(embedded) < 0)
-        timer_start(embedded->restart_timer, RESTART_PAUSE_MS);
+    embedded_follow_policy(context);
 }
 
 static void on_child_signal(int number, short what, void *context)
 {
     struct embedded *embedded = context;
+    bool has_lost_one = false;
+    struct child *next;
 
-    if (embedded->pid == 0 || waitpid(embedded->pid, NULL, WNOHANG) <= 0)
-        return;
-    embedded->pid = 0;
-    if (embedded->is_stopping || !embedded->was_ready) {
-        embedded->handlers.on_gone(embedded->handlers.context, !embedded->is_stopping);
-        return;
+    for (struct child *child = TAILQ_FIRST(&embedded->children); child != NULL; child = next) {
+        next = TAILQ_NEXT(child, link);
+        if (waitpid(child->pid, NULL, WNOHANG) <= 0)
+            continue;
+        has_lost_one |= !child->is_dismissed;
+        TAILQ_REMOVE(&embedded->children, child, link);
+        free(child);
     }
-    log_line("The local worker has died, and will be started again.");
-    timer_start(embedded->restart_timer, RESTART_PAUSE_MS);
+
+    if (embedded->is_stopping ? TAILQ_EMPTY(&embedded->children)
+                              : has_lost_one && !embedded->was_ready) {
+        embedded->handlers.on_gone(embedded->handlers.context, !embedded->is_stopping);
+    } else if (has_lost_one && !embedded->is_stopping) {
+        log_line("A local worker has died, and will be started again.");
+        timer_start(embedded->restart_timer, RESTART_PAUSE_MS);
+    }
 }
 
-static char **arguments_make(const struct broker_settings *settings,
-                             const struct daemon_settings *daemon, struct arena *arena)
+int embedded_new(struct broker *broker, const struct daemon_settings *daemon,
+                 const struct embedded_handlers *handlers, struct embedded **ret_embedded,
+                 struct error *error)
 {
-    char *argv[] = {
-        WORKER,
-        "--embedded",
-        arena_format(arena, "--broker=%s", locations_socket(settings->state_path, arena)),
-        arena_format(arena, "--hide=%s", settings->state_path),
-        arena_format(arena, "--state=%s", settings->named_state_path),
-        arena_format(arena, "--slots=%u", daemon->slots),
-        arena_format(arena, "--drain-time=%ums", daemon->drain_ms),
-        settings->config_path != NULL ? arena_format(arena, "--config=%s", settings->config_path)
-                                      : NULL,
-        NULL,
-    };
-
-    return arena_copy(arena, argv, sizeof(argv));
-}
-
-int embedded_new(struct broker *broker, const struct broker_settings *settings,
-                 const struct daemon_settings *daemon, const struct embedded_handlers *handlers,
-                 struct embedded **ret_embedded, struct error *error)
-{
-    struct arena *arena = arena_new();
-    struct embedded *embedded = arena_take(arena, sizeof(*embedded));
+    struct embedded *embedded = memory_new(sizeof(*embedded));
 
     embedded->broker = broker;
+    embedded->daemon = *daemon;
     embedded->handlers = *handlers;
-    embedded->arena = arena;
-    embedded->argv = arguments_make(settings, daemon, arena);
     embedded->child_signal = loop_signal(broker->loop, SIGCHLD, on_child_signal, embedded);
     embedded->restart_timer = timer_new(broker->loop, on_restart_due, embedded);
+    TAILQ_INIT(&embedded->children);
 
-    int status = worker_spawn(embedded);
+    int status = missing_start(embedded);
     if (status < 0) {
         embedded_free(embedded);
         return error_set(error, ERROR_START_FAILED, WORKER, strerror(-status));
     }
+    readiness_report(embedded);
     *ret_embedded = embedded;
     return 0;
 }
 
 void embedded_free(struct embedded *embedded)
 {
+    struct child *next;
+
     if (embedded == NULL)
         return;
-    if (embedded->pid > 0) {
-        kill(embedded->pid, SIGQUIT);
-        program_reap(embedded->pid, EXIT_PATIENCE_MS);
+    for (struct child *child = TAILQ_FIRST(&embedded->children); child != NULL; child = next) {
+        next = TAILQ_NEXT(child, link);
+        kill(child->pid, SIGQUIT);
+        program_reap(child->pid, EXIT_PATIENCE_MS);
+        free(child);
     }
     loop_forget(&embedded->child_signal);
     loop_forget(&embedded->restart_timer);
-    arena_free(embedded->arena);
+    free(embedded);
 }
 
 void embedded_stop(struct embedded *embedded, int signal)
 {
+    const struct child *child;
+
     embedded->is_stopping = true;
-    event_del(embedded->restart_timer);
-    if (embedded->pid > 0)
-        kill(embedded->pid, signal);
-    else
+    TAILQ_FOREACH (child, &embedded->children, link)
+        kill(child->pid, signal);
+    if (TAILQ_EMPTY(&embedded->children))
         embedded->handlers.on_gone(embedded->handlers.context, false);
 }

@@ -1,5 +1,5 @@
-/* embedded.h: the worker that 'sandgate serve' starts beside its broker, and restarts if it dies.
- */
+/* embedded.h: the workers that 'sandgate serve' starts beside its broker, and restarts if they die:
+ * one for the default environment if that is a sandbox, and one for each permitted local one. */
 #pragma once
 #include "broker/broker.h"
 #include "proto/daemon_options.h"
@@ -7,18 +7,26 @@
 struct embedded;
 
 struct embedded_handlers {
-    void (*on_ready)(void *context); /* Once, when the worker first registers. */
-    /* It has stopped as asked, or it never became ready. */
+    void (*on_ready)(void *context); /* Once, when all have registered. */
+    /* They have stopped as asked, or one failed at the start. */
     void (*on_gone)(void *context, bool has_failed);
     void *context;
 };
 
-int embedded_new(struct broker *broker, const struct broker_settings *settings,
-                 const struct daemon_settings *daemon, const struct embedded_handlers *handlers,
-                 struct embedded **ret_embedded, struct error *error);
+int embedded_new(struct broker *broker, const struct daemon_settings *daemon,
+                 const struct embedded_handlers *handlers, struct embedded **ret_embedded,
+                 struct error *error);
 
 /* Accepts NULL. */
 void embedded_free(struct embedded *embedded);
 
-/* SIGTERM lets it drain, and hurries it if repeated; SIGQUIT ends its jobs at once. */
+/* After a reload: starts the workers that are now wanted, and drains those that are not. */
+void embedded_follow_policy(struct embedded *embedded);
+
+bool embedded_serves(const struct embedded *embedded, const char *environment);
+
+/* For a worker that is registering: its environment if it is one of these, else NULL. */
+const char *embedded_greet(struct embedded *embedded, pid_t pid);
+
+/* SIGTERM lets them drain, and hurries them if repeated; SIGQUIT ends their jobs at once. */
 void embedded_stop(struct embedded *embedded, int signal);

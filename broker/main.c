@@ -12,6 +12,8 @@
 #include "base/packet.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "base/translation.h"
+#include "broker/admin/calls.h"
 #include "broker/embedded.h"
 #include "proto/locations.h"
 
@@ -21,7 +23,7 @@ struct service {
     struct broker_settings settings;
     struct event_base *loop;
     struct broker *broker;
-    struct embedded *embedded; /* NULL with --slots 0. */
+
     struct event *lifeline;
     int exit_code;
 };
@@ -34,7 +36,7 @@ static const struct option internal_options[] = {
 static void on_ready(void *context)
 {
     const struct service *service = context;
-    const char *network_url = service->broker->policy->config->listen->nng;
+    const char *network_url = service->broker->authority.policy->config->listen->nng;
     char path[PATH_MAX] = "";
 
     if (service->settings.is_private) {
@@ -60,10 +62,15 @@ static void on_stop_signal(int number, short what, void *context)
 {
     struct service *service = context;
 
-    if (service->embedded != NULL)
-        embedded_stop(service->embedded, service->settings.is_private ? SIGQUIT : SIGTERM);
+    if (service->broker->embedded != NULL)
+        embedded_stop(service->broker->embedded, service->settings.is_private ? SIGQUIT : SIGTERM);
     else
         event_base_loopbreak(service->loop);
+}
+
+static void on_reload_signal(int number, short what, void *context)
+{
+    reload_on_signal(((struct service *)context)->broker);
 }
 
 static void on_lifeline(int fd, short what, void *context)
@@ -83,8 +90,8 @@ static int service_start(struct service *service, struct error *error)
         service->lifeline =
             loop_watch(service->loop, PROGRAM_FIRST_FD, EV_READ, on_lifeline, service);
     if (service->daemon.slots > 0)
-        return embedded_new(service->broker, &service->settings, &service->daemon, &handlers,
-                            &service->embedded, error);
+        return embedded_new(service->broker, &service->daemon, &handlers,
+                            &service->broker->embedded, error);
     on_ready(service);
     return 0;
 }
@@ -95,6 +102,7 @@ static int service_run(struct service *service, struct error *error)
     struct event *signals[] = {
         loop_signal(loop, SIGTERM, on_stop_signal, service),
         loop_signal(loop, SIGINT, on_stop_signal, service),
+        loop_signal(loop, SIGHUP, on_reload_signal, service),
     };
 
     service->loop = loop;
@@ -102,7 +110,8 @@ static int service_run(struct service *service, struct error *error)
     if (status == 0)
         event_base_dispatch(loop);
 
-    embedded_free(service->embedded);
+    if (service->broker != NULL)
+        embedded_free(TAKE_POINTER(service->broker->embedded));
     broker_free(service->broker);
     loop_forget(&service->lifeline);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
@@ -138,6 +147,7 @@ int main(int argc, char **argv)
     struct error error;
 
     program_init();
+    translation_prepare();
     program_raise_file_limit();
     umask(077);
     /* The local worker is known by its socket, and a caller's token would stand in its way. */

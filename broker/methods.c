@@ -1,16 +1,20 @@
 #include "broker/methods.h"
 
-#include "authz/roles.h"
+#include "authz/providers/roles.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "broker/admin/calls.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/request.h"
 #include "broker/pool/calls.h"
-#include "broker/tokens.h"
+#include "broker/queries.h"
 
-static void who_am_i_handle(struct call *call)
+static int job_prepare(struct call *call, struct error *error)
 {
-    call_answer(call, call->principal);
+    if (request_validate(call->request, &call->broker->authority.policy->bounds, error) < 0)
+        return -EINVAL;
+    call->petition.needs = gate_needs_of(call->request, call->arena);
+    return 0;
 }
 
 static void job_describe(const void *request, PbAuditRecord *record, struct arena *arena)
@@ -22,14 +26,14 @@ static void job_describe(const void *request, PbAuditRecord *record, struct aren
 static void job_id_describe(const void *request, PbAuditRecord *record, struct arena *arena)
 {
     record->job_id = arena_take(arena, IDENTIFIER_SIZE);
-    text_copy(record->job_id, IDENTIFIER_SIZE, request_job_id(request));
+    text_copy(record->job_id, IDENTIFIER_SIZE, *(char **)message_member(request, "job_id"));
 }
 
 static const struct method methods[CALL_COUNT] = {
     [CALL_RUN] = {run_handle, PERMISSION_JOB_START, .auditing = AUDITING_WITH_JOB,
-                  .validate = request_validate, .describe = job_describe},
+                  .prepare = job_prepare, .describe = job_describe},
     [CALL_SUBMIT] = {submit_handle, PERMISSION_JOB_START, .auditing = AUDITING_WITH_JOB,
-                     .validate = request_validate, .describe = job_describe},
+                     .prepare = job_prepare, .describe = job_describe},
     [CALL_READ] = {read_handle, PERMISSION_JOB_READ, .describe = job_id_describe},
     [CALL_WRITE] = {write_handle, PERMISSION_JOB_CONTROL, .describe = job_id_describe},
     [CALL_SIGNAL] = {signal_handle, PERMISSION_JOB_CONTROL, .describe = job_id_describe},
@@ -39,11 +43,25 @@ static const struct method methods[CALL_COUNT] = {
 
     [CALL_WHO_AM_I] = {who_am_i_handle, PERMISSION_IDENTITY},
 
+    [CALL_AUTHORIZE] = {authorize_handle, PERMISSION_QUERY, .auditing = AUDITING_BY_HANDLER,
+                        .prepare = authorize_prepare, .describe = authorize_describe},
+    [CALL_FILTER] = {filter_handle, PERMISSION_QUERY, .prepare = filter_prepare,
+                     .describe = filter_describe},
+
     [CALL_CREATE_TOKEN] = {create_token_handle, PERMISSION_ROUTE, ROUTE_TOKENS_WRITE,
                            .describe = create_token_describe},
     [CALL_LIST_TOKENS] = {list_tokens_handle, PERMISSION_ROUTE, ROUTE_TOKENS_READ},
     [CALL_REVOKE_TOKEN] = {revoke_token_handle, PERMISSION_ROUTE, ROUTE_TOKENS_WRITE,
                            .describe = revoke_token_describe},
+    [CALL_LIST_APPROVALS] = {list_approvals_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE},
+    [CALL_GET_APPROVAL] = {get_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE,
+                           .describe = job_id_describe},
+    [CALL_GRANT_APPROVAL] = {decide_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE,
+                             AUDITING_BY_HANDLER, .describe = job_id_describe},
+    [CALL_REJECT_APPROVAL] = {decide_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE,
+                              AUDITING_BY_HANDLER, .describe = job_id_describe},
+    [CALL_LIST_AUDIT] = {list_audit_handle, PERMISSION_ROUTE, ROUTE_AUDIT_READ},
+    [CALL_RELOAD] = {reload_handle, PERMISSION_ROUTE, ROUTE_POLICY_RELOAD},
 
     [CALL_REGISTER] = {register_handle, PERMISSION_WORKER},
     [CALL_LEASE] = {lease_handle, PERMISSION_WORKER, .auditing = AUDITING_AT_REGISTERING},

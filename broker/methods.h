@@ -6,6 +6,7 @@
 enum auditing {
     AUDITING_HERE,
     AUDITING_WITH_JOB,       /* In the commit that stores the job. */
+    AUDITING_BY_HANDLER,     /* What is recorded is the answer that it gives. */
     AUDITING_AT_REGISTERING, /* A worker's other calls only carry on what that one began. */
 };
 
@@ -14,8 +15,9 @@ struct method {
     enum permission permission;
     const char *route;
     enum auditing auditing;
-    /* Checks what the schema cannot, before the gate. May be NULL. */
-    int (*validate)(const void *request, const struct bounds *bounds, struct error *error);
+    /* Checks what the schema cannot, and adds to the petition what the request asks. May be NULL.
+     */
+    int (*prepare)(struct call *call, struct error *error);
     /* Says in the audit record what the call is about. May be NULL. */
     void (*describe)(const void *request, PbAuditRecord *record, struct arena *arena);
 };

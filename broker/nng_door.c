@@ -58,7 +58,8 @@ int nng_door_new(struct broker *broker, struct nng_door **ret_door, struct error
 {
     AUTO_FREE struct nng_door *door = memory_new(sizeof(*door));
     struct link_handlers handlers = {peer_is_owner, on_request, on_hangup, door};
-    size_t receive_bytes_max = EXPLAINED_SIZE_FACTOR * broker->policy->bounds.message_bytes;
+    size_t receive_bytes_max =
+        EXPLAINED_SIZE_FACTOR * broker->authority.policy->bounds.message_bytes;
 
     door->broker = broker;
     int status = link_server_new(broker->loop, &handlers, receive_bytes_max, &door->server);

@@ -22,9 +22,18 @@
     X(GET, "Jobs/Get", PB_GET_REQUEST, PB_JOB_STATUS)                                       \
     X(LIST, "Jobs/List", PB_JOBS_LIST_REQUEST, PB_JOBS_LIST_RESPONSE)                       \
     X(WHO_AM_I, "Authz/WhoAmI", PB_WHO_AM_IREQUEST, PB_PRINCIPAL)                           \
+    X(AUTHORIZE, "Authz/Authorize", PB_AUTHORIZE_REQUEST, PB_AUTHORIZE_RESPONSE)            \
+    X(FILTER, "Authz/Filter", PB_FILTER_REQUEST, PB_FILTER_RESPONSE)                        \
     X(CREATE_TOKEN, "Admin/CreateToken", PB_CREATE_TOKEN_REQUEST, PB_CREATE_TOKEN_RESPONSE) \
     X(LIST_TOKENS, "Admin/ListTokens", PB_LIST_TOKENS_REQUEST, PB_LIST_TOKENS_RESPONSE)     \
     X(REVOKE_TOKEN, "Admin/RevokeToken", PB_REVOKE_TOKEN_REQUEST, PB_REVOKE_TOKEN_RESPONSE) \
+    X(LIST_APPROVALS, "Admin/ListApprovals", PB_LIST_APPROVALS_REQUEST,                     \
+      PB_LIST_APPROVALS_RESPONSE)                                                           \
+    X(GET_APPROVAL, "Admin/GetApproval", PB_GET_APPROVAL_REQUEST, PB_APPROVAL)              \
+    X(GRANT_APPROVAL, "Admin/GrantApproval", PB_DECIDE_APPROVAL_REQUEST, PB_APPROVAL)       \
+    X(REJECT_APPROVAL, "Admin/RejectApproval", PB_DECIDE_APPROVAL_REQUEST, PB_APPROVAL)     \
+    X(LIST_AUDIT, "Admin/ListAudit", PB_LIST_AUDIT_REQUEST, PB_LIST_AUDIT_RESPONSE)         \
+    X(RELOAD, "Admin/Reload", PB_RELOAD_REQUEST, PB_RELOAD_RESPONSE)                        \
     X(REGISTER, "Workers/RegisterWorker", PB_REGISTER_REQUEST, PB_REGISTER_RESPONSE)        \
     X(LEASE, "Workers/Lease", PB_LEASE_REQUEST, PB_ORDERS)                                  \
     X(PULL, "Workers/Pull", PB_PULL_REQUEST, PB_PULL_RESPONSE)                              \

@@ -44,6 +44,60 @@
     X(UNKNOWN_ROLE, "authz.unknown_role", DENIED, false, \
       "The role '{target}' is not in the broker's policy.", \
       "Use a role under authorization.roles in its configuration, or have this one added.") \
+    X(NO_ROLE, "authz.unknown_role", DENIED, false, \
+      "The user '{target}' has not been given a role here.", \
+      "Ask an administrator to add a binding for you, or a default_role.") \
+    X(ROUTE_NOT_DELEGABLE, "authz.denied", DENIED, false, \
+      "The route '{target}' cannot be used on someone else's behalf.", \
+      "Call with a token of your own, and without on_behalf_of.") \
+    X(PROVIDER_DENIED, "authz.denied", DENIED, false, \
+      "The {resource} '{target}' is not permitted for you: {reason}", \
+      "Ask an administrator if you think that it should be.") \
+    X(PROVIDER_UNAVAILABLE, "authz.provider_unavailable", UNAVAILABLE, true, \
+      "The service that decides who may run what gave no usable answer, so nothing was done.", \
+      "Try again shortly. The broker's log tells its administrator why.") \
+    X(PROVIDER_REQUIRED, "environment.provider_required", DENIED, false, \
+      "Jobs may run only in Kubernetes sandboxes here, and the environment '{target}' is not one.", \
+      "Use a profile whose environment has the provider 'kubernetes', with workers in pods.") \
+    X(LOCAL_DENIED, "environment.local_denied", DENIED, false, \
+      "The environment '{target}' would run the job unconfined on the broker's host.", \
+      "Use a sandbox, or ask an administrator to set execution.managed_sandbox_only to false.") \
+    X(WORKER_NOT_CONFINED, "safety.sandbox_required", DENIED, false, \
+      "The environment '{target}' should be a sandbox, but its worker is unconfined.", \
+      "Start that worker without --unconfined, or give it another environment's token.") \
+    X(WORKER_CONFINED, "environment.driver_mismatch", PRECONDITION, false, \
+      "The environment '{target}' is unconfined, but its worker only runs sandboxes.", \
+      "Start that worker with --unconfined, or give it another environment's token.") \
+    X(SANDBOX_REQUIRED, "safety.sandbox_required", DENIED, false, \
+      "The profile '{target}' requires a sandbox, but its environment runs jobs unconfined.", \
+      "Use another profile, or ask an administrator to set safety.require_sandbox to false.") \
+    X(CHECKPOINT_REQUIRED, "safety.checkpoint_required", DENIED, false, \
+      "The profile '{target}' requires checkpoints, which an unconfined environment cannot take.", \
+      "Use another profile, or ask an administrator to give this one a sandbox.") \
+    X(QUOTA_EXCEEDED, "quota.exceeded", EXHAUSTED, true, \
+      "You have reached the quota of your role ({role}): {target} = {limit}.", \
+      "Try again shortly, or ask an administrator for a larger quota.") \
+    X(APPROVAL_INPUT_OPEN, "approval.input_open", DENIED, false, \
+      "The profile '{target}' needs approval of the whole job, so no input may follow it.", \
+      "Put stdin and files in the request itself. The sandgate command fits 512 KiB of each.") \
+    X(APPROVAL_REJECTED, "approval.rejected", DENIED, false, \
+      "The job was rejected by {approver}: {reason}", \
+      "Ask them what to change, then submit it again.") \
+    X(APPROVAL_EXPIRED, "approval.expired", DENIED, false, \
+      "The job '{target}' was not approved in time, and did not run.", \
+      "Submit it again when an approver is at hand.") \
+    X(APPROVAL_SELF, "approval.self", DENIED, false, \
+      "You cannot decide on the job '{target}', because you asked for it.", \
+      "Ask someone else who has the route approvals:decide, or cancel it.") \
+    X(APPROVAL_NOT_PENDING, "approval.not_pending", CONFLICT, false, \
+      "The job '{target}' is not waiting for approval.", \
+      "'sandgate approval list' shows those that are.") \
+    X(RESTART_REQUIRED, "config.restart_required", PRECONDITION, false, \
+      "'{target}' cannot change while the broker runs, so the old policy stays.", \
+      "Restart the broker, or undo that change and reload again.") \
+    X(SERVER_REQUIRED, "broker.not_running", UNAVAILABLE, false, \
+      "The profile '{target}' needs an approver or another worker, and no broker is running.", \
+      "Start one with 'sandgate serve', then run the job again.") \
     X(LIMIT_TOO_HIGH, "limit.too_high", DENIED, false, \
       "The job asks for {target} = {asked}, but at most {ceiling} is allowed.", \
       "Lower the limit, or ask an administrator for a profile that allows more.") \
@@ -52,7 +106,7 @@
       "Check its spelling, or leave it out to use the default profile.") \
     X(ENVIRONMENT_UNKNOWN, "environment.unknown", NOT_FOUND, false, \
       "There is no environment named '{target}'.", \
-      "Use the environment 'default'.") \
+      "Use 'default', or one under 'environments' in the configuration.") \
     X(REQUEST_MALFORMED, "request.malformed", INVALID, false, \
       "The message cannot be read: {problem}.", \
       "Send the {format} form of the message that the call takes.") \
@@ -78,7 +132,7 @@
       "The idempotency key '{target}' was already used for a different request.", \
       "Use a new key for new work, or repeat the first request exactly.") \
     X(CONFIG_INVALID, "config.invalid", INVALID, false, \
-      "{place}: {problem}", \
+      "{problem}", \
       "{cure}") \
     X(USAGE, "usage.invalid", INVALID, false, \
       "{problem}.", \

@@ -12,6 +12,14 @@ const struct option daemon_options[] = {
     {0},
 };
 
+const struct option worker_options[] = {
+    {"provider", 0, OPTION_TEXT, offsetof(struct daemon_settings, provider), "NAME",
+     "linux or kubernetes (kubernetes in a pod, else linux)"},
+    {"unconfined", 0, OPTION_FLAG, offsetof(struct daemon_settings, is_unconfined), NULL,
+     "run jobs with no sandbox and all your rights, for local or ssh"},
+    {0},
+};
+
 int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, struct error *error)
 {
     if (settings->slots == SLOTS_UNSET)

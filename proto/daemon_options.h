@@ -10,11 +10,15 @@
 struct daemon_settings {
     uint32_t slots;
     uint32_t drain_ms;
+    /* Only for a worker: what it is. */
+    bool is_unconfined;
+    char *provider;
 };
 #define DAEMON_DEFAULTS ((struct daemon_settings){.slots = SLOTS_UNSET, .drain_ms = 10000})
 
-/* Fills a struct daemon_settings. */
+/* Each fills a struct daemon_settings. */
 extern const struct option daemon_options[];
+extern const struct option worker_options[];
 
 /* Applies the default of one slot for each core, and checks the range. */
 int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, struct error *error);

@@ -1,5 +1,6 @@
 #include "proto/document.h"
 
+#include <strings.h>
 #include <yaml.h>
 
 #include "base/memory.h"
@@ -53,10 +54,16 @@ static char *place_of(struct reader *reader, size_t line_index)
     return arena_format(reader->arena, "%s:%zu", reader->name, line_index + 1);
 }
 
+static int refuse_at(struct reader *reader, size_t line_index, const char *path,
+                     const char *problem, const char *cure)
+{
+    error_set(reader->error, ERROR_CONFIG_INVALID, path, problem, cure);
+    return error_locate(reader->error, place_of(reader, line_index));
+}
+
 static int refuse(struct reader *reader, const char *path, const char *problem, const char *cure)
 {
-    return error_set(reader->error, ERROR_CONFIG_INVALID, path,
-                     place_of(reader, reader->event.start_mark.line), problem, cure);
+    return refuse_at(reader, reader->event.start_mark.line, path, problem, cure);
 }
 
 static size_t line_index_at(const struct reader *reader, size_t offset)
@@ -93,7 +100,7 @@ static int syntax_report(struct reader *reader)
         problem = "the line is indented with a tab";
         cure = "Indent with spaces.";
     }
-    return error_set(reader->error, ERROR_CONFIG_INVALID, "", place_of(reader, line_index),
+    return refuse_at(reader, line_index, "",
                      arena_format(reader->arena, "This is not valid YAML: %s.", problem), cure);
 }
 
@@ -289,13 +296,12 @@ static int stream_read(struct reader *reader)
     if (status < 0 || reader->event.type == YAML_STREAM_END_EVENT)
         return status;
 
-    const char *start = place_of(reader, reader->event.start_mark.line);
+    size_t start = reader->event.start_mark.line;
     status = value_read(reader, "", 1, &top);
     if (status < 0)
         return status;
     if (!json_is_null(top) && json_object_update_recursive(reader->document->tree, top) < 0)
-        return error_set(reader->error, ERROR_CONFIG_INVALID, "", start,
-                         "The file must be a map of keys to values.",
+        return refuse_at(reader, start, "", "The file must be a map of keys to values.",
                          "Start it with 'schema_version: 1'.");
 
     status = content_seek(reader);
@@ -347,7 +353,5 @@ int document_blame(const struct document *document, struct error *error)
             continue;
         path[length] = '\0';
     }
-    return error_set(error, ERROR_CONFIG_INVALID, error->target,
-                     place != NULL ? json_string_value(place) : "the configuration", error->message,
-                     error->resolution);
+    return error_locate(error, place != NULL ? json_string_value(place) : "the configuration");
 }

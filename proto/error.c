@@ -1,16 +1,20 @@
 #include "proto/error.h"
 
 #include <assert.h>
+#include <stdio.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "base/translation.h"
 
 #define VALUE_BYTES_MAX 300
-#define NAMES_MAX 6
 #define RETRY_AFTER_MS 500
+#define DETAIL_PLACE "place"
 
 static const struct entry {
+    const char *text_id;
     const char *code;
     const char *category;
     bool retryable;
@@ -18,63 +22,168 @@ static const struct entry {
     const char *resolution;
 } catalogue[] = {
 #define X(name, code, category, retryable, message, resolution) \
-    [ERROR_##name] = {code, CATEGORY_##category, retryable, message, resolution},
+    [ERROR_##name] = {#name, code, CATEGORY_##category, retryable, message, resolution},
     ERROR_CATALOGUE(X)
 #undef X
 };
 
-/* Pairs the {names} of a text with values, in the order of first appearance. */
-struct bindings {
-    const char *names[NAMES_MAX]; /* Each points at an opening brace. */
-    size_t count;
-    const char *const *values;
-};
-
-static const char *binding_value(struct bindings *bindings, const char *name, size_t length)
+static const char *string_after(const char *text)
 {
-    for (size_t i = 0; i < bindings->count; i++)
-        if (strncmp(bindings->names[i], name, length) == 0)
-            return bindings->values[i];
-
-    assert(bindings->count < NAMES_MAX && bindings->values[bindings->count] != NULL);
-    bindings->names[bindings->count] = name;
-    return bindings->values[bindings->count++];
+    return text + strlen(text) + 1;
 }
 
-static void template_fill(char *text, size_t size, const char *template, struct bindings *bindings)
+static const char *detail_after(const char *name)
 {
-    size_t used = 0;
+    return string_after(string_after(name));
+}
 
-    while (*template != '\0' && used + 1 < size) {
-        if (*template != '{') {
-            text[used++] = *template ++;
+/* NULL if the error has no such value. */
+static const char *detail_find(const struct error *error, const char *name)
+{
+    if (text_equal(name, "target"))
+        return error->target;
+    for (const char *at = error->details; *at != '\0'; at = detail_after(at))
+        if (text_equal(at, name))
+            return string_after(at);
+    return NULL;
+}
+
+void error_add_detail(struct error *error, const char *name, const char *value)
+{
+    char *end = error->details;
+
+    while (*end != '\0')
+        end = (char *)detail_after(end);
+    /* The last byte stays NUL, and ends the list. */
+    if (*name == '\0' ||
+        end + strlen(name) + 1 + VALUE_BYTES_MAX >= error->details + sizeof(error->details))
+        return;
+    text_copy(stpcpy(end, name) + 1, VALUE_BYTES_MAX, value);
+}
+
+struct placeholder {
+    char name[24];
+};
+
+/* `*template` is at an opening brace, and is moved past the closing one. */
+static struct placeholder placeholder_take(const char **template)
+{
+    struct placeholder placeholder;
+    size_t length = strcspn(*template + 1, "}");
+
+    text_copy(placeholder.name, MIN(length + 1, sizeof(placeholder.name)), *template + 1);
+    *template += 1 + length + ((*template)[1 + length] == '}');
+    return placeholder;
+}
+
+/* Gives each new {name} the next value, and returns the values that are left. */
+static const char *const *details_bind(struct error *error, const char *template,
+                                       const char *const *values)
+{
+    while ((template = strchr(template, '{')) != NULL) {
+        struct placeholder placeholder = placeholder_take(&template);
+
+        if (detail_find(error, placeholder.name) != NULL)
             continue;
-        }
-        size_t length = strcspn(template, "}") + 1;
-        size_t room = size - used < VALUE_BYTES_MAX ? size - used : VALUE_BYTES_MAX;
-        text_copy(text + used, room, binding_value(bindings, template, length));
-        used += strlen(text + used);
-        template += length;
+        assert(*values != NULL);
+        error_add_detail(error, placeholder.name, *values++);
     }
-    text[used] = '\0';
+    return values;
+}
+
+typedef const char *translator(const char *text);
+
+static const char *as_written(const char *text)
+{
+    return text;
+}
+
+/* The other values are users' own text. */
+static bool value_is_our_wording(const char *name)
+{
+    return text_equal(name, "resource") || text_equal(name, "action") ||
+           text_equal(name, "problem") || text_equal(name, "cure");
+}
+
+/* Appends to `text`. Returns false if a value is missing. */
+static bool template_fill(char *text, size_t size, const char *template, const struct error *error,
+                          translator *translate)
+{
+    size_t used = strlen(text);
+
+    for (template = translate(template); *template != '\0' && used + 1 < size;) {
+        if (*template == '{') {
+            struct placeholder placeholder = placeholder_take(&template);
+            const char *value = detail_find(error, placeholder.name);
+
+            if (value == NULL)
+                return false;
+            text_copy(text + used, size - used,
+                      value_is_our_wording(placeholder.name) ? translate(value) : value);
+        } else {
+            size_t length = strcspn(template, "{");
+
+            text_copy(text + used, MIN(length + 1, size - used), template);
+            template += length;
+        }
+        used += strlen(text + used);
+    }
+    return true;
+}
+
+static bool texts_write(struct error *error, const struct entry *entry, translator *translate)
+{
+    const char *place = detail_find(error, DETAIL_PLACE);
+
+    error->message[0] = error->resolution[0] = '\0';
+    if (place != NULL)
+        snprintf(error->message, sizeof(error->message), "%.*s: ", VALUE_BYTES_MAX, place);
+    return template_fill(error->message, sizeof(error->message), entry->message, error,
+                         translate) &&
+           template_fill(error->resolution, sizeof(error->resolution), entry->resolution, error,
+                         translate);
+}
+
+static void texts_rewrite(struct error *error, translator *translate)
+{
+    struct error rewritten = *error;
+
+    for (size_t i = 0; i < COUNT_OF(catalogue); i++)
+        if (text_equal(catalogue[i].text_id, error->text_id) &&
+            texts_write(&rewritten, &catalogue[i], translate))
+            *error = rewritten;
 }
 
 void error_fill(struct error *error, enum error_kind kind, const char *const *values)
 {
     const struct entry *entry = &catalogue[kind];
-    struct bindings bindings = {.names = {"{target}"}, .count = 1, .values = values};
     /* Built aside, because the values may be parts of the error that is being replaced. */
     struct error made = {
         .retryable = entry->retryable,
         .retry_after_ms = entry->retryable ? RETRY_AFTER_MS : 0,
     };
 
+    text_copy(made.text_id, sizeof(made.text_id), entry->text_id);
     text_copy(made.code, sizeof(made.code), entry->code);
     text_copy(made.category, sizeof(made.category), entry->category);
     text_copy(made.target, sizeof(made.target), values[0]);
-    template_fill(made.message, sizeof(made.message), entry->message, &bindings);
-    template_fill(made.resolution, sizeof(made.resolution), entry->resolution, &bindings);
+    details_bind(&made, entry->resolution, details_bind(&made, entry->message, values + 1));
+    texts_write(&made, entry, as_written);
     *error = made;
+}
+
+int error_locate(struct error *error, const char *place)
+{
+    text_copy(error->code, sizeof(error->code), catalogue[ERROR_CONFIG_INVALID].code);
+    text_copy(error->category, sizeof(error->category), catalogue[ERROR_CONFIG_INVALID].category);
+    error_add_detail(error, DETAIL_PLACE, place);
+    texts_rewrite(error, as_written);
+    return -EINVAL;
+}
+
+void error_translate(struct error *error)
+{
+    texts_rewrite(error, translation_of);
 }
 
 bool error_is(const struct error *error, enum error_kind kind)
@@ -85,7 +194,8 @@ bool error_is(const struct error *error, enum error_kind kind)
 bool error_is_denial(const struct error *error)
 {
     return text_equal(error->category, CATEGORY_DENIED) ||
-           text_equal(error->category, CATEGORY_UNAUTHENTICATED);
+           text_equal(error->category, CATEGORY_UNAUTHENTICATED) ||
+           error_is(error, ERROR_QUOTA_EXCEEDED);
 }
 
 bool error_is_shortage(const struct error *error)
@@ -109,22 +219,47 @@ PbError *error_to_message(const struct error *error, struct arena *arena)
     message->resolution = arena_string(arena, error->resolution);
     message->retryable = error->retryable;
     message->retry_after_ms = error->retry_after_ms;
+    message->text_id = arena_string(arena, error->text_id);
+    for (const char *at = error->details; *at != '\0'; at = detail_after(at))
+        message_map_put(message, "details", arena_string(arena, at),
+                        arena_string(arena, string_after(at)), arena);
+    message->denied_driver =
+        arena_string(arena, text_or_empty(detail_find(error, "denied_driver")));
+    message->denied_provider =
+        arena_string(arena, text_or_empty(detail_find(error, "denied_provider")));
     return message;
 }
 
 void error_from_message(struct error *error, const PbError *message)
 {
+    *error =
+        (struct error){.retryable = message->retryable, .retry_after_ms = message->retry_after_ms};
     text_copy(error->code, sizeof(error->code), message->code);
     text_copy(error->category, sizeof(error->category), message->category);
     text_copy(error->target, sizeof(error->target), message->target);
     text_copy(error->message, sizeof(error->message), message->message);
     text_copy(error->resolution, sizeof(error->resolution), message->resolution);
-    error->retryable = message->retryable;
-    error->retry_after_ms = message->retry_after_ms;
+    text_copy(error->text_id, sizeof(error->text_id), message->text_id);
+    for (size_t i = 0; i < message->n_details; i++)
+        error_add_detail(error, message->details[i]->key, message->details[i]->value);
+}
+
+PbError *error_message_translate(const PbError *message, struct arena *arena)
+{
+    struct error error;
+
+    if (message == NULL)
+        return NULL;
+    error_from_message(&error, message);
+    error_translate(&error);
+    return error_to_message(&error, arena);
 }
 
 void error_log(const struct error *error)
 {
-    log_line("%s", error->message);
-    log_line("%s [%s]", error->resolution, error->code);
+    struct error shown = *error;
+
+    error_translate(&shown);
+    log_line("%s", shown.message);
+    log_line("%s [%s]", shown.resolution, shown.code);
 }

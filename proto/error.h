@@ -14,6 +14,8 @@ enum error_kind {
     ERROR_KIND_COUNT
 };
 
+#define ERROR_DETAILS_SIZE 1536
+
 /* Holds no pointers, so it can be copied, and can outlive what it describes. */
 struct error {
     char code[48];
@@ -23,6 +25,10 @@ struct error {
     char resolution[512];
     bool retryable;
     uint32_t retry_after_ms;
+
+    /* What the texts were made from. Each detail is a name and a value, each with its NUL. */
+    char text_id[32];
+    char details[ERROR_DETAILS_SIZE];
 };
 
 /* Use error_set. `values` starts with the target and ends with NULL. */
@@ -46,6 +52,17 @@ static inline int error_set_file(struct error *error, const char *action, const 
     return error_set(error, ERROR_FILE_FAILED, path, action, strerror(-status));
 }
 
+/* Adds a value that the texts do not show. */
+void error_add_detail(struct error *error, const char *name, const char *value);
+
+/* Turns an error about a key into config.invalid, with `place` ("file:line") before its message.
+ * Returns a negative errno. */
+int error_locate(struct error *error, const char *place);
+
+/* Writes the texts again in the user's language. They stay as they are where there is no
+ * translation, or if the error came from a version with another catalogue. */
+void error_translate(struct error *error);
+
 /* Whether the error has the code of that kind. */
 bool error_is(const struct error *error, enum error_kind kind);
 
@@ -61,5 +78,8 @@ int error_exit_code(const struct error *error);
 PbError *error_to_message(const struct error *error, struct arena *arena);
 void error_from_message(struct error *error, const PbError *message);
 
-/* Prints the message and its resolution on standard error. */
+/* A copy in the user's language; NULL for NULL. */
+PbError *error_message_translate(const PbError *message, struct arena *arena);
+
+/* Prints the message and its resolution on standard error, in the user's language. */
 void error_log(const struct error *error);

@@ -28,6 +28,9 @@ int json_to_message(struct arena *arena, const MessageType *type, json_t *tree,
 int json_decode(struct arena *arena, const MessageType *type, const char *text, size_t size,
                 void *ret_message, struct error *error);
 
+/* The caller owns the tree. NULL for NULL. */
+json_t *json_from_message(const void *message);
+
 /* One line, with no newline. The caller frees it. */
 char *json_encode(const void *message);
 

@@ -100,6 +100,11 @@ static json_t *message_write(const ProtobufCMessage *message)
     return object;
 }
 
+json_t *json_from_message(const void *message)
+{
+    return message_write(message);
+}
+
 char *json_encode(const void *message)
 {
     AUTO_JSON json_t *tree = message_write(message);

@@ -50,14 +50,21 @@ static char *path_absolute(char *path, struct arena *arena)
     return current != NULL ? arena_format(arena, "%s/%s", current, path) : path;
 }
 
-char *locations_config(const struct locations *locations, struct arena *arena)
+char *locations_config_place(const struct locations *locations, struct arena *arena)
 {
     char *path = option_or_variable(locations->config, "SANDGATE_CONFIG");
+
     if (path != NULL)
         return path;
+    return arena_format(arena, "%s/sandgate.yaml", xdg_folder("XDG_CONFIG_HOME", ".config", arena));
+}
 
-    path = arena_format(arena, "%s/sandgate.yaml", xdg_folder("XDG_CONFIG_HOME", ".config", arena));
-    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? path : NULL;
+char *locations_config(const struct locations *locations, struct arena *arena)
+{
+    char *path = locations_config_place(locations, arena);
+    bool is_named = option_or_variable(locations->config, "SANDGATE_CONFIG") != NULL;
+
+    return is_named || faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? path : NULL;
 }
 
 char *locations_state(const struct locations *locations, struct arena *arena)

@@ -18,6 +18,9 @@ extern const struct option location_options[];
 /* NULL if none was named and the default file does not exist. */
 char *locations_config(const struct locations *locations, struct arena *arena);
 
+/* The same, whether or not it exists. */
+char *locations_config_place(const struct locations *locations, struct arena *arena);
+
 /* An absolute path. The folder may not exist yet. */
 char *locations_state(const struct locations *locations, struct arena *arena);
 

@@ -131,3 +131,11 @@ void message_map_put(void *message, const char *map_name, char *key, char *value
     (*entries)[at]->key = key;
     (*entries)[at]->value = value;
 }
+
+void *message_member(const void *message, const char *name)
+{
+    const MessageType *type = ((const ProtobufCMessage *)message)->descriptor;
+    const Field *field = protobuf_c_message_descriptor_get_field_by_name(type, name);
+
+    return field != NULL ? (char *)message + field->offset : NULL;
+}

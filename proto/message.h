@@ -29,6 +29,9 @@ bool field_is_map(const Field *field);
 void message_map_put(void *message, const char *map_name, char *key, char *value,
                      struct arena *arena);
 
+/* Where a message keeps the field of that name; NULL if its type has none. */
+void *message_member(const void *message, const char *name);
+
 /* The size of one value of the field in its C structure. */
 size_t field_value_size(const Field *field);
 

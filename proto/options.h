@@ -2,6 +2,7 @@
 #pragma once
 #include <stdio.h>
 
+#include "base/words.h"
 #include "proto/error.h"
 
 /* What each kind stores at its offset in the settings structure. */
@@ -15,11 +16,6 @@ enum option_kind {
     OPTION_SECONDS,  /* uint32_t seconds from a duration, above zero */
     OPTION_KIB,      /* uint32_t KiB from a size, above zero */
     OPTION_MIB,      /* uint32_t MiB from a size, above zero */
-};
-
-struct words {
-    char **items;
-    size_t count;
 };
 
 /* A table of these ends with a zeroed one. */

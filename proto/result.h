@@ -17,9 +17,13 @@
 #define VERDICT_LOST "lost"
 #define VERDICT_ERROR "error"
 
+#define STATE_AWAITING_APPROVAL "awaiting_approval"
 #define STATE_QUEUED "queued"
 #define STATE_RUNNING "running"
 #define STATE_FINISHED "finished"
+
+#define ISOLATION_SANDBOX "sandbox"
+#define ISOLATION_NONE "none"
 
 /* The result for a job that an error kept from being judged: denied, lost or error. */
 PbResult *result_from_error(struct arena *arena, const struct error *error);

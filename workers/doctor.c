@@ -90,7 +90,7 @@ static int trial_prepare(struct claim *claim, struct arena *arena, struct error 
     limits->memory_mib = 64;
     limits->disk_mib = 1;
     limits->tasks = 8;
-    if (plan_make(arena, job, limits, 1, &plan, error) < 0)
+    if (plan_make(arena, job, &(struct plan_setting){limits, 1, SANDBOX_HOME}, &plan, error) < 0)
         return -EINVAL;
 
     claim->order.limits = plan_limits(limits);
@@ -143,4 +143,19 @@ int doctor_examine(void)
     int exit_code = trial_run(loop, lanes, arena);
     lanes_free(lanes);
     return exit_code;
+}
+
+int doctor_probe(void)
+{
+    AUTO(loop_free) struct event_base *loop = loop_new();
+    struct lanes *lanes = NULL;
+    struct error error;
+
+    if (lanes_new(loop, &(struct lanes_settings){.count = 1, .on_broken = on_broken}, &lanes,
+                  &error) < 0)
+        return EXIT_SANDGATE;
+
+    bool has_cgroup = lanes_host(lanes)->abilities.cgroup_version != 0;
+    lanes_free(lanes);
+    return has_cgroup ? EXIT_SUCCESS : EXIT_FAILURE;
 }

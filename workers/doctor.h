@@ -4,3 +4,6 @@
 
 /* Prints the findings, and returns the exit code: 0 unless no job could run. */
 int doctor_examine(void);
+
+/* Prints nothing, and returns 0 if jobs here would have a cgroup. */
+int doctor_probe(void);

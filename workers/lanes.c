@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/packet.h"
 #include "base/program.h"
+#include "base/words.h"
 #include "workers/diagnosis.h"
 
 #define LAUNCHER "sandgate-launcher"
@@ -128,21 +129,22 @@ static void on_readable(int fd, short what, void *context)
 static int launcher_spawn(struct lanes *lanes, struct arena *arena)
 {
     const struct lanes_settings *settings = &lanes->settings;
-    char **argv = arena_take(arena, (settings->hidden_count + 3) * sizeof(*argv));
+    struct words argv = {0};
     int *far_fds = arena_take(arena, settings->count * sizeof(*far_fds));
     size_t made = 0;
     int status = 0;
 
-    argv[0] = LAUNCHER;
-    argv[1] = arena_format(arena, "%u", settings->count);
-    for (size_t i = 0; i < settings->hidden_count; i++)
-        argv[2 + i] = settings->hidden_paths[i];
+    words_add(&argv, arena, LAUNCHER);
+    words_add(&argv, arena, "%s", settings->is_unconfined ? MODE_UNCONFINED : MODE_SANDBOX);
+    words_add(&argv, arena, "%u", settings->count);
+    for (size_t i = 0; i < settings->hidden_paths.count; i++)
+        words_add(&argv, arena, "%s", settings->hidden_paths.items[i]);
 
     while (made < settings->count &&
            (status = packet_pair(&lanes->all[made].fd, &far_fds[made])) == 0)
         made++;
     if (status == 0)
-        status = program_spawn(argv, far_fds, made, &lanes->launcher_pid);
+        status = program_spawn(words_terminate(&argv, arena), far_fds, made, &lanes->launcher_pid);
     fds_release(far_fds, made);
     return status;
 }

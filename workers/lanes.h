@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "base/loop.h"
+#include "base/words.h"
 #include "proto/error.h"
 #include "workers/launcher/protocol.h"
 
@@ -23,8 +24,8 @@ struct claim {
 
 struct lanes_settings {
     unsigned count;
-    char **hidden_paths;
-    size_t hidden_count;
+    bool is_unconfined;
+    struct words hidden_paths;
     /* The launcher or one of its lanes has died. Every claim has ended or soon will. */
     void (*on_broken)(void *context);
     void *context;

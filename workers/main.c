@@ -3,9 +3,13 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "authz/guard.h"
 #include "base/log.h"
 #include "base/program.h"
+#include "base/text.h"
+#include "base/translation.h"
 #include "proto/daemon_options.h"
+#include "proto/link/address.h"
 #include "proto/locations.h"
 #include "workers/doctor.h"
 #include "workers/session.h"
@@ -21,11 +25,13 @@ struct settings {
     struct daemon_settings daemon;
     struct words hidden;
     bool doctor;
+    bool probe;
     bool embedded;
 };
 
 static const struct option internal_options[] = {
     {"doctor", 0, OPTION_FLAG, offsetof(struct settings, doctor)},
+    {"probe", 0, OPTION_FLAG, offsetof(struct settings, probe)},
     {"embedded", 0, OPTION_FLAG, offsetof(struct settings, embedded)},
     {"hide", 0, OPTION_LIST, offsetof(struct settings, hidden), "PATH"},
     {0},
@@ -105,8 +111,8 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
 
     struct lanes_settings lanes = {
         .count = worker->slots * LANES_FOR_EACH_SLOT,
-        .hidden_paths = settings->hidden.items,
-        .hidden_count = settings->hidden.count,
+        .is_unconfined = settings->daemon.is_unconfined,
+        .hidden_paths = settings->hidden,
         .on_broken = on_launcher_broken,
         .context = worker,
     };
@@ -115,6 +121,20 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
         log_line("No cgroup can be used here, so only rlimits and a watchdog can hold limits. "
                  "'sandgate doctor' says why.");
     return status;
+}
+
+/* An unconfined worker on the broker's socket is on the broker's host, whatever its token says. */
+static int nature_find(const struct daemon_settings *daemon, const char *url, struct arena *arena,
+                       struct environment *ret_nature, struct error *error)
+{
+    PbEnvironment *nature = pb_environment_new(arena);
+
+    nature->provider = text_or_empty(daemon->provider);
+    if (daemon->is_unconfined)
+        nature->driver = text_starts_with(url, ADDRESS_IPC) ? DRIVER_LOCAL : DRIVER_SSH;
+    else if (daemon->provider == NULL && getenv("KUBERNETES_SERVICE_HOST") != NULL)
+        nature->provider = PROVIDER_KUBERNETES;
+    return environment_from_message(nature, "", "worker", ret_nature, error);
 }
 
 static int worker_start(struct worker *worker, struct settings *settings, struct arena *arena,
@@ -134,7 +154,9 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
     identifier_new('w', worker->id);
     worker->slots = settings->daemon.slots;
     worker->cores = program_core_count();
-    int status = lanes_start(worker, settings, arena, error);
+    int status = nature_find(&settings->daemon, channel.url, arena, &worker->nature, error);
+    if (status == 0)
+        status = lanes_start(worker, settings, arena, error);
     return status < 0 ? status : channel_new(worker->loop, &channel, &worker->channel, error);
 }
 
@@ -164,6 +186,7 @@ int main(int argc, char **argv)
     const struct option_group groups[] = {
         {location_options, &settings.locations},
         {daemon_options, &settings.daemon},
+        {worker_options, &settings.daemon},
         {internal_options, &settings},
         {0},
     };
@@ -171,6 +194,7 @@ int main(int argc, char **argv)
     struct error error;
 
     program_init();
+    translation_prepare();
     program_raise_file_limit();
     if (options_parse(groups, argv + 1, false, arena, &operands, &error) < 0) {
         error_log(&error);
@@ -178,5 +202,7 @@ int main(int argc, char **argv)
     }
     if (settings.embedded)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (settings.probe)
+        return doctor_probe();
     return settings.doctor ? doctor_examine() : worker_run(&settings, arena);
 }

@@ -5,7 +5,8 @@ libseccomp = dependency('libseccomp', static: launcher_is_static)
 launcher_library = static_library(
   'launcher',
   files(
-    'launcher/census.c', 'launcher/cgroup_files.c', 'launcher/cgroup_leaf.c', 'launcher/filter.c', 'launcher/lane.c',
+    'launcher/census.c', 'launcher/cgroup_files.c', 'launcher/cgroup_leaf.c', 'launcher/family.c',
+        'launcher/filter.c', 'launcher/lane.c',
     'launcher/network.c', 'launcher/root.c', 'launcher/sandbox.c', 'launcher/scratch.c',
     'launcher/step.c', 'launcher/watch.c',
     'launcher/host/cgroup_path.c', 'launcher/host/cgroup_tree.c', 'launcher/host/delegation.c',
@@ -29,11 +30,12 @@ workers = declare_dependency(
     'workers',
     files(
       'capture.c', 'diagnosis.c', 'doctor.c', 'feed.c', 'lanes.c', 'pipe.c', 'plan.c', 'session.c',
-      'task.c', 'verdict.c', 'worker.c',
+      'task.c', 'verdict.c',
+            'vetting.c', 'worker.c',
     ),
-    dependencies: proto,
-    kwargs: library_settings,
-  ),
-  dependencies: proto,
+    dependencies: authz,
+        kwargs: library_settings,
+    ),
+    dependencies: authz,
 )
 worker_main = files('main.c')

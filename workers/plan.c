@@ -11,7 +11,7 @@
 #define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* Linux's bound on one argument, with its NUL. */
 #define ARGUMENT_BYTES_MAX (128 * KIB)
-#define LONG_SHELL_PATH "/tmp/.sandgate-shell"
+#define LONG_SHELL_NAME ".sandgate-shell"
 /* With no `cpus`, pools may take this share of the task limit, so that several fit in it. */
 #define TASKS_FOR_EACH_THREAD 4
 
@@ -19,10 +19,9 @@ static const struct variable {
     const char *name;
     const char *value; /* NULL for the number of threads that the job should use. */
 } default_variables[] = {
-    {"PATH", SANDBOX_PATH},    {"HOME", SANDBOX_HOME}, {"LANG", "C.UTF-8"},
-    {"PYTHONUNBUFFERED", "1"}, {"OMP_NUM_THREADS"},    {"OPENBLAS_NUM_THREADS"},
-    {"MKL_NUM_THREADS"},       {"RAYON_NUM_THREADS"},  {"GOMAXPROCS"},
-    {"PYTHON_CPU_COUNT"},
+    {"PATH", SANDBOX_PATH}, {"LANG", "C.UTF-8"},      {"PYTHONUNBUFFERED", "1"},
+    {"OMP_NUM_THREADS"},    {"OPENBLAS_NUM_THREADS"}, {"MKL_NUM_THREADS"},
+    {"RAYON_NUM_THREADS"},  {"GOMAXPROCS"},           {"PYTHON_CPU_COUNT"},
 };
 
 char *plan_locate(const char *program, struct arena *arena)
@@ -68,6 +67,9 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
 {
     const char *count = arena_format(arena, "%u", threads);
 
+    if (!job_sets_variable(job, "HOME"))
+        variable_add(arena, plan, "HOME", plan->home);
+
     for (size_t i = 0; i < COUNT_OF(default_variables); i++) {
         const struct variable *variable = &default_variables[i];
         if (!job_sets_variable(job, variable->name))
@@ -83,22 +85,22 @@ static void argument_add(struct arena *arena, PbPlan *plan, const char *argument
     ARENA_APPEND(arena, plan->argv, plan->n_argv, (char *)argument);
 }
 
-/* Puts text in a file, and that file's path next on the command line. */
-static void script_add(struct arena *arena, PbPlan *plan, const char *path, char *text)
+/* Puts text in a file in the home, and that file's path next on the command line. */
+static void script_add(struct arena *arena, PbPlan *plan, const char *name, char *text)
 {
     PbFile *file = pb_file_new(arena);
 
-    file->path = (char *)path;
+    file->path = arena_format(arena, "%s/%s", plan->home, name);
     file->content = text;
     ARENA_APPEND(arena, plan->files, plan->n_files, file);
-    argument_add(arena, plan, path);
+    argument_add(arena, plan, file->path);
 }
 
 static void shell_add(struct arena *arena, PbPlan *plan, const PbJob *job)
 {
     argument_add(arena, plan, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
     if (strlen(job->shell) >= ARGUMENT_BYTES_MAX) {
-        script_add(arena, plan, LONG_SHELL_PATH, job->shell);
+        script_add(arena, plan, LONG_SHELL_NAME, job->shell);
         return;
     }
     argument_add(arena, plan, "-c");
@@ -135,23 +137,24 @@ static int code_add(struct arena *arena, PbPlan *plan, const PbJob *job, struct 
     if (job_sends_file_named(job, name))
         name = arena_format(arena, "sandgate_%s", name);
     argument_add(arena, plan, interpreter);
-    script_add(arena, plan, arena_format(arena, SANDBOX_HOME "/%s", name), job->code);
+    script_add(arena, plan, name, job->code);
     for (size_t i = 0; i < job->n_args; i++)
         argument_add(arena, plan, job->args[i]);
     return 0;
 }
 
-int plan_make(struct arena *arena, const PbJob *job, const PbLimits *limits, uint32_t cores,
+int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *setting,
               PbPlan **ret_plan, struct error *error)
 {
     PbPlan *plan = pb_plan_new(arena);
 
     plan->cwd = text_is_empty(job->cwd) ? "." : job->cwd;
+    plan->home = (char *)setting->home;
     plan->fetch = job->fetch;
     plan->n_fetch = job->n_fetch;
     for (size_t i = 0; i < job->n_files; i++)
         ARENA_APPEND(arena, plan->files, plan->n_files, job->files[i]);
-    environment_add(arena, plan, job, thread_count(limits, cores));
+    environment_add(arena, plan, job, thread_count(setting->limits, setting->cores));
 
     if (job->n_argv > 0) {
         plan->argv = job->argv;

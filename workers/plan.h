@@ -3,8 +3,15 @@
 #include "proto/error.h"
 #include "workers/launcher/protocol.h"
 
-/* The plan points into the job. `cores` is how many processors the worker may use. */
-int plan_make(struct arena *arena, const PbJob *job, const PbLimits *limits, uint32_t cores,
+/* What a job will run in. */
+struct plan_setting {
+    const PbLimits *limits;
+    uint32_t cores; /* How many processors the worker may use. */
+    const char *home;
+};
+
+/* The plan points into the job and the setting's texts. */
+int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *setting,
               PbPlan **ret_plan, struct error *error);
 
 /* Gives a file in memory that holds the plan. */

@@ -1,8 +1,10 @@
 #include "workers/task.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
+#include "authz/guard.h"
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/text.h"
@@ -12,6 +14,7 @@
 #include "workers/plan.h"
 #include "workers/session.h"
 #include "workers/verdict.h"
+#include "workers/vetting.h"
 
 /* Small output waits this long, so that a short job sends it with its result in one message. */
 #define LINGER_MS 10
@@ -229,6 +232,21 @@ static int outputs_open(struct task *task, const PbJob *job)
     return capture_open(task->capture, STREAM_FETCHED, &fds[JOB_FD_FETCHED]);
 }
 
+/* An unconfined job has a new folder on the host, which its lane makes and removes. */
+static const char *home_choose(const struct worker *worker, struct order *order)
+{
+    const char *parent = getenv("TMPDIR");
+    char suffix[16];
+
+    if (environment_is_confined(&worker->nature))
+        return SANDBOX_HOME;
+    if (parent == NULL || *parent != '/' || strlen(parent) > sizeof(order->home) / 2)
+        parent = "/tmp";
+    identifier_random(suffix, sizeof(suffix));
+    snprintf(order->home, sizeof(order->home), "%s/sandgate-job-%s", parent, suffix);
+    return order->home;
+}
+
 static int claim_prepare(struct task *task, const PbAssignment *assignment, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -236,11 +254,14 @@ static int claim_prepare(struct task *task, const PbAssignment *assignment, stru
     PbJob *job = NULL;
     PbPlan *plan = NULL;
 
-    if (!assignment->best_effort && lanes_host(worker->lanes)->abilities.cgroup_version == 0)
-        return error_set(error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
+    struct plan_setting setting = {assignment->limits, worker->cores,
+                                   home_choose(worker, &task->claim.order)};
+
+    if (vetting_check(worker, assignment, error) < 0)
+        return -EACCES;
     /* Strictly, so that a restriction from a newer broker is never ignored. */
     if (wire_decode(arena, PB_JOB, assignment->job, WIRE_REQUEST, &job, error) < 0 ||
-        plan_make(arena, job, assignment->limits, worker->cores, &plan, error) < 0)
+        plan_make(arena, job, &setting, &plan, error) < 0)
         return -EINVAL;
 
     task->claim.order.limits = plan_limits(assignment->limits);

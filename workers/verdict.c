@@ -23,6 +23,11 @@ PbEnforced *verdict_enforced(struct arena *arena, const struct abilities *abilit
     enforced->tasks = abilities->cgroup_version != 0 ? cgroup : "rlimit";
     enforced->cpus = abilities->cgroup_has_cpu ? cgroup : "affinity";
     enforced->files = abilities->landlock_abi != 0 ? "landlock" : "mounts";
+    enforced->isolation = ISOLATION_SANDBOX;
+    if (abilities->is_unconfined) {
+        enforced->tasks = enforced->memory;
+        enforced->files = enforced->isolation = ISOLATION_NONE;
+    }
     return enforced;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 #include <sys/queue.h>
 
+#include "authz/guard.h"
 #include "base/identifier.h"
 #include "proto/channel.h"
 
@@ -16,6 +17,7 @@ struct worker {
     struct lanes *lanes;
     struct session *session;
     TAILQ_HEAD(, task) tasks;
+    struct environment nature; /* What it really is. It has no name. */
     uint32_t slots;
     uint32_t cores;
     bool is_draining; /* It takes no more jobs, and stops when it has none. */

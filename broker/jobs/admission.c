@@ -1,7 +1,13 @@
 /* A job that the gate has approved is written to the store, with its key and its audit record,
  * before anything else happens to it. */
+#include "authz/delegation.h"
+#include "base/clock.h"
 #include "base/text.h"
+#include "broker/audit.h"
+#include "broker/embedded.h"
+#include "broker/jobs/accounts.h"
 #include "broker/jobs/calls.h"
+#include "broker/jobs/consent.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/registry.h"
 #include "broker/jobs/request.h"
@@ -10,8 +16,9 @@
 
 struct admission {
     struct call *call;
-    void (*follow)(struct call *call);
     struct job *job;
+    int64_t counted_at_ms; /* 0 unless it counts against a quota of starts. */
+    struct error *shortage;
     struct job_row row;
     PbAuditRecord *record;
     struct job_row earlier; /* Has an id if the key had been used. */
@@ -36,6 +43,8 @@ static PbTicket *ticket_make(const struct call *call, Bytes payload)
     ticket->stdin_open = job->stdin_open;
     ticket->upload_bytes = files_chunked_bytes(job->files, job->n_files);
     ticket->payload_bytes = payload.len;
+    if (grant_terms(call->decision.grant)->needs_approval)
+        ticket->consent = consent_new(call->broker, call->arena);
     return ticket;
 }
 
@@ -53,12 +62,20 @@ static int admission_write(struct database *database, void *context)
     return database_audit_append(database, admission->row.created_ms, record);
 }
 
+static void call_follow(struct call *call)
+{
+    if (call->id == CALL_RUN)
+        run_follow(call);
+    else
+        submit_follow(call);
+}
+
 static void repeat_answer(const struct admission *admission)
 {
     struct call *call = admission->call;
 
     if (text_equal(admission->earlier.digest, admission->row.digest))
-        registry_resolve(call, admission->earlier.id, admission->follow);
+        registry_resolve(call, admission->earlier.id, call_follow);
     else
         call_fail(call, ERROR_KEY_REUSED, admission->row.key);
 }
@@ -70,6 +87,8 @@ static void on_written(void *context, int status)
     AUTO(job_release) struct job *job = admission->job;
 
     if (status < 0 || admission->earlier.id != NULL) {
+        if (admission->counted_at_ms != 0)
+            account_uncount_start(job->account, admission->counted_at_ms);
         lifecycle_discard(job);
         if (status < 0)
             call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
@@ -81,48 +100,107 @@ static void on_written(void *context, int status)
     lifecycle_admitted(job, admission->row.payload);
     if (call->is_abandoned)
         tether_lose(job);
-    admission->follow(call);
+    call_follow(call);
 }
 
-static void row_make(struct admission *admission, Bytes payload)
+static void row_add_key(struct job_row *row, const struct call *call, Bytes payload)
 {
-    struct arena *arena = admission->call->arena;
-    const char *key = ((const PbJob *)admission->call->request)->idempotency_key;
+    const char *key = ((const PbJob *)call->request)->idempotency_key;
 
-    admission->row = job_to_row(admission->job, arena);
-    admission->row.payload = payload;
-    if (!text_is_empty(key)) {
-        admission->row.key = key;
-        admission->row.digest = digest_of(payload, arena_take(arena, DIGEST_TEXT_SIZE));
-    }
+    if (text_is_empty(key))
+        return;
+    row->key = key;
+    row->digest = digest_of(payload, arena_take(call->arena, DIGEST_TEXT_SIZE));
 }
 
-static void admit(struct call *call, void (*follow)(struct call *call))
+static int earlier_read(struct database *database, void *context)
 {
-    struct broker *broker = call->broker;
-    struct admission *admission = arena_take(call->arena, sizeof(*admission));
-    Bytes payload = request_repack(call->request, call->arena);
-    PbTicket *ticket = ticket_make(call, payload);
-    char id[IDENTIFIER_SIZE];
-    struct error error;
+    struct admission *admission = context;
+    int status = database_job_find_key(database, &admission->row, admission->call->arena,
+                                       &admission->earlier);
 
-    if (registry_budget_check(broker, 1, payload.len + ticket->upload_bytes, &error) < 0) {
-        call_deny(call, "bounds", &error);
+    return status == -ENOENT ? 0 : status;
+}
+
+static void on_earlier_read(void *context, int status)
+{
+    const struct admission *admission = context;
+    struct call *call = admission->call;
+
+    if (status < 0 || admission->earlier.id == NULL) {
+        call_deny(call, call->decision.rule, admission->shortage);
         return;
     }
+
+    PbAuditRecord *record = call_audit_record(call, NULL);
+    record->job_id = (char *)admission->earlier.id;
+    record->rule = "idempotency_key";
+    audit_note(call->broker->audit, record);
+    repeat_answer(admission);
+}
+
+void admission_turn_away(struct call *call, const struct error *shortage)
+{
+    struct admission *admission = arena_take(call->arena, sizeof(*admission));
+
+    admission->call = call;
+    admission->shortage = arena_copy(call->arena, shortage, sizeof(*shortage));
+    admission->row.owner = owner_of(call->principal, call->arena);
+    row_add_key(&admission->row, call, request_repack(call->request, call->arena));
+    if (admission->row.key == NULL)
+        call_deny(call, call->decision.rule, shortage);
+    else
+        store_submit(call->broker->store,
+                     &(struct errand){earlier_read, on_earlier_read, admission});
+}
+
+/* A private broker has only its own workers, and nobody to approve. */
+static bool job_could_run(const struct broker *broker, const struct terms *terms)
+{
+    return !broker->settings.is_private ||
+           (!terms->needs_approval && embedded_serves(broker->embedded, terms->environment.name));
+}
+
+static void admission_submit(struct call *call, const PbTicket *ticket, Bytes payload)
+{
+    struct admission *admission = arena_take(call->arena, sizeof(*admission));
+    char id[IDENTIFIER_SIZE];
+
     identifier_new('j', id);
-    struct job *job = job_new(broker, id, ticket);
+    struct job *job = job_new(call->broker, id, ticket);
     job->grant = grant_copy(call->decision.grant, job->arena);
     job->tether = call->origin.connection;
     lifecycle_begin(job);
+    if (grant_terms(job->grant)->quota.counts_starts) {
+        admission->counted_at_ms = clock_steady_ms();
+        account_count_start(job->account, admission->counted_at_ms);
+    }
 
     admission->call = call;
-    admission->follow = follow;
     admission->job = job;
     admission->record = call_audit_record(call, NULL);
-    row_make(admission, payload);
-    store_submit(broker->store, &(struct errand){admission_write, on_written, admission,
-                                                 .is_durable = !ticket->attached});
+    admission->row = job_to_row(job, call->arena);
+    admission->row.payload = payload;
+    row_add_key(&admission->row, call, payload);
+    store_submit(call->broker->store, &(struct errand){admission_write, on_written, admission,
+                                                       .is_durable = !ticket->attached});
+}
+
+void submit_handle(struct call *call)
+{
+    Bytes payload = request_repack(call->request, call->arena);
+    PbTicket *ticket = ticket_make(call, payload);
+    struct error error;
+
+    if (!job_could_run(call->broker, grant_terms(call->decision.grant))) {
+        call_fail(call, ERROR_SERVER_REQUIRED, ticket->needs->profile);
+    } else if (registry_budget_check(call->broker, 1, payload.len + ticket->upload_bytes, &error) <
+               0) {
+        call->decision.rule = "bounds";
+        admission_turn_away(call, &error);
+    } else {
+        admission_submit(call, ticket, payload);
+    }
 }
 
 void run_handle(struct call *call)
@@ -130,14 +208,9 @@ void run_handle(struct call *call)
     const PbJob *job = call->request;
 
     /* Write needs the job's id, which Run gives only at the end. */
-    if (job->stdin_open || files_chunked_bytes(job->files, job->n_files) > 0)
+    if (call->petition.needs->has_streamed_input)
         call_fail(call, ERROR_INVALID_VALUE, job->stdin_open ? "stdin_open" : "chunked",
                   "cannot be used with Run", "Use Submit with 'attached', then Write and Read");
     else
-        admit(call, run_follow);
-}
-
-void submit_handle(struct call *call)
-{
-    admit(call, submit_follow);
+        submit_handle(call);
 }

@@ -5,6 +5,9 @@
 /* admission.c */
 void run_handle(struct call *call);
 void submit_handle(struct call *call);
+/* For a Run or a Submit that only a quota or a bound stands in the way of. It is refused, unless
+ * it repeats one that was admitted. */
+void admission_turn_away(struct call *call, const struct error *shortage);
 
 /* reading.c. The last two answer a Run and a Submit whose call->job has been admitted. */
 void read_handle(struct call *call);

@@ -1,7 +1,10 @@
 #include "broker/jobs/job.h"
 
+#include "broker/jobs/accounts.h"
+
 #include <sys/param.h>
 
+#include "authz/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/call.h"
@@ -81,16 +84,33 @@ void job_release(struct job *job)
     free(job);
 }
 
-const char *owner_of(const PbPrincipal *principal, struct arena *arena)
+bool job_awaits_approval(const struct job *job)
 {
-    return principal->name;
+    const PbConsent *consent = job->ticket->consent;
+    bool is_needed = job->grant != NULL ? grant_terms(job->grant)->needs_approval : consent != NULL;
+
+    return is_needed && (consent == NULL || !text_equal(consent->state, CONSENT_GRANTED));
+}
+
+bool job_is_cleared(const struct job *job)
+{
+    return job->grant != NULL && !job->is_under_review && !job_awaits_approval(job);
+}
+
+bool job_is_within_quota(const struct job *job)
+{
+    uint32_t running_max = grant_terms(job->grant)->quota.running_max;
+
+    return running_max == 0 || job->account->running < running_max;
 }
 
 char *job_state(const struct job *job)
 {
     if (job->phase == PHASE_FINISHED)
         return STATE_FINISHED;
-    return job->phase >= PHASE_RUNNING ? STATE_RUNNING : STATE_QUEUED;
+    if (job->phase >= PHASE_RUNNING)
+        return STATE_RUNNING;
+    return job_awaits_approval(job) ? STATE_AWAITING_APPROVAL : STATE_QUEUED;
 }
 
 uint32_t job_output_attempt(const struct job *job)
@@ -107,7 +127,7 @@ struct job_row job_to_row(const struct job *job, struct arena *arena)
     return (struct job_row){
         .id = job->id,
         .owner = job->owner,
-        .state = is_leased ? STATE_RUNNING : STATE_QUEUED,
+        .state = is_leased ? STATE_RUNNING : job_state(job),
         .worker_id = is_leased ? arena_string(arena, job->worker_id) : NULL,
         .worker_is_embedded = is_leased && job->worker_is_embedded,
         .attempt = job->attempt,

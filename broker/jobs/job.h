@@ -1,19 +1,27 @@
 /* job.h: one job, as the broker holds it. Only lifecycle.c moves a job between phases.
  *
- *     ADMITTING -> [UPLOADING ->] QUEUED -> LEASING -> RUNNING -> FINISHING -> FINISHED
- *         |                         ^__________|__________|   (lease failed, retry, handed back)
+ *     ADMITTING -> [UPLOADING | AWAITING_APPROVAL | HELD] -> QUEUED -> LEASING -> RUNNING
+ *         |                          ^___________________________|_________|__________|
+ *         |                         (reviewed, lease failed, retry, handed back)
  *         '-> RUNNING, when a slot is free and the lease shares the admission's commit
  *
- * Any phase after ADMITTING can go straight to FINISHING. */
+ * Any phase after ADMITTING can go on to FINISHING, and then FINISHED. */
 #pragma once
 #include "base/identifier.h"
 #include "broker/broker.h"
 
 #define SIGNAL_KEYS_KEPT 16
 
+#define CONSENT_PENDING "pending"
+#define CONSENT_GRANTED "granted"
+#define CONSENT_REJECTED "rejected"
+#define CONSENT_EXPIRED "expired"
+
 enum phase {
     PHASE_ADMITTING, /* Its row is being written. */
     PHASE_UPLOADING, /* Its chunked files have not all arrived. */
+    PHASE_AWAITING_APPROVAL,
+    PHASE_HELD, /* The gate has yet to decide on it again. */
     PHASE_QUEUED,
     PHASE_LEASING, /* It has a slot, and the lease is being written. */
     PHASE_RUNNING,
@@ -28,7 +36,8 @@ struct job {
     char id[IDENTIFIER_SIZE];
     const char *owner;
     PbTicket *ticket;
-    const struct grant *grant;
+    const struct grant *grant; /* The latest; NULL until a recovered job has been reviewed. */
+    const struct grant *leased_grant; /* What its latest attempt was started under; may be NULL. */
     enum phase phase;
     uint32_t attempt; /* How many times it has been leased. */
     int64_t created_ms;
@@ -37,11 +46,19 @@ struct job {
 
     /* The registry's. */
     TAILQ_ENTRY(job) registry_link;
+    struct account *account;
+    bool is_running;
     bool is_waiting;
     uint64_t waiting_bytes;
 
-    /* In the queue while QUEUED, and in its worker's list while it has one. */
+    /* The review's. */
+    TAILQ_ENTRY(job) review_link;
+    bool is_under_review;
+
+    /* In its crew's queue while QUEUED, and in its worker's list while it has one. */
     TAILQ_ENTRY(job) place_link;
+    struct crew *crew;
+    bool has_had_turn;
     struct worker *worker;
     char worker_id[IDENTIFIER_SIZE]; /* Of the latest lease; it outlasts `worker`. */
     bool worker_is_embedded;
@@ -57,7 +74,7 @@ struct job {
     struct calls watchers; /* Woken whenever anything above changes. */
     uint32_t tether;       /* An attached job's connection; 0 while it has none. */
     struct event *tether_timer;
-    struct event *phase_timer; /* The upload's deadline, or the pause before another write. */
+    struct event *phase_timer; /* The deadline of an upload or approval, or a pause in writing. */
     uint64_t *signal_keys;
     unsigned signal_key_count;
 };
@@ -74,10 +91,14 @@ struct job *job_retain(struct job *job);
 void job_release(struct job *job);
 DEFINE_RELEASE(struct job *, job_release)
 
-/* The name that a principal's jobs, keys and share of the queue go by. */
-const char *owner_of(const PbPrincipal *principal, struct arena *arena);
+/* Whether it has a grant that is up to date, and any approval that the grant asks for. */
+bool job_is_cleared(const struct job *job);
+bool job_awaits_approval(const struct job *job);
 
-/* What callers are told: "queued", "running" or "finished". */
+/* Whether its owner's quota lets one more job run. */
+bool job_is_within_quota(const struct job *job);
+
+/* What callers are told: one of the STATE_ names. */
 char *job_state(const struct job *job);
 
 /* The attempt that its present output belongs to. */

@@ -1,6 +1,9 @@
 #include "broker/jobs/lifecycle.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
+#include "broker/jobs/consent.h"
 #include "broker/jobs/queue.h"
 #include "broker/jobs/record.h"
 #include "broker/jobs/registry.h"
@@ -27,20 +30,42 @@ static bool job_awaits_files(const struct job *job)
     return job->sizes[STREAM_FILES] < job->ticket->upload_bytes;
 }
 
+static struct crew *crew_for(const struct job *job)
+{
+    return pool_crew(job->broker->pool, grant_terms(job->grant)->environment.name);
+}
+
+/* A job's grant can change while its row or its lease is being written. */
+static bool job_fits_crew(const struct job *job)
+{
+    return job_is_cleared(job) && job->crew == crew_for(job);
+}
+
 static void slot_take(struct job *job)
 {
-    pool_reserve(job->broker->pool, job);
+    pool_reserve(job->crew, job);
     job->attempt++;
     job->stdin_taken = 0;
+    registry_recount(job);
+}
+
+/* It keeps its place at the front, and the attempt that never began is not counted. */
+static void slot_return(struct job *job)
+{
+    pool_release(job);
+    job->attempt--;
+    record_update(job, NULL, NULL);
+    job->has_had_turn = true;
+    lifecycle_enqueue(job);
 }
 
 void lifecycle_begin(struct job *job)
 {
-    struct broker *broker = job->broker;
-
-    if (!job_awaits_files(job) && queue_is_empty(broker->queue) && pool_has_free_slot(broker->pool))
-        slot_take(job);
     registry_add(job);
+    job->crew = crew_for(job);
+    if (!job_awaits_files(job) && job_is_cleared(job) && job_is_within_quota(job) &&
+        queue_is_empty(job->crew->queue) && pool_has_free_slot(job->broker->pool, job->crew))
+        slot_take(job);
 }
 
 void lifecycle_discard(struct job *job)
@@ -54,6 +79,12 @@ void lifecycle_discard(struct job *job)
 
 static void job_start(struct job *job, Bytes payload)
 {
+    if (!job_fits_crew(job)) {
+        slot_return(job);
+        return;
+    }
+    job->leased_grant = job->grant;
+    job->has_had_turn = true;
     job->waited_us += clock_steady_us() - job->queued_us;
     phase_enter(job, PHASE_RUNNING);
     pool_order_start(job, payload);
@@ -99,18 +130,48 @@ static void on_upload_stalled(int fd, short what, void *context)
     lifecycle_stop(job, &error);
 }
 
+static void on_approval_overdue(int fd, short what, void *context)
+{
+    consent_expire(context);
+}
+
 void lifecycle_enqueue(struct job *job)
 {
     struct broker *broker = job->broker;
 
     if (job_awaits_files(job)) {
         phase_enter(job, PHASE_UPLOADING);
-        phase_timer_start(job, on_upload_stalled, (int64_t)broker->policy->bounds.upload_idle_ms);
-        return;
+        phase_timer_start(job, on_upload_stalled,
+                          (int64_t)broker->authority.policy->bounds.upload_idle_ms);
+    } else if (job_awaits_approval(job)) {
+        phase_enter(job, PHASE_AWAITING_APPROVAL);
+        if (job->ticket->consent == NULL) {
+            job->ticket->consent = consent_new(broker, job->arena);
+            record_update(job, NULL, NULL);
+        }
+        phase_timer_start(job, on_approval_overdue,
+                          MAX((int64_t)job->ticket->consent->expires_ms - clock_calendar_ms(), 0));
+    } else if (!job_is_cleared(job)) {
+        phase_enter(job, PHASE_HELD);
+    } else {
+        phase_enter(job, PHASE_QUEUED);
+        job->crew = crew_for(job);
+        queue_push(job->crew->queue, job);
     }
-    phase_enter(job, PHASE_QUEUED);
-    queue_push(broker->queue, job);
     lifecycle_dispatch(broker);
+}
+
+void lifecycle_reconsider(struct job *job)
+{
+    if (job->phase == PHASE_QUEUED && !job_fits_crew(job))
+        queue_remove(job->crew->queue, job);
+    else if (job->phase != PHASE_AWAITING_APPROVAL && job->phase != PHASE_HELD)
+        return;
+
+    /* Its row must not go on saying that it waits for an approval that is no longer needed. */
+    if (job->phase == PHASE_AWAITING_APPROVAL && !job_awaits_approval(job))
+        record_update(job, NULL, NULL);
+    lifecycle_enqueue(job);
 }
 
 static void on_lease_written(struct job *job, uint32_t attempt, int status, Bytes payload)
@@ -121,20 +182,20 @@ static void on_lease_written(struct job *job, uint32_t attempt, int status, Byte
         job_start(job, payload);
         return;
     }
-    pool_release(job);
     pool_pause(job->broker->pool, STORE_RETRY_MS);
-    lifecycle_enqueue(job);
-    job->attempt--;
+    slot_return(job);
 }
 
 void lifecycle_dispatch(struct broker *broker)
 {
     struct job *job;
 
-    while (pool_has_free_slot(broker->pool) && (job = queue_pop(broker->queue)) != NULL) {
-        slot_take(job);
-        phase_enter(job, PHASE_LEASING);
-        record_lease(job, on_lease_written);
+    for (struct crew *crew = pool_first_crew(broker->pool); crew != NULL; crew = crew->next) {
+        while (pool_has_free_slot(broker->pool, crew) && (job = queue_pop(crew->queue)) != NULL) {
+            slot_take(job);
+            phase_enter(job, PHASE_LEASING);
+            record_lease(job, on_lease_written);
+        }
     }
 }
 
@@ -166,7 +227,7 @@ void lifecycle_finish(struct job *job, const PbResult *result)
     if (job->phase >= PHASE_FINISHING)
         return;
     if (job->phase == PHASE_QUEUED)
-        queue_remove(job->broker->queue, job);
+        queue_remove(job->crew->queue, job);
     if (job->phase != PHASE_RUNNING)
         job->waited_us += clock_steady_us() - job->queued_us;
     pool_release(job);
@@ -209,6 +270,9 @@ void lifecycle_interrupt(struct job *job, bool was_orderly, const char *reason)
         lifecycle_finish(job, result_from_error(job->arena, &error));
     } else {
         job->ticket->retries_left -= may_have_run;
+        /* An approval is for one run. */
+        if (job->phase == PHASE_RUNNING)
+            job->ticket->consent = NULL;
         job_requeue(job);
     }
 }

@@ -15,8 +15,12 @@ void lifecycle_discard(struct job *job);
 /* A job that was running under an earlier broker waits, for one lease, for its worker. */
 void lifecycle_reattach(struct job *job);
 
-/* Queues a job that has no lease, or lets it wait for the rest of its files. */
+/* Queues a job that has no lease, or lets it wait for its files, its approval or its review. */
 void lifecycle_enqueue(struct job *job);
+
+/* The job's grant, review or approval has changed. If it is waiting, it moves to the right place.
+ */
+void lifecycle_reconsider(struct job *job);
 
 /* Leases queued jobs for as long as there are free slots. */
 void lifecycle_dispatch(struct broker *broker);

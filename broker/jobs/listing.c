@@ -1,7 +1,8 @@
 #include <sys/param.h>
 
-#include "authz/roles.h"
-#include "authz/settings.h"
+#include "authz/delegation.h"
+#include "authz/policy/settings.h"
+#include "authz/providers/roles.h"
 #include "base/text.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/registry.h"
@@ -75,7 +76,8 @@ static void on_page_read(void *context, int status)
 
 void list_handle(struct call *call)
 {
-    static const char *const states[] = {STATE_QUEUED, STATE_RUNNING, STATE_FINISHED, NULL};
+    static const char *const states[] = {STATE_AWAITING_APPROVAL, STATE_QUEUED, STATE_RUNNING,
+                                         STATE_FINISHED, NULL};
     const PbJobsListRequest *request = call->request;
     struct error error;
     size_t chosen = 0;

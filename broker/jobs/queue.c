@@ -61,7 +61,7 @@ void queue_push(struct queue *queue, struct job *job)
         index_add(&rota->by_owner, line->owner, line);
         TAILQ_INSERT_TAIL(&rota->turns, line, link);
     }
-    if (job->attempt > 0)
+    if (job->has_had_turn)
         TAILQ_INSERT_HEAD(&line->jobs, job, place_link);
     else
         TAILQ_INSERT_TAIL(&line->jobs, job, place_link);
@@ -80,13 +80,24 @@ void queue_remove(struct queue *queue, struct job *job)
     line_free(line);
 }
 
+/* Each owner that is passed over holds a slot, so there are no more of them than slots. */
+static struct line *rota_next(const struct rota *rota)
+{
+    struct line *line = TAILQ_FIRST(&rota->turns);
+
+    while (line != NULL && !job_is_within_quota(TAILQ_FIRST(&line->jobs)))
+        line = TAILQ_NEXT(line, link);
+    return line;
+}
+
 struct job *queue_pop(struct queue *queue)
 {
-    bool batch_waits = !TAILQ_EMPTY(&queue->batch.turns);
-    bool is_batch_turn = batch_waits && (TAILQ_EMPTY(&queue->interactive.turns) ||
-                                         queue->streak >= QUEUE_STREAK_MAX);
+    struct line *interactive = rota_next(&queue->interactive);
+    struct line *batch = rota_next(&queue->batch);
+    bool batch_waits = batch != NULL;
+    bool is_batch_turn = batch_waits && (interactive == NULL || queue->streak >= QUEUE_STREAK_MAX);
     struct rota *rota = is_batch_turn ? &queue->batch : &queue->interactive;
-    struct line *line = TAILQ_FIRST(&rota->turns);
+    struct line *line = is_batch_turn ? batch : interactive;
 
     if (line == NULL)
         return NULL;

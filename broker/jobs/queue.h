@@ -16,6 +16,6 @@ void queue_free(struct queue *queue);
 void queue_push(struct queue *queue, struct job *job);
 void queue_remove(struct queue *queue, struct job *job);
 
-/* NULL when empty. */
+/* Passes over owners who have as many jobs running as their quota allows. NULL if none is left. */
 struct job *queue_pop(struct queue *queue);
 bool queue_is_empty(const struct queue *queue);

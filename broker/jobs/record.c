@@ -112,8 +112,11 @@ void record_compose(struct job *job, PbResult *result)
     result->attempts = job->attempt;
     result->stdout_size = (uint32_t)job->sizes[STREAM_STDOUT];
     result->stderr_size = (uint32_t)job->sizes[STREAM_STDERR];
-    if (job->grant != NULL)
-        result->limits = (PbLimits *)grant_limits(job->grant);
+    const struct grant *grant = job->leased_grant != NULL ? job->leased_grant : job->grant;
+    if (grant != NULL)
+        result->limits = (PbLimits *)&grant_terms(grant)->limits;
+    if (grant != NULL && job->attempt > 0)
+        result->environment = (char *)grant_terms(grant)->environment.name;
     if (result->usage == NULL)
         result->usage = pb_usage_new(job->arena);
     result->usage->queue_ms = (double)job->waited_us / 1000;

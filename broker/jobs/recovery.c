@@ -37,7 +37,7 @@ int recovery_load(struct broker *broker, struct database *database)
     return status < 0 ? status : loading.status;
 }
 
-/* No worker is connected yet, so nothing can be dispatched before it has been reviewed. */
+/* It has no grant, so it cannot be dispatched before it has been reviewed. */
 static void job_resume(struct job *job)
 {
     bool was_running = !text_is_empty(job->worker_id);
@@ -46,7 +46,7 @@ static void job_resume(struct job *job)
         lifecycle_reattach(job);
     else
         lifecycle_admitted(job, bytes_of(NULL, 0));
-    review_job(job);
+
     tether_lose(job);
     if (was_running && job->worker_is_embedded)
         lifecycle_interrupt(job, false, "its worker ended with the broker");
@@ -58,4 +58,5 @@ void recovery_resume(struct broker *broker)
 
     TAILQ_FOREACH (job, &broker->registry.all, registry_link)
         job_resume(job);
+    review_all(broker->review);
 }

@@ -1,6 +1,7 @@
 #include "broker/jobs/registry.h"
 
 #include "base/text.h"
+#include "broker/jobs/accounts.h"
 
 struct lookup {
     struct call *call;
@@ -14,6 +15,7 @@ void registry_add(struct job *job)
 {
     struct registry *registry = &job->broker->registry;
 
+    job->account = account_open(job->broker->accounts, job->owner);
     index_add(&registry->by_id, job->id, job_retain(job));
     TAILQ_INSERT_TAIL(&registry->all, job, registry_link);
     registry_recount(job);
@@ -25,6 +27,7 @@ void registry_remove(struct job *job)
 
     job->phase = PHASE_FINISHED;
     registry_recount(job);
+    account_close(TAKE_POINTER(job->account));
     index_remove(&registry->by_id, job->id);
     TAILQ_REMOVE(&registry->all, job, registry_link);
     job_release(job);
@@ -45,13 +48,22 @@ void registry_recount(struct job *job)
 {
     struct registry *registry = &job->broker->registry;
 
+    /* A late write can find a job that has left. */
+    if (job->account == NULL)
+        return;
+
+    job->account->queued -= job->is_waiting;
+    job->account->running -= job->is_running;
     registry->waiting_jobs -= job->is_waiting;
     registry->waiting_bytes -= job->waiting_bytes;
 
+    job->is_running = job->worker != NULL && job->phase < PHASE_FINISHING;
     job->is_waiting = job->worker == NULL && job->phase < PHASE_FINISHING;
     job->waiting_bytes = job->is_waiting ? job->ticket->payload_bytes + job->ticket->upload_bytes +
                                                job->sizes[STREAM_STDIN]
                                          : 0;
+    job->account->queued += job->is_waiting;
+    job->account->running += job->is_running;
     registry->waiting_jobs += job->is_waiting;
     registry->waiting_bytes += job->waiting_bytes;
 }
@@ -59,7 +71,7 @@ void registry_recount(struct job *job)
 int registry_budget_check(const struct broker *broker, uint64_t jobs, uint64_t bytes,
                           struct error *error)
 {
-    const struct bounds *bounds = &broker->policy->bounds;
+    const struct bounds *bounds = &broker->authority.policy->bounds;
 
     if (bytes > bounds->waiting_bytes)
         return error_set(error, ERROR_TOO_LARGE, "job", "bounds.waiting_size",
@@ -76,8 +88,7 @@ static void lookup_end(struct call *call, const char *id, struct job *job,
                        void (*next)(struct call *call))
 {
     call->job = job;
-    if (job != NULL && (text_equal(job->owner, owner_of(call->principal, call->arena)) ||
-                        grant_covers_any_job(call->decision.grant)))
+    if (job != NULL && call_may_see(call, job))
         next(call);
     else
         call_fail(call, ERROR_JOB_NOT_FOUND, id);

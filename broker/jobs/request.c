@@ -1,6 +1,6 @@
 #include "broker/jobs/request.h"
 
-#include "authz/settings.h"
+#include "authz/policy/settings.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/call.h"
@@ -168,12 +168,12 @@ static int choices_check(struct checker *checker)
     return setting_choose("priority", job->priority, priorities, &chosen, checker->error);
 }
 
-int request_validate(const void *request, const struct bounds *bounds, struct error *error)
+int request_validate(const PbJob *job, const struct bounds *bounds, struct error *error)
 {
     static int (*const checks[])(struct checker *) = {
         command_check, arguments_check, files_check, notes_check, choices_check,
     };
-    struct checker checker = {request, bounds, error};
+    struct checker checker = {job, bounds, error};
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < COUNT_OF(checks); i++)
@@ -201,13 +201,6 @@ Bytes request_repack(const PbJob *job, struct arena *arena)
     work.attached = false;
     work.wait_ms = 0;
     work.max_bytes = 0;
+    work.on_behalf_of = NULL;
     return message_pack(arena, &work);
-}
-
-const char *request_job_id(const void *request)
-{
-    const MessageType *type = ((const ProtobufCMessage *)request)->descriptor;
-    const Field *field = protobuf_c_message_descriptor_get_field_by_name(type, "job_id");
-
-    return *(char *const *)((const char *)request + field->offset);
 }

@@ -1,15 +1,11 @@
 /* request.h: what a Job must satisfy beyond its schema, and what the broker keeps of it. */
 #pragma once
-#include "authz/policy.h"
+#include "authz/policy/policy.h"
 
-/* `request` is a Job. */
-int request_validate(const void *request, const struct bounds *bounds, struct error *error);
+int request_validate(const PbJob *job, const struct bounds *bounds, struct error *error);
 
 /* One line that says what the job runs. It shows no `env`, stdin or file. */
 char *request_summarize(const PbJob *job, struct arena *arena);
 
 /* The job as workers get it and as its key vouches for it: without what only shapes the call. */
 Bytes request_repack(const PbJob *job, struct arena *arena);
-
-/* The `job_id` of any request that has one. */
-const char *request_job_id(const void *request);

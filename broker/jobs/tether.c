@@ -1,5 +1,6 @@
 #include "broker/jobs/tether.h"
 
+#include "authz/delegation.h"
 #include "base/text.h"
 #include "broker/jobs/lifecycle.h"
 
@@ -7,7 +8,7 @@ void tether_renew(const struct call *call)
 {
     struct job *job = call->job;
     /* A repeated Run or Submit takes the job over; someone who merely reads it does not. */
-    bool is_claim = job->tether == 0 || call->petition.permission == PERMISSION_JOB_START;
+    bool is_claim = job->tether == 0 || call->id != CALL_READ;
 
     if (!job->ticket->attached || call->is_abandoned || !is_claim ||
         !text_equal(job->owner, owner_of(call->principal, call->arena)))
@@ -30,7 +31,7 @@ void tether_lose(struct job *job)
     job->tether = 0;
     job->tether_timer = timer_new(broker->loop, on_caller_gone, job);
     timer_start(job->tether_timer,
-                job->ticket->has_key ? (int64_t)broker->policy->bounds.reconnect_ms : 0);
+                job->ticket->has_key ? (int64_t)broker->authority.policy->bounds.reconnect_ms : 0);
 }
 
 void tethers_cut(struct broker *broker, uint32_t connection)

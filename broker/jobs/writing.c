@@ -46,7 +46,7 @@ static void on_closed(void *context, int status)
 
 static int room_check(const struct job *job, enum stream stream, uint64_t end, struct error *error)
 {
-    uint64_t input_bytes = job->broker->policy->bounds.input_bytes;
+    uint64_t input_bytes = job->broker->authority.policy->bounds.input_bytes;
     char limit[UNITS_TEXT_SIZE];
 
     if (stream == STREAM_FILES && end > job->ticket->upload_bytes)
@@ -89,6 +89,14 @@ static void data_take(struct call *call, enum stream stream)
         write_answer(call);
 }
 
+static void call_deny_write(struct call *call)
+{
+    struct error error;
+
+    error_set(&error, ERROR_APPROVAL_INPUT_OPEN, call->job->ticket->needs->profile);
+    call_deny(call, "safety.require_approval", &error);
+}
+
 static void write_follow(struct call *call)
 {
     const PbWriteRequest *request = call->request;
@@ -99,8 +107,10 @@ static void write_follow(struct call *call)
     bool is_held_back = stream == STREAM_STDIN && job->ticket->attached && request->data.len > 0 &&
                         job->sizes[stream] >= job->stdin_taken + WINDOW_BYTES;
 
-    if (stream_is_closed(job, stream) || request->offset > job->sizes[stream] ||
-        call->has_timed_out)
+    if (job->ticket->consent != NULL)
+        call_deny_write(call);
+    else if (stream_is_closed(job, stream) || request->offset > job->sizes[stream] ||
+             call->has_timed_out)
         write_answer(call);
     else if (is_held_back)
         call_park(call, &job->watchers, write_follow, CALL_WAIT_MAX_MS);

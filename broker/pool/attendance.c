@@ -9,7 +9,10 @@ struct worker *caller_as_worker(const struct call *call, const char *worker_id)
 {
     struct worker *worker = pool_find(call->broker->pool, worker_id);
 
-    return worker != NULL && text_equal(worker->principal, call->principal->name) ? worker : NULL;
+    bool is_caller = worker != NULL && worker->crew != NULL &&
+                     text_equal(worker->token_id, call->principal->token_id);
+
+    return is_caller ? worker : NULL;
 }
 
 static int registration_check(const struct call *call, struct error *error)
@@ -22,7 +25,7 @@ static int registration_check(const struct call *call, struct error *error)
                          arena_format(call->arena, "%u", request->protocol_version),
                          arena_format(call->arena, "%u", WORKER_PROTOCOL_VERSION));
     if (text_is_empty(request->worker_id) || strlen(request->worker_id) >= IDENTIFIER_SIZE ||
-        (known != NULL && !text_is_empty(known->principal) &&
+        (known != NULL && known->crew != NULL &&
          caller_as_worker(call, request->worker_id) == NULL))
         return error_set(error, ERROR_INVALID_VALUE, "worker_id", "is empty, too long or taken",
                          "Use up to 31 random characters");
@@ -77,7 +80,7 @@ void register_handle(struct call *call)
     calls_wake(&worker->pollers);
     leases_settle(worker, request);
 
-    response->lease_ms = (uint32_t)broker->policy->bounds.lease_ms;
+    response->lease_ms = (uint32_t)broker->authority.policy->bounds.lease_ms;
     for (size_t i = 0; i < request->n_holds; i++)
         if (hold_find(broker, request->holds[i]) == NULL)
             ARENA_APPEND(call->arena, response->stale, response->n_stale, request->holds[i]);

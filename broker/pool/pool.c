@@ -2,7 +2,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "broker/embedded.h"
 #include "broker/jobs/lifecycle.h"
+#include "broker/jobs/queue.h"
 
 #define WORKERS_MAX 8192
 /* Starts and cancels are bounded by a worker's slots; this bounds signals. */
@@ -13,24 +15,41 @@
 struct pool {
     struct broker *broker;
     struct index workers;
-    TAILQ_HEAD(, worker) with_free_slots;
+    struct crew *crews;
     TAILQ_HEAD(, worker) all;
     struct event *pause;
-
-    pid_t embedded_pid;
-    void (*on_embedded_registered)(void *context);
-    void *embedded_context;
 };
+
+struct crew *pool_crew(struct pool *pool, const char *environment)
+{
+    struct crew *crew = pool->crews;
+
+    while (crew != NULL && !text_equal(crew->environment, environment))
+        crew = crew->next;
+    if (crew != NULL)
+        return crew;
+
+    crew = memory_new(sizeof(*crew));
+    crew->next = pool->crews;
+    crew->queue = queue_new();
+    text_copy(crew->environment, sizeof(crew->environment), environment);
+    TAILQ_INIT(&crew->with_free_slots);
+    pool->crews = crew;
+    return crew;
+}
+
+struct crew *pool_first_crew(const struct pool *pool)
+{
+    return pool->crews;
+}
 
 static void worker_relist(struct worker *worker)
 {
-    struct pool *pool = worker->pool;
-
     if (worker->is_listed_free)
-        TAILQ_REMOVE(&pool->with_free_slots, worker, free_link);
+        TAILQ_REMOVE(&worker->crew->with_free_slots, worker, free_link);
     worker->is_listed_free = worker->connection != 0 && worker->busy_slots < worker->slots;
     if (worker->is_listed_free)
-        TAILQ_INSERT_TAIL(&pool->with_free_slots, worker, free_link);
+        TAILQ_INSERT_TAIL(&worker->crew->with_free_slots, worker, free_link);
 }
 
 static void worker_free(void *value)
@@ -90,7 +109,23 @@ struct worker *pool_find(const struct pool *pool, const char *worker_id)
 void pool_renew(struct worker *worker)
 {
     timer_start(worker->expiry,
-                (int64_t)worker->pool->broker->policy->bounds.lease_ms + LEASE_GRACE_MS);
+                (int64_t)worker->pool->broker->authority.policy->bounds.lease_ms + LEASE_GRACE_MS);
+}
+
+/* A worker's token fixes its environment, never its own word. One without is the broker's user's.
+ */
+static void worker_place(struct worker *worker, const struct call *call)
+{
+    struct embedded *embedded = call->broker->embedded;
+    const char *own = embedded != NULL ? embedded_greet(embedded, call->origin.local_pid) : NULL;
+    const char *environment = own != NULL ? own : call->principal->environment;
+
+    worker->is_embedded = own != NULL;
+    if (worker->crew == NULL)
+        worker->crew =
+            pool_crew(worker->pool, text_is_empty(environment) ? ENVIRONMENT_DEFAULT : environment);
+
+    text_copy(worker->token_id, sizeof(worker->token_id), call->principal->token_id);
 }
 
 struct worker *pool_register(struct pool *pool, const struct call *call)
@@ -101,8 +136,7 @@ struct worker *pool_register(struct pool *pool, const struct call *call)
         return NULL;
 
     struct worker *worker = worker_obtain(pool, request->worker_id);
-    text_copy(worker->principal, sizeof(worker->principal), call->principal->name);
-    worker->is_embedded = pool->embedded_pid != 0 && call->origin.local_pid == pool->embedded_pid;
+    worker_place(worker, call);
     worker->connection = call->origin.connection;
     worker->slots = request->slots;
     worker->epoch = request->epoch;
@@ -110,8 +144,7 @@ struct worker *pool_register(struct pool *pool, const struct call *call)
     worker_clear_outbox(worker);
     worker_relist(worker);
     pool_renew(worker);
-    if (worker->is_embedded)
-        pool->on_embedded_registered(pool->embedded_context);
+
     return worker;
 }
 
@@ -130,9 +163,20 @@ void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local)
     }
 }
 
-bool pool_has_free_slot(const struct pool *pool)
+void pool_dismiss_unvouched(struct pool *pool)
 {
-    return !TAILQ_EMPTY(&pool->with_free_slots) && !evtimer_pending(pool->pause, NULL) &&
+    struct worker *next;
+
+    for (struct worker *worker = TAILQ_FIRST(&pool->all); worker != NULL; worker = next) {
+        next = TAILQ_NEXT(worker, link);
+        if (!keyring_vouches_for(pool->broker->authority.keyring, worker->token_id))
+            worker_lose(worker, "its worker's token is no longer valid");
+    }
+}
+
+bool pool_has_free_slot(const struct pool *pool, const struct crew *crew)
+{
+    return !TAILQ_EMPTY(&crew->with_free_slots) && !evtimer_pending(pool->pause, NULL) &&
            !pool->broker->is_closing;
 }
 
@@ -154,9 +198,9 @@ static void worker_take(struct worker *worker, struct job *job)
     worker_relist(worker);
 }
 
-void pool_reserve(struct pool *pool, struct job *job)
+void pool_reserve(struct crew *crew, struct job *job)
 {
-    struct worker *worker = TAILQ_FIRST(&pool->with_free_slots);
+    struct worker *worker = TAILQ_FIRST(&crew->with_free_slots);
 
     memcpy(job->worker_id, worker->id, sizeof(job->worker_id));
     job->worker_is_embedded = worker->is_embedded;
@@ -226,21 +270,13 @@ int pool_order_signal(struct job *job, uint32_t signal)
     return 0;
 }
 
-void pool_expect_embedded(struct pool *pool, pid_t pid, void (*on_registered)(void *context),
-                          void *context)
-{
-    pool->embedded_pid = pid;
-    pool->on_embedded_registered = on_registered;
-    pool->embedded_context = context;
-}
-
 struct pool *pool_new(struct broker *broker)
 {
     struct pool *pool = memory_new(sizeof(*pool));
 
     pool->broker = broker;
     pool->pause = timer_new(broker->loop, on_pause_over, pool);
-    TAILQ_INIT(&pool->with_free_slots);
+
     TAILQ_INIT(&pool->all);
     return pool;
 }
@@ -250,6 +286,12 @@ void pool_free(struct pool *pool)
     if (pool == NULL)
         return;
     index_clear(&pool->workers, worker_free);
+    while (pool->crews != NULL) {
+        AUTO_FREE struct crew *crew = pool->crews;
+
+        pool->crews = crew->next;
+        queue_free(crew->queue);
+    }
     loop_forget(&pool->pause);
     free(pool);
 }

@@ -2,14 +2,22 @@
 #pragma once
 #include "broker/pool/worker.h"
 
+/* One environment's workers that have a free slot, and the jobs that wait for one. */
+struct crew {
+    struct crew *next;
+    char environment[NAME_SIZE];
+    struct queue *queue;
+    TAILQ_HEAD(, worker) with_free_slots;
+};
+
 struct pool *pool_new(struct broker *broker);
 
 /* Accepts NULL. */
 void pool_free(struct pool *pool);
 
-/* The worker with this pid is the broker's own: it cannot outlive the broker. */
-void pool_expect_embedded(struct pool *pool, pid_t pid, void (*on_registered)(void *context),
-                          void *context);
+/* Made at first use. It lasts as long as the pool. */
+struct crew *pool_crew(struct pool *pool, const char *environment);
+struct crew *pool_first_crew(const struct pool *pool);
 
 /* NULL if there is none. */
 struct worker *pool_find(const struct pool *pool, const char *worker_id);
@@ -23,13 +31,16 @@ void pool_renew(struct worker *worker);
 /* A worker's Unix socket closes only when it has died. Over a network, its lease decides. */
 void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local);
 
-bool pool_has_free_slot(const struct pool *pool);
+/* Drops the workers whose tokens are no longer valid. Their jobs are lost. */
+void pool_dismiss_unvouched(struct pool *pool);
+
+bool pool_has_free_slot(const struct pool *pool, const struct crew *crew);
 
 /* Reports no free slot for a while, then dispatches. */
 void pool_pause(struct pool *pool, int64_t pause_ms);
 
 /* Gives the job a free slot, of which there must be one. Workers take turns. */
-void pool_reserve(struct pool *pool, struct job *job);
+void pool_reserve(struct crew *crew, struct job *job);
 
 /* Gives the job back to the worker that it names, which has yet to come back itself. */
 void pool_adopt(struct pool *pool, struct job *job);

@@ -11,7 +11,9 @@ struct worker {
     bool is_listed_free;
     struct pool *pool;
     char id[IDENTIFIER_SIZE];
-    char principal[TOKEN_NAME_SIZE]; /* Empty until it has registered with this broker. */
+
+    char token_id[IDENTIFIER_SIZE];
+    struct crew *crew; /* NULL until it has registered with this broker. */
     bool is_embedded;
     uint32_t connection; /* 0 while it has none. */
     struct event *expiry;

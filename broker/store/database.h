@@ -46,6 +46,10 @@ struct job_row {
 int database_job_insert(struct database *database, const struct job_row *row, struct arena *arena,
                         struct job_row *ret_earlier);
 
+/* Uses the owner and the key, and gives the id and the digest of the job that has them. */
+int database_job_find_key(struct database *database, const struct job_row *row, struct arena *arena,
+                          struct job_row *ret_earlier);
+
 /* Writes the state, worker, attempt and ticket. */
 int database_job_update(struct database *database, const struct job_row *row);
 
@@ -86,5 +90,19 @@ int database_tokens_load(struct database *database, struct keyring *keyring);
 
 /* The record's `at` is not used. */
 int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record);
+struct audit_filter {
+    /* NULL for any. */
+    const char *principal;
+    const char *outcome;
+    const char *job_id;
+    int64_t since_ms;
+    int64_t until_ms;
+    size_t count_max;
+};
+
+/* Adds the matching records from before `*position` to the page, newest first, and moves the
+ * position back. It starts at INT64_MAX and ends at 0. One call looks at a bounded number. */
+int database_audit_list(struct database *database, const struct audit_filter *filter,
+                        int64_t *position, struct arena *arena, PbListAuditResponse *page);
 int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
                           size_t *ret_count);

@@ -47,7 +47,7 @@ static int sweep(struct database *database, void *context)
 static void sweep_schedule(struct retention *retention, bool is_behind)
 {
     uint64_t interval_ms =
-        MIN(retention->broker->policy->bounds.result_retention_ms, SWEEP_INTERVAL_MS);
+        MIN(retention->broker->authority.policy->bounds.result_retention_ms, SWEEP_INTERVAL_MS);
 
     timer_start(retention->timer, is_behind ? CATCH_UP_INTERVAL_MS : (int64_t)interval_ms);
 }
@@ -63,7 +63,7 @@ static void on_swept(void *context, int status)
 static void on_timer(int fd, short what, void *context)
 {
     struct retention *retention = context;
-    const struct bounds *bounds = &retention->broker->policy->bounds;
+    const struct bounds *bounds = &retention->broker->authority.policy->bounds;
 
     retention->results_before_ms = clock_calendar_ms() - (int64_t)bounds->result_retention_ms;
     retention->audit_before_ms = clock_calendar_ms() - (int64_t)bounds->audit_retention_ms;

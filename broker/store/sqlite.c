@@ -29,7 +29,8 @@ static const char *const migrations[] = {
     "  number INTEGER PRIMARY KEY, at_ms INTEGER NOT NULL, principal TEXT NOT NULL,"
     "  role TEXT NOT NULL, method TEXT NOT NULL, job_id TEXT NOT NULL, summary TEXT NOT NULL,"
     "  outcome TEXT NOT NULL, code TEXT NOT NULL, rule TEXT NOT NULL, policy TEXT NOT NULL,"
-    "  count INTEGER NOT NULL);",
+    "  user TEXT NOT NULL, channel TEXT NOT NULL, user_role TEXT NOT NULL, count INTEGER NOT "
+    "NULL);",
 };
 
 struct database {

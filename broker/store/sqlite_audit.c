@@ -1,25 +1,93 @@
+#include <sys/param.h>
+
+#include "base/clock.h"
 #include "broker/store/sqlite.h"
 
-#define AUDIT_COLUMNS \
-    "at_ms, principal, role, method, job_id, summary, outcome, code, rule, policy, count"
+/* So that a search through years of records does not hold up the jobs that share the store. */
+#define ROWS_LOOKED_AT_MAX 20000
+
+/* The text fields of an AuditRecord, each in the column of its name. */
+#define TEXT_FIELDS(X) \
+    X(principal)       \
+    X(role)            \
+    X(method)          \
+    X(job_id) X(summary) X(outcome) X(code) X(rule) X(policy) X(user) X(channel) X(user_role)
+#define COLUMN(name) ", " #name
+#define PARAMETER(name) ", ?"
 
 int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record)
 {
-    AUTO_QUERY struct query query = query_start(database, "INSERT INTO audit (" AUDIT_COLUMNS
-                                                          ") VALUES (?,?,?,?,?,?,?,?,?,?,?)");
+    AUTO_QUERY struct query query =
+        query_start(database, "INSERT INTO audit (at_ms, count" TEXT_FIELDS(
+                                  COLUMN) ") VALUES (?, ?" TEXT_FIELDS(PARAMETER) ")");
 
     query_bind_integer(&query, at_ms);
-    query_bind_text(&query, record->principal);
-    query_bind_text(&query, record->role);
-    query_bind_text(&query, record->method);
-    query_bind_text(&query, record->job_id);
-    query_bind_text(&query, record->summary);
-    query_bind_text(&query, record->outcome);
-    query_bind_text(&query, record->code);
-    query_bind_text(&query, record->rule);
-    query_bind_text(&query, record->policy);
     query_bind_integer(&query, record->count);
+#define X(name) query_bind_text(&query, record->name);
+    TEXT_FIELDS(X)
+#undef X
     return query_step(&query);
+}
+
+static PbAuditRecord *record_read(struct query *query, struct arena *arena)
+{
+    PbAuditRecord *record = pb_audit_record_new(arena);
+
+    record->at = clock_format(query_integer(query), arena_take(arena, CLOCK_TEXT_SIZE));
+    record->count = (uint32_t)query_integer(query);
+#define X(name) record->name = arena_string(arena, query_text(query));
+    TEXT_FIELDS(X)
+#undef X
+    return record;
+}
+
+static int span_read(struct database *database, int64_t *ret_first, int64_t *ret_last)
+{
+    AUTO_QUERY struct query query = query_start(
+        database, "SELECT (SELECT min(number) FROM audit), (SELECT max(number) FROM audit)");
+    int status = query_fetch(&query);
+
+    *ret_first = query_integer(&query);
+    *ret_last = query_integer(&query);
+    return status;
+}
+
+int database_audit_list(struct database *database, const struct audit_filter *filter,
+                        int64_t *position, struct arena *arena, PbListAuditResponse *page)
+{
+    AUTO_QUERY struct query query = query_start(
+        database,
+        "SELECT number, at_ms, count" TEXT_FIELDS(
+            COLUMN) " FROM audit"
+                    " WHERE number >= ?1 AND number < ?2 AND at_ms >= ?3 AND at_ms < ?4"
+                    " AND (?5 IS NULL OR ?5 IN (principal, user, principal || '/' || user))"
+                    " AND (?6 IS NULL OR outcome = ?6) AND (?7 IS NULL OR job_id = ?7)"
+                    " ORDER BY number DESC");
+    int64_t first = 0;
+    int64_t last = 0;
+    int rows = 0;
+
+    if (span_read(database, &first, &last) < 0)
+        return -EIO;
+
+    int64_t end = MIN(*position, last + 1);
+    int64_t start = end - ROWS_LOOKED_AT_MAX;
+    query_bind_integer(&query, start);
+    query_bind_integer(&query, end);
+    query_bind_integer(&query, filter->since_ms);
+    query_bind_integer(&query, filter->until_ms);
+    query_bind_text(&query, filter->principal);
+    query_bind_text(&query, filter->outcome);
+    query_bind_text(&query, filter->job_id);
+    while (page->n_records < filter->count_max && (rows = query_step(&query)) > 0) {
+        *position = query_integer(&query);
+        ARENA_APPEND(arena, page->records, page->n_records, record_read(&query, arena));
+    }
+    if (rows == 0)
+        *position = start;
+    if (*position <= first)
+        *position = 0;
+    return MIN(rows, 0);
 }
 
 /* Records are added in the order of time, so only the first few need to be looked at. */

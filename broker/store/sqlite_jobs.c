@@ -52,19 +52,20 @@ static void progress_bind(struct query *query, const struct job_row *row)
     query_bind_bytes(query, row->ticket);
 }
 
-static int earlier_find(struct database *database, const struct job_row *row, struct arena *arena,
-                        struct job_row *ret_earlier)
+int database_job_find_key(struct database *database, const struct job_row *row, struct arena *arena,
+                          struct job_row *ret_earlier)
 {
     AUTO_QUERY struct query query =
         query_start(database, "SELECT id, digest FROM jobs WHERE owner = ? AND key = ?");
 
     query_bind_text(&query, row->owner);
     query_bind_text(&query, row->key);
-    if (query_fetch(&query) < 0)
-        return -EIO;
+    int status = query_fetch(&query);
+    if (status < 0)
+        return status;
     ret_earlier->id = arena_string(arena, query_text(&query));
     ret_earlier->digest = arena_string(arena, query_text(&query));
-    return -EEXIST;
+    return 0;
 }
 
 int database_job_insert(struct database *database, const struct job_row *row, struct arena *arena,
@@ -84,7 +85,9 @@ int database_job_insert(struct database *database, const struct job_row *row, st
     query_bind_bytes(&query, row->payload);
     if (query_step(&query) < 0)
         return -EIO;
-    return query_changes(&query) > 0 ? 0 : earlier_find(database, row, arena, ret_earlier);
+    if (query_changes(&query) > 0)
+        return 0;
+    return database_job_find_key(database, row, arena, ret_earlier) == 0 ? -EEXIST : -EIO;
 }
 
 int database_job_update(struct database *database, const struct job_row *row)

@@ -40,7 +40,8 @@ const struct command serve_command = {
                "folder, and\n"
                "wherever the configuration says. With no configuration it admits only you, and the "
                "tokens\n"
-               "that you make. With --slots 0 it runs no jobs itself, and waits for workers.\n",
+               "that you make. With --slots 0 it runs no jobs itself, and waits for workers.\n"
+               "SIGHUP reloads the configuration.\n",
     .options = {daemon_options},
     .settings_size = sizeof(struct daemon_settings),
     .run = serve_run,
@@ -60,7 +61,7 @@ const struct command worker_command = {
         "it is the broker's own user on its socket, it needs a token from\n"
         "'sandgate token create --name NAME --worker default'.\n"
         "On SIGTERM it takes no more jobs, and hands back those that outlast --drain-time.\n",
-    .options = {daemon_options},
+    .options = {daemon_options, worker_options},
     .settings_size = sizeof(struct daemon_settings),
     .run = worker_run,
 };

@@ -35,15 +35,21 @@ int interrupts_open(int *ret_fd, struct error *error)
     return 0;
 }
 
-int interrupts_take(int fd)
+void interrupts_release(void)
 {
     sigset_t heeded = interrupts_heeded();
+
+    pthread_sigmask(SIG_UNBLOCK, &heeded, NULL);
+}
+
+int interrupts_take(int fd)
+{
     struct signalfd_siginfo heard;
 
     if (read(fd, &heard, sizeof(heard)) < 0)
         return 0;
 
-    pthread_sigmask(SIG_UNBLOCK, &heeded, NULL);
+    interrupts_release();
     return (int)heard.ssi_signo;
 }
 

@@ -9,6 +9,9 @@
  * gives a descriptor that is readable when one has come. NNG's threads take no signals. */
 int interrupts_open(int *ret_fd, struct error *error);
 
+/* Lets them end the process at once again. */
+void interrupts_release(void);
+
 /* The signal that came, or 0. From then on, another ends the process at once. */
 int interrupts_take(int fd);
 

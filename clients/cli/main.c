@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "base/translation.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/help.h"
 
@@ -166,6 +167,7 @@ int main(int argc, char **argv)
     struct invocation invocation = {.arena = arena};
 
     program_init();
+    translation_prepare();
     int status = program_run(&invocation, argc, argv);
     if (status >= 0 && output_settle(&invocation.error) < 0)
         status = -EIO;

@@ -72,7 +72,10 @@ int parcel_set_stdin(struct parcel *parcel, int fd, bool waits)
 {
     Bytes *first = &parcel->job->stdin_bytes;
 
-    first->data = arena_take_raw(parcel->arena, INLINE_INPUT_BYTES);
+    if (!parcel->job->stdin_open)
+        first->data = arena_take_raw(parcel->arena, INLINE_INPUT_BYTES);
+    parcel->job->stdin_open = false;
+    parcel->stdin_input.fd = -1;
     while (first->len < INLINE_INPUT_BYTES && fd_await_readable(fd, waits ? -1 : 0)) {
         ssize_t got = read(fd, first->data + first->len, INLINE_INPUT_BYTES - first->len);
         if (got <= 0)

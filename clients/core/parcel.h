@@ -37,5 +37,6 @@ void parcel_add_file(struct parcel *parcel, PbFile *file);
 void parcel_add_local_file(struct parcel *parcel, PbFile *file, const char *local_path);
 
 /* Gives the job what `fd` holds as standard input. With `waits`, the part that travels in the
- * job's message is the same however fast it comes, as a job under the caller's own key needs. */
+ * job's message is the same however fast it comes, as a job under the caller's own key needs.
+ * If it left the input open, it may be called again before the job is accepted, to read on. */
 int parcel_set_stdin(struct parcel *parcel, int fd, bool waits);

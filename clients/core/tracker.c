@@ -24,6 +24,7 @@ struct tracker {
     struct upload *upload;
     enum stream uploading;
 
+    bool awaits_approval;
     bool is_cancelled;
     struct error *input_failure; /* Why we cancelled the job ourselves, if we did. */
 };
@@ -47,12 +48,19 @@ static void tracker_end(struct tracker *tracker, const PbResult *result, const s
         tracker->handlers.on_done(tracker->handlers.context, result, error);
 }
 
+/* A job that was made for someone is theirs, so every call about it must be too. */
+static PbOnBehalfOf *tracker_person(const struct tracker *tracker)
+{
+    return tracker->parcel != NULL ? tracker->parcel->job->on_behalf_of : NULL;
+}
+
 static void read_send(struct tracker *tracker)
 {
     PbReadRequest request;
 
     protobuf_c_message_init(PB_READ_REQUEST, &request);
     request.job_id = tracker->job_id;
+    request.on_behalf_of = tracker_person(tracker);
     request.offsets = &tracker->next;
     request.attempt = tracker->attempt;
     request.wait_ms = tracker->tracking == TRACK_TO_NOW ? 0 : CALL_WAIT_MAX_MS;
@@ -74,6 +82,7 @@ static void cancel_send(struct tracker *tracker)
 
     upload_free(TAKE_POINTER(tracker->upload));
     request->job_id = tracker->job_id;
+    request->on_behalf_of = tracker_person(tracker);
     channel_call(tracker->connection->channel, CALL_CANCEL, request, on_cancelled, tracker,
                  &tracker->cancel_call);
 }
@@ -102,6 +111,7 @@ static bool upload_next(struct tracker *tracker)
     tracker->uploading = sends_files ? STREAM_FILES : STREAM_STDIN;
     struct upload_settings settings = {
         .job_id = tracker->job_id,
+        .person = tracker_person(tracker),
         .stream = tracker->uploading,
         .input = sends_files ? &parcel->files_input : &parcel->stdin_input,
         .on_done = on_uploaded,
@@ -154,6 +164,11 @@ static void on_progress(void *context, void *response, const struct error *error
         tracker_end(tracker, NULL, error);
         return;
     }
+    bool awaited =
+        TAKE(tracker->awaits_approval, text_equal(progress->state, STATE_AWAITING_APPROVAL));
+    if (tracker->awaits_approval && !awaited && tracker->handlers.on_approval_needed != NULL)
+        tracker->handlers.on_approval_needed(tracker->handlers.context, tracker->job_id);
+
     output_deliver(tracker, progress);
     if (progress->result != NULL || (tracker->tracking == TRACK_TO_NOW && progress->n_chunks == 0))
         tracker_end(tracker, progress->result, NULL);

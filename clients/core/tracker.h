@@ -22,6 +22,8 @@ struct tracker_handlers {
     /* At most one of these is set. Both last until this returns. */
     void (*on_done)(void *context, const PbResult *result, const struct error *error);
     void *context;
+    /* The job has begun to wait for a second person. May be NULL. */
+    void (*on_approval_needed)(void *context, const char *job_id);
 };
 
 /* The parcel must outlive the tracker. Its job is given a key if it has none. Unless it is only

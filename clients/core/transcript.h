@@ -13,6 +13,7 @@ void transcript_clear(struct transcript *transcript);
 
 void transcript_add(struct transcript *transcript, enum stream stream, Bytes data);
 
-/* A copy of the result with all of the output in it. It points into the transcript. */
+/* A copy of the result with all of the output in it, and any error in the user's language. It
+ * points into the transcript. */
 PbResult *transcript_complete(const struct transcript *transcript, const PbResult *result,
                               struct arena *arena);

@@ -108,6 +108,7 @@ static void chunk_send(struct upload *upload)
 
     request->job_id = (char *)upload->settings.job_id;
     request->stream = stream_name(upload->settings.stream);
+    request->on_behalf_of = upload->settings.person;
     request->offset = upload->offset;
     request->data = bytes_of(upload->data, upload->size);
     request->close = upload->is_last;

@@ -7,7 +7,8 @@
 struct upload;
 
 struct upload_settings {
-    const char *job_id; /* This and `input` must outlive the upload. */
+    const char *job_id;   /* This and `input` must outlive the upload. */
+    PbOnBehalfOf *person; /* So must this, which may be NULL. */
     enum stream stream;
     const struct input *input;
     /* With no error, the broker has all that it will take. May free the upload. */

@@ -64,19 +64,18 @@ int client_connect(struct sandgate *client)
     return connection_new(&settings, &client->connection, &client->error);
 }
 
-int client_failure(const struct sandgate *client)
+int client_failure(struct sandgate *client)
 {
-    if (error_is_denial(&client->error))
-        return -EACCES;
-    return client->error.retryable ? -EAGAIN : -EINVAL;
+    error_translate(&client->error);
+    if (client->error.retryable)
+        return -EAGAIN;
+    return error_is_denial(&client->error) ? -EACCES : -EINVAL;
 }
 
 /* The channel repeats a call whose connection broke, which only a key makes safe. */
 static void key_supply(void *request, struct arena *arena)
 {
-    const MessageType *type = ((ProtobufCMessage *)request)->descriptor;
-    const Field *field = protobuf_c_message_descriptor_get_field_by_name(type, "idempotency_key");
-    char **key = field != NULL ? (char **)((char *)request + field->offset) : NULL;
+    char **key = message_member(request, "idempotency_key");
 
     if (key != NULL && text_is_empty(*key))
         *key = connection_draw_key(arena);

@@ -12,5 +12,5 @@ struct sandgate {
 
 int client_connect(struct sandgate *client);
 
-/* The errno that stands for the client's latest error, negated. */
-int client_failure(const struct sandgate *client);
+/* Puts the client's latest error in the user's language, and returns a negative errno for it. */
+int client_failure(struct sandgate *client);

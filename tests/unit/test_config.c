@@ -1,4 +1,4 @@
-#include "authz/policy.h"
+#include "authz/policy/policy.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/file.h"
+#include "workers/launcher/family.h"
 
 #define PROCESSES_MAX 1000000
 #define LANE_PID 1
@@ -55,16 +56,19 @@ int census_take(pid_t init_pid, const struct job_limits *limits, uint64_t file_b
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct totals totals = {0};
-    char **names = NULL;
-    size_t count = 0;
-    int status = folder_list(AT_FDCWD, "/proc", arena, PROCESSES_MAX, &names, &count);
-    if (status < 0)
-        return status;
+    struct words names = {0};
 
-    for (size_t i = 0; i < count; i++) {
-        long pid = isdigit((unsigned char)names[i][0]) ? strtol(names[i], NULL, 10) : 0;
+    /* A lane that is pid 1 has a /proc with nothing but the job in it, where none can hide. */
+    if (getpid() != LANE_PID)
+        names = family_list(init_pid, arena);
+    else if (folder_list(AT_FDCWD, "/proc", arena, PROCESSES_MAX, &names.items, &names.count) < 0)
+        return -EIO;
+
+    for (size_t i = 0; i < names.count; i++) {
+        long pid = isdigit((unsigned char)names.items[i][0]) ? strtol(names.items[i], NULL, 10) : 0;
+
         if (pid > LANE_PID)
-            process_count(names[i], pid == init_pid, arena, &totals);
+            process_count(names.items[i], pid == init_pid, arena, &totals);
     }
 
     uint64_t memory_bytes = totals.pages * (uint64_t)getpagesize() + file_bytes;

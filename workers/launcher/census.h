@@ -1,5 +1,5 @@
-/* census.h: the watchdog for hosts with no usable cgroup. It adds up a job's processes in the
- * lane's /proc, so it sees only the moments at which it looks. */
+/* census.h: the watchdog for hosts with no usable cgroup. It adds up a job's processes in /proc, so
+ * it sees only the moments at which it looks. */
 #pragma once
 #include "workers/launcher/cgroup_leaf.h"
 

@@ -42,6 +42,9 @@ static int lane_prepare(const struct host *host, int go_fd, struct failure *fail
 
     signals_reset();
     umask(0);
+    if (host->abilities.is_unconfined)
+        return failure_note(failure, errno_status(prctl(PR_SET_CHILD_SUBREAPER, 1)),
+                            "adopt orphans", NULL);
     status = root_enter(host->hidden_paths, failure);
     if (status < 0)
         return status;
@@ -117,7 +120,9 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
     if (status < 0)
         return failure_note(failure, status, "make a socket", NULL);
 
-    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    bool is_unconfined = host->abilities.is_unconfined;
+    pid_t pid =
+        is_unconfined ? fork() : (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
     if (pid < 0)
         return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
     if (pid == 0) {
@@ -128,7 +133,7 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
         lane_main(host, number, worker_fd, lane_go_fd);
     }
 
-    status = user_map_apply_to_lane(&host->users, number, pid);
+    status = is_unconfined ? 0 : user_map_apply_to_lane(&host->users, number, pid);
     if (status == 0)
         status = packet_send(go_fd, "", 1, NULL, 0);
     return failure_note(failure, status, "map users in a user namespace", NULL);

@@ -1,4 +1,4 @@
-/* sandgate-launcher LANES [HIDDEN_PATH...]
+/* sandgate-launcher (sandbox | unconfined) LANES [HIDDEN_PATH...]
  *
  * The only program that builds sandboxes. A worker starts it, with one socket for each lane from
  * descriptor 3 on. This first process stays on the host to clear up after the lanes. */
@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/program.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "workers/launcher/inside/landlock.h"
 #include "workers/launcher/lane.h"
@@ -21,7 +22,7 @@ static int filters_compile(struct host *host, struct arena *arena)
     return status < 0 ? status : filter_compile_for_job(arena, &host->job_filter);
 }
 
-static int host_prepare(struct host *host, struct arena *arena, struct failure *failure)
+static int isolation_prepare(struct host *host, struct arena *arena, struct failure *failure)
 {
     int status = user_map_init(&host->users);
     if (status < 0)
@@ -33,6 +34,15 @@ static int host_prepare(struct host *host, struct arena *arena, struct failure *
     if (status < 0)
         return failure_note(failure, status, "compile the seccomp filters", NULL);
 
+    return 0;
+}
+
+static int host_prepare(struct host *host, struct arena *arena, struct failure *failure)
+{
+    int status = host->abilities.is_unconfined ? 0 : isolation_prepare(host, arena, failure);
+    if (status < 0)
+        return status;
+
     cgroup_tree_init(&host->cgroups, &host->cgroup_failure);
     host->abilities.cgroup_version = host->cgroups.version;
     host->abilities.cgroup_has_cpu = host->cgroups.hierarchy_of[CONTROLLER_CPU_QUOTA] >= 0;
@@ -41,9 +51,12 @@ static int host_prepare(struct host *host, struct arena *arena, struct failure *
 
 static bool arguments_read(int argc, char **argv, struct host *host)
 {
-    host->hidden_paths = argv + 2;
-    return argc >= 2 && units_parse_count(argv[1], &host->lane_count) == 0 &&
-           host->lane_count > 0 && host->lane_count <= LANES_MAX &&
+    if (argc < 3)
+        return false;
+    host->abilities.is_unconfined = text_equal(argv[1], MODE_UNCONFINED);
+    host->hidden_paths = argv + 3;
+    return units_parse_count(argv[2], &host->lane_count) == 0 && host->lane_count > 0 &&
+           host->lane_count <= LANES_MAX &&
            fcntl(PROGRAM_FIRST_FD + (int)host->lane_count - 1, F_GETFD) >= 0;
 }
 

@@ -12,6 +12,10 @@
 
 #define LANES_MAX 2048
 
+/* The launcher's first argument. Unconfined, a "sandbox" is only a cgroup, a folder and an init. */
+#define MODE_SANDBOX "sandbox"
+#define MODE_UNCONFINED "unconfined"
+
 /* What jobs see, whoever they are on the host. */
 #define SANDBOX_HOME "/sandbox"
 #define SANDBOX_NAME "sandbox"
@@ -52,6 +56,7 @@ struct order {
     int signal;
     bool has_files;
     struct job_limits limits;
+    char home[256]; /* Only for an unconfined job: the folder to make for it. */
 };
 
 /* Something that could not be done: "cannot STEP [PATH]: strerror(error_number)". */
@@ -90,6 +95,7 @@ struct abilities {
     int cgroup_version; /* 0 if there is no usable cgroup. */
     bool cgroup_has_cpu;
     int landlock_abi; /* 0 if Landlock is not used. */
+    bool is_unconfined;
 };
 
 enum report_kind {

@@ -2,11 +2,14 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/packet.h"
+#include "workers/launcher/family.h"
 #include "workers/launcher/inside/init.h"
 #include "workers/launcher/step.h"
 
@@ -54,7 +57,9 @@ static int init_start(void *context)
     if (status < 0)
         return status;
 
-    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    pid_t pid = sandbox->host->abilities.is_unconfined
+                    ? fork()
+                    : (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
     if (pid == 0)
         init_main(sandbox, init_fd, entry_fd);
     if (pid > 0)
@@ -65,18 +70,31 @@ static int init_start(void *context)
 static int users_map(void *context)
 {
     const struct sandbox *sandbox = context;
-    int status = user_map_apply_to_sandbox(&sandbox->host->users, sandbox->init_pid);
+    return user_map_apply_to_sandbox(&sandbox->host->users, sandbox->init_pid);
+}
 
-    if (status < 0)
-        return status;
+static int init_release(void *context)
+{
+    const struct sandbox *sandbox = context;
     return packet_send(sandbox->init_fd, &(struct order){.kind = ORDER_START}, sizeof(struct order),
                        NULL, 0);
 }
 
 static const struct step steps[] = {
-    {"make a network namespace", network_prepare},  {"make the job's cgroup", cgroup_prepare},
-    {"make the writable folders", scratch_prepare}, {"make the sandbox's namespaces", init_start},
-    {"map the sandbox's user", users_map},          {0},
+    {"make a network namespace", network_prepare},
+    {"make the job's cgroup", cgroup_prepare},
+    {"make the writable folders", scratch_prepare},
+    {"make the sandbox's namespaces", init_start},
+    {"map the sandbox's user", users_map},
+    {"start init", init_release},
+    {0},
+};
+
+static const struct step unconfined_steps[] = {
+    {"make the job's cgroup", cgroup_prepare},
+    {"make the job's init", init_start},
+    {"start init", init_release},
+    {0},
 };
 
 static int ready_await(int fd, struct failure *failure)
@@ -94,7 +112,8 @@ static int ready_await(int fd, struct failure *failure)
 
 int sandbox_build(struct sandbox *sandbox, struct failure *failure)
 {
-    int status = steps_perform(steps, sandbox, failure);
+    int status = steps_perform(sandbox->host->abilities.is_unconfined ? unconfined_steps : steps,
+                               sandbox, failure);
 
     if (status == 0)
         status = ready_await(sandbox->init_fd, failure);
@@ -106,6 +125,16 @@ int sandbox_build(struct sandbox *sandbox, struct failure *failure)
                         "read the job's cgroup", NULL);
 }
 
+int sandbox_furnish(struct sandbox *sandbox, const struct order *start)
+{
+    if (!sandbox->host->abilities.is_unconfined)
+        return scratch_limit(&sandbox->scratch, start->limits.disk_bytes);
+    if (mkdir(start->home, S_IRWXU) < 0)
+        return -errno;
+    sandbox->host_home = string_copy(start->home);
+    return 0;
+}
+
 void sandbox_destroy(struct sandbox *sandbox)
 {
     /* When a pid namespace's init dies, the kernel kills the rest, and only then lets it be reaped.
@@ -114,6 +143,10 @@ void sandbox_destroy(struct sandbox *sandbox)
         kill(sandbox->init_pid, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(sandbox->init_pid, NULL, 0));
     }
+    family_end();
+    if (sandbox->host_home != NULL)
+        folder_remove(sandbox->host_home);
+    free(TAKE_POINTER(sandbox->host_home));
     sandbox->init_pid = 0;
     fd_release(&sandbox->init_fd);
     fd_release(&sandbox->entry_fd);

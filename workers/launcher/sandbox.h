@@ -21,12 +21,16 @@ struct sandbox {
     pid_t init_pid;
     int init_fd;
     int entry_fd;
+    char *host_home; /* An unconfined job's folder, in place of the scratch; else NULL. */
 };
 
 void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lane_number);
 
 /* Returns when the sandbox is parked. Call sandbox_destroy even if it fails. */
 int sandbox_build(struct sandbox *sandbox, struct failure *failure);
+
+/* Readies the place where the job of this order may write. */
+int sandbox_furnish(struct sandbox *sandbox, const struct order *start);
 
 /* Ends every process in it and waits for that. It can then be built again. */
 void sandbox_destroy(struct sandbox *sandbox);

@@ -181,7 +181,7 @@ static bool job_start(struct watch *watch, const struct order *start, const int 
         return false;
     }
     if (status == 0)
-        status = scratch_limit(&sandbox->scratch, watch->limits->disk_bytes);
+        status = sandbox_furnish(sandbox, start);
     if (status < 0) {
         setup_failure_note(watch, status, "set the job's limits");
         return false;

@@ -89,6 +89,8 @@ static void refusal_write(struct flight *flight, const struct error *error)
     PbResult *result = result_from_error(flight->arena, error);
     const PbJob *job = flight->parcel.job;
 
+    result->error = error_message_translate(result->error, flight->arena);
+
     if (job != NULL) {
         result->id = job->id;
         for (size_t i = 0; i < job->n_labels; i++)

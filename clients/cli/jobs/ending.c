@@ -55,6 +55,8 @@ int ending_report(const PbResult *result)
 {
     struct error error;
 
+    if (result->enforced != NULL && text_equal(result->enforced->isolation, ISOLATION_NONE))
+        log_line("The job ran unconfined, in the environment '%s'.", result->environment);
     if (result->error != NULL) {
         error_from_message(&error, result->error);
         error_log(&error);

@@ -64,7 +64,7 @@ static int jobs_run(struct invocation *invocation)
 
 static const struct option jobs_options[] = {
     {"status", 0, OPTION_TEXT, offsetof(struct listing_settings, status), "STATE",
-     "only jobs that are queued, running or finished"},
+     "only jobs that are awaiting_approval, queued, running or finished"},
     {"limit", 0, OPTION_COUNT, offsetof(struct listing_settings, limit), "N",
      "how many to show (50)"},
     {"all-owners", 0, OPTION_FLAG, offsetof(struct listing_settings, all_owners), NULL,

@@ -1,4 +1,5 @@
 /* The commands that start one job. */
+#include "base/log.h"
 #include "base/text.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/interrupts.h"
@@ -6,6 +7,27 @@
 #include "clients/cli/jobs/job_options.h"
 #include "clients/cli/jobs/viewer.h"
 #include "proto/result.h"
+
+/* An approver has to see all of the input, so then it cannot be passed on as it comes. */
+static int job_view(struct viewer *viewer, struct parcel *parcel)
+{
+    struct invocation *invocation = viewer->invocation;
+    int status = viewer_run(viewer);
+
+    if (status == 0 || !error_is(&invocation->error, ERROR_APPROVAL_INPUT_OPEN) ||
+        viewer->job_id != NULL || parcel->stdin_input.fd < 0)
+        return status;
+
+    log_line("The job needs approval, so its standard input is read to the end first.");
+    viewer_done(viewer);
+    interrupts_release();
+    status = parcel_set_stdin(parcel, parcel->stdin_input.fd, true);
+    if (status < 0)
+        return error_set_file(&invocation->error, "read", "standard input", status);
+    *viewer =
+        (struct viewer){invocation, parcel, .tracking = viewer->tracking, .prints = viewer->prints};
+    return viewer_run(viewer);
+}
 
 static int run_run(struct invocation *invocation)
 {
@@ -21,7 +43,7 @@ static int run_run(struct invocation *invocation)
     if (job_options_pack(invocation, false, &parcel) < 0)
         return viewer_conclude(&viewer, -EINVAL, NULL);
 
-    int exit_code = viewer_conclude(&viewer, viewer_run(&viewer),
+    int exit_code = viewer_conclude(&viewer, job_view(&viewer, &parcel),
                                     settings->into != NULL ? settings->into : ".");
     if (viewer.result != NULL && text_equal(viewer.result->verdict, VERDICT_FAILED))
         ending_hint_file(parcel.job);

@@ -63,6 +63,11 @@ static void on_restart(void *context)
         log_line("The job lost its worker and starts again. So does its output.");
 }
 
+static void on_approval_needed(void *context, const char *job_id)
+{
+    log_line("The job waits for a second person to run: sandgate approval grant %s", job_id);
+}
+
 static void on_done(void *context, const PbResult *result, const struct error *error)
 {
     struct viewer *viewer = context;
@@ -79,7 +84,7 @@ static void on_done(void *context, const PbResult *result, const struct error *e
 
 int viewer_run(struct viewer *viewer)
 {
-    struct tracker_handlers handlers = {on_output, on_restart, on_done, viewer};
+    struct tracker_handlers handlers = {on_output, on_restart, on_done, viewer, on_approval_needed};
     struct invocation *invocation = viewer->invocation;
     AUTO_FD int interrupt_fd = -1;
 
@@ -111,8 +116,10 @@ int viewer_conclude(struct viewer *viewer, int status, const char *folder)
 {
     struct invocation *invocation = viewer->invocation;
 
-    if (status < 0)
+    if (status < 0) {
+        error_translate(&invocation->error);
         viewer->result = result_from_error(invocation->arena, &invocation->error);
+    }
     if (invocation->json && viewer->result != NULL)
         json_print(viewer->result);
     if (status < 0)

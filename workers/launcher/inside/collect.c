@@ -126,7 +126,7 @@ int collect_files(const int fds[JOB_FD_COUNT])
     if (status < 0)
         return status;
     /* The job may have locked itself out of its home, but the home is its own to unlock. */
-    if (chmod(SANDBOX_HOME, S_IRWXU) < 0 || chdir(SANDBOX_HOME) < 0 || stat(".", &home) < 0)
+    if (chmod(plan->home, S_IRWXU) < 0 || chdir(plan->home) < 0 || stat(".", &home) < 0)
         return -errno;
 
     struct collection collection = {

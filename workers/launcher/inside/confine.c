@@ -55,5 +55,5 @@ static const struct step steps[] = {
 
 int confine(const struct host *host, struct failure *failure)
 {
-    return steps_perform(steps, (void *)host, failure);
+    return host->abilities.is_unconfined ? 0 : steps_perform(steps, (void *)host, failure);
 }

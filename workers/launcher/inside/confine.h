@@ -6,7 +6,7 @@
 /* Becomes the sandbox's one user. Capabilities stay, since that namespace has no root to leave. */
 int user_assume(void);
 
-/* After user_assume and the last mount. */
+/* After user_assume and the last mount. Does nothing in a launcher that was started unconfined. */
 int confine(const struct host *host, struct failure *failure);
 
 /* Closes every descriptor but that one, the standard three included. */

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
+#include "base/words.h"
 #include "workers/launcher/inside/confine.h"
 #include "workers/launcher/inside/place.h"
 #include "workers/launcher/step.h"
@@ -40,9 +41,7 @@ static int oom_volunteer(void *context)
 
 static int folders_attach(void *context)
 {
-    int status = scratch_attach(&((struct starter *)context)->sandbox->scratch);
-
-    return status < 0 ? status : errno_status(chdir(SANDBOX_HOME));
+    return scratch_attach(&((struct starter *)context)->sandbox->scratch);
 }
 
 static int proc_mount(void *context)
@@ -58,9 +57,12 @@ static int host_name(void *context)
 
 static int cgroup_enter(void *context)
 {
-    int status = cgroup_leaf_enter(&((struct starter *)context)->sandbox->cgroup);
+    return cgroup_leaf_enter(&((struct starter *)context)->sandbox->cgroup);
+}
 
-    return status < 0 ? status : errno_status(unshare(CLONE_NEWCGROUP));
+static int cgroup_hide(void *context)
+{
+    return errno_status(unshare(CLONE_NEWCGROUP));
 }
 
 static int user_become(void *context)
@@ -94,10 +96,22 @@ static int inheritance_shed(void *context)
 }
 
 static const struct step parking_steps[] = {
-    {"set the out-of-memory score", oom_volunteer}, {"mount the writable folders", folders_attach},
-    {"mount the sandbox's /proc", proc_mount},      {"set the host name", host_name},
-    {"enter the job's cgroup", cgroup_enter},       {"become the sandbox's user", user_become},
-    {"shed what was inherited", inheritance_shed},  {0},
+    {"set the out-of-memory score", oom_volunteer},
+    {"mount the writable folders", folders_attach},
+    {"mount the sandbox's /proc", proc_mount},
+    {"set the host name", host_name},
+    {"enter the job's cgroup", cgroup_enter},
+    {"make a cgroup namespace", cgroup_hide},
+    {"become the sandbox's user", user_become},
+    {"shed what was inherited", inheritance_shed},
+    {0},
+};
+
+static const struct step unconfined_parking_steps[] = {
+    {"set the out-of-memory score", oom_volunteer},
+    {"enter the job's cgroup", cgroup_enter},
+    {"shed what was inherited", inheritance_shed},
+    {0},
 };
 
 /* The standard descriptors were closed, and received ones take the lowest numbers, in order. */
@@ -118,7 +132,9 @@ static int plan_take(void *context)
 {
     struct starter *starter = context;
 
-    return plan_read(starter->fds[JOB_FD_PLAN], starter->arena, &starter->plan);
+    int status = plan_read(starter->fds[JOB_FD_PLAN], starter->arena, &starter->plan);
+
+    return status < 0 ? status : errno_status(chdir(starter->plan->home));
 }
 
 /* Lanes start at different processors, so that they share as few as they can. */
@@ -149,7 +165,8 @@ static int own_limits_set(void *context)
                      ? rlimit_lower(RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes)
                      : rlimit_lower(RLIMIT_STACK, STACK_DEFAULT_BYTES, RLIM_INFINITY);
 
-    if (status == 0 && abilities->cgroup_version == 0)
+    /* Outside a user namespace this limit would count all of the user's processes. */
+    if (status == 0 && abilities->cgroup_version == 0 && !abilities->is_unconfined)
         status =
             rlimit_lower(RLIMIT_NPROC, limits->tasks + EXTRA_TASKS, limits->tasks + EXTRA_TASKS);
     if (status == 0 && limits->cpus != 0 && !abilities->cgroup_has_cpu)
@@ -183,15 +200,6 @@ static int files_put(const struct starter *starter, struct failure *failure)
     return status < 0 ? status : report_send(starter->lane_fd, &started);
 }
 
-static char **list_terminate(struct arena *arena, char **items, size_t count)
-{
-    char **terminated = arena_take(arena, (count + 1) * sizeof(*items));
-
-    for (size_t i = 0; i < count; i++)
-        terminated[i] = items[i];
-    return terminated;
-}
-
 /* Returns only if the program could not be started. */
 static enum ending program_become(struct starter *starter, struct failure *failure)
 {
@@ -205,8 +213,10 @@ static enum ending program_become(struct starter *starter, struct failure *failu
         return ENDING_PATH_FAILED;
 
     umask(022);
-    environ = list_terminate(starter->arena, plan->environment, plan->n_environment);
-    execvp(plan->argv[0], list_terminate(starter->arena, plan->argv, plan->n_argv));
+    environ =
+        words_terminate(&(struct words){plan->environment, plan->n_environment}, starter->arena);
+    execvp(plan->argv[0],
+           words_terminate(&(struct words){plan->argv, plan->n_argv}, starter->arena));
     failure_note(failure, -errno, "run", plan->argv[0]);
     return ENDING_EXEC_FAILED;
 }
@@ -216,7 +226,10 @@ void entry_main(const struct sandbox *sandbox, int lane_fd)
     struct starter starter = {.sandbox = sandbox, .lane_fd = lane_fd, .arena = arena_new()};
     struct report report = {.kind = REPORT_FAILED};
 
-    if (steps_perform(parking_steps, &starter, &report.failure) == 0 &&
+    const struct step *steps =
+        sandbox->host->abilities.is_unconfined ? unconfined_parking_steps : parking_steps;
+
+    if (steps_perform(steps, &starter, &report.failure) == 0 &&
         confine(sandbox->host, &report.failure) == 0)
         report.kind = REPORT_READY;
     if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY ||

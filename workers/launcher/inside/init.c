@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
+#include "workers/launcher/family.h"
 #include "workers/launcher/inside/collect.h"
 #include "workers/launcher/inside/confine.h"
 #include "workers/launcher/inside/entry.h"
@@ -59,6 +60,24 @@ static int children_listen(void *context)
     return errno_status(init->child_signal_fd);
 }
 
+static int orphans_adopt(void *context)
+{
+    return errno_status(prctl(PR_SET_CHILD_SUBREAPER, 1));
+}
+
+static int descriptors_shed(void *context)
+{
+    return descriptors_close_except(((const struct init *)context)->lane_fd);
+}
+
+static const struct step unconfined_steps[] = {
+    {"adopt orphans", orphans_adopt},
+    {"start the job's process", entry_start},
+    {"close init's descriptors", descriptors_shed},
+    {"listen for children", children_listen},
+    {0},
+};
+
 static const struct step steps[] = {
     {"start the job's process", entry_start},
     {"shield init", init_shield},
@@ -86,12 +105,14 @@ static void order_obey(const struct init *init)
 {
     struct order order;
 
-    if (packet_receive(init->lane_fd, &order, sizeof(order), NULL, 0) < 0)
+    if (packet_receive(init->lane_fd, &order, sizeof(order), NULL, 0) < 0) {
+        family_end();
         _exit(EXIT_SUCCESS);
+    }
     if (order.kind == ORDER_SIGNAL)
         kill(-init->entry_pid, order.signal);
     else
-        kill(-1, SIGKILL);
+        family_kill();
 }
 
 static void entry_await(struct init *init)
@@ -108,17 +129,6 @@ static void entry_await(struct init *init)
     }
 }
 
-/* Every process here descends from init, so with no child there is none. That usual case skips
- * kill(-1), which walks all of the host's processes. */
-static void survivors_end(void)
-{
-    if (waitpid(-1, NULL, WNOHANG | __WALL) < 0)
-        return;
-    kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
-        continue;
-}
-
 static void ending_report(struct init *init)
 {
     struct outcome *outcome = &init->ended.outcome;
@@ -126,7 +136,7 @@ static void ending_report(struct init *init)
 
     init->ended.kind = REPORT_ENDED;
     init->ended.at_us = clock_steady_us();
-    survivors_end();
+    family_end();
     getrusage(RUSAGE_CHILDREN, &used);
     outcome->cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
                       used.ru_utime.tv_usec + used.ru_stime.tv_usec;
@@ -159,7 +169,8 @@ void init_main(const struct sandbox *sandbox, int lane_fd, int entry_lane_fd)
 
     if (packet_receive(lane_fd, &users_mapped, sizeof(users_mapped), NULL, 0) < 0)
         _exit(EXIT_FAILURE);
-    report.kind = steps_perform(steps, &init, &report.failure) == 0 ? REPORT_READY : REPORT_FAILED;
+    const struct step *chosen = sandbox->host->abilities.is_unconfined ? unconfined_steps : steps;
+    report.kind = steps_perform(chosen, &init, &report.failure) == 0 ? REPORT_READY : REPORT_FAILED;
     if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY)
         _exit(EXIT_FAILURE);
 

@@ -1,7 +1,7 @@
-#include "authz/settings.h"
+#include "authz/policy/settings.h"
 
-#include "authz/presets.h"
-#include "authz/roles.h"
+#include "authz/policy/presets.h"
+#include "authz/providers/roles.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -34,6 +34,7 @@ static const struct bound {
      3650 * DAY_MS},
     {"audit_retention", offsetof(struct bounds, audit_retention_ms), 90 * DAY_MS, SECOND_MS,
      3650 * DAY_MS},
+    {"approval", offsetof(struct bounds, approval_ms), HOUR_MS / 4, 1, 30 * DAY_MS},
 };
 
 int setting_choose(const char *path, const char *value, const char *const *choices,
@@ -150,36 +151,11 @@ static int bounds_apply(PbConfig *config, struct policy *policy, struct error *e
     return 0;
 }
 
-static int profile_add(struct policy *policy, const char *name, const PbProfile *given,
-                       struct error *error)
-{
-    struct profile *profile = arena_take(policy->arena, sizeof(*profile));
-    const char *path = arena_format(policy->arena, "profiles.%s", name);
-
-    profile->name = name;
-    if (name_check(path, name, error) < 0 ||
-        limits_from_resources(given->resources, arena_format(policy->arena, "%s.resources", path),
-                              &profile->limits, error) < 0)
-        return -EINVAL;
-    index_add(&policy->profiles, name, profile);
-    return 0;
-}
-
-static int profiles_apply(PbConfig *config, struct policy *policy, struct error *error)
-{
-    int status = 0;
-
-    for (size_t i = 0; status == 0 && i < config->n_profiles; i++)
-        status = profile_add(policy, config->profiles[i]->key, config->profiles[i]->value, error);
-    if (status == 0 && index_find(&policy->profiles, PROFILE_DEFAULT) == NULL)
-        status = profile_add(policy, PROFILE_DEFAULT, pb_profile_new(policy->arena), error);
-    return status;
-}
-
 int settings_apply(PbConfig *config, struct policy *policy, struct error *error)
 {
     static int (*const sections[])(PbConfig *, struct policy *, struct error *) = {
-        version_apply, modes_apply, listen_apply, bounds_apply, profiles_apply, roles_apply,
+        version_apply,      modes_apply,    listen_apply,        bounds_apply,
+        environments_apply, profiles_apply, authorization_apply,
     };
     int status = 0;
 

@@ -1,6 +1,7 @@
 /* policy.h: the configuration, checked and ready for the gate. It never changes once loaded. */
 #pragma once
 #include "authz/digest.h"
+#include "authz/guard.h"
 #include "base/index.h"
 #include "proto/error.h"
 
@@ -23,11 +24,16 @@ struct bounds {
     uint64_t upload_idle_ms;
     uint64_t result_retention_ms;
     uint64_t audit_retention_ms;
+    uint64_t approval_ms;
 };
 
 struct profile {
     const char *name;
     PbLimits limits; /* Zero means no ceiling, and for disk_mib half of the memory. */
+    const struct environment *environment; /* After any redirect from a local one. */
+    bool requires_sandbox;
+    bool requires_checkpoints;
+    bool requires_approval;
 };
 
 struct policy {
@@ -38,12 +44,22 @@ struct policy {
     bool is_best_effort;
     bool checks_roles;
     bool allows_missing;
+    bool fails_open;
+    const struct provider *provider;
+    int64_t provider_timeout_ms;
+    struct guard guard;
+    struct environment **environments; /* The first is the default one. */
+    size_t environment_count;
     struct index roles;    /* Of PbRole. */
     struct index profiles; /* Of struct profile. */
     struct bounds bounds;
 };
 
-/* Reads a configuration file, or gives the built-in policy if `path` is NULL. */
+/* NULL if there is none of that name. */
+const struct environment *policy_environment(const struct policy *policy, const char *name);
+
+/* Reads a configuration file with the sandgate.local.yaml beside it, or gives the built-in policy
+ * if `path` is NULL. */
 int policy_load(const char *path, struct policy **ret_policy, struct error *error);
 
 /* The same from text, which errors call `name`. */

@@ -1,6 +1,6 @@
 /* settings.h: what the configuration's values mean. Its shape was checked against the schema. */
 #pragma once
-#include "authz/policy.h"
+#include "authz/policy/policy.h"
 
 /* Checks every setting and fills the policy. An error's target is the offending key's path. */
 int settings_apply(PbConfig *config, struct policy *policy, struct error *error);
@@ -11,3 +11,8 @@ int setting_choose(const char *path, const char *value, const char *const *choic
 
 /* For the names of roles, profiles and tokens. */
 int name_check(const char *path, const char *name, struct error *error);
+
+/* Sections that have files of their own. Profiles come after environments. */
+int authorization_apply(PbConfig *config, struct policy *policy, struct error *error);
+int environments_apply(PbConfig *config, struct policy *policy, struct error *error);
+int profiles_apply(PbConfig *config, struct policy *policy, struct error *error);

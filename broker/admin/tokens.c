@@ -1,7 +1,7 @@
-#include "broker/tokens.h"
+#include "broker/admin/calls.h"
 
-#include "authz/roles.h"
-#include "authz/settings.h"
+#include "authz/policy/settings.h"
+#include "authz/providers/roles.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -44,9 +44,10 @@ static void change_apply(struct call *call, struct token *tokens, size_t count, 
 
     *change = (struct change){call, tokens, count, response};
     for (size_t i = 0; i < count; i++)
-        keyring_put(call->broker->keyring, &tokens[i]);
+        keyring_put(call->broker->authority.keyring, &tokens[i]);
     store_submit(call->broker->store,
                  &(struct errand){change_write, on_written, change, .is_durable = true});
+    review_tokens(call->broker->review);
 }
 
 static bool caller_manages_role(const struct call *call, const char *role)
@@ -60,7 +61,7 @@ static bool caller_manages_role(const struct call *call, const char *role)
  */
 static bool caller_may_use_name(const struct call *call, const char *name)
 {
-    const struct keyring *keyring = call->broker->keyring;
+    const struct keyring *keyring = call->broker->authority.keyring;
 
     if (text_equal(call->principal->role, ROLE_OWNER) || text_equal(call->principal->name, name))
         return true;
@@ -73,7 +74,7 @@ static bool caller_may_use_name(const struct call *call, const char *name)
 static int creation_check(const struct call *call, struct error *error)
 {
     const PbCreateTokenRequest *request = call->request;
-    const struct policy *policy = call->broker->policy;
+    const struct policy *policy = call->broker->authority.policy;
 
     if (name_check("name", request->name, error) < 0)
         return -EINVAL;
@@ -81,14 +82,13 @@ static int creation_check(const struct call *call, struct error *error)
         return error_set(error, ERROR_INVALID_VALUE, "role", "or 'environment' must be given",
                          "Give one of the two: --role for a caller, or --worker for a worker");
     if (!text_is_empty(request->environment) &&
-        !text_equal(request->environment, ENVIRONMENT_DEFAULT))
+        policy_environment(policy, request->environment) == NULL)
         return error_set(error, ERROR_ENVIRONMENT_UNKNOWN, request->environment);
     if (!text_is_empty(request->role) && name_check("role", request->role, error) < 0)
         return -EINVAL;
-    if (!text_is_empty(request->role) && policy->checks_roles &&
-        !role_exists(policy, request->role))
+    if (!text_is_empty(request->role) && !role_is_usable(policy, request->role))
         return error_set(error, ERROR_UNKNOWN_ROLE, request->role);
-    if (keyring_count(call->broker->keyring) >= TOKENS_MAX)
+    if (keyring_count(call->broker->authority.keyring) >= TOKENS_MAX)
         return error_set(error, ERROR_TOO_LARGE, "tokens", "100000",
                          "Let a service act for its users with one token");
     return 0;
@@ -131,7 +131,7 @@ void create_token_handle(struct call *call)
 {
     const PbCreateTokenRequest *request = call->request;
     struct token draft = token_draft(call);
-    const struct token *earlier = earlier_find(call->broker->keyring, &draft);
+    const struct token *earlier = earlier_find(call->broker->authority.keyring, &draft);
     struct error error;
 
     if (!caller_manages_role(call, request->role) ||
@@ -160,7 +160,7 @@ void create_token_handle(struct call *call)
 void list_tokens_handle(struct call *call)
 {
     const PbListTokensRequest *request = call->request;
-    const struct keyring *keyring = call->broker->keyring;
+    const struct keyring *keyring = call->broker->authority.keyring;
     PbListTokensResponse *response = pb_list_tokens_response_new(call->arena);
     uint32_t at = 0;
 
@@ -185,8 +185,8 @@ void revoke_token_handle(struct call *call)
     struct token *revoked = NULL;
     struct error error;
 
-    for (size_t i = 0; i < keyring_count(broker->keyring); i++) {
-        struct token token = *keyring_at(broker->keyring, i);
+    for (size_t i = 0; i < keyring_count(broker->authority.keyring); i++) {
+        struct token token = *keyring_at(broker->authority.keyring, i);
 
         if (!text_equal(token.id, wanted) && !text_equal(token.name, wanted))
             continue;
@@ -203,7 +203,6 @@ void revoke_token_handle(struct call *call)
         return;
     }
     change_apply(call, revoked, response->revoked, response);
-    review_all(broker);
 }
 
 void create_token_describe(const void *request, PbAuditRecord *record, struct arena *arena)

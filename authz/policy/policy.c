@@ -1,13 +1,16 @@
-#include "authz/policy.h"
+#include "authz/policy/policy.h"
 
 #include <fcntl.h>
 
-#include "authz/settings.h"
+#include "authz/guard.h"
+#include "authz/policy/settings.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "proto/document.h"
 
 #define FILE_BYTES_MAX (4 * MIB)
+#define LOCAL_NAME "sandgate.local.yaml"
 #define BUILT_IN_TEXT "{schema_version: 1, enforcement: best_effort}"
 
 void policy_free(struct policy *policy)
@@ -61,6 +64,26 @@ static int file_add(struct document *document, const char *path, struct error *e
     return document_add(document, path, text, size, error);
 }
 
+/* One that is there but cannot be read is an error, since it may hold restrictions. */
+static int local_file_add(struct document *document, const char *beside, struct error *error)
+{
+    const char *slash = strrchr(beside, '/');
+    AUTO_FREE char *path =
+        string_format("%.*s" LOCAL_NAME, slash != NULL ? (int)(slash - beside) + 1 : 0, beside);
+
+    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+        return 0;
+    return file_add(document, path, error);
+}
+
+const struct environment *policy_environment(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; i < policy->environment_count; i++)
+        if (text_equal(policy->environments[i]->name, name))
+            return policy->environments[i];
+    return NULL;
+}
+
 int policy_load(const char *path, struct policy **ret_policy, struct error *error)
 {
     if (path == NULL) {
@@ -72,5 +95,7 @@ int policy_load(const char *path, struct policy **ret_policy, struct error *erro
 
     AUTO(document_free) struct document *document = document_new();
     int status = file_add(document, path, error);
+    if (status == 0)
+        status = local_file_add(document, path, error);
     return status < 0 ? status : policy_from_document(document, ret_policy, error);
 }

@@ -1,8 +1,8 @@
-#include "authz/presets.h"
+#include "authz/policy/presets.h"
 
 #include <sys/param.h>
 
-#include "authz/settings.h"
+#include "authz/policy/settings.h"
 #include "base/memory.h"
 
 #define OUTPUT_USUAL_KIB (16 * 1024)

@@ -1,0 +1,20 @@
+/* delegation.h: calls that a service makes on behalf of a person. */
+#pragma once
+
+#include "authz/policy/policy.h"
+
+/* Holds it to its bounds. */
+int delegation_validate(const PbOnBehalfOf *person, struct error *error);
+
+/* The first binding that matches a delegated principal; NULL if none does. */
+const PbBinding *delegation_binding(const struct policy *policy, const PbPrincipal *principal);
+
+/* That binding's role, else the default role, which may be empty. */
+const char *delegation_role(const struct policy *policy, const PbPrincipal *principal);
+
+/* The name that a principal's jobs, keys, quotas and share of the queue go by: its own, or
+ * "SERVICE/USER". A service's name has no slash, so no two pairs share one. */
+const char *owner_of(const PbPrincipal *principal, struct arena *arena);
+
+/* Whether they may be one person: as users where both are delegated, and else by name. */
+bool principals_coincide(const PbPrincipal *left, const PbPrincipal *right);

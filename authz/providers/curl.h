@@ -1,0 +1,23 @@
+/* curl.h: libcurl, loaded at first use. With all that it links, it takes longer to load than
+ * several jobs take to run, and most policies never need it. */
+#pragma once
+
+#include <curl/curl.h>
+#include <stdbool.h>
+
+#define CURL_FUNCTIONS(X)                                                                         \
+    X(global_init)                                                                                \
+    X(easy_init)                                                                                  \
+    X(easy_cleanup)                                                                               \
+    X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(slist_append) X(slist_free_all)             \
+        X(multi_init) X(multi_cleanup) X(multi_setopt) X(multi_add_handle) X(multi_remove_handle) \
+            X(multi_assign) X(multi_socket_action) X(multi_info_read)
+
+struct curl {
+#define X(name) __typeof__(curl_##name) *(name);
+    CURL_FUNCTIONS(X)
+#undef X
+};
+
+/* Returns false if it is not installed. It is never unloaded. */
+bool curl_load(struct curl *ret_curl);

@@ -1,0 +1,232 @@
+#include "authz/providers/http.h"
+
+#include <string.h>
+#include <sys/queue.h>
+
+#include "authz/providers/curl.h"
+#include "base/clock.h"
+#include "base/memory.h"
+
+#define REQUESTS_MAX 4096
+#define ACTIVE_MAX 64
+#define BODY_BYTES_MAX (64 * KIB)
+#define COMPLAINT_INTERVAL_MS 10000
+
+struct transfer {
+    TAILQ_ENTRY(transfer) link;
+    struct arena *arena;
+    struct http_request request;
+    CURL *handle; /* NULL while it waits. */
+    Bytes body;
+};
+
+TAILQ_HEAD(transfers, transfer);
+
+struct http {
+    struct event_base *loop;
+    struct curl curl;
+    CURLM *multi; /* NULL until libcurl has been loaded. */
+    struct curl_slist *headers;
+    struct event *curl_timer;
+    struct event *starter;
+
+    struct transfers waiting;
+    struct transfers active;
+    size_t count;
+    size_t active_count;
+    int64_t quiet_until_ms;
+};
+
+static void transfer_free(struct http *http, struct transfer *transfer)
+{
+    if (transfer->handle != NULL) {
+        http->curl.multi_remove_handle(http->multi, transfer->handle);
+        http->curl.easy_cleanup(transfer->handle);
+        http->active_count--;
+    }
+    TAILQ_REMOVE(transfer->handle != NULL ? &http->active : &http->waiting, transfer, link);
+    http->count--;
+    free(transfer->body.data);
+    arena_free(transfer->arena);
+}
+
+static void transfer_end(struct http *http, struct transfer *transfer, const char *failure)
+{
+    struct http_answer answer = {.failure = failure, .body = transfer->body};
+
+    if (failure == NULL)
+        http->curl.easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &answer.status);
+    transfer->request.on_answer(transfer->request.context, &answer);
+    transfer_free(http, transfer);
+    event_active(http->starter, EV_TIMEOUT, 0);
+}
+
+static void curl_advance(struct http *http, int fd, int readiness)
+{
+    const CURLMsg *news;
+    int count = 0;
+
+    http->curl.multi_socket_action(http->multi, fd, readiness, &count);
+    while ((news = http->curl.multi_info_read(http->multi, &count)) != NULL) {
+        struct transfer *transfer = NULL;
+        CURLcode code = news->data.result;
+
+        http->curl.easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &transfer);
+        transfer_end(http, transfer, code == CURLE_OK ? NULL : http->curl.easy_strerror(code));
+    }
+}
+
+/* For the timer too, whose descriptor of -1 is CURL_SOCKET_TIMEOUT. */
+static void on_ready(int fd, short what, void *context)
+{
+    curl_advance(context, fd,
+                 (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static int on_socket_change(CURL *handle, int fd, int wanted, void *context, void *attached)
+{
+    struct http *http = context;
+    struct event *event = attached;
+    short what = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
+
+    loop_forget(&event);
+    if (wanted != CURL_POLL_REMOVE)
+        http->curl.multi_assign(http->multi, fd, loop_watch(http->loop, fd, what, on_ready, http));
+    return 0;
+}
+
+static int on_timer_change(CURLM *multi, long delay_ms, void *context)
+{
+    const struct http *http = context;
+
+    if (delay_ms < 0)
+        event_del(http->curl_timer);
+    else
+        timer_start(http->curl_timer, delay_ms);
+    return 0;
+}
+
+static size_t on_data(char *data, size_t unit, size_t size, void *context)
+{
+    Bytes *body = context;
+
+    if (body->len + size > BODY_BYTES_MAX)
+        return 0;
+    body->data = memory_resize(body->data, body->len + size + 1);
+    memcpy(body->data + body->len, data, size);
+    body->len += size;
+    return size;
+}
+
+static bool multi_open(struct http *http)
+{
+    const struct curl *curl = &http->curl;
+
+    if (http->multi != NULL)
+        return true;
+    if (!curl_load(&http->curl))
+        return false;
+
+    http->multi = memory_require(curl->multi_init());
+    http->headers = memory_require(curl->slist_append(NULL, "Content-Type: application/json"));
+    curl->multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change);
+    curl->multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
+    curl->multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
+    curl->multi_setopt(http->multi, CURLMOPT_TIMERDATA, http);
+    curl->multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long)ACTIVE_MAX);
+    return true;
+}
+
+static void transfer_start(struct http *http, struct transfer *transfer)
+{
+    const struct curl *curl = &http->curl;
+    CURL *handle = memory_require(curl->easy_init());
+
+    curl->easy_setopt(handle, CURLOPT_URL, transfer->request.url);
+    curl->easy_setopt(handle, CURLOPT_POSTFIELDS, transfer->request.json);
+    curl->easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)transfer->request.timeout_ms);
+    curl->easy_setopt(handle, CURLOPT_HTTPHEADER, http->headers);
+    curl->easy_setopt(handle, CURLOPT_PROXY, "");
+    curl->easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data);
+    curl->easy_setopt(handle, CURLOPT_WRITEDATA, &transfer->body);
+    curl->easy_setopt(handle, CURLOPT_PRIVATE, transfer);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Else a timeout waits, on the loop, for a name server that does not answer. */
+    curl->easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+#endif
+
+    TAILQ_REMOVE(&http->waiting, transfer, link);
+    TAILQ_INSERT_TAIL(&http->active, transfer, link);
+    transfer->handle = handle;
+    http->active_count++;
+    if (curl->multi_add_handle(http->multi, handle) != CURLM_OK)
+        transfer_end(http, transfer, "libcurl cannot start a request");
+}
+
+static void on_start_due(int fd, short what, void *context)
+{
+    struct http *http = context;
+
+    while (!TAILQ_EMPTY(&http->waiting) && http->active_count < ACTIVE_MAX) {
+        if (multi_open(http))
+            transfer_start(http, TAILQ_FIRST(&http->waiting));
+        else
+            transfer_end(http, TAILQ_FIRST(&http->waiting),
+                         "the package libcurl4 is not installed");
+    }
+}
+
+bool http_has_room(const struct http *http, size_t request_count)
+{
+    return http->count + request_count <= REQUESTS_MAX;
+}
+
+void http_post(struct http *http, const struct http_request *request)
+{
+    struct arena *arena = arena_new();
+    struct transfer *transfer = arena_take(arena, sizeof(*transfer));
+
+    transfer->arena = arena;
+    transfer->request = *request;
+    transfer->request.url = arena_string(arena, request->url);
+    transfer->request.json = arena_string(arena, request->json);
+    TAILQ_INSERT_TAIL(&http->waiting, transfer, link);
+    http->count++;
+    event_active(http->starter, EV_TIMEOUT, 0);
+}
+
+bool http_may_complain(struct http *http)
+{
+    if (clock_steady_ms() < http->quiet_until_ms)
+        return false;
+    http->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+    return true;
+}
+
+struct http *http_new(struct event_base *loop)
+{
+    struct http *http = memory_new(sizeof(*http));
+
+    http->loop = loop;
+    http->curl_timer = timer_new(loop, on_ready, http);
+    http->starter = timer_new(loop, on_start_due, http);
+    TAILQ_INIT(&http->waiting);
+    TAILQ_INIT(&http->active);
+    return http;
+}
+
+void http_free(struct http *http)
+{
+    if (http == NULL)
+        return;
+    while (http->count > 0)
+        transfer_free(http, TAILQ_FIRST(http->active_count > 0 ? &http->active : &http->waiting));
+    if (http->multi != NULL) {
+        http->curl.multi_cleanup(http->multi);
+        http->curl.slist_free_all(http->headers);
+    }
+    loop_forget(&http->curl_timer);
+    loop_forget(&http->starter);
+    free(http);
+}

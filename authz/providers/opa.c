@@ -1,0 +1,108 @@
+#include "authz/providers/opa.h"
+
+#include "authz/providers/http.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "proto/json.h"
+
+#define HTTP_OK 200
+
+struct asking {
+    struct inquiry *inquiry;
+    struct question *question;
+    struct http *http;
+};
+
+/* The caller frees it. */
+static char *input_encode(const struct question *question)
+{
+    const PbPrincipal *principal = question->principal;
+    const PbOnBehalfOf *person = question->is_for_user ? principal->on_behalf_of : NULL;
+    json_t *attributes = json_object();
+
+    for (size_t i = 0; person != NULL && i < person->n_attributes; i++)
+        json_object_set_new(attributes, person->attributes[i]->key,
+                            json_string(person->attributes[i]->value));
+
+    /* clang-format off */
+    AUTO_JSON json_t *input = json_pack("{s{s{ss ss ss ss so} ss ss ss}}",
+        "input",
+            "principal",
+                "name", principal->name,
+                "role", question->role,
+                "user", person != NULL ? person->user : "",
+                "channel", person != NULL ? person->channel : "",
+                "attributes", attributes,
+            "resource", resource_name(question->resource),
+            "action", question->action,
+            "target", question->target);
+    /* clang-format on */
+    return memory_require(json_dumps(input, JSON_COMPACT));
+}
+
+/* Returns NULL, or what was wrong with the answer. */
+static const char *answer_read(const struct asking *asking, const struct http_answer *answer)
+{
+    struct arena *arena = asking->inquiry->arena;
+
+    if (answer->failure != NULL)
+        return answer->failure;
+    if (answer->status != HTTP_OK)
+        return arena_format(arena, "it answered with the status %ld", answer->status);
+
+    AUTO_JSON json_t *tree =
+        json_loadb((const char *)answer->body.data, answer->body.len, JSON_REJECT_DUPLICATES, NULL);
+    json_t *result = json_object_get(tree, "result");
+    json_t *allow = json_is_object(result) ? json_object_get(result, "allow") : result;
+    if (json_is_object(tree) && result == NULL)
+        return "its decision is undefined; check the URL's path, and give the rule a default";
+    if (!json_is_boolean(allow))
+        return "its result is neither a boolean nor an object with a boolean \"allow\"";
+
+    asking->question->ruling =
+        json_is_true(allow) ? RULING_PROVIDER_ALLOWED : RULING_PROVIDER_DENIED;
+    asking->question->reason =
+        arena_string(arena, text_or_empty(json_string_value(json_object_get(result, "reason"))));
+    return NULL;
+}
+
+static void on_answer(void *context, const struct http_answer *answer)
+{
+    const struct asking *asking = context;
+    const char *problem = answer_read(asking, answer);
+
+    if (problem != NULL) {
+        asking->question->ruling = RULING_PROVIDER_FAILED;
+        if (http_may_complain(asking->http))
+            log_line("The authorization provider failed: %s.", problem);
+    }
+    if (--asking->inquiry->open_count == 0)
+        asking->inquiry->on_settled(asking->inquiry->context);
+}
+
+static int opa_ask(const struct policy *policy, struct http *http, struct inquiry *inquiry)
+{
+    /* Not a failure of the provider, or a flood of requests could force a policy to fail open. */
+    if (!http_has_room(http, inquiry->open_count))
+        return -ENOBUFS;
+
+    for (size_t i = 0; i < inquiry->count; i++) {
+        struct asking asking = {inquiry, inquiry->questions[i], http};
+
+        if (asking.question->ruling != RULING_OPEN)
+            continue;
+
+        AUTO_FREE char *input = input_encode(asking.question);
+        http_post(http, &(struct http_request){
+                            .url = policy->config->authorization->provider->opa,
+                            .json = input,
+                            .timeout_ms = policy->provider_timeout_ms,
+                            .on_answer = on_answer,
+                            .context = arena_copy(inquiry->arena, &asking, sizeof(asking)),
+                        });
+    }
+    return 0;
+}
+
+const struct provider opa_provider = {.ask = opa_ask};

@@ -1,0 +1,9 @@
+/* opa.h: a provider that asks Open Policy Agent's data API, once for each question.
+ *
+ * The decision's value must be a boolean, or an object with a boolean "allow" and perhaps a
+ * "reason". Anything else, an undefined decision included, is a failure and not a denial. */
+#pragma once
+
+#include "authz/providers/provider.h"
+
+extern const struct provider opa_provider;

@@ -1,0 +1,24 @@
+/* roles.h: the built-in provider: what each role in the configuration may use. */
+#pragma once
+
+#include "authz/providers/provider.h"
+
+#define TOOL_EXEC "exec"
+#define TOOL_SHELL "shell"
+#define TOOL_CODE "code"
+#define TOOL_READ_FILE "read_file"
+#define TOOL_WRITE_FILE "write_file"
+
+#define ROUTE_APPROVALS_DECIDE "approvals:decide"
+#define ROUTE_AUDIT_READ "audit:read"
+#define ROUTE_JOBS_CONTROL_ANY "jobs:control_any"
+#define ROUTE_JOBS_READ_ANY "jobs:read_any"
+#define ROUTE_POLICY_RELOAD "policy:reload"
+#define ROUTE_PRINCIPALS_DELEGATE "principals:delegate"
+#define ROUTE_TOKENS_READ "tokens:read"
+#define ROUTE_TOKENS_WRITE "tokens:write"
+
+extern const struct provider roles_provider;
+
+/* Whether a token or a binding may name the role. An external provider has roles of its own. */
+bool role_is_usable(const struct policy *policy, const char *role);

@@ -1,0 +1,34 @@
+#include "authz/quota.h"
+
+#include <stdio.h>
+
+static int refuse(const char *key, const char *role, uint32_t limit, struct error *error)
+{
+    char text[16];
+
+    snprintf(text, sizeof(text), "%u", limit);
+    return error_set(error, ERROR_QUOTA_EXCEEDED, key, role, text);
+}
+
+int quota_check_role(const struct policy *policy, const char *role, const struct quota_usage *usage,
+                     struct quota_terms *terms, struct error *error)
+{
+    const PbRole *rules = policy->checks_roles ? index_find(&policy->roles, role) : NULL;
+    const PbQuota *quota = rules != NULL ? rules->quota : NULL;
+
+    if (quota == NULL)
+        return 0;
+    /* The configuration refuses a zero, so here it means that the key was left out. */
+    if (quota->running != 0 && (terms->running_max == 0 || quota->running < terms->running_max))
+        terms->running_max = quota->running;
+    terms->counts_starts |= quota->per_minute != 0;
+
+    if (quota->queued != 0 && usage->queued >= quota->queued)
+        return refuse("queued", role, quota->queued, error);
+    if (quota->per_minute != 0 && usage->started_this_minute >= quota->per_minute) {
+        refuse("per_minute", role, quota->per_minute, error);
+        error->retry_after_ms = usage->next_lapse_ms;
+        return -EAGAIN;
+    }
+    return 0;
+}

@@ -1,0 +1,66 @@
+#include "base/translation.h"
+
+#include <libintl.h>
+#include <locale.h>
+#include <pthread.h>
+
+#include "base/cleanup.h"
+#include "base/memory.h"
+#include "base/program.h"
+#include "base/text.h"
+
+#define DOMAIN "sandgate"
+
+static const char *locale_named(void)
+{
+    static const char *const variables[] = {"LC_ALL", "LC_MESSAGES", "LANG"};
+
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        if (!text_is_empty(getenv(variables[i])))
+            return getenv(variables[i]);
+    return "C";
+}
+
+void translation_prepare(void)
+{
+    if (text_is_empty(getenv("LANGUAGE")))
+        setenv("LANGUAGE", locale_named(), true);
+}
+
+/* Beside the program in a build or in an installation that was moved; else where it was put. */
+static void domain_bind(void)
+{
+    static const char *const near[] = {"po", "../share/locale"};
+
+    bindtextdomain(DOMAIN, SANDGATE_LOCALE_FOLDER);
+    bind_textdomain_codeset(DOMAIN, "UTF-8");
+    for (size_t i = 0; i < COUNT_OF(near); i++) {
+        AUTO_FREE char *folder = program_path(near[i]);
+        AUTO_FREE char *sample = string_format("%s/ja/LC_MESSAGES/" DOMAIN ".mo", folder);
+
+        if (folder[0] == '/' && access(sample, R_OK) == 0)
+            bindtextdomain(DOMAIN, folder);
+    }
+}
+
+const char *translation_of(const char *text)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    /* gettext answers the empty text with its catalogue's header. */
+    if (text_is_empty(text))
+        return text;
+
+    locale_t wanted = newlocale(LC_MESSAGES_MASK, "", NULL);
+    if (wanted == NULL)
+        wanted = newlocale(LC_MESSAGES_MASK, "C.UTF-8", NULL);
+    if (wanted == NULL)
+        return text;
+
+    pthread_once(&once, domain_bind);
+    locale_t before = uselocale(wanted);
+    const char *translation = dgettext(DOMAIN, text);
+    uselocale(before);
+    freelocale(wanted);
+    return translation;
+}

@@ -1,0 +1,10 @@
+/* translation.h: texts in the user's language, through gettext. The process's locale is left alone,
+ * so that what a broker stores and sends is the same in every language. */
+#pragma once
+
+/* For programs, before they start threads. Lets LANG choose a language even if the host has not
+ * generated that locale, as containers seldom have. */
+void translation_prepare(void);
+
+/* The text itself if it has no translation. Any thread. */
+const char *translation_of(const char *text);

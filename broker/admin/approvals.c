@@ -1,0 +1,177 @@
+/* Seeing the jobs that wait for a second person, and deciding on them. */
+#include "authz/delegation.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/admin/calls.h"
+#include "broker/audit.h"
+#include "broker/jobs/consent.h"
+#include "broker/jobs/job.h"
+#include "broker/jobs/record.h"
+#include "broker/jobs/registry.h"
+
+#define PAGE_SIZE 500
+
+/* A call that waits for the store. */
+struct errand_for_call {
+    struct call *call;
+    PbApproval *approval;
+    Bytes payload;
+};
+
+static PbApproval *approval_describe(const struct job *job, struct arena *arena)
+{
+    const PbConsent *consent = job->ticket->consent;
+    PbApproval *approval = pb_approval_new(arena);
+
+    approval->job_id = (char *)job->id;
+    approval->state = consent->state;
+    approval->requester = (char *)job->owner;
+    approval->profile = job->ticket->needs->profile;
+    approval->summary = job->ticket->summary;
+    approval->created_at = clock_format(job->created_ms, arena_take(arena, CLOCK_TEXT_SIZE));
+    approval->expires_at =
+        clock_format((int64_t)consent->expires_ms, arena_take(arena, CLOCK_TEXT_SIZE));
+    approval->decided_by = consent->decided_by;
+    return approval;
+}
+
+/* A page starts after the job that ended the last one or, if that has gone, at the first that is
+ * no older. Identifiers start with their time. */
+static struct job *page_start(const struct broker *broker, const char *page_token)
+{
+    struct job *job = registry_find(broker, page_token);
+
+    if (job != NULL)
+        return TAILQ_NEXT(job, registry_link);
+    job = TAILQ_FIRST(&broker->registry.all);
+    while (job != NULL && strncmp(job->id, page_token, IDENTIFIER_TIME_END) < 0)
+        job = TAILQ_NEXT(job, registry_link);
+    return job;
+}
+
+void list_approvals_handle(struct call *call)
+{
+    const PbListApprovalsRequest *request = call->request;
+    PbListApprovalsResponse *page = pb_list_approvals_response_new(call->arena);
+    struct job *job = page_start(call->broker, request->page_token);
+
+    for (; job != NULL && page->n_approvals < PAGE_SIZE; job = TAILQ_NEXT(job, registry_link))
+        if (job->phase == PHASE_AWAITING_APPROVAL)
+            ARENA_APPEND(call->arena, page->approvals, page->n_approvals,
+                         approval_describe(job, call->arena));
+    if (job != NULL)
+        page->next_page_token = page->approvals[page->n_approvals - 1]->job_id;
+    call_answer(call, page);
+}
+
+/* Refuses the call, and returns false, unless its job is waiting for approval. */
+static bool job_is_pending(struct call *call)
+{
+    const struct job *job = call->job;
+    const PbConsent *consent = job->ticket->consent;
+
+    if (job->phase == PHASE_AWAITING_APPROVAL && (int64_t)consent->expires_ms > clock_calendar_ms())
+        return true;
+    if (consent == NULL)
+        call_fail(call, ERROR_JOB_NOT_FOUND, job->id);
+    else if (job->phase == PHASE_AWAITING_APPROVAL || text_equal(consent->state, CONSENT_EXPIRED))
+        call_fail(call, ERROR_APPROVAL_EXPIRED, job->id);
+    else
+        call_fail(call, ERROR_APPROVAL_NOT_PENDING, job->id);
+    return false;
+}
+
+static int payload_read(struct database *database, void *context)
+{
+    struct errand_for_call *errand = context;
+
+    return database_job_payload(database, errand->approval->job_id, errand->call->arena,
+                                &errand->payload);
+}
+
+static void on_stored(void *context, int status)
+{
+    struct errand_for_call *errand = context;
+    struct call *call = errand->call;
+
+    if (status == 0 && call->id == CALL_GET_APPROVAL)
+        errand->approval->job = message_unpack(call->arena, PB_JOB, errand->payload);
+    if (status < 0)
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
+    else
+        call_answer(call, errand->approval);
+}
+
+static struct errand_for_call *errand_new(struct call *call)
+{
+    struct errand_for_call *errand = arena_take(call->arena, sizeof(*errand));
+
+    errand->call = call;
+    errand->approval = approval_describe(call->job, call->arena);
+    return errand;
+}
+
+static void get_follow(struct call *call)
+{
+    uint32_t max_bytes = ((const PbGetApprovalRequest *)call->request)->max_bytes;
+
+    if (!job_is_pending(call))
+        return;
+    if (call->job->ticket->payload_bytes > (max_bytes != 0 ? max_bytes : CHUNK_BYTES_MAX))
+        call_fail(call, ERROR_TOO_LARGE, "job", "max_bytes", "Ask again with a larger max_bytes");
+    else
+        store_submit(call->broker->store,
+                     &(struct errand){payload_read, on_stored, errand_new(call)});
+}
+
+void get_approval_handle(struct call *call)
+{
+    registry_resolve(call, ((const PbGetApprovalRequest *)call->request)->job_id, get_follow);
+}
+
+static const char *decision_hash_of(const struct call *call, const char *decider)
+{
+    const char *key = ((const PbDecideApprovalRequest *)call->request)->idempotency_key;
+    const char *whole = arena_format(call->arena, "%s %zu %s %s", call_type_of(call->id)->name,
+                                     strlen(decider), decider, key);
+
+    if (text_is_empty(key))
+        return "";
+    return digest_of(bytes_of(whole, strlen(whole)), arena_take(call->arena, DIGEST_TEXT_SIZE));
+}
+
+static void decide_follow(struct call *call)
+{
+    struct job *job = call->job;
+    const char *decider = owner_of(call->principal, call->arena);
+    const char *hash = decision_hash_of(call, decider);
+    struct error error;
+
+    if (job->ticket->consent != NULL && !text_is_empty(hash) &&
+        text_equal(job->ticket->consent->decision_hash, hash)) {
+        call_answer(call, approval_describe(job, call->arena));
+        return;
+    }
+    if (principals_coincide(call->principal, job->ticket->principal)) {
+        error_set(&error, ERROR_APPROVAL_SELF, job->id);
+        call_deny(call, "safety.require_approval", &error);
+        return;
+    }
+    if (!job_is_pending(call))
+        return;
+
+    PbAuditRecord *record = call_audit_record(call, NULL);
+    record->summary = job->ticket->summary;
+    audit_note(call->broker->audit, record);
+    if (call->id == CALL_GRANT_APPROVAL)
+        consent_grant(job, decider, hash);
+    else
+        consent_reject(job, decider, hash,
+                       ((const PbDecideApprovalRequest *)call->request)->reason);
+    record_update(job, on_stored, errand_new(call));
+}
+
+void decide_approval_handle(struct call *call)
+{
+    registry_resolve(call, ((const PbDecideApprovalRequest *)call->request)->job_id, decide_follow);
+}

@@ -1,0 +1,103 @@
+/* The command that writes a first configuration. */
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/program.h"
+#include "clients/cli/commands.h"
+
+#define PROBE_PATIENCE_MS 30000
+
+/* The one %s is what this host can enforce. */
+#define TEMPLATE                                                                                 \
+    "# Sandgate's configuration. After a change: sandgate policy check && sandgate reload\n"     \
+    "# A sandgate.local.yaml beside this file is merged over it.\n"                              \
+    "schema_version: 1\n"                                                                        \
+    "\n"                                                                                         \
+    "# The broker always listens on the socket in its state folder. For callers over TCP too:\n" \
+    "# listen: {nng: \"tcp://127.0.0.1:7700\"}\n"                                                \
+    "\n"                                                                                         \
+    "%s\n"                                                                                       \
+    "\n"                                                                                         \
+    "# Whoever starts the broker is the owner, and has every right. Others need a token:\n"      \
+    "#   sandgate token create --name NAME --role ROLE\n"                                        \
+    "authorization:\n"                                                                           \
+    "  # What a role does not mention is denied.\n"                                              \
+    "  missing_policy: deny\n"                                                                   \
+    "  roles:\n"                                                                                 \
+    "    agent:\n"                                                                               \
+    "      sandbox: {allow: true}\n"                                                             \
+    "      tools: {allow: \"*\"}\n"                                                              \
+    "      profiles: {allow: [default, reviewed]}\n"                                             \
+    "      quota: {running: 8, queued: 1000, per_minute: 600}\n"                                 \
+    "    approver:\n"                                                                            \
+    "      routes: {allow: [\"approvals:decide\", \"audit:read\"]}\n"                            \
+    "    guest:\n"                                                                               \
+    "      sandbox: {allow: false}\n"                                                            \
+    "\n"                                                                                         \
+    "# What an approved job gets. A request may only tighten these limits.\n"                    \
+    "profiles:\n"                                                                                \
+    "  default:\n"                                                                               \
+    "    # constrained: 1 GiB and 5 minutes. normal: 4 GiB and 30. extended: 8 GiB and 60.\n"    \
+    "    resources: {preset: normal}\n"                                                          \
+    "  reviewed:\n"                                                                              \
+    "    resources: {preset: extended}\n"                                                        \
+    "    # Each job waits until someone else runs 'sandgate approval grant'.\n"                  \
+    "    safety: {require_approval: true}\n"
+
+static const char strict[] =
+    "# Jobs run only where a cgroup holds their limits, as one does on this host.\n"
+    "enforcement: strict";
+static const char best_effort[] =
+    "# This host has no cgroup for Sandgate, so a watchdog holds the limits, less exactly.\n"
+    "# 'sandgate doctor' says how to get one. Then change this to strict.\n"
+    "enforcement: best_effort";
+
+struct init_settings {
+    bool overwrites;
+};
+
+static bool host_has_cgroup(void)
+{
+    char *argv[] = {"sandgate-worker", "--probe", NULL};
+    pid_t pid = 0;
+
+    return program_spawn(argv, NULL, 0, &pid) == 0 && program_reap(pid, PROBE_PATIENCE_MS) == 0;
+}
+
+static int init_run(struct invocation *invocation)
+{
+    const struct init_settings *settings = invocation->settings;
+    const char *path = locations_config_place(&invocation->locations, invocation->arena);
+    const char *text =
+        arena_format(invocation->arena, TEMPLATE, host_has_cgroup() ? strict : best_effort);
+
+    int status = folder_make_parents(AT_FDCWD, path, 0755);
+    if (status == 0)
+        status = settings->overwrites ? file_replace(path, 0644, text, strlen(text))
+                                      : file_create(AT_FDCWD, path, 0644, text, strlen(text));
+    if (status == -EEXIST)
+        return error_set(&invocation->error, ERROR_INVALID_VALUE, path, "exists already",
+                         "Edit it, or add --overwrite");
+    if (status < 0)
+        return error_set_file(&invocation->error, "create", path, status);
+    log_line("Wrote %s. Read it, then start a broker with 'sandgate serve'.", path);
+    return EXIT_SUCCESS;
+}
+
+static const struct option init_options[] = {
+    {"overwrite", 0, OPTION_FLAG, offsetof(struct init_settings, overwrites), NULL,
+     "replace the file if it exists"},
+    {0},
+};
+
+const struct command init_command = {
+    .name = "init",
+    .summary = "write a first configuration",
+    .details =
+        "Writes a commented configuration that works on this host, where --config says or where\n"
+        "the other commands look for it.\n",
+    .options = {init_options},
+    .settings_size = sizeof(struct init_settings),
+    .run = init_run,
+};

@@ -1,0 +1,8 @@
+/* offline.h: what the commands that read the configuration themselves share. They need no broker.
+ */
+#pragma once
+
+#include "authz/policy/policy.h"
+#include "clients/cli/command.h"
+
+int offline_policy_load(struct invocation *invocation, struct policy **ret_policy);

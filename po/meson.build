@@ -1,0 +1,1 @@
+import('i18n').gettext('sandgate', languages: ['ja', 'zh_CN'])

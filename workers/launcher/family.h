@@ -1,0 +1,16 @@
+/* family.h: the processes that descend from one. In a sandbox that is a whole pid namespace. An
+ * unconfined job has none, so there its init is a subreaper, and inherits each orphan. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/words.h"
+
+/* The ids of a process and of its descendants, as they were at about this moment. */
+struct words family_list(pid_t pid, struct arena *arena);
+
+/* Kills the caller's children, or as pid 1 all its descendants. Returns whether it hit any. */
+bool family_kill(void);
+
+/* Kills and reaps until the caller has no descendant that it is able to kill. */
+void family_end(void);
