@@ -1,5 +1,6 @@
 executable('measure', 'bench/measure.c', dependencies: client_core)
-executable('catalogues', 'helpers/catalogues.c', dependencies: proto)
+executable('decide', 'bench/decide.c', dependencies: authz)
+executable('catalogues', 'helpers/catalogues.c', dependencies: broker)
 executable(
     'library_user',
     'helpers/library_user.c',
@@ -27,8 +28,10 @@ unit_tests = executable(
     'unit-tests',
     files(
         'unit/main.c',
+        'unit/test_accounts.c',
         'unit/test_base.c',
         'unit/test_config.c',
+        'unit/test_gate.c',
         'unit/test_host.c',
         'unit/test_schema.c',
     ),

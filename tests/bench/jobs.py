@@ -33,6 +33,7 @@ LATENCY_TARGET = 2.5
 THROUGHPUT_TARGET = 2.0
 IDLE_TARGET_MIB = 20
 GROWTH_TARGET_MIB = 1
+DECISION_TARGET_US = 5
 
 
 @contextmanager
@@ -113,6 +114,13 @@ def watch_memory(pid: int, count: int) -> bool:
                  growth < GROWTH_TARGET_MIB)
 
 
+def time_decisions() -> bool:
+    rounds = subprocess.check_output([BUILD / "tests/decide"]).split()
+    microseconds = statistics.median(map(int, rounds)) / 1000
+    return judge("a decision with 1,000 roles, microseconds", f"{microseconds:.2f}",
+                 f"< {DECISION_TARGET_US}", microseconds < DECISION_TARGET_US)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--memory-jobs", type=int, default=100_000, metavar="N",
@@ -122,7 +130,7 @@ def main() -> int:
     print(f"Linux {os.uname().release}, {len(os.sched_getaffinity(0))} cores")
     with broker() as pid:
         idle = resident_mib(pid)
-        verdicts = compare_speed()
+        verdicts = [*compare_speed(), time_decisions()]
         verdicts.append(judge("idle broker, MiB", f"{idle:.1f}", f"< {IDLE_TARGET_MIB}",
                               idle < IDLE_TARGET_MIB))
         if arguments.memory_jobs > 0:

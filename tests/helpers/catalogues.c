@@ -1,14 +1,16 @@
-/* catalogues (calls | errors)
+/* catalogues (calls | open-calls | errors)
  *
  * Prints the list of calls, or the manual's page of errors: build/tests/catalogues errors >
  * docs/errors.md */
-#include "base/text.h"
-#include "proto/calls.h"
-#include "proto/catalogue.h"
-
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "authz/gate.h"
+#include "base/text.h"
+#include "broker/methods.h"
+#include "proto/calls.h"
+#include "proto/catalogue.h"
 
 static const char page_start[] =
     "# Errors\n"
@@ -23,6 +25,13 @@ static const char page_start[] =
     "This page is made from `proto/catalogue.h` by `build/tests/catalogues errors > "
     "docs/errors.md`.\n"
     "Words in braces are filled in.\n"
+    "\n"
+    "The command and the C library show these texts in Japanese or Simplified Chinese if "
+    "`LANGUAGE`,\n"
+    "`LC_ALL`, `LC_MESSAGES` or `LANG` asks for that. The translations in `po/` are model-written. "
+    "What\n"
+    "fills `{problem}`, `{cure}` and `{reason}` is mostly left in English, as is all that a broker "
+    "sends.\n"
     "\n"
     "| Code | Category | Retryable | Message | Resolution |\n"
     "|---|---|---|---|---|\n";
@@ -45,10 +54,20 @@ static void calls_print(void)
     }
 }
 
+/* These are the calls for which being known is the whole right. */
+static void open_calls_print(void)
+{
+    for (enum call_id id = 0; id < CALL_COUNT; id++)
+        if (method_of(id)->permission <= PERMISSION_QUERY)
+            puts(call_type_of(id)->name);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2 && text_equal(argv[1], "calls"))
         calls_print();
+    else if (argc == 2 && text_equal(argv[1], "open-calls"))
+        open_calls_print();
     else if (argc == 2 && text_equal(argv[1], "errors"))
         errors_print();
     else

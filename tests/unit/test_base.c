@@ -1,8 +1,9 @@
+#include <string.h>
+
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "tests/unit/unit.h"
-
-#include <string.h>
 
 #define REFUSED UINT64_MAX
 
@@ -93,10 +94,31 @@ static void any_bytes_become_text_that_fits(void)
     }
 }
 
+static void times_need_their_zone(void)
+{
+    static const struct {
+        const char *text;
+        int64_t ms;
+    } rows[] = {
+        {"1970-01-02", 86400000},
+        {"1970-01-01T00:00:01.25Z", 1250},
+        {"1970-01-01T02:00:00+01:00", 3600000},
+        {"1970-01-01T00:00:00", -1},
+        {"1970-13-01", -1},
+        {"01/02/1970", -1},
+        {"", -1},
+    };
+
+    FOR_EACH_ROW (row, rows) {
+        int64_t ms = -1;
+
+        clock_parse(row->text, &ms);
+        CHECK(ms == row->ms, "%s", row->text);
+    }
+}
+
 CU_TestInfo base_tests[] = {
-    TEST(quantities_are_read_as_people_type_them),
-    TEST(formatted_quantities_read_back),
-    TEST(only_well_formed_utf8_is_text),
-    TEST(any_bytes_become_text_that_fits),
-    CU_TEST_INFO_NULL,
+    TEST(times_need_their_zone),           TEST(quantities_are_read_as_people_type_them),
+    TEST(formatted_quantities_read_back),  TEST(only_well_formed_utf8_is_text),
+    TEST(any_bytes_become_text_that_fits), CU_TEST_INFO_NULL,
 };

@@ -71,6 +71,24 @@ static bool value_is_empty(const json_t *value)
            json_number_value(value) == 0 && !json_is_true(value);
 }
 
+/* Base64 would hide a script from the approver, so content that is text is shown as text. */
+static void content_reveal(Bytes *bytes, char **text, struct arena *arena)
+{
+    if (bytes->len == 0 || !text_is_valid(bytes->data, bytes->len))
+        return;
+    *text = arena_copy(arena, bytes->data, bytes->len);
+    bytes->len = 0;
+}
+
+static void job_reveal(PbJob *job, struct arena *arena)
+{
+    content_reveal(&job->stdin_bytes, &job->stdin, arena);
+    for (size_t i = 0; i < job->n_files; i++)
+        content_reveal(&job->files[i]->content_bytes, &job->files[i]->content, arena);
+    if (job->limits != NULL && message_size(job->limits) == 0)
+        job->limits = NULL;
+}
+
 static void fields_print(json_t *object, struct arena *arena)
 {
     for (void *at = json_object_iter(object); at != NULL; at = json_object_iter_next(object, at)) {
@@ -95,6 +113,9 @@ static int show_run(struct invocation *invocation)
     request->max_bytes = SHOWN_BYTES_MAX;
     if (invocation_call(invocation, CALL_GET_APPROVAL, request, invocation->arena, &approval) < 0)
         return -EREMOTEIO;
+
+    if (approval->job != NULL && !invocation->json)
+        job_reveal(approval->job, invocation->arena);
 
     AUTO_JSON json_t *tree = json_from_message(approval);
     if (invocation->json)

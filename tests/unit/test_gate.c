@@ -1,0 +1,370 @@
+/* Each row is a policy, a caller and a petition, with the code that the gate must answer. */
+#include "authz/gate.h"
+#include "proto/json.h"
+#include "tests/unit/unit.h"
+
+#define OPEN "sandbox: {allow: true}, tools: {allow: '*'}, profiles: {allow: '*'}"
+#define ROLE(rules) "authorization: {roles: {r: {" rules "}}}"
+#define ROLE_WITH(settings, rules) "authorization: {" settings ", roles: {r: {" rules "}}}"
+#define TOOLS(rule) ROLE("sandbox: {allow: true}, profiles: {allow: true}, tools: " rule)
+#define PROFILE(settings) ROLE(OPEN) ", profiles: {default: {" settings "}}"
+#define PLACES \
+    ", environments: {here: {driver: local}, there: {driver: ssh}, pods: {provider: kubernetes}}"
+#define TRUSTING "safety: {require_sandbox: false}"
+#define UNMANAGED ", execution: {managed_sandbox_only: false}"
+#define KUBERNETES ", execution: {mode: kubernetes, managed_sandbox_only: false}"
+#define BOT(bindings)                                                                        \
+    "authorization: {bindings: [" bindings "], roles: {r: {" OPEN ", routes: {allow: '*'}}," \
+    " agent: {" OPEN "}, judge: {routes: {allow: '*'}}, guest: {sandbox: {allow: false}}}}"
+#define FOR(person) \
+    "{\"role\": \"r\", \"name\": \"bot\", \"on_behalf_of\": {\"user\": \"u\"" person "}}"
+
+#define ALLOWED ""
+#define DENIED "authz.denied"
+
+struct row {
+    const char *policy;
+    const char *code;
+    const char *job;       /* By default it runs a program. */
+    const char *principal; /* By default it has the role r. */
+    enum permission permission;
+    const char *route;
+    struct quota_usage usage;
+    const char *rule;        /* Checked if it is given. */
+    const char *environment; /* So is this. */
+};
+
+struct trial {
+    struct decision decision;
+    struct error error;
+};
+
+static void *json_read(struct arena *arena, const MessageType *type, const char *json)
+{
+    void *message = NULL;
+    struct error error = {0};
+
+    json_decode(arena, type, json, strlen(json), &message, &error);
+    CHECK(message != NULL, "%s: %s", json, error.message);
+    return message != NULL ? message : message_new(arena, type);
+}
+
+static struct quota_usage usage_give(void *context)
+{
+    return ((const struct row *)context)->usage;
+}
+
+static struct trial row_try(const struct row *row, struct query query, struct arena *arena)
+{
+    AUTO(policy_free) struct policy *policy = NULL;
+    struct keyring *keyring = keyring_new();
+    struct trial trial = {0};
+    struct petition petition = {
+        .principal = json_read(arena, PB_PRINCIPAL,
+                               row->principal != NULL ? row->principal : "{\"role\": \"r\"}"),
+        .permission = row->route != NULL ? PERMISSION_ROUTE : row->permission,
+        .route = row->route,
+        .query = query,
+        .needs = gate_needs_of(
+            json_read(arena, PB_JOB, row->job != NULL ? row->job : "{\"argv\": [\"x\"]}"), arena),
+        .measure = usage_give,
+        .context = (void *)row,
+    };
+
+    if (petition.permission == 0)
+        petition.permission = PERMISSION_JOB_START;
+    keyring_put(keyring, &(struct token){.id = "good", .secret_hash = "1"});
+    keyring_put(keyring, &(struct token){.id = "revoked", .secret_hash = "2", .is_revoked = true});
+    keyring_put(keyring, &(struct token){.id = "expired", .secret_hash = "3", .expires_ms = 1});
+    if (policy_parse("test", arena_format(arena, "{schema_version: 1, %s}", row->policy), &policy,
+                     &trial.error) == 0 &&
+        gate_decide(policy, keyring, &petition, &(struct inquiry){arena}, &trial.decision,
+                    &trial.error) == 0)
+        trial.error = (struct error){0};
+    keyring_free(keyring);
+    return trial;
+}
+
+static void rows_check(const struct row *rows, size_t count)
+{
+    for (const struct row *row = rows; row < rows + count; row++) {
+        AUTO_ARENA struct arena *arena = arena_new();
+        struct trial trial = row_try(row, (struct query){0}, arena);
+        const struct grant *grant = trial.decision.grant;
+
+        CHECK(text_equal(trial.error.code, row->code) &&
+                  (grant != NULL) == text_is_empty(row->code),
+              "row %td gave '%s' %s", row - rows, trial.error.code, trial.error.message);
+        if (row->rule != NULL)
+            CHECK(text_equal(text_or_empty(trial.decision.rule), row->rule), "row %td: %s",
+                  row - rows, trial.decision.rule);
+        if (row->environment != NULL && grant != NULL)
+            CHECK(text_equal(grant_terms(grant)->environment.name, row->environment), "row %td",
+                  row - rows);
+    }
+}
+
+#define ROWS_CHECK(...)                                 \
+    do {                                                \
+        static const struct row rows[] = {__VA_ARGS__}; \
+        rows_check(rows, COUNT_OF(rows));               \
+    } while (0)
+
+static void identity(void)
+{
+    static const char worker[] = "{\"token_id\": \"good\", \"environment\": \"default\"}";
+
+    ROWS_CHECK({ROLE(OPEN), ALLOWED, .principal = "{\"role\": \"r\", \"token_id\": \"good\"}"},
+               {ROLE(OPEN), "auth.invalid_token",
+                .principal = "{\"role\": \"r\", \"token_id\": \"revoked\"}"},
+               {ROLE(OPEN), "auth.invalid_token",
+                .principal = "{\"role\": \"r\", \"token_id\": \"expired\"}"},
+               {ROLE(OPEN), "auth.invalid_token",
+                .principal = "{\"role\": \"owner\", \"token_id\": \"none\"}"},
+               {ROLE(""), ALLOWED, .principal = worker, .permission = PERMISSION_WORKER},
+               {ROLE_WITH("default_role: r", OPEN), DENIED, .principal = worker},
+               {ROLE(""), DENIED, .principal = worker, .permission = PERMISSION_IDENTITY},
+               {ROLE(""), DENIED, .principal = "{\"role\": \"owner\", \"token_id\": \"good\"}",
+                .permission = PERMISSION_WORKER},
+               {ROLE(""), ALLOWED, .principal = "{\"role\": \"owner\"}", .rule = "owner"},
+               {ROLE(""), ALLOWED, .principal = "{\"role\": \"owner\"}", .route = "anything"},
+               {PROFILE("resources: {tasks: 1}"), "limit.too_high",
+                "{\"shell\": \"x\", \"limits\": {\"tasks\": 2}}", "{\"role\": \"owner\"}"}, );
+}
+
+static void allow_and_deny(void)
+{
+    ROWS_CHECK(
+        {TOOLS("{allow: '*'}"), ALLOWED}, {TOOLS("{allow: true}"), ALLOWED},
+        {TOOLS("{allow: [a, '*']}"), ALLOWED}, {TOOLS("{allow: [a, exec]}"), ALLOWED},
+        {TOOLS("{allow: false}"), DENIED, .rule = "authorization.roles.r.tools.allow"},
+        {TOOLS("{allow: []}"), DENIED}, {TOOLS("{allow: [Exec, exe, 'exec ', 'e*']}"), DENIED},
+        {TOOLS("{allow: [exec], deny: [exec]}"), DENIED,
+         .rule = "authorization.roles.r.tools.deny"},
+        {TOOLS("{allow: [exec], deny: ['*']}"), DENIED},
+        {TOOLS("{allow: '*', deny: [shell]}"), ALLOWED},
+        {TOOLS("{allow: [exec]}"), DENIED, "{\"shell\": \"x\"}"},
+        {TOOLS("{allow: [shell]}"), ALLOWED, "{\"shell\": \"x\"}"},
+        {TOOLS("{allow: [exec, shell]}"), DENIED, "{\"language\": \"bash\"}"},
+        {TOOLS("{allow: [code]}"), ALLOWED, "{\"language\": \"bash\"}"},
+        {TOOLS("{allow: [shell, read_file]}"), DENIED, "{\"shell\": \"x\", \"files\": [{}]}"},
+        {TOOLS("{allow: [shell, write_file]}"), ALLOWED, "{\"shell\": \"x\", \"files\": [{}]}"},
+        {TOOLS("{allow: [shell, write_file]}"), DENIED, "{\"shell\": \"x\", \"fetch\": [\"f\"]}"},
+        {TOOLS("{allow: [shell, read_file]}"), ALLOWED, "{\"shell\": \"x\", \"fetch\": [\"f\"]}"},
+        {ROLE("sandbox: {allow: true}, tools: {allow: true}, profiles: {allow: [other]}"), DENIED},
+        {ROLE(OPEN), "profile.unknown", "{\"shell\": \"x\", \"profile\": \"other\"}"},
+        {ROLE("sandbox: {allow: false}"), DENIED, .rule = "authorization.roles.r.sandbox.allow"},
+        {ROLE("sandbox: {allow: false}"), DENIED, .permission = PERMISSION_JOB_READ},
+        {ROLE("sandbox: {allow: false}"), DENIED, .permission = PERMISSION_JOB_CONTROL}, );
+}
+
+static void missing_and_disabled(void)
+{
+    static const char stranger[] = "{\"role\": \"stranger\"}";
+
+    ROWS_CHECK({ROLE(""), "authz.no_policy", .rule = "authorization.missing_policy"},
+               {TOOLS("{deny: [shell]}"), "authz.no_policy"},
+               {ROLE_WITH("missing_policy: allow", ""), ALLOWED},
+               {ROLE_WITH("missing_policy: allow", "tools: {deny: [shell]}"), ALLOWED},
+               {ROLE_WITH("missing_policy: allow", "tools: {deny: [exec]}"), DENIED},
+               {ROLE_WITH("missing_policy: allow", "tools: {allow: []}"), DENIED},
+               {ROLE(OPEN), "authz.unknown_role", .principal = stranger},
+               {ROLE_WITH("missing_policy: allow, default_role: r, fail_closed: false", OPEN),
+                "authz.unknown_role", .principal = stranger},
+               {ROLE(OPEN), "authz.unknown_role", .principal = "{}"},
+               {ROLE_WITH("default_role: r", OPEN), ALLOWED, .principal = "{}"},
+               {ROLE_WITH("enabled: false", "sandbox: {allow: false}"), ALLOWED,
+                .rule = "authorization.enabled"},
+               {ROLE_WITH("enabled: false", ""), "auth.invalid_token",
+                .principal = "{\"token_id\": \"revoked\"}"}, );
+}
+
+static void routes(void)
+{
+    ROWS_CHECK(
+        {ROLE("routes: {allow: ['audit:read']}"), ALLOWED, .route = "audit:read"},
+        {ROLE("routes: {allow: ['audit:read']}"), DENIED, .route = "tokens:write"},
+        {ROLE("routes: {allow: '*', deny: ['audit:read']}"), DENIED, .route = "audit:read"},
+        {ROLE_WITH("missing_policy: allow", ""), DENIED, .route = "audit:read"},
+        {ROLE_WITH("missing_policy: allow", "routes: {deny: [x]}"), DENIED, .route = "audit:read"},
+        {ROLE_WITH("enabled: false", ""), DENIED, .route = "audit:read"},
+        {ROLE_WITH("fail_closed: false, provider: {opa: 'http://x'}", ""), DENIED,
+         .route = "audit:read"},
+        {ROLE("routes: {allow: ['jobs:read_any']}"), ALLOWED, .permission = PERMISSION_JOB_READ},
+        {ROLE("routes: {allow: ['jobs:read_any']}"), "authz.no_policy",
+         .permission = PERMISSION_JOB_CONTROL},
+        {ROLE("routes: {allow: '*'}"), "authz.no_policy"}, );
+}
+
+static void delegation(void)
+{
+    ROWS_CHECK(
+        {BOT("{principal: bot, role: agent}"), ALLOWED, .principal = FOR("")},
+        {BOT("{principal: other, role: agent}"), "authz.unknown_role", .principal = FOR("")},
+        {BOT("{user: u, role: guest}, {role: agent}"), DENIED, .principal = FOR(""),
+         .rule = "authorization.roles.guest.sandbox.allow"},
+        {BOT("{role: agent}, {user: u, role: guest}"), ALLOWED, .principal = FOR("")},
+        {BOT("{user: U, role: guest}, {role: agent}"), ALLOWED, .principal = FOR("")},
+        {BOT("{user: '', role: agent}"), "authz.unknown_role", .principal = FOR("")},
+        {BOT("{user: u, channel: c, role: agent}"), "authz.unknown_role", .principal = FOR("")},
+        {BOT("{user: u, channel: c, role: agent}"), ALLOWED,
+         .principal = FOR(", \"channel\": \"c\"")},
+        {BOT("{attributes: {a: true, b: 1}, role: agent}"), "authz.unknown_role",
+         .principal = FOR(", \"attributes\": {\"a\": \"true\"}")},
+        {BOT("{attributes: {a: true}, role: agent}"), ALLOWED,
+         .principal = FOR(", \"attributes\": {\"b\": \"\", \"a\": \"true\"}")},
+        {ROLE_WITH("default_role: r", OPEN ", routes: {allow: ['principals:delegate']}"), ALLOWED,
+         .principal = FOR("")},
+        {ROLE_WITH("default_role: r", OPEN), DENIED, .principal = FOR(""),
+         .rule = "authorization.roles.r.routes.allow"},
+        {ROLE_WITH("enabled: false", ""), DENIED, .principal = FOR("")},
+        {"authorization: {default_role: agent, roles: {agent: {" OPEN
+         "}, r: {routes: {allow: '*'}}}}",
+         "authz.no_policy", .principal = FOR("")},
+        {BOT("{role: judge}"), ALLOWED, .principal = FOR(""), .route = "approvals:decide"},
+        {BOT("{role: agent}"), DENIED, .principal = FOR(""), .route = "approvals:decide"},
+        {BOT("{role: judge}"), DENIED, .principal = FOR(""), .route = "audit:read"},
+        {BOT("{role: judge}"), "authz.no_policy", .principal = FOR(""),
+         .permission = PERMISSION_JOB_READ},
+        {BOT("{role: owner}"), "config.invalid"}, {BOT("{role: absent}"), "config.invalid"}, );
+}
+
+static void environments_and_safety(void)
+{
+    ROWS_CHECK(
+        {PROFILE("environment: pods") PLACES KUBERNETES, ALLOWED, .environment = "pods"},
+        {PROFILE("") KUBERNETES, "environment.provider_required", .rule = "execution.mode"},
+        {PROFILE("environment: there, " TRUSTING) PLACES KUBERNETES,
+         "environment.provider_required"},
+        {PROFILE("environment: here, " TRUSTING) PLACES KUBERNETES,
+         "environment.provider_required"},
+        {PROFILE("environment: here") PLACES, ALLOWED, .environment = "default"},
+        {PROFILE("environment: there, " TRUSTING) PLACES, ALLOWED, .environment = "there"},
+        {PROFILE(TRUSTING) ", environments: {default: {driver: local}}",
+         "environment.local_denied"},
+        {PROFILE("environment: here, " TRUSTING) PLACES UNMANAGED, ALLOWED, .environment = "here"},
+        {PROFILE("environment: here") PLACES UNMANAGED, "safety.sandbox_required"},
+        {PROFILE("environment: there") PLACES, "safety.sandbox_required",
+         .principal = "{\"role\": \"owner\"}", .rule = "profiles.default.safety.require_sandbox"},
+        {PROFILE("environment: there, safety: {require_sandbox: false, require_checkpoints: true}")
+             PLACES,
+         "safety.checkpoint_required"},
+        {PROFILE("safety: {require_checkpoints: true}"), ALLOWED},
+        {PROFILE("safety: {require_approval: true}"), ALLOWED},
+        {PROFILE("safety: {require_approval: true}"), "approval.input_open",
+         "{\"shell\": \"x\", \"stdin_open\": true}"},
+        {PROFILE("safety: {require_approval: true}"), "approval.input_open",
+         "{\"shell\": \"x\", \"files\": [{\"chunked\": true, \"size_bytes\": 1}]}"},
+        {PROFILE("environment: absent"), "config.invalid"}, );
+}
+
+static void limits_quotas_and_their_order(void)
+{
+    static const char greedy[] = "{\"shell\": \"x\", \"limits\": {\"memory_mib\": 4097}}";
+
+    ROWS_CHECK(
+        {ROLE(OPEN), ALLOWED, "{\"shell\": \"x\", \"limits\": {\"memory_mib\": 4096}}"},
+        {ROLE(OPEN), "limit.too_high", greedy, .rule = "profiles.default.resources"},
+        {ROLE(OPEN ", quota: {queued: 2}"), ALLOWED, .usage = {.queued = 1}},
+        {ROLE(OPEN ", quota: {queued: 2}"), "quota.exceeded", .usage = {.queued = 2},
+         .rule = "authorization.roles.r.quota.queued"},
+        {ROLE(OPEN ", quota: {per_minute: 2}"), ALLOWED, .usage = {.started_this_minute = 1}},
+        {ROLE(OPEN ", quota: {per_minute: 2}"), "quota.exceeded",
+         .usage = {.started_this_minute = 2}},
+        {ROLE(OPEN ", quota: {running: 0}"), "config.invalid"},
+        {ROLE(OPEN ", quota: {queued: 1}"), "limit.too_high", greedy, .usage = {.queued = 1}},
+        {PROFILE("environment: there") PLACES, "safety.sandbox_required", greedy},
+        {PROFILE("environment: there") PLACES KUBERNETES, "environment.provider_required", greedy},
+        {TOOLS("{allow: []}") KUBERNETES, DENIED, greedy}, );
+}
+
+static void each_resource_can_be_asked_about(void)
+{
+    static const char *const keys[RESOURCE_COUNT] = {NULL,     "tools",  "profiles",   "routes",
+                                                     "models", "skills", "mcp_servers"};
+    char *targets[] = {"a", "b", "c"};
+
+    for (enum resource resource = RESOURCE_TOOL; resource < RESOURCE_COUNT; resource++) {
+        AUTO_ARENA struct arena *arena = arena_new();
+        struct row row = {arena_format(arena, ROLE("%s: {allow: [c, a]}"), keys[resource]),
+                          .permission = PERMISSION_QUERY};
+        const bool *permitted =
+            row_try(&row, (struct query){resource, "", targets, 3}, arena).decision.permitted;
+
+        CHECK(permitted != NULL && permitted[0] && !permitted[1] && permitted[2], "%s",
+              keys[resource]);
+    }
+}
+
+/* A set of names is a mask over these. One more bit says that the key is there at all. */
+static const char *const names[] = {"'*'", "exec", "shell", "write_file", "default"};
+#define SET_IS_GIVEN (1U << COUNT_OF(names))
+#define SET_COUNT 6
+
+static char *set_write(const char *key, unsigned set, struct arena *arena)
+{
+    char *list = "";
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (set >> i & 1)
+            list = arena_format(arena, "%s%s, ", list, names[i]);
+    return set & SET_IS_GIVEN ? arena_format(arena, "%s: [%s], ", key, list) : "";
+}
+
+static bool sets_admit(const unsigned sets[SET_COUNT], const char *job)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    char *parts[SET_COUNT];
+
+    for (size_t i = 0; i < SET_COUNT; i++)
+        parts[i] = set_write(i % 2 == 0 ? "allow" : "deny", sets[i], arena);
+
+    struct row row = {arena_format(arena, ROLE("sandbox: {%s%s}, tools: {%s%s}, profiles: {%s%s}"),
+                                   parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]),
+                      .job = job};
+    return row_try(&row, (struct query){0}, arena).decision.grant != NULL;
+}
+
+static void narrowing_never_admits_more(void)
+{
+    static const char *const jobs[] = {NULL, "{\"shell\": \"x\"}",
+                                       "{\"shell\": \"x\", \"files\": [{}]}"};
+    unsigned seed = 4;
+    int lost = 0;
+
+    for (int round = 0; round < 1500; round++) {
+        const char *job = jobs[unit_random(&seed, COUNT_OF(jobs))];
+        unsigned sets[SET_COUNT];
+
+        /* Mostly wide at first, so that there is something to lose. */
+        for (size_t i = 0; i < SET_COUNT; i++) {
+            unsigned one = unit_random(&seed, 2 * SET_IS_GIVEN);
+            unsigned other = unit_random(&seed, 2 * SET_IS_GIVEN);
+
+            sets[i] = i % 2 == 0 ? one | other : one & other;
+        }
+
+        bool before = sets_admit(sets, job);
+        size_t chosen = unit_random(&seed, SET_COUNT);
+        unsigned bit = 1U << unit_random(&seed, COUNT_OF(names) + 1);
+        sets[chosen] = chosen % 2 == 0 ? sets[chosen] & ~bit : sets[chosen] | bit | SET_IS_GIVEN;
+        bool after = sets_admit(sets, job);
+
+        CHECK(before || !after, "round %d", round);
+        lost += before && !after;
+    }
+    CHECK(lost > 30, "only %d rounds lost a right", lost);
+}
+
+CU_TestInfo gate_tests[] = {
+    TEST(identity),
+    TEST(allow_and_deny),
+    TEST(missing_and_disabled),
+    TEST(routes),
+    TEST(delegation),
+    TEST(environments_and_safety),
+    TEST(limits_quotas_and_their_order),
+    TEST(each_resource_can_be_asked_about),
+    TEST(narrowing_never_admits_more),
+    CU_TEST_INFO_NULL,
+};
