@@ -11,7 +11,7 @@ add_project_arguments(
   '-D_GNU_SOURCE',
   '-DSANDGATE_VERSION="@0@"'.format(meson.project_version()),
   '-DSANDGATE_LOCALE_FOLDER="@0@"'.format(get_option('prefix') / get_option('localedir')),
-    cc.get_supported_arguments(
+  cc.get_supported_arguments(
     '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
     '-fstack-protector-strong', '-fstack-clash-protection',
     # Callbacks have the signatures that their libraries give them.

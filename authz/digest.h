@@ -6,3 +6,8 @@
 
 /* Returns `text`. */
 char *digest_of(Bytes bytes, char text[DIGEST_TEXT_SIZE]);
+
+/* Of all that is left to read from a descriptor. */
+int digest_of_file(int fd, char text[DIGEST_TEXT_SIZE]);
+
+bool digest_is_valid(const char *text);

@@ -3,17 +3,13 @@
 #include <assert.h>
 
 #include "authz/delegation.h"
+#include "authz/grant_private.h"
 #include "authz/guard.h"
 #include "authz/policy/presets.h"
 #include "authz/providers/roles.h"
+#include "authz/rights.h"
 #include "base/text.h"
 #include "proto/result.h"
-
-struct grant {
-    enum permission permission;
-    bool covers_any_job;
-    struct terms terms;
-};
 
 /* One petition on its way through the checks. */
 struct hearing {
@@ -186,6 +182,9 @@ static int profile_find(struct hearing *hearing)
     terms->environment = *hearing->profile->environment;
     terms->guard = hearing->policy->guard;
     terms->is_best_effort = hearing->policy->is_best_effort;
+    terms->profile = hearing->profile->packed;
+    terms->broker_port = hearing->policy->listen_port;
+    text_copy(terms->profile_name, sizeof(terms->profile_name), name);
     return 0;
 }
 
@@ -219,11 +218,44 @@ static int checkpoint_check(struct hearing *hearing)
                          "safety.require_checkpoints");
 }
 
+static int program_check(struct hearing *hearing)
+{
+    const struct profile *profile = hearing->profile;
+    const char *program = hearing->petition->needs->program;
+    const PbNameSet *shells = profile->given->shells;
+    bool is_shell_text = text_is_empty(program);
+
+    if (!rights_list_programs(profile->given) ||
+        (is_shell_text ? shells != NULL && shells->n_names > 0
+                       : words_have(&profile->programs, program)))
+        return 0;
+    error_set(hearing->error, ERROR_EXECUTABLE_NOT_ALLOWED, is_shell_text ? TOOL_SHELL : program,
+              profile->name,
+              profile->programs.count > 0
+                  ? words_join(&profile->programs, ", ", hearing->inquiry->arena)
+                  : "-");
+    return profile_blame(hearing, -EACCES, is_shell_text ? "shells" : "executables");
+}
+
+/* With no configuration file, the owner's word takes the place of a profile's. */
+static bool caller_sets_own_terms(const struct hearing *hearing)
+{
+    return hearing->policy->is_built_in && text_equal(hearing->role, ROLE_OWNER);
+}
+
+static int shortcuts_check(struct hearing *hearing)
+{
+    if (!hearing->petition->needs->has_shortcuts || caller_sets_own_terms(hearing))
+        return 0;
+    return blame(hearing, error_set(hearing->error, ERROR_SHORTCUT_DENIED, "shortcuts"),
+                 "profiles");
+}
+
 static int limits_check(struct hearing *hearing)
 {
-    bool may_raise = hearing->policy->is_built_in && text_equal(hearing->role, ROLE_OWNER);
-    int status = limits_grant(&hearing->profile->limits, hearing->petition->needs->limits,
-                              may_raise, &hearing->grant.terms.limits, hearing->error);
+    int status =
+        limits_grant(&hearing->profile->limits, hearing->petition->needs->limits,
+                     caller_sets_own_terms(hearing), &hearing->grant.terms.limits, hearing->error);
 
     return profile_blame(hearing, status, "resources");
 }
@@ -275,6 +307,8 @@ static const struct stage {
     {environment_check, .is_for_jobs = true},
     {confinement_check, .is_for_jobs = true},
     {checkpoint_check, .is_for_jobs = true},
+    {program_check, .is_for_jobs = true},
+    {shortcuts_check, .is_for_jobs = true},
     {limits_check, .is_for_jobs = true},
     {quota_check, .is_for_jobs = true},
     {approval_check, .is_for_jobs = true},
@@ -318,53 +352,4 @@ int gate_decide(const struct policy *policy, const struct keyring *keyring,
     if (status == 0)
         decision->grant = grant_copy(&hearing.grant, inquiry->arena);
     return status == 0 ? 0 : -EACCES;
-}
-
-PbNeeds *gate_needs_of(const PbJob *job, struct arena *arena)
-{
-    PbNeeds *needs = pb_needs_new(arena);
-    char *how = text_is_empty(job->language) ? TOOL_SHELL : TOOL_CODE;
-
-    ARENA_APPEND(arena, needs->tools, needs->n_tools, job->n_argv > 0 ? TOOL_EXEC : how);
-    if (job->n_files > 0)
-        ARENA_APPEND(arena, needs->tools, needs->n_tools, TOOL_WRITE_FILE);
-    if (job->n_fetch > 0)
-        ARENA_APPEND(arena, needs->tools, needs->n_tools, TOOL_READ_FILE);
-    needs->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
-    needs->limits = job->limits;
-    needs->has_streamed_input =
-        job->stdin_open || files_chunked_bytes(job->files, job->n_files) > 0;
-    return needs;
-}
-
-const struct grant *grant_copy(const struct grant *grant, struct arena *arena)
-{
-    return arena_copy(arena, grant, sizeof(*grant));
-}
-
-bool grant_covers_any_job(const struct grant *grant)
-{
-    return grant->covers_any_job;
-}
-
-const struct terms *grant_terms(const struct grant *grant)
-{
-    assert(grant->permission == PERMISSION_JOB_START);
-    return &grant->terms;
-}
-
-PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena)
-{
-    struct terms *terms = arena_copy(arena, grant_terms(grant), sizeof(*terms));
-    PbAssignment *assignment = pb_assignment_new(arena);
-
-    assignment->job = job;
-    assignment->limits = &terms->limits;
-    assignment->best_effort = terms->is_best_effort;
-    assignment->environment_name = terms->environment.name;
-    assignment->environment = pb_environment_new(arena);
-    assignment->environment->driver = (char *)terms->environment.driver;
-    assignment->environment->provider = (char *)terms->environment.provider;
-    assignment->execution = guard_to_message(&terms->guard, arena);
-    return assignment;
 }

@@ -7,9 +7,11 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -190,16 +192,45 @@ static int folder_flush(const char *path_inside)
 
 int file_replace(const char *path, mode_t mode, const void *bytes, size_t size)
 {
-    AUTO_FREE char *draft = string_format("%s.XXXXXX", path);
-    AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
+    AUTO_FREE char *draft = string_format("%s.new", path);
+
+    unlink(draft);
+    AUTO_FD int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
     if (fd < 0)
         return errno_status(fd);
 
     int status = fd_write_all(fd, bytes, size);
-    if (status == 0 && (fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(draft, path) < 0))
+    if (status == 0 && (fsync(fd) < 0 || rename(draft, path) < 0))
         status = -errno;
     if (status < 0)
         unlink(draft);
     return status < 0 ? status : folder_flush(path);
+}
+
+void file_remember(struct stat *remembered, const struct stat *facts)
+{
+    /* Some file systems keep only whole seconds. The others follow the kernel's tick. */
+    int64_t blur_ms = facts->st_ctim.tv_nsec == 0 ? 2 * SECOND_MS : 20;
+    int64_t changed_ms = facts->st_ctim.tv_sec * SECOND_MS + facts->st_ctim.tv_nsec / 1000000;
+
+    *remembered = clock_calendar_ms() - changed_ms > blur_ms ? *facts : (struct stat){0};
+}
+
+bool file_is_unchanged(const struct stat *remembered, const struct stat *facts)
+{
+    return remembered->st_dev == facts->st_dev && remembered->st_ino == facts->st_ino &&
+           remembered->st_size == facts->st_size &&
+           remembered->st_ctim.tv_sec == facts->st_ctim.tv_sec &&
+           remembered->st_ctim.tv_nsec == facts->st_ctim.tv_nsec;
+}
+
+int file_in_memory(const char *name, const void *bytes, size_t size, int *ret_fd)
+{
+    AUTO_FD int fd = memfd_create(name, MFD_CLOEXEC);
+    int status = fd < 0 ? errno_status(fd) : fd_write_all(fd, bytes, size);
+
+    if (status == 0)
+        *ret_fd = TAKE_FD(fd);
+    return status;
 }

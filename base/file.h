@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "base/arena.h"
@@ -40,8 +41,17 @@ int file_set(int folder_fd, const char *path, const char *text);
 /* Makes a new file. */
 int file_create(int folder_fd, const char *path, mode_t mode, const void *bytes, size_t size);
 
-/* Puts new content in place at once, and on the disk: a crash leaves either the old or the new. */
+/* Gives a file with no path that holds those bytes. */
+int file_in_memory(const char *name, const void *bytes, size_t size, int *ret_fd);
+
+/* Puts new content in place at once, and on the disk: a crash leaves either the old or the new.
+ * It goes by way of PATH.new, so writers of one path must take turns. */
 int file_replace(const char *path, mode_t mode, const void *bytes, size_t size);
+
+/* For caches of what a file holds. `remembered` starts zeroed, and stays so while the file is so
+ * new that another change could still get the same time. */
+void file_remember(struct stat *remembered, const struct stat *facts);
+bool file_is_unchanged(const struct stat *remembered, const struct stat *facts);
 
 /* Makes a folder and any missing parents, or only the parents. */
 int folder_make(int folder_fd, const char *path, mode_t mode);

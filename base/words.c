@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -33,4 +34,18 @@ char **words_terminate(const struct words *words, struct arena *arena)
     for (size_t i = 0; i < words->count; i++)
         terminated[i] = words->items[i];
     return terminated;
+}
+
+char *words_join(const struct words *words, const char *separator, struct arena *arena)
+{
+    size_t size = 1;
+
+    for (size_t i = 0; i < words->count; i++)
+        size += strlen(words->items[i]) + strlen(separator);
+
+    char *joined = arena_take(arena, size);
+    char *end = joined;
+    for (size_t i = 0; i < words->count; i++)
+        end = stpcpy(stpcpy(end, i > 0 ? separator : ""), words->items[i]);
+    return joined;
 }

@@ -15,5 +15,7 @@ void words_add(struct words *words, struct arena *arena, const char *format, ...
 
 bool words_have(const struct words *words, const char *text);
 
+char *words_join(const struct words *words, const char *separator, struct arena *arena);
+
 /* A copy of the list with a NULL at its end, as exec wants it. */
 char **words_terminate(const struct words *words, struct arena *arena);

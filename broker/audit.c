@@ -94,13 +94,13 @@ static struct sheet *sheet_start(struct audit *audit)
 void audit_note(struct audit *audit, const PbAuditRecord *record)
 {
     AUTO_ARENA struct arena *scratch = arena_new();
-    /* Every field is text, or a count of one, so the packed form holds no NUL. */
+    /* Every field is text, or a count above zero, so the packed form holds no NUL. */
     Bytes packed = message_pack(scratch, record);
     char *content = arena_copy(scratch, packed.data, packed.len);
     PbAuditRecord *earlier = index_find(&audit->repeats, content);
 
     if (earlier != NULL) {
-        earlier->count++;
+        earlier->count += record->count;
         return;
     }
     if (audit->current == NULL)

@@ -13,7 +13,7 @@ static int job_prepare(struct call *call, struct error *error)
 {
     if (request_validate(call->request, &call->broker->authority.policy->bounds, error) < 0)
         return -EINVAL;
-    call->petition.needs = gate_needs_of(call->request, call->arena);
+    call->petition.needs = needs_of(call->request, call->arena);
     return 0;
 }
 

@@ -5,17 +5,13 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "proto/locations.h"
 
-/* Others may pass through to the socket, and see nothing. */
-#define STATE_MODE 0711
 #define PRIVATE_MODE 0700
 
 static int folders_make(const char *path, const char *spool)
 {
-    int status = folder_make_parents(AT_FDCWD, path, PRIVATE_MODE);
-
-    if (status == 0 && mkdir(path, STATE_MODE) == 0)
-        status = errno_status(chmod(path, STATE_MODE));
+    int status = locations_state_make(path);
     return status < 0 ? status : folder_make(AT_FDCWD, spool, PRIVATE_MODE);
 }
 

@@ -98,6 +98,69 @@
     X(SERVER_REQUIRED, "broker.not_running", UNAVAILABLE, false, \
       "The profile '{target}' needs an approver or another worker, and no broker is running.", \
       "Start one with 'sandgate serve', then run the job again.") \
+    X(EXECUTABLE_NOT_ALLOWED, "executable.not_allowed", DENIED, false, \
+      "The profile '{profile}' does not list '{target}' as a program that a job may start with.", \
+      "Start the job with one of these, by exactly that name: {programs}.") \
+    X(SHORTCUT_DENIED, "authz.denied", DENIED, false, \
+      "--runtime and --allow-host are only for the owner, on a broker with no configuration file.", \
+      "Use a profile that has the mount or the endpoint.") \
+    X(PROFILE_NARROWED, "profile.narrowed", DENIED, false, \
+      "The job was stopped, because the profile '{target}' no longer grants all that it was given.", \
+      "Run it again under the new policy.") \
+    X(DIRECTORY_MISSING, "sandbox.resolved_directory_missing", PRECONDITION, false, \
+      "'{target}', of the profile '{profile}', is not a folder on the worker's host.", \
+      "Make the folder there, then run: sandgate policy confirm --profile {profile}") \
+    X(RESOLUTION_UNCONFIRMED, "sandbox.resolution_unconfirmed", PRECONDITION, false, \
+      "The paths of the profile '{target}' have not been confirmed on the worker's host.", \
+      "Review 'sandgate policy resolve' there, then run: sandgate policy confirm --profile {target}") \
+    X(RESOLUTION_CHANGED, "sandbox.resolution_changed", PRECONDITION, false, \
+      "The profile '{target}', or where one of its paths leads, has changed since it was confirmed.", \
+      "Review 'sandgate policy resolve' there, then run: sandgate policy confirm --profile {target}") \
+    X(ROOT_NARROWER, "sandbox.nested_root_narrower", PRECONDITION, false, \
+      "'{target}' lies inside '{parent}' and has fewer rights, which cannot be enforced.", \
+      "Give it all the rights of the outer folder, or list folders that do not overlap.") \
+    X(ROOT_PROTECTED, "sandbox.root_protected", PRECONDITION, false, \
+      "'{target}' overlaps Sandgate's state or the kernel's files, or could change the configuration.", \
+      "Use a folder that is apart from those, such as a subfolder.") \
+    X(ACCESS_UNENFORCEABLE, "sandbox.access_unenforceable", PRECONDITION, false, \
+      "The worker cannot enforce exactly what is granted for '{target}': {problem}.", \
+      "{cure}.") \
+    X(SECRET_UNREADABLE, "secret.unreadable", PRECONDITION, false, \
+      "The file of the secret '{target}' cannot be used on the worker's host: {reason}.", \
+      "Make it a readable text file of at most 64 KiB.") \
+    X(APPROVAL_MISSING, "executable.approval_missing", PRECONDITION, false, \
+      "The program '{target}' has not been approved on the worker's host.", \
+      "If it should be, run there: sandgate executable approve {arguments}") \
+    X(CLASSIFICATION_CHANGED, "executable.classification_changed", PRECONDITION, false, \
+      "The program '{target}' was approved as a shell and is listed as an executable, or the reverse.", \
+      "If the profile is right, run on the worker's host: sandgate executable approve {arguments}") \
+    X(SHELL_UNSUPPORTED, "executable.shell_unsupported", PRECONDITION, false, \
+      "The shell '{target}' is not sh, dash or bash.", \
+      "On the worker's host, run: sandgate executable approve {target} --shell --path /bin/bash") \
+    X(EXECUTABLE_MOVED, "executable.resolution_changed", PRECONDITION, false, \
+      "The path of the program '{target}' no longer leads where it did when it was approved.", \
+      "If that is expected, run on the worker's host: sandgate executable approve {arguments}") \
+    X(HASH_CHANGED, "executable.hash_changed", PRECONDITION, false, \
+      "The content of the program '{target}' has changed since it was approved.", \
+      "If that is expected, run on the worker's host: sandgate executable approve {arguments}") \
+    X(EXECUTABLE_WRITABLE, "executable.under_writable_root", PRECONDITION, false, \
+      "The program '{target}' lies under '{root}', where jobs can change it.", \
+      "Install it outside every writable folder, and approve it there.") \
+    X(HOST_STORE_UNUSABLE, "store.unusable", PRECONDITION, false, \
+      "The worker's store {target} cannot be used: {reason}", \
+      "Mend it, in the folder 'host' of the state folder; or remove it, and confirm or approve again.") \
+    X(NETWORK_UNLISTED, "network.denied", DENIED, false, \
+      "The job may not reach {target}, because its profile does not list that host and port.", \
+      "Ask an administrator to add it to the profile's network.endpoints.") \
+    X(NETWORK_PRIVATE, "network.denied", DENIED, false, \
+      "The job may not reach {target}, because that is a private, loopback or link-local address.", \
+      "Ask an administrator to add the address itself to the profile's network.endpoints.") \
+    X(NETWORK_BROKER, "network.denied", DENIED, false, \
+      "The job may not reach {target}, because the broker listens there.", \
+      "Serve what the job needs on another port.") \
+    X(INLINE_NOT_PERMITTED, "inline.not_permitted", INVALID, false, \
+      "'{target}', on line {line}, is not available to inline Python.", \
+      "Keep to the names that inline code has, or use the language 'python'.") \
     X(LIMIT_TOO_HIGH, "limit.too_high", DENIED, false, \
       "The job asks for {target} = {asked}, but at most {ceiling} is allowed.", \
       "Lower the limit, or ask an administrator for a profile that allows more.") \

@@ -2,9 +2,13 @@
 
 #include <strings.h>
 
+#include "base/text.h"
+
 const struct language language_table[] = {
     {"python", {"python3", "py"}, "python3", "main.py", "python3"},
     {"bash", {"sh", "shell"}, "bash", "main.sh", "bash"},
+    {"python-inline", {NULL}, "python3", ".sandgate-code", "python3", "exec"},
+    {"python-expression", {NULL}, "python3", ".sandgate-code", "python3", "eval"},
     {0},
 };
 
@@ -30,4 +34,14 @@ int language_find(const char *name, const struct language **ret_language, struct
     for (const struct language *language = language_table + 1; language->name != NULL; language++)
         names = arena_format(arena, "%s, %s", names, language->name);
     return error_set(error, ERROR_LANGUAGE_UNKNOWN, name, names);
+}
+
+const struct language *language_of(const PbJob *job)
+{
+    const struct language *language = NULL;
+    struct error error;
+
+    if (!text_is_empty(job->language))
+        language_find(job->language, &language, &error);
+    return language;
 }

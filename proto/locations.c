@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "proto/link/address.h"
 
+#define STATE_MODE 0711
 #define TOKEN_FILE_BYTES_MAX 4096
 #define WHITE_SPACE " \t\r\n"
 
@@ -43,13 +46,6 @@ static char *xdg_folder(const char *variable, const char *under_home, struct are
     return arena_format(arena, "%s/%s/sandgate", home, under_home);
 }
 
-static char *path_absolute(char *path, struct arena *arena)
-{
-    AUTO_FREE char *current = path[0] != '/' ? get_current_dir_name() : NULL;
-
-    return current != NULL ? arena_format(arena, "%s/%s", current, path) : path;
-}
-
 char *locations_config_place(const struct locations *locations, struct arena *arena)
 {
     char *path = option_or_variable(locations->config, "SANDGATE_CONFIG");
@@ -72,7 +68,16 @@ char *locations_state(const struct locations *locations, struct arena *arena)
     char *path = option_or_variable(locations->state, "SANDGATE_STATE");
 
     return path_absolute(path != NULL ? path : xdg_folder("XDG_STATE_HOME", ".local/state", arena),
-                         arena);
+                         NULL, arena);
+}
+
+int locations_state_make(const char *path)
+{
+    int status = folder_make_parents(AT_FDCWD, path, S_IRWXU);
+
+    if (status == 0 && mkdir(path, STATE_MODE) == 0)
+        status = errno_status(chmod(path, STATE_MODE));
+    return status;
 }
 
 char *locations_named_broker(const struct locations *locations)

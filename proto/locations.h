@@ -24,6 +24,10 @@ char *locations_config_place(const struct locations *locations, struct arena *ar
 /* An absolute path. The folder may not exist yet. */
 char *locations_state(const struct locations *locations, struct arena *arena);
 
+/* Makes a state folder if it is missing. Others may pass through it to the socket, and see nothing.
+ */
+int locations_state_make(const char *path);
+
 /* The broker that was named, or NULL. */
 char *locations_named_broker(const struct locations *locations);
 

@@ -139,3 +139,8 @@ void *message_member(const void *message, const char *name)
 
     return field != NULL ? (char *)message + field->offset : NULL;
 }
+
+bool bytes_equal(Bytes left, Bytes right)
+{
+    return left.len == right.len && (left.len == 0 || memcmp(left.data, right.data, left.len) == 0);
+}

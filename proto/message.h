@@ -40,6 +40,8 @@ static inline Bytes bytes_of(const void *data, size_t size)
     return (Bytes){.len = size, .data = (uint8_t *)data};
 }
 
+bool bytes_equal(Bytes left, Bytes right);
+
 /* Schemas offer some content as text or as bytes. This gives whichever was set. */
 Bytes bytes_or_text(Bytes bytes, const char *text);
 

@@ -22,6 +22,8 @@
 #define STATE_RUNNING "running"
 #define STATE_FINISHED "finished"
 
+#define NETWORK_DENIALS_MAX 32
+
 #define ISOLATION_SANDBOX "sandbox"
 #define ISOLATION_NONE "none"
 

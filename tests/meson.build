@@ -2,39 +2,40 @@ executable('measure', 'bench/measure.c', dependencies: client_core)
 executable('decide', 'bench/decide.c', dependencies: authz)
 executable('catalogues', 'helpers/catalogues.c', dependencies: broker)
 executable(
-    'library_user',
-    'helpers/library_user.c',
-    include_directories: include_directories('..'),
-    link_with: libsandgate,
+  'library_user',
+  'helpers/library_user.c',
+  include_directories: include_directories('..'),
+  link_with: libsandgate,
 )
 
 fault_wraps = []
 foreach name : '''
-    chdir close_range fchownat fsconfig fsmount fsopen ioctl mkdirat mount mount_setattr move_mount
-    prctl setgroups sethostname setresgid setresuid setrlimit setsid signalfd symlink syscall umount2
-    unshare cgroup_file_write_number fd_write_all file_create file_set seccomp_export_bpf execvp
+  chdir close_range fchownat fsconfig fsmount fsopen ioctl mkdirat mount mount_setattr move_mount
+  prctl setgroups sethostname setresgid setresuid setrlimit setsid signalfd symlink syscall umount2
+  unshare cgroup_file_write_number fd_write_all file_create file_set seccomp_export_bpf execvp
 '''.split()
-    fault_wraps += '-Wl,--wrap=' + name
+  fault_wraps += '-Wl,--wrap=' + name
 endforeach
 executable(
-    'faulty-launcher',
-    launcher_main,
-    'helpers/faults.c',
-    dependencies: launcher,
-    link_args: fault_wraps,
+  'faulty-launcher',
+  launcher_main,
+  'helpers/faults.c',
+  dependencies: launcher,
+  link_args: fault_wraps,
 )
 
 unit_tests = executable(
-    'unit-tests',
-    files(
-        'unit/main.c',
-        'unit/test_accounts.c',
-        'unit/test_base.c',
-        'unit/test_config.c',
-        'unit/test_gate.c',
-        'unit/test_host.c',
-        'unit/test_schema.c',
-    ),
-    dependencies: [broker, workers, launcher, dependency('cunit')],
+  'unit-tests',
+  files(
+    'unit/main.c',
+    'unit/test_accounts.c',
+    'unit/test_base.c',
+    'unit/test_config.c',
+    'unit/test_gate.c',
+    'unit/test_host.c',
+    'unit/test_network.c',
+    'unit/test_schema.c',
+  ),
+  dependencies: [broker, workers, launcher, dependency('cunit')],
 )
 test('unit', unit_tests)

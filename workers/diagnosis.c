@@ -69,6 +69,11 @@ int diagnosis_explain(const struct failure *failure, struct error *error)
     const char *cure = "Sandgate needs Linux 5.15 or later, with user namespaces and seccomp, "
                        "outside any chroot. The kernel's log may say what refused";
 
+    if (text_equal(failure->step, STEP_OWNERSHIP))
+        return error_set(
+            error, ERROR_ACCESS_UNENFORCEABLE, strrchr(failure->path, '/') + 1,
+            "what a job writes there would not belong to the folder's owner",
+            "Run the worker as that owner; or as root, with the folder on ext4, XFS or Btrfs");
     for (size_t i = COUNT_OF(causes); i-- > 0;)
         if (cause_fits(&causes[i], failure))
             cure = causes[i].cure;

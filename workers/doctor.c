@@ -56,7 +56,10 @@ static void abilities_show(const struct report *host, struct arena *arena)
 static void languages_show(struct arena *arena)
 {
     for (const struct language *language = language_table; language->name != NULL; language++) {
-        const char *path = plan_locate(language->interpreter, arena);
+        const char *path = plan_locate(language->interpreter, &(struct words){0}, arena);
+
+        if (language->inline_mode != NULL)
+            continue;
 
         if (path != NULL)
             finding("ok", language->name, path);

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
 #include "base/program.h"
@@ -114,8 +115,12 @@ static void on_readable(int fd, short what, void *context)
     struct claim *first_waiting = TAILQ_FIRST(&lane->lanes->waiting);
     struct report report;
 
-    if (packet_receive(fd, &report, sizeof(report), NULL, 0) < 0) {
+    AUTO_FD int listener_fd = -1;
+
+    if (packet_receive(fd, &report, sizeof(report), &listener_fd, 1) < 0) {
         lane_lose(lane);
+    } else if (report.kind == REPORT_LISTENING && lane->claim != NULL && listener_fd >= 0) {
+        lane->claim->on_listening(lane->claim->context, TAKE_FD(listener_fd));
     } else if (report.kind == REPORT_READY) {
         lane_park(lane);
     } else if (report.kind == REPORT_ENDED && lane->claim != NULL) {
@@ -130,7 +135,7 @@ static int launcher_spawn(struct lanes *lanes, struct arena *arena)
 {
     const struct lanes_settings *settings = &lanes->settings;
     struct words argv = {0};
-    int *far_fds = arena_take(arena, settings->count * sizeof(*far_fds));
+    int *far_fds = arena_take(arena, (settings->count + 1) * sizeof(*far_fds));
     size_t made = 0;
     int status = 0;
 
@@ -142,6 +147,9 @@ static int launcher_spawn(struct lanes *lanes, struct arena *arena)
 
     while (made < settings->count &&
            (status = packet_pair(&lanes->all[made].fd, &far_fds[made])) == 0)
+        made++;
+    if (status == 0 && (status = file_in_memory("layout", settings->layout.data,
+                                                settings->layout.len, &far_fds[made])) == 0)
         made++;
     if (status == 0)
         status = program_spawn(words_terminate(&argv, arena), far_fds, made, &lanes->launcher_pid);
@@ -207,6 +215,14 @@ void lanes_free(struct lanes *lanes)
 const struct report *lanes_host(const struct lanes *lanes)
 {
     return &lanes->host;
+}
+
+bool lanes_are_idle(const struct lanes *lanes)
+{
+    for (unsigned i = 0; i < lanes->settings.count; i++)
+        if (lanes->all[i].claim != NULL)
+            return false;
+    return TAILQ_EMPTY(&lanes->waiting);
 }
 
 void lanes_run(struct lanes *lanes, struct claim *claim)

@@ -15,6 +15,8 @@ struct lane;
 struct claim {
     struct order order;
     int fds[JOB_FD_COUNT]; /* Closed once they have been passed on. */
+    void (*on_listening)(void *context,
+                         int listener_fd); /* For the order's ports. It takes the socket. */
     void (*on_ended)(void *context, const struct report *report);
     void *context;
 
@@ -26,6 +28,7 @@ struct lanes_settings {
     unsigned count;
     bool is_unconfined;
     struct words hidden_paths;
+    Bytes layout; /* Packed. */
     /* The launcher or one of its lanes has died. Every claim has ended or soon will. */
     void (*on_broken)(void *context);
     void *context;
@@ -41,6 +44,8 @@ void lanes_free(struct lanes *lanes);
 
 /* The first READY: what the host can enforce and, if it has no cgroup, why not. */
 const struct report *lanes_host(const struct lanes *lanes);
+
+bool lanes_are_idle(const struct lanes *lanes);
 
 /* Starts the job as soon as a sandbox is parked. */
 void lanes_run(struct lanes *lanes, struct claim *claim);

@@ -12,6 +12,7 @@
 #include "proto/link/address.h"
 #include "proto/locations.h"
 #include "workers/doctor.h"
+#include "workers/launchers.h"
 #include "workers/session.h"
 #include "workers/task.h"
 
@@ -117,6 +118,10 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
         .context = worker,
     };
     int status = lanes_new(worker->loop, &lanes, &worker->lanes, error);
+
+    /* Several layouts may be parked at once, so each has only one lane to spare. */
+    lanes.count = worker->slots + 1;
+    worker->launchers = launchers_new(worker->loop, &lanes);
     if (status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version == 0)
         log_line("No cgroup can be used here, so only rlimits and a watchdog can hold limits. "
                  "'sandgate doctor' says why.");
@@ -152,6 +157,12 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
         channel.url = locations_socket(locations_state(locations, arena), arena);
 
     identifier_new('w', worker->id);
+    text_copy(worker->broker.host, sizeof(worker->broker.host), address_host(channel.url, arena));
+    worker->broker.ports[0] = address_port(channel.url);
+    steward_init(&worker->steward, locations, arena);
+    worker->steward.honours_shortcuts = settings->embedded;
+    for (size_t i = 0; i < settings->hidden.count; i++)
+        words_add(&worker->steward.sanctum.secret_paths, arena, "%s", settings->hidden.items[i]);
     worker->slots = settings->daemon.slots;
     worker->cores = program_core_count();
     int status = nature_find(&settings->daemon, channel.url, arena, &worker->nature, error);
@@ -163,7 +174,9 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
 static int worker_run(struct settings *settings, struct arena *arena)
 {
     AUTO(loop_free) struct event_base *loop = loop_new();
-    struct worker worker = {.loop = loop, .tasks = TAILQ_HEAD_INITIALIZER(worker.tasks)};
+    struct worker worker = {.loop = loop,
+                            .tasks = TAILQ_HEAD_INITIALIZER(worker.tasks),
+                            .proxies = TAILQ_HEAD_INITIALIZER(worker.proxies)};
     struct error error;
 
     if (worker_start(&worker, settings, arena, &error) == 0) {
@@ -173,7 +186,10 @@ static int worker_run(struct settings *settings, struct arena *arena)
         worker.exit_code = EXIT_SANDGATE;
     }
     lanes_free(worker.lanes);
+    launchers_free(worker.launchers);
     tasks_free(&worker);
+    proxies_free(&worker.proxies);
+    steward_done(&worker.steward);
     session_free(worker.session);
     channel_free(worker.channel);
     return worker.exit_code;

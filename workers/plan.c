@@ -5,8 +5,11 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "proto/language.h"
+#include "workers/inline/inline.h"
+#include "workers/profile/outfit.h"
 
 #define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* Linux's bound on one argument, with its NUL. */
@@ -15,19 +18,22 @@
 /* With no `cpus`, pools may take this share of the task limit, so that several fit in it. */
 #define TASKS_FOR_EACH_THREAD 4
 
-static const struct variable {
-    const char *name;
-    const char *value; /* NULL for the number of threads that the job should use. */
-} default_variables[] = {
-    {"PATH", SANDBOX_PATH}, {"LANG", "C.UTF-8"},      {"PYTHONUNBUFFERED", "1"},
-    {"OMP_NUM_THREADS"},    {"OPENBLAS_NUM_THREADS"}, {"MKL_NUM_THREADS"},
-    {"RAYON_NUM_THREADS"},  {"GOMAXPROCS"},           {"PYTHON_CPU_COUNT"},
+static const char *const thread_variables[] = {
+    "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+    "RAYON_NUM_THREADS", "GOMAXPROCS",           "PYTHON_CPU_COUNT",
 };
 
-char *plan_locate(const char *program, struct arena *arena)
+char *plan_locate(const char *program, const struct words *first_folders, struct arena *arena)
 {
     char *folders = arena_string(arena, SANDBOX_PATH);
     char *folder;
+
+    for (size_t i = 0; i < first_folders->count; i++) {
+        char *path = path_join(first_folders->items[i], program, arena);
+
+        if (access(path, X_OK) == 0)
+            return path;
+    }
 
     while ((folder = strsep(&folders, ":")) != NULL) {
         char *path = arena_format(arena, "%s/%s", folder, program);
@@ -49,35 +55,60 @@ static uint32_t thread_count(const PbLimits *limits, uint32_t cores)
     return MAX(1, MIN(wanted, cores));
 }
 
-static bool job_sets_variable(const PbJob *job, const char *name)
+/* All of these are NAME=VALUE. */
+static bool variables_have(char *const *variables, size_t count, const char *assignment)
 {
-    for (size_t i = 0; i < job->n_env; i++)
-        if (text_equal(job->env[i]->key, name))
+    size_t length = strcspn(assignment, "=") + 1;
+
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(variables[i], assignment, length) == 0)
             return true;
     return false;
 }
 
-static void variable_add(struct arena *arena, PbPlan *plan, const char *name, const char *value)
+static void variable_default(struct arena *arena, PbPlan *plan, char *assignment)
 {
-    ARENA_APPEND(arena, plan->environment, plan->n_environment,
-                 arena_format(arena, "%s=%s", name, value));
+    if (!variables_have(plan->environment, plan->n_environment, assignment))
+        ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
 }
 
-static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job, uint32_t threads)
+static char *path_variable(const struct words *first_folders, struct arena *arena)
 {
-    const char *count = arena_format(arena, "%u", threads);
+    struct words folders = {0};
 
-    if (!job_sets_variable(job, "HOME"))
-        variable_add(arena, plan, "HOME", plan->home);
+    for (size_t i = 0; i < first_folders->count; i++)
+        if (strstr(":" SANDBOX_PATH ":", arena_format(arena, ":%s:", first_folders->items[i])) ==
+            NULL)
+            words_add(&folders, arena, "%s", first_folders->items[i]);
+    words_add(&folders, arena, SANDBOX_PATH);
+    return arena_format(arena, "PATH=%s", words_join(&folders, ":", arena));
+}
 
-    for (size_t i = 0; i < COUNT_OF(default_variables); i++) {
-        const struct variable *variable = &default_variables[i];
-        if (!job_sets_variable(job, variable->name))
-            variable_add(arena, plan, variable->name,
-                         variable->value != NULL ? variable->value : count);
+/* A profile's secret wins over the request's variable, and that over ours. */
+static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
+                            const struct plan_setting *setting)
+{
+    const struct words *secrets = &setting->outfit.secrets;
+    uint32_t threads = thread_count(setting->limits, setting->cores);
+
+    for (size_t i = 0; i < secrets->count; i++)
+        variable_default(arena, plan, secrets->items[i]);
+    for (size_t i = 0; i < job->n_env; i++) {
+        char *assignment = arena_format(arena, "%s=%s", job->env[i]->key, job->env[i]->value);
+
+        /* A request's own names are distinct, and may be many. */
+        if (!variables_have(secrets->items, secrets->count, assignment))
+            ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
     }
-    for (size_t i = 0; i < job->n_env; i++)
-        variable_add(arena, plan, job->env[i]->key, job->env[i]->value);
+
+    variable_default(arena, plan, path_variable(&setting->outfit.folders, arena));
+    variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
+    variable_default(arena, plan, "LANG=C.UTF-8");
+    variable_default(arena, plan, "PYTHONUNBUFFERED=1");
+    for (size_t i = 0; i < COUNT_OF(thread_variables); i++)
+        variable_default(arena, plan, arena_format(arena, "%s=%u", thread_variables[i], threads));
+    for (size_t i = 0; i < setting->variables.count; i++)
+        variable_default(arena, plan, setting->variables.items[i]);
 }
 
 static void argument_add(struct arena *arena, PbPlan *plan, const char *argument)
@@ -122,14 +153,17 @@ static bool job_sends_file_named(const PbJob *job, const char *name)
     return false;
 }
 
-static int code_add(struct arena *arena, PbPlan *plan, const PbJob *job, struct error *error)
+static int code_add(struct arena *arena, PbPlan *plan, const PbJob *job,
+                    const struct outfit *outfit, struct error *error)
 {
     const struct language *language = NULL;
     int status = language_find(job->language, &language, error);
     if (status < 0)
         return status;
 
-    const char *interpreter = plan_locate(language->interpreter, arena);
+    const char *interpreter = outfit->entry != NULL
+                                  ? outfit->entry->logical
+                                  : plan_locate(language->interpreter, &outfit->folders, arena);
     if (interpreter == NULL)
         return error_set(error, ERROR_LANGUAGE_MISSING, language->name, language->package);
 
@@ -137,6 +171,11 @@ static int code_add(struct arena *arena, PbPlan *plan, const PbJob *job, struct 
     if (job_sends_file_named(job, name))
         name = arena_format(arena, "sandgate_%s", name);
     argument_add(arena, plan, interpreter);
+    if (language->inline_mode != NULL) {
+        argument_add(arena, plan, "-ISuc");
+        argument_add(arena, plan, inline_runner);
+        argument_add(arena, plan, language->inline_mode);
+    }
     script_add(arena, plan, name, job->code);
     for (size_t i = 0; i < job->n_args; i++)
         argument_add(arena, plan, job->args[i]);
@@ -154,15 +193,18 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
     plan->n_fetch = job->n_fetch;
     for (size_t i = 0; i < job->n_files; i++)
         ARENA_APPEND(arena, plan->files, plan->n_files, job->files[i]);
-    environment_add(arena, plan, job, thread_count(setting->limits, setting->cores));
+    environment_add(arena, plan, job, setting);
 
-    if (job->n_argv > 0) {
-        plan->argv = job->argv;
-        plan->n_argv = job->n_argv;
-    } else if (text_is_empty(job->language)) {
-        shell_add(arena, plan, job);
-    } else if (code_add(arena, plan, job, error) < 0) {
+    for (size_t i = 0; i < job->n_argv; i++)
+        argument_add(arena, plan, job->argv[i]);
+    if (!text_is_empty(job->language) && code_add(arena, plan, job, &setting->outfit, error) < 0)
         return -EINVAL;
+    if (plan->n_argv == 0)
+        shell_add(arena, plan, job);
+
+    if (setting->outfit.entry != NULL) {
+        plan->argv[0] = setting->outfit.entry->logical;
+        plan->pinned_path = setting->outfit.entry->canonical;
     }
     *ret_plan = plan;
     return 0;
@@ -171,13 +213,9 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
 int plan_write(const PbPlan *plan, int *ret_fd)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    AUTO_FD int fd = memfd_create("plan", MFD_CLOEXEC);
     Bytes packed = message_pack(arena, plan);
-    int status = fd < 0 ? errno_status(fd) : fd_write_all(fd, packed.data, packed.len);
 
-    if (status == 0)
-        *ret_fd = TAKE_FD(fd);
-    return status;
+    return file_in_memory("plan", packed.data, packed.len, ret_fd);
 }
 
 struct job_limits plan_limits(const PbLimits *limits)

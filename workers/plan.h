@@ -2,12 +2,15 @@
 #pragma once
 #include "proto/error.h"
 #include "workers/launcher/protocol.h"
+#include "workers/profile/outfit.h"
 
 /* What a job will run in. */
 struct plan_setting {
     const PbLimits *limits;
     uint32_t cores; /* How many processors the worker may use. */
     const char *home;
+    struct outfit outfit;
+    struct words variables; /* NAME=VALUE, besides the usual ones. The job's own come after. */
 };
 
 /* The plan points into the job and the setting's texts. */
@@ -19,5 +22,5 @@ int plan_write(const PbPlan *plan, int *ret_fd);
 
 struct job_limits plan_limits(const PbLimits *limits);
 
-/* Where a job would find a program on its default PATH; NULL if it would not. */
-char *plan_locate(const char *program, struct arena *arena);
+/* Where a job would find a program in those folders or on its usual PATH; NULL if it would not. */
+char *plan_locate(const char *program, const struct words *first_folders, struct arena *arena);

@@ -11,10 +11,11 @@
 #include "proto/wire.h"
 #include "workers/capture.h"
 #include "workers/feed.h"
+#include "workers/inline/inline.h"
 #include "workers/plan.h"
+#include "workers/preparation.h"
 #include "workers/session.h"
 #include "workers/verdict.h"
-#include "workers/vetting.h"
 
 /* Small output waits this long, so that a short job sends it with its result in one message. */
 #define LINGER_MS 10
@@ -33,6 +34,8 @@ static void task_free(struct task *task)
     feed_free(task->files_feed);
     capture_free(task->capture);
     fd_release(&task->manifest_fd);
+    fd_release(&task->note_fd);
+    proxy_release(task->proxy);
     arena_free(task->arena);
 }
 
@@ -125,7 +128,7 @@ static void on_output(void *context)
         timer_start(task->timer, LINGER_MS);
 }
 
-static void on_input_refused(void *context, const struct error *error)
+void task_lose_input(void *context, const struct error *error)
 {
     struct task *task = context;
 
@@ -164,7 +167,9 @@ static void result_make(struct task *task, const struct report *ended)
     if (was_stopped && task->stop == TASK_STOP_HAND_BACK && !is_cut_short)
         return;
 
-    task->result = verdict_judge(task->arena, ended, &lanes_host(task->worker->lanes)->abilities);
+    task->result = verdict_judge(task->arena, ended, &task->abilities);
+    if (task->note_fd >= 0)
+        inline_note_adopt(task->note_fd, task->result, task->arena);
     if (is_cut_short && task->result->error == NULL) {
         task->result->verdict = VERDICT_OUTPUT_LIMIT;
         task->result->ending_case = 0;
@@ -186,6 +191,8 @@ static void on_ended(void *context, const struct report *ended)
     feed_free(TAKE_POINTER(task->files_feed));
     capture_finish(task->capture);
     result_make(task, ended);
+    if (task->result != NULL && task->proxy != NULL)
+        proxy_report(task->proxy, task->result, task->arena);
     if (task->result != NULL) {
         task->result->stdout_size = (uint32_t)capture_size(task->capture, STREAM_STDOUT);
         task->result->stderr_size = (uint32_t)capture_size(task->capture, STREAM_STDERR);
@@ -193,87 +200,9 @@ static void on_ended(void *context, const struct report *ended)
     task_deliver(task);
 }
 
-static int inputs_open(struct task *task, const PbJob *job)
+static void on_listening(void *context, int listener_fd)
 {
-    struct feed_settings settings = {
-        .hold = task->hold,
-        .stream = STREAM_STDIN,
-        .first = bytes_or_text(job->stdin_bytes, job->stdin),
-        .has_more = job->stdin_open,
-        .on_refused = on_input_refused,
-        .context = task,
-    };
-    int *fds = task->claim.fds;
-    int status = feed_new(task->worker, &settings, &task->stdin_feed, &fds[JOB_FD_STDIN]);
-
-    settings.stream = STREAM_FILES;
-    settings.first = bytes_of(NULL, 0);
-    settings.has_more = true;
-    for (size_t i = 0; status == 0 && task->files_feed == NULL && i < job->n_files; i++)
-        if (job->files[i]->chunked)
-            status = feed_new(task->worker, &settings, &task->files_feed, &fds[JOB_FD_FILES]);
-    return status;
-}
-
-static int outputs_open(struct task *task, const PbJob *job)
-{
-    int *fds = task->claim.fds;
-    int status = capture_open(task->capture, STREAM_STDOUT, &fds[JOB_FD_STDOUT]);
-
-    if (status == 0)
-        status = capture_open(task->capture, STREAM_STDERR, &fds[JOB_FD_STDERR]);
-    if (status < 0 || job->n_fetch == 0)
-        return status;
-
-    task->manifest_fd = memfd_create("manifest", MFD_CLOEXEC);
-    fds[JOB_FD_MANIFEST] = fcntl(task->manifest_fd, F_DUPFD_CLOEXEC, 0);
-    if (fds[JOB_FD_MANIFEST] < 0)
-        return -EMFILE;
-    return capture_open(task->capture, STREAM_FETCHED, &fds[JOB_FD_FETCHED]);
-}
-
-/* An unconfined job has a new folder on the host, which its lane makes and removes. */
-static const char *home_choose(const struct worker *worker, struct order *order)
-{
-    const char *parent = getenv("TMPDIR");
-    char suffix[16];
-
-    if (environment_is_confined(&worker->nature))
-        return SANDBOX_HOME;
-    if (parent == NULL || *parent != '/' || strlen(parent) > sizeof(order->home) / 2)
-        parent = "/tmp";
-    identifier_random(suffix, sizeof(suffix));
-    snprintf(order->home, sizeof(order->home), "%s/sandgate-job-%s", parent, suffix);
-    return order->home;
-}
-
-static int claim_prepare(struct task *task, const PbAssignment *assignment, struct error *error)
-{
-    AUTO_ARENA struct arena *arena = arena_new();
-    struct worker *worker = task->worker;
-    PbJob *job = NULL;
-    PbPlan *plan = NULL;
-
-    struct plan_setting setting = {assignment->limits, worker->cores,
-                                   home_choose(worker, &task->claim.order)};
-
-    if (vetting_check(worker, assignment, error) < 0)
-        return -EACCES;
-    /* Strictly, so that a restriction from a newer broker is never ignored. */
-    if (wire_decode(arena, PB_JOB, assignment->job, WIRE_REQUEST, &job, error) < 0 ||
-        plan_make(arena, job, &setting, &plan, error) < 0)
-        return -EINVAL;
-
-    task->claim.order.limits = plan_limits(assignment->limits);
-    task->claim.order.has_files = plan->n_files > 0;
-    int status = plan_write(plan, &task->claim.fds[JOB_FD_PLAN]);
-    if (status == 0)
-        status = inputs_open(task, job);
-    if (status == 0)
-        status = outputs_open(task, job);
-    if (status < 0)
-        return error_set(error, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status));
-    return 0;
+    proxy_listen(((struct task *)context)->proxy, listener_fd);
 }
 
 void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *assignment)
@@ -286,7 +215,8 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
     task->arena = arena;
     task->hold = message_copy(arena, hold);
     task->capture = capture_new(worker->loop, &output);
-    task->manifest_fd = -1;
+    task->manifest_fd = task->note_fd = -1;
+    task->claim.on_listening = on_listening;
     task->timer = timer_new(worker->loop, on_timer, task);
     task->claim.on_ended = on_ended;
     task->claim.context = task;
@@ -296,12 +226,12 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
 
     if (worker->is_draining) {
         task_deliver(task);
-    } else if (claim_prepare(task, assignment, &task->fault) < 0) {
+    } else if (preparation_make(task, assignment, &task->fault) < 0) {
         task->stop = TASK_STOP_FAULT;
         on_ended(task, &(struct report){.outcome.ending = ENDING_STOPPED});
     } else {
         task->is_running = true;
-        lanes_run(worker->lanes, &task->claim);
+        lanes_run(task->lanes, &task->claim);
     }
 }
 
@@ -328,7 +258,7 @@ void task_stop(struct task *task, enum task_stop why)
     if (why > task->stop)
         task->stop = why;
     if (task->is_running && is_first)
-        lanes_stop(task->worker->lanes, &task->claim);
+        lanes_stop(task->lanes, &task->claim);
     if (why != TASK_STOP_ABANDON)
         return;
 

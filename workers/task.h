@@ -19,12 +19,16 @@ struct task {
     struct arena *arena;
     PbHold *hold;
 
+    struct lanes *lanes; /* Valid only while it is running. */
+    struct abilities abilities;
     struct claim claim;
     bool is_running; /* Until the claim has ended. */
     struct feed *stdin_feed;
     struct feed *files_feed;
     struct capture *capture;
     int manifest_fd;
+    int note_fd;
+    struct proxy *proxy; /* NULL if it has no way out. */
 
     enum task_stop stop;
     struct error fault;
@@ -44,6 +48,9 @@ void task_signal(struct task *task, int signal);
 /* May free the task. */
 void task_stop(struct task *task, enum task_stop why);
 void tasks_stop(struct worker *worker, enum task_stop why);
+
+/* Ends the task as lost, because the broker will not give the rest of its input. */
+void task_lose_input(void *context, const struct error *error);
 
 /* For the worker's exit, after the lanes have gone. */
 void tasks_free(struct worker *worker);

@@ -5,6 +5,8 @@
 #include "authz/guard.h"
 #include "base/identifier.h"
 #include "proto/channel.h"
+#include "workers/egress/proxy.h"
+#include "workers/profile/outfit.h"
 
 struct lanes;
 struct session;
@@ -14,7 +16,11 @@ struct worker {
     char id[IDENTIFIER_SIZE];
     struct event_base *loop;
     struct channel *channel;
-    struct lanes *lanes;
+    struct lanes *lanes;         /* For jobs that see nothing of the host. */
+    struct launchers *launchers; /* For the others. */
+    struct steward steward;
+    struct proxies proxies;
+    struct broker_place broker;
     struct session *session;
     TAILQ_HEAD(, task) tasks;
     struct environment nature; /* What it really is. It has no name. */

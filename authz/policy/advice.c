@@ -2,6 +2,7 @@
 
 #include "authz/providers/provider.h"
 #include "authz/providers/roles.h"
+#include "authz/rights.h"
 #include "base/text.h"
 #include "proto/options.h"
 
@@ -29,7 +30,7 @@ static bool may_use(const struct adviser *adviser, const char *role, enum resour
 static void tools_review(struct adviser *adviser, const char *role)
 {
     static const char *const sandbox_tools[] = {
-        TOOL_EXEC,  TOOL_SHELL, TOOL_CODE, "inline",     TOOL_READ_FILE, TOOL_WRITE_FILE,
+        TOOL_EXEC,  TOOL_SHELL, TOOL_CODE, TOOL_INLINE,  TOOL_READ_FILE, TOOL_WRITE_FILE,
         "list_dir", "glob",     "grep",    "checkpoint", "forward",
     };
     const char *starter = may_use(adviser, role, RESOURCE_TOOL, TOOL_EXEC) ? TOOL_EXEC : TOOL_CODE;
@@ -117,6 +118,11 @@ static void profile_review(struct adviser *adviser, const char *name, const char
              "profiles.%s: no environment can serve it. '%s' is unconfined, but safety.%s is true.",
              name, environment->name,
              profile->requires_sandbox ? "require_sandbox" : "require_checkpoints");
+    else if (!environment_is_confined(environment) && rights_need_sandbox(profile->given))
+        warn(adviser,
+             "profiles.%s: no environment can serve it. '%s' is unconfined, so it cannot enforce "
+             "workspaces, mounts or a network.",
+             name, environment->name);
     else if (!text_is_empty(named_environment) && !text_equal(named_environment, environment->name))
         warn(adviser,
              "profiles.%s: '%s' is local, so its jobs go to 'default'. See "

@@ -10,7 +10,7 @@
 #include "proto/document.h"
 
 #define FILE_BYTES_MAX (4 * MIB)
-#define LOCAL_NAME "sandgate.local.yaml"
+
 #define BUILT_IN_TEXT "{schema_version: 1, enforcement: best_effort}"
 
 void policy_free(struct policy *policy)
@@ -68,8 +68,8 @@ static int file_add(struct document *document, const char *path, struct error *e
 static int local_file_add(struct document *document, const char *beside, struct error *error)
 {
     const char *slash = strrchr(beside, '/');
-    AUTO_FREE char *path =
-        string_format("%.*s" LOCAL_NAME, slash != NULL ? (int)(slash - beside) + 1 : 0, beside);
+    AUTO_FREE char *path = string_format("%.*s" LOCAL_CONFIG_NAME,
+                                         slash != NULL ? (int)(slash - beside) + 1 : 0, beside);
 
     if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
         return 0;

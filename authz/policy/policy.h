@@ -3,10 +3,12 @@
 #include "authz/digest.h"
 #include "authz/guard.h"
 #include "base/index.h"
+#include "base/words.h"
 #include "proto/error.h"
 
 #define ROLE_OWNER "owner"
 #define PROFILE_DEFAULT "default"
+#define LOCAL_CONFIG_NAME "sandgate.local.yaml"
 #define ENVIRONMENT_DEFAULT "default"
 
 /* How much of a fingerprint people and the audit record see. */
@@ -34,6 +36,9 @@ struct profile {
     bool requires_sandbox;
     bool requires_checkpoints;
     bool requires_approval;
+    const PbProfile *given;
+    Bytes packed; /* By rights_pack. */
+    struct words programs;
 };
 
 struct policy {
@@ -47,6 +52,7 @@ struct policy {
     bool fails_open;
     const struct provider *provider;
     int64_t provider_timeout_ms;
+    uint16_t listen_port; /* 0 if there is no network listener. */
     struct guard guard;
     struct environment **environments; /* The first is the default one. */
     size_t environment_count;

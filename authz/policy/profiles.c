@@ -1,6 +1,8 @@
 /* The configuration's profiles, and the environments that they name. */
+#include "authz/network.h"
 #include "authz/policy/presets.h"
 #include "authz/policy/settings.h"
+#include "authz/rights.h"
 #include "base/text.h"
 
 #define ENVIRONMENTS_MAX 64
@@ -49,6 +51,19 @@ static int environment_choose(const struct policy *policy, const PbProfile *give
     return 0;
 }
 
+static int local_ports_validate(const struct policy *policy, const PbNetwork *network,
+                                const char *path, struct error *error)
+{
+    for (size_t i = 0; network != NULL && network->ports != NULL && i < network->ports->n_names;
+         i++)
+        if (port_parse(network->ports->names[i]) == policy->listen_port)
+            return error_set(error, ERROR_INVALID_VALUE,
+                             arena_format(policy->arena, "%s.network.ports", path),
+                             "has the port that the broker listens on",
+                             "Remove it: no job may reach the broker");
+    return 0;
+}
+
 static int profile_add(struct policy *policy, const char *name, const PbProfile *given,
                        struct error *error)
 {
@@ -67,6 +82,13 @@ static int profile_add(struct policy *policy, const char *name, const PbProfile 
         limits_from_resources(given->resources, arena_format(arena, "%s.resources", path),
                               &profile->limits, error) < 0)
         return -EINVAL;
+    if (rights_validate(given, path, error) < 0 ||
+        local_ports_validate(policy, given->network, path, error) < 0)
+        return -EINVAL;
+
+    profile->given = given;
+    profile->packed = rights_pack(given, arena);
+    profile->programs = rights_programs(given, arena);
     index_add(&policy->profiles, name, profile);
     return 0;
 }

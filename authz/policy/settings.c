@@ -94,6 +94,7 @@ static int listen_apply(PbConfig *config, struct policy *policy, struct error *e
         config->listen = pb_listen_new(policy->arena);
 
     const char *url = config->listen->nng;
+    policy->listen_port = address_port(url);
     if (text_is_empty(url))
         return 0;
     if (!address_is_tcp(url))

@@ -5,13 +5,13 @@
 #include <curl/curl.h>
 #include <stdbool.h>
 
-#define CURL_FUNCTIONS(X)                                                                         \
-    X(global_init)                                                                                \
-    X(easy_init)                                                                                  \
-    X(easy_cleanup)                                                                               \
-    X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(slist_append) X(slist_free_all)             \
-        X(multi_init) X(multi_cleanup) X(multi_setopt) X(multi_add_handle) X(multi_remove_handle) \
-            X(multi_assign) X(multi_socket_action) X(multi_info_read)
+/* clang-format off */
+#define CURL_FUNCTIONS(X) \
+    X(global_init) X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_strerror) \
+    X(slist_append) X(slist_free_all) X(multi_init) X(multi_cleanup) X(multi_setopt) \
+    X(multi_add_handle) X(multi_remove_handle) X(multi_assign) X(multi_socket_action) \
+    X(multi_info_read)
+/* clang-format on */
 
 struct curl {
 #define X(name) __typeof__(curl_##name) *(name);

@@ -6,6 +6,7 @@
 #define TOOL_EXEC "exec"
 #define TOOL_SHELL "shell"
 #define TOOL_CODE "code"
+#define TOOL_INLINE "inline"
 #define TOOL_READ_FILE "read_file"
 #define TOOL_WRITE_FILE "write_file"
 

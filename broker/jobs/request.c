@@ -1,5 +1,6 @@
 #include "broker/jobs/request.h"
 
+#include "authz/network.h"
 #include "authz/policy/settings.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -16,6 +17,7 @@
 #define KEY_BYTES_MAX 256
 #define FETCH_BYTES_MAX (128 * KIB)
 #define RETRIES_MAX 10
+#define RUNTIMES_MAX 16
 #define PERMISSION_BITS 0777U
 
 struct checker {
@@ -152,6 +154,25 @@ static int notes_check(struct checker *checker)
                       "Use a hash of it");
 }
 
+static int shortcuts_check(struct checker *checker)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    const PbJob *job = checker->job;
+    PbNetwork *network = NULL;
+
+    if (job->n_runtimes > RUNTIMES_MAX)
+        return error_set(checker->error, ERROR_TOO_LARGE, "runtimes", "16",
+                         "Name folders that hold several");
+    for (size_t i = 0; i < job->n_runtimes; i++)
+        if (job->runtimes[i][0] != '/' || strlen(job->runtimes[i]) >= PATH_BYTES_MAX ||
+            strchr(job->runtimes[i], ':') != NULL)
+            return invalid(checker, "runtimes",
+                           "has a path that is not absolute, or cannot be on PATH",
+                           "Give one like /opt/venv, with no colon");
+    return network_from_shortcuts(job->allow_hosts, job->n_allow_hosts, arena, &network,
+                                  checker->error);
+}
+
 static int choices_check(struct checker *checker)
 {
     static const char *const priorities[] = {"interactive", "batch", NULL};
@@ -171,7 +192,7 @@ static int choices_check(struct checker *checker)
 int request_validate(const PbJob *job, const struct bounds *bounds, struct error *error)
 {
     static int (*const checks[])(struct checker *) = {
-        command_check, arguments_check, files_check, notes_check, choices_check,
+        command_check, arguments_check, files_check, notes_check, shortcuts_check, choices_check,
     };
     struct checker checker = {job, bounds, error};
     int status = 0;

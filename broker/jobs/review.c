@@ -39,7 +39,15 @@ static void job_refuse(struct job *job, const struct decision *decision,
 static void job_conclude(struct job *job, const struct decision *decision,
                          const struct error *refusal)
 {
+    struct error narrowing;
+
     job->is_under_review = false;
+    if (refusal == NULL && job->phase == PHASE_RUNNING && job->leased_grant != NULL &&
+        grant_check_narrowing(decision->grant, job->leased_grant, &narrowing) < 0) {
+        job_refuse(job, &(struct decision){.rule = "profiles", .user_role = decision->user_role},
+                   &narrowing);
+        return;
+    }
     if (refusal != NULL) {
         job_refuse(job, decision, refusal);
         return;

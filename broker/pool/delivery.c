@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "broker/audit.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/registry.h"
 #include "broker/pool/calls.h"
@@ -160,6 +161,27 @@ static bool chunks_inline(struct job *job, PbChunk **chunks, size_t count)
     return true;
 }
 
+static void denials_audit(const struct job *job, const PbResult *result)
+{
+    for (size_t i = 0; i < MIN(result->n_network_denied, NETWORK_DENIALS_MAX); i++) {
+        AUTO_ARENA struct arena *arena = arena_new();
+        const PbNetworkDenial *denial = result->network_denied[i];
+        struct decision decision = {
+            .rule = arena_format(arena, "profiles.%s.network", job->ticket->needs->profile)};
+        struct error error;
+
+        error_set(&error, ERROR_NETWORK_UNLISTED, denial->host);
+        PbAuditRecord *record =
+            audit_describe(job->broker, job->ticket->principal, &decision, &error, arena);
+        record->method = "network";
+        record->job_id = (char *)job->id;
+        record->summary = text_shorten(
+            arena, arena_format(arena, "%s:%u", denial->host, denial->port), SUMMARY_BYTES_MAX);
+        record->count = MAX(denial->count, 1);
+        audit_note(job->broker->audit, record);
+    }
+}
+
 /* The worker's count is checked against ours, so that nothing can go missing in between. */
 static void result_accept(struct job *job, const PbResult *result)
 {
@@ -207,6 +229,8 @@ void finish_handle(struct call *call)
     bool is_lost = result != NULL && text_equal(result->verdict, VERDICT_LOST);
 
     job->worker->finishes_unanswered++;
+    if (result != NULL)
+        denials_audit(job, result);
     /* Only a worker that is stopping hands a job back, and it must not be given the job again. */
     if (result == NULL)
         job->worker->slots = 0;

@@ -1,6 +1,7 @@
 #include "clients/cli/table.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -25,7 +26,8 @@ void table_add_cells(struct table *table, const char *const *cells)
 
     for (size_t i = 0; cells[i] != NULL; i++) {
         assert(i < TABLE_COLUMNS_MAX);
-        row[i] = text_shorten(table->arena, cells[i][0] != '\0' ? cells[i] : "-", CELL_BYTES_MAX);
+        row[i] = text_shorten(table->arena, cells[i][0] != '\0' ? cells[i] : "-",
+                              table->keeps_long_cells ? PATH_MAX : CELL_BYTES_MAX);
         table->widths[i] = MAX(table->widths[i], character_count(row[i]));
     }
     ARENA_APPEND(table->arena, table->rows, table->count, row);

@@ -1,5 +1,7 @@
 /* table.h: listings for people, in columns as wide as their contents. Cells are made printable. */
 #pragma once
+#include <stdbool.h>
+
 #include "base/arena.h"
 
 #define TABLE_COLUMNS_MAX 10
@@ -7,6 +9,7 @@
 /* Start it with the arena set and the rest zeroed; the first row is the heading. */
 struct table {
     struct arena *arena;
+    bool keeps_long_cells; /* For what someone is about to agree to. */
     char ***rows;
     size_t count;
     size_t widths[TABLE_COLUMNS_MAX];

@@ -37,27 +37,39 @@ void address_done(struct address *address)
     free(TAKE_POINTER(address->url));
 }
 
-bool address_is_tcp(const char *url)
+uint16_t address_port(const char *url)
 {
     uint32_t port = 0;
 
-    return text_starts_with(url, ADDRESS_TCP) &&
-           units_parse_count(strrchr(url, ':') + 1, &port) == 0 && port > 0 && port <= UINT16_MAX;
+    if (!text_starts_with(url, ADDRESS_TCP) || units_parse_count(strrchr(url, ':') + 1, &port) < 0)
+        return 0;
+    return port <= UINT16_MAX ? (uint16_t)port : 0;
+}
+
+bool address_is_tcp(const char *url)
+{
+    return address_port(url) != 0;
+}
+
+char *address_host(const char *url, struct arena *arena)
+{
+    if (!address_is_tcp(url))
+        return "";
+
+    const char *start = url + strlen(ADDRESS_TCP);
+    size_t length = (size_t)(strrchr(url, ':') - start);
+    bool has_brackets = length >= 2 && *start == '[';
+    return has_brackets ? arena_copy(arena, start + 1, length - 2)
+                        : arena_copy(arena, start, length);
 }
 
 bool address_is_loopback(const char *url)
 {
-    if (!address_is_tcp(url))
-        return false;
-
-    AUTO_FREE char *host = string_copy(url + strlen(ADDRESS_TCP));
-    char *colon = strrchr(host, ':');
+    AUTO_ARENA struct arena *arena = arena_new();
+    const char *host = address_host(url, arena);
     struct in_addr number;
 
-    if (colon == NULL)
-        return false;
-    *colon = '\0';
-    if (text_equal(host, "localhost") || text_equal(host, "[::1]"))
+    if (text_equal(host, "localhost") || text_equal(host, "::1"))
         return true;
     return inet_pton(AF_INET, host, &number) == 1 && ntohl(number.s_addr) >> 24 == IN_LOOPBACKNET;
 }

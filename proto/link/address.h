@@ -20,5 +20,9 @@ void address_done(struct address *address);
 /* Whether it is tcp://HOST:PORT with a port from 1 to 65535. */
 bool address_is_tcp(const char *url);
 
+/* The parts of a tcp:// address; "" and 0 for any other. The host has no brackets. */
+char *address_host(const char *url, struct arena *arena);
+uint16_t address_port(const char *url);
+
 /* Whether a tcp:// address can be reached only from this host. Looks up no names. */
 bool address_is_loopback(const char *url);

@@ -21,7 +21,9 @@ CONFIG = """
 schema_version: 1
 authorization:
   roles:
-    agent: {sandbox: {allow: true}, tools: {allow: [exec]}, profiles: {allow: [default]}}
+    agent: {sandbox: {allow: true}, tools: {allow: [exec]}, profiles: {allow: "*"}}
+profiles:
+  pinned: {workspaces: [repo], access: development, executables: ["true"]}
 """
 BUBBLEWRAP = (
     "--unshare-all --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib "
@@ -34,6 +36,7 @@ THROUGHPUT_TARGET = 2.0
 IDLE_TARGET_MIB = 20
 GROWTH_TARGET_MIB = 1
 DECISION_TARGET_US = 5
+PROFILE_TARGET_MS = 1
 
 
 @contextmanager
@@ -43,6 +46,9 @@ def broker() -> Iterator[int]:
         config = Path(folder, "sandgate.yaml")
         config.write_text(CONFIG)
         os.environ.update(SANDGATE_CONFIG=str(config), SANDGATE_STATE=f"{folder}/state")
+        Path(folder, "repo").mkdir()
+        for command in ("policy confirm", "executable approve true --path /bin/true"):
+            subprocess.check_output([BUILD / "sandgate", *command.split()])
         with subprocess.Popen([BUILD / "sandgate", "serve"], stderr=subprocess.PIPE) as server:
             try:
                 assert server.stderr is not None
@@ -57,10 +63,12 @@ def broker() -> Iterator[int]:
                 server.terminate()
 
 
-def measure(how: str, count: int, in_flight: int, argv: list[str]) -> tuple[float, float]:
+def measure(how: str, count: int, in_flight: int, argv: list[str],
+            profile: str = "") -> tuple[float, float]:
     """Give the median latency in milliseconds, and the jobs finished each second."""
     command = [str(BUILD / "tests/measure"), how, str(count), str(in_flight), *argv]
-    latency, rate = subprocess.check_output(command, text=True).split()
+    environment = {**os.environ, "MEASURE_PROFILE": profile}
+    latency, rate = subprocess.check_output(command, text=True, env=environment).split()
     return float(latency), float(rate)
 
 
@@ -114,6 +122,14 @@ def watch_memory(pid: int, count: int) -> bool:
                  growth < GROWTH_TARGET_MIB)
 
 
+def compare_profiles() -> bool:
+    added = statistics.median(
+        measure("run", 300, 1, ["true"], "pinned")[0] - measure("run", 300, 1, ["/bin/true"])[0]
+        for _ in range(ROUNDS))
+    return judge("a workspace and a pinned program add, ms", f"{added:.2f}",
+                 f"< {PROFILE_TARGET_MS}", added < PROFILE_TARGET_MS)
+
+
 def time_decisions() -> bool:
     rounds = subprocess.check_output([BUILD / "tests/decide"]).split()
     microseconds = statistics.median(map(int, rounds)) / 1000
@@ -130,7 +146,7 @@ def main() -> int:
     print(f"Linux {os.uname().release}, {len(os.sched_getaffinity(0))} cores")
     with broker() as pid:
         idle = resident_mib(pid)
-        verdicts = [*compare_speed(), time_decisions()]
+        verdicts = [*compare_speed(), compare_profiles(), time_decisions()]
         verdicts.append(judge("idle broker, MiB", f"{idle:.1f}", f"< {IDLE_TARGET_MIB}",
                               idle < IDLE_TARGET_MIB))
         if arguments.memory_jobs > 0:

@@ -1,7 +1,8 @@
 /* measure (run | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]
  *
  * Starts a program COUNT times, through the broker's Run or with posix_spawn, and prints the median
- * latency in milliseconds and the jobs finished each second. Every one of them must succeed. */
+ * latency in milliseconds and the jobs finished each second. Every one of them must succeed.
+ * MEASURE_PROFILE names the profile to run under. */
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -73,6 +74,7 @@ static void run_start(struct seat *seat)
 
     job->argv = seat->series->argv;
     job->n_argv = seat->series->argc;
+    job->profile = text_or_empty(getenv("MEASURE_PROFILE"));
     job->idempotency_key = connection_draw_key(arena);
     channel_call(seat->series->connection->channel, CALL_RUN, job, on_result, seat, NULL);
 }

@@ -19,7 +19,10 @@ def test_a_failed_step_never_runs_the_job_and_leaks_nothing(site, share):
     for name in PROGRAMS:
         shutil.copy(BUILD / name, site.programs)
     shutil.copy(BUILD / "tests/faulty-launcher", site.programs / "sandgate-launcher")
-    site.write(site.config, "schema_version: 1")
+    site.write("repo/file", "")
+    site.write(site.config, "schema_version: 1\nprofiles: {default: {access: development, "
+                            f"workspaces: [{site.home}/repo]}}}}")
+    site.output("policy", "confirm")
     ledger = site.write("ledger", bytes(65536))
     job = ["run", "--cpus", "1", "echo", "ran"]
 
@@ -30,7 +33,7 @@ def test_a_failed_step_never_runs_the_job_and_leaks_nothing(site, share):
     for place in places[share::SHARES]:
         done = site.command(*job, env={"FAULT_PLACE": place})
         assert (done.returncode, done.out) == (125, ""), place
-        assert "Input/output error" in done.err or "No cgroup" in done.err, place
+        assert re.search(r"\[(sandbox\.\w+|job\.path_failed)\]$", done.err), place
         assert not cage.processes() and not cage.cgroups(), place
         assert not list(site.home.glob("sandgate-*")), place
 

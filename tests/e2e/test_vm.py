@@ -33,10 +33,14 @@ def test_sandbox_on_debian_kernel(user, tmp_path, pytestconfig):
     if not pytestconfig.getoption("vm"):
         pytest.skip("it takes minutes; tests/run --vm runs it")
     (tmp_path / "main").write_text(MAIN.format(user=user, build=BUILD.relative_to(PROJECT)))
+    disk = tmp_path / "disk"
+    subprocess.run(["/sbin/mkfs.ext4", "-q", "-O", "^metadata_csum,^has_journal", disk, "512M"],
+                   check=True)
     console = subprocess.run(
         ["qemu-system-x86_64", "-accel", "tcg", "-nic", "none", "-smp", "2", "-m", "2G",
          "-nographic", "-no-reboot", "-kernel", BUILD / "vm/kernel",
          "-initrd", BUILD / "vm/initramfs", "-append", "console=ttyS0 loglevel=1 panic=-1",
+         "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe",
          *share("host", "/"), *share("project", PROJECT), *share("task", tmp_path)],
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=850,
     ).stdout.decode(errors="replace")

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define START "schema_version: 1\n"
+#define PROFILE START "profiles:\n  p: {"
 #define ROLE START "authorization:\n  roles:\n    a:\n"
 
 static void a_mistake_gets_its_line_and_its_cure(void)
@@ -31,6 +32,20 @@ static void a_mistake_gets_its_line_and_its_cure(void)
         {START "listen: {nng: \"tcp://0.0.0.0:1\"}\n", "test.yaml:2: ", "insecure: true"},
         {START "profiles:\n  p:\n    resources: {memory: 512}\n", "test.yaml:4: ", "512M"},
         {START "profiles:\n  p:\n    resources: {preset: big}\n", "test.yaml:4: ", "extended"},
+        {PROFILE "access: rw}", "test.yaml:3: ", "readonly, development"},
+        {PROFILE "workspaces: [~/repo]}", "test.yaml:3: ", "in full"},
+        {PROFILE "mounts: [{access: read_only}]}", "test.yaml:3: ", "in full"},
+        {PROFILE "executables: [/usr/bin/make]}", "test.yaml:3: ", "not a path"},
+        {PROFILE "executables: [sh], shells: [sh]}", "test.yaml:3: ", "each once"},
+        {PROFILE "secrets: {A=B: {file: f}}}", "test.yaml:3: ", "letters"},
+        {PROFILE "network: {endpoints: [{host: a}]}}", "test.yaml:3: ", "'restricted'"},
+        {PROFILE "network: {mode: public, endpoints: [{host: 'https://a'}]}}",
+         "test.yaml:3: ", "no scheme"},
+        {PROFILE "network: {mode: local, ports: [0]}}", "test.yaml:3: ", "[443, 8443]"},
+        {PROFILE "network: {mode: local, ports: [1]}}\nlisten: {nng: 'tcp://127.0.0.1:1'}",
+         "test.yaml:3: ", "no job may reach"},
+        {PROFILE "workspaces: [a], access: development, safety: {require_checkpoints: true}}",
+         "test.yaml:3: ", "read-only"},
         {START "bounds: {lease: 1ms}\n", "test.yaml:2: ", "1s to 1h"},
         {START "# \xff\n", "test.yaml:2: ", "UTF-8"},
         {START "---\n" START, "test.yaml:3: ", "'---'"},

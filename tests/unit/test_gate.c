@@ -1,5 +1,6 @@
 /* Each row is a policy, a caller and a petition, with the code that the gate must answer. */
 #include "authz/gate.h"
+#include "authz/grant_private.h"
 #include "proto/json.h"
 #include "tests/unit/unit.h"
 
@@ -65,7 +66,7 @@ static struct trial row_try(const struct row *row, struct query query, struct ar
         .permission = row->route != NULL ? PERMISSION_ROUTE : row->permission,
         .route = row->route,
         .query = query,
-        .needs = gate_needs_of(
+        .needs = needs_of(
             json_read(arena, PB_JOB, row->job != NULL ? row->job : "{\"argv\": [\"x\"]}"), arena),
         .measure = usage_give,
         .context = (void *)row,
@@ -258,6 +259,27 @@ static void environments_and_safety(void)
         {PROFILE("environment: absent"), "config.invalid"}, );
 }
 
+static void programs_and_shortcuts(void)
+{
+    static const char refused[] = "executable.not_allowed";
+    static const char expression[] = "{\"language\": \"python-expression\"}";
+
+    ROWS_CHECK(
+        {PROFILE("executables: [x]"), ALLOWED}, {PROFILE("shells: [x]"), ALLOWED},
+        {PROFILE("executables: [y]"), refused, .rule = "profiles.default.executables"},
+        {PROFILE("executables: []"), refused},
+        {PROFILE("executables: [x]"), refused, "{\"argv\": [\"./x\"]}"},
+        {PROFILE("executables: [x]"), refused, "{\"argv\": [\"x\\n\"]}"},
+        {PROFILE("executables: [bash]"), refused, "{\"shell\": \"x\"}"},
+        {PROFILE("shells: [sh]"), ALLOWED, "{\"shell\": \"x\"}"},
+        {PROFILE("shells: [sh]"), refused, "{\"language\": \"bash\"}"},
+        {PROFILE("executables: [python3]"), ALLOWED, "{\"language\": \"py\"}"},
+        {TOOLS("{allow: [code]}"), DENIED, expression},
+        {TOOLS("{allow: [inline]}"), ALLOWED, expression},
+        {ROLE(OPEN), DENIED, "{\"shell\": \"x\", \"runtimes\": [\"/x\"]}", "{\"role\": \"owner\"}"},
+        {ROLE(OPEN), DENIED, "{\"shell\": \"x\", \"allow_hosts\": [\"x\"]}"}, );
+}
+
 static void limits_quotas_and_their_order(void)
 {
     static const char greedy[] = "{\"shell\": \"x\", \"limits\": {\"memory_mib\": 4097}}";
@@ -363,6 +385,7 @@ CU_TestInfo gate_tests[] = {
     TEST(routes),
     TEST(delegation),
     TEST(environments_and_safety),
+    TEST(programs_and_shortcuts),
     TEST(limits_quotas_and_their_order),
     TEST(each_resource_can_be_asked_about),
     TEST(narrowing_never_admits_more),

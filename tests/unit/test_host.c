@@ -1,10 +1,12 @@
+#include <errno.h>
+#include <string.h>
+
+#include "authz/rights.h"
 #include "proto/link/address.h"
 #include "tests/unit/unit.h"
 #include "workers/diagnosis.h"
 #include "workers/launcher/host/cgroup_path.h"
-
-#include <errno.h>
-#include <string.h>
+#include "workers/profile/layout.h"
 
 static void our_cgroup_is_found_in_each_layout(void)
 {
@@ -68,7 +70,20 @@ static void a_failed_step_gets_its_cure(void)
     }
 }
 
+static void read_write_is_refused_without_landlock(void)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct roots roots = {arena};
+    struct error error = {0};
+
+    roots_add(&roots, "share", "/usr/share", rights_of_access("read_write"));
+    CU_ASSERT(layout_complete(pb_layout_new(arena), &roots, true, &error) == 0);
+    CU_ASSERT(layout_complete(pb_layout_new(arena), &roots, false, &error) < 0);
+    CU_ASSERT_STRING_EQUAL(error.code, "sandbox.access_unenforceable");
+}
+
 CU_TestInfo host_tests[] = {
+    TEST(read_write_is_refused_without_landlock),
     TEST(our_cgroup_is_found_in_each_layout),
     TEST(only_loopback_addresses_count_as_loopback),
     TEST(a_failed_step_gets_its_cure),

@@ -4,10 +4,12 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
@@ -71,7 +73,8 @@ static const char job_calls[] =
     "uname sysinfo getrandom";
 
 /* What a lane needs to build a sandbox, and a job must not have. */
-static const char building_calls[] = "unshare mount move_mount fsopen fsconfig fsmount sethostname";
+static const char building_calls[] =
+    "unshare mount open_tree move_mount fsopen fsconfig fsmount sethostname";
 
 static const int socket_families[] = {AF_UNIX, AF_INET, AF_INET6};
 
@@ -147,6 +150,36 @@ static int job_rules_add(scmp_filter_ctx rules)
     return status;
 }
 
+/* A set-id file that a job left in a host folder would lend that folder's owner, who may be root,
+ * to any user of the host. */
+static int host_writer_rules_add(scmp_filter_ctx rules)
+{
+    static const struct {
+        const char *name;
+        unsigned mode_position;
+    } calls[] = {
+        {"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"fchmodat2", 2}, {"creat", 1},
+        {"open", 2},  {"openat", 3}, {"mknod", 1},    {"mknodat", 2},
+    };
+    int status = job_rules_add(rules);
+
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        int number = seccomp_syscall_resolve_name(calls[i].name);
+
+        for (unsigned bit = S_ISGID; status == 0 && number >= 0 && bit <= S_ISUID; bit *= 2)
+            status =
+                seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPERM), number, 1,
+                                 SCMP_CMP(calls[i].mode_position, SCMP_CMP_MASKED_EQ, bit, bit));
+    }
+    /* It keeps its mode in memory. Callers fall back to openat. */
+    return status < 0 ? status : calls_add(rules, SCMP_ACT_ERRNO(ENOSYS), "openat2");
+}
+
+static int inline_rules_add(scmp_filter_ctx rules)
+{
+    return calls_add(rules, SCMP_ACT_ERRNO(EPERM), "clone fork vfork socket socketpair");
+}
+
 static int program_export(scmp_filter_ctx rules, struct arena *arena, struct filter *ret_filter)
 {
     AUTO_FD int fd = memfd_create("filter", MFD_CLOEXEC);
@@ -185,9 +218,15 @@ int filter_compile_for_lane(struct arena *arena, struct filter *ret_filter)
     return filter_compile(SCMP_ACT_ERRNO(ENOSYS), lane_rules_add, arena, ret_filter);
 }
 
-int filter_compile_for_job(struct arena *arena, struct filter *ret_filter)
+int filter_compile_for_job(struct arena *arena, bool writes_host, struct filter *ret_filter)
 {
-    return filter_compile(SCMP_ACT_ALLOW, job_rules_add, arena, ret_filter);
+    return filter_compile(SCMP_ACT_ALLOW, writes_host ? host_writer_rules_add : job_rules_add,
+                          arena, ret_filter);
+}
+
+int filter_compile_for_inline(struct arena *arena, struct filter *ret_filter)
+{
+    return filter_compile(SCMP_ACT_ALLOW, inline_rules_add, arena, ret_filter);
 }
 
 int filter_load(const struct filter *filter)

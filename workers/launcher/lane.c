@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/program.h"
+#include "workers/launcher/grafts.h"
 #include "workers/launcher/root.h"
 #include "workers/launcher/step.h"
 #include "workers/launcher/watch.h"
@@ -28,7 +29,8 @@ static void signals_reset(void)
         signal(number, SIG_DFL);
 }
 
-static int lane_prepare(const struct host *host, int go_fd, struct failure *failure)
+static int lane_prepare(const struct host *host, struct grafts *grafts, int go_fd,
+                        struct failure *failure)
 {
     char go = 0;
 
@@ -45,9 +47,9 @@ static int lane_prepare(const struct host *host, int go_fd, struct failure *fail
     if (host->abilities.is_unconfined)
         return failure_note(failure, errno_status(prctl(PR_SET_CHILD_SUBREAPER, 1)),
                             "adopt orphans", NULL);
-    status = root_enter(host->hidden_paths, failure);
-    if (status < 0)
-        return status;
+    if (grafts_clone(grafts, failure) < 0 || root_enter(host->hidden_paths, failure) < 0 ||
+        grafts_attach(grafts, failure) < 0)
+        return -ECANCELED;
     return failure_note(failure, filter_load(&host->lane_filter), "load the seccomp filter", NULL);
 }
 
@@ -93,11 +95,12 @@ static int failure_serve(int worker_fd, struct report *report)
     return status;
 }
 
-static _Noreturn void lane_main(const struct host *host, unsigned number, int worker_fd, int go_fd)
+static _Noreturn void lane_main(const struct host *host, struct grafts *grafts, unsigned number,
+                                int worker_fd, int go_fd)
 {
     struct report failed = {.kind = REPORT_FAILED};
     struct sandbox sandbox;
-    int status = lane_prepare(host, go_fd, &failed.failure);
+    int status = lane_prepare(host, grafts, go_fd, &failed.failure);
 
     if (status < 0)
         report_send(worker_fd, &failed);
@@ -116,6 +119,11 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
 {
     AUTO_FD int go_fd = -1;
     AUTO_FD int lane_go_fd = -1;
+    __attribute__((cleanup(grafts_done))) struct grafts grafts;
+
+    if (grafts_init(&grafts, host, number, failure) < 0)
+        return -ECANCELED;
+
     int status = packet_pair(&go_fd, &lane_go_fd);
     if (status < 0)
         return failure_note(failure, status, "make a socket", NULL);
@@ -130,7 +138,7 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
         for (int fd = worker_fd + 1; fd < PROGRAM_FIRST_FD + (int)host->lane_count; fd++)
             close(fd);
         fd_release(&go_fd);
-        lane_main(host, number, worker_fd, lane_go_fd);
+        lane_main(host, &grafts, number, worker_fd, lane_go_fd);
     }
 
     status = is_unconfined ? 0 : user_map_apply_to_lane(&host->users, number, pid);

@@ -1,25 +1,34 @@
 /* sandgate-launcher (sandbox | unconfined) LANES [HIDDEN_PATH...]
  *
  * The only program that builds sandboxes. A worker starts it, with one socket for each lane from
- * descriptor 3 on. This first process stays on the host to clear up after the lanes. */
+ * descriptor 3 on, and after those a file that holds a packed Layout. This first process stays on
+ * the host to clear up after the lanes. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "workers/launcher/grafts.h"
 #include "workers/launcher/inside/landlock.h"
 #include "workers/launcher/lane.h"
 #include "workers/launcher/step.h"
 
 static int filters_compile(struct host *host, struct arena *arena)
 {
-    int status = filter_compile_for_lane(arena, &host->lane_filter);
+    bool writes_host = false;
 
-    return status < 0 ? status : filter_compile_for_job(arena, &host->job_filter);
+    for (size_t i = 0; i < host->layout->n_roots; i++)
+        writes_host |= host->layout->roots[i]->may_write;
+
+    int status = filter_compile_for_lane(arena, &host->lane_filter);
+    if (status == 0)
+        status = filter_compile_for_job(arena, writes_host, &host->job_filter);
+    return status < 0 ? status : filter_compile_for_inline(arena, &host->inline_filter);
 }
 
 static int isolation_prepare(struct host *host, struct arena *arena, struct failure *failure)
@@ -49,6 +58,18 @@ static int host_prepare(struct host *host, struct arena *arena, struct failure *
     return 0;
 }
 
+static bool layout_read(struct host *host, struct arena *arena)
+{
+    AUTO_FD int fd = PROGRAM_FIRST_FD + (int)host->lane_count;
+    char *packed = NULL;
+    size_t size = 0;
+
+    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, arena, 16 * MIB, &packed, &size) < 0)
+        return false;
+    host->layout = message_unpack(arena, PB_LAYOUT, bytes_of(packed, size));
+    return host->layout != NULL && host->layout->n_roots <= GRAFTS_MAX;
+}
+
 static bool arguments_read(int argc, char **argv, struct host *host)
 {
     if (argc < 3)
@@ -56,8 +77,7 @@ static bool arguments_read(int argc, char **argv, struct host *host)
     host->abilities.is_unconfined = text_equal(argv[1], MODE_UNCONFINED);
     host->hidden_paths = argv + 3;
     return units_parse_count(argv[2], &host->lane_count) == 0 && host->lane_count > 0 &&
-           host->lane_count <= LANES_MAX &&
-           fcntl(PROGRAM_FIRST_FD + (int)host->lane_count - 1, F_GETFD) >= 0;
+           host->lane_count <= LANES_MAX;
 }
 
 int main(int argc, char **argv)
@@ -67,7 +87,7 @@ int main(int argc, char **argv)
     struct host host = {0};
 
     program_init();
-    if (!arguments_read(argc, argv, &host)) {
+    if (!arguments_read(argc, argv, &host) || !layout_read(&host, arena)) {
         log_line("This program is started by 'sandgate worker', not by hand.");
         return EXIT_SANDGATE;
     }

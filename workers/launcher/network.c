@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -9,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/packet.h"
+#include "workers/launcher/protocol.h"
 
 static const struct gauge {
     const char *path;
@@ -88,5 +90,35 @@ int network_refresh(struct network *network)
     if (status < 0)
         fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
     network->exists = status == 0 && has_gauges;
+    return status;
+}
+
+static int listener_send(const void *address, socklen_t size, int worker_fd)
+{
+    const struct sockaddr *named = address;
+    AUTO_FD int fd = socket(named->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0 || bind(fd, named, size) < 0 || listen(fd, SOMAXCONN) < 0)
+        return errno_status(-1);
+    return packet_send(worker_fd, &(struct report){.kind = REPORT_LISTENING}, sizeof(struct report),
+                       &fd, 1);
+}
+
+int network_open_ports(const uint16_t ports[ORDER_PORTS_MAX], int worker_fd)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < ORDER_PORTS_MAX && ports[i] != 0; i++) {
+        struct sockaddr_in version4 = {AF_INET, htons(ports[i]), {htonl(INADDR_LOOPBACK)}};
+        struct sockaddr_in6 version6 = {AF_INET6, htons(ports[i]),
+                                        .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+
+        status = listener_send(&version4, sizeof(version4), worker_fd);
+        if (status == 0)
+            status = listener_send(&version6, sizeof(version6), worker_fd);
+        /* The host has no IPv6. */
+        if (status == -EAFNOSUPPORT || status == -EADDRNOTAVAIL)
+            status = 0;
+    }
     return status;
 }

@@ -6,6 +6,8 @@
 #pragma once
 #include <stdbool.h>
 
+#include "workers/launcher/protocol.h"
+
 #define NETWORK_GAUGE_COUNT 4
 #define NETWORK_READING_BYTES 16384
 
@@ -14,6 +16,10 @@ struct network {
     int gauge_fds[NETWORK_GAUGE_COUNT];
     char first_reading[NETWORK_READING_BYTES];
 };
+
+/* Listens on both loopback addresses at each port, up to the first zero, and sends the sockets to
+ * the worker. They are a job's only way out. */
+int network_open_ports(const uint16_t ports[ORDER_PORTS_MAX], int worker_fd);
 
 /* Puts the caller in a network namespace that no job has used. Start with a zeroed `network`. */
 int network_refresh(struct network *network);

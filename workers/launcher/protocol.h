@@ -3,7 +3,7 @@
  * The launcher runs a number of lanes. A lane builds a sandbox, parks it, runs one job in it,
  * tears it down, and starts again. Each has its own packet socket to the worker:
  *
- *     lane: READY (or FAILED)   worker: START [SIGNAL...] [STOP]   lane: ENDED   lane: READY ...
+ *     lane: READY (or FAILED)   worker: START [SIGNAL...] [STOP]   lane: [LISTENING...] ENDED
  *
  * The two programs are built together; the packets' sizes guard against a mixed installation. */
 #pragma once
@@ -15,6 +15,15 @@
 /* The launcher's first argument. Unconfined, a "sandbox" is only a cgroup, a folder and an init. */
 #define MODE_SANDBOX "sandbox"
 #define MODE_UNCONFINED "unconfined"
+
+/* How many ports a job may have the worker listen on. */
+#define ORDER_PORTS_MAX 32
+
+/* Where the runner of inline Python finds JOB_FD_NOTE. */
+#define INLINE_NOTE_FD 3
+
+/* The step that fails if a host folder's owner cannot be mapped to the job's user. */
+#define STEP_OWNERSHIP "write as the owner of"
 
 /* What jobs see, whoever they are on the host. */
 #define SANDBOX_HOME "/sandbox"
@@ -28,6 +37,7 @@ enum job_fd {
     JOB_FD_STDERR,
     JOB_FD_PLAN,     /* A file that holds a packed Plan. */
     JOB_FD_FILES,    /* Gives the contents of chunked files. */
+    JOB_FD_NOTE,     /* Takes the name that inline Python was refused. */
     JOB_FD_FETCHED,  /* Takes the contents of fetched files. */
     JOB_FD_MANIFEST, /* A file that takes a packed Manifest. */
     JOB_FD_COUNT,
@@ -55,6 +65,9 @@ struct order {
     enum order_kind kind;
     int signal;
     bool has_files;
+    bool is_inline; /* No new processes, no sockets, and no writing outside the home. */
+    /* On the sandbox's loopback, for the worker to accept on. They end at the first zero. */
+    uint16_t ports[ORDER_PORTS_MAX];
     struct job_limits limits;
     char home[256]; /* Only for an unconfined job: the folder to make for it. */
 };
@@ -101,6 +114,7 @@ struct abilities {
 enum report_kind {
     REPORT_READY,
     REPORT_FAILED,
+    REPORT_LISTENING, /* With one listening socket. */
     REPORT_ENDED,
     /* Only from inside a sandbox to its lane. */
     REPORT_STARTED,

@@ -187,6 +187,12 @@ static bool job_start(struct watch *watch, const struct order *start, const int 
         return false;
     }
 
+    status = network_open_ports(start->ports, watch->worker_fd);
+    if (status < 0) {
+        setup_failure_note(watch, status, "open the job's way out");
+        return false;
+    }
+
     watch->started_us = start->has_files ? 0 : clock_steady_us();
     status = packet_send(sandbox->entry_fd, start, sizeof(*start), fds, JOB_FD_FETCHED);
     if (status < 0) {
@@ -243,6 +249,7 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
     /* The job must hold the only ends of its pipes, or closing one would go unnoticed. */
     fds_release(fds, JOB_FD_PLAN);
     fd_release(&fds[JOB_FD_FILES]);
+    fd_release(&fds[JOB_FD_NOTE]);
 
     while (started && !watch.is_over)
         watch_turn(&watch);

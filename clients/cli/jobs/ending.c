@@ -55,6 +55,12 @@ int ending_report(const PbResult *result)
 {
     struct error error;
 
+    for (size_t i = 0; i < result->n_network_denied && result->network_denied[i]->error != NULL;
+         i++) {
+        error_from_message(&error, result->network_denied[i]->error);
+        error_log(&error);
+    }
+
     if (result->enforced != NULL && text_equal(result->enforced->isolation, ISOLATION_NONE))
         log_line("The job ran unconfined, in the environment '%s'.", result->environment);
     if (result->error != NULL) {

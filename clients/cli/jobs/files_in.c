@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "proto/result.h"
 
@@ -27,11 +28,6 @@ bool path_climbs(const char *path)
            strstr(path, "/../") != NULL;
 }
 
-static char *path_join(struct arena *arena, const char *folder, const char *name)
-{
-    return arena_format(arena, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
-}
-
 static int folder_add(const struct item *item, PbFile *file, struct error *error)
 {
     struct arena *arena = item->parcel->arena;
@@ -47,8 +43,8 @@ static int folder_add(const struct item *item, PbFile *file, struct error *error
     file->kind = FILE_KIND_FOLDER;
     parcel_add_file(item->parcel, file);
     for (size_t i = 0; status == 0 && i < count; i++) {
-        struct item child = {item->parcel, path_join(arena, item->local, names[i]),
-                             path_join(arena, item->path, names[i]), item->depth + 1};
+        struct item child = {item->parcel, path_join(item->local, names[i], arena),
+                             path_join(item->path, names[i], arena), item->depth + 1};
         status = item_add(&child, error);
     }
     return status;
@@ -142,6 +138,6 @@ int files_in_add(struct parcel *parcel, const char *argument, struct error *erro
     if (text_is_empty(item.path))
         item.path = local[0] == '/' || path_climbs(local) ? last_part(local, arena) : local;
     else if (text_ends_with(item.path, "/"))
-        item.path = path_join(arena, item.path, last_part(local, arena));
+        item.path = path_join(item.path, last_part(local, arena), arena);
     return item_add(&item, error);
 }

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "clients/cli/jobs/files_in.h"
 #include "proto/language.h"
@@ -13,7 +14,8 @@
 
 const struct option job_options[] = {
     {"shell", 0, OPTION_TEXT, AT(shell), "TEXT", "run this text with bash"},
-    {"lang", 0, OPTION_TEXT, AT(language), "LANGUAGE", "run FILE (- for stdin) as python or bash"},
+    {"lang", 0, OPTION_TEXT, AT(language), "LANGUAGE",
+     "python, bash, python-inline or python-expression (FILE - is stdin)"},
     {"timeout", 0, OPTION_DURATION, AT(limits.wall_ms), "TIME", "wall time, like 2s or 1.5m"},
     {"cpu-time", 0, OPTION_DURATION, AT(limits.cpu_ms), "TIME", "processor time"},
     {"memory", 0, OPTION_MIB, AT(limits.memory_mib), "SIZE", "memory, like 256M"},
@@ -28,6 +30,10 @@ const struct option job_options[] = {
     {"env", 'e', OPTION_LIST, AT(env), "NAME[=VALUE]", "set a variable, or pass on one of yours"},
     {"cwd", 0, OPTION_TEXT, AT(cwd), "DIR", "where the job starts (/sandbox)"},
     {"profile", 0, OPTION_TEXT, AT(profile), "NAME", "a profile from the configuration"},
+    {"runtime", 0, OPTION_LIST, AT(runtimes), "DIR",
+     "show a folder such as a venv; only with no configuration"},
+    {"allow-host", 0, OPTION_LIST, AT(allow_hosts), "HOST[:PORT]",
+     "let it reach a host; only with no configuration"},
     {"priority", 0, OPTION_TEXT, AT(priority), "NAME", "interactive (the default) or batch"},
     {"retries", 0, OPTION_COUNT, AT(retries), "N", "run it again if its worker is lost (0)"},
     {"label", 0, OPTION_LIST, AT(labels), "NAME=VALUE", "a note of yours, echoed in the result"},
@@ -121,6 +127,11 @@ static void plain_settings_set(struct job_settings *settings, PbJob *job, struct
     job->limits = &settings->limits;
     job->fetch = settings->fetch.items;
     job->n_fetch = settings->fetch.count;
+    job->allow_hosts = settings->allow_hosts.items;
+    job->n_allow_hosts = settings->allow_hosts.count;
+    for (size_t i = 0; i < settings->runtimes.count; i++)
+        ARENA_APPEND(arena, job->runtimes, job->n_runtimes,
+                     path_absolute(settings->runtimes.items[i], NULL, arena));
     job->retries = settings->retries;
     job->cwd = text_or_empty(settings->cwd);
     job->profile = text_or_empty(settings->profile);

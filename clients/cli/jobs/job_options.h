@@ -14,6 +14,8 @@ struct job_settings {
     struct words fetch;
     struct words env;
     struct words labels;
+    struct words runtimes;
+    struct words allow_hosts;
     char *cwd;
     char *profile;
     char *priority;

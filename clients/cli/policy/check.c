@@ -5,15 +5,6 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/policy/offline.h"
 
-int offline_policy_load(struct invocation *invocation, struct policy **ret_policy)
-{
-    const char *path = locations_config(&invocation->locations, invocation->arena);
-
-    if (path == NULL)
-        log_line("There is no configuration file, so this is about the built-in policy.");
-    return policy_load(path, ret_policy, &invocation->error);
-}
-
 static void warnings_print(char *const *warnings, size_t count)
 {
     char line[1024];

@@ -1,9 +1,15 @@
 public_protos = files(
-  'admin.proto', 'authz.proto', 'common.proto', 'config.proto', 'jobs.proto', 'workers.proto',
+  'admin.proto',
+  'authz.proto',
+  'common.proto',
+  'config.proto',
+  'host.proto',
+  'jobs.proto',
+  'workers.proto',
 )
 install_data(public_protos, install_dir: get_option('datadir') / 'sandgate/proto/sandgate/v1')
 
-foreach name : ['admin', 'authz', 'common', 'config', 'jobs', 'workers']
+foreach name : ['admin', 'authz', 'common', 'config', 'host', 'jobs', 'workers']
   generated += custom_target(
     name,
     input: name + '.proto',

@@ -92,9 +92,9 @@ class Daemon:
 class Site:
     """A home with a state folder. Leaving it ends every process that was started through it."""
 
-    def __init__(self, account=None):
+    def __init__(self, account=None, parent=None):
         self.account = account
-        self.home = Path(tempfile.mkdtemp(prefix="sandgate-test-")).resolve()
+        self.home = Path(tempfile.mkdtemp(prefix="sandgate-test-", dir=parent)).resolve()
         self.state = self.home / "state"
         self.config = self.home / ".config/sandgate/sandgate.yaml"
         self.programs = BUILD
@@ -104,9 +104,11 @@ class Site:
         self.environment = {
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8", "HOME": str(self.home),
             "TMPDIR": str(self.home), "SANDGATE_STATE": str(self.state), "ASAN_OPTIONS": reports,
+            "LSAN_OPTIONS": f"suppressions={self.home}/leaks.supp:print_suppressions=0",
             "UBSAN_OPTIONS": f"{reports}:halt_on_error=1:print_stacktrace=1",
         }
         self.home.chmod(0o755)
+        shutil.copy(PROJECT / "tests/leaks.supp", self.home)
         if account is not None:
             os.chown(self.home, account, account)
             # The build folder may be closed to other users.

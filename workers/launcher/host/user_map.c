@@ -49,6 +49,11 @@ unsigned user_map_job_id(const struct user_map *map)
     return map->has_spare_ids ? SANDBOX_USER_ID : 0;
 }
 
+unsigned user_map_spare_id(const struct user_map *map, unsigned lane_number)
+{
+    return map->first_spare_id + (map->spare_id_is_shared ? 0 : lane_number);
+}
+
 static int process_set(pid_t pid, const char *name, const char *text)
 {
     char path[64];
@@ -60,7 +65,7 @@ static int process_set(pid_t pid, const char *name, const char *text)
 static int lane_map_write(const struct user_map *map, unsigned lane_number, pid_t pid,
                           const char *name, unsigned own_id)
 {
-    unsigned spare_id = map->first_spare_id + (map->spare_id_is_shared ? 0 : lane_number);
+    unsigned spare_id = user_map_spare_id(map, lane_number);
     char text[64];
 
     if (map->has_spare_ids)

@@ -19,6 +19,9 @@ int user_map_init(struct user_map *map);
 /* The job's id, as its lane sees it. */
 unsigned user_map_job_id(const struct user_map *map);
 
+/* The same as the host sees it, if there are spare ids. */
+unsigned user_map_spare_id(const struct user_map *map, unsigned lane_number);
+
 /* Each is called by the parent of the process that has just got a new user namespace. */
 int user_map_apply_to_lane(const struct user_map *map, unsigned lane_number, pid_t lane_pid);
 int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid);

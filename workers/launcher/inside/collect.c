@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -16,7 +18,7 @@ struct collection {
     struct arena *arena;
     PbManifest *manifest;
     int contents_fd;
-    dev_t scratch_device;
+
     size_t manifest_bytes;
     uint64_t content_bytes;
     int delivery_status;
@@ -29,16 +31,22 @@ static bool collection_is_full(const struct collection *collection)
     return collection->manifest_bytes > MANIFEST_BYTES_MAX;
 }
 
-static int regular_collect(struct collection *collection, PbFile *file, const struct stat *facts)
+/* It is looked at again once it is open: in a host folder, other jobs may still be at work. */
+static int regular_collect(struct collection *collection, PbFile *file)
 {
-    if ((uint64_t)facts->st_size > FETCHED_BYTES_MAX - collection->content_bytes)
-        return -EFBIG;
+    AUTO_FD int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct statfs system;
+    struct stat facts;
 
-    AUTO_FD int fd = open(file->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return errno_status(fd);
+    if (fd < 0 || fstat(fd, &facts) < 0 || fstatfs(fd, &system) < 0)
+        return errno_status(-1);
+    /* A link into /proc would show this process's memory, or the files that it has open. */
+    if (!S_ISREG(facts.st_mode) || system.f_type == PROC_SUPER_MAGIC || facts.st_nlink == 0)
+        return -EXDEV;
+    if ((uint64_t)facts.st_size > FETCHED_BYTES_MAX - collection->content_bytes)
+        return -EFBIG;
     file->chunked = true;
-    file->size_bytes = (uint32_t)facts->st_size;
+    file->size_bytes = (uint32_t)facts.st_size;
     collection->content_bytes += file->size_bytes;
     collection->delivery_status = fd_copy(fd, collection->contents_fd, file->size_bytes);
     return 0;
@@ -90,13 +98,10 @@ static int file_collect(struct collection *collection, PbFile *file, int depth)
         return -E2BIG;
     if (fstatat(AT_FDCWD, file->path, &facts, depth > 0 ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return -errno;
-    /* This also keeps a link into /proc from showing this process's memory or descriptors. */
-    if (facts.st_dev != collection->scratch_device)
-        return -EXDEV;
 
     file->mode = facts.st_mode & ACCESSPERMS;
     if (S_ISREG(facts.st_mode))
-        return regular_collect(collection, file, &facts);
+        return regular_collect(collection, file);
     if (S_ISDIR(facts.st_mode))
         return folder_collect(collection, file, depth);
     return S_ISLNK(facts.st_mode) ? link_collect(collection, file) : -ENOTSUP;
@@ -120,20 +125,20 @@ int collect_files(const int fds[JOB_FD_COUNT])
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbPlan *plan = NULL;
-    struct stat home;
+
     int status = plan_read(fds[JOB_FD_PLAN], arena, &plan);
 
     if (status < 0)
         return status;
     /* The job may have locked itself out of its home, but the home is its own to unlock. */
-    if (chmod(plan->home, S_IRWXU) < 0 || chdir(plan->home) < 0 || stat(".", &home) < 0)
+    if (chmod(plan->home, S_IRWXU) < 0 || chdir(plan->home) < 0)
         return -errno;
 
     struct collection collection = {
         .arena = arena,
         .manifest = pb_manifest_new(arena),
         .contents_fd = fds[JOB_FD_FETCHED],
-        .scratch_device = home.st_dev,
+
     };
     for (size_t i = 0; i < plan->n_fetch && collection.delivery_status == 0; i++)
         path_collect(&collection, plan->fetch[i], 0);

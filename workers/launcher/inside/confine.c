@@ -43,7 +43,9 @@ static int calls_restrict(void *context)
 
 static int files_restrict(void *context)
 {
-    return landlock_apply(((const struct host *)context)->abilities.landlock_abi);
+    const struct host *host = context;
+
+    return landlock_apply(host->abilities.landlock_abi, host->layout);
 }
 
 static const struct step steps[] = {
@@ -56,4 +58,11 @@ static const struct step steps[] = {
 int confine(const struct host *host, struct failure *failure)
 {
     return host->abilities.is_unconfined ? 0 : steps_perform(steps, (void *)host, failure);
+}
+
+int confine_inline(const struct host *host)
+{
+    int status = filter_load(&host->inline_filter);
+
+    return status < 0 ? status : landlock_apply_for_inline(host->abilities.landlock_abi);
 }

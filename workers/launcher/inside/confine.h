@@ -9,5 +9,8 @@ int user_assume(void);
 /* After user_assume and the last mount. Does nothing in a launcher that was started unconfined. */
 int confine(const struct host *host, struct failure *failure);
 
+/* After that: no new processes, no sockets, and no writing outside the home. */
+int confine_inline(const struct host *host);
+
 /* Closes every descriptor but that one, the standard three included. */
 int descriptors_close_except(int kept_fd);

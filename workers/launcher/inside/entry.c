@@ -13,7 +13,9 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
+#include "base/text.h"
 #include "base/words.h"
+#include "workers/launcher/grafts.h"
 #include "workers/launcher/inside/confine.h"
 #include "workers/launcher/inside/place.h"
 #include "workers/launcher/step.h"
@@ -39,9 +41,15 @@ static int oom_volunteer(void *context)
     return file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
 }
 
-static int folders_attach(void *context)
+static int scratch_cover(void *context)
 {
     return scratch_attach(&((struct starter *)context)->sandbox->scratch);
+}
+
+static int folders_attach(void *context)
+{
+    return grafts_keep_in_view(((struct starter *)context)->sandbox->host->layout, scratch_cover,
+                               context);
 }
 
 static int proc_mount(void *context)
@@ -200,6 +208,28 @@ static int files_put(const struct starter *starter, struct failure *failure)
     return status < 0 ? status : report_send(starter->lane_fd, &started);
 }
 
+static int inline_prepare(const struct starter *starter)
+{
+    /* That descriptor held the plan, which has been read. */
+    if (dup2(starter->fds[JOB_FD_NOTE], INLINE_NOTE_FD) < 0)
+        return -errno;
+    return confine_inline(starter->sandbox->host);
+}
+
+/* A pinned program is run by its logical name if that leads to it in here too, since a script gets
+ * its own name from the path and not from argv[0]. */
+static const char *program_path_of(const PbPlan *plan)
+{
+    struct stat logical;
+    struct stat pinned;
+
+    if (text_is_empty(plan->pinned_path) ||
+        (stat(plan->argv[0], &logical) == 0 && stat(plan->pinned_path, &pinned) == 0 &&
+         logical.st_dev == pinned.st_dev && logical.st_ino == pinned.st_ino))
+        return plan->argv[0];
+    return plan->pinned_path;
+}
+
 /* Returns only if the program could not be started. */
 static enum ending program_become(struct starter *starter, struct failure *failure)
 {
@@ -212,10 +242,14 @@ static enum ending program_become(struct starter *starter, struct failure *failu
     if (failure_note(failure, errno_status(chdir(plan->cwd)), "enter", plan->cwd) < 0)
         return ENDING_PATH_FAILED;
 
+    if (starter->order.is_inline &&
+        failure_note(failure, inline_prepare(starter), "confine inline code", NULL) < 0)
+        return ENDING_SETUP_FAILED;
+
     umask(022);
     environ =
         words_terminate(&(struct words){plan->environment, plan->n_environment}, starter->arena);
-    execvp(plan->argv[0],
+    execvp(program_path_of(plan),
            words_terminate(&(struct words){plan->argv, plan->n_argv}, starter->arena));
     failure_note(failure, -errno, "run", plan->argv[0]);
     return ENDING_EXEC_FAILED;

@@ -6,10 +6,12 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "proto/schema.h"
 #include "workers/launcher/protocol.h"
 
 /* Newer than the headers of the systems that we build on. */
 #define ACCESS_OF_ABI_2 ((1ULL << 14) - 1)
+#define ACCESS_REFER (1ULL << 13)
 #define ACCESS_TRUNCATE (1ULL << 14)
 #define SCOPE_SIGNAL (1ULL << 1)
 #define ABI_WITH_TRUNCATE 3
@@ -25,14 +27,24 @@ struct ruleset {
     (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE)
 #define ACCESS_OWN ~(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK)
 
-static const struct rule {
+#define ACCESS_KEEP \
+    (ACCESS_OWN & ~(LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR | ACCESS_REFER))
+
+struct rule {
     const char *path;
     uint64_t access;
-} rules[] = {
-    {"/", ACCESS_RUN},          {"/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE},
-    {"/tmp", ACCESS_OWN},       {"/dev/shm", ACCESS_OWN},
-    {SANDBOX_HOME, ACCESS_OWN},
 };
+
+/* Mount flags keep host folders from being written or executed. Only deletion needs Landlock. */
+static const struct rule rules[] = {
+    {"/", ACCESS_RUN},
+    {SANDBOX_HOME, ACCESS_OWN},
+    /* Inline Python has only those above. */
+    {"/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE},
+    {"/tmp", ACCESS_OWN},
+    {"/dev/shm", ACCESS_OWN},
+};
+#define INLINE_RULE_COUNT 2
 
 int landlock_detect(int *ret_abi)
 {
@@ -59,7 +71,7 @@ static int rule_add(int ruleset_fd, const struct rule *rule, uint64_t handled)
         syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0));
 }
 
-int landlock_apply(int abi)
+static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout)
 {
     if (abi == 0)
         return 0;
@@ -72,7 +84,25 @@ int landlock_apply(int abi)
     AUTO_FD int fd = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof(ruleset), 0);
     int status = errno_status(fd);
 
-    for (size_t i = 0; status == 0 && i < COUNT_OF(rules); i++)
+    for (size_t i = 0; status == 0 && i < rule_count; i++)
         status = rule_add(fd, &rules[i], ruleset.handled_files);
+    for (size_t i = 0; status == 0 && layout != NULL && i < layout->n_roots; i++) {
+        const PbLayoutRoot *root = layout->roots[i];
+
+        if (root->may_write)
+            status = rule_add(
+                fd, &(struct rule){root->path, root->may_delete ? ACCESS_OWN : ACCESS_KEEP},
+                ruleset.handled_files);
+    }
     return status < 0 ? status : errno_status(syscall(SYS_landlock_restrict_self, fd, 0));
+}
+
+int landlock_apply(int abi, const PbLayout *layout)
+{
+    return rules_enforce(abi, COUNT_OF(rules), layout);
+}
+
+int landlock_apply_for_inline(int abi)
+{
+    return rules_enforce(abi, INLINE_RULE_COUNT, NULL);
 }

@@ -1,9 +1,13 @@
 /* landlock.h: a second wall around the file system, behind the read-only mounts. */
 #pragma once
 
+#include "proto/schema.h"
+
 /* Gives the kernel's Landlock ABI, or 0 if it has none that we can use. ABI 1 counts as none,
  * because it forbids every rename between folders. */
 int landlock_detect(int *ret_abi);
 
-/* Call after the last mount, with no_new_privs set. Does nothing for ABI 0. */
-int landlock_apply(int abi);
+/* Call after the last mount, with no_new_privs set. Both do nothing for ABI 0. The second goes on
+ * top of the first, and leaves only the home writable. */
+int landlock_apply(int abi, const PbLayout *layout);
+int landlock_apply_for_inline(int abi);

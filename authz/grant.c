@@ -1,0 +1,57 @@
+#include <assert.h>
+
+#include "authz/grant_private.h"
+#include "authz/rights.h"
+
+const struct grant *grant_copy(const struct grant *grant, struct arena *arena)
+{
+    struct grant *copy = arena_copy(arena, grant, sizeof(*grant));
+
+    copy->terms.profile = bytes_copy(arena, grant->terms.profile);
+    return copy;
+}
+
+bool grant_covers_any_job(const struct grant *grant)
+{
+    return grant->covers_any_job;
+}
+
+const struct terms *grant_terms(const struct grant *grant)
+{
+    assert(grant->permission == PERMISSION_JOB_START);
+    return &grant->terms;
+}
+
+int grant_check_narrowing(const struct grant *later, const struct grant *earlier,
+                          struct error *error)
+{
+    const struct terms *now = grant_terms(later);
+    const struct terms *then = grant_terms(earlier);
+
+    if (guard_check(&now->guard, &then->environment, error) < 0)
+        return -EACCES;
+    if ((environment_is_confined(&now->environment) &&
+         !environment_is_confined(&then->environment)) ||
+        !rights_cover(now->profile, then->profile))
+        return error_set(error, ERROR_PROFILE_NARROWED, now->profile_name);
+    return 0;
+}
+
+PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena)
+{
+    struct terms *terms = (struct terms *)grant_terms(grant_copy(grant, arena));
+    PbAssignment *assignment = pb_assignment_new(arena);
+
+    assignment->job = job;
+    assignment->limits = &terms->limits;
+    assignment->best_effort = terms->is_best_effort;
+    assignment->environment_name = terms->environment.name;
+    assignment->environment = pb_environment_new(arena);
+    assignment->environment->driver = (char *)terms->environment.driver;
+    assignment->environment->provider = (char *)terms->environment.provider;
+    assignment->execution = guard_to_message(&terms->guard, arena);
+    assignment->profile = terms->profile;
+    assignment->profile_name = terms->profile_name;
+    assignment->broker_port = terms->broker_port;
+    return assignment;
+}

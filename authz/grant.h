@@ -1,0 +1,48 @@
+/* grant.h: the gate's consent. Its structure is private to this folder, so nothing else makes one.
+ */
+#pragma once
+
+#include "authz/guard.h"
+#include "authz/quota.h"
+
+/* What a call needs. There is no zero, so a call cannot be left without one by mistake. */
+enum permission {
+    PERMISSION_IDENTITY = 1, /* Any known caller but a worker. */
+    PERMISSION_QUERY,        /* The same, and the decision also answers a query. */
+    PERMISSION_WORKER,
+    PERMISSION_ROUTE, /* An administrative route. */
+    PERMISSION_SANDBOX,
+    PERMISSION_JOB_READ,    /* The sandbox, or else the route jobs:read_any. */
+    PERMISSION_JOB_CONTROL, /* The sandbox, or else the route jobs:control_any. */
+    PERMISSION_JOB_START,   /* The sandbox, and all that the job's Needs list. */
+};
+
+/* What a job has been granted, and what the broker must hold it to. */
+struct terms {
+    PbLimits limits;
+    struct environment environment;
+    struct guard guard;
+    struct quota_terms quota;
+    char profile_name[NAME_SIZE];
+    Bytes profile; /* By rights_pack. */
+    uint16_t broker_port;
+    bool is_best_effort;
+    bool needs_approval;
+};
+
+struct grant;
+
+const struct grant *grant_copy(const struct grant *grant, struct arena *arena);
+
+/* Whether the call may name jobs that belong to others. */
+bool grant_covers_any_job(const struct grant *grant);
+
+/* The rest need grants for PERMISSION_JOB_START. */
+const struct terms *grant_terms(const struct grant *grant);
+
+/* Whether a job that was started under `earlier` may run on under `later`. It keeps its limits. */
+int grant_check_narrowing(const struct grant *later, const struct grant *earlier,
+                          struct error *error);
+
+/* An Assignment is the only thing that starts work on a worker, and only this makes one. */
+PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena);

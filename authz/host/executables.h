@@ -1,0 +1,35 @@
+/* executables.h: programs that a host's operator has approved, each pinned by path and SHA-256. */
+#pragma once
+
+#include "authz/digest.h"
+#include "authz/host/ledger.h"
+#include "authz/host/roots.h"
+#include "base/index.h"
+
+#define CLASS_EXECUTABLE "executable"
+#define CLASS_SHELL "shell"
+
+extern const struct ledger_type executables_type;
+
+/* A record of what is at those absolute paths now. `runtime_root` may be empty. */
+int executable_examine(const char *alias, const char *logical, bool is_shell,
+                       const char *runtime_root, struct arena *arena, PbExecutable **ret_executable,
+                       struct error *error);
+
+/* Refuses a program that a job could change through one of the roots. */
+int executable_check_place(const PbExecutable *executable, const struct roots *roots,
+                           struct error *error);
+
+/* Adds the program and its runtime root, to read and to execute. */
+void executable_add_roots(const PbExecutable *executable, struct roots *roots);
+
+/* The hashes of approved programs, by alias, each kept while its file stays as it was. */
+struct hashes {
+    struct index by_alias;
+};
+
+void hashes_clear(struct hashes *hashes);
+
+/* Refuses an alias that was not approved, or has drifted since. The record is the ledger's. */
+int executable_verify(const struct ledger *ledger, struct hashes *hashes, const char *alias,
+                      bool is_shell, const PbExecutable **ret_executable, struct error *error);

@@ -1,0 +1,38 @@
+/* roots.h: the host's folders and files that a job is shown, and the rules on how they may lie. */
+#pragma once
+
+#include "base/words.h"
+#include "proto/locations.h"
+
+struct root {
+    const char *logical; /* What errors call it. */
+    const char *path;    /* Canonical. */
+    unsigned rights;
+};
+
+/* Start it with only the arena. */
+struct roots {
+    struct arena *arena;
+    struct root *items;
+    size_t count;
+};
+
+/* What no root may touch. */
+struct sanctum {
+    struct words secret_paths; /* Absolute. Not even to read: state folders and token files. */
+    const char *config_path;   /* Absolute, or NULL. Not to write. */
+};
+
+struct sanctum sanctum_of(const struct locations *locations, struct arena *arena);
+
+/* Roots with one path merge their rights. The list stays in the order of paths. */
+void roots_add(struct roots *roots, const char *logical, const char *path, unsigned rights);
+
+/* Adds the workspaces and mounts among a profile's resolved paths. */
+void roots_add_confirmed(struct roots *roots, const PbConfirmation *confirmation);
+
+/* The first root with all those rights that holds the path or is it; NULL if there is none. */
+const struct root *roots_find(const struct roots *roots, const char *path, unsigned rights);
+
+/* Refuses a root that is protected, or that is inside another and lacks any of its rights. */
+int roots_check(const struct roots *roots, const struct sanctum *sanctum, struct error *error);

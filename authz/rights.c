@@ -1,0 +1,237 @@
+#include "authz/rights.h"
+
+#include <limits.h>
+
+#include "authz/network.h"
+#include "authz/policy/settings.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define LIST_MAX 64
+#define ALIAS_BYTES_MAX 64
+#define LOWER_CASE_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
+#define VARIABLE_CHARACTERS LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+
+/* The first of each is the default. */
+static const char *const workspace_accesses[] = {"readonly", "development", NULL};
+static const char *const mount_accesses[] = {"read_only", "read_write", "read_write_delete", NULL};
+
+unsigned rights_of_access(const char *access)
+{
+    static const struct {
+        const char *access;
+        unsigned rights;
+    } table[] = {
+        {"readonly", RIGHT_READ},
+        {"development", RIGHT_READ | RIGHT_WRITE | RIGHT_DELETE | RIGHT_EXECUTE},
+        {"read_only", RIGHT_READ},
+        {"read_write", RIGHT_READ | RIGHT_WRITE},
+        {"read_write_delete", RIGHT_READ | RIGHT_WRITE | RIGHT_DELETE},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (text_equal(table[i].access, access))
+            return table[i].rights;
+    return 0;
+}
+
+static void path_add(PbConfirmation *list, char *logical, const char *access, struct arena *arena)
+{
+    PbResolvedPath *path = pb_resolved_path_new(arena);
+
+    path->logical = logical;
+    path->access = (char *)access;
+    ARENA_APPEND(arena, list->paths, list->n_paths, path);
+}
+
+static int secret_compare(const void *left, const void *right)
+{
+    return strcmp((*(PbProfileSecretsEntry *const *)left)->key,
+                  (*(PbProfileSecretsEntry *const *)right)->key);
+}
+
+static PbProfileSecretsEntry **secrets_sort(const PbProfile *profile, struct arena *arena)
+{
+    size_t size = sizeof(*profile->secrets);
+    PbProfileSecretsEntry **sorted =
+        arena_copy(arena, (void *)profile->secrets, profile->n_secrets * size);
+
+    qsort((void *)sorted, profile->n_secrets, size, secret_compare);
+    return sorted;
+}
+
+PbConfirmation *rights_paths(const PbProfile *profile, struct arena *arena)
+{
+    PbConfirmation *list = pb_confirmation_new(arena);
+    PbProfileSecretsEntry **secrets = secrets_sort(profile, arena);
+
+    for (size_t i = 0; i < profile->n_workspaces; i++)
+        path_add(list, profile->workspaces[i],
+                 text_is_empty(profile->access) ? workspace_accesses[0] : profile->access, arena);
+    for (size_t i = 0; i < profile->n_mounts; i++) {
+        const PbMount *mount = profile->mounts[i];
+
+        path_add(list, mount->path,
+                 text_is_empty(mount->access) ? mount_accesses[0] : mount->access, arena);
+    }
+    for (size_t i = 0; i < profile->n_secrets; i++)
+        path_add(list, secrets[i]->value != NULL ? secrets[i]->value->file : "", ACCESS_SECRET,
+                 arena);
+    return list;
+}
+
+bool rights_list_programs(const PbProfile *profile)
+{
+    return profile->executables != NULL || profile->shells != NULL;
+}
+
+struct words rights_programs(const PbProfile *profile, struct arena *arena)
+{
+    const PbNameSet *sets[] = {profile->executables, profile->shells};
+    struct words programs = {0};
+
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        for (size_t j = 0; sets[i] != NULL && j < sets[i]->n_names; j++)
+            ARENA_APPEND(arena, programs.items, programs.count, sets[i]->names[j]);
+    return programs;
+}
+
+int alias_check(const char *path, const char *alias, struct error *error)
+{
+    size_t length = strlen(alias);
+
+    if (length > ALIAS_BYTES_MAX || strspn(alias, LOWER_CASE_AND_DIGITS) == 0 ||
+        strspn(alias, LOWER_CASE_AND_DIGITS "._-") != length)
+        return error_set(
+            error, ERROR_INVALID_VALUE, path, "has something that is not an alias",
+            "Use a name like python3: up to 64 lower-case letters, digits and ._-, not a path");
+    return 0;
+}
+
+static int programs_validate(const PbProfile *profile, const char *path, struct arena *arena,
+                             struct error *error)
+{
+    struct words programs = rights_programs(profile, arena);
+    size_t executable_count = profile->executables != NULL ? profile->executables->n_names : 0;
+
+    if (programs.count > LIST_MAX)
+        return error_set(error, ERROR_TOO_LARGE, arena_format(arena, "%s.executables", path), "64",
+                         "List only the programs that jobs start with");
+    for (size_t i = 0; i < programs.count; i++) {
+        const char *key =
+            arena_format(arena, "%s.%s", path, i < executable_count ? "executables" : "shells");
+
+        if (alias_check(key, programs.items[i], error) < 0)
+            return -EINVAL;
+        if (words_have(&(struct words){programs.items, i}, programs.items[i]))
+            return error_set(error, ERROR_INVALID_VALUE, key, "repeats a program",
+                             "List each once, under 'executables' or under 'shells'");
+    }
+    return 0;
+}
+
+static int paths_validate(const PbProfile *profile, const char *path, struct arena *arena,
+                          struct error *error)
+{
+    const PbConfirmation *list = rights_paths(profile, arena);
+
+    if (list->n_paths > LIST_MAX)
+        return error_set(error, ERROR_TOO_LARGE, path, "64 paths",
+                         "Name folders that hold several");
+    for (size_t i = 0; i < list->n_paths; i++) {
+        const char *logical = list->paths[i]->logical;
+
+        if (text_is_empty(logical) || strlen(logical) >= PATH_MAX || logical[0] == '~')
+            return error_set(error, ERROR_INVALID_VALUE, path,
+                             "has a path that is empty, too long or starts with ~",
+                             "Write it in full, or relative to the configuration's folder");
+        if (profile->safety != NULL && profile->safety->require_checkpoints &&
+            (rights_of_access(list->paths[i]->access) & RIGHT_WRITE))
+            return error_set(error, ERROR_INVALID_VALUE,
+                             arena_format(arena, "%s.safety.require_checkpoints", path),
+                             "cannot hold, since no checkpoint covers a writable host folder",
+                             "Make the folders read-only, or remove this rule");
+    }
+    return 0;
+}
+
+int rights_validate(const PbProfile *profile, const char *path, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    size_t chosen = 0;
+
+    int status = setting_choose(arena_format(arena, "%s.access", path), profile->access,
+                                workspace_accesses, &chosen, error);
+    for (size_t i = 0; status == 0 && i < profile->n_mounts; i++)
+        status = setting_choose(arena_format(arena, "%s.mounts[%zu].access", path, i),
+                                profile->mounts[i]->access, mount_accesses, &chosen, error);
+    for (size_t i = 0; status == 0 && i < profile->n_secrets; i++) {
+        const char *name = profile->secrets[i]->key;
+
+        if (text_is_empty(name) || name[strspn(name, VARIABLE_CHARACTERS)] != '\0')
+            status = error_set(error, ERROR_INVALID_VALUE,
+                               arena_format(arena, "%s.secrets.%s", path, name),
+                               "is not a variable's name", "Use letters, digits and _");
+    }
+    if (status < 0 || paths_validate(profile, path, arena, error) < 0 ||
+        programs_validate(profile, path, arena, error) < 0)
+        return -EINVAL;
+    return network_validate(profile->network, arena_format(arena, "%s.network", path), error);
+}
+
+bool rights_need_sandbox(const PbProfile *profile)
+{
+    return profile->n_workspaces + profile->n_mounts > 0 || profile->network != NULL;
+}
+
+Bytes rights_pack(const PbProfile *profile, struct arena *arena)
+{
+    PbProfile sorted = *profile;
+
+    if (!rights_need_sandbox(profile) && !rights_list_programs(profile) && profile->n_secrets == 0)
+        return bytes_of("", 0);
+    sorted.secrets = secrets_sort(profile, arena);
+    return message_pack(arena, &sorted);
+}
+
+static void ports_itemize(struct words *items, const char *host, const PbNameSet *ports,
+                          struct arena *arena)
+{
+    if (ports == NULL)
+        words_add(items, arena, "reach %s", host);
+    for (size_t i = 0; ports != NULL && i < ports->n_names; i++)
+        words_add(items, arena, "reach %s at %s", host, ports->names[i]);
+}
+
+/* One text for each thing that a running job could be making use of. */
+static struct words rights_itemize(Bytes packed, struct arena *arena)
+{
+    const PbProfile *profile = memory_require(message_unpack(arena, PB_PROFILE, packed));
+    const PbConfirmation *list = rights_paths(profile, arena);
+    const PbNetwork *network = profile->network;
+    struct words items = {0};
+
+    for (size_t i = 0; i < list->n_paths; i++)
+        for (unsigned right = RIGHT_READ; right <= RIGHT_EXECUTE; right *= 2)
+            if ((rights_of_access(list->paths[i]->access) | RIGHT_READ) & right)
+                words_add(&items, arena, "%u on %s", right, list->paths[i]->logical);
+    if (network_is(network, NETWORK_PUBLIC))
+        words_add(&items, arena, NETWORK_PUBLIC);
+    if (network != NULL && network->ports != NULL)
+        ports_itemize(&items, "", network->ports, arena);
+    for (size_t i = 0; network != NULL && i < network->n_endpoints; i++)
+        ports_itemize(&items, network->endpoints[i]->host, network->endpoints[i]->ports, arena);
+    return items;
+}
+
+bool rights_cover(Bytes later, Bytes earlier)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct words had = rights_itemize(earlier, arena);
+    struct words has = rights_itemize(later, arena);
+
+    for (size_t i = 0; i < had.count; i++)
+        if (!words_have(&has, had.items[i]))
+            return false;
+    return true;
+}

@@ -1,0 +1,205 @@
+#include "workers/egress/proxy.h"
+
+#include <assert.h>
+
+#include "base/text.h"
+#include "proto/result.h"
+
+#define PROXY_PORT 3128
+/* Further connections wait in the listeners' queues. */
+#define PASSAGES_MAX 128
+#define LINGER_MS 2000
+#define ACCEPT_PAUSE_MS 100
+
+_Static_assert(LOCAL_PORTS_MAX <= ORDER_PORTS_MAX, "an order has room for every local port");
+
+struct proxy {
+    TAILQ_ENTRY(proxy) link;
+    struct proxies *list;
+    struct arena *arena;
+    struct passage_rules rules;
+
+    struct event *listeners[2 * ORDER_PORTS_MAX];
+    size_t listener_count;
+    struct passage *passages[PASSAGES_MAX];
+    size_t passage_count;
+    struct event *pause;
+    struct event *linger; /* NULL until the job has ended. */
+
+    PbNetworkDenial *denials[NETWORK_DENIALS_MAX];
+    size_t denial_count;
+};
+
+static void proxy_free(struct proxy *proxy)
+{
+    for (size_t i = 0; i < proxy->listener_count; i++) {
+        AUTO_FD int fd = event_get_fd(proxy->listeners[i]);
+
+        loop_forget(&proxy->listeners[i]);
+    }
+    for (size_t i = 0; i < proxy->passage_count; i++)
+        passage_free(proxy->passages[i]);
+    loop_forget(&proxy->pause);
+    loop_forget(&proxy->linger);
+    TAILQ_REMOVE(proxy->list, proxy, link);
+    arena_free(proxy->arena);
+}
+
+static void listeners_regulate(struct proxy *proxy)
+{
+    bool has_room = proxy->passage_count < PASSAGES_MAX && !evtimer_pending(proxy->pause, NULL);
+
+    for (size_t i = 0; i < proxy->listener_count; i++) {
+        if (has_room)
+            event_add(proxy->listeners[i], NULL);
+        else
+            event_del(proxy->listeners[i]);
+    }
+}
+
+static void on_pause_over(int fd, short what, void *context)
+{
+    listeners_regulate(context);
+}
+
+static void on_connection(int fd, short what, void *context)
+{
+    struct proxy *proxy = context;
+
+    while (proxy->passage_count < PASSAGES_MAX) {
+        int job_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        /* Short of descriptors, the listener would stay readable and the loop would spin. */
+        if (job_fd < 0 && errno != EAGAIN)
+            timer_start(proxy->pause, ACCEPT_PAUSE_MS);
+        if (job_fd < 0)
+            break;
+        proxy->passages[proxy->passage_count++] = passage_new(&proxy->rules, job_fd);
+    }
+    listeners_regulate(proxy);
+}
+
+static void on_passage_done(void *context, struct passage *passage)
+{
+    struct proxy *proxy = context;
+    size_t at = 0;
+
+    while (proxy->passages[at] != passage)
+        at++;
+    proxy->passages[at] = proxy->passages[--proxy->passage_count];
+    passage_free(passage);
+    listeners_regulate(proxy);
+    if (proxy->linger != NULL && proxy->passage_count == 0)
+        timer_start(proxy->linger, 0);
+}
+
+static void on_denied(void *context, const struct destination *destination,
+                      const struct error *error)
+{
+    struct proxy *proxy = context;
+
+    for (size_t i = 0; i < proxy->denial_count; i++) {
+        if (proxy->denials[i]->port == destination->port &&
+            text_equal(proxy->denials[i]->host, destination->host)) {
+            proxy->denials[i]->count++;
+            return;
+        }
+    }
+    if (proxy->denial_count == NETWORK_DENIALS_MAX)
+        return;
+
+    PbNetworkDenial *denial = pb_network_denial_new(proxy->arena);
+    denial->host = arena_string(proxy->arena, destination->host);
+    denial->port = destination->port;
+    denial->count = 1;
+    denial->error = error_to_message(error, proxy->arena);
+    proxy->denials[proxy->denial_count++] = denial;
+}
+
+struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbNetwork *network,
+                        const struct broker_place *broker)
+{
+    if (network_is(network, NETWORK_NONE))
+        return NULL;
+
+    struct arena *arena = arena_new();
+    struct proxy *proxy = arena_take(arena, sizeof(*proxy));
+    proxy->list = list;
+    proxy->arena = arena;
+    proxy->rules = (struct passage_rules){
+        loop, message_copy(arena, network), *broker, on_denied, on_passage_done, proxy};
+    proxy->pause = timer_new(loop, on_pause_over, proxy);
+    TAILQ_INSERT_TAIL(list, proxy, link);
+    return proxy;
+}
+
+static void local_ports_list(const PbNameSet *listed, uint16_t ports[ORDER_PORTS_MAX])
+{
+    for (size_t i = 0; listed != NULL && i < listed->n_names; i++) {
+        uint16_t port = port_parse(listed->names[i]);
+        size_t at = 0;
+
+        while (ports[at] != 0 && ports[at] != port)
+            at++;
+        ports[at] = port;
+    }
+}
+
+void proxy_describe(const struct proxy *proxy, uint16_t ports[ORDER_PORTS_MAX],
+                    struct words *variables, struct arena *arena)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    static const char *const own_hosts[] = {"localhost", "127.0.0.1", "::1"};
+    const PbNetwork *network = proxy->rules.network;
+    struct words direct = {0};
+
+    if (network_is(network, NETWORK_LOCAL)) {
+        local_ports_list(network->ports, ports);
+        return;
+    }
+    ports[0] = PROXY_PORT;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        words_add(variables, arena, "%s=http://127.0.0.1:%d", names[i], PROXY_PORT);
+
+    /* These mean the sandbox's own loopback, unless the profile lists them for the host's. */
+    for (size_t i = 0; i < COUNT_OF(own_hosts); i++)
+        if (!network_names_host(network, own_hosts[i]))
+            words_add(&direct, arena, "%s", own_hosts[i]);
+    words_add(variables, arena, "no_proxy=%s", words_join(&direct, ",", arena));
+    words_add(variables, arena, "NO_PROXY=%s", words_join(&direct, ",", arena));
+}
+
+void proxy_listen(struct proxy *proxy, int listener_fd)
+{
+    assert(proxy->listener_count < COUNT_OF(proxy->listeners));
+    proxy->listeners[proxy->listener_count++] =
+        loop_watch(proxy->rules.loop, listener_fd, EV_READ, on_connection, proxy);
+}
+
+void proxy_report(const struct proxy *proxy, PbResult *result, struct arena *arena)
+{
+    for (size_t i = 0; i < proxy->denial_count; i++)
+        ARENA_APPEND(arena, result->network_denied, result->n_network_denied,
+                     message_copy(arena, proxy->denials[i]));
+}
+
+static void on_linger_over(int fd, short what, void *context)
+{
+    proxy_free(context);
+}
+
+void proxy_release(struct proxy *proxy)
+{
+    if (proxy == NULL)
+        return;
+    for (size_t i = 0; i < proxy->listener_count; i++)
+        on_connection(event_get_fd(proxy->listeners[i]), EV_READ, proxy);
+    proxy->linger = timer_new(proxy->rules.loop, on_linger_over, proxy);
+    timer_start(proxy->linger, proxy->passage_count > 0 ? LINGER_MS : 0);
+}
+
+void proxies_free(struct proxies *list)
+{
+    while (!TAILQ_EMPTY(list))
+        proxy_free(TAILQ_FIRST(list));
+}

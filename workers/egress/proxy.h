@@ -1,0 +1,33 @@
+/* proxy.h: one job's way out. The job's network namespace has only a loopback, on which the worker
+ * holds listening sockets. Whatever it accepts there, it carries on from its own namespace. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/words.h"
+#include "workers/egress/passage.h"
+#include "workers/launcher/protocol.h"
+
+struct proxy;
+TAILQ_HEAD(proxies, proxy);
+
+/* Copies the network, and joins the list. Gives NULL if the job has no way out. */
+struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbNetwork *network,
+                        const struct broker_place *broker);
+
+/* The ports to listen on in the sandbox, and the variables that tell programs so. */
+void proxy_describe(const struct proxy *proxy, uint16_t ports[ORDER_PORTS_MAX],
+                    struct words *variables, struct arena *arena);
+
+/* Takes the socket. */
+void proxy_listen(struct proxy *proxy, int listener_fd);
+
+/* Copies what it has refused into the result. */
+void proxy_report(const struct proxy *proxy, PbResult *result, struct arena *arena);
+
+/* The job has ended. What it sent last has a moment to get out; then the proxy frees itself.
+ * Accepts NULL. */
+void proxy_release(struct proxy *proxy);
+
+/* For the worker's exit. */
+void proxies_free(struct proxies *list);

@@ -1,0 +1,8 @@
+/* preparation.h: from an Assignment to a claim that is ready for a sandbox: the worker's own
+ * checks, the profile's outfit, the plan, and the job's descriptors. */
+#pragma once
+
+#include "workers/task.h"
+
+/* Fills the task's lanes and claim. On failure, what it has opened is the task's to free. */
+int preparation_make(struct task *task, const PbAssignment *assignment, struct error *error);

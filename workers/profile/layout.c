@@ -1,0 +1,101 @@
+#include "workers/profile/layout.h"
+
+#include <sys/stat.h>
+
+#include "authz/rights.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* Landlock lets a job delete in its /tmp, and that right reaches whatever is mounted beneath. So if
+ * a folder there must not allow deletion, the roots there go under this one, with links to them. */
+#define ASIDE "/host"
+
+static bool path_is_covered(const char *path)
+{
+    return path_is_within(path, "/tmp") || path_is_within(path, "/dev/shm");
+}
+
+static bool path_is_runtime(const char *path)
+{
+    return path_is_within(path, "/usr") || path_is_within(path, "/bin") ||
+           path_is_within(path, "/sbin");
+}
+
+static bool root_forbids_deletion(const struct root *root)
+{
+    return (root->rights & (RIGHT_WRITE | RIGHT_DELETE)) == RIGHT_WRITE;
+}
+
+static void link_add(PbLayout *layout, const char *path, const char *target, struct arena *arena)
+{
+    PbLayoutLink *link = pb_layout_link_new(arena);
+
+    link->path = (char *)path;
+    link->target = (char *)target;
+    link->is_covered = path_is_covered(path);
+    ARENA_APPEND(arena, layout->links, layout->n_links, link);
+}
+
+void layout_add_name(PbLayout *layout, const char *logical, const char *canonical,
+                     struct arena *arena)
+{
+    if (!text_equal(logical, canonical) && !path_is_runtime(logical))
+        link_add(layout, logical, canonical, arena);
+}
+
+static int root_add(PbLayout *layout, const struct roots *roots, const struct root *root,
+                    bool sets_aside)
+{
+    struct arena *arena = roots->arena;
+    PbLayoutRoot *added = pb_layout_root_new(arena);
+    bool is_outermost = roots_find(roots, root->path, 0) == root;
+    bool is_aside = sets_aside && path_is_covered(root->path);
+    struct stat facts;
+
+    if (stat(root->path, &facts) < 0)
+        return -errno;
+    added->host_path = (char *)root->path;
+    added->path = arena_format(arena, "%s%s", is_aside ? ASIDE : "", root->path);
+    added->is_file = !S_ISDIR(facts.st_mode);
+    added->may_write = (root->rights & RIGHT_WRITE) != 0;
+    added->may_delete = (root->rights & RIGHT_DELETE) != 0;
+    added->may_execute = (root->rights & RIGHT_EXECUTE) != 0;
+    added->is_covered = is_outermost && path_is_covered(added->path);
+    added->device = facts.st_dev;
+    added->inode = facts.st_ino;
+    added->user = facts.st_uid;
+    added->group = facts.st_gid;
+    ARENA_APPEND(arena, layout->roots, layout->n_roots, added);
+    if (is_aside && is_outermost)
+        link_add(layout, root->path, added->path, arena);
+    return 0;
+}
+
+int layout_complete(PbLayout *layout, const struct roots *roots, bool has_landlock,
+                    struct error *error)
+{
+    PbLayoutLink **names = TAKE_POINTER(layout->links);
+    size_t name_count = TAKE(layout->n_links, 0);
+    bool sets_aside = false;
+
+    for (size_t i = 0; i < roots->count; i++) {
+        const struct root *root = &roots->items[i];
+
+        if (root_forbids_deletion(root) && !has_landlock)
+            return error_set(
+                error, ERROR_ACCESS_UNENFORCEABLE, root->logical,
+                "read_write needs Landlock, which its kernel does not offer",
+                "Use read_only or read_write_delete, or Linux 5.19 or later with Landlock on");
+        sets_aside |= root_forbids_deletion(root) && path_is_covered(root->path);
+    }
+    for (size_t i = 0; i < roots->count; i++) {
+        int status = root_add(layout, roots, &roots->items[i], sets_aside);
+
+        if (status < 0)
+            return error_set_file(error, "open", roots->items[i].logical, status);
+    }
+    for (size_t i = 0; i < name_count; i++)
+        if (roots_find(roots, names[i]->path, 0) == NULL)
+            ARENA_APPEND(roots->arena, layout->links, layout->n_links, names[i]);
+    return 0;
+}

@@ -1,0 +1,12 @@
+/* layout.h: from the roots that a job is granted to where its sandbox shows them. */
+#pragma once
+
+#include "authz/host/roots.h"
+
+/* A path that leads to a root on the host, and should in the sandbox too. */
+void layout_add_name(PbLayout *layout, const char *logical, const char *canonical,
+                     struct arena *arena);
+
+/* Adds the roots, and drops the names that they or the runtime folders already provide. */
+int layout_complete(PbLayout *layout, const struct roots *roots, bool has_landlock,
+                    struct error *error);
