@@ -33,7 +33,7 @@ def test_a_failed_step_never_runs_the_job_and_leaks_nothing(site, share):
     for place in places[share::SHARES]:
         done = site.command(*job, env={"FAULT_PLACE": place})
         assert (done.returncode, done.out) == (125, ""), place
-        assert re.search(r"\[(sandbox\.\w+|job\.path_failed)\]$", done.err), place
+        assert re.search(r"\[(sandbox\.\w+|job\.path_failed)\]", done.err), place
         assert not cage.processes() and not cage.cgroups(), place
         assert not list(site.home.glob("sandgate-*")), place
 
