@@ -134,6 +134,13 @@ static int route_check(struct hearing *hearing)
     return access_demand(hearing, RESOURCE_ROUTE, hearing->petition->route);
 }
 
+static int upload_check(struct hearing *hearing)
+{
+    if (hearing->petition->permission != PERMISSION_UPLOAD)
+        return 0;
+    return access_demand(hearing, RESOURCE_TOOL, TOOL_UPLOAD);
+}
+
 /* A "no" is an answer. Only a provider that cannot say refuses the query itself. */
 static int query_check(struct hearing *hearing)
 {
@@ -200,9 +207,14 @@ static int confinement_check(struct hearing *hearing)
 {
     const struct profile *profile = hearing->profile;
 
-    if (!profile->requires_sandbox || environment_is_confined(profile->environment))
+    bool is_held = hearing->petition->needs->sandbox_limits != NULL;
+
+    if (environment_is_confined(profile->environment) || !(profile->requires_sandbox || is_held))
         return 0;
-    return profile_blame(hearing, error_set(hearing->error, ERROR_SANDBOX_REQUIRED, profile->name),
+    return profile_blame(hearing,
+                         error_set(hearing->error,
+                                   is_held ? ERROR_HELD_UNCONFINED : ERROR_SANDBOX_REQUIRED,
+                                   profile->name),
                          "safety.require_sandbox");
 }
 
@@ -211,6 +223,8 @@ static int checkpoint_check(struct hearing *hearing)
 {
     const struct profile *profile = hearing->profile;
 
+    hearing->grant.terms.needs_checkpoint =
+        profile->requires_checkpoints && !hearing->petition->needs->is_read_only;
     if (!profile->requires_checkpoints || environment_is_confined(profile->environment))
         return 0;
     return profile_blame(hearing,
@@ -225,7 +239,7 @@ static int program_check(struct hearing *hearing)
     const PbNameSet *shells = profile->given->shells;
     bool is_shell_text = text_is_empty(program);
 
-    if (!rights_list_programs(profile->given) ||
+    if (!rights_list_programs(profile->given) || hearing->petition->needs->has_no_program ||
         (is_shell_text ? shells != NULL && shells->n_names > 0
                        : words_have(&profile->programs, program)))
         return 0;
@@ -251,12 +265,35 @@ static int shortcuts_check(struct hearing *hearing)
                  "profiles");
 }
 
+/* Even the owner cannot give one job more of these than its whole sandbox has. */
+static int shared_limits_respect(const struct terms *terms, struct error *error)
+{
+    PbLimits asked = terms->sandbox_limits;
+
+    asked.memory_mib = terms->limits.memory_mib;
+    asked.tasks = terms->limits.tasks;
+    asked.cpus = terms->limits.cpus;
+    return limits_grant(&terms->sandbox_limits, &asked, false, &asked, error);
+}
+
 static int limits_check(struct hearing *hearing)
 {
-    int status =
-        limits_grant(&hearing->profile->limits, hearing->petition->needs->limits,
-                     caller_sets_own_terms(hearing), &hearing->grant.terms.limits, hearing->error);
+    const PbNeeds *needs = hearing->petition->needs;
+    struct terms *terms = &hearing->grant.terms;
+    bool is_held = needs->sandbox_limits != NULL;
+    bool may_raise = caller_sets_own_terms(hearing);
 
+    /* A job in a held sandbox tightens the sandbox's limits, as those tighten the profile's. */
+    int status = is_held ? limits_grant(&hearing->profile->limits, needs->sandbox_limits, may_raise,
+                                        &terms->sandbox_limits, hearing->error)
+                         : 0;
+    if (status == 0)
+        status = limits_grant(is_held ? &terms->sandbox_limits : &hearing->profile->limits,
+                              needs->limits, may_raise, &terms->limits, hearing->error);
+    if (status == 0 && is_held)
+        status = shared_limits_respect(terms, hearing->error);
+    if (is_held && needs->is_background && (needs->limits == NULL || needs->limits->wall_ms == 0))
+        terms->limits.wall_ms = 0;
     return profile_blame(hearing, status, "resources");
 }
 
@@ -281,8 +318,9 @@ static int approval_check(struct hearing *hearing)
 {
     const struct profile *profile = hearing->profile;
 
-    hearing->grant.terms.needs_approval = profile->requires_approval;
-    if (!profile->requires_approval || !hearing->petition->needs->has_streamed_input)
+    hearing->grant.terms.needs_approval =
+        profile->requires_approval && !hearing->petition->needs->is_read_only;
+    if (!hearing->grant.terms.needs_approval || !hearing->petition->needs->has_streamed_input)
         return 0;
     return profile_blame(hearing,
                          error_set(hearing->error, ERROR_APPROVAL_INPUT_OPEN, profile->name),
@@ -300,6 +338,7 @@ static const struct stage {
     {delegation_check},
     {sandbox_check},
     {route_check},
+    {upload_check},
     {query_check},
     {tools_check, .is_for_jobs = true},
     {profile_check, .is_for_jobs = true},

@@ -22,17 +22,28 @@ const struct terms *grant_terms(const struct grant *grant)
     return &grant->terms;
 }
 
-int grant_check_narrowing(const struct grant *later, const struct grant *earlier,
-                          struct error *error)
+PbFooting *grant_footing(const struct grant *grant, struct arena *arena)
+{
+    const struct terms *terms = grant_terms(grant);
+    PbFooting *footing = pb_footing_new(arena);
+
+    footing->profile = bytes_copy(arena, terms->profile);
+    footing->environment_name = arena_string(arena, terms->environment.name);
+    footing->environment = environment_to_message(&terms->environment, arena);
+    return footing;
+}
+
+int grant_check_narrowing(const struct grant *later, const PbFooting *earlier, struct error *error)
 {
     const struct terms *now = grant_terms(later);
-    const struct terms *then = grant_terms(earlier);
+    struct environment then;
 
-    if (guard_check(&now->guard, &then->environment, error) < 0)
+    if (environment_from_message(earlier->environment, earlier->environment_name, "environment",
+                                 &then, error) < 0 ||
+        guard_check(&now->guard, &then, error) < 0)
         return -EACCES;
-    if ((environment_is_confined(&now->environment) &&
-         !environment_is_confined(&then->environment)) ||
-        !rights_cover(now->profile, then->profile))
+    if ((environment_is_confined(&now->environment) && !environment_is_confined(&then)) ||
+        !rights_cover(now->profile, earlier->profile))
         return error_set(error, ERROR_PROFILE_NARROWED, now->profile_name);
     return 0;
 }
@@ -46,9 +57,7 @@ PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *a
     assignment->limits = &terms->limits;
     assignment->best_effort = terms->is_best_effort;
     assignment->environment_name = terms->environment.name;
-    assignment->environment = pb_environment_new(arena);
-    assignment->environment->driver = (char *)terms->environment.driver;
-    assignment->environment->provider = (char *)terms->environment.provider;
+    assignment->environment = environment_to_message(&terms->environment, arena);
     assignment->execution = guard_to_message(&terms->guard, arena);
     assignment->profile = terms->profile;
     assignment->profile_name = terms->profile_name;

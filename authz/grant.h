@@ -10,7 +10,8 @@ enum permission {
     PERMISSION_IDENTITY = 1, /* Any known caller but a worker. */
     PERMISSION_QUERY,        /* The same, and the decision also answers a query. */
     PERMISSION_WORKER,
-    PERMISSION_ROUTE, /* An administrative route. */
+    PERMISSION_ROUTE,  /* An administrative route. */
+    PERMISSION_UPLOAD, /* That tool, and not the sandbox. */
     PERMISSION_SANDBOX,
     PERMISSION_JOB_READ,    /* The sandbox, or else the route jobs:read_any. */
     PERMISSION_JOB_CONTROL, /* The sandbox, or else the route jobs:control_any. */
@@ -20,6 +21,7 @@ enum permission {
 /* What a job has been granted, and what the broker must hold it to. */
 struct terms {
     PbLimits limits;
+    PbLimits sandbox_limits; /* For a held sandbox as a whole. */
     struct environment environment;
     struct guard guard;
     struct quota_terms quota;
@@ -28,6 +30,7 @@ struct terms {
     uint16_t broker_port;
     bool is_best_effort;
     bool needs_approval;
+    bool needs_checkpoint;
 };
 
 struct grant;
@@ -40,9 +43,10 @@ bool grant_covers_any_job(const struct grant *grant);
 /* The rest need grants for PERMISSION_JOB_START. */
 const struct terms *grant_terms(const struct grant *grant);
 
-/* Whether a job that was started under `earlier` may run on under `later`. It keeps its limits. */
-int grant_check_narrowing(const struct grant *later, const struct grant *earlier,
-                          struct error *error);
+PbFooting *grant_footing(const struct grant *grant, struct arena *arena);
+
+/* Whether a job that was started on `earlier` may run on under `later`. It keeps its limits. */
+int grant_check_narrowing(const struct grant *later, const PbFooting *earlier, struct error *error);
 
 /* An Assignment is the only thing that starts work on a worker, and only this makes one. */
 PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena);

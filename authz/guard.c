@@ -48,6 +48,15 @@ int guard_from_message(const PbExecution *message, struct guard *ret_guard, stru
     return 0;
 }
 
+PbEnvironment *environment_to_message(const struct environment *environment, struct arena *arena)
+{
+    PbEnvironment *message = pb_environment_new(arena);
+
+    message->driver = (char *)environment->driver;
+    message->provider = (char *)environment->provider;
+    return message;
+}
+
 PbExecution *guard_to_message(const struct guard *guard, struct arena *arena)
 {
     PbExecution *message = pb_execution_new(arena);

@@ -31,6 +31,7 @@ int environment_from_message(const PbEnvironment *message, const char *name, con
                              struct environment *ret_environment, struct error *error);
 int guard_from_message(const PbExecution *message, struct guard *ret_guard, struct error *error);
 
+PbEnvironment *environment_to_message(const struct environment *environment, struct arena *arena);
 PbExecution *guard_to_message(const struct guard *guard, struct arena *arena);
 
 int guard_check(const struct guard *guard, const struct environment *environment,

@@ -14,12 +14,18 @@ static char *tool_of(const PbJob *job, const struct language *language)
     return job->n_argv > 0 ? TOOL_EXEC : TOOL_SHELL;
 }
 
+bool job_has_program(const PbJob *job)
+{
+    return job->n_argv > 0 || !text_is_empty(job->shell) || !text_is_empty(job->language);
+}
+
 PbNeeds *needs_of(const PbJob *job, struct arena *arena)
 {
     const struct language *language = language_of(job);
     PbNeeds *needs = pb_needs_new(arena);
 
-    ARENA_APPEND(arena, needs->tools, needs->n_tools, tool_of(job, language));
+    if (job_has_program(job))
+        ARENA_APPEND(arena, needs->tools, needs->n_tools, tool_of(job, language));
     if (job->n_files > 0)
         ARENA_APPEND(arena, needs->tools, needs->n_tools, TOOL_WRITE_FILE);
     if (job->n_fetch > 0)
@@ -33,8 +39,11 @@ PbNeeds *needs_of(const PbJob *job, struct arena *arena)
 
     needs->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
     needs->limits = job->limits;
+    needs->has_no_program = !job_has_program(job);
+    needs->is_read_only = needs->has_no_program && job->n_files == 0;
+    needs->is_background = job->background;
     needs->has_streamed_input =
-        job->stdin_open || files_chunked_bytes(job->files, job->n_files) > 0;
+        job->stdin_open || job->tty != NULL || files_chunked_bytes(job->files, job->n_files) > 0;
     needs->has_shortcuts = job->n_runtimes + job->n_allow_hosts > 0;
     return needs;
 }

@@ -258,3 +258,46 @@ bool network_permits_ip(const PbNetwork *network, const Ip *ip, uint16_t port)
             return true;
     return ip_is_public(ip);
 }
+
+static bool ports_cover(const PbEndpoint *later, const PbEndpoint *earlier)
+{
+    if (earlier->ports == NULL)
+        return endpoint_has_port(later, 80) && endpoint_has_port(later, 443);
+
+    /* "*" reads as the port 0, which only "*" has. */
+    for (size_t i = 0; i < earlier->ports->n_names; i++)
+        if (!endpoint_has_port(later, port_parse(earlier->ports->names[i])))
+            return false;
+    return true;
+}
+
+static bool network_covers_endpoint(const PbNetwork *later, const PbEndpoint *earlier)
+{
+    struct destination listed;
+    Ip ip;
+
+    if (later == NULL || !destination_parse(earlier->host, true, &listed))
+        return false;
+    for (size_t i = 0; i < later->n_endpoints; i++)
+        if (endpoint_has_host(later->endpoints[i], listed.host) &&
+            ports_cover(later->endpoints[i], earlier))
+            return true;
+    return network_is(later, NETWORK_PUBLIC) && (!ip_parse(listed.host, &ip) || ip_is_public(&ip));
+}
+
+bool network_covers(const PbNetwork *later, const PbNetwork *earlier)
+{
+    if (earlier == NULL)
+        return true;
+    if (network_is(earlier, NETWORK_PUBLIC) && !network_is(later, NETWORK_PUBLIC))
+        return false;
+    if (earlier->ports != NULL && (later == NULL || later->ports == NULL ||
+                                   !ports_cover(&(PbEndpoint){.ports = later->ports},
+                                                &(PbEndpoint){.ports = earlier->ports})))
+        return false;
+
+    for (size_t i = 0; i < earlier->n_endpoints; i++)
+        if (!network_covers_endpoint(later, earlier->endpoints[i]))
+            return false;
+    return true;
+}

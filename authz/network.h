@@ -44,6 +44,9 @@ int network_from_shortcuts(char *const *hosts, size_t count, struct arena *arena
 
 bool network_is(const PbNetwork *network, const char *mode);
 
+/* Whether `later` lets a job reach all that `earlier` did. Either may be NULL. */
+bool network_covers(const PbNetwork *later, const PbNetwork *earlier);
+
 /* Whether any endpoint has that host, on whichever port. */
 bool network_names_host(const PbNetwork *network, const char *host);
 

@@ -23,6 +23,9 @@ int quota_check_role(const struct policy *policy, const char *role, const struct
         terms->running_max = quota->running;
     terms->counts_starts |= quota->per_minute != 0;
 
+    if (usage->adds_sandbox && quota->sandboxes_setting_case != 0 &&
+        usage->sandboxes >= quota->sandboxes)
+        return refuse("sandboxes", role, quota->sandboxes, error);
     if (quota->queued != 0 && usage->queued >= quota->queued)
         return refuse("queued", role, quota->queued, error);
     if (quota->per_minute != 0 && usage->started_this_minute >= quota->per_minute) {

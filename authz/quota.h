@@ -6,6 +6,8 @@
 /* What an owner has going before a new job. */
 struct quota_usage {
     uint64_t queued;
+    uint64_t sandboxes;
+    bool adds_sandbox;
     uint64_t started_this_minute;
     uint32_t next_lapse_ms; /* When the oldest of those starts stops counting. */
 };

@@ -5,6 +5,7 @@
 #include "authz/network.h"
 #include "authz/policy/settings.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define LIST_MAX 64
@@ -194,44 +195,31 @@ Bytes rights_pack(const PbProfile *profile, struct arena *arena)
     return message_pack(arena, &sorted);
 }
 
-static void ports_itemize(struct words *items, const char *host, const PbNameSet *ports,
-                          struct arena *arena)
+/* One text for each right on each path. */
+static struct words paths_itemize(const PbProfile *profile, struct arena *arena)
 {
-    if (ports == NULL)
-        words_add(items, arena, "reach %s", host);
-    for (size_t i = 0; ports != NULL && i < ports->n_names; i++)
-        words_add(items, arena, "reach %s at %s", host, ports->names[i]);
-}
-
-/* One text for each thing that a running job could be making use of. */
-static struct words rights_itemize(Bytes packed, struct arena *arena)
-{
-    const PbProfile *profile = memory_require(message_unpack(arena, PB_PROFILE, packed));
     const PbConfirmation *list = rights_paths(profile, arena);
-    const PbNetwork *network = profile->network;
     struct words items = {0};
 
     for (size_t i = 0; i < list->n_paths; i++)
         for (unsigned right = RIGHT_READ; right <= RIGHT_EXECUTE; right *= 2)
             if ((rights_of_access(list->paths[i]->access) | RIGHT_READ) & right)
-                words_add(&items, arena, "%u on %s", right, list->paths[i]->logical);
-    if (network_is(network, NETWORK_PUBLIC))
-        words_add(&items, arena, NETWORK_PUBLIC);
-    if (network != NULL && network->ports != NULL)
-        ports_itemize(&items, "", network->ports, arena);
-    for (size_t i = 0; network != NULL && i < network->n_endpoints; i++)
-        ports_itemize(&items, network->endpoints[i]->host, network->endpoints[i]->ports, arena);
+                words_add(
+                    &items, arena, "%u on %s", right,
+                    path_absolute(list->paths[i]->logical, "/(the configuration's folder)", arena));
     return items;
 }
 
 bool rights_cover(Bytes later, Bytes earlier)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words had = rights_itemize(earlier, arena);
-    struct words has = rights_itemize(later, arena);
+    const PbProfile *now = memory_require(message_unpack(arena, PB_PROFILE, later));
+    const PbProfile *then = memory_require(message_unpack(arena, PB_PROFILE, earlier));
+    struct words has = paths_itemize(now, arena);
+    struct words had = paths_itemize(then, arena);
 
     for (size_t i = 0; i < had.count; i++)
         if (!words_have(&has, had.items[i]))
             return false;
-    return true;
+    return network_covers(now->network, then->network);
 }

@@ -2,7 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
+
 #include <libgen.h>
 #include <poll.h>
 #include <stdio.h>
@@ -170,16 +170,6 @@ int folder_list(int folder_fd, const char *path, struct arena *arena, size_t cou
     *ret_names = names;
     *ret_count = count;
     return 0;
-}
-
-static int entry_remove(const char *path, const struct stat *facts, int kind, struct FTW *place)
-{
-    return remove(path);
-}
-
-int folder_remove(const char *path)
-{
-    return errno_status(nftw(path, entry_remove, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT));
 }
 
 static int folder_flush(const char *path_inside)

@@ -60,6 +60,3 @@ int folder_make_parents(int folder_fd, const char *path, mode_t mode);
 /* The names in a folder, sorted, without "." and ".."; -E2BIG past `count_max`. */
 int folder_list(int folder_fd, const char *path, struct arena *arena, size_t count_max,
                 char ***ret_names, size_t *ret_count);
-
-/* Removes a folder of ours with all that is in it, following no links. */
-int folder_remove(const char *path);

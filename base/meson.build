@@ -18,6 +18,7 @@ base_library = static_library(
     'path.c',
     'program.c',
     'relay.c',
+    'removal.c',
     'text.c',
     'translation.c',
     'units.c',

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "broker/audit.h"
 #include "broker/call.h"
+#include "broker/held/tenancy.h"
+#include "broker/held/upkeep.h"
 #include "broker/jobs/accounts.h"
 #include "broker/jobs/recovery.h"
 #include "broker/jobs/registry.h"
@@ -25,9 +27,9 @@ static int store_open(struct broker *broker, const struct broker_settings *setti
         return status;
 
     if (database_tokens_load(database, broker->authority.keyring) < 0 ||
-        recovery_load(broker, database) < 0) {
+        tenancies_load(broker, database) < 0 || recovery_load(broker, database) < 0) {
         error_set(error, ERROR_STORE_UNUSABLE, path,
-                  text_is_empty(database_problem(database)) ? "a job's record is damaged"
+                  text_is_empty(database_problem(database)) ? "a record is damaged"
                                                             : database_problem(database));
         database_close(database);
         return -EIO;
@@ -66,6 +68,7 @@ static int broker_start(struct broker *broker, const struct broker_settings *set
     broker->retention = retention_new(broker);
     recovery_resume(broker);
     review_tokens(broker->review);
+    upkeep_start(broker);
     return 0;
 }
 
@@ -104,6 +107,7 @@ void broker_free(struct broker *broker)
     broker->is_closing = true;
     if (broker->store != NULL) {
         store_settle(broker->store);
+        upkeep_flush(broker);
         audit_flush(broker->audit);
         store_settle(broker->store);
     }
@@ -112,6 +116,7 @@ void broker_free(struct broker *broker)
     pool_free(broker->pool);
     review_free(broker->review);
     registry_clear(broker);
+    tenancies_clear(broker);
     accounts_free(broker->accounts);
 
     retention_free(broker->retention);

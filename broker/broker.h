@@ -44,6 +44,7 @@ struct broker {
     struct calls calls; /* Every unanswered one. */
     struct registry registry;
     struct accounts *accounts;
+    struct tenancies *tenancies;
     struct review *review;
     struct pool *pool;
     struct embedded *embedded; /* NULL with --slots 0. Whoever made it frees it. */

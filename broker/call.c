@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/audit.h"
+#include "broker/held/placement.h"
 #include "broker/jobs/accounts.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/job.h"
@@ -40,6 +41,10 @@ void call_answer(struct call *call, const void *response)
 
 void call_refuse(struct call *call, const struct error *error)
 {
+    if (call->refuse_softly != NULL) {
+        call->refuse_softly(call, error);
+        return;
+    }
     call->origin.answer(call->origin.context, NULL, error);
     call_free(call);
 }
@@ -96,15 +101,18 @@ static struct quota_usage usage_measure(void *context)
 {
     const struct call *call = context;
 
-    return accounts_usage(call->broker->accounts, owner_of(call->principal, call->arena),
-                          clock_steady_ms());
+    struct quota_usage usage = accounts_usage(
+        call->broker->accounts, owner_of(call->principal, call->arena), clock_steady_ms());
+
+    usage.adds_sandbox = placement_adds_sandbox(call);
+    return usage;
 }
 
 /* An invalid request still goes to the gate, with only the part of its petition that does not
  * depend on it. A caller who has no right to the call then hears that, whatever it sent. */
 static void petition_make(struct call *call)
 {
-    const struct method *method = method_of(call->id);
+    const struct method *method = call->stage;
     struct petition *petition = &call->petition;
     struct error error;
 
@@ -122,7 +130,7 @@ static void petition_make(struct call *call)
 static void on_decided(void *context, const struct decision *decision, const struct error *refusal)
 {
     struct call *call = context;
-    const struct method *method = method_of(call->id);
+    const struct method *method = call->stage;
 
     call->decision = *decision;
     call->generation = call->broker->authority.generation;
@@ -146,7 +154,11 @@ static void on_decided_again(void *context, const struct decision *decision,
 
     call->decision = *decision;
     call->generation = call->broker->authority.generation;
-    if (refusal != NULL)
+    /* With no key, to try again would be to run it again. */
+    if (refusal != NULL && refusal->retryable && call->work != NULL && call->job != NULL &&
+        !call->job->ticket->has_key)
+        call_fail(call, ERROR_ANSWER_WITHHELD, call->job->id);
+    else if (refusal != NULL)
         call_deny(call, decision->rule, refusal);
     else if (call->job != NULL && !call_may_see(call, call->job))
         call_fail(call, ERROR_JOB_NOT_FOUND, call->job->id);
@@ -176,6 +188,13 @@ bool call_may_see(const struct call *call, const struct job *job)
            (call->decision.grant != NULL && grant_covers_any_job(call->decision.grant));
 }
 
+void call_continue(struct call *call, const struct method *stage)
+{
+    call->stage = arena_copy(call->arena, stage, sizeof(*stage));
+    petition_make(call);
+    authority_decide(&call->broker->authority, &call->petition, call->arena, on_decided, call);
+}
+
 void call_begin(struct broker *broker, const struct origin *origin,
                 const struct credentials *credentials, const char *method, Bytes body)
 {
@@ -199,8 +218,7 @@ void call_begin(struct broker *broker, const struct origin *origin,
     } else if (request_decode(call, body, &error) < 0) {
         call_refuse(call, &error);
     } else {
-        petition_make(call);
-        authority_decide(&broker->authority, &call->petition, arena, on_decided, call);
+        call_continue(call, method_of(call->id));
     }
 }
 

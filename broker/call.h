@@ -17,6 +17,8 @@ struct origin {
     void *context;
 };
 
+struct method;
+
 struct call {
     TAILQ_ENTRY(call) link;
     struct broker *broker;
@@ -26,6 +28,11 @@ struct call {
 
     enum call_id id;
     void *request;
+    const struct method *stage; /* Its row of the method table, or its second stage. */
+    PbJob *work;                /* The job that it starts, if it starts one. */
+    const char *operation;      /* As in Placement; NULL for a program. */
+    /* If set, this answers the call in place of a refusal. */
+    void (*refuse_softly)(struct call *call, const struct error *error);
     PbPrincipal *principal;
     struct petition petition;
     struct decision decision;
@@ -43,6 +50,9 @@ struct call {
 
 void call_begin(struct broker *broker, const struct origin *origin,
                 const struct credentials *credentials, const char *method, Bytes body);
+
+/* Takes a call that has done one thing back to the gate, to do another. Copies the stage. */
+void call_continue(struct call *call, const struct method *stage);
 
 void call_answer(struct call *call, const void *response);
 void call_refuse(struct call *call, const struct error *error);

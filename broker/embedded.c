@@ -65,6 +65,10 @@ static char **arguments_make(const struct embedded *embedded, const struct envir
     words_add(&argv, arena, "--state=%s", settings->named_state_path);
     words_add(&argv, arena, "--slots=%u", embedded->daemon.slots);
     words_add(&argv, arena, "--drain-time=%ums", embedded->daemon.drain_ms);
+    words_add(&argv, arena, "--max-sandboxes=%u",
+              settings->is_private ? 0 : embedded->daemon.sandboxes_max);
+    if (embedded->daemon.sandbox_memory_mib != 0)
+        words_add(&argv, arena, "--sandbox-memory=%uM", embedded->daemon.sandbox_memory_mib);
     if (settings->config_path != NULL)
         words_add(&argv, arena, "--config=%s", settings->config_path);
     if (!environment_is_confined(environment))

@@ -3,6 +3,7 @@
  * People start it as 'sandgate serve'. With --private it serves the one command that started it:
  * it makes a state folder of its own, sends that folder's path on descriptor 3 when it is ready,
  * and removes the folder and exits when the other end of that descriptor closes. */
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "base/log.h"
 #include "base/packet.h"
 #include "base/program.h"
+#include "base/removal.h"
 #include "base/text.h"
 #include "base/translation.h"
 #include "broker/admin/calls.h"
@@ -129,7 +131,7 @@ static int private_run(struct service *service, struct arena *arena, struct erro
         return error_set_file(error, "create a temporary folder like", path, -errno);
     service->settings.state_path = path;
     int status = service_run(service, error);
-    folder_remove(path);
+    tree_remove(AT_FDCWD, path);
     return status;
 }
 

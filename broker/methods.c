@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "broker/admin/calls.h"
+#include "broker/held/calls.h"
+#include "broker/held/placement.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/request.h"
 #include "broker/pool/calls.h"
@@ -11,9 +13,15 @@
 
 static int job_prepare(struct call *call, struct error *error)
 {
-    if (request_validate(call->request, &call->broker->authority.policy->bounds, error) < 0)
+    PbJob *job = call->work = call->request;
+
+    if (request_validate(job, &call->broker->authority.policy->bounds, error) < 0)
         return -EINVAL;
-    call->petition.needs = needs_of(call->request, call->arena);
+    if (!job_has_program(job))
+        call->operation = OPERATION_COPY;
+    if (!text_is_empty(job->sandbox))
+        return placement_prepare(call, error);
+    call->petition.needs = needs_of(job, call->arena);
     return 0;
 }
 
@@ -29,6 +37,14 @@ static void job_id_describe(const void *request, PbAuditRecord *record, struct a
     text_copy(record->job_id, IDENTIFIER_SIZE, *(char **)message_member(request, "job_id"));
 }
 
+/* What each needs besides the sandbox is in held/operations.c. */
+#define OPERATION                                                           \
+    {                                                                       \
+        submit_handle, PERMISSION_JOB_START, .auditing = AUDITING_WITH_JOB, \
+                                             .prepare = operation_prepare,  \
+                                             .describe = operation_describe \
+    }
+
 static const struct method methods[CALL_COUNT] = {
     [CALL_RUN] = {run_handle, PERMISSION_JOB_START, .auditing = AUDITING_WITH_JOB,
                   .prepare = job_prepare, .describe = job_describe},
@@ -37,9 +53,29 @@ static const struct method methods[CALL_COUNT] = {
     [CALL_READ] = {read_handle, PERMISSION_JOB_READ, .describe = job_id_describe},
     [CALL_WRITE] = {write_handle, PERMISSION_JOB_CONTROL, .describe = job_id_describe},
     [CALL_SIGNAL] = {signal_handle, PERMISSION_JOB_CONTROL, .describe = job_id_describe},
+    [CALL_RESIZE] = {resize_handle, PERMISSION_JOB_CONTROL, .describe = job_id_describe},
     [CALL_CANCEL] = {cancel_handle, PERMISSION_JOB_CONTROL, .describe = job_id_describe},
     [CALL_GET] = {get_handle, PERMISSION_JOB_READ, .describe = job_id_describe},
     [CALL_LIST] = {list_handle, PERMISSION_JOB_READ},
+
+    [CALL_ACQUIRE] = OPERATION,
+    [CALL_STOP] = {stop_handle, PERMISSION_SANDBOX, .describe = operation_describe},
+    [CALL_RELEASE] = {stop_handle, PERMISSION_SANDBOX, .describe = operation_describe},
+    [CALL_LIST_SANDBOXES] = {list_sandboxes_handle, PERMISSION_SANDBOX},
+    [CALL_CHECKPOINT] = OPERATION,
+    [CALL_RESTORE] = OPERATION,
+    [CALL_FORK] = OPERATION,
+    [CALL_CONNECT] = OPERATION,
+    [CALL_READ_FILE] = OPERATION,
+    [CALL_TAIL] = OPERATION,
+    [CALL_WRITE_FILE] = OPERATION,
+    [CALL_EDIT_FILE] = OPERATION,
+    [CALL_REMOVE_FILE] = OPERATION,
+    [CALL_LIST_DIR] = OPERATION,
+    [CALL_GLOB] = OPERATION,
+    [CALL_GREP] = OPERATION,
+    [CALL_UPLOAD] = {upload_handle, PERMISSION_UPLOAD, .prepare = upload_prepare,
+                     .describe = operation_describe},
 
     [CALL_WHO_AM_I] = {who_am_i_handle, PERMISSION_IDENTITY},
 

@@ -36,8 +36,8 @@
       "A worker's token is good only for 'sandgate worker'.", \
       "Ask an administrator for a token with a role.") \
     X(TOKEN_NOT_YOURS, "authz.denied", DENIED, false, \
-      "Only the broker's owner may manage tokens outside your own role ({role}).", \
-      "Ask the owner, or keep to your own role and to your own name or a new one.") \
+      "Only the broker's owner may manage that token; your role is '{role}'.", \
+      "Ask the owner, or keep to your own role and your own name.") \
     X(NO_POLICY, "authz.no_policy", DENIED, false, \
       "Your role ({role}) has no rule for '{key}', so the request was refused.", \
       "Ask an administrator to add '{key}' with an 'allow' to the role.") \
@@ -120,7 +120,7 @@
       "'{target}' lies inside '{parent}' and has fewer rights, which cannot be enforced.", \
       "Give it all the rights of the outer folder, or list folders that do not overlap.") \
     X(ROOT_PROTECTED, "sandbox.root_protected", PRECONDITION, false, \
-      "'{target}' overlaps Sandgate's state or the kernel's files, or could change the configuration.", \
+      "'{target}' overlaps Sandgate's state or the kernel's files, or could change its configuration or programs.", \
       "Use a folder that is apart from those, such as a subfolder.") \
     X(ACCESS_UNENFORCEABLE, "sandbox.access_unenforceable", PRECONDITION, false, \
       "The worker cannot enforce exactly what is granted for '{target}': {problem}.", \
@@ -161,6 +161,57 @@
     X(INLINE_NOT_PERMITTED, "inline.not_permitted", INVALID, false, \
       "'{target}', on line {line}, is not available to inline Python.", \
       "Keep to the names that inline code has, or use the language 'python'.") \
+    X(SANDBOX_NOT_FOUND, "sandbox.not_found", NOT_FOUND, false, \
+      "You have no sandbox '{target}'.", \
+      "'sandgate sandbox list' shows yours.") \
+    X(SANDBOX_EXISTS, "sandbox.exists", CONFLICT, false, \
+      "You already have a sandbox '{target}'.", \
+      "Choose another key, or release that sandbox first.") \
+    X(PROFILE_MISMATCH, "sandbox.profile_mismatch", CONFLICT, false, \
+      "The sandbox '{target}' was made with another '{setting}', and that cannot change.", \
+      "Leave it out, or use a new key.") \
+    X(NO_CAPACITY, "sandbox.no_capacity", EXHAUSTED, true, \
+      "No worker has room to run the sandbox '{target}' just now.", \
+      "Try again shortly, or stop a sandbox that you do not need.") \
+    X(SHELF_AWAY, "sandbox.worker_away", UNAVAILABLE, true, \
+      "The worker that holds the sandbox's files is not connected.", \
+      "Try again when it is back. If it is gone for good, release the sandbox.") \
+    X(SANDBOX_LOST, "sandbox.lost", PRECONDITION, false, \
+      "The sandbox's files are gone from its worker.", \
+      "Release the sandbox, and acquire it again to start afresh.") \
+    X(HELD_UNCONFINED, "safety.sandbox_required", DENIED, false, \
+      "The profile '{target}' runs jobs unconfined, so it cannot hold a sandbox.", \
+      "Use a profile whose environment is a sandbox.") \
+    X(CHECKPOINT_NOT_FOUND, "checkpoint.not_found", NOT_FOUND, false, \
+      "The sandbox has no such checkpoint.", \
+      "Only the latest are kept: see bounds.checkpoints.") \
+    X(CHECKPOINT_FAILED, "checkpoint.failed", PRECONDITION, false, \
+      "The sandbox's files could not be saved or restored, and are as they were: {reason}.", \
+      "Check the worker's disk, and that the sandbox has at most 500,000 files and no overlong path.") \
+    X(CHECKPOINT_FIRST_FAILED, "safety.checkpoint_required", DENIED, false, \
+      "Nothing was done, because the checkpoint that must come first failed: {reason}.", \
+      "Check the worker's disk, or fork the sandbox from an earlier checkpoint.") \
+    X(FILE_CALL_FAILED, "sandbox.file_failed", PRECONDITION, false, \
+      "Cannot {action} '{target}' in the sandbox: {reason}.", \
+      "Check that it exists and is of the right kind, and that a job could do the same.") \
+    X(EDIT_MISSED, "sandbox.edit_mismatch", CONFLICT, false, \
+      "The text to replace is not in '{target}'.", \
+      "Read the file, and copy the text exactly, with its white space.") \
+    X(EDIT_AMBIGUOUS, "sandbox.edit_mismatch", CONFLICT, false, \
+      "The text to replace is in '{target}' more than once.", \
+      "Include more of what surrounds it, or set replace_all.") \
+    X(PORT_CLOSED, "sandbox.port_closed", PRECONDITION, false, \
+      "Nothing in the sandbox accepts connections on port {target}: {reason}.", \
+      "Start the server first, with 'sandgate submit --background --sandbox KEY'.") \
+    X(CALL_CUT_SHORT, "sandbox.call_ended", PRECONDITION, false, \
+      "The call ended early, with the verdict '{target}'.", \
+      "Try again. If that is a limit, ask for less, or end other work in the sandbox.") \
+    X(UPLOADS_FULL, "quota.exceeded", EXHAUSTED, true, \
+      "Your uploads would take more than {target} at the broker.", \
+      "Release a sandbox whose uploads you do not need, or wait for them to expire.") \
+    X(UPLOAD_NOT_FOUND, "upload.not_found", NOT_FOUND, false, \
+      "The broker has no upload '{target}' for that sandbox.", \
+      "Upload it again.") \
     X(LIMIT_TOO_HIGH, "limit.too_high", DENIED, false, \
       "The job asks for {target} = {asked}, but at most {ceiling} is allowed.", \
       "Lower the limit, or ask an administrator for a profile that allows more.") \
@@ -209,6 +260,9 @@
     X(JOB_NOT_RUNNING, "job.not_running", CONFLICT, false, \
       "The job '{target}' is not running, so it cannot take a signal.", \
       "Wait until it runs, or cancel it.") \
+    X(ANSWER_WITHHELD, "job.answer_withheld", PRECONDITION, false, \
+      "The job '{target}' was started, but the authorization provider now fails, so its result cannot be given.", \
+      "Do not send it again. Follow the job with Read once the provider is back.") \
     X(JOB_STILL_RUNNING, "job.still_running", PRECONDITION, false, \
       "The job '{target}' goes on, but a Run without an idempotency key waits only 30 s.", \
       "Follow the job with Read, or send an idempotency_key to wait for as long as it takes.") \

@@ -9,6 +9,10 @@ const struct option daemon_options[] = {
      "how many jobs run here at once (one for each core)"},
     {"drain-time", 0, OPTION_DURATION, offsetof(struct daemon_settings, drain_ms), "TIME",
      "how long running jobs may go on after SIGTERM or Ctrl-C (10s)"},
+    {"max-sandboxes", 0, OPTION_COUNT, offsetof(struct daemon_settings, sandboxes_max), "N",
+     "how many held sandboxes run here at once (512)"},
+    {"sandbox-memory", 0, OPTION_MIB, offsetof(struct daemon_settings, sandbox_memory_mib), "SIZE",
+     "a cap on the sum of their memory limits (none)"},
     {0},
 };
 

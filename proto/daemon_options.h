@@ -10,11 +10,14 @@
 struct daemon_settings {
     uint32_t slots;
     uint32_t drain_ms;
+    uint32_t sandboxes_max;
+    uint32_t sandbox_memory_mib; /* 0 for no cap. */
     /* Only for a worker: what it is. */
     bool is_unconfined;
     char *provider;
 };
-#define DAEMON_DEFAULTS ((struct daemon_settings){.slots = SLOTS_UNSET, .drain_ms = 10000})
+#define DAEMON_DEFAULTS \
+    ((struct daemon_settings){.slots = SLOTS_UNSET, .drain_ms = 10000, .sandboxes_max = 512})
 
 /* Each fills a struct daemon_settings. */
 extern const struct option daemon_options[];

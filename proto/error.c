@@ -8,6 +8,7 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "base/translation.h"
+#include "base/units.h"
 
 #define VALUE_BYTES_MAX 300
 #define RETRY_AFTER_MS 500
@@ -223,6 +224,7 @@ PbError *error_to_message(const struct error *error, struct arena *arena)
     for (const char *at = error->details; *at != '\0'; at = detail_after(at))
         message_map_put(message, "details", arena_string(arena, at),
                         arena_string(arena, string_after(at)), arena);
+    units_parse_count(text_or_empty(detail_find(error, "error_number")), &message->error_number);
     message->denied_driver =
         arena_string(arena, text_or_empty(detail_find(error, "denied_driver")));
     message->denied_provider =

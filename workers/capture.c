@@ -1,6 +1,7 @@
 #include "workers/capture.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include "workers/pipe.h"
@@ -45,11 +46,11 @@ static void tap_close(struct tap *tap)
 }
 
 /* Returns how many bytes it took from the pipe. */
-static size_t tap_read(struct tap *tap)
+static size_t tap_read(struct tap *tap, size_t size_max)
 {
     struct capture *capture = tap->capture;
     char buffer[READ_BYTES];
-    ssize_t got = read(tap->fd, buffer, sizeof(buffer));
+    ssize_t got = read(tap->fd, buffer, MIN(size_max, sizeof(buffer)));
 
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
         tap_close(tap);
@@ -70,7 +71,7 @@ static void on_readable(int fd, short what, void *context)
 {
     struct tap *tap = context;
 
-    if (tap_read(tap) == 0)
+    if (tap_read(tap, READ_BYTES) == 0)
         return;
     taps_regulate(tap->capture);
     tap->capture->settings.on_output(tap->capture->settings.context);
@@ -107,14 +108,20 @@ int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)
     return status;
 }
 
-void capture_finish(struct capture *capture)
+/* Not until the end of file: what the job has left running may write for ever. */
+void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT])
 {
-    for (struct tap *tap = capture->taps; tap < capture->taps + OUTPUT_STREAM_COUNT; tap++) {
-        /* Not until the end of file: a descriptor that was in flight on a socket can delay that. */
-        while (tap->fd >= 0 && tap_read(tap) > 0 &&
-               !(capture->overflowed && tap != &capture->taps[STREAM_FETCHED]))
-            continue;
-        tap_close(tap);
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct tap *tap = &capture->taps[stream];
+        int left = 0;
+
+        if (tap->fd >= 0)
+            ioctl(tap->fd, FIONREAD, &left);
+        for (size_t got = 1; left > 0 && got > 0; left -= (int)got)
+            got = tap_read(tap, (size_t)left);
+
+        loop_forget(&tap->readable);
+        ret_fds[stream] = TAKE_FD(tap->fd);
     }
 }
 

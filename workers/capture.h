@@ -21,8 +21,8 @@ void capture_free(struct capture *capture);
 /* Gives the descriptor that the job writes that stream to. */
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd);
 
-/* Takes what is left in the pipes and closes them. Call when the job has no process left. */
-void capture_finish(struct capture *capture);
+/* Takes what is in the pipes at this moment, and gives them up. Call when the job has ended. */
+void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT]);
 
 /* Whether the job wrote more than the limit. Exactly the limit was kept. */
 bool capture_overflowed(const struct capture *capture);

@@ -1,5 +1,6 @@
 #include "workers/lanes.h"
 
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
@@ -8,9 +9,10 @@
 #include "base/program.h"
 #include "base/words.h"
 #include "workers/diagnosis.h"
+#include "workers/spawn.h"
 
-#define LAUNCHER "sandgate-launcher"
-#define LAUNCHER_PATIENCE_MS 15000
+#define TERMINAL_USUAL_ROWS 24
+#define TERMINAL_USUAL_COLUMNS 80
 
 struct lane {
     TAILQ_ENTRY(lane) link; /* While it is parked. */
@@ -25,7 +27,10 @@ TAILQ_HEAD(claims, claim);
 
 struct lanes {
     struct lanes_settings settings;
+    struct event_base *loop;
     pid_t launcher_pid;
+    int keeper_fd;     /* -1 unless the lanes are a held sandbox's. */
+    unsigned open_end; /* No lane from here on has ever been opened. */
     struct report host;
     struct lane *all;
     TAILQ_HEAD(, lane) parked;
@@ -86,8 +91,21 @@ static void claims_match(struct lanes *lanes)
     }
 }
 
+static void lane_close(struct lane *lane)
+{
+    loop_forget(&lane->readable);
+    fd_release(&lane->fd);
+}
+
 static void lane_park(struct lane *lane)
 {
+    struct lanes *lanes = lane->lanes;
+
+    /* One is enough for a held sandbox whose jobs come one after another. */
+    if (lanes->keeper_fd >= 0 && !TAILQ_EMPTY(&lanes->parked) && TAILQ_EMPTY(&lanes->waiting)) {
+        lane_close(lane);
+        return;
+    }
     lane->is_parked = true;
     TAILQ_INSERT_TAIL(&lane->lanes->parked, lane, link);
     on_review(-1, 0, lane->lanes);
@@ -131,36 +149,49 @@ static void on_readable(int fd, short what, void *context)
     }
 }
 
-static int launcher_spawn(struct lanes *lanes, struct arena *arena)
+static void lane_watch(struct lanes *lanes, struct lane *lane, int fd)
 {
-    const struct lanes_settings *settings = &lanes->settings;
-    struct words argv = {0};
-    int *far_fds = arena_take(arena, (settings->count + 1) * sizeof(*far_fds));
-    size_t made = 0;
-    int status = 0;
+    *lane = (struct lane){.lanes = lanes, .fd = fd};
+    lane->readable = loop_watch(lanes->loop, fd, EV_READ, on_readable, lane);
+    lanes->open_end = MAX(lanes->open_end, (unsigned)(lane - lanes->all) + 1);
+}
 
-    words_add(&argv, arena, LAUNCHER);
-    words_add(&argv, arena, "%s", settings->is_unconfined ? MODE_UNCONFINED : MODE_SANDBOX);
-    words_add(&argv, arena, "%u", settings->count);
-    for (size_t i = 0; i < settings->hidden_paths.count; i++)
-        words_add(&argv, arena, "%s", settings->hidden_paths.items[i]);
+/* Asks the keeper for a lane, unless those that are being built will do for the waiting claims. */
+static void lanes_grow(struct lanes *lanes)
+{
+    struct lane *unused = lanes->all + lanes->open_end;
+    const struct claim *claim;
+    AUTO_FD int fd = -1;
+    AUTO_FD int far_fd = -1;
+    int wanted = 0;
 
-    while (made < settings->count &&
-           (status = packet_pair(&lanes->all[made].fd, &far_fds[made])) == 0)
-        made++;
-    if (status == 0 && (status = file_in_memory("layout", settings->layout.data,
-                                                settings->layout.len, &far_fds[made])) == 0)
-        made++;
-    if (status == 0)
-        status = program_spawn(words_terminate(&argv, arena), far_fds, made, &lanes->launcher_pid);
-    fds_release(far_fds, made);
-    return status;
+    TAILQ_FOREACH (claim, &lanes->waiting, link)
+        wanted++;
+    for (struct lane *lane = lanes->all; lane < lanes->all + lanes->open_end; lane++) {
+        wanted -= lane->fd >= 0 && lane->claim == NULL;
+        unused = lane->fd < 0 ? lane : unused;
+    }
+    if (wanted <= 0 || unused == lanes->all + lanes->settings.count)
+        return;
+
+    if (packet_pair(&fd, &far_fd) == 0 &&
+        packet_send(lanes->keeper_fd, &(struct order){.kind = ORDER_LANE}, sizeof(struct order),
+                    &far_fd, 1) == 0)
+        lane_watch(lanes, unused, TAKE_FD(fd));
+    else
+        lanes->is_broken = true;
 }
 
 static int launcher_start(struct lanes *lanes, struct error *error)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
-    int status = launcher_spawn(lanes, arena);
+    const struct lanes_settings *settings = &lanes->settings;
+    struct spawn_settings spawn = {settings->is_unconfined ? MODE_UNCONFINED : MODE_SANDBOX,
+                                   settings->count, settings->hidden_paths, settings->layout};
+    AUTO_FREE int *fds = memory_new(settings->count * sizeof(*fds));
+    int status = spawn_launcher(&spawn, fds, &lanes->launcher_pid);
+
+    for (unsigned i = 0; i < settings->count && fds[i] > 0; i++)
+        lane_watch(lanes, &lanes->all[i], fds[i]);
 
     if (status == 0)
         status = packet_receive(lanes->all[0].fd, &lanes->host, sizeof(lanes->host), NULL, 0);
@@ -171,27 +202,37 @@ static int launcher_start(struct lanes *lanes, struct error *error)
     return 0;
 }
 
-int lanes_new(struct event_base *loop, const struct lanes_settings *settings,
-              struct lanes **ret_lanes, struct error *error)
+static struct lanes *lanes_make(struct event_base *loop, const struct lanes_settings *settings,
+                                int keeper_fd)
 {
     struct lanes *lanes = memory_new(sizeof(*lanes));
 
     lanes->settings = *settings;
+    lanes->loop = loop;
+    lanes->keeper_fd = keeper_fd;
     lanes->all = memory_new(settings->count * sizeof(*lanes->all));
     lanes->review = timer_new(loop, on_review, lanes);
     TAILQ_INIT(&lanes->parked);
     TAILQ_INIT(&lanes->waiting);
-    for (unsigned i = 0; i < settings->count; i++)
-        lanes->all[i] = (struct lane){.lanes = lanes, .fd = -1};
+    return lanes;
+}
 
+struct lanes *lanes_new_held(struct event_base *loop, const struct lanes_settings *settings,
+                             int keeper_fd)
+{
+    return lanes_make(loop, settings, keeper_fd);
+}
+
+int lanes_new(struct event_base *loop, const struct lanes_settings *settings,
+              struct lanes **ret_lanes, struct error *error)
+{
+    struct lanes *lanes = lanes_make(loop, settings, -1);
     int status = launcher_start(lanes, error);
     if (status < 0) {
         lanes_free(lanes);
         return status;
     }
-    for (unsigned i = 0; i < settings->count; i++)
-        lanes->all[i].readable =
-            loop_watch(loop, lanes->all[i].fd, EV_READ, on_readable, &lanes->all[i]);
+
     lane_park(&lanes->all[0]);
     *ret_lanes = lanes;
     return 0;
@@ -201,10 +242,8 @@ void lanes_free(struct lanes *lanes)
 {
     if (lanes == NULL)
         return;
-    for (unsigned i = 0; i < lanes->settings.count; i++) {
-        loop_forget(&lanes->all[i].readable);
-        fd_release(&lanes->all[i].fd);
-    }
+    for (unsigned i = 0; i < lanes->open_end; i++)
+        lane_close(&lanes->all[i]);
     if (lanes->launcher_pid > 0)
         program_reap(lanes->launcher_pid, LAUNCHER_PATIENCE_MS);
     loop_forget(&lanes->review);
@@ -219,7 +258,7 @@ const struct report *lanes_host(const struct lanes *lanes)
 
 bool lanes_are_idle(const struct lanes *lanes)
 {
-    for (unsigned i = 0; i < lanes->settings.count; i++)
+    for (unsigned i = 0; i < lanes->open_end; i++)
         if (lanes->all[i].claim != NULL)
             return false;
     return TAILQ_EMPTY(&lanes->waiting);
@@ -231,6 +270,8 @@ void lanes_run(struct lanes *lanes, struct claim *claim)
     claim->lane = NULL;
     TAILQ_INSERT_TAIL(&lanes->waiting, claim, link);
     claims_match(lanes);
+    if (lanes->keeper_fd >= 0 && !lanes->is_broken)
+        lanes_grow(lanes);
     if (lanes->is_broken)
         timer_start(lanes->review, 0);
 }
@@ -243,6 +284,20 @@ void lanes_signal(struct claim *claim, int signal)
         packet_send(claim->lane->fd, &order, sizeof(order), NULL, 0);
     else
         claim->order.signal = signal;
+}
+
+void lanes_resize(struct claim *claim, const PbTerminal *size)
+{
+    struct order order = {
+        .kind = ORDER_RESIZE,
+        .rows = size->rows != 0 ? MIN(size->rows, UINT16_MAX) : TERMINAL_USUAL_ROWS,
+        .columns = size->columns != 0 ? MIN(size->columns, UINT16_MAX) : TERMINAL_USUAL_COLUMNS,
+    };
+
+    claim->order.rows = order.rows;
+    claim->order.columns = order.columns;
+    if (claim->lane != NULL)
+        packet_send(claim->lane->fd, &order, sizeof(order), NULL, 0);
 }
 
 void lanes_stop(struct lanes *lanes, struct claim *claim)

@@ -1,4 +1,4 @@
-/* lanes.h: the launcher, and its lanes as a pool of parked sandboxes. */
+/* lanes.h: a pool of lanes: a launcher's, each with a parked sandbox, or a held sandbox's. */
 #pragma once
 #include <sys/queue.h>
 
@@ -39,6 +39,11 @@ struct lanes_settings {
 int lanes_new(struct event_base *loop, const struct lanes_settings *settings,
               struct lanes **ret_lanes, struct error *error);
 
+/* Lanes that a held sandbox's keeper makes as they are needed. It borrows the keeper's socket, and
+ * uses only the count and the handler among the settings. */
+struct lanes *lanes_new_held(struct event_base *loop, const struct lanes_settings *settings,
+                             int keeper_fd);
+
 /* Ends every job without a callback, and waits for the launcher to clear up. Accepts NULL. */
 void lanes_free(struct lanes *lanes);
 
@@ -51,4 +56,5 @@ bool lanes_are_idle(const struct lanes *lanes);
 void lanes_run(struct lanes *lanes, struct claim *claim);
 
 void lanes_signal(struct claim *claim, int signal);
+void lanes_resize(struct claim *claim, const PbTerminal *size);
 void lanes_stop(struct lanes *lanes, struct claim *claim);

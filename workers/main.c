@@ -12,6 +12,7 @@
 #include "proto/link/address.h"
 #include "proto/locations.h"
 #include "workers/doctor.h"
+#include "workers/held/shelf.h"
 #include "workers/launchers.h"
 #include "workers/session.h"
 #include "workers/task.h"
@@ -95,18 +96,16 @@ static void worker_serve(struct worker *worker, const struct settings *settings)
         loop_forget(&events[i]);
 }
 
-static void path_hide(struct settings *settings, struct arena *arena, char *path)
-{
-    if (path != NULL)
-        ARENA_APPEND(arena, settings->hidden.items, settings->hidden.count, path);
-}
-
 static int lanes_start(struct worker *worker, struct settings *settings, struct arena *arena,
                        struct error *error)
 {
-    path_hide(settings, arena, locations_state(&settings->locations, arena));
-    path_hide(settings, arena, locations_config(&settings->locations, arena));
-    path_hide(settings, arena, settings->locations.token_file);
+    const struct sanctum *sanctum = &worker->steward.sanctum;
+
+    settings->hidden = (struct words){0};
+    for (size_t i = 0; i < sanctum->secret_paths.count; i++)
+        words_add(&settings->hidden, arena, "%s", sanctum->secret_paths.items[i]);
+    if (sanctum->config_path != NULL)
+        words_add(&settings->hidden, arena, "%s", sanctum->config_path);
     /* The launcher, and so each sandbox's init, inherits our environment. */
     unsetenv("SANDGATE_TOKEN");
 
@@ -126,6 +125,18 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
         log_line("No cgroup can be used here, so only rlimits and a watchdog can hold limits. "
                  "'sandgate doctor' says why.");
     return status;
+}
+
+/* A worker whose state folder cannot be written is still of use for other jobs. */
+static void shelf_start(struct worker *worker, const struct settings *settings, struct arena *arena)
+{
+    struct shelf_settings shelf = {locations_state(&settings->locations, arena), settings->embedded,
+                                   &settings->daemon, settings->hidden};
+    struct error error;
+
+    if (!settings->daemon.is_unconfined && settings->daemon.sandboxes_max > 0 &&
+        shelf_new(worker, &shelf, &worker->shelf, &error) < 0)
+        error_log(&error);
 }
 
 /* An unconfined worker on the broker's socket is on the broker's host, whatever its token says. */
@@ -168,6 +179,8 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
     int status = nature_find(&settings->daemon, channel.url, arena, &worker->nature, error);
     if (status == 0)
         status = lanes_start(worker, settings, arena, error);
+    if (status == 0)
+        shelf_start(worker, settings, arena);
     return status < 0 ? status : channel_new(worker->loop, &channel, &worker->channel, error);
 }
 
@@ -187,6 +200,7 @@ static int worker_run(struct settings *settings, struct arena *arena)
     }
     lanes_free(worker.lanes);
     launchers_free(worker.launchers);
+    shelf_free(worker.shelf);
     tasks_free(&worker);
     proxies_free(&worker.proxies);
     steward_done(&worker.steward);

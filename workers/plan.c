@@ -105,6 +105,11 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
     variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
     variable_default(arena, plan, "LANG=C.UTF-8");
     variable_default(arena, plan, "PYTHONUNBUFFERED=1");
+    if (job->tty != NULL)
+        variable_default(arena, plan, "TERM=xterm-256color");
+    /* Code finds modules beside it in a sandbox of its own. Here it should find them too. */
+    if (setting->code_folder != NULL && !text_is_empty(job->language))
+        variable_default(arena, plan, "PYTHONPATH=.");
     for (size_t i = 0; i < COUNT_OF(thread_variables); i++)
         variable_default(arena, plan, arena_format(arena, "%s=%u", thread_variables[i], threads));
     for (size_t i = 0; i < setting->variables.count; i++)
@@ -116,22 +121,25 @@ static void argument_add(struct arena *arena, PbPlan *plan, const char *argument
     ARENA_APPEND(arena, plan->argv, plan->n_argv, (char *)argument);
 }
 
-/* Puts text in a file in the home, and that file's path next on the command line. */
-static void script_add(struct arena *arena, PbPlan *plan, const char *name, char *text)
+/* Puts text in a file, and that file's path next on the command line. */
+static void script_add(struct arena *arena, PbPlan *plan, const struct plan_setting *setting,
+                       const char *name, char *text)
 {
     PbFile *file = pb_file_new(arena);
 
-    file->path = arena_format(arena, "%s/%s", plan->home, name);
+    file->path =
+        path_join(setting->code_folder != NULL ? setting->code_folder : plan->home, name, arena);
     file->content = text;
     ARENA_APPEND(arena, plan->files, plan->n_files, file);
     argument_add(arena, plan, file->path);
 }
 
-static void shell_add(struct arena *arena, PbPlan *plan, const PbJob *job)
+static void shell_add(struct arena *arena, PbPlan *plan, const PbJob *job,
+                      const struct plan_setting *setting)
 {
     argument_add(arena, plan, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
     if (strlen(job->shell) >= ARGUMENT_BYTES_MAX) {
-        script_add(arena, plan, LONG_SHELL_NAME, job->shell);
+        script_add(arena, plan, setting, LONG_SHELL_NAME, job->shell);
         return;
     }
     argument_add(arena, plan, "-c");
@@ -154,8 +162,9 @@ static bool job_sends_file_named(const PbJob *job, const char *name)
 }
 
 static int code_add(struct arena *arena, PbPlan *plan, const PbJob *job,
-                    const struct outfit *outfit, struct error *error)
+                    const struct plan_setting *setting, struct error *error)
 {
+    const struct outfit *outfit = &setting->outfit;
     const struct language *language = NULL;
     int status = language_find(job->language, &language, error);
     if (status < 0)
@@ -176,7 +185,7 @@ static int code_add(struct arena *arena, PbPlan *plan, const PbJob *job,
         argument_add(arena, plan, inline_runner);
         argument_add(arena, plan, language->inline_mode);
     }
-    script_add(arena, plan, name, job->code);
+    script_add(arena, plan, setting, name, job->code);
     for (size_t i = 0; i < job->n_args; i++)
         argument_add(arena, plan, job->args[i]);
     return 0;
@@ -193,20 +202,27 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
     plan->n_fetch = job->n_fetch;
     for (size_t i = 0; i < job->n_files; i++)
         ARENA_APPEND(arena, plan->files, plan->n_files, job->files[i]);
+    plan->replaces_files = setting->code_folder != NULL;
+    *ret_plan = plan;
+    if (!text_is_empty(setting->operation)) {
+        plan->operation = (char *)setting->operation;
+        plan->request = job->stdin_bytes;
+        return 0;
+    }
+
     environment_add(arena, plan, job, setting);
 
     for (size_t i = 0; i < job->n_argv; i++)
         argument_add(arena, plan, job->argv[i]);
-    if (!text_is_empty(job->language) && code_add(arena, plan, job, &setting->outfit, error) < 0)
+    if (!text_is_empty(job->language) && code_add(arena, plan, job, setting, error) < 0)
         return -EINVAL;
     if (plan->n_argv == 0)
-        shell_add(arena, plan, job);
+        shell_add(arena, plan, job, setting);
 
     if (setting->outfit.entry != NULL) {
         plan->argv[0] = setting->outfit.entry->logical;
         plan->pinned_path = setting->outfit.entry->canonical;
     }
-    *ret_plan = plan;
     return 0;
 }
 

@@ -11,6 +11,10 @@ struct plan_setting {
     const char *home;
     struct outfit outfit;
     struct words variables; /* NAME=VALUE, besides the usual ones. The job's own come after. */
+
+    /* Only in a held sandbox. */
+    const char *operation;   /* As in Placement. */
+    const char *code_folder; /* Where code goes, since the home is shared with other jobs. */
 };
 
 /* The plan points into the job and the setting's texts. */

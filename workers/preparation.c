@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "base/text.h"
 #include "proto/language.h"
 #include "proto/stream.h"
 #include "proto/wire.h"
 #include "workers/capture.h"
 #include "workers/feed.h"
+#include "workers/held/visit.h"
 #include "workers/launchers.h"
 #include "workers/pipe.h"
 #include "workers/plan.h"
@@ -28,12 +30,13 @@ static int worker_vet(const struct worker *worker, const PbAssignment *assignmen
     return 0;
 }
 
-static int inputs_open(struct task *task, const PbJob *job)
+static int inputs_open(struct task *task, const PbJob *job, const PbPlan *plan)
 {
     struct feed_settings settings = {
         .hold = task->hold,
         .stream = STREAM_STDIN,
-        .first = bytes_or_text(job->stdin_bytes, job->stdin),
+        .first = text_is_empty(plan->operation) ? bytes_or_text(job->stdin_bytes, job->stdin)
+                                                : bytes_of(NULL, 0),
         .has_more = job->stdin_open,
         .on_refused = task_lose_input,
         .context = task,
@@ -67,19 +70,16 @@ static int outputs_open(struct task *task, const PbJob *job)
     return capture_open(task->capture, STREAM_FETCHED, &fds[JOB_FD_FETCHED]);
 }
 
-/* An unconfined job has a new folder on the host, which its lane makes and removes. */
-static const char *home_choose(const struct worker *worker, struct order *order)
+/* A new folder's name, for the job's lane to remove afterwards. */
+static const char *own_path_choose(struct order *order, const char *parent)
 {
-    const char *parent = getenv("TMPDIR");
     char suffix[16];
 
-    if (environment_is_confined(&worker->nature))
-        return SANDBOX_HOME;
-    if (parent == NULL || *parent != '/' || strlen(parent) > sizeof(order->home) / 2)
+    if (parent == NULL || *parent != '/' || strlen(parent) > sizeof(order->own_path) / 2)
         parent = "/tmp";
     identifier_random(suffix, sizeof(suffix));
-    snprintf(order->home, sizeof(order->home), "%s/sandgate-job-%s", parent, suffix);
-    return order->home;
+    snprintf(order->own_path, sizeof(order->own_path), "%s/sandgate-job-%s", parent, suffix);
+    return order->own_path;
 }
 
 static int descriptors_open(struct task *task, const PbJob *job, const PbPlan *plan)
@@ -88,7 +88,7 @@ static int descriptors_open(struct task *task, const PbJob *job, const PbPlan *p
     int status = plan_write(plan, &fds[JOB_FD_PLAN]);
 
     if (status == 0)
-        status = inputs_open(task, job);
+        status = inputs_open(task, job, plan);
     if (status == 0)
         status = outputs_open(task, job);
     if (status == 0 && task->claim.order.is_inline)
@@ -96,16 +96,38 @@ static int descriptors_open(struct task *task, const PbJob *job, const PbPlan *p
     return status;
 }
 
-static void proxy_prepare(struct task *task, const PbAssignment *assignment,
-                          struct plan_setting *setting, struct arena *arena)
+static int held_place_prepare(struct task *task, const PbAssignment *assignment, const PbJob *job,
+                              struct plan_setting *setting, struct error *error)
+{
+    if (task->worker->shelf == NULL)
+        return error_set(error, ERROR_SANDBOX_LOST, "sandbox");
+
+    task->abilities = lanes_host(task->worker->lanes)->abilities;
+    setting->operation = assignment->placement->operation;
+    setting->code_folder = own_path_choose(&task->claim.order, "/tmp");
+    return visit_new(task, assignment, job, &setting->outfit, &task->visit, error);
+}
+
+static int own_place_prepare(struct task *task, const PbAssignment *assignment,
+                             struct plan_setting *setting, struct error *error)
 {
     struct worker *worker = task->worker;
+    const struct outfit *outfit = &setting->outfit;
 
-    worker->broker.ports[1] = (uint16_t)assignment->broker_port;
-    task->proxy =
-        proxy_new(&worker->proxies, worker->loop, setting->outfit.network, &worker->broker);
-    if (task->proxy != NULL)
-        proxy_describe(task->proxy, task->claim.order.ports, &setting->variables, arena);
+    task->lanes = worker->lanes;
+    if (outfit->layout != NULL &&
+        launchers_obtain(worker->launchers, outfit->layout, &task->lanes, error) < 0)
+        return -EINVAL;
+
+    task->abilities = lanes_host(task->lanes)->abilities;
+    if (!assignment->best_effort && task->abilities.cgroup_version == 0)
+        return error_set(error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
+    if (task->abilities.is_unconfined)
+        setting->home = own_path_choose(&task->claim.order, getenv("TMPDIR"));
+
+    task->proxy = proxy_new(&worker->proxies, worker->loop, outfit->network, &worker->broker);
+    proxy_list_ports(outfit->network, task->claim.order.ports);
+    return 0;
 }
 
 int preparation_make(struct task *task, const PbAssignment *assignment, struct error *error)
@@ -113,7 +135,7 @@ int preparation_make(struct task *task, const PbAssignment *assignment, struct e
     AUTO_ARENA struct arena *arena = arena_new();
     struct worker *worker = task->worker;
     struct order *order = &task->claim.order;
-    struct plan_setting setting = {assignment->limits, worker->cores, home_choose(worker, order)};
+    struct plan_setting setting = {assignment->limits, worker->cores, SANDBOX_HOME};
     PbJob *job = NULL;
     PbPlan *plan = NULL;
 
@@ -124,20 +146,21 @@ int preparation_make(struct task *task, const PbAssignment *assignment, struct e
                     &setting.outfit, error) < 0)
         return -EINVAL;
 
-    task->lanes = worker->lanes;
-    proxy_prepare(task, assignment, &setting, arena);
-    if (plan_make(arena, job, &setting, &plan, error) < 0 ||
-        (setting.outfit.layout != NULL &&
-         launchers_obtain(worker->launchers, setting.outfit.layout, &task->lanes, error) < 0))
+    worker->broker.ports[1] = (uint16_t)assignment->broker_port;
+    proxy_list_variables(setting.outfit.network, &setting.variables, arena);
+    if ((assignment->placement != NULL
+             ? held_place_prepare(task, assignment, job, &setting, error)
+             : own_place_prepare(task, assignment, &setting, error)) < 0 ||
+        plan_make(arena, job, &setting, &plan, error) < 0)
         return -EINVAL;
-
-    task->abilities = lanes_host(task->lanes)->abilities;
-    if (!assignment->best_effort && task->abilities.cgroup_version == 0)
-        return error_set(error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
 
     order->limits = plan_limits(assignment->limits);
     order->has_files = plan->n_files > 0;
     order->is_inline = language_is_inline(language_of(job));
+    order->has_terminal = job->tty != NULL;
+    if (job->tty != NULL)
+        lanes_resize(&task->claim, job->tty);
+    task->is_interactive = job->tty != NULL || operation_is(plan->operation, CALL_CONNECT);
     int status = descriptors_open(task, job, plan);
     return status < 0 ? error_set(error, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status))
                       : 0;

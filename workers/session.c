@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "workers/held/berth.h"
 #include "workers/task.h"
 
 #define REGISTER_PAUSE_MS 20
@@ -50,6 +51,12 @@ static void order_obey(struct session *session, const PbOrder *order)
         task_signal(task, (int)order->signal);
     else if (order->action_case == PB_ORDER_ACTION_CANCEL && task != NULL)
         task_stop(task, TASK_STOP_CANCEL);
+    else if (order->action_case == PB_ORDER_ACTION_RESIZE && task != NULL)
+        task_resize(task, order->resize);
+    else if (order->action_case == PB_ORDER_ACTION_STOP)
+        berth_stop(session->worker->shelf, order->stop);
+    else if (order->action_case == PB_ORDER_ACTION_REMOVE)
+        berth_remove(session->worker->shelf, order->remove);
 }
 
 static void orders_obey(struct session *session, const PbOrders *orders)
@@ -129,6 +136,7 @@ static void on_expiry(int fd, short what, void *context)
     if (!TAILQ_EMPTY(&session->worker->tasks))
         log_line("The broker has been silent for a whole lease, so this worker ends its jobs.");
     tasks_stop(session->worker, TASK_STOP_ABANDON);
+    berths_stop_all(session->worker->shelf);
     /* The broker must not think that those jobs merely never arrived. */
     identifier_new('w', session->worker->id);
     session_restart(session);
@@ -221,6 +229,7 @@ static void registration_send(struct session *session)
     request->name = text_from_bytes(arena, host_name, strlen(host_name));
     request->slots = worker->is_draining ? 0 : worker->slots;
     request->epoch = ++session->epoch;
+    request->shelf = shelf_describe(worker->shelf, arena);
     TAILQ_FOREACH (task, &worker->tasks, link)
         ARENA_APPEND(arena, request->holds, request->n_holds, task->hold);
     channel_call(worker->channel, CALL_REGISTER, request, on_registered, session,

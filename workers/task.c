@@ -11,6 +11,7 @@
 #include "proto/wire.h"
 #include "workers/capture.h"
 #include "workers/feed.h"
+#include "workers/held/berth.h"
 #include "workers/inline/inline.h"
 #include "workers/plan.h"
 #include "workers/preparation.h"
@@ -122,7 +123,7 @@ static void on_output(void *context)
 
     if (capture_overflowed(task->capture))
         task_stop(task, TASK_STOP_OUTPUT_LIMIT);
-    if (capture_unstored_bytes(task->capture) >= LINGER_BYTES)
+    if (task->is_interactive || capture_unstored_bytes(task->capture) >= LINGER_BYTES)
         task_deliver(task);
     else if (!evtimer_pending(task->timer, NULL))
         timer_start(task->timer, LINGER_MS);
@@ -174,13 +175,34 @@ static void result_make(struct task *task, const struct report *ended)
         task->result->verdict = VERDICT_OUTPUT_LIMIT;
         task->result->ending_case = 0;
     }
-    if (task->manifest_fd >= 0 && !was_stopped)
+    if (task->visit != NULL)
+        task->result->checkpoint = task->visit->checkpoint;
+    if (task->manifest_fd >= 0 && ending_leaves_files(ended->outcome.ending))
         manifest_adopt(task);
 }
 
-static void on_ended(void *context, const struct report *ended)
+static void output_finish(struct task *task, const struct keep *drainer)
+{
+    int fds[OUTPUT_STREAM_COUNT];
+
+    capture_finish(task->capture, fds);
+    if (drainer != NULL) {
+        keep_drain(drainer, fds[STREAM_STDOUT]);
+        keep_drain(drainer, fds[STREAM_STDERR]);
+    }
+    fds_release(fds, OUTPUT_STREAM_COUNT);
+}
+
+static void on_ended(void *context, const struct report *heard)
 {
     struct task *task = context;
+    const struct keep *keep = task->visit != NULL ? berth_leave(task->visit) : NULL;
+    struct proxy *proxy = keep != NULL ? keep->proxy : task->proxy;
+    struct report ended = *heard;
+
+    /* A held sandbox that is stopped goes before its jobs have had time to say so. */
+    if (ended.outcome.ending == ENDING_SANDBOX_DIED && task->stop == TASK_STOP_CANCEL)
+        ended.outcome.ending = ENDING_STOPPED;
 
     task->is_running = false;
     if (task->stop == TASK_STOP_ABANDON) {
@@ -189,10 +211,10 @@ static void on_ended(void *context, const struct report *ended)
     }
     feed_free(TAKE_POINTER(task->stdin_feed));
     feed_free(TAKE_POINTER(task->files_feed));
-    capture_finish(task->capture);
-    result_make(task, ended);
-    if (task->result != NULL && task->proxy != NULL)
-        proxy_report(task->proxy, task->result, task->arena);
+    output_finish(task, ended.outcome.has_leftovers ? keep : NULL);
+    result_make(task, &ended);
+    if (task->result != NULL && proxy != NULL)
+        proxy_report(proxy, task->result, task->arena);
     if (task->result != NULL) {
         task->result->stdout_size = (uint32_t)capture_size(task->capture, STREAM_STDOUT);
         task->result->stderr_size = (uint32_t)capture_size(task->capture, STREAM_STDERR);
@@ -209,7 +231,11 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
 {
     struct arena *arena = arena_new();
     struct task *task = arena_take(arena, sizeof(*task));
-    struct capture_settings output = {assignment->limits->output_kib * KIB, on_output, task};
+    /* A call's response has bounds of its own, and a connection has only those of any stream. */
+    bool is_call =
+        assignment->placement != NULL && !text_is_empty(assignment->placement->operation);
+    struct capture_settings output = {is_call ? GIB : assignment->limits->output_kib * KIB,
+                                      on_output, task};
 
     task->worker = worker;
     task->arena = arena;
@@ -231,7 +257,10 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
         on_ended(task, &(struct report){.outcome.ending = ENDING_STOPPED});
     } else {
         task->is_running = true;
-        lanes_run(task->lanes, &task->claim);
+        if (task->visit != NULL)
+            berth_admit(worker->shelf, task->visit);
+        else
+            lanes_run(task->lanes, &task->claim);
     }
 }
 
@@ -251,13 +280,21 @@ void task_signal(struct task *task, int signal)
         lanes_signal(&task->claim, signal);
 }
 
+void task_resize(struct task *task, const PbTerminal *size)
+{
+    if (task->is_running)
+        lanes_resize(&task->claim, size);
+}
+
 void task_stop(struct task *task, enum task_stop why)
 {
     bool is_first = task->stop == TASK_STOP_NONE;
 
     if (why > task->stop)
         task->stop = why;
-    if (task->is_running && is_first)
+    if (task->is_running && task->lanes == NULL)
+        berth_nudge(task->visit);
+    else if (task->is_running && is_first)
         lanes_stop(task->lanes, &task->claim);
     if (why != TASK_STOP_ABANDON)
         return;

@@ -19,13 +19,15 @@ struct task {
     struct arena *arena;
     PbHold *hold;
 
-    struct lanes *lanes; /* Valid only while it is running. */
+    struct visit *visit; /* NULL unless it is for a held sandbox. */
+    struct lanes *lanes; /* Valid only while it is running. NULL while a visit waits. */
     struct abilities abilities;
     struct claim claim;
     bool is_running; /* Until the claim has ended. */
     struct feed *stdin_feed;
     struct feed *files_feed;
     struct capture *capture;
+    bool is_interactive; /* Its output is sent without delay. */
     int manifest_fd;
     int note_fd;
     struct proxy *proxy; /* NULL if it has no way out. */
@@ -44,6 +46,8 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
 struct task *task_find(const struct worker *worker, const PbHold *hold);
 
 void task_signal(struct task *task, int signal);
+
+void task_resize(struct task *task, const PbTerminal *size);
 
 /* May free the task. */
 void task_stop(struct task *task, enum task_stop why);

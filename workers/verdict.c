@@ -66,6 +66,20 @@ static PbResult *exec_failure_judge(struct arena *arena, const struct failure *f
     return result;
 }
 
+static PbResult *failure_judge(struct arena *arena, enum error_kind kind,
+                               const struct failure *failure)
+{
+    const char *reason = strerror(failure->error_number);
+    struct error error;
+
+    if (kind == ERROR_PORT_CLOSED)
+        error_set(&error, kind, failure->path, reason);
+    else
+        error_set(&error, kind, failure->path, failure->step, reason);
+    error_add_detail(&error, "error_number", arena_format(arena, "%d", failure->error_number));
+    return result_from_error(arena, &error);
+}
+
 static PbResult *ending_judge(struct arena *arena, const struct report *ended)
 {
     const struct failure *failure = &ended->failure;
@@ -86,8 +100,20 @@ static PbResult *ending_judge(struct arena *arena, const struct report *ended)
         error_set(&error, ERROR_WORKER_LOST, "sandbox", "its sandbox was ended from outside");
         break;
     case ENDING_PATH_FAILED:
-        error_set(&error, ERROR_JOB_PATH_FAILED, failure->path, failure->step,
-                  strerror(failure->error_number));
+        return failure_judge(arena, ERROR_JOB_PATH_FAILED, failure);
+    case ENDING_CALL_FAILED:
+        return failure_judge(arena, ERROR_FILE_CALL_FAILED, failure);
+    case ENDING_PORT_CLOSED:
+        return failure_judge(arena, ERROR_PORT_CLOSED, failure);
+    case ENDING_EDIT_MISSED:
+        error_set(&error, ERROR_EDIT_MISSED, failure->path);
+        break;
+    case ENDING_EDIT_AMBIGUOUS:
+        error_set(&error, ERROR_EDIT_AMBIGUOUS, failure->path);
+        break;
+    case ENDING_BAD_PATTERN:
+        error_set(&error, ERROR_INVALID_VALUE, "pattern",
+                  "is not a POSIX extended regular expression", "Mend it, or set 'literal'");
         break;
     case ENDING_SETUP_FAILED:
         diagnosis_explain(failure, &error);

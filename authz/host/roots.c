@@ -1,9 +1,16 @@
 #include "authz/host/roots.h"
 
+#include <limits.h>
+
 #include "authz/policy/policy.h"
 #include "authz/rights.h"
 #include "base/path.h"
+#include "base/program.h"
 #include "base/text.h"
+#include "proto/link/address.h"
+
+/* As Linux has it. */
+#define LINKS_MAX 40
 
 struct sanctum sanctum_of(const struct locations *locations, struct arena *arena)
 {
@@ -15,6 +22,14 @@ struct sanctum sanctum_of(const struct locations *locations, struct arena *arena
     if (locations->token_file != NULL)
         words_add(&sanctum.secret_paths, arena, "%s",
                   path_absolute(locations->token_file, NULL, arena));
+    /* A broker on this host may have another state folder than its worker. */
+    const char *broker = text_or_empty(locations_named_broker(locations));
+    if (text_starts_with(broker, ADDRESS_IPC) && text_ends_with(broker, "/broker.sock"))
+        words_add(&sanctum.secret_paths, arena, "%s",
+                  path_folder(path_absolute(broker + strlen(ADDRESS_IPC), NULL, arena), arena));
+
+    AUTO_FREE char *launcher = program_path("sandgate-launcher");
+    sanctum.program_folder = path_folder(launcher, arena);
     return sanctum;
 }
 
@@ -53,12 +68,28 @@ const struct root *roots_find(const struct roots *roots, const char *path, unsig
     return NULL;
 }
 
-/* Both as it is written and where it leads, since a job that can change a link on the way to a
- * file can change the file. */
+/* Where it leads, and the place of each link on the way, since a job that can change one of those
+ * can change the file. */
 static void path_guard(struct words *guarded, const char *path, struct arena *arena)
 {
-    words_add(guarded, arena, "%s", path);
-    words_add(guarded, arena, "%s", path_canonical_or_planned(path, arena));
+    char *rest = arena_string(arena, path);
+    const char *reached = "/";
+    char target[PATH_MAX];
+
+    for (int links = 0; rest != NULL && links < LINKS_MAX;) {
+        const char *place = path_absolute(strsep(&rest, "/"), reached, arena);
+        ssize_t length = readlink(place, target, sizeof(target));
+
+        if (length < 0) {
+            reached = text_ends_with(place, "/..") ? path_folder(reached, arena) : place;
+            continue;
+        }
+        words_add(guarded, arena, "%s", place);
+        rest = arena_format(arena, "%.*s/%s", (int)length, target, text_or_empty(rest));
+        reached = target[0] == '/' ? "/" : reached;
+        links++;
+    }
+    words_add(guarded, arena, "%s", reached);
 }
 
 static bool root_is_the_kernels(const struct root *root)
@@ -92,6 +123,8 @@ int roots_check(const struct roots *roots, const struct sanctum *sanctum, struct
 
     for (size_t i = 0; i < sanctum->secret_paths.count; i++)
         path_guard(&secret, sanctum->secret_paths.items[i], arena);
+    if (sanctum->program_folder != NULL)
+        words_add(&settings, arena, "%s", sanctum->program_folder);
     if (sanctum->config_path != NULL) {
         path_guard(&settings, sanctum->config_path, arena);
         path_guard(&settings,

@@ -19,8 +19,9 @@ struct roots {
 
 /* What no root may touch. */
 struct sanctum {
-    struct words secret_paths; /* Absolute. Not even to read: state folders and token files. */
-    const char *config_path;   /* Absolute, or NULL. Not to write. */
+    struct words secret_paths;  /* Absolute. Not even to read: state folders and token files. */
+    const char *config_path;    /* Absolute, or NULL. Not to write. */
+    const char *program_folder; /* Nor this, where Sandgate's own programs are. */
 };
 
 struct sanctum sanctum_of(const struct locations *locations, struct arena *arena);

@@ -30,8 +30,8 @@ static bool may_use(const struct adviser *adviser, const char *role, enum resour
 static void tools_review(struct adviser *adviser, const char *role)
 {
     static const char *const sandbox_tools[] = {
-        TOOL_EXEC,  TOOL_SHELL, TOOL_CODE, TOOL_INLINE,  TOOL_READ_FILE, TOOL_WRITE_FILE,
-        "list_dir", "glob",     "grep",    "checkpoint", "forward",
+        TOOL_EXEC,     TOOL_SHELL, TOOL_CODE, TOOL_INLINE,     TOOL_READ_FILE, TOOL_WRITE_FILE,
+        TOOL_LIST_DIR, TOOL_GLOB,  TOOL_GREP, TOOL_CHECKPOINT, TOOL_FORWARD,
     };
     const char *starter = may_use(adviser, role, RESOURCE_TOOL, TOOL_EXEC) ? TOOL_EXEC : TOOL_CODE;
 

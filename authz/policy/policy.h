@@ -27,6 +27,10 @@ struct bounds {
     uint64_t result_retention_ms;
     uint64_t audit_retention_ms;
     uint64_t approval_ms;
+    uint64_t idle_timeout_ms;
+    uint64_t keep_for_ms;
+    uint64_t checkpoints;
+    uint64_t upload_bytes;
 };
 
 struct profile {

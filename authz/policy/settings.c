@@ -35,6 +35,10 @@ static const struct bound {
     {"audit_retention", offsetof(struct bounds, audit_retention_ms), 90 * DAY_MS, SECOND_MS,
      3650 * DAY_MS},
     {"approval", offsetof(struct bounds, approval_ms), HOUR_MS / 4, 1, 30 * DAY_MS},
+    {"idle_timeout", offsetof(struct bounds, idle_timeout_ms), HOUR_MS / 2, 100, 3650 * DAY_MS},
+    {"keep_for", offsetof(struct bounds, keep_for_ms), 7 * DAY_MS, 100, 3650 * DAY_MS},
+    {"checkpoints", offsetof(struct bounds, checkpoints), 20, 1, 1000},
+    {"uploads", offsetof(struct bounds, upload_bytes), 100 * MIB, 1, 1024 * GIB},
 };
 
 int setting_choose(const char *path, const char *value, const char *const *choices,

@@ -5,15 +5,24 @@
 
 #include "authz/providers/curl.h"
 #include "base/clock.h"
+#include "base/index.h"
 #include "base/memory.h"
 
-#define REQUESTS_MAX 4096
+#define REQUESTS_MAX 16384
 #define ACTIVE_MAX 64
+#define PARTY_SHARE 4
 #define BODY_BYTES_MAX (64 * KIB)
 #define COMPLAINT_INTERVAL_MS 10000
 
+struct party {
+    size_t count;
+    size_t active_count;
+    char name[];
+};
+
 struct transfer {
     TAILQ_ENTRY(transfer) link;
+    struct party *party;
     struct arena *arena;
     struct http_request request;
     CURL *handle; /* NULL while it waits. */
@@ -30,6 +39,7 @@ struct http {
     struct event *curl_timer;
     struct event *starter;
 
+    struct index parties; /* Those that have requests. */
     struct transfers waiting;
     struct transfers active;
     size_t count;
@@ -43,9 +53,14 @@ static void transfer_free(struct http *http, struct transfer *transfer)
         http->curl.multi_remove_handle(http->multi, transfer->handle);
         http->curl.easy_cleanup(transfer->handle);
         http->active_count--;
+        transfer->party->active_count--;
     }
     TAILQ_REMOVE(transfer->handle != NULL ? &http->active : &http->waiting, transfer, link);
     http->count--;
+    if (--transfer->party->count == 0) {
+        index_remove(&http->parties, transfer->party->name);
+        free(transfer->party);
+    }
     free(transfer->body.data);
     arena_free(transfer->arena);
 }
@@ -160,6 +175,7 @@ static void transfer_start(struct http *http, struct transfer *transfer)
     TAILQ_INSERT_TAIL(&http->active, transfer, link);
     transfer->handle = handle;
     http->active_count++;
+    transfer->party->active_count++;
     if (curl->multi_add_handle(http->multi, handle) != CURLM_OK)
         transfer_end(http, transfer, "libcurl cannot start a request");
 }
@@ -168,18 +184,36 @@ static void on_start_due(int fd, short what, void *context)
 {
     struct http *http = context;
 
-    while (!TAILQ_EMPTY(&http->waiting) && http->active_count < ACTIVE_MAX) {
-        if (multi_open(http))
-            transfer_start(http, TAILQ_FIRST(&http->waiting));
-        else
-            transfer_end(http, TAILQ_FIRST(&http->waiting),
-                         "the package libcurl4 is not installed");
+    struct transfer *next;
+
+    for (struct transfer *transfer = TAILQ_FIRST(&http->waiting);
+         transfer != NULL && http->active_count < ACTIVE_MAX; transfer = next) {
+        next = TAILQ_NEXT(transfer, link);
+        if (!multi_open(http))
+            transfer_end(http, transfer, "the package libcurl4 is not installed");
+        else if (transfer->party->active_count < ACTIVE_MAX / PARTY_SHARE)
+            transfer_start(http, transfer);
     }
 }
 
-bool http_has_room(const struct http *http, size_t request_count)
+bool http_has_room(const struct http *http, const char *party, size_t request_count)
 {
-    return http->count + request_count <= REQUESTS_MAX;
+    const struct party *known = index_find(&http->parties, party);
+
+    return http->count + request_count <= REQUESTS_MAX &&
+           (known != NULL ? known->count : 0) + request_count <= REQUESTS_MAX / PARTY_SHARE;
+}
+
+static struct party *party_obtain(struct http *http, const char *name)
+{
+    struct party *party = index_find(&http->parties, name);
+
+    if (party == NULL) {
+        party = memory_new(sizeof(*party) + strlen(name) + 1);
+        memcpy(party->name, name, strlen(name) + 1);
+        index_add(&http->parties, party->name, party);
+    }
+    return party;
 }
 
 void http_post(struct http *http, const struct http_request *request)
@@ -192,6 +226,8 @@ void http_post(struct http *http, const struct http_request *request)
     transfer->request.url = arena_string(arena, request->url);
     transfer->request.json = arena_string(arena, request->json);
     TAILQ_INSERT_TAIL(&http->waiting, transfer, link);
+    transfer->party = party_obtain(http, request->party);
+    transfer->party->count++;
     http->count++;
     event_active(http->starter, EV_TIMEOUT, 0);
 }

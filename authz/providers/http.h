@@ -17,6 +17,7 @@ struct http_answer {
 struct http_request {
     const char *url;
     const char *json;
+    const char *party; /* No one party gets more than a quarter of the places. */
     int64_t
         timeout_ms; /* From when it is sent; waiting behind our other requests is not counted. */
     /* Called once, and never from inside http_post. */
@@ -29,7 +30,7 @@ struct http *http_new(struct event_base *loop);
 /* Requests on their way are dropped without a callback. Accepts NULL. */
 void http_free(struct http *http);
 
-bool http_has_room(const struct http *http, size_t request_count);
+bool http_has_room(const struct http *http, const char *party, size_t request_count);
 
 /* Copies the request. */
 void http_post(struct http *http, const struct http_request *request);

@@ -83,8 +83,10 @@ static void on_answer(void *context, const struct http_answer *answer)
 
 static int opa_ask(const struct policy *policy, struct http *http, struct inquiry *inquiry)
 {
+    const char *party = inquiry->questions[0]->principal->name;
+
     /* Not a failure of the provider, or a flood of requests could force a policy to fail open. */
-    if (!http_has_room(http, inquiry->open_count))
+    if (!http_has_room(http, party, inquiry->open_count))
         return -ENOBUFS;
 
     for (size_t i = 0; i < inquiry->count; i++) {
@@ -97,6 +99,7 @@ static int opa_ask(const struct policy *policy, struct http *http, struct inquir
         http_post(http, &(struct http_request){
                             .url = policy->config->authorization->provider->opa,
                             .json = input,
+                            .party = party,
                             .timeout_ms = policy->provider_timeout_ms,
                             .on_answer = on_answer,
                             .context = arena_copy(inquiry->arena, &asking, sizeof(asking)),

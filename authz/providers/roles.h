@@ -7,6 +7,12 @@
 #define TOOL_SHELL "shell"
 #define TOOL_CODE "code"
 #define TOOL_INLINE "inline"
+#define TOOL_LIST_DIR "list_dir"
+#define TOOL_GLOB "glob"
+#define TOOL_GREP "grep"
+#define TOOL_CHECKPOINT "checkpoint"
+#define TOOL_FORWARD "forward"
+#define TOOL_UPLOAD "upload"
 #define TOOL_READ_FILE "read_file"
 #define TOOL_WRITE_FILE "write_file"
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "broker/admin/calls.h"
 #include "broker/audit.h"
+#include "broker/held/calls.h"
 #include "broker/jobs/consent.h"
 #include "broker/jobs/job.h"
 #include "broker/jobs/record.h"
@@ -96,6 +97,8 @@ static void on_stored(void *context, int status)
 
     if (status == 0 && call->id == CALL_GET_APPROVAL)
         errand->approval->job = message_unpack(call->arena, PB_JOB, errand->payload);
+    if (errand->approval->job != NULL)
+        operation_reveal(call->job->ticket->operation, errand->approval->job, call->arena);
     if (status < 0)
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
     else

@@ -57,6 +57,17 @@ static bool caller_manages_role(const struct call *call, const char *role)
     return text_equal(own, ROLE_OWNER) || (!text_is_empty(role) && text_equal(own, role));
 }
 
+/* Under another name, its holder would have a second quota, or could approve their own jobs. */
+static bool role_may_take_new_names(const struct policy *policy, const char *name)
+{
+    const PbRole *role = index_find(&policy->roles, name);
+    struct question approving = {
+        .role = name, .resource = RESOURCE_ROUTE, .target = ROUTE_APPROVALS_DECIDE};
+
+    return role != NULL && role->quota == NULL &&
+           !ruling_permits(roles_provider.rule(policy, &approving));
+}
+
 /* A second token of one name owns the first one's jobs, so only its holder or the owner makes it.
  */
 static bool caller_may_use_name(const struct call *call, const char *name)
@@ -68,7 +79,7 @@ static bool caller_may_use_name(const struct call *call, const char *name)
     for (size_t i = 0; i < keyring_count(keyring); i++)
         if (text_equal(keyring_at(keyring, i)->name, name))
             return false;
-    return true;
+    return role_may_take_new_names(call->broker->authority.policy, call->principal->role);
 }
 
 static int creation_check(const struct call *call, struct error *error)
@@ -94,6 +105,18 @@ static int creation_check(const struct call *call, struct error *error)
     return 0;
 }
 
+/* Only the owner makes a token that outlasts its maker's. 0 if there is no such bound. */
+static int64_t expiry_latest_ms(const struct call *call)
+{
+    const struct keyring *keyring = call->broker->authority.keyring;
+
+    for (size_t i = 0; i < keyring_count(keyring) && !text_equal(call->principal->role, ROLE_OWNER);
+         i++)
+        if (text_equal(keyring_at(keyring, i)->id, call->principal->token_id))
+            return keyring_at(keyring, i)->expires_ms;
+    return 0;
+}
+
 static struct token token_draft(const struct call *call)
 {
     const PbCreateTokenRequest *request = call->request;
@@ -105,6 +128,10 @@ static struct token token_draft(const struct call *call)
     text_copy(token.environment, sizeof(token.environment), request->environment);
     if (request->expires_in_seconds != 0)
         token.expires_ms = token.created_ms + (int64_t)request->expires_in_seconds * SECOND_MS;
+
+    int64_t latest_ms = expiry_latest_ms(call);
+    if (latest_ms != 0 && (token.expires_ms == 0 || token.expires_ms > latest_ms))
+        token.expires_ms = latest_ms;
     if (!text_is_empty(request->idempotency_key)) {
         char *pair =
             arena_format(call->arena, "%s %s", call->principal->name, request->idempotency_key);

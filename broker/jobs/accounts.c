@@ -98,8 +98,10 @@ void account_uncount_start(struct account *account, int64_t counted_at_ms)
 struct quota_usage accounts_usage(struct accounts *accounts, const char *owner, int64_t now_ms)
 {
     struct account *account = index_find(&accounts->by_owner, owner);
-    struct quota_usage usage = {.queued = account != NULL ? account->queued : 0};
+    struct quota_usage usage = {0};
 
+    if (account != NULL)
+        usage = (struct quota_usage){account->queued, account->sandboxes};
     if (account == NULL || account->lapse == NULL)
         return usage;
 

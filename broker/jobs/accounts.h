@@ -1,5 +1,5 @@
 /* accounts.h: what each owner has going, for quotas. An account lasts while its owner has
- * unfinished jobs, or starts that still count. They are kept in memory only. */
+ * unfinished jobs, held sandboxes, or starts that still count. They are kept in memory only. */
 #pragma once
 
 #include "authz/quota.h"
@@ -11,9 +11,10 @@
 struct accounts;
 
 struct account {
-    /* The registry keeps these. */
+    /* Whoever opened the account keeps these. */
     uint64_t queued;
     uint64_t running;
+    uint64_t sandboxes;
 
     struct accounts *accounts;
     char *owner;
@@ -28,7 +29,7 @@ struct accounts *accounts_new(struct event_base *loop);
 /* Accepts NULL. */
 void accounts_free(struct accounts *accounts);
 
-/* Once for each job. */
+/* Once for each job and each held sandbox. */
 struct account *account_open(struct accounts *accounts, const char *owner);
 void account_close(struct account *account);
 

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "broker/audit.h"
 #include "broker/embedded.h"
+#include "broker/held/calls.h"
+#include "broker/held/placement.h"
 #include "broker/jobs/accounts.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/consent.h"
@@ -26,7 +28,7 @@ struct admission {
 
 static PbTicket *ticket_make(const struct call *call, Bytes payload)
 {
-    const PbJob *job = call->request;
+    const PbJob *job = call->work;
     PbTicket *ticket = pb_ticket_new(call->arena);
 
     ticket->principal = call->principal;
@@ -35,7 +37,9 @@ static PbTicket *ticket_make(const struct call *call, Bytes payload)
     /* The entries of all maps from text to text have one layout. */
     ticket->labels = (PbTicketLabelsEntry **)job->labels;
     ticket->n_labels = job->n_labels;
-    ticket->summary = request_summarize(job, call->arena);
+    ticket->summary = call_audit_record(call, NULL)->summary;
+    ticket->operation = text_or_empty(call->operation);
+    ticket->has_terminal = job->tty != NULL;
     ticket->batch = text_equal(job->priority, "batch");
     ticket->retries_left = job->retries;
     ticket->attached = job->attached || call->id == CALL_RUN;
@@ -66,8 +70,10 @@ static void call_follow(struct call *call)
 {
     if (call->id == CALL_RUN)
         run_follow(call);
-    else
+    else if (call->id == CALL_SUBMIT || call->id == CALL_CONNECT)
         submit_follow(call);
+    else
+        operation_follow(call);
 }
 
 static void repeat_answer(const struct admission *admission)
@@ -105,12 +111,15 @@ static void on_written(void *context, int status)
 
 static void row_add_key(struct job_row *row, const struct call *call, Bytes payload)
 {
-    const char *key = ((const PbJob *)call->request)->idempotency_key;
+    const char *key = call->work->idempotency_key;
 
     if (text_is_empty(key))
         return;
     row->key = key;
     row->digest = digest_of(payload, arena_take(call->arena, DIGEST_TEXT_SIZE));
+    /* Two operations can have requests with the same bytes. */
+    if (call->operation != NULL)
+        row->digest = arena_format(call->arena, "%s %s", row->digest, call->operation);
 }
 
 static int earlier_read(struct database *database, void *context)
@@ -146,7 +155,7 @@ void admission_turn_away(struct call *call, const struct error *shortage)
     admission->call = call;
     admission->shortage = arena_copy(call->arena, shortage, sizeof(*shortage));
     admission->row.owner = owner_of(call->principal, call->arena);
-    row_add_key(&admission->row, call, request_repack(call->request, call->arena));
+    row_add_key(&admission->row, call, request_repack(call->work, call->arena));
     if (admission->row.key == NULL)
         call_deny(call, call->decision.rule, shortage);
     else
@@ -188,15 +197,22 @@ static void admission_submit(struct call *call, const PbTicket *ticket, Bytes pa
 
 void submit_handle(struct call *call)
 {
-    Bytes payload = request_repack(call->request, call->arena);
+    Bytes payload = request_repack(call->work, call->arena);
     PbTicket *ticket = ticket_make(call, payload);
     struct error error;
 
-    if (!job_could_run(call->broker, grant_terms(call->decision.grant))) {
+    bool is_held = !text_is_empty(call->work->sandbox);
+
+    if (is_held && call->broker->settings.is_private) {
+        call_fail(call, ERROR_BROKER_NOT_RUNNING, call->broker->settings.named_state_path);
+    } else if (!job_could_run(call->broker, grant_terms(call->decision.grant))) {
         call_fail(call, ERROR_SERVER_REQUIRED, ticket->needs->profile);
     } else if (registry_budget_check(call->broker, 1, payload.len + ticket->upload_bytes, &error) <
                0) {
         call->decision.rule = "bounds";
+        admission_turn_away(call, &error);
+    } else if (is_held && placement_admit(call, ticket, &error) < 0) {
+        call->decision.rule = "sandbox";
         admission_turn_away(call, &error);
     } else {
         admission_submit(call, ticket, payload);
@@ -208,7 +224,7 @@ void run_handle(struct call *call)
     const PbJob *job = call->request;
 
     /* Write needs the job's id, which Run gives only at the end. */
-    if (call->petition.needs->has_streamed_input)
+    if (job->stdin_open || files_chunked_bytes(job->files, job->n_files) > 0)
         call_fail(call, ERROR_INVALID_VALUE, job->stdin_open ? "stdin_open" : "chunked",
                   "cannot be used with Run", "Use Submit with 'attached', then Write and Read");
     else

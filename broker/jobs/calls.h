@@ -5,7 +5,7 @@
 /* admission.c */
 void run_handle(struct call *call);
 void submit_handle(struct call *call);
-/* For a Run or a Submit that only a quota or a bound stands in the way of. It is refused, unless
+/* For a job that only a quota, a bound or its sandbox stands in the way of. It is refused, unless
  * it repeats one that was admitted. */
 void admission_turn_away(struct call *call, const struct error *shortage);
 
@@ -19,6 +19,7 @@ void write_handle(struct call *call);
 
 /* control.c */
 void signal_handle(struct call *call);
+void resize_handle(struct call *call);
 void cancel_handle(struct call *call);
 
 /* listing.c */

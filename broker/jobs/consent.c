@@ -39,6 +39,8 @@ static void job_refuse(struct job *job, const struct error *error)
 void consent_grant(struct job *job, const char *decider, const char *decision_hash)
 {
     consent_settle(job, CONSENT_GRANTED, decider, decision_hash);
+    /* It has as long again to start. */
+    job->ticket->consent->expires_ms = consent_new(job->broker, job->arena)->expires_ms;
     /* Who let it run is written before its lease is. */
     audit_flush(job->broker->audit);
     lifecycle_reconsider(job);

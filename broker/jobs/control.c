@@ -71,6 +71,31 @@ void signal_handle(struct call *call)
         registry_resolve(call, request->job_id, signal_follow);
 }
 
+static void resize_follow(struct call *call)
+{
+    struct job *job = call->job;
+
+    if (!job->ticket->has_terminal)
+        call_fail(call, ERROR_INVALID_VALUE, "job_id", "names a job with no terminal",
+                  "Start the job with 'tty'");
+    else if (job->phase != PHASE_RUNNING)
+        call_fail(call, ERROR_JOB_NOT_RUNNING, job->id);
+    else if (pool_order_resize(job, ((const PbResizeRequest *)call->request)->tty) < 0)
+        call_fail(call, ERROR_OVERLOADED, "signals waiting for a worker");
+    else
+        call_answer(call, job_to_status(job, call->arena));
+}
+
+void resize_handle(struct call *call)
+{
+    const PbResizeRequest *request = call->request;
+
+    if (request->tty == NULL)
+        call_fail(call, ERROR_INVALID_VALUE, "tty", "is missing", "Give it rows and columns");
+    else
+        registry_resolve(call, request->job_id, resize_follow);
+}
+
 static void cancel_await(struct call *call)
 {
     if (call->job->phase == PHASE_FINISHED || call->has_timed_out)

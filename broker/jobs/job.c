@@ -97,6 +97,11 @@ bool job_is_cleared(const struct job *job)
     return job->grant != NULL && !job->is_under_review && !job_awaits_approval(job);
 }
 
+bool job_takes_slot(const struct job *job)
+{
+    return text_is_empty(job->ticket->sandbox_id);
+}
+
 bool job_is_within_quota(const struct job *job)
 {
     uint32_t running_max = grant_terms(job->grant)->quota.running_max;

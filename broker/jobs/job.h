@@ -21,7 +21,7 @@ enum phase {
     PHASE_ADMITTING, /* Its row is being written. */
     PHASE_UPLOADING, /* Its chunked files have not all arrived. */
     PHASE_AWAITING_APPROVAL,
-    PHASE_HELD, /* The gate has yet to decide on it again. */
+    PHASE_HELD, /* The gate has yet to decide on it again, or its sandbox's worker is away. */
     PHASE_QUEUED,
     PHASE_LEASING, /* It has a slot, and the lease is being written. */
     PHASE_RUNNING,
@@ -37,7 +37,7 @@ struct job {
     const char *owner;
     PbTicket *ticket;
     const struct grant *grant; /* The latest; NULL until a recovered job has been reviewed. */
-    const struct grant *leased_grant; /* What its latest attempt was started under; may be NULL. */
+    const struct grant *leased_grant; /* What its latest lease was under; NULL after a restart. */
     enum phase phase;
     uint32_t attempt; /* How many times it has been leased. */
     int64_t created_ms;
@@ -94,6 +94,9 @@ DEFINE_RELEASE(struct job *, job_release)
 /* Whether it has a grant that is up to date, and any approval that the grant asks for. */
 bool job_is_cleared(const struct job *job);
 bool job_awaits_approval(const struct job *job);
+
+/* A job in a held sandbox does not: it goes straight to the sandbox's worker. */
+bool job_takes_slot(const struct job *job);
 
 /* Whether its owner's quota lets one more job run. */
 bool job_is_within_quota(const struct job *job);

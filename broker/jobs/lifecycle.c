@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "broker/held/placement.h"
 #include "broker/jobs/consent.h"
 #include "broker/jobs/queue.h"
 #include "broker/jobs/record.h"
@@ -41,9 +42,26 @@ static bool job_fits_crew(const struct job *job)
     return job_is_cleared(job) && job->crew == crew_for(job);
 }
 
-static void slot_take(struct job *job)
+/* The worker that a cleared job could have at once; NULL if it has to wait. */
+static struct worker *worker_at_hand(const struct job *job)
 {
-    pool_reserve(job->crew, job);
+    if (!job_takes_slot(job))
+        return placement_worker(job);
+    if (!job_is_within_quota(job) || !queue_is_empty(job->crew->queue))
+        return NULL;
+    return pool_free_worker(job->broker->pool, job->crew);
+}
+
+static void footing_note(struct job *job)
+{
+    job->leased_grant = job->grant;
+    job->ticket->footing = grant_footing(job->grant, job->arena);
+}
+
+static void slot_take(struct job *job, struct worker *worker)
+{
+    footing_note(job);
+    pool_reserve(worker, job);
     job->attempt++;
     job->stdin_taken = 0;
     registry_recount(job);
@@ -63,9 +81,10 @@ void lifecycle_begin(struct job *job)
 {
     registry_add(job);
     job->crew = crew_for(job);
-    if (!job_awaits_files(job) && job_is_cleared(job) && job_is_within_quota(job) &&
-        queue_is_empty(job->crew->queue) && pool_has_free_slot(job->broker->pool, job->crew))
-        slot_take(job);
+    struct worker *worker =
+        !job_awaits_files(job) && job_is_cleared(job) ? worker_at_hand(job) : NULL;
+    if (worker != NULL)
+        slot_take(job, worker);
 }
 
 void lifecycle_discard(struct job *job)
@@ -83,7 +102,10 @@ static void job_start(struct job *job, Bytes payload)
         slot_return(job);
         return;
     }
-    job->leased_grant = job->grant;
+    if (job->leased_grant != job->grant) {
+        footing_note(job);
+        record_update(job, NULL, NULL);
+    }
     job->has_had_turn = true;
     job->waited_us += clock_steady_us() - job->queued_us;
     phase_enter(job, PHASE_RUNNING);
@@ -135,6 +157,48 @@ static void on_approval_overdue(int fd, short what, void *context)
     consent_expire(context);
 }
 
+static void on_lease_written(struct job *job, uint32_t attempt, int status, Bytes payload);
+
+static void lease_start(struct job *job, struct worker *worker)
+{
+    slot_take(job, worker);
+    phase_enter(job, PHASE_LEASING);
+    record_lease(job, on_lease_written);
+}
+
+static void on_shelf_overdue(int fd, short what, void *context)
+{
+    struct error error;
+
+    error_set(&error, ERROR_SHELF_AWAY, "worker");
+    lifecycle_stop(context, &error);
+}
+
+/* A worker that is restarting gets one lease's time to come back. */
+static void sandbox_approach(struct job *job)
+{
+    struct worker *worker = placement_worker(job);
+
+    job->crew = crew_for(job);
+    if (worker != NULL) {
+        lease_start(job, worker);
+    } else if (job->phase != PHASE_HELD || job->phase_timer == NULL) {
+        phase_enter(job, PHASE_HELD);
+        phase_timer_start(job, on_shelf_overdue,
+                          (int64_t)job->broker->authority.policy->bounds.lease_ms);
+    }
+}
+
+static int64_t consent_left_ms(const struct job *job)
+{
+    return MAX((int64_t)job->ticket->consent->expires_ms - clock_calendar_ms(), 0);
+}
+
+static bool job_relies_on_consent(const struct job *job)
+{
+    return job->ticket->consent != NULL && grant_terms(job->grant)->needs_approval;
+}
+
 void lifecycle_enqueue(struct job *job)
 {
     struct broker *broker = job->broker;
@@ -149,14 +213,20 @@ void lifecycle_enqueue(struct job *job)
             job->ticket->consent = consent_new(broker, job->arena);
             record_update(job, NULL, NULL);
         }
-        phase_timer_start(job, on_approval_overdue,
-                          MAX((int64_t)job->ticket->consent->expires_ms - clock_calendar_ms(), 0));
+        phase_timer_start(job, on_approval_overdue, consent_left_ms(job));
     } else if (!job_is_cleared(job)) {
         phase_enter(job, PHASE_HELD);
+    } else if (job_relies_on_consent(job) && consent_left_ms(job) == 0) {
+        phase_enter(job, PHASE_HELD);
+        consent_expire(job);
+    } else if (!job_takes_slot(job)) {
+        sandbox_approach(job);
     } else {
         phase_enter(job, PHASE_QUEUED);
         job->crew = crew_for(job);
         queue_push(job->crew->queue, job);
+        if (job_relies_on_consent(job))
+            phase_timer_start(job, on_approval_overdue, consent_left_ms(job));
     }
     lifecycle_dispatch(broker);
 }
@@ -182,6 +252,14 @@ static void on_lease_written(struct job *job, uint32_t attempt, int status, Byte
         job_start(job, payload);
         return;
     }
+    /* With no queue to wait in, it would try again without a pause. */
+    if (!job_takes_slot(job)) {
+        struct error error;
+
+        error_set(&error, ERROR_STORE_UNAVAILABLE, "store");
+        lifecycle_stop(job, &error);
+        return;
+    }
     pool_pause(job->broker->pool, STORE_RETRY_MS);
     slot_return(job);
 }
@@ -191,11 +269,11 @@ void lifecycle_dispatch(struct broker *broker)
     struct job *job;
 
     for (struct crew *crew = pool_first_crew(broker->pool); crew != NULL; crew = crew->next) {
-        while (pool_has_free_slot(broker->pool, crew) && (job = queue_pop(crew->queue)) != NULL) {
-            slot_take(job);
-            phase_enter(job, PHASE_LEASING);
-            record_lease(job, on_lease_written);
-        }
+        struct worker *worker;
+
+        while ((worker = pool_free_worker(broker->pool, crew)) != NULL &&
+               (job = queue_pop(crew->queue)) != NULL)
+            lease_start(job, worker);
     }
 }
 
@@ -236,6 +314,7 @@ void lifecycle_finish(struct job *job, const PbResult *result)
 
     record_compose(job, job->imposed_result != NULL ? job->imposed_result
                                                     : message_copy(job->arena, result));
+    placement_job_ended(job);
     record_result(job, on_result_written);
     lifecycle_dispatch(job->broker);
 }

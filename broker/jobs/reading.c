@@ -117,7 +117,7 @@ void read_handle(struct call *call)
 
 void submit_follow(struct call *call)
 {
-    const PbJob *job = call->request;
+    const PbJob *job = call->work;
     PbReadRequest request;
 
     protobuf_c_message_init(PB_READ_REQUEST, &request);

@@ -1,6 +1,7 @@
 #include "broker/jobs/registry.h"
 
 #include "base/text.h"
+#include "broker/held/placement.h"
 #include "broker/jobs/accounts.h"
 
 struct lookup {
@@ -16,6 +17,7 @@ void registry_add(struct job *job)
     struct registry *registry = &job->broker->registry;
 
     job->account = account_open(job->broker->accounts, job->owner);
+    placement_job_came(job);
     index_add(&registry->by_id, job->id, job_retain(job));
     TAILQ_INSERT_TAIL(&registry->all, job, registry_link);
     registry_recount(job);
@@ -28,6 +30,7 @@ void registry_remove(struct job *job)
     job->phase = PHASE_FINISHED;
     registry_recount(job);
     account_close(TAKE_POINTER(job->account));
+    placement_job_went(job);
     index_remove(&registry->by_id, job->id);
     TAILQ_REMOVE(&registry->all, job, registry_link);
     job_release(job);
@@ -57,7 +60,7 @@ void registry_recount(struct job *job)
     registry->waiting_jobs -= job->is_waiting;
     registry->waiting_bytes -= job->waiting_bytes;
 
-    job->is_running = job->worker != NULL && job->phase < PHASE_FINISHING;
+    job->is_running = job->worker != NULL && job_takes_slot(job) && job->phase < PHASE_FINISHING;
     job->is_waiting = job->worker == NULL && job->phase < PHASE_FINISHING;
     job->waiting_bytes = job->is_waiting ? job->ticket->payload_bytes + job->ticket->upload_bytes +
                                                job->sizes[STREAM_STDIN]

@@ -50,6 +50,14 @@ static int command_check(struct checker *checker)
 
     if (!has_language && !text_is_empty(job->code))
         return invalid(checker, "code", "needs a 'language'", "Add one, such as \"python\"");
+    if (text_is_empty(job->sandbox) && job->background)
+        return invalid(checker, "background", "goes only with 'sandbox'",
+                       "Name a held sandbox, or raise the wall limit");
+    if (!text_is_empty(job->sandbox) && language_is_inline(language_of(job)))
+        return invalid(checker, "language", "cannot be inline Python in a held sandbox",
+                       "Use 'python', or leave out 'sandbox'");
+    if (!text_is_empty(job->sandbox) && !job_has_program(job) && job->n_files + job->n_fetch > 0)
+        return 0;
     if ((job->n_argv > 0) + !text_is_empty(job->shell) + has_language != 1)
         return invalid(checker, "job", "must say what to run in exactly one way",
                        "Give one of: argv; shell; language with code");
@@ -148,6 +156,8 @@ static int notes_check(struct checker *checker)
     for (size_t i = 0; i < job->n_labels; i++)
         label_bytes += message_size(job->labels[i]) + sizeof(*job->labels[i]);
     if (size_check(checker, "id", strlen(job->id), LABEL_BYTES_MAX, "Shorten it") < 0 ||
+        size_check(checker, "sandbox", strlen(job->sandbox), SANDBOX_KEY_BYTES_MAX, "Shorten it") <
+            0 ||
         size_check(checker, "labels", label_bytes, LABELS_BYTES_MAX, "Use fewer or shorter") < 0)
         return -EINVAL;
     return size_check(checker, "idempotency_key", strlen(job->idempotency_key), KEY_BYTES_MAX,
@@ -189,10 +199,10 @@ static int choices_check(struct checker *checker)
     return setting_choose("priority", job->priority, priorities, &chosen, checker->error);
 }
 
-int request_validate(const PbJob *job, const struct bounds *bounds, struct error *error)
+int request_validate_settings(const PbJob *job, const struct bounds *bounds, struct error *error)
 {
     static int (*const checks[])(struct checker *) = {
-        command_check, arguments_check, files_check, notes_check, shortcuts_check, choices_check,
+        arguments_check, files_check, notes_check, shortcuts_check, choices_check,
     };
     struct checker checker = {job, bounds, error};
     int status = 0;
@@ -202,9 +212,16 @@ int request_validate(const PbJob *job, const struct bounds *bounds, struct error
     return status;
 }
 
+int request_validate(const PbJob *job, const struct bounds *bounds, struct error *error)
+{
+    if (command_check(&(struct checker){job, bounds, error}) < 0)
+        return -EINVAL;
+    return request_validate_settings(job, bounds, error);
+}
+
 char *request_summarize(const PbJob *job, struct arena *arena)
 {
-    const char *line = job->shell;
+    const char *line = job_has_program(job) ? job->shell : "(copy files)";
 
     if (!text_is_empty(job->language))
         line = arena_format(arena, "%.16s: %.*s", job->language, SUMMARY_BYTES_MAX + 1, job->code);

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "broker/audit.h"
+#include "broker/held/tenancy.h"
+#include "broker/held/upkeep.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/pool/pool.h"
 
@@ -20,7 +22,8 @@ struct seat {
 
 struct review {
     struct broker *broker;
-    struct jobs pending; /* Each with a reference. */
+    struct jobs pending;   /* Each with a reference. */
+    struct jobs undecided; /* The provider failed on these. They rejoin the others after a pause. */
     struct seat seats[SEATS];
     struct event *pause;
     struct event *expiry;
@@ -42,8 +45,8 @@ static void job_conclude(struct job *job, const struct decision *decision,
     struct error narrowing;
 
     job->is_under_review = false;
-    if (refusal == NULL && job->phase == PHASE_RUNNING && job->leased_grant != NULL &&
-        grant_check_narrowing(decision->grant, job->leased_grant, &narrowing) < 0) {
+    if (refusal == NULL && job->phase == PHASE_RUNNING && job->ticket->footing != NULL &&
+        grant_check_narrowing(decision->grant, job->ticket->footing, &narrowing) < 0) {
         job_refuse(job, &(struct decision){.rule = "profiles", .user_role = decision->user_role},
                    &narrowing);
         return;
@@ -67,8 +70,9 @@ static void on_decided(void *context, const struct decision *decision, const str
     struct job *job = TAKE_POINTER(seat->job);
 
     if (refusal != NULL && refusal->retryable) {
-        TAILQ_INSERT_HEAD(&review->pending, job, review_link);
-        timer_start(review->pause, RETRY_MS);
+        TAILQ_INSERT_TAIL(&review->undecided, job, review_link);
+        if (!evtimer_pending(review->pause, NULL))
+            timer_start(review->pause, RETRY_MS);
     } else {
         job_conclude(job, decision, refusal);
         job_release(job);
@@ -99,8 +103,7 @@ static void seats_fill(struct review *review)
 
     review->is_seating = true;
     for (struct seat *seat = review->seats; seat < review->seats + SEATS; seat++)
-        while (seat->job == NULL && !TAILQ_EMPTY(&review->pending) &&
-               !evtimer_pending(review->pause, NULL))
+        while (seat->job == NULL && !TAILQ_EMPTY(&review->pending))
             seat_take(seat, TAILQ_FIRST(&review->pending));
     review->is_seating = false;
     lifecycle_dispatch(review->broker);
@@ -118,8 +121,9 @@ void review_all(struct review *review)
         job_retain(job);
         TAILQ_INSERT_TAIL(&review->pending, job, review_link);
     }
-    event_del(review->pause);
+    TAILQ_CONCAT(&review->pending, &review->undecided, review_link);
     seats_fill(review);
+    upkeep_review(review->broker);
     TAILQ_FOREACH (job, &review->broker->registry.all, registry_link)
         if (job->is_under_review)
             lifecycle_reconsider(job);
@@ -138,6 +142,11 @@ void review_tokens(struct review *review)
     TAILQ_FOREACH (job, &broker->registry.all, registry_link)
         if (!keyring_vouches_for(keyring, job->ticket->principal->token_id))
             job_refuse(job, &(struct decision){.rule = "identity", .user_role = ""}, &error);
+    struct tenancy *tenancy;
+    TAILQ_FOREACH (tenancy, &broker->tenancies->all, link)
+        if (tenancy->runner != NULL &&
+            !keyring_vouches_for(keyring, tenancy->record->principal->token_id))
+            upkeep_stop(tenancy);
     pool_dismiss_unvouched(broker->pool);
 
     if (next_expiry_ms != 0)
@@ -146,7 +155,10 @@ void review_tokens(struct review *review)
 
 static void on_pause_over(int fd, short what, void *context)
 {
-    seats_fill(context);
+    struct review *review = context;
+
+    TAILQ_CONCAT(&review->pending, &review->undecided, review_link);
+    seats_fill(review);
 }
 
 static void on_expiry(int fd, short what, void *context)
@@ -162,6 +174,7 @@ struct review *review_new(struct broker *broker)
     review->pause = timer_new(broker->loop, on_pause_over, review);
     review->expiry = timer_new(broker->loop, on_expiry, review);
     TAILQ_INIT(&review->pending);
+    TAILQ_INIT(&review->undecided);
     for (size_t i = 0; i < SEATS; i++)
         review->seats[i].review = review;
     return review;
@@ -173,6 +186,7 @@ void review_free(struct review *review)
 
     if (review == NULL)
         return;
+    TAILQ_CONCAT(&review->pending, &review->undecided, review_link);
     for (struct job *job = TAILQ_FIRST(&review->pending); job != NULL; job = next) {
         next = TAILQ_NEXT(job, review_link);
         job_release(job);

@@ -1,5 +1,7 @@
 /* Workers coming, asking for orders, and staying. */
 #include "base/text.h"
+#include "broker/held/tenancy.h"
+#include "broker/held/upkeep.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/pool/calls.h"
 #include "broker/pool/pool.h"
@@ -28,6 +30,10 @@ static int registration_check(const struct call *call, struct error *error)
         (known != NULL && known->crew != NULL &&
          caller_as_worker(call, request->worker_id) == NULL))
         return error_set(error, ERROR_INVALID_VALUE, "worker_id", "is empty, too long or taken",
+                         "Use up to 31 random characters");
+    if (request->shelf != NULL && (text_is_empty(request->shelf->shelf_id) ||
+                                   text_equal(request->shelf->shelf_id, SHELF_EMBEDDED)))
+        return error_set(error, ERROR_INVALID_VALUE, "shelf.shelf_id", "is empty or reserved",
                          "Use up to 31 random characters");
     if (request->slots > SLOTS_MAX)
         return error_set(error, ERROR_INVALID_VALUE, "slots", "is more than 1024",
@@ -79,6 +85,8 @@ void register_handle(struct call *call)
     /* A Lease from the last epoch is sent away: the worker no longer listens to it. */
     calls_wake(&worker->pollers);
     leases_settle(worker, request);
+    if (request->shelf != NULL)
+        upkeep_worker_arrived(broker, worker, request->shelf);
 
     response->lease_ms = (uint32_t)broker->authority.policy->bounds.lease_ms;
     for (size_t i = 0; i < request->n_holds; i++)

@@ -235,7 +235,8 @@ void finish_handle(struct call *call)
     if (result == NULL)
         job->worker->slots = 0;
     if (result == NULL || (is_lost && job->ticket->retries_left > 0)) {
-        lifecycle_interrupt(job, result == NULL, "its worker stopped");
+        /* In a held sandbox, what it has done stays done, so it cannot simply start again. */
+        lifecycle_interrupt(job, result == NULL && job_takes_slot(job), "its worker stopped");
     } else {
         if (!chunks_inline(job, request->chunks, request->n_chunks))
             chunks_store(job, request->chunks, request->n_chunks, call->arena);

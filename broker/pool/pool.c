@@ -1,8 +1,12 @@
 #include "broker/pool/pool.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "broker/embedded.h"
+#include "broker/held/placement.h"
+#include "broker/held/tenancy.h"
+#include "broker/held/upkeep.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/queue.h"
 
@@ -74,6 +78,7 @@ static void worker_lose(struct worker *worker, const char *reason)
 
     while (!TAILQ_EMPTY(&worker->jobs))
         lifecycle_interrupt(TAILQ_FIRST(&worker->jobs), false, reason);
+    upkeep_worker_left(pool->broker, worker);
     calls_wake(&worker->pollers);
     worker_free(worker);
 }
@@ -116,11 +121,19 @@ void pool_renew(struct worker *worker)
  */
 static void worker_place(struct worker *worker, const struct call *call)
 {
+    const PbShelf *shelf = ((const PbRegisterRequest *)call->request)->shelf;
     struct embedded *embedded = call->broker->embedded;
     const char *own = embedded != NULL ? embedded_greet(embedded, call->origin.local_pid) : NULL;
     const char *environment = own != NULL ? own : call->principal->environment;
 
     worker->is_embedded = own != NULL;
+    if (shelf != NULL) {
+        text_copy(worker->shelf_id, sizeof(worker->shelf_id),
+                  own != NULL ? SHELF_EMBEDDED : shelf->shelf_id);
+        worker->sandboxes_max = shelf->count_max;
+        worker->memory_max_mib = shelf->memory_max_mib;
+    }
+    worker->registered_ms = clock_steady_ms();
     if (worker->crew == NULL)
         worker->crew =
             pool_crew(worker->pool, text_is_empty(environment) ? ENVIRONMENT_DEFAULT : environment);
@@ -174,10 +187,40 @@ void pool_dismiss_unvouched(struct pool *pool)
     }
 }
 
-bool pool_has_free_slot(const struct pool *pool, const struct crew *crew)
+struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew)
 {
-    return !TAILQ_EMPTY(&crew->with_free_slots) && !evtimer_pending(pool->pause, NULL) &&
-           !pool->broker->is_closing;
+    if (evtimer_pending(pool->pause, NULL) || pool->broker->is_closing)
+        return NULL;
+    return TAILQ_FIRST(&crew->with_free_slots);
+}
+
+static bool worker_takes_orders(const struct worker *worker)
+{
+    return worker->connection != 0 && worker->slots > 0 && !worker->pool->broker->is_closing;
+}
+
+struct worker *pool_find_shelf(const struct pool *pool, const PbTenancy *tenancy)
+{
+    struct worker *worker;
+
+    TAILQ_FOREACH (worker, &pool->all, link)
+        if (worker_takes_orders(worker) && worker_has_shelf(worker, tenancy))
+            return worker;
+    return NULL;
+}
+
+struct worker *pool_choose_shelf(const struct pool *pool, const char *environment,
+                                 uint32_t memory_mib)
+{
+    struct worker *best = NULL;
+    struct worker *worker;
+
+    TAILQ_FOREACH (worker, &pool->all, link)
+        if (worker_takes_orders(worker) && text_equal(worker->crew->environment, environment) &&
+            worker_has_room(worker, memory_mib) &&
+            (best == NULL || worker->running_sandboxes < best->running_sandboxes))
+            best = worker;
+    return best;
 }
 
 static void on_pause_over(int fd, short what, void *context)
@@ -194,13 +237,12 @@ static void worker_take(struct worker *worker, struct job *job)
 {
     job->worker = worker;
     TAILQ_INSERT_TAIL(&worker->jobs, job, place_link);
-    worker->busy_slots++;
+    worker->busy_slots += job_takes_slot(job);
     worker_relist(worker);
 }
 
-void pool_reserve(struct crew *crew, struct job *job)
+void pool_reserve(struct worker *worker, struct job *job)
 {
-    struct worker *worker = TAILQ_FIRST(&crew->with_free_slots);
 
     memcpy(job->worker_id, worker->id, sizeof(job->worker_id));
     job->worker_is_embedded = worker->is_embedded;
@@ -222,7 +264,7 @@ void pool_release(struct job *job)
     if (worker == NULL)
         return;
     TAILQ_REMOVE(&worker->jobs, job, place_link);
-    worker->busy_slots--;
+    worker->busy_slots -= job_takes_slot(job);
     worker_relist(worker);
 }
 
@@ -244,6 +286,8 @@ void pool_order_start(struct job *job, Bytes payload)
 
     order->action_case = PB_ORDER_ACTION_START;
     order->start = grant_assign(job->grant, bytes_copy(arena, payload), arena);
+    if (!job_takes_slot(job))
+        order->start->placement = placement_describe(job, arena);
     worker_post(job->worker, order, arena);
 }
 
@@ -257,9 +301,27 @@ void pool_order_cancel(struct job *job)
     worker_post(job->worker, order, arena);
 }
 
+static bool outbox_is_closed(const struct worker *worker)
+{
+    return worker->outbox_count >= OUTBOX_MAX || worker->connection == 0;
+}
+
+int pool_order_resize(struct job *job, const PbTerminal *size)
+{
+    if (outbox_is_closed(job->worker))
+        return -ENOBUFS;
+
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+    order->action_case = PB_ORDER_ACTION_RESIZE;
+    order->resize = message_copy(arena, size);
+    worker_post(job->worker, order, arena);
+    return 0;
+}
+
 int pool_order_signal(struct job *job, uint32_t signal)
 {
-    if (job->worker->outbox_count >= OUTBOX_MAX || job->worker->connection == 0)
+    if (outbox_is_closed(job->worker))
         return -ENOBUFS;
 
     struct arena *arena = arena_new();

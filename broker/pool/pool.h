@@ -34,13 +34,20 @@ void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local);
 /* Drops the workers whose tokens are no longer valid. Their jobs are lost. */
 void pool_dismiss_unvouched(struct pool *pool);
 
-bool pool_has_free_slot(const struct pool *pool, const struct crew *crew);
+/* One with a free slot; NULL if there is none. Workers take turns. */
+struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew);
+
+/* The worker that has a held sandbox's files, or the one that should get a new sandbox. NULL if
+ * there is none that is connected and not draining. */
+struct worker *pool_find_shelf(const struct pool *pool, const PbTenancy *tenancy);
+struct worker *pool_choose_shelf(const struct pool *pool, const char *environment,
+                                 uint32_t memory_mib);
 
 /* Reports no free slot for a while, then dispatches. */
 void pool_pause(struct pool *pool, int64_t pause_ms);
 
-/* Gives the job a free slot, of which there must be one. Workers take turns. */
-void pool_reserve(struct crew *crew, struct job *job);
+/* Gives the job to the worker. */
+void pool_reserve(struct worker *worker, struct job *job);
 
 /* Gives the job back to the worker that it names, which has yet to come back itself. */
 void pool_adopt(struct pool *pool, struct job *job);
@@ -52,3 +59,4 @@ void pool_release(struct job *job);
 void pool_order_start(struct job *job, Bytes payload);
 void pool_order_cancel(struct job *job);
 int pool_order_signal(struct job *job, uint32_t signal);
+int pool_order_resize(struct job *job, const PbTerminal *size);

@@ -1,5 +1,9 @@
 #include "broker/pool/worker.h"
 
+#include "broker/pool/pool.h"
+
+#include "base/text.h"
+
 /* A message ends with the order that takes it past this. */
 #define ORDERS_BYTES (4 * MIB)
 
@@ -52,4 +56,17 @@ void worker_clear_outbox(struct worker *worker)
 {
     while (worker->outbox_count > 0)
         first_drop(worker);
+}
+
+bool worker_has_shelf(const struct worker *worker, const PbTenancy *tenancy)
+{
+    return worker->crew != NULL && text_equal(worker->shelf_id, tenancy->shelf_id) &&
+           text_equal(worker->crew->environment, tenancy->environment);
+}
+
+bool worker_has_room(const struct worker *worker, uint32_t memory_mib)
+{
+    return worker->running_sandboxes < worker->sandboxes_max &&
+           (worker->memory_max_mib == 0 ||
+            worker->running_memory_mib + memory_mib <= worker->memory_max_mib);
 }

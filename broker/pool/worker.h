@@ -22,6 +22,13 @@ struct worker {
     uint32_t busy_slots;
     struct jobs jobs;
 
+    char shelf_id[IDENTIFIER_SIZE]; /* Empty if it holds no sandboxes. */
+    uint32_t sandboxes_max;
+    uint32_t memory_max_mib;
+    uint32_t running_sandboxes;
+    uint64_t running_memory_mib;
+
+    int64_t registered_ms;
     uint32_t epoch;
     uint32_t sequence;
     TAILQ_HEAD(, pending_order) outbox;
@@ -29,6 +36,11 @@ struct worker {
     struct calls pollers;         /* Its parked Lease. */
     unsigned finishes_unanswered; /* Orders wait to go with those answers. */
 };
+
+bool worker_has_shelf(const struct worker *worker, const PbTenancy *tenancy);
+
+/* For one more running sandbox. */
+bool worker_has_room(const struct worker *worker, uint32_t memory_mib);
 
 /* Takes the arena, in which the order was built. */
 void worker_post(struct worker *worker, PbOrder *order, struct arena *arena);

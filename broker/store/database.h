@@ -106,3 +106,30 @@ int database_audit_list(struct database *database, const struct audit_filter *fi
                         int64_t *position, struct arena *arena, PbListAuditResponse *page);
 int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
                           size_t *ret_count);
+
+/* A packed Tenancy. An empty one removes the row. */
+int database_sandbox_save(struct database *database, const char *id, Bytes record);
+
+/* Oldest first. -EIO if the visitor returns false. */
+int database_sandboxes_walk(struct database *database,
+                            bool (*visit)(void *context, const char *id, Bytes record),
+                            void *context);
+
+struct upload_row {
+    const char *owner;
+    const char *key;
+    const char *path;
+    Bytes content;
+    int64_t at_ms;
+    uint64_t owner_bytes_max;
+};
+
+/* -EDQUOT if the owner's uploads would then take more than the row allows. */
+int database_upload_save(struct database *database, const struct upload_row *row);
+
+/* Fills the content. */
+int database_upload_load(struct database *database, struct upload_row *row, struct arena *arena);
+
+/* All with the row's owner and key. */
+int database_uploads_remove(struct database *database, const struct upload_row *row);
+int database_uploads_expire(struct database *database, int64_t before_ms, size_t count_max);

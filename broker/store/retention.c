@@ -38,6 +38,8 @@ static int sweep(struct database *database, void *context)
     retention->jobs_removed = 0;
     int status = database_jobs_expire(database, retention->results_before_ms, ROWS_AT_ONCE,
                                       job_forget, retention);
+    if (status == 0)
+        status = database_uploads_expire(database, retention->results_before_ms, ROWS_AT_ONCE);
     if (status < 0)
         return status;
     return database_audit_expire(database, retention->audit_before_ms, ROWS_AT_ONCE,

@@ -8,6 +8,9 @@
 #define OPERANDS_ANY SIZE_MAX
 #define COMMAND_TABLES_MAX 3
 
+/* For a line of progress on a terminal. */
+#define LINE_ERASE "\r\033[K"
+
 /* What a command is run with. */
 struct invocation {
     const struct command *command;

@@ -2,27 +2,47 @@
 #pragma once
 #include "clients/cli/command.h"
 
-#define COMMAND_LIST(X)                                                                   \
-    X(run_command)                                                                        \
-    X(batch_command)                                                                      \
-    X(submit_command)                                                                     \
-    X(logs_command)                                                                       \
-    X(wait_command)                                                                       \
-    X(cancel_command)                                                                     \
-    X(jobs_command)                                                                       \
-    X(serve_command)                                                                      \
-    X(worker_command)                                                                     \
-    X(init_command)                                                                       \
-    X(reload_command)                                                                     \
-    X(doctor_command)                                                                     \
-    X(policy_check_command)                                                               \
-    X(policy_explain_command)                                                             \
-    X(policy_resolve_command)                                                             \
-    X(policy_confirm_command) X(executable_resolve_command) X(executable_approve_command) \
-        X(executable_revoke_command) X(executable_list_command) X(audit_command)          \
-            X(approval_list_command) X(approval_show_command) X(approval_grant_command)   \
-                X(approval_reject_command) X(whoami_command) X(token_create_command)      \
-                    X(token_list_command) X(token_revoke_command)
+/* clang-format off */
+#define COMMAND_LIST(X) \
+    X(run_command) \
+    X(batch_command) \
+    X(submit_command) \
+    X(logs_command) \
+    X(wait_command) \
+    X(cancel_command) \
+    X(jobs_command) \
+    X(sandbox_acquire_command) \
+    X(sandbox_stop_command) \
+    X(sandbox_release_command) \
+    X(sandbox_list_command) \
+    X(sandbox_checkpoint_command) \
+    X(sandbox_restore_command) \
+    X(sandbox_fork_command) \
+    X(sandbox_forward_command) \
+    X(cp_command) \
+    X(serve_command) \
+    X(worker_command) \
+    X(init_command) \
+    X(reload_command) \
+    X(doctor_command) \
+    X(policy_check_command) \
+    X(policy_explain_command) \
+    X(policy_resolve_command) \
+    X(policy_confirm_command) \
+    X(executable_resolve_command) \
+    X(executable_approve_command) \
+    X(executable_revoke_command) \
+    X(executable_list_command) \
+    X(audit_command) \
+    X(approval_list_command) \
+    X(approval_show_command) \
+    X(approval_grant_command) \
+    X(approval_reject_command) \
+    X(whoami_command) \
+    X(token_create_command) \
+    X(token_list_command) \
+    X(token_revoke_command)
+/* clang-format on */
 
 #define X(name) extern const struct command name;
 COMMAND_LIST(X)

@@ -25,6 +25,7 @@ struct parcel {
     struct input stdin_input;
     struct input files_input;
     size_t inline_file_bytes;
+    PbConnectRequest *connection; /* If set, this is sent in place of the job, which stays empty. */
 };
 
 /* The parcel takes over the job's files and stdin, and points into the job. */

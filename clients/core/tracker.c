@@ -26,6 +26,8 @@ struct tracker {
 
     bool awaits_approval;
     bool is_cancelled;
+    bool is_held;
+    bool owes_read;
     struct error *input_failure; /* Why we cancelled the job ourselves, if we did. */
 };
 
@@ -58,6 +60,10 @@ static void read_send(struct tracker *tracker)
 {
     PbReadRequest request;
 
+    tracker->owes_read = tracker->is_held;
+    if (tracker->is_held)
+        return;
+
     protobuf_c_message_init(PB_READ_REQUEST, &request);
     request.job_id = tracker->job_id;
     request.on_behalf_of = tracker_person(tracker);
@@ -68,6 +74,13 @@ static void read_send(struct tracker *tracker)
     request.result_only = tracker->tracking >= TRACK_RESULT;
     channel_call(tracker->connection->channel, CALL_READ, &request, on_progress, tracker,
                  &tracker->call);
+}
+
+void tracker_hold(struct tracker *tracker, bool is_held)
+{
+    tracker->is_held = is_held;
+    if (tracker->owes_read)
+        read_send(tracker);
 }
 
 static void on_cancelled(void *context, void *response, const struct error *error)
@@ -182,8 +195,12 @@ static void on_submit_due(int fd, short what, void *context)
 {
     struct tracker *tracker = context;
 
-    channel_call(tracker->connection->channel, CALL_SUBMIT, tracker->parcel->job, on_submitted,
-                 tracker, &tracker->call);
+    const struct parcel *parcel = tracker->parcel;
+
+    channel_call(tracker->connection->channel,
+                 parcel->connection != NULL ? CALL_CONNECT : CALL_SUBMIT,
+                 parcel->connection != NULL ? (void *)parcel->connection : parcel->job,
+                 on_submitted, tracker, &tracker->call);
 }
 
 /* Batch work has nobody waiting at a prompt, so it waits for room for as long as that takes. */
@@ -267,6 +284,11 @@ void tracker_free(struct tracker *tracker)
 
     tracker_halt(tracker);
     arena_free(tracker->arena);
+}
+
+uint64_t tracker_sent_bytes(const struct tracker *tracker)
+{
+    return tracker->upload != NULL ? upload_offset(tracker->upload) : 0;
 }
 
 const char *tracker_job_id(const struct tracker *tracker)

@@ -43,5 +43,11 @@ DEFINE_RELEASE(struct tracker *, tracker_free)
 /* NULL until the broker has the job. */
 const char *tracker_job_id(const struct tracker *tracker);
 
+/* How much of the input stream that it is sending has reached the broker. */
+uint64_t tracker_sent_bytes(const struct tracker *tracker);
+
+/* While it is held, it asks for no more output. */
+void tracker_hold(struct tracker *tracker, bool is_held);
+
 /* Asks for the job to be ended. Its last output and its result still come. */
 void tracker_cancel(struct tracker *tracker);

@@ -160,3 +160,8 @@ void upload_free(struct upload *upload)
     loop_forget(&upload->wakeup);
     free(upload);
 }
+
+uint64_t upload_offset(const struct upload *upload)
+{
+    return upload->offset;
+}

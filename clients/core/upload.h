@@ -21,3 +21,6 @@ struct upload *upload_new(struct connection *connection, const struct upload_set
 
 /* Accepts NULL. */
 void upload_free(struct upload *upload);
+
+/* How much the broker has. */
+uint64_t upload_offset(const struct upload *upload);

@@ -1,8 +1,10 @@
 /* measure (run | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]
+ * measure (acquire | checkpoint) COUNT IN_FLIGHT KEY
  *
  * Starts a program COUNT times, through the broker's Run or with posix_spawn, and prints the median
  * latency in milliseconds and the jobs finished each second. Every one of them must succeed.
- * MEASURE_PROFILE names the profile to run under. */
+ * MEASURE_PROFILE and MEASURE_SANDBOX say where to run. "acquire" adds a number to its key.
+ */
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -16,6 +18,7 @@
 #define IN_FLIGHT_MAX 1024
 
 struct series {
+    const char *how;
     char **argv;
     size_t argc;
     uint32_t count;
@@ -64,6 +67,26 @@ static void on_result(void *context, void *response, const struct error *error)
     run_start(context);
 }
 
+static void on_answer(void *context, void *response, const struct error *error)
+{
+    if (error != NULL)
+        fail(error->message);
+    seat_leave(context);
+    run_start(context);
+}
+
+static void sandbox_call(struct seat *seat, enum call_id id, struct arena *arena)
+{
+    const struct series *series = seat->series;
+    void *request = message_new(arena, call_type_of(id)->request);
+
+    *(char **)message_member(request, "sandbox") =
+        id == CALL_ACQUIRE ? arena_format(arena, "%s%u", series->argv[0], series->started)
+                           : series->argv[0];
+    *(char **)message_member(request, "idempotency_key") = connection_draw_key(arena);
+    channel_call(series->connection->channel, id, request, on_answer, seat, NULL);
+}
+
 static void run_start(struct seat *seat)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -71,6 +94,13 @@ static void run_start(struct seat *seat)
 
     if (!seat_take(seat))
         return;
+    if (!text_equal(seat->series->how, "run")) {
+        sandbox_call(
+            seat, text_equal(seat->series->how, "acquire") ? CALL_ACQUIRE : CALL_CHECKPOINT, arena);
+        return;
+    }
+
+    job->sandbox = text_or_empty(getenv("MEASURE_SANDBOX"));
 
     job->argv = seat->series->argv;
     job->n_argv = seat->series->argc;
@@ -128,10 +158,11 @@ int main(int argc, char **argv)
 
     if (argc < 5 || units_parse_count(argv[2], &series->count) < 0 || series->count == 0 ||
         units_parse_count(argv[3], &series->in_flight) < 0 || series->in_flight > IN_FLIGHT_MAX)
-        fail("usage: measure (run | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]");
-    if (text_equal(argv[1], "run") && connection_new(&settings, &series->connection, &error) < 0)
+        fail("usage: measure HOW COUNT IN_FLIGHT ARG...");
+    if (!text_equal(argv[1], "spawn") && connection_new(&settings, &series->connection, &error) < 0)
         fail(error.message);
 
+    series->how = argv[1];
     series->argv = argv + 4;
     series->argc = (size_t)argc - 4;
     series->latencies_us = arena_take(arena, series->count * sizeof(int64_t));

@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.held import Held  # noqa: E402
 from support.product import NOBODY, Site  # noqa: E402
 
 
@@ -53,3 +54,12 @@ def shared():
     with Site() as made:
         made.serve()
         yield made
+
+
+@pytest.fixture
+def held(served):
+    """A key that has not been used yet, on that shared broker."""
+    made = Held(served)
+    yield made
+    if made.state is not None:
+        made.call("Release")

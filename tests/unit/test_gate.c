@@ -133,6 +133,13 @@ static void identity(void)
                 "{\"shell\": \"x\", \"limits\": {\"tasks\": 2}}", "{\"role\": \"owner\"}"}, );
 }
 
+static void uploads(void)
+{
+    ROWS_CHECK({ROLE("sandbox: {allow: false}, tools: {allow: [upload]}"), ALLOWED,
+                .permission = PERMISSION_UPLOAD},
+               {TOOLS("{allow: '*', deny: [upload]}"), DENIED, .permission = PERMISSION_UPLOAD}, );
+}
+
 static void allow_and_deny(void)
 {
     ROWS_CHECK(
@@ -383,6 +390,7 @@ CU_TestInfo gate_tests[] = {
     TEST(allow_and_deny),
     TEST(missing_and_disabled),
     TEST(routes),
+    TEST(uploads),
     TEST(delegation),
     TEST(environments_and_safety),
     TEST(programs_and_shortcuts),

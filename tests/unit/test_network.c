@@ -1,4 +1,7 @@
 #include "authz/network.h"
+#include "authz/policy/policy.h"
+#include "authz/rights.h"
+#include "base/index.h"
 #include "proto/json.h"
 #include "tests/unit/unit.h"
 #include "workers/egress/head.h"
@@ -173,10 +176,48 @@ static void a_head_is_rewritten_for_the_host_that_it_names(void)
     CU_ASSERT_FALSE(head_parse("", arena, &head));
 }
 
+#define REACH(endpoints) "{mode: restricted, endpoints: [" endpoints "]}"
+
+static Bytes profile_pack(const char *network, struct arena *arena)
+{
+    AUTO(policy_free) struct policy *policy = NULL;
+    struct error error;
+    const char *text =
+        arena_format(arena, "{schema_version: 1, profiles: {p: {network: %s}}}", network);
+
+    CU_ASSERT_FATAL(policy_parse("test", text, &policy, &error) == 0);
+    return bytes_copy(arena, ((const struct profile *)index_find(&policy->profiles, "p"))->packed);
+}
+
+static void widening_is_told_from_narrowing(void)
+{
+    static const struct {
+        const char *narrow;
+        const char *wide;
+    } rows[] = {
+        {REACH("{host: a.com}"), REACH("{host: A.com, ports: [80, 443, 8443]}")},
+        {REACH("{host: a.com, ports: [443]}"), REACH("{host: a.com, ports: '*'}")},
+        {REACH("{host: '*.b.a.com'}"), REACH("{host: '*.a.com'}")},
+        {REACH("{host: a.com}"), "{mode: public}"},
+        {"{mode: public}", "{mode: public, endpoints: [{host: 10.0.0.1}]}"},
+        {"{mode: local, ports: [1]}", "{mode: local, ports: [2, 1]}"},
+        {"{mode: none}", "{mode: local, ports: [1]}"},
+    };
+    AUTO_ARENA struct arena *arena = arena_new();
+
+    FOR_EACH_ROW (row, rows) {
+        Bytes narrow = profile_pack(row->narrow, arena);
+        Bytes wide = profile_pack(row->wide, arena);
+
+        CHECK(rights_cover(wide, narrow) && !rights_cover(narrow, wide), "%s", row->wide);
+    }
+}
+
 CU_TestInfo network_tests[] = {
     TEST(only_public_addresses_are_public),
     TEST(destinations_have_one_reading),
     TEST(endpoints_match_exactly),
+    TEST(widening_is_told_from_narrowing),
     TEST(a_private_address_must_itself_be_listed),
     TEST(a_head_is_rewritten_for_the_host_that_it_names),
     CU_TEST_INFO_NULL,

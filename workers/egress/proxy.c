@@ -26,6 +26,7 @@ struct proxy {
     struct event *pause;
     struct event *linger; /* NULL until the job has ended. */
 
+    struct arena *denials_arena;
     PbNetworkDenial *denials[NETWORK_DENIALS_MAX];
     size_t denial_count;
 };
@@ -42,6 +43,7 @@ static void proxy_free(struct proxy *proxy)
     loop_forget(&proxy->pause);
     loop_forget(&proxy->linger);
     TAILQ_REMOVE(proxy->list, proxy, link);
+    arena_free(proxy->denials_arena);
     arena_free(proxy->arena);
 }
 
@@ -105,14 +107,20 @@ static void on_denied(void *context, const struct destination *destination,
             return;
         }
     }
-    if (proxy->denial_count == NETWORK_DENIALS_MAX)
+    if (proxy->denial_count == NETWORK_DENIALS_MAX) {
+        proxy->denials[NETWORK_DENIALS_MAX - 1]->count++;
         return;
+    }
 
-    PbNetworkDenial *denial = pb_network_denial_new(proxy->arena);
-    denial->host = arena_string(proxy->arena, destination->host);
-    denial->port = destination->port;
+    /* The last place counts all the others. */
+    struct arena *arena = proxy->denials_arena;
+    PbNetworkDenial *denial = pb_network_denial_new(arena);
+    bool is_last = proxy->denial_count == NETWORK_DENIALS_MAX - 1;
+
+    denial->host = is_last ? "*" : arena_string(arena, destination->host);
+    denial->port = is_last ? 0 : destination->port;
     denial->count = 1;
-    denial->error = error_to_message(error, proxy->arena);
+    denial->error = error_to_message(error, arena);
     proxy->denials[proxy->denial_count++] = denial;
 }
 
@@ -126,6 +134,7 @@ struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbN
     struct proxy *proxy = arena_take(arena, sizeof(*proxy));
     proxy->list = list;
     proxy->arena = arena;
+    proxy->denials_arena = arena_new();
     proxy->rules = (struct passage_rules){
         loop, message_copy(arena, network), *broker, on_denied, on_passage_done, proxy};
     proxy->pause = timer_new(loop, on_pause_over, proxy);
@@ -133,8 +142,17 @@ struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbN
     return proxy;
 }
 
-static void local_ports_list(const PbNameSet *listed, uint16_t ports[ORDER_PORTS_MAX])
+static bool network_has_proxy(const PbNetwork *network)
 {
+    return !network_is(network, NETWORK_NONE) && !network_is(network, NETWORK_LOCAL);
+}
+
+void proxy_list_ports(const PbNetwork *network, uint16_t ports[ORDER_PORTS_MAX])
+{
+    const PbNameSet *listed = network != NULL ? network->ports : NULL;
+
+    if (network_has_proxy(network))
+        ports[0] = PROXY_PORT;
     for (size_t i = 0; listed != NULL && i < listed->n_names; i++) {
         uint16_t port = port_parse(listed->names[i]);
         size_t at = 0;
@@ -145,19 +163,15 @@ static void local_ports_list(const PbNameSet *listed, uint16_t ports[ORDER_PORTS
     }
 }
 
-void proxy_describe(const struct proxy *proxy, uint16_t ports[ORDER_PORTS_MAX],
-                    struct words *variables, struct arena *arena)
+void proxy_list_variables(const PbNetwork *network, struct words *variables, struct arena *arena)
 {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     static const char *const own_hosts[] = {"localhost", "127.0.0.1", "::1"};
-    const PbNetwork *network = proxy->rules.network;
     struct words direct = {0};
 
-    if (network_is(network, NETWORK_LOCAL)) {
-        local_ports_list(network->ports, ports);
+    if (!network_has_proxy(network))
         return;
-    }
-    ports[0] = PROXY_PORT;
+
     for (size_t i = 0; i < COUNT_OF(names); i++)
         words_add(variables, arena, "%s=http://127.0.0.1:%d", names[i], PROXY_PORT);
 
@@ -176,11 +190,13 @@ void proxy_listen(struct proxy *proxy, int listener_fd)
         loop_watch(proxy->rules.loop, listener_fd, EV_READ, on_connection, proxy);
 }
 
-void proxy_report(const struct proxy *proxy, PbResult *result, struct arena *arena)
+void proxy_report(struct proxy *proxy, PbResult *result, struct arena *arena)
 {
     for (size_t i = 0; i < proxy->denial_count; i++)
         ARENA_APPEND(arena, result->network_denied, result->n_network_denied,
                      message_copy(arena, proxy->denials[i]));
+    proxy->denial_count = 0;
+    arena_free(TAKE(proxy->denials_arena, arena_new()));
 }
 
 static void on_linger_over(int fd, short what, void *context)

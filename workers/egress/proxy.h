@@ -15,15 +15,16 @@ TAILQ_HEAD(proxies, proxy);
 struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbNetwork *network,
                         const struct broker_place *broker);
 
-/* The ports to listen on in the sandbox, and the variables that tell programs so. */
-void proxy_describe(const struct proxy *proxy, uint16_t ports[ORDER_PORTS_MAX],
-                    struct words *variables, struct arena *arena);
+/* The ports to listen on in the sandbox, and the variables that tell programs so. Both accept NULL.
+ */
+void proxy_list_ports(const PbNetwork *network, uint16_t ports[ORDER_PORTS_MAX]);
+void proxy_list_variables(const PbNetwork *network, struct words *variables, struct arena *arena);
 
 /* Takes the socket. */
 void proxy_listen(struct proxy *proxy, int listener_fd);
 
-/* Copies what it has refused into the result. */
-void proxy_report(const struct proxy *proxy, PbResult *result, struct arena *arena);
+/* Moves what it has refused since the last report into the result. */
+void proxy_report(struct proxy *proxy, PbResult *result, struct arena *arena);
 
 /* The job has ended. What it sent last has a moment to get out; then the proxy frees itself.
  * Accepts NULL. */

@@ -7,7 +7,11 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/identifier.h"
+#include "base/packet.h"
 #include "base/text.h"
+#include "base/words.h"
+#include "workers/launcher/host/delegation.h"
 
 static const struct meaning {
     enum controller controller;
@@ -30,10 +34,15 @@ static const struct meaning {
     [CGROUP_CPU_QUOTA] = {CONTROLLER_CPU_QUOTA, "cpu.cfs_quota_us", "cpu.max", O_WRONLY, O_WRONLY},
 };
 
-void cgroup_files_init(struct cgroup_files *files, const struct cgroup_tree *tree, unsigned number)
+#define NAME_PREFIX "sandbox-"
+/* Version 2 cannot rename a cgroup, so an abandoned one is known by its mode. */
+#define ABANDONED_MODE 0500
+#define ENTRIES_MAX 100000
+
+void cgroup_files_init(struct cgroup_files *files, const struct cgroup_tree *tree)
 {
-    files->tree = tree;
-    snprintf(files->name, sizeof(files->name), "lane-%u", number);
+    *files = (struct cgroup_files){.tree = tree, .name = NAME_PREFIX};
+    identifier_random(files->name + strlen(NAME_PREFIX), sizeof(files->name) - strlen(NAME_PREFIX));
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         files->folder_fds[i] = files->tasks_fds[i] = -1;
     for (size_t i = 0; i < CGROUP_FILE_COUNT; i++)
@@ -83,6 +92,55 @@ void cgroup_files_remove(struct cgroup_files *files, enum controller controller)
     fd_release(&files->tasks_fds[hierarchy]);
     fd_release(&files->folder_fds[hierarchy]);
     unlinkat(tree->hierarchies[hierarchy].fd, files->name, AT_REMOVEDIR);
+}
+
+static void files_close(struct cgroup_files *files)
+{
+    fds_release(files->fds, CGROUP_FILE_COUNT);
+    fds_release(files->tasks_fds, CONTROLLER_COUNT);
+    fds_release(files->folder_fds, CONTROLLER_COUNT);
+}
+
+void cgroup_files_remove_all(struct cgroup_files *files)
+{
+    files_close(files);
+    for (size_t i = 0; i < files->tree->hierarchy_count; i++)
+        cgroup_remove(files->tree->hierarchies[i].fd, files->name);
+}
+
+static void abandoned_remove(int tree_fd)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct words names = {0};
+    struct stat facts;
+
+    folder_list(tree_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_starts_with(names.items[i], NAME_PREFIX) &&
+            fstatat(tree_fd, names.items[i], &facts, 0) == 0 &&
+            (facts.st_mode & ACCESSPERMS) == ABANDONED_MODE)
+            unlinkat(tree_fd, names.items[i], AT_REMOVEDIR);
+}
+
+void cgroup_files_abandon(struct cgroup_files *files)
+{
+    const struct cgroup_tree *tree = files->tree;
+
+    files_close(files);
+    for (size_t i = 0; i < tree->hierarchy_count; i++) {
+        fchmodat(tree->hierarchies[i].fd, files->name, ABANDONED_MODE, 0);
+        abandoned_remove(tree->hierarchies[i].fd);
+    }
+    cgroup_files_init(files, tree);
+}
+
+int cgroup_files_branch(const struct cgroup_files *files, struct cgroup_tree *ret_tree)
+{
+    *ret_tree = *files->tree;
+    for (size_t i = 0; i < ret_tree->hierarchy_count; i++)
+        ret_tree->hierarchies[i] =
+            (struct hierarchy){files->tree->hierarchies[i].fd, files->folder_fds[i]};
+    return ret_tree->version == 2 ? controllers_enable(files->folder_fds[0]) : 0;
 }
 
 static int file_open(struct cgroup_files *files, enum cgroup_file file)

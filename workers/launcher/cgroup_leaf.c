@@ -26,10 +26,10 @@ static int version_of(const struct cgroup_leaf *leaf)
     return leaf->files.tree->version;
 }
 
-void cgroup_leaf_init(struct cgroup_leaf *leaf, const struct cgroup_tree *tree, unsigned number)
+void cgroup_leaf_init(struct cgroup_leaf *leaf, const struct cgroup_tree *tree)
 {
     *leaf = (struct cgroup_leaf){0};
-    cgroup_files_init(&leaf->files, tree, number);
+    cgroup_files_init(&leaf->files, tree);
 }
 
 int cgroup_leaf_open(struct cgroup_leaf *leaf)
@@ -58,6 +58,12 @@ void cgroup_leaf_close(struct cgroup_leaf *leaf)
     cgroup_files_remove(&leaf->files, CONTROLLER_MEMORY);
     leaf->memory_limit_bytes = 0;
     leaf->task_limit = 0;
+}
+
+void cgroup_leaf_abandon(struct cgroup_leaf *leaf)
+{
+    cgroup_files_abandon(&leaf->files);
+    *leaf = (struct cgroup_leaf){.files = leaf->files};
 }
 
 pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf)
@@ -180,29 +186,36 @@ void cgroup_leaf_discount(struct cgroup_leaf *leaf, int64_t cpu_us)
     leaf->cpu_before_us += (uint64_t)cpu_us;
 }
 
+bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf)
+{
+    uint64_t figure = 0;
+
+    if (version_of(leaf) == 2)
+        return cgroup_file_read(&leaf->files, CGROUP_MEMORY_EVENTS, "oom ", &figure) == 0 &&
+               figure > 0;
+
+    cgroup_file_read(&leaf->files, CGROUP_MEMORY_PEAK, "", &figure);
+    return figure + PEAK_SLACK_BYTES >= leaf->memory_limit_bytes;
+}
+
 /* A kill is the job's fault only if its own limit was reached; else the host ran short. */
-static int memory_measure(struct cgroup_leaf *leaf, uint64_t limit_bytes, struct usage *usage)
+static int memory_measure(struct cgroup_leaf *leaf, struct usage *usage)
 {
     uint64_t kills = 0;
-    uint64_t own_shortages = 0;
 
     /* Version 2 has a peak only from Linux 5.19 on. The caller has another source. */
     cgroup_file_read(&leaf->files, CGROUP_MEMORY_PEAK, "", &usage->memory_peak_bytes);
+
     int status = cgroup_file_read(&leaf->files, CGROUP_MEMORY_EVENTS, "oom_kill ", &kills);
     if (status < 0 || kills == 0)
         return status;
 
-    if (version_of(leaf) == 2)
-        status = cgroup_file_read(&leaf->files, CGROUP_MEMORY_EVENTS, "oom ", &own_shortages);
-    else
-        own_shortages = usage->memory_peak_bytes + PEAK_SLACK_BYTES >= limit_bytes;
-    usage->hit_memory_limit = own_shortages > 0;
-    usage->hit_host_memory = own_shortages == 0;
-    return status;
+    usage->hit_memory_limit = cgroup_leaf_has_been_full(leaf);
+    usage->hit_host_memory = !usage->hit_memory_limit;
+    return 0;
 }
 
-int cgroup_leaf_measure(struct cgroup_leaf *leaf, const struct job_limits *limits,
-                        struct usage *ret_usage)
+int cgroup_leaf_measure(struct cgroup_leaf *leaf, struct usage *ret_usage)
 {
     struct usage usage = {0};
     uint64_t cpu_us = 0;
@@ -212,7 +225,7 @@ int cgroup_leaf_measure(struct cgroup_leaf *leaf, const struct job_limits *limit
         return 0;
     int status = meters_read(leaf, &cpu_us, &refused_forks);
     if (status == 0)
-        status = memory_measure(leaf, limits->memory_bytes, &usage);
+        status = memory_measure(leaf, &usage);
     if (status < 0)
         return status;
 

@@ -29,11 +29,17 @@ struct usage {
     bool hit_task_limit;
 };
 
-void cgroup_leaf_init(struct cgroup_leaf *leaf, const struct cgroup_tree *tree, unsigned number);
+void cgroup_leaf_init(struct cgroup_leaf *leaf, const struct cgroup_tree *tree);
 
 /* Before each job, and after all its processes have ended. */
 int cgroup_leaf_open(struct cgroup_leaf *leaf);
 void cgroup_leaf_close(struct cgroup_leaf *leaf);
+
+/* In place of closing, if some of the job's processes live on. They keep its limits. */
+void cgroup_leaf_abandon(struct cgroup_leaf *leaf);
+
+/* Whether its own memory limit has ever been reached. */
+bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf);
 
 /* Like fork, but the child must then call cgroup_leaf_enter. Between them they put it in the
  * cgroup without taking the kernel's global lock, which can cost milliseconds. */
@@ -49,5 +55,4 @@ int cgroup_leaf_start_meters(struct cgroup_leaf *leaf);
 /* Leaves out processor time that was spent on the job's behalf before its program started. */
 void cgroup_leaf_discount(struct cgroup_leaf *leaf, int64_t cpu_us);
 
-int cgroup_leaf_measure(struct cgroup_leaf *leaf, const struct job_limits *limits,
-                        struct usage *ret_usage);
+int cgroup_leaf_measure(struct cgroup_leaf *leaf, struct usage *ret_usage);

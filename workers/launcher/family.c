@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -65,4 +66,22 @@ void family_end(void)
         while (waitpid(-1, NULL, __WALL | (getpid() == 1 ? 0 : WNOHANG)) > 0)
             continue;
     }
+}
+
+int family_listen(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+void family_acknowledge(int fd)
+{
+    struct signalfd_siginfo heard;
+
+    if (read(fd, &heard, sizeof(heard)) < 0)
+        _exit(EXIT_FAILURE);
 }

@@ -14,3 +14,8 @@ bool family_kill(void);
 
 /* Kills and reaps until the caller has no descendant that it is able to kill. */
 void family_end(void);
+
+/* Blocks SIGCHLD, and gives a descriptor that is readable from when one has come until that is
+ * acknowledged; or -1. */
+int family_listen(void);
+void family_acknowledge(int fd);

@@ -5,12 +5,34 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/packet.h"
 #include "base/path.h"
 #include "workers/launcher/host/ownership.h"
+#include "workers/launcher/root.h"
 #include "workers/launcher/step.h"
 
 #define CLONE_FLAGS (AT_EMPTY_PATH | AT_RECURSIVE | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)
+
+const PbLayout *grafts_read_layout(int fd, struct arena *arena)
+{
+    char *packed = NULL;
+    size_t size = 0;
+
+    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, arena, 16 * MIB, &packed, &size) < 0)
+        return NULL;
+
+    const PbLayout *layout = message_unpack(arena, PB_LAYOUT, bytes_of(packed, size));
+    return layout != NULL && layout->n_roots <= GRAFTS_MAX ? layout : NULL;
+}
+
+bool grafts_write_host(const PbLayout *layout)
+{
+    for (size_t i = 0; i < layout->n_roots; i++)
+        if (layout->roots[i]->may_write && !layout->roots[i]->is_home)
+            return true;
+    return false;
+}
 
 static void grafts_clear(struct grafts *grafts, const PbLayout *layout)
 {
@@ -59,10 +81,14 @@ int grafts_init(struct grafts *grafts, const struct host *host, unsigned lane_nu
         int status = root->user == geteuid() ? 0 : -EPERM;
 
         if (host->users.has_spare_ids) {
+            unsigned job_id = user_map_spare_id(&host->users, lane_number);
+
             status = tree_clone(root, &grafts->tree_fds[i]);
-            if (status == 0)
-                status = ownership_lend(grafts->tree_fds[i], root,
-                                        user_map_spare_id(&host->users, lane_number));
+            if (status == 0 && root->is_home)
+                status =
+                    errno_status(fchownat(grafts->tree_fds[i], "", job_id, job_id, AT_EMPTY_PATH));
+            else if (status == 0)
+                status = ownership_lend(grafts->tree_fds[i], root, job_id);
         }
         /* What is only read can do without: the job then reads it as any other user would. */
         if (status < 0 && root->may_write)
@@ -71,7 +97,7 @@ int grafts_init(struct grafts *grafts, const struct host *host, unsigned lane_nu
     return 0;
 }
 
-int grafts_clone(struct grafts *grafts, struct failure *failure)
+static int grafts_clone(struct grafts *grafts, struct failure *failure)
 {
     int status = 0;
 
@@ -134,7 +160,7 @@ static int root_set_writable(bool is_writable)
     return errno_status(mount_setattr(AT_FDCWD, "/", 0, &change, sizeof(change)));
 }
 
-int grafts_attach(struct grafts *grafts, struct failure *failure)
+static int grafts_attach(struct grafts *grafts, struct failure *failure)
 {
     const PbLayout *layout = grafts->layout;
 
@@ -150,6 +176,13 @@ int grafts_attach(struct grafts *grafts, struct failure *failure)
         status = root_set_writable(false);
     grafts_done(grafts);
     return failure_note(failure, status, "attach the host's folders", NULL);
+}
+
+int grafts_enter_root(struct grafts *grafts, char *const *hidden_paths, struct failure *failure)
+{
+    if (grafts_clone(grafts, failure) < 0 || root_enter(hidden_paths, failure) < 0)
+        return -ECANCELED;
+    return grafts_attach(grafts, failure);
 }
 
 int grafts_keep_in_view(const PbLayout *layout, int (*cover)(void *context), void *context)

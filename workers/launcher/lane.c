@@ -18,7 +18,7 @@
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
 #define REBUILD_PAUSE_MS 1000
 
-/* Jobs inherit this. It does not expose the lane: a pid 1 gets only the signals that it handles. */
+/* Jobs inherit this. */
 static void signals_reset(void)
 {
     sigset_t none;
@@ -29,26 +29,24 @@ static void signals_reset(void)
         signal(number, SIG_DFL);
 }
 
-static int lane_prepare(const struct host *host, struct grafts *grafts, int go_fd,
-                        struct failure *failure)
+void parent_await(int go_fd)
 {
     char go = 0;
 
-    /* If the launcher died before this line, the read below tells us. */
-    int status = errno_status(prctl(PR_SET_PDEATHSIG, SIGKILL));
-    if (status < 0)
-        return failure_note(failure, status, "tie a lane to the launcher", NULL);
-    if (packet_receive(go_fd, &go, sizeof(go), NULL, 0) < 0)
+    /* If the parent died before the first call, the second tells us. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setsid() < 0 ||
+        packet_receive(go_fd, &go, sizeof(go), NULL, 0) < 0)
         _exit(EXIT_SANDGATE);
     close(go_fd);
-
-    signals_reset();
     umask(0);
+}
+
+static int lane_prepare(const struct host *host, struct grafts *grafts, struct failure *failure)
+{
     if (host->abilities.is_unconfined)
         return failure_note(failure, errno_status(prctl(PR_SET_CHILD_SUBREAPER, 1)),
                             "adopt orphans", NULL);
-    if (grafts_clone(grafts, failure) < 0 || root_enter(host->hidden_paths, failure) < 0 ||
-        grafts_attach(grafts, failure) < 0)
+    if (grafts_enter_root(grafts, host->hidden_paths, failure) < 0)
         return -ECANCELED;
     return failure_note(failure, filter_load(&host->lane_filter), "load the seccomp filter", NULL);
 }
@@ -95,15 +93,13 @@ static int failure_serve(int worker_fd, struct report *report)
     return status;
 }
 
-static _Noreturn void lane_main(const struct host *host, struct grafts *grafts, unsigned number,
-                                int worker_fd, int go_fd)
+void lane_serve(const struct host *host, unsigned number, int worker_fd)
 {
     struct report failed = {.kind = REPORT_FAILED};
     struct sandbox sandbox;
-    int status = lane_prepare(host, grafts, go_fd, &failed.failure);
+    int status = 0;
 
-    if (status < 0)
-        report_send(worker_fd, &failed);
+    signals_reset();
     sandbox_init(&sandbox, host, number);
     while (status == 0) {
         if (sandbox_build(&sandbox, &failed.failure) == 0)
@@ -112,6 +108,18 @@ static _Noreturn void lane_main(const struct host *host, struct grafts *grafts, 
             status = failure_serve(worker_fd, &failed);
         sandbox_destroy(&sandbox);
     }
+    cgroup_files_remove_all(&sandbox.cgroup.files);
+    _exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void lane_main(const struct host *host, struct grafts *grafts, unsigned number,
+                                int worker_fd)
+{
+    struct report failed = {.kind = REPORT_FAILED};
+
+    if (lane_prepare(host, grafts, &failed.failure) == 0)
+        lane_serve(host, number, worker_fd);
+    report_send(worker_fd, &failed);
     _exit(EXIT_SUCCESS);
 }
 
@@ -138,7 +146,8 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
         for (int fd = worker_fd + 1; fd < PROGRAM_FIRST_FD + (int)host->lane_count; fd++)
             close(fd);
         fd_release(&go_fd);
-        lane_main(host, &grafts, number, worker_fd, lane_go_fd);
+        parent_await(lane_go_fd);
+        lane_main(host, &grafts, number, worker_fd);
     }
 
     status = is_unconfined ? 0 : user_map_apply_to_lane(&host->users, number, pid);

@@ -49,7 +49,7 @@ static bool network_is_unused(const struct network *network)
     return gauges_read(network, reading) == 0 && strcmp(reading, network->first_reading) == 0;
 }
 
-static int loopback_raise(void)
+int network_raise_loopback(void)
 {
     AUTO_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
@@ -86,7 +86,7 @@ int network_refresh(struct network *network)
     /* Read first: the socket that raises the loopback may be counted for a while after it closes.
      */
     bool has_gauges = gauges_open(network);
-    int status = loopback_raise();
+    int status = network_raise_loopback();
     if (status < 0)
         fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
     network->exists = status == 0 && has_gauges;

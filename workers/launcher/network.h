@@ -23,3 +23,5 @@ int network_open_ports(const uint16_t ports[ORDER_PORTS_MAX], int worker_fd);
 
 /* Puts the caller in a network namespace that no job has used. Start with a zeroed `network`. */
 int network_refresh(struct network *network);
+
+int network_raise_loopback(void);

@@ -5,6 +5,11 @@
  *
  *     lane: READY (or FAILED)   worker: START [SIGNAL...] [STOP]   lane: [LISTENING...] ENDED
  *
+ * For held sandboxes the launcher has one socket, and takes HOLD on it. Each sandbox then has a
+ * keeper with a socket of its own, which makes lanes inside the sandbox when it is asked to:
+ *
+ *     keeper: [LISTENING...] READY (or FAILED)   worker: [LANE | DRAIN]..., then it hangs up
+ *
  * The two programs are built together; the packets' sizes guard against a mixed installation. */
 #pragma once
 #include <stdbool.h>
@@ -15,6 +20,16 @@
 /* The launcher's first argument. Unconfined, a "sandbox" is only a cgroup, a folder and an init. */
 #define MODE_SANDBOX "sandbox"
 #define MODE_UNCONFINED "unconfined"
+#define MODE_HELD "held"
+/* Descriptor 3 holds an ArchiveOrder, and 4 takes an ArchiveReport. */
+#define MODE_ARCHIVE "archive"
+
+/* How many jobs can run in one held sandbox at once. */
+#define HELD_LANES_MAX 256
+/* Our own processes for each: the lane, its init and the one that becomes the program. */
+#define HELD_LANE_TASKS 3
+/* In a held sandbox's folder on the host. */
+#define HELD_HOME_NAME "home"
 
 /* How many ports a job may have the worker listen on. */
 #define ORDER_PORTS_MAX 32
@@ -43,7 +58,7 @@ enum job_fd {
     JOB_FD_COUNT,
 };
 
-/* Zero means no limit for cpu_us, stack_bytes and cpus. */
+/* Zero means no limit for wall_us, cpu_us, stack_bytes and cpus. */
 struct job_limits {
     int64_t wall_us;
     int64_t cpu_us;
@@ -58,6 +73,10 @@ enum order_kind {
     ORDER_START,
     ORDER_SIGNAL,
     ORDER_STOP,
+    ORDER_RESIZE,
+    ORDER_HOLD,    /* With the keeper's socket, and a file that holds a packed Layout. */
+    ORDER_LANE,    /* With the lane's socket. */
+    ORDER_DRAIN,   /* With a pipe that a job's leftover processes still write to. */
     ORDER_COLLECT, /* Only from a lane to its sandbox's init. */
 };
 
@@ -65,11 +84,16 @@ struct order {
     enum order_kind kind;
     int signal;
     bool has_files;
+    bool has_terminal;
+    uint16_t rows;
+    uint16_t columns;
     bool is_inline; /* No new processes, no sockets, and no writing outside the home. */
     /* On the sandbox's loopback, for the worker to accept on. They end at the first zero. */
     uint16_t ports[ORDER_PORTS_MAX];
     struct job_limits limits;
-    char home[256]; /* Only for an unconfined job: the folder to make for it. */
+    /* Removed after the job: an unconfined job's folder, which is made for it too; or where a job
+     * in a held sandbox has its code. Else empty. */
+    char own_path[256];
 };
 
 /* Something that could not be done: "cannot STEP [PATH]: strerror(error_number)". */
@@ -93,7 +117,20 @@ enum ending {
     ENDING_EXEC_FAILED,
     ENDING_PATH_FAILED,
     ENDING_SETUP_FAILED,
+    /* Of calls in a held sandbox. */
+    ENDING_CALL_FAILED,
+    ENDING_EDIT_MISSED,
+    ENDING_EDIT_AMBIGUOUS,
+    ENDING_BAD_PATTERN,
+    ENDING_PORT_CLOSED,
 };
+
+/* Whether what a job asked to fetch is collected. */
+static inline bool ending_leaves_files(enum ending ending)
+{
+    return ending == ENDING_BY_ITSELF ||
+           (ending >= ENDING_WALL_LIMIT && ending <= ENDING_DISK_LIMIT);
+}
 
 struct outcome {
     enum ending ending;
@@ -101,6 +138,7 @@ struct outcome {
     int64_t wall_us;
     int64_t cpu_us;
     uint64_t memory_peak_bytes;
+    bool has_leftovers; /* Only in a held sandbox: some of its processes live on. */
 };
 
 /* What this host has to hold a job with. */

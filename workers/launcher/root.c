@@ -43,10 +43,11 @@ static const char *const shared_paths[] = {
 /* So are the entries of /etc that start like this. */
 static const char *const shared_prefixes[] = {"java", "python3"};
 
-static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random",
-                                      "/dev/urandom"};
+static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                      "/dev/random", "/dev/urandom", "/dev/tty"};
 
-static const char *const folders[] = {"/etc", "/proc", "/tmp", "/dev/shm", SANDBOX_HOME};
+static const char *const folders[] = {"/etc",     "/proc",    "/tmp",
+                                      "/dev/shm", "/dev/pts", SANDBOX_HOME};
 
 struct made_up {
     const char *path;
@@ -56,7 +57,7 @@ struct made_up {
 static const struct made_up links[] = {
     {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
     {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
-    {"/etc/mtab", "/proc/self/mounts"},
+    {"/etc/mtab", "/proc/self/mounts"}, {"/dev/ptmx", "pts/ptmx"},
 };
 
 static const struct made_up files[] = {
@@ -161,6 +162,13 @@ static int devices_share(void *context)
     return status;
 }
 
+/* A terminal lasts only while it is open, so one lane's sandboxes can use these in turn. */
+static int terminals_mount(void *context)
+{
+    return errno_status(mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+                              "mode=666,ptmxmode=666,max=64"));
+}
+
 static int path_hide(const char *path)
 {
     AUTO_FREE char *real = realpath(path, NULL);
@@ -211,6 +219,7 @@ static const struct step steps[] = {
     {"share the runtime folders", runtime_share},
     {"share the runtimes' settings", runtime_settings_share},
     {"share the devices", devices_share},
+    {"mount the terminals", terminals_mount},
     {"hide the state folder", secrets_hide},
     {"make the root read-only", root_seal},
     {"mount /proc", proc_mount},
@@ -221,4 +230,15 @@ static const struct step steps[] = {
 int root_enter(char *const *hidden_paths, struct failure *failure)
 {
     return steps_perform(steps, (void *)hidden_paths, failure);
+}
+
+int root_cover_proc(void *context)
+{
+    return errno_status(mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC,
+                              "hidepid=ptraceable"));
+}
+
+int root_name_host(void *context)
+{
+    return errno_status(sethostname(SANDBOX_NAME, strlen(SANDBOX_NAME)));
 }

@@ -1,20 +1,33 @@
 #include "workers/launcher/sandbox.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
+#include "base/program.h"
+#include "base/removal.h"
+#include "base/text.h"
 #include "workers/launcher/family.h"
 #include "workers/launcher/inside/init.h"
 #include "workers/launcher/step.h"
 
 /* The network namespace is the lane's, and the cgroup namespace waits for the cgroup. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
+
+/* A job in a held sandbox is ended once it has used up the second of these of a disk that has less
+ * than the first left. One that only removes files never is. */
+#define DISK_RESERVE_BYTES (256 * MIB)
+#define DISK_GRACE_BYTES (16 * MIB)
+
+#define INIT_PATIENCE_MS 10000
 
 void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lane_number)
 {
@@ -25,7 +38,7 @@ void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lan
         .init_fd = -1,
         .entry_fd = -1,
     };
-    cgroup_leaf_init(&sandbox->cgroup, &host->cgroups, lane_number);
+    cgroup_leaf_init(&sandbox->cgroup, &host->cgroups);
 }
 
 static int network_prepare(void *context)
@@ -57,9 +70,9 @@ static int init_start(void *context)
     if (status < 0)
         return status;
 
-    pid_t pid = sandbox->host->abilities.is_unconfined
-                    ? fork()
-                    : (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    pid_t pid = host_makes_namespaces(sandbox->host)
+                    ? (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0)
+                    : fork();
     if (pid == 0)
         init_main(sandbox, init_fd, entry_fd);
     if (pid > 0)
@@ -90,7 +103,7 @@ static const struct step steps[] = {
     {0},
 };
 
-static const struct step unconfined_steps[] = {
+static const struct step plain_steps[] = {
     {"make the job's cgroup", cgroup_prepare},
     {"make the job's init", init_start},
     {"start init", init_release},
@@ -112,8 +125,8 @@ static int ready_await(int fd, struct failure *failure)
 
 int sandbox_build(struct sandbox *sandbox, struct failure *failure)
 {
-    int status = steps_perform(sandbox->host->abilities.is_unconfined ? unconfined_steps : steps,
-                               sandbox, failure);
+    int status =
+        steps_perform(host_makes_namespaces(sandbox->host) ? steps : plain_steps, sandbox, failure);
 
     if (status == 0)
         status = ready_await(sandbox->init_fd, failure);
@@ -125,31 +138,67 @@ int sandbox_build(struct sandbox *sandbox, struct failure *failure)
                         "read the job's cgroup", NULL);
 }
 
+static uint64_t home_free_bytes(void)
+{
+    struct statfs facts;
+
+    return statfs(SANDBOX_HOME, &facts) == 0 ? facts.f_bavail * (uint64_t)facts.f_bsize : 0;
+}
+
 int sandbox_furnish(struct sandbox *sandbox, const struct order *start)
 {
-    if (!sandbox->host->abilities.is_unconfined)
+    if (host_makes_namespaces(sandbox->host))
         return scratch_limit(&sandbox->scratch, start->limits.disk_bytes);
-    if (mkdir(start->home, S_IRWXU) < 0)
+
+    if (sandbox->host->holding != NULL)
+        sandbox->free_bytes_before = home_free_bytes();
+    else if (mkdir(start->own_path, S_IRWXU) < 0)
         return -errno;
-    sandbox->host_home = string_copy(start->home);
+    if (!text_is_empty(start->own_path))
+        sandbox->own_path = string_copy(start->own_path);
     return 0;
+}
+
+bool sandbox_is_overfull(const struct sandbox *sandbox)
+{
+    if (sandbox->host->holding == NULL)
+        return scratch_is_overfull(&sandbox->scratch);
+
+    uint64_t free_bytes = home_free_bytes();
+    return free_bytes < DISK_RESERVE_BYTES &&
+           free_bytes + DISK_GRACE_BYTES < sandbox->free_bytes_before;
+}
+
+static void init_end(struct sandbox *sandbox)
+{
+    /* It may still have an order to obey. Whatever it leaves goes to the keeper. */
+    if (sandbox->host->holding != NULL) {
+        shutdown(sandbox->init_fd, SHUT_WR);
+        program_reap(sandbox->init_pid, INIT_PATIENCE_MS);
+        return;
+    }
+
+    /* When a pid namespace's init dies, the kernel kills the rest, and only then lets it be reaped.
+     */
+    kill(sandbox->init_pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(sandbox->init_pid, NULL, 0));
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
 {
-    /* When a pid namespace's init dies, the kernel kills the rest, and only then lets it be reaped.
-     */
-    if (sandbox->init_pid > 0) {
-        kill(sandbox->init_pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(sandbox->init_pid, NULL, 0));
-    }
+    if (sandbox->init_pid > 0)
+        init_end(sandbox);
     family_end();
-    if (sandbox->host_home != NULL)
-        folder_remove(sandbox->host_home);
-    free(TAKE_POINTER(sandbox->host_home));
+    if (sandbox->own_path != NULL)
+        tree_remove(AT_FDCWD, sandbox->own_path);
+    free(TAKE_POINTER(sandbox->own_path));
+
     sandbox->init_pid = 0;
     fd_release(&sandbox->init_fd);
     fd_release(&sandbox->entry_fd);
     scratch_done(&sandbox->scratch);
-    cgroup_leaf_close(&sandbox->cgroup);
+    if (TAKE(sandbox->has_leftovers, false))
+        cgroup_leaf_abandon(&sandbox->cgroup);
+    else
+        cgroup_leaf_close(&sandbox->cgroup);
 }

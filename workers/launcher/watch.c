@@ -9,6 +9,7 @@
 #include "base/packet.h"
 #include "workers/launcher/census.h"
 #include "workers/launcher/step.h"
+#include "workers/launcher/terminal.h"
 
 /* How often the meters are read. The kernel holds memory, tasks and disk in between. */
 #define TICK_US 20000
@@ -20,6 +21,7 @@ struct watch {
     const struct job_limits *limits;
     struct report *report;
     int worker_fd;
+    struct terminal *terminal; /* NULL if the job has none. */
     struct usage usage;
     int64_t started_us; /* 0 while the job's files are being put in place. */
     int64_t stopped_us; /* 0 until init is told to end the job. */
@@ -56,22 +58,25 @@ static void limits_check(struct watch *watch, int64_t now_us)
     struct usage *usage = &watch->usage;
     int status =
         sandbox->host->abilities.cgroup_version != 0
-            ? cgroup_leaf_measure(&sandbox->cgroup, limits, usage)
+            ? cgroup_leaf_measure(&sandbox->cgroup, usage)
             : census_take(sandbox->init_pid, limits, scratch_used_bytes(&sandbox->scratch), usage);
+    struct holding *holding = sandbox->host->holding;
 
     if (status < 0)
         ending_note(watch, ENDING_SANDBOX_DIED);
-    else if (usage->hit_host_memory)
+    else if (usage->hit_host_memory &&
+             (holding == NULL || !cgroup_leaf_has_been_full(&holding->cgroup)))
         ending_note(watch, ENDING_HOST_MEMORY);
-    else if (usage->hit_memory_limit)
+    else if (usage->hit_memory_limit || usage->hit_host_memory)
         ending_note(watch, ENDING_MEMORY_LIMIT);
     else if (usage->hit_task_limit)
         ending_note(watch, ENDING_TASK_LIMIT);
-    else if (scratch_is_overfull(&sandbox->scratch))
+    else if (sandbox_is_overfull(sandbox))
         ending_note(watch, ENDING_DISK_LIMIT);
     else if (watch->started_us != 0 && limits->cpu_us != 0 && usage->cpu_us > limits->cpu_us)
         ending_note(watch, ENDING_CPU_LIMIT);
-    else if (watch->started_us != 0 && now_us - watch->started_us >= limits->wall_us)
+    else if (watch->started_us != 0 && limits->wall_us != 0 &&
+             now_us - watch->started_us >= limits->wall_us)
         ending_note(watch, ENDING_WALL_LIMIT);
 }
 
@@ -98,6 +103,7 @@ static void init_hear(struct watch *watch)
 
     watch->is_over = true;
     if (packet_receive(watch->sandbox->init_fd, &heard, sizeof(heard), NULL, 0) < 0) {
+        watch->sandbox->has_leftovers = watch->sandbox->host->holding != NULL;
         ending_note(watch, ENDING_SANDBOX_DIED);
         return;
     }
@@ -109,6 +115,10 @@ static void init_hear(struct watch *watch)
     watch->usage.memory_peak_bytes =
         MAX(watch->usage.memory_peak_bytes, heard.outcome.memory_peak_bytes);
     limits_check(watch, heard.at_us);
+
+    watch->sandbox->has_leftovers = outcome->has_leftovers = heard.outcome.has_leftovers;
+    if (outcome->has_leftovers && outcome->ending != ENDING_BY_ITSELF)
+        job_stop(watch);
 
     outcome->wait_status = heard.outcome.wait_status;
     outcome->wall_us = watch->started_us != 0 ? MAX(heard.at_us - watch->started_us, 0) : 0;
@@ -129,6 +139,8 @@ static bool worker_hear(struct watch *watch)
     }
     if (order.kind == ORDER_SIGNAL)
         packet_send(watch->sandbox->init_fd, &order, sizeof(order), NULL, 0);
+    if (order.kind == ORDER_RESIZE)
+        terminal_resize(watch->terminal, &order);
     return order.kind != ORDER_STOP;
 }
 
@@ -136,7 +148,7 @@ static struct timespec pause_until_check(const struct watch *watch)
 {
     int64_t pause_us = TICK_US;
 
-    if (watch->started_us != 0 && watch->stopped_us == 0)
+    if (watch->started_us != 0 && watch->stopped_us == 0 && watch->limits->wall_us != 0)
         pause_us = MIN(pause_us, watch->started_us + watch->limits->wall_us - clock_steady_us());
     return (struct timespec){.tv_nsec = MAX(pause_us, 0) * 1000};
 }
@@ -144,14 +156,16 @@ static struct timespec pause_until_check(const struct watch *watch)
 static void watch_turn(struct watch *watch)
 {
     bool awaits_start = watch->started_us == 0 && !watch->entry_is_silent;
-    struct pollfd fds[] = {
+    struct pollfd fds[3 + TERMINAL_WAIT_COUNT] = {
         {.fd = watch->sandbox->init_fd, .events = POLLIN},
         {.fd = watch->worker_fd, .events = POLLIN},
         {.fd = awaits_start ? watch->sandbox->entry_fd : -1, .events = POLLIN},
     };
     struct timespec pause = pause_until_check(watch);
 
+    terminal_wait(watch->terminal, fds + 3);
     ppoll(fds, COUNT_OF(fds), &pause, NULL);
+    terminal_turn(watch->terminal);
     if (fds[0].revents != 0) {
         init_hear(watch);
         return;
@@ -171,7 +185,7 @@ static void watch_turn(struct watch *watch)
         kill(watch->sandbox->init_pid, SIGKILL);
 }
 
-static bool job_start(struct watch *watch, const struct order *start, const int *fds)
+static bool job_start(struct watch *watch, const struct order *start, int *fds)
 {
     struct sandbox *sandbox = watch->sandbox;
     int status = cgroup_leaf_limit(&sandbox->cgroup, watch->limits);
@@ -190,6 +204,12 @@ static bool job_start(struct watch *watch, const struct order *start, const int 
     status = network_open_ports(start->ports, watch->worker_fd);
     if (status < 0) {
         setup_failure_note(watch, status, "open the job's way out");
+        return false;
+    }
+
+    status = start->has_terminal ? terminal_new(start, fds, &watch->terminal) : 0;
+    if (status < 0) {
+        setup_failure_note(watch, status, "open a terminal");
         return false;
     }
 
@@ -228,12 +248,6 @@ static void files_collect(struct watch *watch, const int *fds)
         watch->report->outcome.ending = ENDING_SANDBOX_DIED;
 }
 
-static bool ending_leaves_files(enum ending ending)
-{
-    return ending == ENDING_BY_ITSELF ||
-           (ending >= ENDING_WALL_LIMIT && ending <= ENDING_DISK_LIMIT);
-}
-
 void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start,
                int fds[JOB_FD_COUNT], struct report *report)
 {
@@ -253,6 +267,9 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
 
     while (started && !watch.is_over)
         watch_turn(&watch);
+    if (watch.terminal != NULL && !terminal_flush(watch.terminal, STOP_PATIENCE_US / 1000))
+        ending_note(&watch, ENDING_SANDBOX_DIED);
+    terminal_free(TAKE_POINTER(watch.terminal));
     if (started && fds[JOB_FD_FETCHED] >= 0 && ending_leaves_files(report->outcome.ending))
         files_collect(&watch, fds);
     fds_release(fds, JOB_FD_COUNT);

@@ -3,6 +3,6 @@
 #include "workers/launcher/sandbox.h"
 
 /* Closes `fds`. Obeys the worker's SIGNAL and STOP meanwhile. On return the job has no process
- * left, or its sandbox has been killed; `report` is ready to send. */
+ * left but its leftovers, or its sandbox has been killed; `report` is ready to send. */
 void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start,
                int fds[JOB_FD_COUNT], struct report *report);

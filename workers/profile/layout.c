@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "authz/rights.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -43,28 +44,41 @@ void layout_add_name(PbLayout *layout, const char *logical, const char *canonica
         link_add(layout, logical, canonical, arena);
 }
 
+int layout_root_new(const char *path, unsigned rights, struct arena *arena, PbLayoutRoot **ret_root)
+{
+    PbLayoutRoot *root = pb_layout_root_new(arena);
+    struct stat facts;
+
+    if (stat(path, &facts) < 0)
+        return errno_status(-1);
+
+    root->host_path = root->path = (char *)path;
+    root->is_file = !S_ISDIR(facts.st_mode);
+    root->may_write = (rights & RIGHT_WRITE) != 0;
+    root->may_delete = (rights & RIGHT_DELETE) != 0;
+    root->may_execute = (rights & RIGHT_EXECUTE) != 0;
+    root->device = facts.st_dev;
+    root->inode = facts.st_ino;
+    root->user = facts.st_uid;
+    root->group = facts.st_gid;
+    *ret_root = root;
+    return 0;
+}
+
 static int root_add(PbLayout *layout, const struct roots *roots, const struct root *root,
                     bool sets_aside)
 {
     struct arena *arena = roots->arena;
-    PbLayoutRoot *added = pb_layout_root_new(arena);
     bool is_outermost = roots_find(roots, root->path, 0) == root;
     bool is_aside = sets_aside && path_is_covered(root->path);
-    struct stat facts;
+    PbLayoutRoot *added = NULL;
+    int status = layout_root_new(root->path, root->rights, arena, &added);
 
-    if (stat(root->path, &facts) < 0)
-        return -errno;
-    added->host_path = (char *)root->path;
+    if (status < 0)
+        return status;
+
     added->path = arena_format(arena, "%s%s", is_aside ? ASIDE : "", root->path);
-    added->is_file = !S_ISDIR(facts.st_mode);
-    added->may_write = (root->rights & RIGHT_WRITE) != 0;
-    added->may_delete = (root->rights & RIGHT_DELETE) != 0;
-    added->may_execute = (root->rights & RIGHT_EXECUTE) != 0;
     added->is_covered = is_outermost && path_is_covered(added->path);
-    added->device = facts.st_dev;
-    added->inode = facts.st_ino;
-    added->user = facts.st_uid;
-    added->group = facts.st_gid;
     ARENA_APPEND(arena, layout->roots, layout->n_roots, added);
     if (is_aside && is_outermost)
         link_add(layout, root->path, added->path, arena);

@@ -3,6 +3,10 @@
 
 #include "authz/host/roots.h"
 
+/* A canonical path as it is now, to be shown at the same place. */
+int layout_root_new(const char *path, unsigned rights, struct arena *arena,
+                    PbLayoutRoot **ret_root);
+
 /* A path that leads to a root on the host, and should in the sandbox too. */
 void layout_add_name(PbLayout *layout, const char *logical, const char *canonical,
                      struct arena *arena);

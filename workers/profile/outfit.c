@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "authz/needs.h"
 #include "authz/network.h"
 #include "authz/providers/roles.h"
 #include "authz/rights.h"
@@ -139,7 +140,9 @@ static int programs_fit(struct fitting *fitting)
         if (text_equal(aliases.items[i], entry_name(fitting)))
             fitting->outfit.entry = programs[i];
     }
-    if (rights_list_programs(profile) && fitting->outfit.entry == NULL)
+    if (!job_has_program(fitting->job))
+        fitting->outfit.entry = NULL;
+    else if (rights_list_programs(profile) && fitting->outfit.entry == NULL)
         return error_set(fitting->error, ERROR_EXECUTABLE_NOT_ALLOWED, entry_name(fitting),
                          fitting->assignment->profile_name,
                          words_join(&aliases, ", ", fitting->arena));

@@ -7,11 +7,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "clients/cli/command.h"
 #include "proto/result.h"
 
 #define BAR_WIDTH 24
 #define REDRAW_MS 100
-#define LINE_ERASE "\r\033[K"
 
 void tally_init(struct tally *tally, size_t total, bool has_bar)
 {

@@ -111,7 +111,7 @@ static int item_add(const struct item *item, struct error *error)
                      "Move it out of the folder that is being sent");
 }
 
-static char *last_part(const char *path, struct arena *arena)
+char *path_last_part(const char *path, struct arena *arena)
 {
     size_t end = strlen(path);
 
@@ -122,6 +122,11 @@ static char *last_part(const char *path, struct arena *arena)
     char *slash = strrchr(trimmed, '/');
     char *name = slash != NULL ? slash + 1 : trimmed;
     return text_is_empty(name) || text_equal(name, "..") ? "." : name;
+}
+
+int files_in_add_at(struct parcel *parcel, const char *local, const char *path, struct error *error)
+{
+    return item_add(&(struct item){parcel, local, (char *)path}, error);
 }
 
 int files_in_add(struct parcel *parcel, const char *argument, struct error *error)
@@ -136,8 +141,8 @@ int files_in_add(struct parcel *parcel, const char *argument, struct error *erro
         item.path = colon + 1;
     }
     if (text_is_empty(item.path))
-        item.path = local[0] == '/' || path_climbs(local) ? last_part(local, arena) : local;
+        item.path = local[0] == '/' || path_climbs(local) ? path_last_part(local, arena) : local;
     else if (text_ends_with(item.path, "/"))
-        item.path = path_join(item.path, last_part(local, arena), arena);
+        item.path = path_join(item.path, path_last_part(local, arena), arena);
     return item_add(&item, error);
 }

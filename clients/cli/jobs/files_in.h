@@ -7,5 +7,11 @@
  * and any other keeps its last part. Links inside a folder are sent as links. */
 int files_in_add(struct parcel *parcel, const char *argument, struct error *error);
 
+int files_in_add_at(struct parcel *parcel, const char *local, const char *path,
+                    struct error *error);
+
+/* "." if it has none that could be a name. */
+char *path_last_part(const char *path, struct arena *arena);
+
 /* Whether a relative path has a ".." in it. */
 bool path_climbs(const char *path);

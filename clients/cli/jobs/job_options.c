@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "clients/cli/jobs/console.h"
 #include "clients/cli/jobs/files_in.h"
 #include "proto/language.h"
 
@@ -16,6 +17,20 @@ const struct option job_options[] = {
     {"shell", 0, OPTION_TEXT, AT(shell), "TEXT", "run this text with bash"},
     {"lang", 0, OPTION_TEXT, AT(language), "LANGUAGE",
      "python, bash, python-inline or python-expression (FILE - is stdin)"},
+    {"sandbox", 0, OPTION_TEXT, AT(sandbox), "KEY",
+     "run in this held sandbox, which is made if it is new"},
+    {"tty", 't', OPTION_FLAG, AT(has_terminal), NULL, "give the job a terminal"},
+    {"file", 0, OPTION_LIST, AT(files), "LOCAL[:PATH]", "send a file or folder; may be repeated"},
+    {"fetch", 0, OPTION_LIST, AT(fetch), "PATH", "bring a file or folder back; may be repeated"},
+    {"cwd", 0, OPTION_TEXT, AT(cwd), "DIR", "where the job starts (/sandbox)"},
+    {"priority", 0, OPTION_TEXT, AT(priority), "NAME", "interactive (the default) or batch"},
+    {"retries", 0, OPTION_COUNT, AT(retries), "N", "run it again if its worker is lost (0)"},
+    {"label", 0, OPTION_LIST, AT(labels), "NAME=VALUE", "a note of yours, echoed in the result"},
+    {"no-stdin", 'n', OPTION_FLAG, AT(no_stdin), NULL, "do not read standard input"},
+    {0},
+};
+
+const struct option setting_options[] = {
     {"timeout", 0, OPTION_DURATION, AT(limits.wall_ms), "TIME", "wall time, like 2s or 1.5m"},
     {"cpu-time", 0, OPTION_DURATION, AT(limits.cpu_ms), "TIME", "processor time"},
     {"memory", 0, OPTION_MIB, AT(limits.memory_mib), "SIZE", "memory, like 256M"},
@@ -25,19 +40,12 @@ const struct option job_options[] = {
     {"disk", 0, OPTION_MIB, AT(limits.disk_mib), "SIZE", "writable space (half of the memory)"},
     {"max-output", 0, OPTION_KIB, AT(limits.output_kib), "SIZE",
      "stdout and stderr together (16M)"},
-    {"file", 0, OPTION_LIST, AT(files), "LOCAL[:PATH]", "send a file or folder; may be repeated"},
-    {"fetch", 0, OPTION_LIST, AT(fetch), "PATH", "bring a file or folder back; may be repeated"},
     {"env", 'e', OPTION_LIST, AT(env), "NAME[=VALUE]", "set a variable, or pass on one of yours"},
-    {"cwd", 0, OPTION_TEXT, AT(cwd), "DIR", "where the job starts (/sandbox)"},
     {"profile", 0, OPTION_TEXT, AT(profile), "NAME", "a profile from the configuration"},
     {"runtime", 0, OPTION_LIST, AT(runtimes), "DIR",
      "show a folder such as a venv; only with no configuration"},
     {"allow-host", 0, OPTION_LIST, AT(allow_hosts), "HOST[:PORT]",
      "let it reach a host; only with no configuration"},
-    {"priority", 0, OPTION_TEXT, AT(priority), "NAME", "interactive (the default) or batch"},
-    {"retries", 0, OPTION_COUNT, AT(retries), "N", "run it again if its worker is lost (0)"},
-    {"label", 0, OPTION_LIST, AT(labels), "NAME=VALUE", "a note of yours, echoed in the result"},
-    {"no-stdin", 'n', OPTION_FLAG, AT(no_stdin), NULL, "do not read standard input"},
     {0},
 };
 
@@ -137,16 +145,34 @@ static void plain_settings_set(struct job_settings *settings, PbJob *job, struct
     job->profile = text_or_empty(settings->profile);
     job->priority = text_or_empty(settings->priority);
     job->idempotency_key = text_or_empty(settings->key);
+    job->sandbox = text_or_empty(settings->sandbox);
+    job->background = settings->is_background;
+    job->tty = settings->has_terminal ? console_size(arena) : NULL;
+    if (settings->has_terminal && getenv("TERM") != NULL)
+        message_map_put(job, "env", "TERM", getenv("TERM"), arena);
+}
+
+int job_options_read_settings(struct invocation *invocation, PbJob **ret_job)
+{
+    struct job_settings *settings = invocation->settings;
+
+    /* An unset shell variable must not send the job to a sandbox of its own. */
+    if (settings->sandbox != NULL && text_is_empty(settings->sandbox))
+        return invocation_refuse(invocation, "--sandbox is empty",
+                                 "Give it a key, or leave it out");
+
+    *ret_job = pb_job_new(invocation->arena);
+    plain_settings_set(settings, *ret_job, invocation->arena);
+    return variables_set(invocation, *ret_job);
 }
 
 int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct parcel *ret_parcel)
 {
     struct job_settings *settings = invocation->settings;
     struct error *error = &invocation->error;
-    PbJob *job = pb_job_new(invocation->arena);
+    PbJob *job = NULL;
 
-    plain_settings_set(settings, job, invocation->arena);
-    if (command_set(invocation, job) < 0 || variables_set(invocation, job) < 0 ||
+    if (job_options_read_settings(invocation, &job) < 0 || command_set(invocation, job) < 0 ||
         labels_set(invocation, job) < 0 ||
         parcel_init(ret_parcel, job, invocation->arena, error) < 0)
         return -EINVAL;
@@ -154,7 +180,7 @@ int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct pa
     for (size_t i = 0; i < settings->files.count; i++)
         if (files_in_add(ret_parcel, settings->files.items[i], error) < 0)
             return -EINVAL;
-    if (settings->no_stdin || isatty(STDIN_FILENO))
+    if (settings->no_stdin || (isatty(STDIN_FILENO) && (awaits_stdin || !settings->has_terminal)))
         return 0;
 
     /* nohup leaves standard input open only for writing. */

@@ -21,12 +21,20 @@ struct job_settings {
     char *priority;
     uint32_t retries;
     bool no_stdin;
+    bool has_terminal;
+    char *sandbox;
+    bool is_background; /* Only for 'submit'. */
 
     char *key;  /* Only for 'submit'. */
     char *into; /* Only for 'run'. */
 };
 
 extern const struct option job_options[];
+/* Those that a held sandbox takes too. */
+extern const struct option setting_options[];
+
+/* A job with nothing to run. */
+int job_options_read_settings(struct invocation *invocation, PbJob **ret_job);
 
 /* With `awaits_stdin`, the start of standard input is waited for before the job is sent. */
 int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct parcel *ret_parcel);

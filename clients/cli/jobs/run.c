@@ -45,7 +45,8 @@ static int run_run(struct invocation *invocation)
 
     int exit_code = viewer_conclude(&viewer, job_view(&viewer, &parcel),
                                     settings->into != NULL ? settings->into : ".");
-    if (viewer.result != NULL && text_equal(viewer.result->verdict, VERDICT_FAILED))
+    if (viewer.result != NULL && text_equal(viewer.result->verdict, VERDICT_FAILED) &&
+        settings->sandbox == NULL)
         ending_hint_file(parcel.job);
     return exit_code;
 }
@@ -75,7 +76,7 @@ const struct command run_command = {
         "  sandgate run -- python3 -c 'print(6*7)'\n"
         "  sandgate run --timeout 2s --memory 256M --lang python solution.py < input.txt\n"
         "  sandgate run --file data.csv --fetch sorted.csv --shell 'sort data.csv > sorted.csv'\n",
-    .options = {job_options, run_options},
+    .options = {job_options, run_options, setting_options},
     .settings_size = sizeof(struct job_settings),
     .operands_max = OPERANDS_ANY,
     .json_help = "print the result as JSON, with the output in it",
@@ -107,6 +108,8 @@ static int submit_run(struct invocation *invocation)
 static const struct option submit_options[] = {
     {"key", 0, OPTION_TEXT, offsetof(struct job_settings, key), "KEY",
      "the same key again gives the same job, never a second run"},
+    {"background", 0, OPTION_FLAG, offsetof(struct job_settings, is_background), NULL,
+     "in a held sandbox: no wall limit, as a server needs"},
     {0},
 };
 
@@ -121,7 +124,7 @@ const struct command submit_command = {
                "\n"
                "Example:\n"
                "  id=$(sandgate submit --shell 'sleep 5; echo done') && sandgate logs -f \"$id\"\n",
-    .options = {job_options, submit_options},
+    .options = {job_options, submit_options, setting_options},
     .settings_size = sizeof(struct job_settings),
     .operands_max = OPERANDS_ANY,
     .stops_at_operand = true,

@@ -5,9 +5,12 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "clients/cli/interrupts.h"
+#include "clients/cli/jobs/console.h"
 #include "clients/cli/jobs/ending.h"
 #include "clients/cli/jobs/files_out.h"
 #include "proto/result.h"
+
+#define PROGRESS_INTERVAL_MS 200
 
 static void viewer_stop(struct viewer *viewer)
 {
@@ -82,6 +85,39 @@ static void on_done(void *context, const PbResult *result, const struct error *e
     }
 }
 
+static void on_progress_due(int fd, short what, void *context)
+{
+    const struct viewer *viewer = context;
+    const PbJob *job = viewer->parcel->job;
+    uint64_t sent = tracker_sent_bytes(viewer->tracker);
+    size_t fetched = viewer->transcript.streams[STREAM_FETCHED].len;
+
+    if (sent > 0)
+        fprintf(stderr, LINE_ERASE "Sent %.1f of %.1f MiB", (double)sent / MIB,
+                (double)files_chunked_bytes(job->files, job->n_files) / MIB);
+    else if (fetched > 0)
+        fprintf(stderr, LINE_ERASE "Received %.1f MiB", (double)fetched / MIB);
+}
+
+static void viewer_await(struct viewer *viewer, struct connection *connection)
+{
+    bool has_terminal = viewer->parcel != NULL && viewer->parcel->job->tty != NULL &&
+                        viewer->tracking == TRACK_TO_END;
+    struct console *console = has_terminal ? console_new(connection, viewer->tracker) : NULL;
+    struct event *progress =
+        viewer->shows_progress
+            ? loop_repeat(connection->loop, PROGRESS_INTERVAL_MS, on_progress_due, viewer)
+            : NULL;
+
+    while (!viewer->is_over)
+        event_base_loop(connection->loop, EVLOOP_ONCE);
+
+    if (progress != NULL)
+        fputs(LINE_ERASE, stderr);
+    loop_forget(&progress);
+    console_free(console);
+}
+
 int viewer_run(struct viewer *viewer)
 {
     struct tracker_handlers handlers = {on_output, on_restart, on_done, viewer, on_approval_needed};
@@ -98,9 +134,7 @@ int viewer_run(struct viewer *viewer)
     viewer->tracker = viewer->parcel != NULL
                           ? tracker_submit(connection, viewer->parcel, viewer->tracking, &handlers)
                           : tracker_follow(connection, viewer->job_id, viewer->tracking, &handlers);
-    while (!viewer->is_over)
-        event_base_loop(connection->loop, EVLOOP_ONCE);
-
+    viewer_await(viewer, connection);
     viewer->job_id = tracker_job_id(viewer->tracker);
     loop_forget(&event);
     return viewer->status;

@@ -12,6 +12,8 @@ struct viewer {
     enum tracking tracking;
     bool prints; /* Stdout and stderr are passed on as they come, and not kept. */
 
+    bool shows_progress; /* Of its files, on standard error. */
+
     /* What came of it. */
     PbResult *result; /* With the output that was kept; NULL if the job has not finished. */
     int interrupt;    /* The signal that ended the viewing, or 0. */

@@ -1,6 +1,10 @@
 /* The commands that show where a profile's paths lead on this host, and that confirm them. */
+#include <ftw.h>
+#include <sys/statvfs.h>
+
 #include "authz/host/confirmations.h"
 #include "authz/host/roots.h"
+#include "authz/rights.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "clients/cli/commands.h"
@@ -25,6 +29,28 @@ static void survey_done(struct survey *survey)
 }
 #define AUTO_SURVEY __attribute__((cleanup(survey_done)))
 
+static int set_id_report(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    if (kind != FTW_F || (facts->st_mode & (S_ISUID | S_ISGID)) == 0)
+        return 0;
+
+    log_line("Warning: jobs could change the set-id file %s, and it would stay set-id. Clear the "
+             "bit, or mount its disk with nosuid.",
+             path);
+    return 1;
+}
+
+/* A write through shared memory is one that the kernel does not clear the bit for. */
+static void set_id_files_seek(const struct roots *roots)
+{
+    struct statvfs system;
+
+    for (size_t i = 0; i < roots->count; i++)
+        if ((roots->items[i].rights & RIGHT_WRITE) && statvfs(roots->items[i].path, &system) == 0 &&
+            !(system.f_flag & ST_NOSUID))
+            nftw(roots->items[i].path, set_id_report, 16, FTW_PHYS);
+}
+
 static int profile_survey(struct survey *survey, const struct profile *profile)
 {
     struct arena *arena = survey->invocation->arena;
@@ -38,6 +64,7 @@ static int profile_survey(struct survey *survey, const struct profile *profile)
     roots_add_confirmed(&roots, resolved);
     if (roots_check(&roots, &survey->sanctum, error) < 0)
         return -EINVAL;
+    set_id_files_seek(&roots);
     if (resolved->n_paths > 0)
         ARENA_APPEND(arena, survey->confirmations, survey->count, message_copy(arena, resolved));
     return 0;

@@ -5,11 +5,12 @@ public_protos = files(
   'config.proto',
   'host.proto',
   'jobs.proto',
+  'sandboxes.proto',
   'workers.proto',
 )
 install_data(public_protos, install_dir: get_option('datadir') / 'sandgate/proto/sandgate/v1')
 
-foreach name : ['admin', 'authz', 'common', 'config', 'host', 'jobs', 'workers']
+foreach name : ['admin', 'authz', 'common', 'config', 'host', 'jobs', 'sandboxes', 'workers']
   generated += custom_target(
     name,
     input: name + '.proto',

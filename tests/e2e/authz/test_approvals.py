@@ -164,3 +164,21 @@ def test_a_long_list_comes_in_pages(site):
     jobs = [agent.call("Jobs/Submit", argv=["true"], profile="careful", attached=True).job_id
             for _ in range(600)]
     assert [approval["job_id"] for approval in site.listing("approval", "list")] == jobs
+
+
+def test_an_approval_that_is_not_used_in_time_expires(site):
+    site.serve(POLICY + "bounds: {approval: 2s}", slots=0)
+    agent, lead = site.token("agent"), site.token("lead")
+    job_id = ask(site, agent)
+    site.output("approval", "grant", job_id, token=lead)
+    assert site.wait(job_id, token=agent)["error"]["code"] == "approval.expired"
+
+
+def test_a_token_makes_no_second_self_and_none_that_outlasts_it(site):
+    site.serve(POLICY.replace('"principals:delegate"', '"tokens:write"'), slots=0)
+    lead = site.token("lead", "lead", "--expires", "1h")
+    create = ["token", "create", "--role", "lead", "--name"]
+    assert site.command(*create, "other", token=lead).returncode == 77
+    site.output(*create, "lead", token=lead)
+    first, second = site.listing("token", "list")
+    assert first["expires_at"] == second["expires_at"] != ""

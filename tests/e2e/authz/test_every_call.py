@@ -17,10 +17,10 @@ OPEN_CALLS = subprocess.check_output([BUILD / "tests/catalogues", "open-calls"],
 def guarded():
     with Site() as site:
         site.url = f"tcp://127.0.0.1:{free_port()}"
-        site.serve(ROLES + f"listen: {{nng: '{site.url}'}}", slots=0)
+        site.serve(ROLES.replace("[upload]", "[]") + f"listen: {{nng: '{site.url}'}}", slots=0)
         site.guest, site.agent = site.token("guest"), site.token("agent")
         site.worker_token = site.output("token", "create", "--name=w", "--worker=default").strip()
-        site.spy = Spy(site)
+        site.spy = Spy(site, shelf={"shelf_id": "spy", "count_max": 9})
         site.job_id = site.submit("cat", token=site.agent)
         site.spy.orders()
         yield site
@@ -28,7 +28,8 @@ def guarded():
 
 def requests_for(method, job_id):
     """An empty request, and one that would reach a worker if it were let through."""
-    tempting = {"job_id": job_id, "argv": ["true"], "signal": 9, "data": b"x"}
+    tempting = {"job_id": job_id, "argv": ["true"], "signal": 9, "data": b"x", "sandbox": "k",
+                "path": "f", "pattern": "p", "old_text": "o", "port": 80, "new_sandbox": "n"}
     fields = schema().methods[method].input_type.fields_by_name
     return [{}, {name: value for name, value in tempting.items() if name in fields}]
 

@@ -1,5 +1,6 @@
 """The external provider, against a real Open Policy Agent."""
 
+import concurrent.futures
 import contextlib
 import shutil
 import signal
@@ -9,6 +10,7 @@ import pytest
 
 from support.product import PROJECT, ROLES, free_port, wait_for
 from support.spy import Spy
+from support.wire import Refused
 
 ODD_RULES = """package odd
 word := "yes"
@@ -18,6 +20,7 @@ huge := numbers.range(0, 30000)
 conflict := true if input.resource
 conflict := false if input.resource
 partial := false if input.resource == "tool"
+picky := input.principal.name != "denied" if input.principal.name != "undecided"
 """
 
 
@@ -163,3 +166,43 @@ def test_a_reload_asks_it_again_about_running_jobs(site, opa):
     site.write(site.config, opa.policy("v1/data/odd/partial", fail_closed=False))
     site.output("reload")
     assert site.wait(job_id)["verdict"] == "denied"
+
+
+def test_jobs_that_it_cannot_decide_on_hold_up_no_others(site, opa):
+    site.serve(opa.policy("v1/data/odd/bare"), slots=0)
+    undecided, denied = site.token("agent", "undecided"), site.token("agent", "denied")
+    for _ in range(10):
+        site.submit("true", token=undecided)
+    job_id = site.submit("true", token=denied)
+
+    site.write(site.config, opa.policy("v1/data/odd/picky"))
+    site.output("reload")
+    wait_for(lambda: site.query(f"SELECT 1 FROM jobs WHERE id = '{job_id}' AND state = 'finished'"))
+
+
+def test_a_run_that_has_started_is_not_told_to_try_again(site, opa):
+    site.serve(opa.policy(), slots=0)
+    spy = Spy(site)
+    caller = site.caller(site.token("agent"))
+    caller.send("Jobs/Run", argv=["true"])
+    [order] = spy.orders()
+    opa.stop()
+    site.token("agent", "another")
+    spy.caller.call("Workers/Finish", hold=order.hold, result={"verdict": "ok"})
+
+    with pytest.raises(Refused) as refused:
+        caller.receive("Jobs/Run")
+    assert (refused.value.error.target, refused.value.error.retryable) == (order.hold.job_id, False)
+
+
+def test_one_callers_questions_leave_room_for_anothers(site, opa):
+    site.serve(opa.policy(timeout="100s"), slots=0)
+    guest, agent = site.token("guest"), site.caller(site.token("agent"))
+    flood = {"resource": "model", "candidates": [str(n) for n in range(1000)]}
+    with opa.frozen(), concurrent.futures.ThreadPoolExecutor(5) as pool:
+        calls = [pool.submit(site.caller(guest).call, "Authz/Filter", **flood) for _ in range(5)]
+        [first] = concurrent.futures.wait(calls, return_when="FIRST_COMPLETED").done
+        assert first.exception().error.code == "broker.overloaded"
+        agent.send("Jobs/Submit", argv=["true"])
+        opa.process.send_signal(signal.SIGCONT)
+        assert agent.receive("Jobs/Submit").job_id

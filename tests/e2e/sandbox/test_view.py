@@ -53,7 +53,7 @@ def test_etc_is_what_runtimes_need_and_made_up_names(seen):
 
 def test_dev_is_minimal(seen):
     assert seen["listings"]["/dev"] == (
-        "fd full null random shm stderr stdin stdout urandom zero".split())
+        "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split())
 
 
 def test_three_folders_are_writable_and_in_memory(seen):

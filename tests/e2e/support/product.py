@@ -1,6 +1,7 @@
 """Runs the real programs, each test in a home of its own."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -214,7 +215,13 @@ class Site:
         return self.output("token", "create", "--name", name or role, "--role", role,
                            *arguments).strip()
 
+    @functools.cached_property
+    def owner_token(self):
+        """To another account's broker, this process is a stranger."""
+        return "" if self.account is None else self.token("owner")
+
     def caller(self, token="", url=None):
+        token = token or self.owner_token
         return self.cleanup.enter_context(Caller(url or f"ipc://{self.state}/broker.sock", token))
 
     def query(self, sql):

@@ -4,12 +4,12 @@ from support.wire import schema
 
 
 class Spy:
-    def __init__(self, site, token="", worker_id="spy", slots=64):
+    def __init__(self, site, token="", worker_id="spy", slots=64, **fields):
         self.site = site
         self.worker_id = worker_id
         self.caller = site.caller(token)
         self.caller.call("Workers/RegisterWorker", protocol_version=1, worker_id=worker_id,
-                         slots=slots, epoch=1)
+                         slots=slots, epoch=1, **fields)
 
     def orders(self):
         return self.caller.call("Workers/Lease", worker_id=self.worker_id, epoch=1).orders

@@ -30,14 +30,17 @@ static size_t entries_list(int fd, const char *name, struct arena *arena, char *
 }
 
 /* A cgroup's own files cannot be removed, and do not keep it from being removed. */
-static void tree_remove(int parent_fd, const char *name)
+void cgroup_remove(int parent_fd, const char *name)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     char **entries = NULL;
-    size_t count = entries_list(parent_fd, name, arena, &entries);
 
+    if (unlinkat(parent_fd, name, AT_REMOVEDIR) == 0 || errno != EBUSY)
+        return;
+
+    size_t count = entries_list(parent_fd, name, arena, &entries);
     for (size_t i = 0; i < count; i++)
-        unlinkat(parent_fd, arena_format(arena, "%s/%s", name, entries[i]), AT_REMOVEDIR);
+        cgroup_remove(parent_fd, arena_format(arena, "%s/%s", name, entries[i]));
     unlinkat(parent_fd, name, AT_REMOVEDIR);
 }
 
@@ -60,7 +63,7 @@ static void leftovers_remove(int parent_fd)
     for (size_t i = 0; i < count; i++) {
         AUTO_FD int fd = -1;
         if (text_starts_with(entries[i], TREE_PREFIX) && tree_lock(parent_fd, entries[i], &fd) == 0)
-            tree_remove(parent_fd, entries[i]);
+            cgroup_remove(parent_fd, entries[i]);
     }
 }
 
@@ -177,7 +180,7 @@ void cgroup_tree_init(struct cgroup_tree *tree, struct failure *failure)
 void cgroup_tree_done(struct cgroup_tree *tree)
 {
     for (size_t i = 0; i < tree->hierarchy_count; i++) {
-        tree_remove(tree->hierarchies[i].parent_fd, tree->name);
+        cgroup_remove(tree->hierarchies[i].parent_fd, tree->name);
         fd_release(&tree->hierarchies[i].fd);
         fd_release(&tree->hierarchies[i].parent_fd);
     }

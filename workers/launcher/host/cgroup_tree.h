@@ -32,3 +32,6 @@ void cgroup_tree_init(struct cgroup_tree *tree, struct failure *failure);
 
 /* Removes the cgroups, whose processes must have ended. */
 void cgroup_tree_done(struct cgroup_tree *tree);
+
+/* Removes a cgroup and those beneath it, as far as they have no processes. */
+void cgroup_remove(int parent_fd, const char *name);

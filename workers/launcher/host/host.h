@@ -1,9 +1,16 @@
 /* host.h: what the launcher works out once, and every lane inherits. */
 #pragma once
 #include "proto/schema.h"
+#include "workers/launcher/cgroup_leaf.h"
 #include "workers/launcher/filter.h"
 #include "workers/launcher/host/cgroup_tree.h"
 #include "workers/launcher/host/user_map.h"
+
+/* A held sandbox, as the lanes inside it know it. */
+struct holding {
+    struct job_limits limits;
+    struct cgroup_leaf cgroup; /* Of the whole. The jobs' own are beneath it. */
+};
 
 struct host {
     unsigned lane_count;
@@ -13,7 +20,16 @@ struct host {
     struct failure cgroup_failure; /* Why there is no cgroup, if there is none. */
     struct filter lane_filter;
     struct filter job_filter;
+    struct filter host_writer_filter; /* In its place, if the layout has a writable host folder. */
     struct filter inline_filter;
+    struct holding *holding; /* NULL unless this is inside a held sandbox. */
     const PbLayout *layout;
     char *const *hidden_paths; /* Never shown to jobs, even if they lie in a runtime folder. */
 };
+
+/* Whether each job gets namespaces of its own. Else it has the host's or a held sandbox's, and what
+ * ties its processes together is that they descend from its init. */
+static inline bool host_makes_namespaces(const struct host *host)
+{
+    return !host->abilities.is_unconfined && host->holding == NULL;
+}

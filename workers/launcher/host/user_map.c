@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "workers/launcher/protocol.h"
 
 /* Above the ranges that distributions and systemd hand out, and below 2^31. */
@@ -84,6 +85,20 @@ int user_map_apply_to_lane(const struct user_map *map, unsigned lane_number, pid
     if (status == 0)
         status = lane_map_write(map, lane_number, lane_pid, "gid_map", getegid());
     return status;
+}
+
+int user_map_apply_to_keeper(const struct user_map *map, pid_t keeper_pid)
+{
+    if (map->has_spare_ids)
+        return user_map_apply_to_lane(map, HELD_LANE_NUMBER, keeper_pid);
+
+    AUTO_FREE char *users = string_format("%u %u 1\n", SANDBOX_USER_ID, geteuid());
+    AUTO_FREE char *groups = string_format("%u %u 1\n", SANDBOX_USER_ID, getegid());
+    int status = process_set(keeper_pid, "setgroups", "deny");
+
+    if (status == 0)
+        status = process_set(keeper_pid, "uid_map", users);
+    return status < 0 ? status : process_set(keeper_pid, "gid_map", groups);
 }
 
 int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid)

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "workers/launcher/protocol.h"
+
 struct user_map {
     bool has_spare_ids;
     unsigned first_spare_id;
@@ -22,6 +24,11 @@ unsigned user_map_job_id(const struct user_map *map);
 /* The same as the host sees it, if there are spare ids. */
 unsigned user_map_spare_id(const struct user_map *map, unsigned lane_number);
 
+/* In a held sandbox there is one namespace, and the job's id in it is SANDBOX_USER_ID. Its files
+ * outlast it, so all held sandboxes have the spare id of this "lane". */
+#define HELD_LANE_NUMBER LANES_MAX
+
 /* Each is called by the parent of the process that has just got a new user namespace. */
 int user_map_apply_to_lane(const struct user_map *map, unsigned lane_number, pid_t lane_pid);
+int user_map_apply_to_keeper(const struct user_map *map, pid_t keeper_pid);
 int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid);

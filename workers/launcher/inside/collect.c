@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -10,6 +9,7 @@
 #include "base/text.h"
 #include "proto/result.h"
 #include "workers/launcher/inside/place.h"
+#include "workers/launcher/inside/regular.h"
 
 #define FOLDER_ENTRIES_MAX (MANIFEST_BYTES_MAX / MANIFEST_ENTRY_BYTES)
 #define DEPTH_MAX 128
@@ -34,15 +34,12 @@ static bool collection_is_full(const struct collection *collection)
 /* It is looked at again once it is open: in a host folder, other jobs may still be at work. */
 static int regular_collect(struct collection *collection, PbFile *file)
 {
-    AUTO_FD int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct statfs system;
+    AUTO_FD int fd = -1;
     struct stat facts;
+    int status = regular_open(AT_FDCWD, file->path, O_RDONLY, &fd, &facts);
 
-    if (fd < 0 || fstat(fd, &facts) < 0 || fstatfs(fd, &system) < 0)
-        return errno_status(-1);
-    /* A link into /proc would show this process's memory, or the files that it has open. */
-    if (!S_ISREG(facts.st_mode) || system.f_type == PROC_SUPER_MAGIC || facts.st_nlink == 0)
-        return -EXDEV;
+    if (status < 0)
+        return status;
     if ((uint64_t)facts.st_size > FETCHED_BYTES_MAX - collection->content_bytes)
         return -EFBIG;
     file->chunked = true;
@@ -131,7 +128,7 @@ int collect_files(const int fds[JOB_FD_COUNT])
     if (status < 0)
         return status;
     /* The job may have locked itself out of its home, but the home is its own to unlock. */
-    if (chmod(plan->home, S_IRWXU) < 0 || chdir(plan->home) < 0)
+    if (chdir(plan->home) < 0 && (chmod(plan->home, S_IRWXU) < 0 || chdir(plan->home) < 0))
         return -errno;
 
     struct collection collection = {

@@ -9,7 +9,14 @@ int user_assume(void);
 /* After user_assume and the last mount. Does nothing in a launcher that was started unconfined. */
 int confine(const struct host *host, struct failure *failure);
 
-/* After that: no new processes, no sockets, and no writing outside the home. */
+/* What all the jobs of a held sandbox have in common, after its last mount. `confine` does the rest
+ * there, and user_assume too. */
+int confine_keeper(const struct host *host);
+
+/* A step. If the host runs short of memory, jobs should die before the worker does. */
+int oom_volunteer(void *context);
+
+/* After `confine`: no new processes, no sockets, and no writing outside the home. */
 int confine_inline(const struct host *host);
 
 /* Closes every descriptor but that one, the standard three included. */

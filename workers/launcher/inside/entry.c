@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mount.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -18,6 +18,8 @@
 #include "workers/launcher/grafts.h"
 #include "workers/launcher/inside/confine.h"
 #include "workers/launcher/inside/place.h"
+#include "workers/launcher/operations/operation.h"
+#include "workers/launcher/root.h"
 #include "workers/launcher/step.h"
 
 #define STACK_DEFAULT_BYTES (8 * MIB)
@@ -35,12 +37,6 @@ struct starter {
     struct arena *arena;
 };
 
-/* If the host runs short of memory, jobs should die before the worker does. */
-static int oom_volunteer(void *context)
-{
-    return file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
-}
-
 static int scratch_cover(void *context)
 {
     return scratch_attach(&((struct starter *)context)->sandbox->scratch);
@@ -50,17 +46,6 @@ static int folders_attach(void *context)
 {
     return grafts_keep_in_view(((struct starter *)context)->sandbox->host->layout, scratch_cover,
                                context);
-}
-
-static int proc_mount(void *context)
-{
-    return errno_status(mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC,
-                              "hidepid=ptraceable"));
-}
-
-static int host_name(void *context)
-{
-    return errno_status(sethostname(SANDBOX_NAME, strlen(SANDBOX_NAME)));
 }
 
 static int cgroup_enter(void *context)
@@ -106,11 +91,18 @@ static int inheritance_shed(void *context)
 static const struct step parking_steps[] = {
     {"set the out-of-memory score", oom_volunteer},
     {"mount the writable folders", folders_attach},
-    {"mount the sandbox's /proc", proc_mount},
-    {"set the host name", host_name},
+    {"mount the sandbox's /proc", root_cover_proc},
+    {"set the host name", root_name_host},
     {"enter the job's cgroup", cgroup_enter},
     {"make a cgroup namespace", cgroup_hide},
     {"become the sandbox's user", user_become},
+    {"shed what was inherited", inheritance_shed},
+    {0},
+};
+
+static const struct step held_parking_steps[] = {
+    {"enter the job's cgroup", cgroup_enter},
+    {"make a cgroup namespace", cgroup_hide},
     {"shed what was inherited", inheritance_shed},
     {0},
 };
@@ -133,7 +125,7 @@ static int streams_adopt(void *context)
         if (fcntl(fd, F_SETFD, 0) < 0)
             return -errno;
     }
-    return 0;
+    return starter->order.has_terminal ? errno_status(ioctl(STDIN_FILENO, TIOCSCTTY, 0)) : 0;
 }
 
 static int plan_take(void *context)
@@ -142,7 +134,13 @@ static int plan_take(void *context)
 
     int status = plan_read(starter->fds[JOB_FD_PLAN], starter->arena, &starter->plan);
 
-    return status < 0 ? status : errno_status(chdir(starter->plan->home));
+    if (status < 0 || chdir(starter->plan->home) == 0)
+        return status;
+
+    /* An earlier job in a held sandbox may have locked it. */
+    return errno_status(errno != EACCES || chmod(starter->plan->home, S_IRWXU) < 0
+                            ? -1
+                            : chdir(starter->plan->home));
 }
 
 /* Lanes start at different processors, so that they share as few as they can. */
@@ -169,14 +167,16 @@ static int own_limits_set(void *context)
     const struct starter *starter = context;
     const struct job_limits *limits = &starter->order.limits;
     const struct abilities *abilities = &starter->sandbox->host->abilities;
+    const struct holding *holding = starter->sandbox->host->holding;
+    rlim_t tasks = holding != NULL ? holding->limits.tasks + HELD_LANES_MAX * HELD_LANE_TASKS
+                                   : limits->tasks + EXTRA_TASKS;
     int status = limits->stack_bytes != 0
                      ? rlimit_lower(RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes)
                      : rlimit_lower(RLIMIT_STACK, STACK_DEFAULT_BYTES, RLIM_INFINITY);
 
     /* Outside a user namespace this limit would count all of the user's processes. */
     if (status == 0 && abilities->cgroup_version == 0 && !abilities->is_unconfined)
-        status =
-            rlimit_lower(RLIMIT_NPROC, limits->tasks + EXTRA_TASKS, limits->tasks + EXTRA_TASKS);
+        status = rlimit_lower(RLIMIT_NPROC, tasks, tasks);
     if (status == 0 && limits->cpus != 0 && !abilities->cgroup_has_cpu)
         status = affinity_limit(starter->sandbox->lane_number, limits->cpus);
     return status;
@@ -230,10 +230,27 @@ static const char *program_path_of(const PbPlan *plan)
     return plan->pinned_path;
 }
 
+/* The watchdog cannot see this process, and a pattern can ask for any amount of memory. */
+static enum ending operation_become(const struct starter *starter, struct failure *failure)
+{
+#ifndef __SANITIZE_ADDRESS__
+    rlimit_lower(RLIMIT_DATA, starter->order.limits.memory_bytes,
+                 starter->order.limits.memory_bytes);
+#endif
+    enum ending ending = operation_perform(starter->plan, starter->arena, failure);
+
+    if (ending == ENDING_BY_ITSELF)
+        _exit(EXIT_SUCCESS);
+    return ending;
+}
+
 /* Returns only if the program could not be started. */
 static enum ending program_become(struct starter *starter, struct failure *failure)
 {
-    if (steps_perform(starting_steps, starter, failure) < 0)
+    const struct host *host = starter->sandbox->host;
+
+    if ((host->holding != NULL && confine(host, failure) < 0) ||
+        steps_perform(starting_steps, starter, failure) < 0)
         return ENDING_SETUP_FAILED;
 
     const PbPlan *plan = starter->plan;
@@ -247,6 +264,8 @@ static enum ending program_become(struct starter *starter, struct failure *failu
         return ENDING_SETUP_FAILED;
 
     umask(022);
+    if (!text_is_empty(plan->operation))
+        return operation_become(starter, failure);
     environ =
         words_terminate(&(struct words){plan->environment, plan->n_environment}, starter->arena);
     execvp(program_path_of(plan),
@@ -255,16 +274,25 @@ static enum ending program_become(struct starter *starter, struct failure *failu
     return ENDING_EXEC_FAILED;
 }
 
+/* In a held sandbox it keeps its rights while it waits, out of the reach of other jobs. */
+static int entry_park(struct starter *starter, struct failure *failure)
+{
+    const struct host *host = starter->sandbox->host;
+
+    if (host->holding != NULL)
+        return steps_perform(held_parking_steps, starter, failure);
+
+    int status = steps_perform(
+        host->abilities.is_unconfined ? unconfined_parking_steps : parking_steps, starter, failure);
+    return status < 0 ? status : confine(host, failure);
+}
+
 void entry_main(const struct sandbox *sandbox, int lane_fd)
 {
     struct starter starter = {.sandbox = sandbox, .lane_fd = lane_fd, .arena = arena_new()};
     struct report report = {.kind = REPORT_FAILED};
 
-    const struct step *steps =
-        sandbox->host->abilities.is_unconfined ? unconfined_parking_steps : parking_steps;
-
-    if (steps_perform(steps, &starter, &report.failure) == 0 &&
-        confine(sandbox->host, &report.failure) == 0)
+    if (entry_park(&starter, &report.failure) == 0)
         report.kind = REPORT_READY;
     if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY ||
         packet_receive(lane_fd, &starter.order, sizeof(starter.order), starter.fds, JOB_FD_COUNT) <

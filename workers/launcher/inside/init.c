@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
+
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -23,6 +23,7 @@ struct init {
     int entry_lane_fd;
     int child_signal_fd;
     pid_t entry_pid;
+    bool was_stopped;
     struct report ended;
 };
 
@@ -51,12 +52,7 @@ static int init_shield(void *context)
 static int children_listen(void *context)
 {
     struct init *init = context;
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    init->child_signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    init->child_signal_fd = family_listen();
     return errno_status(init->child_signal_fd);
 }
 
@@ -70,7 +66,7 @@ static int descriptors_shed(void *context)
     return descriptors_close_except(((const struct init *)context)->lane_fd);
 }
 
-static const struct step unconfined_steps[] = {
+static const struct step plain_steps[] = {
     {"adopt orphans", orphans_adopt},
     {"start the job's process", entry_start},
     {"close init's descriptors", descriptors_shed},
@@ -101,7 +97,7 @@ static bool children_reap(struct init *init)
     return false;
 }
 
-static void order_obey(const struct init *init)
+static void order_obey(struct init *init)
 {
     struct order order;
 
@@ -109,6 +105,7 @@ static void order_obey(const struct init *init)
         family_end();
         _exit(EXIT_SUCCESS);
     }
+    init->was_stopped |= order.kind != ORDER_SIGNAL;
     if (order.kind == ORDER_SIGNAL)
         kill(-init->entry_pid, order.signal);
     else
@@ -118,12 +115,11 @@ static void order_obey(const struct init *init)
 static void entry_await(struct init *init)
 {
     struct pollfd fds[] = {{init->child_signal_fd, POLLIN, 0}, {init->lane_fd, POLLIN, 0}};
-    struct signalfd_siginfo heard;
 
     while (!children_reap(init)) {
         poll(fds, COUNT_OF(fds), -1);
-        if (fds[0].revents != 0 && read(init->child_signal_fd, &heard, sizeof(heard)) < 0)
-            _exit(EXIT_FAILURE);
+        if (fds[0].revents != 0)
+            family_acknowledge(init->child_signal_fd);
         if (fds[1].revents != 0)
             order_obey(init);
     }
@@ -136,7 +132,10 @@ static void ending_report(struct init *init)
 
     init->ended.kind = REPORT_ENDED;
     init->ended.at_us = clock_steady_us();
-    family_end();
+    if (init->sandbox->host->holding == NULL || init->was_stopped)
+        family_end();
+    else
+        outcome->has_leftovers = waitpid(-1, NULL, WNOHANG | __WALL) >= 0;
     getrusage(RUSAGE_CHILDREN, &used);
     outcome->cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
                       used.ru_utime.tv_usec + used.ru_stime.tv_usec;
@@ -144,7 +143,7 @@ static void ending_report(struct init *init)
     packet_send(init->lane_fd, &init->ended, sizeof(init->ended), NULL, 0);
 }
 
-/* The job's processes are gone, so init itself can turn into the helper that reads its files. */
+/* Its work as init is done, so it can turn into the helper that reads its files. */
 static void collection_serve(const struct init *init)
 {
     struct report report = {.kind = REPORT_FAILED};
@@ -154,6 +153,8 @@ static void collection_serve(const struct init *init)
     do {
         if (packet_receive(init->lane_fd, &order, sizeof(order), fds, JOB_FD_COUNT) < 0)
             return;
+        if (order.kind == ORDER_STOP)
+            family_end();
     } while (order.kind != ORDER_COLLECT);
 
     if (confine(init->sandbox->host, &report.failure) == 0 && collect_files(fds) == 0)
@@ -169,7 +170,7 @@ void init_main(const struct sandbox *sandbox, int lane_fd, int entry_lane_fd)
 
     if (packet_receive(lane_fd, &users_mapped, sizeof(users_mapped), NULL, 0) < 0)
         _exit(EXIT_FAILURE);
-    const struct step *chosen = sandbox->host->abilities.is_unconfined ? unconfined_steps : steps;
+    const struct step *chosen = host_makes_namespaces(sandbox->host) ? steps : plain_steps;
     report.kind = steps_perform(chosen, &init, &report.failure) == 0 ? REPORT_READY : REPORT_FAILED;
     if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY)
         _exit(EXIT_FAILURE);

@@ -33,6 +33,7 @@ struct ruleset {
 struct rule {
     const char *path;
     uint64_t access;
+    int folder_fd; /* For a relative path. */
 };
 
 /* Mount flags keep host folders from being written or executed. Only deletion needs Landlock. */
@@ -59,7 +60,7 @@ int landlock_detect(int *ret_abi)
 
 static int rule_add(int ruleset_fd, const struct rule *rule, uint64_t handled)
 {
-    AUTO_FD int fd = open(rule->path, O_PATH | O_CLOEXEC);
+    AUTO_FD int fd = openat(rule->folder_fd, rule->path, O_PATH | O_CLOEXEC);
     struct landlock_path_beneath_attr beneath = {
         .allowed_access = rule->access & handled,
         .parent_fd = fd,
@@ -71,7 +72,8 @@ static int rule_add(int ruleset_fd, const struct rule *rule, uint64_t handled)
         syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0));
 }
 
-static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout)
+static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout,
+                         const struct cgroup_tree *cgroups)
 {
     if (abi == 0)
         return 0;
@@ -94,15 +96,18 @@ static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout)
                 fd, &(struct rule){root->path, root->may_delete ? ACCESS_OWN : ACCESS_KEEP},
                 ruleset.handled_files);
     }
+    for (size_t i = 0; status == 0 && cgroups != NULL && i < cgroups->hierarchy_count; i++)
+        status = rule_add(fd, &(struct rule){".", ACCESS_OWN, cgroups->hierarchies[i].fd},
+                          ruleset.handled_files);
     return status < 0 ? status : errno_status(syscall(SYS_landlock_restrict_self, fd, 0));
 }
 
-int landlock_apply(int abi, const PbLayout *layout)
+int landlock_apply(int abi, const PbLayout *layout, const struct cgroup_tree *cgroups)
 {
-    return rules_enforce(abi, COUNT_OF(rules), layout);
+    return rules_enforce(abi, COUNT_OF(rules), layout, cgroups);
 }
 
 int landlock_apply_for_inline(int abi)
 {
-    return rules_enforce(abi, INLINE_RULE_COUNT, NULL);
+    return rules_enforce(abi, INLINE_RULE_COUNT, NULL, NULL);
 }

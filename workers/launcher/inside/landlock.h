@@ -2,12 +2,14 @@
 #pragma once
 
 #include "proto/schema.h"
+#include "workers/launcher/host/cgroup_tree.h"
 
 /* Gives the kernel's Landlock ABI, or 0 if it has none that we can use. ABI 1 counts as none,
  * because it forbids every rename between folders. */
 int landlock_detect(int *ret_abi);
 
 /* Call after the last mount, with no_new_privs set. Both do nothing for ABI 0. The second goes on
- * top of the first, and leaves only the home writable. */
-int landlock_apply(int abi, const PbLayout *layout);
+ * top of the first, and leaves only the home writable. `cgroups` may be NULL; else it stays
+ * writable, for the lanes of a held sandbox. No path in the sandbox leads to it. */
+int landlock_apply(int abi, const PbLayout *layout, const struct cgroup_tree *cgroups);
 int landlock_apply_for_inline(int abi);

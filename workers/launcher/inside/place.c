@@ -57,8 +57,13 @@ int place_files(const PbPlan *plan, int contents_fd, struct failure *failure)
 {
     int status = 0;
 
-    for (size_t i = 0; status == 0 && i < plan->n_files; i++)
-        status = failure_note(failure, file_place(plan->files[i], contents_fd), "create",
-                              plan->files[i]->path);
+    for (size_t i = 0; status == 0 && i < plan->n_files; i++) {
+        const PbFile *file = plan->files[i];
+
+        status = file_place(file, contents_fd);
+        if (status == -EEXIST && plan->replaces_files)
+            status = unlink(file->path) < 0 ? -errno : file_place(file, contents_fd);
+        failure_note(failure, status, "create", file->path);
+    }
     return status;
 }

@@ -1,0 +1,280 @@
+#include "broker/held/placement.h"
+
+#include "authz/delegation.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/held/tenancy.h"
+#include "broker/held/upkeep.h"
+#include "broker/pool/pool.h"
+
+#define SANDBOXES_MAX 100000
+#define JOBS_IN_ONE_MAX 256
+
+static struct tenancy *tenancy_named(const struct call *call, const char *key)
+{
+    return tenancy_find(call->broker, owner_of(call->principal, call->arena), key);
+}
+
+/* For Fork, the job is in the new sandbox, and the settings are those of the old. */
+static struct tenancy *tenancy_of_settings(const struct call *call)
+{
+    return tenancy_named(call, *(char **)message_member(call->request, "sandbox"));
+}
+
+static bool texts_differ(char *const *given, size_t given_count, char *const *kept,
+                         size_t kept_count)
+{
+    for (size_t i = 0; i < given_count && given_count == kept_count; i++)
+        if (!text_equal(given[i], kept[i]))
+            return true;
+    return given_count > 0 && given_count != kept_count;
+}
+
+static bool variables_differ(const PbJob *given, const PbJob *kept)
+{
+    size_t same_count = 0;
+
+    for (size_t i = 0; i < given->n_env; i++)
+        for (size_t j = 0; j < kept->n_env; j++)
+            same_count += text_equal(given->env[i]->key, kept->env[j]->key) &&
+                          text_equal(given->env[i]->value, kept->env[j]->value);
+    return same_count != given->n_env;
+}
+
+/* The first setting that the call gives and that is not the sandbox's; NULL if there is none. */
+static const char *setting_in_conflict(const struct call *call, const PbJob *kept)
+{
+    const PbJob *job = call->work;
+
+    if (!text_is_empty(job->profile) && !text_equal(job->profile, kept->profile))
+        return "profile";
+    if (texts_differ(job->runtimes, job->n_runtimes, kept->runtimes, kept->n_runtimes))
+        return "runtimes";
+    if (texts_differ(job->allow_hosts, job->n_allow_hosts, kept->allow_hosts, kept->n_allow_hosts))
+        return "allow_hosts";
+    if (call->id != CALL_ACQUIRE)
+        return NULL;
+    if (job->limits != NULL && message_size(job->limits) > 0 &&
+        !bytes_equal(message_pack(call->arena, job->limits),
+                     message_pack(call->arena, kept->limits)))
+        return "limits";
+    return variables_differ(job, kept) ? "env" : NULL;
+}
+
+static PbJob *settings_from_call(const struct call *call)
+{
+    const PbJob *job = call->work;
+    PbJob *settings = pb_job_new(call->arena);
+
+    settings->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
+    settings->runtimes = job->runtimes;
+    settings->n_runtimes = job->n_runtimes;
+    settings->allow_hosts = job->allow_hosts;
+    settings->n_allow_hosts = job->n_allow_hosts;
+    settings->limits =
+        call->id == CALL_ACQUIRE && job->limits != NULL ? job->limits : pb_limits_new(call->arena);
+    if (call->id == CALL_ACQUIRE) {
+        settings->env = job->env;
+        settings->n_env = job->n_env;
+    }
+    return settings;
+}
+
+static void variables_inherit(PbJob *job, const PbJob *settings, struct arena *arena)
+{
+    PbJobEnvEntry **own = TAKE_POINTER(job->env);
+    size_t own_count = TAKE(job->n_env, 0);
+
+    for (size_t i = 0; i < settings->n_env; i++)
+        message_map_put(job, "env", settings->env[i]->key, settings->env[i]->value, arena);
+    for (size_t i = 0; i < own_count; i++)
+        message_map_put(job, "env", own[i]->key, own[i]->value, arena);
+}
+
+int placement_prepare(struct call *call, struct error *error)
+{
+    const struct tenancy *tenancy = tenancy_of_settings(call);
+    const PbJob *settings = tenancy != NULL ? message_copy(call->arena, tenancy->record->settings)
+                                            : settings_from_call(call);
+    const char *conflict = setting_in_conflict(call, settings);
+    PbJob *job = call->work;
+
+    if (conflict != NULL)
+        return error_set(error, ERROR_PROFILE_MISMATCH, job->sandbox, conflict);
+
+    job->profile = settings->profile;
+    job->runtimes = settings->runtimes;
+    job->n_runtimes = settings->n_runtimes;
+    job->allow_hosts = settings->allow_hosts;
+    job->n_allow_hosts = settings->n_allow_hosts;
+    if (job_has_program(job) && settings->n_env > 0)
+        variables_inherit(job, settings, call->arena);
+
+    PbNeeds *needs = needs_of(job, call->arena);
+    needs->sandbox_limits = settings->limits;
+    call->petition.needs = needs;
+    return 0;
+}
+
+bool placement_adds_sandbox(const struct call *call)
+{
+    return call->work != NULL && !text_is_empty(call->work->sandbox) &&
+           tenancy_named(call, call->work->sandbox) == NULL;
+}
+
+static int tenancy_make(struct call *call, const struct tenancy *source,
+                        struct tenancy **ret_tenancy, struct error *error)
+{
+    const struct terms *terms = grant_terms(call->decision.grant);
+    PbTenancy *record = pb_tenancy_new(call->arena);
+    const struct worker *worker =
+        source != NULL ? NULL
+                       : pool_choose_shelf(call->broker->pool, terms->environment.name,
+                                           terms->sandbox_limits.memory_mib);
+
+    if (call->broker->tenancies->by_id.count >= SANDBOXES_MAX)
+        return error_set(error, ERROR_OVERLOADED, "sandboxes");
+    if (source == NULL && worker == NULL)
+        return error_set(error, ERROR_NO_CAPACITY, call->work->sandbox);
+
+    record->key = call->work->sandbox;
+    record->principal = call->principal;
+    record->settings = source != NULL ? source->record->settings : settings_from_call(call);
+    record->environment = (char *)terms->environment.name;
+    record->shelf_id = source != NULL ? source->record->shelf_id : (char *)worker->shelf_id;
+    record->created_ms = record->used_ms = (uint64_t)clock_calendar_ms();
+    record->is_fork = source != NULL;
+    *ret_tenancy = tenancy_add(call->broker, record);
+    return 0;
+}
+
+static int tenancy_obtain(struct call *call, PbTicket *ticket, struct tenancy **ret_tenancy,
+                          struct error *error)
+{
+    const char *key = *(char **)message_member(call->request, "sandbox");
+    struct tenancy *named = tenancy_of_settings(call);
+    const char *conflict =
+        named != NULL ? setting_in_conflict(call, named->record->settings) : NULL;
+
+    /* It may have been made, or made anew, while an external provider was deciding. */
+    if (conflict != NULL)
+        return error_set(error, ERROR_PROFILE_MISMATCH, key, conflict);
+    if (named != NULL && !text_equal(named->record->environment,
+                                     grant_terms(call->decision.grant)->environment.name))
+        return error_set(error, ERROR_PROFILE_MISMATCH, key, "environment");
+    if (named == NULL && (call->id == CALL_FORK || call->id == CALL_RESTORE ||
+                          call->id == CALL_CHECKPOINT || call->id == CALL_CONNECT))
+        return error_set(error, ERROR_SANDBOX_NOT_FOUND, key);
+
+    if (call->id != CALL_FORK) {
+        *ret_tenancy = named;
+        return named != NULL ? 0 : tenancy_make(call, NULL, ret_tenancy, error);
+    }
+    if (tenancy_named(call, call->work->sandbox) != NULL)
+        return error_set(error, ERROR_SANDBOX_EXISTS, call->work->sandbox);
+    ticket->source_id = arena_string(call->arena, named->id);
+    return tenancy_make(call, named, ret_tenancy, error);
+}
+
+/* These work on its files from outside. */
+static bool operation_needs_processes(const char *operation)
+{
+    return !operation_is(operation, CALL_CHECKPOINT) && !operation_is(operation, CALL_RESTORE) &&
+           !operation_is(operation, CALL_FORK);
+}
+
+int placement_admit(struct call *call, PbTicket *ticket, struct error *error)
+{
+    uint32_t memory_mib = grant_terms(call->decision.grant)->sandbox_limits.memory_mib;
+    struct tenancy *tenancy = NULL;
+
+    if (tenancy_obtain(call, ticket, &tenancy, error) < 0)
+        return -EINVAL;
+    if (tenancy->job_count >= JOBS_IN_ONE_MAX)
+        return error_set(error, ERROR_OVERLOADED, "jobs in one sandbox");
+
+    struct worker *worker = pool_find_shelf(call->broker->pool, tenancy->record);
+    if (worker != NULL && tenancy->runner == NULL && operation_needs_processes(ticket->operation)) {
+        if (!worker_has_room(worker, memory_mib))
+            return error_set(error, ERROR_NO_CAPACITY, tenancy->record->key);
+        upkeep_count_running(tenancy, worker, memory_mib);
+    }
+    ticket->sandbox_id = arena_string(call->arena, tenancy->id);
+    tenancy_use(tenancy, call->principal, call->decision.grant);
+    return 0;
+}
+
+static struct tenancy *tenancy_of(const struct job *job)
+{
+    return text_is_empty(job->ticket->sandbox_id)
+               ? NULL
+               : tenancy_find_id(job->broker, job->ticket->sandbox_id);
+}
+
+void placement_job_came(const struct job *job)
+{
+    struct tenancy *tenancy = tenancy_of(job);
+
+    if (tenancy != NULL)
+        tenancy->job_count++;
+}
+
+void placement_job_went(const struct job *job)
+{
+    struct tenancy *tenancy = tenancy_of(job);
+
+    if (tenancy == NULL)
+        return;
+    tenancy->job_count--;
+    tenancy->record->used_ms = (uint64_t)clock_calendar_ms();
+}
+
+void placement_job_ended(const struct job *job)
+{
+    struct tenancy *tenancy = tenancy_of(job);
+    const char *operation = job->ticket->operation;
+
+    if (tenancy == NULL || tenancy->record->is_released)
+        return;
+    if (operation_is(operation, CALL_RESTORE) && tenancy->job_count == 1)
+        upkeep_count_running(tenancy, NULL, 0);
+    if (tenancy->record->is_made)
+        return;
+
+    /* A worker reports what held a job only if the sandbox was there for it. */
+    tenancy->record->is_made = job->result->enforced != NULL;
+    if (!tenancy->record->is_made &&
+        (operation_is(operation, CALL_FORK) || tenancy->job_count == 1))
+        upkeep_release(tenancy);
+    tenancy_save(tenancy, NULL, NULL);
+}
+
+struct worker *placement_worker(const struct job *job)
+{
+    const struct tenancy *tenancy = tenancy_of(job);
+
+    if (tenancy == NULL || tenancy->record->is_released ||
+        !text_equal(tenancy->record->environment, grant_terms(job->grant)->environment.name))
+        return NULL;
+    return pool_find_shelf(job->broker->pool, tenancy->record);
+}
+
+PbPlacement *placement_describe(const struct job *job, struct arena *arena)
+{
+    struct tenancy *tenancy = tenancy_of(job);
+    const struct terms *terms = grant_terms(job->grant);
+    PbPlacement *placement = pb_placement_new(arena);
+
+    if (operation_needs_processes(job->ticket->operation))
+        upkeep_count_running(tenancy, job->worker, terms->sandbox_limits.memory_mib);
+
+    placement->sandbox_id = arena_string(arena, tenancy->id);
+    placement->may_create = !tenancy->record->is_made &&
+                            (!tenancy->record->is_fork || !text_is_empty(job->ticket->source_id));
+    placement->limits = message_copy(arena, &terms->sandbox_limits);
+    placement->operation = arena_string(arena, job->ticket->operation);
+    placement->source_id = arena_string(arena, job->ticket->source_id);
+    placement->checkpoints_first = terms->needs_checkpoint;
+    placement->checkpoints_kept = (uint32_t)job->broker->authority.policy->bounds.checkpoints;
+    return placement;
+}

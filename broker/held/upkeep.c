@@ -1,0 +1,214 @@
+#include "broker/held/upkeep.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/audit.h"
+#include "broker/held/calls.h"
+#include "broker/jobs/lifecycle.h"
+#include "broker/pool/pool.h"
+
+#define SWEEP_INTERVAL_MS 10000
+
+/* One sandbox on its way through the gate. It may be gone by the time that there is an answer. */
+struct recheck {
+    struct arena *arena;
+    struct broker *broker;
+    const char *id;
+    struct petition petition;
+};
+
+void upkeep_count_running(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib)
+{
+    if (tenancy->runner != NULL) {
+        tenancy->runner->running_sandboxes--;
+        tenancy->runner->running_memory_mib -= tenancy->record->memory_mib;
+    }
+    tenancy->runner = worker;
+    if (worker != NULL) {
+        tenancy->record->memory_mib = memory_mib;
+        worker->running_sandboxes++;
+        worker->running_memory_mib += memory_mib;
+    }
+}
+
+static void order_send(const struct tenancy *tenancy)
+{
+    struct worker *worker = pool_find_shelf(tenancy->broker->pool, tenancy->record);
+
+    if (worker == NULL)
+        return;
+
+    struct arena *arena = arena_new();
+    PbOrder *order = pb_order_new(arena);
+    order->action_case =
+        tenancy->record->is_released ? PB_ORDER_ACTION_REMOVE : PB_ORDER_ACTION_STOP;
+    order->stop = arena_string(arena, tenancy->id);
+    worker_post(worker, order, arena);
+}
+
+void upkeep_stop(struct tenancy *tenancy)
+{
+    struct job *job;
+
+    for (job = TAILQ_FIRST(&tenancy->broker->registry.all); job != NULL && tenancy->job_count > 0;
+         job = TAILQ_NEXT(job, registry_link))
+        if (text_equal(job->ticket->sandbox_id, tenancy->id))
+            lifecycle_stop(job, NULL);
+    upkeep_count_running(tenancy, NULL, 0);
+    order_send(tenancy);
+}
+
+void upkeep_release(struct tenancy *tenancy)
+{
+    tenancy_retire(tenancy);
+    upkeep_stop(tenancy);
+    uploads_remove(tenancy->broker, tenancy->owner, tenancy->record->key);
+}
+
+static void on_decided(void *context, const struct decision *decision, const struct error *refusal)
+{
+    struct recheck *recheck = context;
+    struct tenancy *tenancy = tenancy_find_id(recheck->broker, recheck->id);
+    struct error narrowing;
+
+    if (tenancy != NULL && refusal == NULL && tenancy->record->footing != NULL &&
+        grant_check_narrowing(decision->grant, tenancy->record->footing, &narrowing) < 0)
+        refusal = &narrowing;
+    /* As for jobs, a provider's outage is not a denial. */
+    if (tenancy != NULL && tenancy->runner != NULL && refusal != NULL && !refusal->retryable) {
+        PbAuditRecord *record = audit_describe(recheck->broker, recheck->petition.principal,
+                                               decision, refusal, recheck->arena);
+
+        record->method = "review";
+        record->summary = text_shorten(
+            recheck->arena, arena_format(recheck->arena, "sandbox %s", tenancy->record->key),
+            SUMMARY_BYTES_MAX);
+        audit_note(recheck->broker->audit, record);
+        upkeep_stop(tenancy);
+    }
+    arena_free(recheck->arena);
+}
+
+static void tenancy_review(const struct tenancy *tenancy)
+{
+    struct arena *arena = arena_new();
+    const PbTenancy *record = message_copy(arena, tenancy->record);
+    struct recheck *recheck = arena_take(arena, sizeof(*recheck));
+    PbNeeds *needs = needs_of(record->settings, arena);
+
+    needs->sandbox_limits = pb_limits_new(arena);
+    needs->limits = NULL;
+    *recheck = (struct recheck){arena,
+                                tenancy->broker,
+                                arena_string(arena, tenancy->id),
+                                {record->principal, PERMISSION_JOB_START, .needs = needs}};
+    authority_decide(&tenancy->broker->authority, &recheck->petition, arena, on_decided, recheck);
+}
+
+void upkeep_review(struct broker *broker)
+{
+    struct tenancy *tenancy;
+
+    TAILQ_FOREACH (tenancy, &broker->tenancies->all, link)
+        if (tenancy->runner != NULL)
+            tenancy_review(tenancy);
+}
+
+void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const PbShelf *shelf)
+{
+    struct words running = {shelf->running_ids, shelf->n_running_ids};
+    struct tenancy *tenancy;
+    struct job *job;
+
+    TAILQ_FOREACH (tenancy, &broker->tenancies->all, link) {
+        if (!worker_has_shelf(worker, tenancy->record))
+            continue;
+
+        bool is_running = words_have(&running, tenancy->id);
+        /* After a restart we know only what the worker says, and its right is checked again. */
+        if (is_running && tenancy->use_arena == NULL && !tenancy->record->is_released) {
+            upkeep_count_running(tenancy, worker, tenancy->record->memory_mib);
+            tenancy_review(tenancy);
+        } else if (tenancy->record->is_released || (is_running && tenancy->runner == NULL)) {
+            order_send(tenancy);
+        } else if (!is_running && tenancy->job_count == 0) {
+            upkeep_count_running(tenancy, NULL, 0);
+        }
+    }
+    TAILQ_FOREACH (job, &broker->registry.all, registry_link)
+        if (job->phase == PHASE_HELD && !text_is_empty(job->ticket->sandbox_id))
+            lifecycle_reconsider(job);
+}
+
+void upkeep_worker_left(struct broker *broker, const struct worker *worker)
+{
+    struct tenancy *tenancy;
+
+    TAILQ_FOREACH (tenancy, &broker->tenancies->all, link)
+        if (tenancy->runner == worker)
+            upkeep_count_running(tenancy, NULL, 0);
+}
+
+/* A worker that missed an order to remove registers again within its lease, and is told again. */
+static bool release_is_settled(const struct tenancy *tenancy, uint64_t age_ms)
+{
+    const struct bounds *bounds = &tenancy->broker->authority.policy->bounds;
+    const struct worker *worker = pool_find_shelf(tenancy->broker->pool, tenancy->record);
+
+    if (worker == NULL)
+        return age_ms > 2 * bounds->lease_ms + bounds->keep_for_ms;
+    return MIN(age_ms, (uint64_t)(clock_steady_ms() - worker->registered_ms)) >
+           2 * bounds->lease_ms;
+}
+
+static void tenancy_sweep(struct tenancy *tenancy)
+{
+    const struct bounds *bounds = &tenancy->broker->authority.policy->bounds;
+    uint64_t unused_ms = (uint64_t)MAX(clock_calendar_ms() - (int64_t)tenancy->record->used_ms, 0);
+
+    if (tenancy->job_count > 0)
+        return;
+    if (tenancy->record->is_released) {
+        if (release_is_settled(tenancy, unused_ms))
+            tenancy_forget(tenancy);
+    } else if (unused_ms > bounds->keep_for_ms) {
+        upkeep_release(tenancy);
+        tenancy_save(tenancy, NULL, NULL);
+    } else if (unused_ms > bounds->idle_timeout_ms && tenancy->runner != NULL) {
+        upkeep_stop(tenancy);
+    }
+}
+
+void upkeep_flush(struct broker *broker)
+{
+    struct tenancy *tenancy;
+
+    TAILQ_FOREACH (tenancy, &broker->tenancies->all, link)
+        if (tenancy->is_dirty)
+            tenancy_save(tenancy, NULL, NULL);
+}
+
+static void on_sweep(int fd, short what, void *context)
+{
+    struct broker *broker = context;
+    const struct bounds *bounds = &broker->authority.policy->bounds;
+    struct tenancy *next;
+
+    for (struct tenancy *tenancy = TAILQ_FIRST(&broker->tenancies->all); tenancy != NULL;
+         tenancy = next) {
+        next = TAILQ_NEXT(tenancy, link);
+        tenancy_sweep(tenancy);
+    }
+    upkeep_flush(broker);
+    timer_start(
+        broker->tenancies->sweep,
+        (int64_t)MIN(MIN(bounds->idle_timeout_ms, bounds->keep_for_ms) / 2, SWEEP_INTERVAL_MS));
+}
+
+void upkeep_start(struct broker *broker)
+{
+    broker->tenancies->sweep = timer_new(broker->loop, on_sweep, broker);
+    timer_start(broker->tenancies->sweep, 0);
+}

@@ -1,0 +1,27 @@
+/* upkeep.h: stopping and releasing held sandboxes, on request or when their time or right is up. */
+#pragma once
+
+#include "broker/held/tenancy.h"
+#include "broker/pool/worker.h"
+
+/* Starts the sweep for idle and old ones. */
+void upkeep_start(struct broker *broker);
+
+/* Writes what has only been noted in memory. */
+void upkeep_flush(struct broker *broker);
+
+/* Counts the sandbox against the worker's caps, as running there. */
+void upkeep_count_running(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib);
+
+/* Cancels its jobs, and has its worker end its processes. */
+void upkeep_stop(struct tenancy *tenancy);
+
+/* The same, and its files go too. The caller saves it. */
+void upkeep_release(struct tenancy *tenancy);
+
+/* Takes each running sandbox back to the gate, and stops those whose right has gone. */
+void upkeep_review(struct broker *broker);
+
+/* A worker has registered, and may have missed orders; or it has gone. */
+void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const PbShelf *shelf);
+void upkeep_worker_left(struct broker *broker, const struct worker *worker);

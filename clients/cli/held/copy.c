@@ -1,0 +1,105 @@
+/* The command that copies files into and out of a held sandbox, as a job with nothing to run. */
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/jobs/files_in.h"
+#include "clients/cli/jobs/viewer.h"
+
+/* As with scp, a local path that has a colon is written with a slash before that. */
+static bool operand_is_remote(const char *operand)
+{
+    return operand[strcspn(operand, ":")] == ':' && operand[0] != '/' && operand[0] != ':' &&
+           !text_starts_with(operand, "./") && !text_starts_with(operand, "../");
+}
+
+static bool path_names_folder(const char *path)
+{
+    return text_is_empty(path) || text_ends_with(path, "/") || text_equal(path, ".") ||
+           text_equal(path, "/sandbox");
+}
+
+/* Gives the fetched files the paths that they are to have in the folder that it returns. */
+static const char *fetched_rename(const PbResult *result, const char *path, const char *local,
+                                  struct arena *arena)
+{
+    struct stat facts;
+    bool is_inside =
+        text_ends_with(local, "/") || (stat(local, &facts) == 0 && S_ISDIR(facts.st_mode));
+    const char *name = path_last_part(is_inside ? path : local, arena);
+
+    for (size_t i = 0; i < result->n_files; i++) {
+        PbFile *file = result->files[i];
+
+        if (text_starts_with(file->path, path) && file->error_number == 0)
+            file->path = arena_format(arena, "%s%s%s", name, text_ends_with(path, "/") ? "/" : "",
+                                      file->path + strlen(path));
+    }
+    return is_inside ? local : path_folder(path_absolute(local, NULL, arena), arena);
+}
+
+static bool result_lacks_files(const PbResult *result)
+{
+    for (size_t i = 0; i < result->n_files; i++)
+        if (result->files[i]->error_number != 0)
+            return true;
+    return false;
+}
+
+static int copy_run(struct invocation *invocation)
+{
+    struct arena *arena = invocation->arena;
+    char **operands = invocation->operands.items;
+    bool goes_in = operand_is_remote(operands[1]);
+    const char *local = operands[!goes_in];
+    char *key = arena_string(arena, operands[goes_in]);
+    PbJob *job = pb_job_new(arena);
+    struct parcel parcel;
+    AUTO_VIEWER struct viewer viewer = {invocation, &parcel, .tracking = TRACK_TO_END,
+                                        .shows_progress = isatty(STDERR_FILENO)};
+
+    if (goes_in == operand_is_remote(operands[0]))
+        return invocation_refuse(
+            invocation, "Exactly one of the two must be in a sandbox",
+            "Write that one as KEY:PATH, and start a local path that has a colon with ./");
+
+    char *path = strchr(key, ':');
+    *path++ = '\0';
+    job->sandbox = key;
+    if (parcel_init(&parcel, job, arena, &invocation->error) < 0)
+        return -EINVAL;
+
+    if (goes_in && path_names_folder(path))
+        path = path_join(text_is_empty(path) ? "." : path, path_last_part(local, arena), arena);
+    if (goes_in && files_in_add_at(&parcel, local, path, &invocation->error) < 0)
+        return -EINVAL;
+    if (!goes_in)
+        ARENA_APPEND(arena, job->fetch, job->n_fetch, text_is_empty(path) ? "." : path);
+
+    int status = viewer_run(&viewer);
+    bool has_fetched = !goes_in && viewer.result != NULL;
+    int exit_code = viewer_conclude(
+        &viewer, status,
+        has_fetched ? fetched_rename(viewer.result, job->fetch[0], local, arena) : NULL);
+
+    return exit_code == 0 && result_lacks_files(viewer.result) ? EXIT_FAILURE : exit_code;
+}
+
+const struct command cp_command = {
+    .name = "cp",
+    .summary = "copy a file or folder into or out of a held sandbox",
+    .usage = "LOCAL KEY:PATH\nKEY:PATH LOCAL",
+    .details =
+        "The copy goes inside the destination if that ends with a slash, is empty, or is a local\n"
+        "folder. Otherwise the destination is its name. Files that exist are replaced.\n"
+        "Links go in as links. Coming out they are reported and not made, since a job chose\n"
+        "where they lead. Exits with 1 if something in the sandbox could not be read.\n"
+        "\n"
+        "Examples:\n"
+        "  sandgate cp project work:\n"
+        "  sandgate cp work:project/report.html .\n",
+    .operands_min = 2,
+    .operands_max = 2,
+    .run = copy_run,
+};

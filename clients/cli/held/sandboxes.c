@@ -1,0 +1,209 @@
+/* The commands that make one call on a held sandbox. */
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/jobs/job_options.h"
+#include "clients/cli/table.h"
+
+#define JSON_HELP "print the answer as JSON"
+
+/* Gives the request its sandbox and a key, and prints the answer if --json asks for that. */
+static int sandbox_call(struct invocation *invocation, enum call_id id, void *request,
+                        void *ret_response)
+{
+    void *response = NULL;
+
+    *(char **)message_member(request, "sandbox") = invocation->operands.items[0];
+    *(char **)message_member(request, "idempotency_key") = connection_draw_key(invocation->arena);
+    if (invocation_call(invocation, id, request, invocation->arena, &response) < 0)
+        return -EREMOTEIO;
+
+    if (invocation->json)
+        json_print(response);
+    if (ret_response != NULL)
+        *(void **)ret_response = response;
+    return EXIT_SUCCESS;
+}
+
+static int checkpoint_read(struct invocation *invocation, size_t position, uint32_t *ret_number)
+{
+    if (position < invocation->operands.count &&
+        (units_parse_count(invocation->operands.items[position], ret_number) < 0 ||
+         *ret_number == 0))
+        return invocation_refuse(invocation, "That is not a checkpoint",
+                                 "Give the number that 'sandgate sandbox checkpoint' printed");
+    return 0;
+}
+
+static int acquire_run(struct invocation *invocation)
+{
+    PbAcquireRequest *request = pb_acquire_request_new(invocation->arena);
+    PbJob *settings = NULL;
+
+    if (job_options_read_settings(invocation, &settings) < 0)
+        return -EINVAL;
+
+    request->profile = settings->profile;
+    request->limits = settings->limits;
+    request->runtimes = settings->runtimes;
+    request->n_runtimes = settings->n_runtimes;
+    request->allow_hosts = settings->allow_hosts;
+    request->n_allow_hosts = settings->n_allow_hosts;
+    for (size_t i = 0; i < settings->n_env; i++)
+        message_map_put(request, "env", settings->env[i]->key, settings->env[i]->value,
+                        invocation->arena);
+    return sandbox_call(invocation, CALL_ACQUIRE, request, NULL);
+}
+
+const struct command sandbox_acquire_command = {
+    .name = "sandbox acquire",
+    .summary = "make a sandbox that is held between jobs",
+    .usage = "KEY",
+    .details =
+        "Makes the sandbox at once, or finds it. 'sandgate run --sandbox KEY' then runs in it.\n"
+        "Memory, tasks and cpus bound all its processes together; the other limits and the\n"
+        "variables are its jobs' defaults. None of them can change later.\n",
+    .options = {setting_options},
+    .settings_size = sizeof(struct job_settings),
+    .operands_min = 1,
+    .operands_max = 1,
+    .json_help = JSON_HELP,
+    .run = acquire_run,
+};
+
+static int stop_run(struct invocation *invocation)
+{
+    return sandbox_call(invocation, CALL_STOP, pb_sandbox_request_new(invocation->arena), NULL);
+}
+
+const struct command sandbox_stop_command = {
+    .name = "sandbox stop",
+    .summary = "end its processes, and keep its files",
+    .usage = "KEY",
+    .details =
+        "Cancels the sandbox's jobs and ends whatever they left running. /sandbox stays, and\n"
+        "the next use resumes it.\n",
+    .operands_min = 1,
+    .operands_max = 1,
+    .json_help = JSON_HELP,
+    .run = stop_run,
+};
+
+static int release_run(struct invocation *invocation)
+{
+    return sandbox_call(invocation, CALL_RELEASE, pb_sandbox_request_new(invocation->arena), NULL);
+}
+
+const struct command sandbox_release_command = {
+    .name = "sandbox release",
+    .summary = "remove it, with its files and checkpoints",
+    .usage = "KEY",
+    .details = "Stops the sandbox and removes all that it has. Its key is then free.\n",
+    .operands_min = 1,
+    .operands_max = 1,
+    .json_help = JSON_HELP,
+    .run = release_run,
+};
+
+static int list_run(struct invocation *invocation)
+{
+    struct arena *arena = invocation->arena;
+    PbSandboxesListRequest *request = pb_sandboxes_list_request_new(arena);
+    PbSandboxesListResponse *page = NULL;
+    struct table table = {.arena = arena};
+
+    table_add(&table, "SANDBOX", "STATE", "PROFILE", "CREATED", "USED");
+    do {
+        if (invocation_call(invocation, CALL_LIST_SANDBOXES, request, arena, &page) < 0)
+            return -EREMOTEIO;
+        for (size_t i = 0; i < page->n_sandboxes; i++) {
+            const PbSandbox *sandbox = page->sandboxes[i];
+
+            if (invocation->json)
+                json_print(sandbox);
+            table_add(&table, sandbox->sandbox, sandbox->state, sandbox->profile,
+                      table_time(sandbox->created_at, arena), table_time(sandbox->used_at, arena));
+        }
+        request->page_token = page->next_page_token;
+    } while (!text_is_empty(request->page_token));
+
+    if (!invocation->json)
+        table_print(&table);
+    return EXIT_SUCCESS;
+}
+
+const struct command sandbox_list_command = {
+    .name = "sandbox list",
+    .summary = "list your held sandboxes",
+    .details = "Lists your held sandboxes, oldest first.\n",
+    .json_help = "print JSON Lines",
+    .run = list_run,
+};
+
+static int checkpoint_run(struct invocation *invocation)
+{
+    PbCheckpointResponse *response = NULL;
+
+    if (sandbox_call(invocation, CALL_CHECKPOINT, pb_sandbox_request_new(invocation->arena),
+                     &response) < 0)
+        return -EREMOTEIO;
+    if (!invocation->json)
+        printf("%u\n", response->checkpoint);
+    return EXIT_SUCCESS;
+}
+
+const struct command sandbox_checkpoint_command = {
+    .name = "sandbox checkpoint",
+    .summary = "save its files, and print the checkpoint's number",
+    .usage = "KEY",
+    .details =
+        "Saves /sandbox as it is. Only what has changed since the last checkpoint is copied.\n"
+        "The latest 20 are kept, unless bounds.checkpoints says otherwise.\n",
+    .operands_min = 1,
+    .operands_max = 1,
+    .json_help = JSON_HELP,
+    .run = checkpoint_run,
+};
+
+static int restore_run(struct invocation *invocation)
+{
+    PbRestoreRequest *request = pb_restore_request_new(invocation->arena);
+
+    if (checkpoint_read(invocation, 1, &request->checkpoint) < 0)
+        return -EINVAL;
+    return sandbox_call(invocation, CALL_RESTORE, request, NULL);
+}
+
+const struct command sandbox_restore_command = {
+    .name = "sandbox restore",
+    .summary = "put its files back as they were at a checkpoint",
+    .usage = "KEY [CHECKPOINT]",
+    .details = "Ends the sandbox's processes, and makes /sandbox exactly what it was at that\n"
+               "checkpoint, or at the latest. Later checkpoints stay.\n",
+    .operands_min = 1,
+    .operands_max = 2,
+    .json_help = JSON_HELP,
+    .run = restore_run,
+};
+
+static int fork_run(struct invocation *invocation)
+{
+    PbForkRequest *request = pb_fork_request_new(invocation->arena);
+
+    request->new_sandbox = invocation->operands.items[1];
+    if (checkpoint_read(invocation, 2, &request->checkpoint) < 0)
+        return -EINVAL;
+    return sandbox_call(invocation, CALL_FORK, request, NULL);
+}
+
+const struct command sandbox_fork_command = {
+    .name = "sandbox fork",
+    .summary = "make a new sandbox with a copy of its files",
+    .usage = "KEY NEW_KEY [CHECKPOINT]",
+    .details = "The new sandbox has the old one's settings, and its files as they were at that\n"
+               "checkpoint, or at a new one that is taken now.\n",
+    .operands_min = 2,
+    .operands_max = 3,
+    .json_help = JSON_HELP,
+    .run = fork_run,
+};

@@ -1,0 +1,86 @@
+"""Held sandboxes: a command in one, making one, keeping many, and a checkpoint."""
+
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from rig import BUBBLEWRAP, ROUNDS, broker, judge, measure, sandgate
+
+COMMAND_TARGET = 3
+IDLE_COUNT = 500
+IDLE_TARGET_MIB = 2
+CHECKPOINT_TARGET = 10
+FILL = "for d in $(seq 100); do mkdir $d; for f in $(seq 100); do seq 500 > $d/$f; done; done"
+
+
+def medians(rounds: list[tuple[float, float]]) -> tuple[float, float]:
+    ours, theirs = zip(*rounds)
+    return statistics.median(ours), statistics.median(theirs)
+
+
+def compare_commands() -> bool:
+    ours, plain = medians([(measure("run", 300, 1, ["/bin/true"], sandbox="commands")[0],
+                            measure("spawn", 300, 1, ["/bin/true"])[0]) for _ in range(ROUNDS)])
+    print(f"a command in a held sandbox {ours:.2f} ms, posix_spawn {plain:.2f} ms")
+    return judge("held command, times posix_spawn", f"{ours / plain:.2f}", f"<= {COMMAND_TARGET}",
+                 ours <= COMMAND_TARGET * plain)
+
+
+def compare_acquisition() -> bool:
+    ours, theirs = medians([(measure("acquire", 40, 1, [f"round{number}-"])[0],
+                             measure("spawn", 40, 1, BUBBLEWRAP)[0]) for number in range(ROUNDS)])
+    print(f"Acquire {ours:.2f} ms, bubblewrap {theirs:.2f} ms")
+    return judge("Acquire, times bubblewrap", f"{ours / theirs:.2f}", "< 1", ours < theirs)
+
+
+def host_used_mib() -> float:
+    """What the kernel cannot simply drop: processes' memory, and its own for them."""
+    text = Path("/proc/meminfo").read_text()
+    kinds = "AnonPages|Shmem|SUnreclaim|KernelStack|PageTables|Percpu"
+    return sum(map(int, re.findall(rf"^(?:{kinds}):\s+(\d+)", text, re.MULTILINE))) / 1024
+
+
+def weigh_idle() -> bool:
+    before = host_used_mib()
+    for number in range(IDLE_COUNT):
+        measure("run", 1, 1, ["/bin/true"], sandbox=f"idle{number}")
+    each = (host_used_mib() - before) / IDLE_COUNT
+    return judge(f"each of {IDLE_COUNT} idle sandboxes, MiB", f"{each:.2f}",
+                 f"< {IDLE_TARGET_MIB}", each < IDLE_TARGET_MIB)
+
+
+def time_copy(source: Path) -> float:
+    copy = source.with_name("copy")
+    started = time.monotonic()
+    subprocess.run(["cp", "-a", source, copy], check=True)
+    taken_ms = (time.monotonic() - started) * 1000
+    shutil.rmtree(copy)
+    os.sync()
+    return taken_ms
+
+
+def compare_checkpoints() -> bool:
+    sandgate("run", "--sandbox=files", "--shell", FILL)
+    [home] = Path(os.environ["SANDGATE_STATE"]).glob("held/*/*/home")
+    # As many as are kept, so that each one that is timed also drops the oldest.
+    measure("checkpoint", 20, 1, ["files"])
+    rounds = []
+    for _ in range(ROUNDS):
+        sandgate("run", "--sandbox=files", "--shell", "date >> 50/50")
+        rounds.append((measure("checkpoint", 1, 1, ["files"])[0], time_copy(home)))
+    ours, copy = medians(rounds)
+    print(f"a checkpoint of 10,000 files with one changed {ours:.0f} ms, cp -a {copy:.0f} ms")
+    return judge("checkpoint, times faster than cp -a", f"{copy / ours:.1f}",
+                 f"{CHECKPOINT_TARGET}", copy >= CHECKPOINT_TARGET * ours)
+
+
+def run() -> list[bool]:
+    verdicts = []
+    for part in (weigh_idle, compare_commands, compare_acquisition, compare_checkpoints):
+        with broker():
+            verdicts.append(part())
+    return verdicts

@@ -1,0 +1,134 @@
+#include "workers/launcher/archive/archive.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/removal.h"
+#include "base/text.h"
+#include "proto/message.h"
+#include "workers/launcher/archive/checkpoint.h"
+#include "workers/launcher/archive/restore.h"
+#include "workers/launcher/protocol.h"
+
+#define DRAFT_NAME "home.new"
+
+/* Without root, a user namespace is what lets us past the modes that a job gave to our own files.
+ */
+static int rights_gain(void)
+{
+    AUTO_FREE char *users = string_format("%u %u 1\n", geteuid(), geteuid());
+    AUTO_FREE char *groups = string_format("%u %u 1\n", getegid(), getegid());
+
+    if (geteuid() == 0)
+        return 0;
+
+    int status = errno_status(unshare(CLONE_NEWUSER));
+    if (status == 0)
+        status = file_set(AT_FDCWD, "/proc/self/setgroups", "deny");
+    if (status == 0)
+        status = file_set(AT_FDCWD, "/proc/self/uid_map", users);
+    return status < 0 ? status : file_set(AT_FDCWD, "/proc/self/gid_map", groups);
+}
+
+static int folder_lock(const char *path, int *ret_fd)
+{
+    AUTO_FD int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int status = errno_status(fd < 0 ? fd : flock(fd, LOCK_EX));
+
+    if (status == 0)
+        *ret_fd = TAKE_FD(fd);
+    return status;
+}
+
+/* The new home is built beside the old, and the two change places in one step. */
+static int home_replace(const struct vault *vault, uint32_t number, const char *folder)
+{
+    int status = folder_make(AT_FDCWD, folder, S_IRWXU);
+    AUTO_FD int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (status < 0 || fd < 0)
+        return errno_status(-1);
+
+    tree_remove(fd, DRAFT_NAME);
+    status = restore_build(vault, number, fd, DRAFT_NAME);
+    if (status == 0)
+        status = errno_status(syncfs(fd));
+    if (status == 0)
+        status = errno_status(
+            renameat2(fd, DRAFT_NAME, fd, HELD_HOME_NAME,
+                      faccessat(fd, HELD_HOME_NAME, F_OK, 0) == 0 ? RENAME_EXCHANGE : 0));
+    if (status == 0)
+        fsync(fd);
+    tree_remove(fd, DRAFT_NAME);
+    return status;
+}
+
+static int vault_work(struct vault *vault, const PbArchiveOrder *order, PbArchiveReport *report)
+{
+    bool restores = !text_is_empty(order->target_folder);
+    uint32_t wanted = order->checkpoint != 0 ? order->checkpoint : vault->latest;
+
+    report->lacks_checkpoint = restores && !order->restores_new &&
+                               (wanted == 0 || wanted < vault->oldest || wanted > vault->latest);
+    if (report->lacks_checkpoint)
+        return 0;
+
+    int status = order->takes_checkpoint ? checkpoint_take(vault) : 0;
+    if (status < 0)
+        return status;
+    report->taken = order->takes_checkpoint ? vault->latest : 0;
+
+    if (restores) {
+        report->restored = order->restores_new ? vault->latest : wanted;
+        status = home_replace(vault, report->restored, order->target_folder);
+    }
+    if (status == 0)
+        vault_prune(vault, order->kept);
+    report->oldest = vault->oldest;
+    return status;
+}
+
+static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report)
+{
+    __attribute__((cleanup(vault_done))) struct vault vault = {.fd = -1, .home_fd = -1};
+    AUTO_FD int fd = -1;
+    int status = rights_gain();
+
+    if (status == 0)
+        status = folder_lock(order->folder, &fd);
+    if (status == 0 && order->removes_folder)
+        return tree_remove(AT_FDCWD, order->folder);
+    if (status == 0)
+        status = vault_open(&vault, fd);
+    return status < 0 ? status : vault_work(&vault, order, report);
+}
+
+int archive_serve(int order_fd, int report_fd)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbArchiveReport *report = pb_archive_report_new(arena);
+    char *packed = NULL;
+    size_t size = 0;
+
+    /* A worker that starts after ours has died must find nobody at work on its files. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    umask(0);
+    if (lseek(order_fd, 0, SEEK_SET) < 0 || fd_read_all(order_fd, arena, MIB, &packed, &size) < 0)
+        return -EBADF;
+
+    const PbArchiveOrder *order = message_unpack(arena, PB_ARCHIVE_ORDER, bytes_of(packed, size));
+    if (order == NULL)
+        return -EBADMSG;
+
+    report->error_number = (uint32_t)-order_obey(order, report);
+    report->is_complete = true;
+    Bytes answer = message_pack(arena, report);
+    return fd_write_all(report_fd, answer.data, answer.len);
+}

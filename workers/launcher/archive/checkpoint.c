@@ -1,0 +1,232 @@
+#include "workers/launcher/archive/checkpoint.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/removal.h"
+#include "base/words.h"
+#include "workers/launcher/inside/regular.h"
+
+#define ENTRIES_MAX 500000
+#define PATHS_BYTES_MAX (128 * MIB)
+#define BLOCK_BYTES (64 * KIB)
+/* Up to this many new contents are flushed one by one. More are flushed with the whole disk. */
+#define FLUSHED_SINGLY_MAX 16
+#define SECOND_NS 1000000000ULL
+
+struct taking {
+    struct vault *vault;
+    struct arena *arena;
+    PbSnapshot *snapshot;
+    PbSnapshot *previous;
+    size_t cursor;
+    struct index first_links; /* By inode. */
+    const char *contents_name;
+    uint32_t content_count;
+    size_t paths_bytes;
+};
+
+static uint64_t time_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * SECOND_NS + (uint64_t)time.tv_nsec;
+}
+
+static PbSnapshotEntry *entry_new(const char *path, const struct stat *facts, struct arena *arena)
+{
+    PbSnapshotEntry *entry = pb_snapshot_entry_new(arena);
+    struct stat remembered;
+
+    entry->path = bytes_of(path, strlen(path));
+    entry->mode = facts->st_mode;
+    entry->modified_ns = time_ns(facts->st_mtim);
+    if (S_ISREG(facts->st_mode)) {
+        file_remember(&remembered, facts);
+        entry->size = (uint64_t)facts->st_size;
+        entry->inode = facts->st_ino;
+        entry->changed_ns = time_ns(remembered.st_ctim);
+    }
+    return entry;
+}
+
+/* For files that were too new to trust, were only touched, or have come back by a restore. */
+static bool content_is_as_before(const struct taking *taking, int fd,
+                                 const PbSnapshotEntry *earlier)
+{
+    char name[VAULT_NAME_SIZE];
+    AUTO_FD int kept_fd =
+        openat(taking->vault->fd, vault_content_name(earlier, name), O_RDONLY | O_CLOEXEC);
+    char now[BLOCK_BYTES];
+    char then[BLOCK_BYTES];
+
+    for (off_t at = 0; at < (off_t)earlier->size; at += BLOCK_BYTES) {
+        ssize_t got = pread(fd, now, sizeof(now), at);
+
+        if (got <= 0 || pread(kept_fd, then, sizeof(then), at) != got ||
+            memcmp(now, then, (size_t)got) != 0)
+            return false;
+    }
+    return true;
+}
+
+static int content_store(struct taking *taking, int fd, PbSnapshotEntry *entry)
+{
+    char name[VAULT_NAME_SIZE];
+
+    if (taking->content_count == 0 &&
+        mkdirat(taking->vault->fd, taking->contents_name, S_IRWXU) < 0)
+        return -errno;
+    entry->content_checkpoint = taking->vault->latest + 1;
+    entry->content_number = ++taking->content_count;
+
+    AUTO_FD int kept_fd = openat(taking->vault->fd, vault_content_name(entry, name),
+                                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
+    int status = kept_fd < 0 ? errno_status(kept_fd) : content_copy(fd, kept_fd, entry->size);
+
+    return status < 0 || taking->content_count > FLUSHED_SINGLY_MAX ? status
+                                                                    : errno_status(fsync(kept_fd));
+}
+
+static int content_record(struct taking *taking, int folder_fd, const char *name,
+                          PbSnapshotEntry *entry, bool has_holes)
+{
+    const PbSnapshotEntry *earlier = snapshot_find(taking->previous, entry->path, &taking->cursor);
+    bool may_share =
+        earlier != NULL && earlier->content_checkpoint != 0 && earlier->size == entry->size;
+    bool is_untouched = may_share && earlier->changed_ns != 0 &&
+                        earlier->changed_ns == entry->changed_ns && earlier->inode == entry->inode;
+    AUTO_FD int fd = -1;
+    struct stat facts;
+
+    if (!is_untouched) {
+        int status = regular_open(folder_fd, name, O_RDONLY | O_NOFOLLOW, &fd, &facts);
+
+        /* That is a file that was removed just now. */
+        if (status < 0)
+            return status == -EXDEV ? -ENOENT : status;
+        if (!may_share || has_holes || !content_is_as_before(taking, fd, earlier))
+            return content_store(taking, fd, entry);
+    }
+    entry->content_checkpoint = earlier->content_checkpoint;
+    entry->content_number = earlier->content_number;
+    return 0;
+}
+
+static int regular_record(struct taking *taking, int folder_fd, const char *name,
+                          PbSnapshotEntry *entry, const struct stat *facts)
+{
+    const char *inode =
+        facts->st_nlink > 1 ? arena_format(taking->arena, "%" PRIu64, entry->inode) : NULL;
+    const PbSnapshotEntry *first = inode != NULL ? index_find(&taking->first_links, inode) : NULL;
+
+    if (first != NULL) {
+        entry->target = first->path;
+        return 0;
+    }
+
+    /* Comparing would read through holes of any size, where copying skips them. */
+    bool has_holes = entry->size > (uint64_t)facts->st_blocks * S_BLKSIZE + GIB;
+    int status = entry->size > 0 ? content_record(taking, folder_fd, name, entry, has_holes) : 0;
+
+    if (status == 0 && inode != NULL)
+        index_add(&taking->first_links, inode, entry);
+    return status;
+}
+
+static int link_record(struct taking *taking, int folder_fd, const char *name,
+                       PbSnapshotEntry *entry)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(folder_fd, name, target, sizeof(target));
+
+    entry->target = bytes_copy(taking->arena, bytes_of(target, (size_t)MAX(length, 0)));
+    return errno_status(length);
+}
+
+static int folder_record(struct taking *taking, int parent_fd, const char *name,
+                         const char *prefix);
+
+static int entry_record(struct taking *taking, int folder_fd, const char *name, const char *path)
+{
+    PbSnapshot *snapshot = taking->snapshot;
+    struct stat facts;
+    int status = errno_status(fstatat(folder_fd, name, &facts, AT_SYMLINK_NOFOLLOW));
+
+    if (status < 0 || S_ISSOCK(facts.st_mode))
+        return status;
+
+    PbSnapshotEntry *entry = entry_new(path, &facts, taking->arena);
+    if (entry->path.len >= PATH_MAX)
+        return -ENAMETOOLONG;
+    if (S_ISREG(facts.st_mode))
+        status = regular_record(taking, folder_fd, name, entry, &facts);
+    if (S_ISLNK(facts.st_mode))
+        status = link_record(taking, folder_fd, name, entry);
+    if (status < 0)
+        return status;
+
+    taking->paths_bytes += entry->path.len + entry->target.len;
+    if (snapshot->n_entries > ENTRIES_MAX || taking->paths_bytes > PATHS_BYTES_MAX)
+        return -E2BIG;
+    ARENA_APPEND(taking->arena, snapshot->entries, snapshot->n_entries, entry);
+    return S_ISDIR(facts.st_mode)
+               ? folder_record(taking, folder_fd, name,
+                               *path != '\0' ? arena_format(taking->arena, "%s/", path) : "")
+               : 0;
+}
+
+static int folder_record(struct taking *taking, int parent_fd, const char *name, const char *prefix)
+{
+    AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct words names = {0};
+    int status = fd < 0
+                     ? errno_status(fd)
+                     : folder_list(fd, ".", taking->arena, ENTRIES_MAX, &names.items, &names.count);
+
+    for (size_t i = 0; status == 0 && i < names.count; i++) {
+        char *path = arena_take_raw(taking->arena, strlen(prefix) + strlen(names.items[i]) + 1);
+
+        stpcpy(stpcpy(path, prefix), names.items[i]);
+        status = entry_record(taking, fd, names.items[i], path);
+        if (status == -ENOENT)
+            status = 0;
+    }
+    return status;
+}
+
+static int contents_flush(const struct taking *taking)
+{
+    if (taking->content_count == 0)
+        return 0;
+
+    AUTO_FD int fd =
+        openat(taking->vault->fd, taking->contents_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return errno_status(taking->content_count > FLUSHED_SINGLY_MAX ? syncfs(fd) : fsync(fd));
+}
+
+int checkpoint_take(struct vault *vault)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct taking taking = {vault, arena, pb_snapshot_new(arena), pb_snapshot_new(arena),
+                            .contents_name = arena_format(arena, "%u.d", vault->latest + 1)};
+
+    /* With no previous one, or a damaged one, everything is copied. */
+    vault_load(vault, vault->latest, arena, &taking.previous);
+    tree_remove(vault->fd, taking.contents_name);
+    taking.snapshot->version = SNAPSHOT_VERSION;
+
+    int status = entry_record(&taking, vault->home_fd, ".", "");
+    if (status == 0)
+        status = contents_flush(&taking);
+    if (status == 0)
+        status = vault_add(vault, taking.snapshot);
+    if (status < 0)
+        tree_remove(vault->fd, taking.contents_name);
+    index_clear(&taking.first_links, NULL);
+    return status;
+}

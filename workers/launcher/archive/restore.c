@@ -1,0 +1,90 @@
+#include "workers/launcher/archive/restore.h"
+
+#include <fcntl.h>
+
+#include "base/file.h"
+
+#define SECOND_NS 1000000000LL
+
+struct restoring {
+    const struct vault *vault;
+    struct arena *arena;
+    int home_fd;
+};
+
+static const char *text_of(const struct restoring *restoring, Bytes path)
+{
+    return path.len > 0 ? arena_copy(restoring->arena, path.data, path.len) : ".";
+}
+
+static int regular_make(const struct restoring *restoring, const PbSnapshotEntry *entry,
+                        const char *path)
+{
+    AUTO_FD int fd = openat(restoring->home_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                            S_IRUSR | S_IWUSR);
+    char name[VAULT_NAME_SIZE];
+    struct stat facts;
+
+    if (fd < 0 || entry->content_checkpoint == 0)
+        return errno_status(fd);
+
+    AUTO_FD int kept_fd =
+        openat(restoring->vault->fd, vault_content_name(entry, name), O_RDONLY | O_CLOEXEC);
+    if (kept_fd < 0 || fstat(kept_fd, &facts) < 0 || (uint64_t)facts.st_size != entry->size)
+        return -EIO;
+    return content_copy(kept_fd, fd, entry->size);
+}
+
+static int entry_make(const struct restoring *restoring, const PbSnapshotEntry *entry)
+{
+    const char *path = text_of(restoring, entry->path);
+    int fd = restoring->home_fd;
+
+    if (S_ISDIR(entry->mode))
+        return errno_status(mkdirat(fd, path, S_IRWXU));
+    if (S_ISLNK(entry->mode))
+        return errno_status(symlinkat(text_of(restoring, entry->target), fd, path));
+    if (!S_ISREG(entry->mode))
+        return errno_status(mkfifoat(fd, path, S_IRUSR));
+    if (entry->target.len > 0)
+        return errno_status(linkat(fd, text_of(restoring, entry->target), fd, path, 0));
+    return regular_make(restoring, entry, path);
+}
+
+/* The owner comes first, since changing it clears set-id bits. */
+static int entry_finish(const struct restoring *restoring, const PbSnapshotEntry *entry)
+{
+    const struct stat *home = &restoring->vault->home;
+    const char *path = text_of(restoring, entry->path);
+    int64_t modified_ns = (int64_t)entry->modified_ns;
+    int64_t fraction_ns = (modified_ns % SECOND_NS + SECOND_NS) % SECOND_NS;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                               {(modified_ns - fraction_ns) / SECOND_NS, fraction_ns}};
+    int fd = restoring->home_fd;
+
+    if (fchownat(fd, path, home->st_uid, home->st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (!S_ISLNK(entry->mode) && fchmodat(fd, path, entry->mode & ALLPERMS, 0) < 0))
+        return errno_status(-1);
+    return errno_status(utimensat(fd, path, times, AT_SYMLINK_NOFOLLOW));
+}
+
+int restore_build(const struct vault *vault, uint32_t number, int parent_fd, const char *name)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbSnapshot *snapshot = NULL;
+    int status = vault_load(vault, number, arena, &snapshot);
+
+    if (status == 0)
+        status = errno_status(mkdirat(parent_fd, name, S_IRWXU));
+    if (status < 0)
+        return status;
+
+    AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct restoring restoring = {vault, arena, fd};
+
+    for (size_t i = 1; status == 0 && i < snapshot->n_entries; i++)
+        status = entry_make(&restoring, snapshot->entries[i]);
+    for (size_t i = snapshot->n_entries; status == 0 && i-- > 0;)
+        status = entry_finish(&restoring, snapshot->entries[i]);
+    return status;
+}

@@ -1,0 +1,7 @@
+/* restore.h: builds a home from a checkpoint. */
+#pragma once
+
+#include "workers/launcher/archive/vault.h"
+
+/* As a new folder, which no job can see yet. Its files get the owner of the vault's own home. */
+int restore_build(const struct vault *vault, uint32_t number, int parent_fd, const char *name);

@@ -1,0 +1,107 @@
+#include "workers/launcher/held/holder.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/arena.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/packet.h"
+#include "workers/launcher/cgroup_files.h"
+#include "workers/launcher/cgroup_leaf.h"
+#include "workers/launcher/grafts.h"
+#include "workers/launcher/held/keeper.h"
+#include "workers/launcher/host/user_map.h"
+#include "workers/launcher/lane.h"
+#include "workers/launcher/step.h"
+
+#define NAMESPACES \
+    (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)
+
+enum {
+    HOLD_FD_WORKER,
+    HOLD_FD_LAYOUT,
+    HOLD_FD_COUNT
+};
+
+static int cgroup_prepare(struct host *host)
+{
+    struct holding *holding = host->holding;
+    int status = cgroup_leaf_open(&holding->cgroup);
+
+    if (status == 0)
+        status = cgroup_leaf_limit(&holding->cgroup, &holding->limits);
+    return status < 0 ? status : cgroup_files_branch(&holding->cgroup.files, &host->cgroups);
+}
+
+/* Returns when the keeper, and so every process of the sandbox, has ended. */
+static int keeper_run(struct host *host, const struct order *hold, int worker_fd,
+                      struct failure *failure)
+{
+    __attribute__((cleanup(grafts_done))) struct grafts grafts;
+    AUTO_FD int go_fd = -1;
+    AUTO_FD int keeper_go_fd = -1;
+
+    if (grafts_init(&grafts, host, HELD_LANE_NUMBER, failure) < 0 ||
+        failure_note(failure, cgroup_prepare(host), "make the sandbox's cgroup", NULL) < 0 ||
+        failure_note(failure, packet_pair(&go_fd, &keeper_go_fd), "make a socket", NULL) < 0)
+        return -ECANCELED;
+
+    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
+    if (pid == 0) {
+        fd_release(&go_fd);
+        parent_await(keeper_go_fd);
+        keeper_main(host, &grafts, hold, worker_fd);
+    }
+
+    int status = user_map_apply_to_keeper(&host->users, pid);
+    if (status == 0)
+        status = packet_send(go_fd, "", 1, NULL, 0);
+    fd_release(&go_fd);
+    grafts_done(&grafts);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return failure_note(failure, status, "map users in a user namespace", NULL);
+}
+
+/* It has the keeper's socket too, so the worker sees that close only when all is cleared up. */
+static _Noreturn void warden_main(const struct host *shared, const struct order *hold,
+                                  int fds[HOLD_FD_COUNT])
+{
+    struct report failed = {.kind = REPORT_FAILED};
+    struct holding holding = {.limits = hold->limits};
+    struct host host = *shared;
+
+    signal(SIGCHLD, SIG_DFL);
+    host.holding = &holding;
+    host.layout = grafts_read_layout(fds[HOLD_FD_LAYOUT], arena_new());
+    fd_release(&fds[HOLD_FD_LAYOUT]);
+    cgroup_leaf_init(&holding.cgroup, &shared->cgroups);
+
+    if (host.layout != NULL && keeper_run(&host, hold, fds[HOLD_FD_WORKER], &failed.failure) < 0)
+        report_send(fds[HOLD_FD_WORKER], &failed);
+    cgroup_files_remove_all(&holding.cgroup.files);
+    _exit(EXIT_SUCCESS);
+}
+
+void holder_serve(const struct host *host, int worker_fd, struct report *failed)
+{
+    struct order hold;
+    int fds[HOLD_FD_COUNT];
+
+    /* Wardens then need no reaping, and wait still returns when the last has gone. */
+    signal(SIGCHLD, SIG_IGN);
+
+    while (packet_receive(worker_fd, &hold, sizeof(hold), fds, HOLD_FD_COUNT) == 0) {
+        if (failed != NULL) {
+            report_send(fds[HOLD_FD_WORKER], failed);
+        } else if (fork() == 0) {
+            close(worker_fd);
+            warden_main(host, &hold, fds);
+        }
+        fds_release(fds, HOLD_FD_COUNT);
+    }
+}

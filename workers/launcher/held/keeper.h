@@ -1,0 +1,14 @@
+/* keeper.h: pid 1 of a held sandbox.
+ *
+ * It builds the sandbox, and then forks lanes inside it. Their jobs share all its namespaces and
+ * one Landlock domain, so a job can see and signal what an earlier one left running. The keeper,
+ * the lanes and their inits keep their capabilities there, which is what stops a job from tracing
+ * them.
+ */
+#pragma once
+
+#include "workers/launcher/grafts.h"
+
+/* Runs in the child that has just got the sandbox's namespaces, until the worker hangs up. */
+_Noreturn void keeper_main(const struct host *host, struct grafts *grafts, const struct order *hold,
+                           int worker_fd);

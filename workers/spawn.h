@@ -1,0 +1,21 @@
+/* spawn.h: starting the launcher program. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/words.h"
+#include "proto/schema.h"
+
+#define LAUNCHER "sandgate-launcher"
+/* How long it may take to clear up once its sockets are closed. */
+#define LAUNCHER_PATIENCE_MS 15000
+
+struct spawn_settings {
+    const char *mode;
+    unsigned socket_count;
+    struct words hidden_paths;
+    Bytes layout; /* Packed. */
+};
+
+/* Gives our end of each socket. Those that were made are the caller's even if it fails. */
+int spawn_launcher(const struct spawn_settings *settings, int *ret_fds, pid_t *ret_pid);
