@@ -29,13 +29,17 @@ static void signals_reset(void)
         signal(number, SIG_DFL);
 }
 
-void parent_await(int go_fd)
+void parent_await(int go_fd, int worker_fd)
 {
+    struct report failed = {.kind = REPORT_FAILED};
     char go = 0;
+    int status = errno_status(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? -1 : setsid());
 
-    /* If the parent died before the first call, the second tells us. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setsid() < 0 ||
-        packet_receive(go_fd, &go, sizeof(go), NULL, 0) < 0)
+    if (failure_note(&failed.failure, status, "tie a process to the launcher", NULL) < 0)
+        report_send(worker_fd, &failed);
+
+    /* If the parent died before the tie was made, this tells us. */
+    if (packet_receive(go_fd, &go, sizeof(go), NULL, 0) < 0 || status < 0)
         _exit(EXIT_SANDGATE);
     close(go_fd);
     umask(0);
@@ -146,7 +150,7 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
         for (int fd = worker_fd + 1; fd < PROGRAM_FIRST_FD + (int)host->lane_count; fd++)
             close(fd);
         fd_release(&go_fd);
-        parent_await(lane_go_fd);
+        parent_await(lane_go_fd, worker_fd);
         lane_main(host, &grafts, number, worker_fd);
     }
 

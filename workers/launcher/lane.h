@@ -10,8 +10,8 @@
 int lane_start(const struct host *host, unsigned number, int worker_fd, struct failure *failure);
 
 /* For a new child: ties its life to its parent's, waits for the word to go on, and sheds what a job
- * must not inherit. */
-void parent_await(int go_fd);
+ * must not inherit. If that fails, it tells the worker and exits. */
+void parent_await(int go_fd, int worker_fd);
 
 /* The life of a lane whose surroundings are ready. In a held sandbox a lane is only this: each of
  * its "sandboxes" is a cgroup and an init. */

@@ -196,7 +196,7 @@ def test_a_run_that_has_started_is_not_told_to_try_again(site, opa):
 
 
 def test_one_callers_questions_leave_room_for_anothers(site, opa):
-    site.serve(opa.policy(timeout="100s"), slots=0)
+    site.serve(opa.policy(), slots=0)
     guest, agent = site.token("guest"), site.caller(site.token("agent"))
     flood = {"resource": "model", "candidates": [str(n) for n in range(1000)]}
     with opa.frozen(), concurrent.futures.ThreadPoolExecutor(5) as pool:

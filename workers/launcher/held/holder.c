@@ -54,7 +54,7 @@ static int keeper_run(struct host *host, const struct order *hold, int worker_fd
         return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
     if (pid == 0) {
         fd_release(&go_fd);
-        parent_await(keeper_go_fd);
+        parent_await(keeper_go_fd, worker_fd);
         keeper_main(host, &grafts, hold, worker_fd);
     }
 
