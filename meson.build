@@ -32,6 +32,7 @@ libyaml = dependency('yaml-0.1')
 nng = cc.find_library('nng')
 libcrypto = dependency('libcrypto')
 sqlite = dependency('sqlite3')
+zlib = dependency('zlib')
 # Only its headers: it is loaded when a policy needs it, since that takes longer than a job.
 libcurl = [dependency('libcurl').partial_dependency(compile_args: true), cc.find_library('dl')]
 

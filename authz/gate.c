@@ -1,6 +1,7 @@
 #include "authz/gate.h"
 
 #include <assert.h>
+#include <sys/param.h>
 
 #include "authz/delegation.h"
 #include "authz/grant_private.h"
@@ -10,6 +11,8 @@
 #include "authz/rights.h"
 #include "base/text.h"
 #include "proto/result.h"
+
+#define COMPILE_USUAL_MS 120000
 
 /* One petition on its way through the checks. */
 struct hearing {
@@ -265,34 +268,40 @@ static int shortcuts_check(struct hearing *hearing)
                  "profiles");
 }
 
-/* Even the owner cannot give one job more of these than its whole sandbox has. */
-static int shared_limits_respect(const struct terms *terms, struct error *error)
+/* Even the owner cannot give one job more memory, tasks or cpus than its whole sandbox has. */
+static int job_limits_grant(struct hearing *hearing, const PbLimits *asked, PbLimits *ret_limits)
 {
-    PbLimits asked = terms->sandbox_limits;
+    const PbLimits *whole = &hearing->grant.terms.sandbox_limits;
+    bool is_held = hearing->petition->needs->sandbox_limits != NULL;
+    int status = limits_grant(is_held ? whole : &hearing->profile->limits, asked,
+                              caller_sets_own_terms(hearing), ret_limits, hearing->error);
+    PbLimits shared = {
+        .memory_mib = ret_limits->memory_mib, .tasks = ret_limits->tasks, .cpus = ret_limits->cpus};
 
-    asked.memory_mib = terms->limits.memory_mib;
-    asked.tasks = terms->limits.tasks;
-    asked.cpus = terms->limits.cpus;
-    return limits_grant(&terms->sandbox_limits, &asked, false, &asked, error);
+    return status < 0 || !is_held ? status
+                                  : limits_grant(whole, &shared, false, &shared, hearing->error);
 }
 
 static int limits_check(struct hearing *hearing)
 {
     const PbNeeds *needs = hearing->petition->needs;
     struct terms *terms = &hearing->grant.terms;
-    bool is_held = needs->sandbox_limits != NULL;
-    bool may_raise = caller_sets_own_terms(hearing);
+    int status = 0;
 
     /* A job in a held sandbox tightens the sandbox's limits, as those tighten the profile's. */
-    int status = is_held ? limits_grant(&hearing->profile->limits, needs->sandbox_limits, may_raise,
-                                        &terms->sandbox_limits, hearing->error)
-                         : 0;
+    if (needs->sandbox_limits != NULL)
+        status =
+            limits_grant(&hearing->profile->limits, needs->sandbox_limits,
+                         caller_sets_own_terms(hearing), &terms->sandbox_limits, hearing->error);
     if (status == 0)
-        status = limits_grant(is_held ? &terms->sandbox_limits : &hearing->profile->limits,
-                              needs->limits, may_raise, &terms->limits, hearing->error);
-    if (status == 0 && is_held)
-        status = shared_limits_respect(terms, hearing->error);
-    if (is_held && needs->is_background && (needs->limits == NULL || needs->limits->wall_ms == 0))
+        status = job_limits_grant(hearing, needs->limits, &terms->limits);
+    if (status == 0 && needs->compile_limits != NULL)
+        status = job_limits_grant(hearing, needs->compile_limits, &terms->compile_limits);
+
+    if (needs->compile_limits != NULL && needs->compile_limits->wall_ms == 0)
+        terms->compile_limits.wall_ms = MIN(terms->compile_limits.wall_ms, COMPILE_USUAL_MS);
+    if (needs->sandbox_limits != NULL && needs->is_background &&
+        (needs->limits == NULL || needs->limits->wall_ms == 0))
         terms->limits.wall_ms = 0;
     return profile_blame(hearing, status, "resources");
 }

@@ -55,6 +55,8 @@ PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *a
 
     assignment->job = job;
     assignment->limits = &terms->limits;
+    assignment->compile_limits =
+        terms->compile_limits.memory_mib != 0 ? &terms->compile_limits : NULL;
     assignment->best_effort = terms->is_best_effort;
     assignment->environment_name = terms->environment.name;
     assignment->environment = environment_to_message(&terms->environment, arena);

@@ -21,6 +21,7 @@ enum permission {
 /* What a job has been granted, and what the broker must hold it to. */
 struct terms {
     PbLimits limits;
+    PbLimits compile_limits; /* Zeroed if nothing is compiled. */
     PbLimits sandbox_limits; /* For a held sandbox as a whole. */
     struct environment environment;
     struct guard guard;

@@ -1,27 +1,24 @@
 #include "authz/needs.h"
 
 #include "authz/guard.h"
+#include "authz/policy/languages.h"
 #include "authz/policy/policy.h"
 #include "authz/providers/roles.h"
 #include "base/text.h"
+#include "proto/job.h"
 #include "proto/language.h"
 #include "proto/result.h"
 
-static char *tool_of(const PbJob *job, const struct language *language)
+static char *tool_of(const PbJob *job, const PbLanguage *language)
 {
     if (language != NULL)
-        return language->inline_mode != NULL ? TOOL_INLINE : TOOL_CODE;
+        return language_inline_mode(language->name) != NULL ? TOOL_INLINE : TOOL_CODE;
     return job->n_argv > 0 ? TOOL_EXEC : TOOL_SHELL;
 }
 
-bool job_has_program(const PbJob *job)
+PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *arena)
 {
-    return job->n_argv > 0 || !text_is_empty(job->shell) || !text_is_empty(job->language);
-}
-
-PbNeeds *needs_of(const PbJob *job, struct arena *arena)
-{
-    const struct language *language = language_of(job);
+    const PbLanguage *language = languages_find(policy, job->language);
     PbNeeds *needs = pb_needs_new(arena);
 
     if (job_has_program(job))
@@ -35,15 +32,17 @@ PbNeeds *needs_of(const PbJob *job, struct arena *arena)
     if (job->n_argv > 0)
         needs->program = text_shorten(arena, job->argv[0], 2 * NAME_SIZE);
     else if (language != NULL)
-        needs->program = (char *)language->interpreter;
+        needs->program = arena_string(arena, language_program(language));
+    if (language != NULL && language->n_compile > 0)
+        needs->compile_limits =
+            job->compile_limits != NULL ? job->compile_limits : pb_limits_new(arena);
 
     needs->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
     needs->limits = job->limits;
     needs->has_no_program = !job_has_program(job);
     needs->is_read_only = needs->has_no_program && job->n_files == 0;
     needs->is_background = job->background;
-    needs->has_streamed_input =
-        job->stdin_open || job->tty != NULL || files_chunked_bytes(job->files, job->n_files) > 0;
+    needs->has_streamed_input = job->stdin_open || job->tty != NULL || job_chunked_bytes(job) > 0;
     needs->has_shortcuts = job->n_runtimes + job->n_allow_hosts > 0;
     return needs;
 }

@@ -1,10 +1,8 @@
 /* needs.h: what a job asks of the gate. It is small, so it is kept while the job waits or runs. */
 #pragma once
 
+#include "authz/policy/policy.h"
 #include "proto/schema.h"
 
-/* Whether a job has something to run. One in a held sandbox may only move files. */
-bool job_has_program(const PbJob *job);
-
 /* For a job that has been validated. It points into the job. */
-PbNeeds *needs_of(const PbJob *job, struct arena *arena);
+PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *arena);

@@ -28,3 +28,6 @@ base_library = static_library(
   kwargs: library_settings,
 )
 base = declare_dependency(link_with: base_library, dependencies: [base_headers, libevent, threads])
+
+# Follow it with a name, '@INPUT@' and '@OUTPUT@'.
+embed = [python, files('embed.py')]

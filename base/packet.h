@@ -2,7 +2,7 @@
 #pragma once
 #include <stddef.h>
 
-#define PACKET_FDS_MAX 8
+#define PACKET_FDS_MAX 16
 
 /* Both ends are close-on-exec. */
 int packet_pair(int *ret_one_fd, int *ret_other_fd);

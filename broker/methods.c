@@ -1,5 +1,6 @@
 #include "broker/methods.h"
 
+#include "authz/policy/languages.h"
 #include "authz/providers/roles.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -10,18 +11,26 @@
 #include "broker/jobs/request.h"
 #include "broker/pool/calls.h"
 #include "broker/queries.h"
+#include "proto/job.h"
 
 static int job_prepare(struct call *call, struct error *error)
 {
     PbJob *job = call->work = call->request;
 
-    if (request_validate(job, &call->broker->authority.policy->bounds, error) < 0)
+    const struct policy *policy = call->broker->authority.policy;
+    const PbLanguage *language = languages_find(policy, job->language);
+
+    if (language != NULL)
+        job->language = arena_string(call->arena, language->name);
+    else if (!text_is_empty(job->language))
+        return languages_refuse(policy, job->language, error);
+    if (request_validate(job, &policy->bounds, error) < 0)
         return -EINVAL;
     if (!job_has_program(job))
         call->operation = OPERATION_COPY;
     if (!text_is_empty(job->sandbox))
         return placement_prepare(call, error);
-    call->petition.needs = needs_of(job, call->arena);
+    call->petition.needs = needs_of(job, policy, call->arena);
     return 0;
 }
 
@@ -58,6 +67,7 @@ static const struct method methods[CALL_COUNT] = {
     [CALL_GET] = {get_handle, PERMISSION_JOB_READ, .describe = job_id_describe},
     [CALL_LIST] = {list_handle, PERMISSION_JOB_READ},
 
+    [CALL_LIST_LANGUAGES] = {list_languages_handle, PERMISSION_SANDBOX},
     [CALL_ACQUIRE] = OPERATION,
     [CALL_STOP] = {stop_handle, PERMISSION_SANDBOX, .describe = operation_describe},
     [CALL_RELEASE] = {stop_handle, PERMISSION_SANDBOX, .describe = operation_describe},

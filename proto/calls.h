@@ -15,51 +15,52 @@
  * is safe to repeat. */
 #define CALL_WAIT_MAX_MS 30000
 
-#define CALL_LIST(X)                                                                           \
-    X(RUN, "Jobs/Run", PB_JOB, PB_RESULT)                                                      \
-    X(SUBMIT, "Jobs/Submit", PB_JOB, PB_PROGRESS)                                              \
-    X(READ, "Jobs/Read", PB_READ_REQUEST, PB_PROGRESS)                                         \
-    X(WRITE, "Jobs/Write", PB_WRITE_REQUEST, PB_WRITE_RESPONSE)                                \
-    X(SIGNAL, "Jobs/Signal", PB_SIGNAL_REQUEST, PB_JOB_STATUS)                                 \
-    X(RESIZE, "Jobs/Resize", PB_RESIZE_REQUEST, PB_JOB_STATUS)                                 \
-    X(CANCEL, "Jobs/Cancel", PB_CANCEL_REQUEST, PB_JOB_STATUS)                                 \
-    X(GET, "Jobs/Get", PB_GET_REQUEST, PB_JOB_STATUS)                                          \
-    X(LIST, "Jobs/List", PB_JOBS_LIST_REQUEST, PB_JOBS_LIST_RESPONSE)                          \
-    X(ACQUIRE, "Sandboxes/Acquire", PB_ACQUIRE_REQUEST, PB_SANDBOX)                            \
-    X(STOP, "Sandboxes/Stop", PB_SANDBOX_REQUEST, PB_SANDBOX)                                  \
-    X(RELEASE, "Sandboxes/Release", PB_SANDBOX_REQUEST, PB_SANDBOX)                            \
-    X(LIST_SANDBOXES, "Sandboxes/List", PB_SANDBOXES_LIST_REQUEST, PB_SANDBOXES_LIST_RESPONSE) \
-    X(CHECKPOINT, "Sandboxes/Checkpoint", PB_SANDBOX_REQUEST, PB_CHECKPOINT_RESPONSE)          \
-    X(RESTORE, "Sandboxes/Restore", PB_RESTORE_REQUEST, PB_CHECKPOINT_RESPONSE)                \
-    X(FORK, "Sandboxes/Fork", PB_FORK_REQUEST, PB_SANDBOX)                                     \
-    X(CONNECT, "Sandboxes/Connect", PB_CONNECT_REQUEST, PB_PROGRESS)                           \
-    X(READ_FILE, "Sandboxes/ReadFile", PB_READ_FILE_REQUEST, PB_FILE_CONTENT)                  \
-    X(TAIL, "Sandboxes/Tail", PB_TAIL_REQUEST, PB_FILE_CONTENT)                                \
-    X(WRITE_FILE, "Sandboxes/WriteFile", PB_WRITE_FILE_REQUEST, PB_FILE_CHANGE)                \
-    X(EDIT_FILE, "Sandboxes/EditFile", PB_EDIT_FILE_REQUEST, PB_FILE_CHANGE)                   \
-    X(REMOVE_FILE, "Sandboxes/RemoveFile", PB_REMOVE_FILE_REQUEST, PB_FILE_CHANGE)             \
-    X(LIST_DIR, "Sandboxes/ListDir", PB_LIST_DIR_REQUEST, PB_FILE_LISTING)                     \
-    X(GLOB, "Sandboxes/Glob", PB_GLOB_REQUEST, PB_FILE_LISTING)                                \
-    X(GREP, "Sandboxes/Grep", PB_GREP_REQUEST, PB_GREP_RESPONSE)                               \
-    X(UPLOAD, "Sandboxes/Upload", PB_UPLOAD_REQUEST, PB_UPLOAD_RESPONSE)                       \
-    X(WHO_AM_I, "Authz/WhoAmI", PB_WHO_AM_IREQUEST, PB_PRINCIPAL)                              \
-    X(AUTHORIZE, "Authz/Authorize", PB_AUTHORIZE_REQUEST, PB_AUTHORIZE_RESPONSE)               \
-    X(FILTER, "Authz/Filter", PB_FILTER_REQUEST, PB_FILTER_RESPONSE)                           \
-    X(CREATE_TOKEN, "Admin/CreateToken", PB_CREATE_TOKEN_REQUEST, PB_CREATE_TOKEN_RESPONSE)    \
-    X(LIST_TOKENS, "Admin/ListTokens", PB_LIST_TOKENS_REQUEST, PB_LIST_TOKENS_RESPONSE)        \
-    X(REVOKE_TOKEN, "Admin/RevokeToken", PB_REVOKE_TOKEN_REQUEST, PB_REVOKE_TOKEN_RESPONSE)    \
-    X(LIST_APPROVALS, "Admin/ListApprovals", PB_LIST_APPROVALS_REQUEST,                        \
-      PB_LIST_APPROVALS_RESPONSE)                                                              \
-    X(GET_APPROVAL, "Admin/GetApproval", PB_GET_APPROVAL_REQUEST, PB_APPROVAL)                 \
-    X(GRANT_APPROVAL, "Admin/GrantApproval", PB_DECIDE_APPROVAL_REQUEST, PB_APPROVAL)          \
-    X(REJECT_APPROVAL, "Admin/RejectApproval", PB_DECIDE_APPROVAL_REQUEST, PB_APPROVAL)        \
-    X(LIST_AUDIT, "Admin/ListAudit", PB_LIST_AUDIT_REQUEST, PB_LIST_AUDIT_RESPONSE)            \
-    X(RELOAD, "Admin/Reload", PB_RELOAD_REQUEST, PB_RELOAD_RESPONSE)                           \
-    X(REGISTER, "Workers/RegisterWorker", PB_REGISTER_REQUEST, PB_REGISTER_RESPONSE)           \
-    X(LEASE, "Workers/Lease", PB_LEASE_REQUEST, PB_ORDERS)                                     \
-    X(PULL, "Workers/Pull", PB_PULL_REQUEST, PB_PULL_RESPONSE)                                 \
-    X(APPEND, "Workers/Append", PB_APPEND_REQUEST, PB_OFFSETS)                                 \
-    X(FINISH, "Workers/Finish", PB_FINISH_REQUEST, PB_ORDERS)                                  \
+#define CALL_LIST(X)                                                                               \
+    X(RUN, "Jobs/Run", PB_JOB, PB_RESULT)                                                          \
+    X(SUBMIT, "Jobs/Submit", PB_JOB, PB_PROGRESS)                                                  \
+    X(READ, "Jobs/Read", PB_READ_REQUEST, PB_PROGRESS)                                             \
+    X(WRITE, "Jobs/Write", PB_WRITE_REQUEST, PB_WRITE_RESPONSE)                                    \
+    X(SIGNAL, "Jobs/Signal", PB_SIGNAL_REQUEST, PB_JOB_STATUS)                                     \
+    X(RESIZE, "Jobs/Resize", PB_RESIZE_REQUEST, PB_JOB_STATUS)                                     \
+    X(CANCEL, "Jobs/Cancel", PB_CANCEL_REQUEST, PB_JOB_STATUS)                                     \
+    X(GET, "Jobs/Get", PB_GET_REQUEST, PB_JOB_STATUS)                                              \
+    X(LIST, "Jobs/List", PB_JOBS_LIST_REQUEST, PB_JOBS_LIST_RESPONSE)                              \
+    X(LIST_LANGUAGES, "Jobs/ListLanguages", PB_LIST_LANGUAGES_REQUEST, PB_LIST_LANGUAGES_RESPONSE) \
+    X(ACQUIRE, "Sandboxes/Acquire", PB_ACQUIRE_REQUEST, PB_SANDBOX)                                \
+    X(STOP, "Sandboxes/Stop", PB_SANDBOX_REQUEST, PB_SANDBOX)                                      \
+    X(RELEASE, "Sandboxes/Release", PB_SANDBOX_REQUEST, PB_SANDBOX)                                \
+    X(LIST_SANDBOXES, "Sandboxes/List", PB_SANDBOXES_LIST_REQUEST, PB_SANDBOXES_LIST_RESPONSE)     \
+    X(CHECKPOINT, "Sandboxes/Checkpoint", PB_SANDBOX_REQUEST, PB_CHECKPOINT_RESPONSE)              \
+    X(RESTORE, "Sandboxes/Restore", PB_RESTORE_REQUEST, PB_CHECKPOINT_RESPONSE)                    \
+    X(FORK, "Sandboxes/Fork", PB_FORK_REQUEST, PB_SANDBOX)                                         \
+    X(CONNECT, "Sandboxes/Connect", PB_CONNECT_REQUEST, PB_PROGRESS)                               \
+    X(READ_FILE, "Sandboxes/ReadFile", PB_READ_FILE_REQUEST, PB_FILE_CONTENT)                      \
+    X(TAIL, "Sandboxes/Tail", PB_TAIL_REQUEST, PB_FILE_CONTENT)                                    \
+    X(WRITE_FILE, "Sandboxes/WriteFile", PB_WRITE_FILE_REQUEST, PB_FILE_CHANGE)                    \
+    X(EDIT_FILE, "Sandboxes/EditFile", PB_EDIT_FILE_REQUEST, PB_FILE_CHANGE)                       \
+    X(REMOVE_FILE, "Sandboxes/RemoveFile", PB_REMOVE_FILE_REQUEST, PB_FILE_CHANGE)                 \
+    X(LIST_DIR, "Sandboxes/ListDir", PB_LIST_DIR_REQUEST, PB_FILE_LISTING)                         \
+    X(GLOB, "Sandboxes/Glob", PB_GLOB_REQUEST, PB_FILE_LISTING)                                    \
+    X(GREP, "Sandboxes/Grep", PB_GREP_REQUEST, PB_GREP_RESPONSE)                                   \
+    X(UPLOAD, "Sandboxes/Upload", PB_UPLOAD_REQUEST, PB_UPLOAD_RESPONSE)                           \
+    X(WHO_AM_I, "Authz/WhoAmI", PB_WHO_AM_IREQUEST, PB_PRINCIPAL)                                  \
+    X(AUTHORIZE, "Authz/Authorize", PB_AUTHORIZE_REQUEST, PB_AUTHORIZE_RESPONSE)                   \
+    X(FILTER, "Authz/Filter", PB_FILTER_REQUEST, PB_FILTER_RESPONSE)                               \
+    X(CREATE_TOKEN, "Admin/CreateToken", PB_CREATE_TOKEN_REQUEST, PB_CREATE_TOKEN_RESPONSE)        \
+    X(LIST_TOKENS, "Admin/ListTokens", PB_LIST_TOKENS_REQUEST, PB_LIST_TOKENS_RESPONSE)            \
+    X(REVOKE_TOKEN, "Admin/RevokeToken", PB_REVOKE_TOKEN_REQUEST, PB_REVOKE_TOKEN_RESPONSE)        \
+    X(LIST_APPROVALS, "Admin/ListApprovals", PB_LIST_APPROVALS_REQUEST,                            \
+      PB_LIST_APPROVALS_RESPONSE)                                                                  \
+    X(GET_APPROVAL, "Admin/GetApproval", PB_GET_APPROVAL_REQUEST, PB_APPROVAL)                     \
+    X(GRANT_APPROVAL, "Admin/GrantApproval", PB_DECIDE_APPROVAL_REQUEST, PB_APPROVAL)              \
+    X(REJECT_APPROVAL, "Admin/RejectApproval", PB_DECIDE_APPROVAL_REQUEST, PB_APPROVAL)            \
+    X(LIST_AUDIT, "Admin/ListAudit", PB_LIST_AUDIT_REQUEST, PB_LIST_AUDIT_RESPONSE)                \
+    X(RELOAD, "Admin/Reload", PB_RELOAD_REQUEST, PB_RELOAD_RESPONSE)                               \
+    X(REGISTER, "Workers/RegisterWorker", PB_REGISTER_REQUEST, PB_REGISTER_RESPONSE)               \
+    X(LEASE, "Workers/Lease", PB_LEASE_REQUEST, PB_ORDERS)                                         \
+    X(PULL, "Workers/Pull", PB_PULL_REQUEST, PB_PULL_RESPONSE)                                     \
+    X(APPEND, "Workers/Append", PB_APPEND_REQUEST, PB_OFFSETS)                                     \
+    X(FINISH, "Workers/Finish", PB_FINISH_REQUEST, PB_ORDERS)                                      \
     X(HEARTBEAT, "Workers/Heartbeat", PB_HEARTBEAT_REQUEST, PB_HEARTBEAT_RESPONSE)
 
 enum call_id {

@@ -285,7 +285,7 @@
       "There is no language named '{target}'.", \
       "Use one of: {languages}.") \
     X(LANGUAGE_MISSING, "language.unavailable", PRECONDITION, false, \
-      "The worker's host has no interpreter for {target}.", \
+      "The worker's host has no interpreter or compiler for {target}.", \
       "Install the package '{package}' there.") \
     X(OUTPUT_LOST, "output.lost", INTERNAL, false, \
       "The job's output could not be kept: {reason}.", \

@@ -1,28 +1,11 @@
-/* language.h: the languages that `code` may be written in, as data. */
+/* language.h: what follows from a Language's definition. */
 #pragma once
-#include "proto/error.h"
 
-struct language {
-    const char *name;
-    const char *aliases[3];
-    const char *interpreter; /* Looked for on the sandbox's PATH. */
-    const char *source_name; /* What the code's file is called. */
-    const char *package;     /* Debian's, for the interpreter. */
-    /* For inline Python, how its runner compiles the code: "exec" or "eval". Else NULL. */
-    const char *inline_mode;
-};
+#include "proto/schema.h"
 
-/* Ends with a zeroed one. */
-extern const struct language language_table[];
+/* For inline Python, how its runner compiles the code: "exec" or "eval". Else NULL. It takes a
+ * language's own name, which is what the broker puts in a job. */
+const char *language_inline_mode(const char *name);
 
-/* Accepts NULL. */
-static inline bool language_is_inline(const struct language *language)
-{
-    return language != NULL && language->inline_mode != NULL;
-}
-
-/* The language of a job that has been validated; NULL if it is not `code`. */
-const struct language *language_of(const PbJob *job);
-
-/* By name or alias, in any case. */
-int language_find(const char *name, const struct language **ret_language, struct error *error);
+/* What a job in it starts with: the compiler if there is one. */
+const char *language_program(const PbLanguage *language);

@@ -1,5 +1,7 @@
 #include "proto/result.h"
 
+#include <sys/param.h>
+
 #include "base/text.h"
 
 PbResult *result_from_error(struct arena *arena, const struct error *error)
@@ -27,8 +29,26 @@ bool result_is_judged(const PbResult *result)
     return true;
 }
 
+static void cases_set_output(const PbResult *result, struct arena *arena, enum stream stream,
+                             Bytes rest)
+{
+    for (size_t i = 0; i < result->n_cases; i++) {
+        PbStage *stage = result->cases[i];
+        size_t wanted = stream == STREAM_STDOUT ? stage->stdout_size : stage->stderr_size;
+        size_t size = MIN(wanted, rest.len);
+
+        stage->truncated |= size < wanted;
+        if (size == 0)
+            continue;
+        *(stream == STREAM_STDOUT ? &stage->stdout : &stage->stderr) =
+            text_from_bytes(arena, rest.data, size);
+        rest = bytes_of(rest.data + size, rest.len - size);
+    }
+}
+
 void result_set_output(PbResult *result, struct arena *arena, enum stream stream, Bytes bytes)
 {
+    cases_set_output(result, arena, stream, bytes);
     char *text = text_from_bytes(arena, bytes.data, bytes.len);
     /* A replacement character is longer than the byte that it stands for. */
     bool differs = strlen(text) != bytes.len;

@@ -6,6 +6,8 @@
 #define VERDICT_OK "ok"
 #define VERDICT_FAILED "failed"
 #define VERDICT_SIGNALED "signaled"
+#define VERDICT_WRONG_ANSWER "wrong_answer"
+#define VERDICT_COMPILE_ERROR "compile_error"
 #define VERDICT_WALL_LIMIT "wall_limit"
 #define VERDICT_CPU_LIMIT "cpu_limit"
 #define VERDICT_MEMORY_LIMIT "memory_limit"
@@ -34,7 +36,7 @@ PbResult *result_from_error(struct arena *arena, const struct error *error);
 bool result_is_judged(const PbResult *result);
 
 /* Sets the text of stdout or stderr, and the exact bytes where the text differs from them.
- * The result then points into `bytes`. */
+ * The result then points into `bytes`. Its cases get their parts. */
 void result_set_output(PbResult *result, struct arena *arena, enum stream stream, Bytes bytes);
 
 /* Gives the result's chunked files their contents from the whole "fetched" stream, which the

@@ -2,6 +2,7 @@
 
 
 def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run all of each public data set")
     parser.addoption("--vm", action="store_true", help="run the sandbox tests under QEMU too")
     parser.addoption("--one-account", action="store_true",
                      help="as root, do not repeat the sandbox tests as an ordinary user")

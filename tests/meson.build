@@ -33,6 +33,7 @@ unit_tests = executable(
     'unit/test_config.c',
     'unit/test_gate.c',
     'unit/test_host.c',
+    'unit/test_judging.c',
     'unit/test_network.c',
     'unit/test_schema.c',
   ),

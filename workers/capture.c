@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
+#include "proto/comparison.h"
 #include "workers/pipe.h"
 
 #define UNSTORED_BYTES_MAX (4 * MIB)
@@ -21,7 +22,9 @@ struct capture {
     struct event_base *loop;
     struct capture_settings settings;
     struct tap taps[OUTPUT_STREAM_COUNT];
+    uint64_t limit_bytes;
     uint64_t printed_bytes;
+    struct evbuffer *copy;
     bool overflowed;
 };
 
@@ -59,11 +62,14 @@ static size_t tap_read(struct tap *tap, size_t size_max)
 
     size_t kept = (size_t)got;
     if (tap != &capture->taps[STREAM_FETCHED]) {
-        kept = MIN(kept, capture->settings.limit_bytes - capture->printed_bytes);
+        kept = MIN(kept, capture->limit_bytes - capture->printed_bytes);
         capture->overflowed |= kept < (size_t)got;
         capture->printed_bytes += kept;
     }
     evbuffer_add(tap->unstored, buffer, kept);
+    if (capture->copy != NULL && tap == &capture->taps[STREAM_STDOUT] &&
+        evbuffer_get_length(capture->copy) < 2 * EXPECTED_BYTES_MAX)
+        evbuffer_add(capture->copy, buffer, kept);
     return (size_t)got;
 }
 
@@ -98,6 +104,17 @@ void capture_free(struct capture *capture)
         evbuffer_free(capture->taps[stream].unstored);
     }
     free(capture);
+}
+
+void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuffer *copy)
+{
+    uint64_t so_far = capture_size(capture, STREAM_STDOUT) + capture_size(capture, STREAM_STDERR);
+
+    /* All the stages together have the most that any job can. */
+    capture->limit_bytes = MIN(limit_bytes, GIB - so_far);
+    capture->printed_bytes = 0;
+    capture->overflowed = false;
+    capture->copy = copy;
 }
 
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)

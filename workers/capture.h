@@ -6,8 +6,9 @@
 
 struct capture;
 
+struct evbuffer;
+
 struct capture_settings {
-    uint64_t limit_bytes; /* For stdout and stderr together. */
     /* Called after each read. It must not free the capture. */
     void (*on_output)(void *context);
     void *context;
@@ -17,6 +18,10 @@ struct capture *capture_new(struct event_base *loop, const struct capture_settin
 
 /* Accepts NULL. */
 void capture_free(struct capture *capture);
+
+/* For each stage of a job. The limit is for stdout and stderr together. If `copy` is not NULL,
+ * standard output also goes there, up to twice what a case can expect. */
+void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuffer *copy);
 
 /* Gives the descriptor that the job writes that stream to. */
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
+#include "authz/policy/policy.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "proto/language.h"
@@ -55,16 +56,21 @@ static void abilities_show(const struct report *host, struct arena *arena)
 
 static void languages_show(struct arena *arena)
 {
-    for (const struct language *language = language_table; language->name != NULL; language++) {
-        const char *path = plan_locate(language->interpreter, &(struct words){0}, arena);
+    AUTO(policy_free) struct policy *policy = NULL;
+    struct error error;
 
-        if (language->inline_mode != NULL)
+    for (size_t i = 0;
+         (policy != NULL || policy_load(NULL, &policy, &error) == 0) && i < policy->language_count;
+         i++) {
+        const PbLanguage *language = policy->languages[i];
+        const char *path = plan_locate(language_program(language), &(struct words){0}, arena);
+
+        if (language_inline_mode(language->name) != NULL)
             continue;
-
         if (path != NULL)
             finding("ok", language->name, path);
         else
-            finding("WARN", language->name,
+            finding("note", language->name,
                     arena_format(arena, "not found; install the package %s", language->package));
     }
 }

@@ -1,5 +1,7 @@
 #include "workers/feed.h"
 
+#include <sys/param.h>
+
 #include "workers/pipe.h"
 
 #define RETRY_MS 100
@@ -13,6 +15,8 @@ struct feed {
     struct event *retry_timer;
     struct channel_call *pull;
     uint64_t offset;
+    struct evbuffer *gathered; /* In place of the descriptor. */
+    struct event *on_whole;
 };
 
 static void feed_advance(struct feed *feed);
@@ -38,10 +42,14 @@ static void on_pulled(void *context, void *response, const struct error *error)
         feed->settings.on_refused(feed->settings.context, error);
         return;
     }
-    if (pulled->data.len > 0)
-        evbuffer_add(feed->pending, pulled->data.data, pulled->data.len);
-    feed->offset += pulled->data.len;
-    feed->settings.has_more = !pulled->closed;
+    uint64_t end = feed->settings.end != 0 ? feed->settings.end : UINT64_MAX;
+    size_t size = MIN(pulled->data.len, end - feed->offset);
+
+    if (size > 0)
+        evbuffer_add(feed->gathered != NULL ? feed->gathered : feed->pending, pulled->data.data,
+                     size);
+    feed->offset += size;
+    feed->settings.has_more = !pulled->closed && feed->offset < end;
     feed_advance(feed);
 }
 
@@ -53,6 +61,9 @@ static void feed_pull(struct feed *feed)
     request->hold = feed->settings.hold;
     request->stream = stream_name(feed->settings.stream);
     request->offset = feed->offset;
+    request->max_bytes = feed->settings.end != 0
+                             ? (uint32_t)MIN(feed->settings.end - feed->offset, CHUNK_BYTES_MAX)
+                             : 0;
     channel_call(feed->worker->channel, CALL_PULL, request, on_pulled, feed, &feed->pull);
 }
 
@@ -77,8 +88,34 @@ static void feed_advance(struct feed *feed)
     loop_forget(&feed->writable);
     if (feed->settings.has_more)
         feed_pull(feed);
+    else if (feed->on_whole != NULL)
+        event_active(feed->on_whole, EV_TIMEOUT, 0);
     else
         feed_close(feed);
+}
+
+static struct feed *feed_make(struct worker *worker, const struct feed_settings *settings, int fd)
+{
+    struct feed *feed = memory_new(sizeof(*feed));
+
+    feed->worker = worker;
+    feed->settings = *settings;
+    feed->fd = fd;
+    feed->offset = settings->start;
+    feed->retry_timer = timer_new(worker->loop, on_ready, feed);
+    feed->pending = memory_require(evbuffer_new());
+    return feed;
+}
+
+struct feed *feed_new_gathering(struct worker *worker, const struct feed_settings *settings,
+                                struct evbuffer *buffer, struct event *on_whole)
+{
+    struct feed *feed = feed_make(worker, settings, -1);
+
+    feed->gathered = buffer;
+    feed->on_whole = on_whole;
+    feed_advance(feed);
+    return feed;
 }
 
 int feed_new(struct worker *worker, const struct feed_settings *settings, struct feed **ret_feed,
@@ -89,12 +126,7 @@ int feed_new(struct worker *worker, const struct feed_settings *settings, struct
     if (status < 0)
         return status;
 
-    struct feed *feed = memory_new(sizeof(*feed));
-    feed->worker = worker;
-    feed->settings = *settings;
-    feed->fd = fd;
-    feed->retry_timer = timer_new(worker->loop, on_ready, feed);
-    feed->pending = memory_require(evbuffer_new());
+    struct feed *feed = feed_make(worker, settings, fd);
     if (settings->first.len > 0)
         evbuffer_add(feed->pending, settings->first.data, settings->first.len);
     feed_advance(feed);

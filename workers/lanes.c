@@ -35,6 +35,7 @@ struct lanes {
     struct lane *all;
     TAILQ_HEAD(, lane) parked;
     struct claims waiting; /* No more than the worker has tasks. */
+    bool has_started;
     bool is_broken;
     struct event *review;
 };
@@ -140,6 +141,8 @@ static void on_readable(int fd, short what, void *context)
     } else if (report.kind == REPORT_LISTENING && lane->claim != NULL && listener_fd >= 0) {
         lane->claim->on_listening(lane->claim->context, TAKE_FD(listener_fd));
     } else if (report.kind == REPORT_READY) {
+        if (!TAKE(lane->lanes->has_started, true))
+            lane->lanes->host = report;
         lane_park(lane);
     } else if (report.kind == REPORT_ENDED && lane->claim != NULL) {
         claim_end(lane->claim, &report);
@@ -182,7 +185,7 @@ static void lanes_grow(struct lanes *lanes)
         lanes->is_broken = true;
 }
 
-static int launcher_start(struct lanes *lanes, struct error *error)
+static int launcher_spawn(struct lanes *lanes)
 {
     const struct lanes_settings *settings = &lanes->settings;
     struct spawn_settings spawn = {settings->is_unconfined ? MODE_UNCONFINED : MODE_SANDBOX,
@@ -192,6 +195,14 @@ static int launcher_start(struct lanes *lanes, struct error *error)
 
     for (unsigned i = 0; i < settings->count && fds[i] > 0; i++)
         lane_watch(lanes, &lanes->all[i], fds[i]);
+    return status;
+}
+
+static int launcher_start(struct lanes *lanes, struct error *error)
+{
+    int status = launcher_spawn(lanes);
+
+    lanes->has_started = true;
 
     if (status == 0)
         status = packet_receive(lanes->all[0].fd, &lanes->host, sizeof(lanes->host), NULL, 0);
@@ -221,6 +232,19 @@ struct lanes *lanes_new_held(struct event_base *loop, const struct lanes_setting
                              int keeper_fd)
 {
     return lanes_make(loop, settings, keeper_fd);
+}
+
+struct lanes *lanes_new_unawaited(struct event_base *loop, const struct lanes_settings *settings)
+{
+    struct lanes *lanes = lanes_make(loop, settings, -1);
+
+    launcher_spawn(lanes);
+    return lanes;
+}
+
+bool lanes_have_started(const struct lanes *lanes)
+{
+    return lanes->has_started;
 }
 
 int lanes_new(struct event_base *loop, const struct lanes_settings *settings,

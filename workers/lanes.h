@@ -39,6 +39,10 @@ struct lanes_settings {
 int lanes_new(struct event_base *loop, const struct lanes_settings *settings,
               struct lanes **ret_lanes, struct error *error);
 
+/* The same without the wait. They are of use once they have started, which may be never. */
+struct lanes *lanes_new_unawaited(struct event_base *loop, const struct lanes_settings *settings);
+bool lanes_have_started(const struct lanes *lanes);
+
 /* Lanes that a held sandbox's keeper makes as they are needed. It borrows the keeper's socket, and
  * uses only the count and the handler among the settings. */
 struct lanes *lanes_new_held(struct event_base *loop, const struct lanes_settings *settings,

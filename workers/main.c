@@ -16,6 +16,7 @@
 #include "workers/launchers.h"
 #include "workers/session.h"
 #include "workers/task.h"
+#include "workers/warmth.h"
 
 /* While one sandbox of a slot runs its job, the other is being built. */
 #define LANES_FOR_EACH_SLOT 2
@@ -121,6 +122,7 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
     /* Several layouts may be parked at once, so each has only one lane to spare. */
     lanes.count = worker->slots + 1;
     worker->launchers = launchers_new(worker->loop, &lanes);
+    worker->warmth = warmth_new(worker->loop, &lanes);
     if (status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version == 0)
         log_line("No cgroup can be used here, so only rlimits and a watchdog can hold limits. "
                  "'sandgate doctor' says why.");
@@ -200,6 +202,7 @@ static int worker_run(struct settings *settings, struct arena *arena)
     }
     lanes_free(worker.lanes);
     launchers_free(worker.launchers);
+    warmth_free(worker.warmth);
     shelf_free(worker.shelf);
     tasks_free(&worker);
     proxies_free(&worker.proxies);

@@ -43,6 +43,7 @@ launcher_library = static_library(
     'launcher/scratch.c',
     'launcher/step.c',
     'launcher/terminal.c',
+    'launcher/warm/handover.c',
     'launcher/watch.c',
   ),
   dependencies: [proto_headers, libseccomp.partial_dependency(compile_args: true)],
@@ -52,7 +53,32 @@ launcher = declare_dependency(
   link_with: [launcher_library, proto_library, base_library],
   dependencies: [proto_headers, libseccomp, dependency('libprotobuf-c', static: launcher_is_static)],
 )
-launcher_main = files('launcher/main.c')
+
+# The library that a warm Python loads is carried inside the launcher. A sanitized one could not be
+# loaded into the host's Python, so such a build has none, and its jobs start cold.
+warm_library = '/dev/null'
+if get_option('b_sanitize') == 'none'
+  warm_library = shared_module(
+    'warm',
+    'launcher/warm/preload.c',
+    custom_target(
+      input: 'launcher/warm/hatchery.py',
+      output: 'hatchery_source.c',
+      command: [embed, 'hatchery_source', '@INPUT@', '@OUTPUT@'],
+    ),
+    link_with: [launcher_library, proto_library, base_library],
+    link_args: ['-s', '-Wl,--no-undefined'],
+    dependencies: [proto_headers, dependency('libseccomp'), protobuf_c],
+    kwargs: library_settings,
+  )
+endif
+launcher_main = [
+  files('launcher/main.c'),
+  custom_target(
+    output: 'warm_library.c',
+    command: [embed, 'warm_library', warm_library, '@OUTPUT@'],
+  ),
+]
 # Meson's own -pie would ask for a dynamic loader.
 launcher_linking = launcher_is_static ? {'pie': false, 'c_args': '-fPIE', 'link_args': '-static-pie'} : {}
 
@@ -61,6 +87,8 @@ workers = declare_dependency(
     'workers',
     files(
       'capture.c',
+      'command.c',
+      'course.c',
       'diagnosis.c',
       'doctor.c',
       'feed.c',
@@ -71,8 +99,10 @@ workers = declare_dependency(
       'preparation.c',
       'session.c',
       'spawn.c',
+      'stage.c',
       'task.c',
       'verdict.c',
+      'warmth.c',
       'worker.c',
       'egress/head.c',
       'egress/lookup.c',
@@ -91,7 +121,7 @@ workers = declare_dependency(
       'inline_runner',
       input: 'inline/runner.py',
       output: 'inline_runner.c',
-      command: [python, files('inline/embed.py'), 'inline_runner', '@INPUT@', '@OUTPUT@'],
+      command: [embed, 'inline_runner', '@INPUT@', '@OUTPUT@'],
     ),
     dependencies: authz,
     kwargs: library_settings,

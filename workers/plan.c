@@ -8,13 +8,12 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "proto/language.h"
+#include "workers/command.h"
 #include "workers/inline/inline.h"
 #include "workers/profile/outfit.h"
 
 #define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-/* Linux's bound on one argument, with its NUL. */
-#define ARGUMENT_BYTES_MAX (128 * KIB)
-#define LONG_SHELL_NAME ".sandgate-shell"
+
 /* With no `cpus`, pools may take this share of the task limit, so that several fit in it. */
 #define TASKS_FOR_EACH_THREAD 4
 
@@ -46,13 +45,14 @@ char *plan_locate(const char *program, const struct words *first_folders, struct
     return NULL;
 }
 
-static uint32_t thread_count(const PbLimits *limits, uint32_t cores)
+uint32_t plan_thread_count(const struct plan_setting *setting)
 {
+    const PbLimits *limits = setting->limits;
     uint32_t whole = (uint32_t)limits->cpus;
     uint32_t wanted =
         limits->cpus > 0 ? whole + (whole < limits->cpus) : limits->tasks / TASKS_FOR_EACH_THREAD;
 
-    return MAX(1, MIN(wanted, cores));
+    return MAX(1, MIN(wanted, setting->cores));
 }
 
 /* All of these are NAME=VALUE. */
@@ -89,7 +89,7 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
                             const struct plan_setting *setting)
 {
     const struct words *secrets = &setting->outfit.secrets;
-    uint32_t threads = thread_count(setting->limits, setting->cores);
+    uint32_t threads = plan_thread_count(setting);
 
     for (size_t i = 0; i < secrets->count; i++)
         variable_default(arena, plan, secrets->items[i]);
@@ -101,6 +101,10 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
             ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
     }
 
+    for (size_t i = 0; setting->language != NULL && i < setting->language->n_env; i++)
+        variable_default(arena, plan,
+                         arena_format(arena, "%s=%s", setting->language->env[i]->key,
+                                      setting->language->env[i]->value));
     variable_default(arena, plan, path_variable(&setting->outfit.folders, arena));
     variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
     variable_default(arena, plan, "LANG=C.UTF-8");
@@ -114,81 +118,6 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
         variable_default(arena, plan, arena_format(arena, "%s=%u", thread_variables[i], threads));
     for (size_t i = 0; i < setting->variables.count; i++)
         variable_default(arena, plan, setting->variables.items[i]);
-}
-
-static void argument_add(struct arena *arena, PbPlan *plan, const char *argument)
-{
-    ARENA_APPEND(arena, plan->argv, plan->n_argv, (char *)argument);
-}
-
-/* Puts text in a file, and that file's path next on the command line. */
-static void script_add(struct arena *arena, PbPlan *plan, const struct plan_setting *setting,
-                       const char *name, char *text)
-{
-    PbFile *file = pb_file_new(arena);
-
-    file->path =
-        path_join(setting->code_folder != NULL ? setting->code_folder : plan->home, name, arena);
-    file->content = text;
-    ARENA_APPEND(arena, plan->files, plan->n_files, file);
-    argument_add(arena, plan, file->path);
-}
-
-static void shell_add(struct arena *arena, PbPlan *plan, const PbJob *job,
-                      const struct plan_setting *setting)
-{
-    argument_add(arena, plan, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
-    if (strlen(job->shell) >= ARGUMENT_BYTES_MAX) {
-        script_add(arena, plan, setting, LONG_SHELL_NAME, job->shell);
-        return;
-    }
-    argument_add(arena, plan, "-c");
-    argument_add(arena, plan, "--");
-    argument_add(arena, plan, job->shell);
-}
-
-static bool job_sends_file_named(const PbJob *job, const char *name)
-{
-    for (size_t i = 0; i < job->n_files; i++) {
-        const char *path = job->files[i]->path;
-        if (text_starts_with(path, SANDBOX_HOME "/"))
-            path += strlen(SANDBOX_HOME "/");
-        while (text_starts_with(path, "./"))
-            path += strlen("./");
-        if (text_equal(path, name))
-            return true;
-    }
-    return false;
-}
-
-static int code_add(struct arena *arena, PbPlan *plan, const PbJob *job,
-                    const struct plan_setting *setting, struct error *error)
-{
-    const struct outfit *outfit = &setting->outfit;
-    const struct language *language = NULL;
-    int status = language_find(job->language, &language, error);
-    if (status < 0)
-        return status;
-
-    const char *interpreter = outfit->entry != NULL
-                                  ? outfit->entry->logical
-                                  : plan_locate(language->interpreter, &outfit->folders, arena);
-    if (interpreter == NULL)
-        return error_set(error, ERROR_LANGUAGE_MISSING, language->name, language->package);
-
-    const char *name = language->source_name;
-    if (job_sends_file_named(job, name))
-        name = arena_format(arena, "sandgate_%s", name);
-    argument_add(arena, plan, interpreter);
-    if (language->inline_mode != NULL) {
-        argument_add(arena, plan, "-ISuc");
-        argument_add(arena, plan, inline_runner);
-        argument_add(arena, plan, language->inline_mode);
-    }
-    script_add(arena, plan, setting, name, job->code);
-    for (size_t i = 0; i < job->n_args; i++)
-        argument_add(arena, plan, job->args[i]);
-    return 0;
 }
 
 int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *setting,
@@ -212,18 +141,7 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
 
     environment_add(arena, plan, job, setting);
 
-    for (size_t i = 0; i < job->n_argv; i++)
-        argument_add(arena, plan, job->argv[i]);
-    if (!text_is_empty(job->language) && code_add(arena, plan, job, setting, error) < 0)
-        return -EINVAL;
-    if (plan->n_argv == 0)
-        shell_add(arena, plan, job, setting);
-
-    if (setting->outfit.entry != NULL) {
-        plan->argv[0] = setting->outfit.entry->logical;
-        plan->pinned_path = setting->outfit.entry->canonical;
-    }
-    return 0;
+    return command_add(arena, plan, job, setting, error);
 }
 
 int plan_write(const PbPlan *plan, int *ret_fd)

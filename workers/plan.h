@@ -12,6 +12,10 @@ struct plan_setting {
     struct outfit outfit;
     struct words variables; /* NAME=VALUE, besides the usual ones. The job's own come after. */
 
+    const PbLanguage *language;
+    bool compiles;           /* The plan is for the compiler. */
+    const PbManifest *built; /* What that made, if it has run. */
+
     /* Only in a held sandbox. */
     const char *operation;   /* As in Placement. */
     const char *code_folder; /* Where code goes, since the home is shared with other jobs. */
@@ -23,6 +27,9 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
 
 /* Gives a file in memory that holds the plan. */
 int plan_write(const PbPlan *plan, int *ret_fd);
+
+/* How many threads a pool in the job should have. */
+uint32_t plan_thread_count(const struct plan_setting *setting);
 
 struct job_limits plan_limits(const PbLimits *limits);
 

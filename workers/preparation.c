@@ -2,17 +2,25 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "proto/language.h"
+#include "proto/result.h"
 #include "proto/stream.h"
 #include "proto/wire.h"
 #include "workers/capture.h"
+#include "workers/course.h"
 #include "workers/feed.h"
 #include "workers/held/visit.h"
 #include "workers/launchers.h"
 #include "workers/pipe.h"
 #include "workers/plan.h"
+#include "workers/warmth.h"
+
+/* It is only read when the compiler has ended, so it must not fill a capture. */
+#define COMPILER_OUTPUT_BYTES_MAX (3 * MIB)
 
 /* Whatever the broker granted, a job runs only if this worker can give what the policy asked for.
  */
@@ -30,44 +38,108 @@ static int worker_vet(const struct worker *worker, const PbAssignment *assignmen
     return 0;
 }
 
-static int inputs_open(struct task *task, const PbJob *job, const PbPlan *plan)
+int preparation_accept(struct task *task, const PbAssignment *assignment, struct error *error)
 {
-    struct feed_settings settings = {
-        .hold = task->hold,
-        .stream = STREAM_STDIN,
-        .first = text_is_empty(plan->operation) ? bytes_or_text(job->stdin_bytes, job->stdin)
-                                                : bytes_of(NULL, 0),
-        .has_more = job->stdin_open,
-        .on_refused = task_lose_input,
-        .context = task,
-    };
-    int *fds = task->claim.fds;
-    int status = feed_new(task->worker, &settings, &task->stdin_feed, &fds[JOB_FD_STDIN]);
+    PbAssignment rest = *assignment;
+    const PbLanguage *language = assignment->language;
 
-    settings.stream = STREAM_FILES;
-    settings.first = bytes_of(NULL, 0);
-    settings.has_more = true;
-    for (size_t i = 0; status == 0 && task->files_feed == NULL && i < job->n_files; i++)
-        if (job->files[i]->chunked)
-            status = feed_new(task->worker, &settings, &task->files_feed, &fds[JOB_FD_FILES]);
-    return status;
+    /* Decoded strictly, so that a restriction from a newer broker is never ignored. */
+    if (worker_vet(task->worker, assignment, error) < 0 ||
+        wire_decode(task->arena, PB_JOB, assignment->job, WIRE_REQUEST, &task->job, error) < 0)
+        return -EINVAL;
+
+    /* The broker's configuration may have changed since it took the job. */
+    if (text_is_empty(task->job->language) != (language == NULL) ||
+        (language != NULL &&
+         (language->n_run == 0 || (language->n_compile > 0 && assignment->compile_limits == NULL))))
+        return error_set(error, ERROR_LANGUAGE_UNKNOWN, task->job->language,
+                         "'sandgate languages'");
+
+    rest.job = bytes_of(NULL, 0);
+    task->assignment = message_copy(task->arena, &rest);
+    task->course = course_new(task->job, task->assignment->language, task->arena);
+    return 0;
 }
 
-static int outputs_open(struct task *task, const PbJob *job)
+static bool task_is_compiling(const struct task *task)
 {
-    int *fds = task->claim.fds;
-    int status = capture_open(task->capture, STREAM_STDOUT, &fds[JOB_FD_STDOUT]);
+    return task->course != NULL && task->course->is_compiling;
+}
 
-    if (status == 0)
-        status = capture_open(task->capture, STREAM_STDERR, &fds[JOB_FD_STDERR]);
-    if (status < 0 || job->n_fetch == 0)
+static void stdin_choose(const struct task *task, const PbPlan *plan,
+                         struct feed_settings *settings)
+{
+    const PbCase *item = course_case(task->course);
+    const PbJob *job = task->job;
+
+    if (item != NULL) {
+        settings->first = bytes_of(item->stdin, strlen(item->stdin));
+        settings->has_more = item->stdin_size > 0;
+        settings->start = task->course->case_offset;
+        settings->end = settings->start + item->stdin_size;
+    } else if (!task_is_compiling(task)) {
+        settings->stream = STREAM_STDIN;
+        settings->has_more = job->stdin_open;
+        if (text_is_empty(plan->operation))
+            settings->first = bytes_or_text(job->stdin_bytes, job->stdin);
+    }
+}
+
+static int inputs_open(struct task *task, const PbPlan *plan)
+{
+    struct feed_settings files = {task->hold, STREAM_FILES, .on_refused = task_lose_input,
+                                  .context = task};
+    struct feed_settings input = files;
+    int *fds = task->claim.fds;
+
+    stdin_choose(task, plan, &input);
+    int status = feed_new(task->worker, &input, &task->stdin_feed, &fds[JOB_FD_STDIN]);
+
+    /* It stops where the files do, since what the cases expect comes next. */
+    files.end = files_chunked_bytes(task->job->files, task->job->n_files);
+    files.has_more = true;
+    if (status == 0 && files.end > 0)
+        status = feed_new(task->worker, &files, &task->files_feed, &fds[JOB_FD_FILES]);
+    if (status < 0 || plan->n_built == 0)
         return status;
 
-    task->manifest_fd = memfd_create("manifest", MFD_CLOEXEC);
-    fds[JOB_FD_MANIFEST] = fcntl(task->manifest_fd, F_DUPFD_CLOEXEC, 0);
-    if (fds[JOB_FD_MANIFEST] < 0)
-        return -EMFILE;
-    return capture_open(task->capture, STREAM_FETCHED, &fds[JOB_FD_FETCHED]);
+    fds[JOB_FD_BUILT] = fcntl(task->course->built_fd, F_DUPFD_CLOEXEC, 0);
+    return errno_status(lseek(fds[JOB_FD_BUILT], 0, SEEK_SET));
+}
+
+/* A file in memory, with a second descriptor for the sandbox. */
+static int shared_file_open(const char *name, int *ret_own_fd, int *ret_job_fd)
+{
+    *ret_own_fd = memfd_create(name, MFD_CLOEXEC);
+    *ret_job_fd = fcntl(*ret_own_fd, F_DUPFD_CLOEXEC, 0);
+    return *ret_job_fd < 0 ? -EMFILE : 0;
+}
+
+static int outputs_open(struct task *task, const PbPlan *plan, const PbLimits *limits)
+{
+    struct capture *capture = task_capture(task);
+    const PbCase *item = course_case(task->course);
+    int *fds = task->claim.fds;
+    /* A call's response has bounds of its own, and a connection has only those of any stream. */
+    uint64_t limit_bytes = text_is_empty(plan->operation) ? limits->output_kib * KIB : GIB;
+
+    capture_restart(capture,
+                    task_is_compiling(task) ? MIN(limit_bytes, COMPILER_OUTPUT_BYTES_MAX)
+                                            : limit_bytes,
+                    item != NULL && item->expectation_case != 0 ? task->course->actual : NULL);
+
+    int status = capture_open(capture, STREAM_STDOUT, &fds[JOB_FD_STDOUT]);
+    if (status == 0)
+        status = capture_open(capture, STREAM_STDERR, &fds[JOB_FD_STDERR]);
+    if (status < 0 || plan->n_fetch == 0)
+        return status;
+
+    status = shared_file_open("manifest", &task->manifest_fd, &fds[JOB_FD_MANIFEST]);
+    if (status < 0)
+        return status;
+    return task_is_compiling(task)
+               ? shared_file_open("built", &task->course->built_fd, &fds[JOB_FD_FETCHED])
+               : capture_open(capture, STREAM_FETCHED, &fds[JOB_FD_FETCHED]);
 }
 
 /* A new folder's name, for the job's lane to remove afterwards. */
@@ -82,15 +154,15 @@ static const char *own_path_choose(struct order *order, const char *parent)
     return order->own_path;
 }
 
-static int descriptors_open(struct task *task, const PbJob *job, const PbPlan *plan)
+static int descriptors_open(struct task *task, const PbPlan *plan, const PbLimits *limits)
 {
     int *fds = task->claim.fds;
     int status = plan_write(plan, &fds[JOB_FD_PLAN]);
 
     if (status == 0)
-        status = inputs_open(task, job, plan);
+        status = inputs_open(task, plan);
     if (status == 0)
-        status = outputs_open(task, job);
+        status = outputs_open(task, plan, limits);
     if (status == 0 && task->claim.order.is_inline)
         status = pipe_open(PIPE_FROM_JOB, &task->note_fd, &fds[JOB_FD_NOTE]);
     return status;
@@ -105,7 +177,12 @@ static int held_place_prepare(struct task *task, const PbAssignment *assignment,
     task->abilities = lanes_host(task->worker->lanes)->abilities;
     setting->operation = assignment->placement->operation;
     setting->code_folder = own_path_choose(&task->claim.order, "/tmp");
-    return visit_new(task, assignment, job, &setting->outfit, &task->visit, error);
+    if (visit_new(task, assignment, job, &setting->outfit, &task->visit, error) < 0)
+        return -EINVAL;
+
+    /* The checkpoint came before the compiler. */
+    task->visit->needs_archive &= setting->built == NULL;
+    return 0;
 }
 
 static int own_place_prepare(struct task *task, const PbAssignment *assignment,
@@ -130,38 +207,66 @@ static int own_place_prepare(struct task *task, const PbAssignment *assignment,
     return 0;
 }
 
-int preparation_make(struct task *task, const PbAssignment *assignment, struct error *error)
+/* With a profile's folders, programs, secrets or network, a job starts cold. */
+static void warmth_seek(struct task *task, const PbPlan *plan)
+{
+    struct worker *worker = task->worker;
+
+    if (task->lanes != worker->lanes || task->abilities.is_unconfined ||
+        task->assignment->profile.len > 0 || task->proxy != NULL)
+        return;
+
+    struct lanes *warm = warmth_offer(worker->warmth, task->assignment, task->job, plan);
+    task->is_warm = warm != NULL &&
+                    lanes_host(warm)->abilities.cgroup_version == task->abilities.cgroup_version;
+    if (task->is_warm)
+        task->lanes = warm;
+}
+
+static void order_fill(struct task *task, const PbPlan *plan, const PbLimits *limits)
+{
+    struct order *order = &task->claim.order;
+    const PbJob *job = task->job;
+
+    order->limits = plan_limits(limits);
+    order->has_files = plan->n_files > 0;
+    order->is_inline = language_inline_mode(job->language) != NULL && !job->probe;
+    order->has_terminal = job->tty != NULL && !task_is_compiling(task);
+    if (job->tty != NULL && order->rows == 0)
+        lanes_resize(&task->claim, job->tty);
+    task->is_interactive = job->tty != NULL || operation_is(plan->operation, CALL_CONNECT);
+}
+
+int preparation_make(struct task *task, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct worker *worker = task->worker;
-    struct order *order = &task->claim.order;
-    struct plan_setting setting = {assignment->limits, worker->cores, SANDBOX_HOME};
-    PbJob *job = NULL;
+    const PbAssignment *assignment = task->assignment;
     PbPlan *plan = NULL;
+    struct plan_setting setting = {
+        .limits = task_is_compiling(task) ? assignment->compile_limits : assignment->limits,
+        .cores = worker->cores,
+        .home = SANDBOX_HOME,
+        .language = assignment->language,
+        .compiles = task_is_compiling(task),
+        .built = task->course != NULL ? task->course->built : NULL,
+    };
 
-    /* Decoded strictly, so that a restriction from a newer broker is never ignored. */
-    if (worker_vet(worker, assignment, error) < 0 ||
-        wire_decode(arena, PB_JOB, assignment->job, WIRE_REQUEST, &job, error) < 0 ||
-        outfit_make(&worker->steward, &lanes_host(worker->lanes)->abilities, assignment, job, arena,
-                    &setting.outfit, error) < 0)
+    if (outfit_make(&worker->steward, &lanes_host(worker->lanes)->abilities, assignment, task->job,
+                    arena, &setting.outfit, error) < 0)
         return -EINVAL;
 
     worker->broker.ports[1] = (uint16_t)assignment->broker_port;
     proxy_list_variables(setting.outfit.network, &setting.variables, arena);
-    if ((assignment->placement != NULL
-             ? held_place_prepare(task, assignment, job, &setting, error)
-             : own_place_prepare(task, assignment, &setting, error)) < 0 ||
-        plan_make(arena, job, &setting, &plan, error) < 0)
+    int status = assignment->placement != NULL
+                     ? held_place_prepare(task, assignment, task->job, &setting, error)
+                     : own_place_prepare(task, assignment, &setting, error);
+    if (status < 0 || plan_make(arena, task->job, &setting, &plan, error) < 0)
         return -EINVAL;
 
-    order->limits = plan_limits(assignment->limits);
-    order->has_files = plan->n_files > 0;
-    order->is_inline = language_is_inline(language_of(job));
-    order->has_terminal = job->tty != NULL;
-    if (job->tty != NULL)
-        lanes_resize(&task->claim, job->tty);
-    task->is_interactive = job->tty != NULL || operation_is(plan->operation, CALL_CONNECT);
-    int status = descriptors_open(task, job, plan);
+    warmth_seek(task, plan);
+    order_fill(task, plan, setting.limits);
+    status = descriptors_open(task, plan, setting.limits);
     return status < 0 ? error_set(error, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status))
                       : 0;
 }

@@ -4,5 +4,9 @@
 
 #include "workers/task.h"
 
-/* Fills the task's lanes and claim. On failure, what it has opened is the task's to free. */
-int preparation_make(struct task *task, const PbAssignment *assignment, struct error *error);
+/* Checks the assignment, and gives the task its copy of that, its job and its course. */
+int preparation_accept(struct task *task, const PbAssignment *assignment, struct error *error);
+
+/* Fills the task's lanes and claim for its next stage. On failure, what it has opened is the task's
+ * to free. */
+int preparation_make(struct task *task, struct error *error);

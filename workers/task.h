@@ -19,15 +19,23 @@ struct task {
     struct arena *arena;
     PbHold *hold;
 
+    PbAssignment *assignment;
+    PbJob *job;
+    struct course *course; /* NULL if it has only one stage. */
+    struct event *next_stage;
+    struct feed *expectation; /* While what the next case expects is on its way. */
+
     struct visit *visit; /* NULL unless it is for a held sandbox. */
-    struct lanes *lanes; /* Valid only while it is running. NULL while a visit waits. */
+    struct lanes *lanes; /* Valid only while it is running. NULL between stages too. */
     struct abilities abilities;
     struct claim claim;
-    bool is_running; /* Until the claim has ended. */
+    bool is_running; /* Until its last claim has ended. */
+    bool is_warm;
     struct feed *stdin_feed;
     struct feed *files_feed;
     struct capture *capture;
-    bool is_interactive; /* Its output is sent without delay. */
+    struct capture *compiler_capture; /* NULL unless that is the stage. */
+    bool is_interactive;              /* Its output is sent without delay. */
     int manifest_fd;
     int note_fd;
     struct proxy *proxy; /* NULL if it has no way out. */
@@ -45,6 +53,9 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
 /* NULL if the worker has no such attempt. */
 struct task *task_find(const struct worker *worker, const PbHold *hold);
 
+/* Where its present stage writes. */
+struct capture *task_capture(const struct task *task);
+
 void task_signal(struct task *task, int signal);
 
 void task_resize(struct task *task, const PbTerminal *size);
@@ -52,6 +63,11 @@ void task_resize(struct task *task, const PbTerminal *size);
 /* May free the task. */
 void task_stop(struct task *task, enum task_stop why);
 void tasks_stop(struct worker *worker, enum task_stop why);
+
+/* For stage.c: there may be output to send; and the last stage has ended, which may free the task.
+ */
+void task_deliver_soon(struct task *task);
+void task_conclude(struct task *task);
 
 /* Ends the task as lost, because the broker will not give the rest of its input. */
 void task_lose_input(void *context, const struct error *error);

@@ -18,7 +18,8 @@ struct worker {
     struct channel *channel;
     struct lanes *lanes;         /* For jobs that see nothing of the host. */
     struct launchers *launchers; /* For the others. */
-    struct shelf *shelf;         /* NULL if it holds no sandboxes. */
+    struct warmth *warmth;
+    struct shelf *shelf; /* NULL if it holds no sandboxes. */
     struct steward steward;
     struct proxies proxies;
     struct broker_place broker;

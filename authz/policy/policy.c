@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "authz/guard.h"
+#include "authz/policy/languages.h"
 #include "authz/policy/settings.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -35,7 +36,7 @@ static int policy_from_document(const struct document *document, struct policy *
         return status;
 
     digest_of(message_pack(arena, config), policy->fingerprint);
-    if (settings_apply(config, policy, error) < 0)
+    if (settings_apply(config, policy, error) < 0 || languages_apply(config, policy, error) < 0)
         return document_blame(document, error);
     *ret_policy = TAKE_POINTER(policy);
     return 0;

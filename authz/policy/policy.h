@@ -62,6 +62,8 @@ struct policy {
     size_t environment_count;
     struct index roles;    /* Of PbRole. */
     struct index profiles; /* Of struct profile. */
+    PbLanguage **languages;
+    size_t language_count;
     struct bounds bounds;
 };
 

@@ -6,6 +6,7 @@
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
 #include "broker/pool/pool.h"
+#include "proto/job.h"
 
 #define SANDBOXES_MAX 100000
 #define JOBS_IN_ONE_MAX 256
@@ -80,17 +81,6 @@ static PbJob *settings_from_call(const struct call *call)
     return settings;
 }
 
-static void variables_inherit(PbJob *job, const PbJob *settings, struct arena *arena)
-{
-    PbJobEnvEntry **own = TAKE_POINTER(job->env);
-    size_t own_count = TAKE(job->n_env, 0);
-
-    for (size_t i = 0; i < settings->n_env; i++)
-        message_map_put(job, "env", settings->env[i]->key, settings->env[i]->value, arena);
-    for (size_t i = 0; i < own_count; i++)
-        message_map_put(job, "env", own[i]->key, own[i]->value, arena);
-}
-
 int placement_prepare(struct call *call, struct error *error)
 {
     const struct tenancy *tenancy = tenancy_of_settings(call);
@@ -108,9 +98,9 @@ int placement_prepare(struct call *call, struct error *error)
     job->allow_hosts = settings->allow_hosts;
     job->n_allow_hosts = settings->n_allow_hosts;
     if (job_has_program(job) && settings->n_env > 0)
-        variables_inherit(job, settings, call->arena);
+        job_inherit_variables(job, settings, call->arena);
 
-    PbNeeds *needs = needs_of(job, call->arena);
+    PbNeeds *needs = needs_of(job, call->broker->authority.policy, call->arena);
     needs->sandbox_limits = settings->limits;
     call->petition.needs = needs;
     return 0;

@@ -96,7 +96,7 @@ static void tenancy_review(const struct tenancy *tenancy)
     struct arena *arena = arena_new();
     const PbTenancy *record = message_copy(arena, tenancy->record);
     struct recheck *recheck = arena_take(arena, sizeof(*recheck));
-    PbNeeds *needs = needs_of(record->settings, arena);
+    PbNeeds *needs = needs_of(record->settings, tenancy->broker->authority.policy, arena);
 
     needs->sandbox_limits = pb_limits_new(arena);
     needs->limits = NULL;

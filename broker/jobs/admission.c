@@ -14,6 +14,7 @@
 #include "broker/jobs/registry.h"
 #include "broker/jobs/request.h"
 #include "broker/jobs/tether.h"
+#include "proto/job.h"
 #include "proto/result.h"
 
 struct admission {
@@ -45,7 +46,8 @@ static PbTicket *ticket_make(const struct call *call, Bytes payload)
     ticket->attached = job->attached || call->id == CALL_RUN;
     ticket->has_key = !text_is_empty(job->idempotency_key);
     ticket->stdin_open = job->stdin_open;
-    ticket->upload_bytes = files_chunked_bytes(job->files, job->n_files);
+    ticket->language = job->language;
+    ticket->upload_bytes = job_chunked_bytes(job);
     ticket->payload_bytes = payload.len;
     if (grant_terms(call->decision.grant)->needs_approval)
         ticket->consent = consent_new(call->broker, call->arena);
@@ -224,7 +226,7 @@ void run_handle(struct call *call)
     const PbJob *job = call->request;
 
     /* Write needs the job's id, which Run gives only at the end. */
-    if (job->stdin_open || files_chunked_bytes(job->files, job->n_files) > 0)
+    if (job->stdin_open || job_chunked_bytes(job) > 0)
         call_fail(call, ERROR_INVALID_VALUE, job->stdin_open ? "stdin_open" : "chunked",
                   "cannot be used with Run", "Use Submit with 'attached', then Write and Read");
     else

@@ -25,3 +25,4 @@ void cancel_handle(struct call *call);
 /* listing.c */
 void get_handle(struct call *call);
 void list_handle(struct call *call);
+void list_languages_handle(struct call *call);

@@ -102,3 +102,13 @@ void list_handle(struct call *call)
     };
     store_submit(call->broker->store, &(struct errand){page_read, on_page_read, listing});
 }
+
+void list_languages_handle(struct call *call)
+{
+    const struct policy *policy = call->broker->authority.policy;
+    PbListLanguagesResponse *response = pb_list_languages_response_new(call->arena);
+
+    response->languages = policy->languages;
+    response->n_languages = policy->language_count;
+    call_answer(call, response);
+}

@@ -176,7 +176,9 @@ static void run_answer(struct call *call)
 {
     PbResult *result = message_copy(call->arena, call->job->result);
     size_t budget = reply_budget(((const PbJob *)call->request)->max_bytes);
-    int status = output_add(call, result, budget - MIN(budget, message_size(result)));
+    size_t left = budget - MIN(budget, message_size(result));
+    /* Cases have their output a second time, and at worst all of it is U+FFFD. */
+    int status = output_add(call, result, result->n_cases > 0 ? left / 2 : left);
 
     if (status < 0)
         output_refuse(call, status);

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/call.h"
+#include "proto/comparison.h"
+#include "proto/job.h"
 #include "proto/language.h"
 #include "proto/result.h"
 
@@ -17,6 +19,7 @@
 #define KEY_BYTES_MAX 256
 #define FETCH_BYTES_MAX (128 * KIB)
 #define RETRIES_MAX 10
+#define CASES_MAX 10000
 #define RUNTIMES_MAX 16
 #define PERMISSION_BITS 0777U
 
@@ -46,14 +49,13 @@ static int command_check(struct checker *checker)
 {
     const PbJob *job = checker->job;
     bool has_language = !text_is_empty(job->language);
-    const struct language *language = NULL;
 
     if (!has_language && !text_is_empty(job->code))
         return invalid(checker, "code", "needs a 'language'", "Add one, such as \"python\"");
     if (text_is_empty(job->sandbox) && job->background)
         return invalid(checker, "background", "goes only with 'sandbox'",
                        "Name a held sandbox, or raise the wall limit");
-    if (!text_is_empty(job->sandbox) && language_is_inline(language_of(job)))
+    if (!text_is_empty(job->sandbox) && language_inline_mode(job->language) != NULL)
         return invalid(checker, "language", "cannot be inline Python in a held sandbox",
                        "Use 'python', or leave out 'sandbox'");
     if (!text_is_empty(job->sandbox) && !job_has_program(job) && job->n_files + job->n_fetch > 0)
@@ -67,7 +69,56 @@ static int command_check(struct checker *checker)
         return invalid(checker, "args", "goes only with 'code'", "Put the arguments in 'argv'");
     if (!text_is_empty(job->stdin) && job->stdin_bytes.len > 0)
         return invalid(checker, "stdin_bytes", "is given beside 'stdin'", "Keep one of the two");
-    return has_language ? language_find(job->language, &language, checker->error) : 0;
+    if (job->probe && (!has_language || !text_is_empty(job->code) || job->n_cases > 0))
+        return invalid(checker, "probe", "goes only with 'language' alone",
+                       "Leave out the code and the cases");
+    return 0;
+}
+
+static int comparison_check(struct checker *checker)
+{
+    static const char *const ways[] = {COMPARE_LINES, COMPARE_TOKENS, COMPARE_EXACT, NULL};
+    const PbJob *job = checker->job;
+    size_t chosen = 0;
+
+    if (!(job->float_tolerance >= 0) ||
+        (job->float_tolerance > 0 && text_equal(job->compare, COMPARE_EXACT)))
+        return invalid(checker, "float_tolerance", "is below zero, or is given with 'exact'",
+                       "Give one like 1e-6, with 'lines' or 'tokens'");
+    return setting_choose("compare", job->compare, ways, &chosen, checker->error);
+}
+
+static int cases_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+    int status = 0;
+
+    if (job->n_cases > CASES_MAX)
+        return error_set(checker->error, ERROR_TOO_LARGE, "cases", "10000",
+                         "Split them among several jobs");
+    if (job->n_cases > 0 &&
+        (bytes_or_text(job->stdin_bytes, job->stdin).len > 0 || job->stdin_open ||
+         job->n_fetch > 0 || !text_is_empty(job->sandbox) || job->tty != NULL))
+        return invalid(checker, "cases", "cannot go with stdin, fetch, sandbox or tty",
+                       "Leave those out: each case has its own input, and starts clean");
+
+    for (size_t i = 0; status == 0 && i < job->n_cases; i++) {
+        const PbCase *item = job->cases[i];
+        bool has_expectation = item->expectation_case != 0;
+        bool has_text = !text_is_empty(item->stdin) ||
+                        (has_expectation && !text_is_empty(item->expected_stdout));
+
+        if (item->chunked ? has_text || (item->expected_size > 0 && !has_expectation)
+                          : item->stdin_size > 0 || item->expected_size > 0)
+            return invalid(checker, "cases", "has one that mixes texts and sizes",
+                           "Give texts; or 'chunked' with sizes and an empty expected_stdout");
+        status = size_check(checker, "expected_stdout", item->expected_size, EXPECTED_BYTES_MAX,
+                            "Have the program print a digest");
+        if (status == 0)
+            status = size_check(checker, "cases.stdin", item->stdin_size,
+                                checker->bounds->input_bytes, "Send less, or raise bounds.input");
+    }
+    return status;
 }
 
 /* Counts as Linux does: the text, its NUL and a pointer. */
@@ -202,7 +253,8 @@ static int choices_check(struct checker *checker)
 int request_validate_settings(const PbJob *job, const struct bounds *bounds, struct error *error)
 {
     static int (*const checks[])(struct checker *) = {
-        arguments_check, files_check, notes_check, shortcuts_check, choices_check,
+        arguments_check, files_check,      notes_check, shortcuts_check,
+        choices_check,   comparison_check, cases_check,
     };
     struct checker checker = {job, bounds, error};
     int status = 0;

@@ -51,8 +51,10 @@ static void pull_answer(struct call *call, enum stream stream)
     const PbPullRequest *request = call->request;
     AUTO(job_release) struct job *job = job_retain(call->job);
     PbPullResponse *response = pb_pull_response_new(call->arena);
-    int status = job_stream_read(job, stream, request->offset, CHUNK_BYTES_MAX, call->arena,
-                                 &response->data);
+    int status = job_stream_read(job, stream, request->offset,
+                                 request->max_bytes != 0 ? MIN(request->max_bytes, CHUNK_BYTES_MAX)
+                                                         : CHUNK_BYTES_MAX,
+                                 call->arena, &response->data);
 
     if (status < 0 || request->offset > job->sizes[stream]) {
         call_fail(call, ERROR_OUTPUT_LOST, job->id, "its input is missing from the spool");

@@ -1,5 +1,6 @@
 #include "broker/pool/pool.h"
 
+#include "authz/policy/languages.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -286,6 +287,9 @@ void pool_order_start(struct job *job, Bytes payload)
 
     order->action_case = PB_ORDER_ACTION_START;
     order->start = grant_assign(job->grant, bytes_copy(arena, payload), arena);
+    order->start->owner = arena_string(arena, job->owner);
+    order->start->language =
+        message_copy(arena, languages_find(job->broker->authority.policy, job->ticket->language));
     if (!job_takes_slot(job))
         order->start->placement = placement_describe(job, arena);
     worker_post(job->worker, order, arena);

@@ -11,6 +11,7 @@
     X(wait_command) \
     X(cancel_command) \
     X(jobs_command) \
+    X(languages_command) \
     X(sandbox_acquire_command) \
     X(sandbox_stop_command) \
     X(sandbox_release_command) \

@@ -38,6 +38,27 @@ void parcel_add_local_file(struct parcel *parcel, PbFile *file, const char *loca
     piece_add(parcel, &parcel->files_input, (struct piece){local_path, NULL, file->size_bytes});
 }
 
+/* The cases' contents follow the files' in one stream, so no file may be added after these. */
+static void case_add(struct parcel *parcel, PbCase *item)
+{
+    Bytes input = bytes_of(item->stdin, strlen(item->stdin));
+    Bytes expected = item->expectation_case != 0
+                         ? bytes_of(item->expected_stdout, strlen(item->expected_stdout))
+                         : bytes_of("", 0);
+
+    if (parcel->inline_file_bytes + input.len + expected.len <= INLINE_INPUT_BYTES) {
+        parcel->inline_file_bytes += input.len + expected.len;
+        return;
+    }
+
+    item->chunked = true;
+    item->stdin = item->expected_stdout = "";
+    item->stdin_size = (uint32_t)input.len;
+    item->expected_size = (uint32_t)expected.len;
+    piece_add(parcel, &parcel->files_input, (struct piece){NULL, input.data, input.len});
+    piece_add(parcel, &parcel->files_input, (struct piece){NULL, expected.data, expected.len});
+}
+
 static int streaming_refuse(const char *field, struct error *error)
 {
     return error_set(error, ERROR_INVALID_VALUE, field, "is for callers that use Write themselves",
@@ -58,6 +79,11 @@ int parcel_init(struct parcel *parcel, PbJob *job, struct arena *arena, struct e
         if (files[i]->chunked)
             return streaming_refuse("chunked", error);
         parcel_add_file(parcel, files[i]);
+    }
+    for (size_t i = 0; i < job->n_cases; i++) {
+        if (job->cases[i]->chunked)
+            return streaming_refuse("chunked", error);
+        case_add(parcel, job->cases[i]);
     }
     if (input.len > INLINE_INPUT_BYTES) {
         job->stdin = "";

@@ -48,7 +48,7 @@ static int64_t round_measure_ns(const struct policy *policy, const struct keyrin
     for (int i = 0; i < DECISIONS_IN_A_ROUND; i++) {
         AUTO_ARENA struct arena *scratch = arena_new();
         struct petition petition = {principals[i % ROLE_COUNT], PERMISSION_JOB_START,
-                                    .needs = needs_of(job, scratch)};
+                                    .needs = needs_of(job, policy, scratch)};
 
         if (gate_decide(policy, keyring, &petition, &(struct inquiry){scratch}, &decision, &error) <
             0)

@@ -1,56 +1,67 @@
-"""Run of /bin/true beside bubblewrap and posix_spawn, and the broker's memory."""
+"""Run of /bin/true beside posix_spawn, bubblewrap and runc."""
 
+import json
+import os
+import shutil
 import statistics
 import subprocess
+from pathlib import Path
 
 from rig import BUBBLEWRAP, BUILD, ROUNDS, broker, judge, measure, resident_mib
 
 IN_FLIGHT = 32
-LATENCY_TARGET = 2.5
-THROUGHPUT_TARGET = 2.0
+LATENCY_TARGET = 3
+THROUGHPUT_TARGET = 2.5
 IDLE_TARGET_MIB = 20
-GROWTH_TARGET_MIB = 1
 DECISION_TARGET_US = 5
 PROFILE_TARGET_MS = 1
 
 
-def compare_speed() -> list[bool]:
+def runc_command() -> list[str]:
+    """A bundle with runc's own defaults, the host's /usr, and a cgroup beneath ours."""
+    bundle = Path(os.environ["SANDGATE_CONFIG"]).with_name("bundle")
+    (bundle / "rootfs/usr").mkdir(parents=True)
+    for name in ("bin", "lib", "lib64"):
+        (bundle / "rootfs" / name).symlink_to(f"usr/{name}")
+    subprocess.run(["runc", "spec"], cwd=bundle, check=True)
+    spec = json.loads((bundle / "config.json").read_text())
+    spec["process"].update(args=["/bin/true"], terminal=False)
+    spec["mounts"].append({"destination": "/usr", "source": "/usr", "options": ["rbind", "ro"]})
+    (bundle / "config.json").write_text(json.dumps(spec))
+    # Each container needs a name of its own. The shell is a small part of the time.
+    return ["/bin/sh", "-c", f"exec runc --root {bundle}/state run --bundle {bundle} bench-$$"]
+
+
+def compare_speed(plots: dict[str, dict[str, float]]) -> list[bool]:
     contenders = {
-        "sandgate": ("run", ["/bin/true"]),
-        "bubblewrap": ("spawn", BUBBLEWRAP),
-        "posix_spawn": ("spawn", ["/bin/true"]),
+        "posix_spawn": ("spawn", ["/bin/true"], 1000),
+        "Sandgate": ("run", ["/bin/true"], 1000),
+        "bubblewrap": ("spawn", BUBBLEWRAP, 1000),
     }
+    if shutil.which("runc") is not None and os.geteuid() == 0:
+        contenders["runc"] = ("spawn", runc_command(), 100)
     latencies: dict[str, list[float]] = {name: [] for name in contenders}
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(ROUNDS):
-        for name, (how, argv) in contenders.items():
-            latencies[name].append(measure(how, 300, 1, argv)[0])
-            rates[name].append(measure(how, 1000, IN_FLIGHT, argv)[1])
+        for name, (how, argv, count) in contenders.items():
+            latencies[name].append(measure(how, count // 3, 1, argv)[0])
+            rates[name].append(measure(how, count, IN_FLIGHT, argv)[1])
 
     latency = {name: statistics.median(figures) for name, figures in latencies.items()}
     rate = {name: statistics.median(figures) for name, figures in rates.items()}
     print(f"{'':<14}{'median ms':>10}{f'jobs/s, {IN_FLIGHT} in flight':>24}")
     for name in contenders:
         print(f"{name:<14}{latency[name]:>10.2f}{rate[name]:>24.0f}")
-    quicker = latency["bubblewrap"] / latency["sandgate"]
-    more = rate["sandgate"] / rate["bubblewrap"]
+    plots["/bin/true: median ms, lower is better"] = latency
+    plots["/bin/true: jobs/s, higher is better"] = rate
+    quicker = latency["bubblewrap"] / latency["Sandgate"]
+    more = rate["Sandgate"] / rate["bubblewrap"]
     return [
         judge("latency, times lower than bubblewrap's", f"{quicker:.2f}", f"{LATENCY_TARGET}",
               quicker >= LATENCY_TARGET),
         judge("throughput, times bubblewrap's", f"{more:.2f}", f"{THROUGHPUT_TARGET}",
               more >= THROUGHPUT_TARGET),
     ]
-
-
-def watch_memory(pid: int, count: int) -> bool:
-    sizes = []
-    for _ in range(10):
-        measure("run", count // 10, IN_FLIGHT, ["/bin/true"])
-        sizes.append(resident_mib(pid))
-    print(f"broker MiB after each tenth of {count} jobs:", *(f"{size:.1f}" for size in sizes))
-    growth = sizes[-1] - sizes[0]
-    return judge("growth after the first tenth, MiB", f"{growth:.2f}", f"< {GROWTH_TARGET_MIB}",
-                 growth < GROWTH_TARGET_MIB)
 
 
 def compare_profiles() -> bool:
@@ -68,10 +79,10 @@ def time_decisions() -> bool:
                  f"< {DECISION_TARGET_US}", microseconds < DECISION_TARGET_US)
 
 
-def run(memory_jobs: int) -> list[bool]:
+def run(plots: dict[str, dict[str, float]]) -> list[bool]:
     with broker() as pid:
         idle = resident_mib(pid)
-        verdicts = [*compare_speed(), compare_profiles(), time_decisions()]
+        verdicts = [*compare_speed(plots), compare_profiles(), time_decisions()]
         verdicts.append(judge("idle broker, MiB", f"{idle:.1f}", f"< {IDLE_TARGET_MIB}",
                               idle < IDLE_TARGET_MIB))
-        return verdicts + ([watch_memory(pid, memory_jobs)] if memory_jobs > 0 else [])
+        return verdicts

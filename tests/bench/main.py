@@ -8,24 +8,32 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
+import batch
 import held
 import jobs
+import plot
 
 
 def main() -> int:
+    plots: dict[str, dict[str, float]] = {}
     parts: dict[str, Callable[[], list[bool]]] = {
-        "jobs": lambda: jobs.run(arguments.memory_jobs),
+        "jobs": lambda: jobs.run(plots),
+        "batch": lambda: batch.run(plots.setdefault("HumanEval: programs/s, higher is better", {})),
+        "growth": lambda: batch.watch_growth(arguments.lines),
         "held": held.run,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")
-    parser.add_argument("--memory-jobs", type=int, default=100_000, metavar="N",
-                        help="how many jobs to watch the broker's memory over; 0 for none")
+    parser.add_argument("--lines", type=int, default=200_000, help="the larger batch of 'growth'")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the main figures")
     arguments = parser.parse_args()
 
     print(f"Linux {os.uname().release}, {len(os.sched_getaffinity(0))} cores")
     verdicts = [verdict for name in arguments.only or parts for verdict in parts[name]()]
+    if arguments.plot is not None:
+        plot.write(arguments.plot, plots)
     return 0 if all(verdicts) else 1
 
 

@@ -1,4 +1,4 @@
-/* measure (run | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]
+/* measure (run | submit | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]
  * measure (acquire | checkpoint) COUNT IN_FLIGHT KEY
  *
  * Starts a program COUNT times, through the broker's Run or with posix_spawn, and prints the median
@@ -94,7 +94,8 @@ static void run_start(struct seat *seat)
 
     if (!seat_take(seat))
         return;
-    if (!text_equal(seat->series->how, "run")) {
+    bool only_submits = text_equal(seat->series->how, "submit");
+    if (!only_submits && !text_equal(seat->series->how, "run")) {
         sandbox_call(
             seat, text_equal(seat->series->how, "acquire") ? CALL_ACQUIRE : CALL_CHECKPOINT, arena);
         return;
@@ -106,7 +107,9 @@ static void run_start(struct seat *seat)
     job->n_argv = seat->series->argc;
     job->profile = text_or_empty(getenv("MEASURE_PROFILE"));
     job->idempotency_key = connection_draw_key(arena);
-    channel_call(seat->series->connection->channel, CALL_RUN, job, on_result, seat, NULL);
+    job->priority = only_submits ? "batch" : "";
+    channel_call(seat->series->connection->channel, only_submits ? CALL_SUBMIT : CALL_RUN, job,
+                 only_submits ? on_answer : on_result, seat, NULL);
 }
 
 static void runs_measure(struct series *series)

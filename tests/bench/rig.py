@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-BUILD = Path(os.environ.get("SANDGATE_BUILD", Path(__file__).resolve().parents[2] / "build"))
+PROJECT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SANDGATE_BUILD", PROJECT / "build"))
 CONFIG = """
 schema_version: 1
 authorization:
   roles:
     agent: {sandbox: {allow: true}, tools: {allow: "*"}, profiles: {allow: "*"}}
 profiles:
+  loud: {resources: {max_output: 1G}}
   pinned: {workspaces: [repo], access: development, executables: ["true"]}
 """
 BUBBLEWRAP = [shutil.which("bwrap") or "bwrap"] + (
@@ -71,6 +73,8 @@ def judge(name: str, figure: str, target: str, is_met: bool) -> bool:
     return is_met
 
 
-def sandgate(*arguments: str) -> str:
+def sandgate(*arguments: str, is_owner: bool = False) -> str:
+    environment = {name: value for name, value in os.environ.items()
+                   if not (is_owner and name == "SANDGATE_TOKEN")}
     return subprocess.check_output([BUILD / "sandgate", *arguments], text=True,
-                                   stdin=subprocess.DEVNULL)
+                                   stdin=subprocess.DEVNULL, env=environment)

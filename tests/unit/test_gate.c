@@ -66,8 +66,7 @@ static struct trial row_try(const struct row *row, struct query query, struct ar
         .permission = row->route != NULL ? PERMISSION_ROUTE : row->permission,
         .route = row->route,
         .query = query,
-        .needs = needs_of(
-            json_read(arena, PB_JOB, row->job != NULL ? row->job : "{\"argv\": [\"x\"]}"), arena),
+
         .measure = usage_give,
         .context = (void *)row,
     };
@@ -78,9 +77,12 @@ static struct trial row_try(const struct row *row, struct query query, struct ar
     keyring_put(keyring, &(struct token){.id = "revoked", .secret_hash = "2", .is_revoked = true});
     keyring_put(keyring, &(struct token){.id = "expired", .secret_hash = "3", .expires_ms = 1});
     if (policy_parse("test", arena_format(arena, "{schema_version: 1, %s}", row->policy), &policy,
-                     &trial.error) == 0 &&
-        gate_decide(policy, keyring, &petition, &(struct inquiry){arena}, &trial.decision,
-                    &trial.error) == 0)
+                     &trial.error) == 0)
+        petition.needs =
+            needs_of(json_read(arena, PB_JOB, row->job != NULL ? row->job : "{\"argv\": [\"x\"]}"),
+                     policy, arena);
+    if (policy != NULL && gate_decide(policy, keyring, &petition, &(struct inquiry){arena},
+                                      &trial.decision, &trial.error) == 0)
         trial.error = (struct error){0};
     keyring_free(keyring);
     return trial;

@@ -42,8 +42,9 @@ void cgroup_leaf_abandon(struct cgroup_leaf *leaf);
 bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf);
 
 /* Like fork, but the child must then call cgroup_leaf_enter. Between them they put it in the
- * cgroup without taking the kernel's global lock, which can cost milliseconds. */
-pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf);
+ * cgroup without taking the kernel's global lock, which can cost milliseconds. A child that will
+ * not exec needs `thread_id`, to keep the C library right about that; else it is NULL. */
+pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf, pid_t *thread_id);
 int cgroup_leaf_enter(const struct cgroup_leaf *leaf);
 
 /* -EBUSY if the job already uses more memory than the limit. */

@@ -13,6 +13,7 @@
 #include "workers/launcher/grafts.h"
 #include "workers/launcher/root.h"
 #include "workers/launcher/step.h"
+#include "workers/launcher/warm/handover.h"
 #include "workers/launcher/watch.h"
 
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
@@ -121,8 +122,15 @@ static _Noreturn void lane_main(const struct host *host, struct grafts *grafts, 
 {
     struct report failed = {.kind = REPORT_FAILED};
 
-    if (lane_prepare(host, grafts, &failed.failure) == 0)
+    int status = lane_prepare(host, grafts, &failed.failure);
+
+    if (status == 0 && host->layout->warmth == NULL)
         lane_serve(host, number, worker_fd);
+    if (status == 0) {
+        signals_reset();
+        failure_note(&failed.failure, handover_exec(host, number, worker_fd), "start a warm Python",
+                     NULL);
+    }
     report_send(worker_fd, &failed);
     _exit(EXIT_SUCCESS);
 }

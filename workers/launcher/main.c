@@ -21,6 +21,10 @@
 #include "workers/launcher/lane.h"
 #include "workers/launcher/step.h"
 
+/* Built from warm/preload.c. */
+extern const char warm_library[];
+extern const unsigned long warm_library_size;
+
 static int filters_compile(struct host *host, bool is_holder, struct arena *arena)
 {
     int status = filter_compile_for_lane(arena, &host->lane_filter);
@@ -97,7 +101,7 @@ static int children_start(struct host *host, bool is_holder, struct arena *arena
 int main(int argc, char **argv)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct host host = {0};
+    struct host host = {.warm_library = bytes_of(warm_library, warm_library_size)};
 
     program_init();
     /* A service manager signals every process at once. The worker decides when jobs end. */

@@ -15,6 +15,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/memory.h"
+
 #define LANES_MAX 2048
 
 /* The launcher's first argument. Unconfined, a "sandbox" is only a cgroup, a folder and an init. */
@@ -44,6 +46,10 @@
 #define SANDBOX_HOME "/sandbox"
 #define SANDBOX_NAME "sandbox"
 #define SANDBOX_USER_ID 1000
+#define STACK_DEFAULT_BYTES (8 * MIB)
+
+/* The only file that a warm Python runs. */
+#define WARM_SOURCE_PATH SANDBOX_HOME "/main.py"
 
 /* The descriptors that come with START. Those that the job does not need are -1. */
 enum job_fd {
@@ -52,6 +58,7 @@ enum job_fd {
     JOB_FD_STDERR,
     JOB_FD_PLAN,     /* A file that holds a packed Plan. */
     JOB_FD_FILES,    /* Gives the contents of chunked files. */
+    JOB_FD_BUILT,    /* Gives the contents of what the compiler made. */
     JOB_FD_NOTE,     /* Takes the name that inline Python was refused. */
     JOB_FD_FETCHED,  /* Takes the contents of fetched files. */
     JOB_FD_MANIFEST, /* A file that takes a packed Manifest. */

@@ -263,6 +263,7 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
     /* The job must hold the only ends of its pipes, or closing one would go unnoticed. */
     fds_release(fds, JOB_FD_PLAN);
     fd_release(&fds[JOB_FD_FILES]);
+    fd_release(&fds[JOB_FD_BUILT]);
     fd_release(&fds[JOB_FD_NOTE]);
 
     while (started && !watch.is_over)

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/job.h"
 #include "proto/language.h"
 #include "proto/wire.h"
 #include "workers/profile/layout.h"
@@ -95,13 +96,13 @@ static int paths_fit(struct fitting *fitting)
 
 static const char *entry_name(const struct fitting *fitting)
 {
-    const struct language *language = language_of(fitting->job);
+    const PbLanguage *language = fitting->assignment->language;
     const PbNameSet *shells = fitting->profile->shells;
 
     if (fitting->job->n_argv > 0)
         return fitting->job->argv[0];
     if (language != NULL)
-        return language->interpreter;
+        return language_program(language);
     return shells != NULL && shells->n_names > 0 ? shells->names[0] : TOOL_SHELL;
 }
 
@@ -259,7 +260,7 @@ int outfit_make(struct steward *steward, const struct abilities *abilities,
         assignment,
         job,
         profile,
-        .is_inline = language_is_inline(language_of(job)),
+        .is_inline = language_inline_mode(job->language) != NULL,
         .arena = arena,
         .error = error,
         .sanctum = steward->sanctum,

@@ -2,21 +2,33 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "clients/cli/batch/lines.h"
+#include "clients/cli/batch/results_file.h"
 #include "clients/cli/batch/runner.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/interrupts.h"
+#include "clients/cli/jobs/job_options.h"
 
 #define WINDOW_USUAL 64
 /* Each job has up to three calls open, and a broker takes 4,096 from one connection. */
 #define WINDOW_MAX 1024
 
+#define GROUP_LABEL_USUAL "task_id"
+
 struct batch_settings {
+    struct job_settings defaults; /* First, since setting_options fill it. */
     char *output;
     bool overwrites;
+    bool resumes;
     uint32_t window;
+    char *pass_at;
+    char *group_label;
+    char *junit;
+    char *html;
 };
 
 static int input_open(struct invocation *invocation, const char *path, int *ret_fd)
@@ -34,66 +46,132 @@ static int input_open(struct invocation *invocation, const char *path, int *ret_
     return 0;
 }
 
-static int output_open(struct invocation *invocation, int input_fd, int *ret_fd)
+static bool paths_coincide(const char *left, const char *right, struct arena *arena)
 {
-    const struct batch_settings *settings = invocation->settings;
-    const char *path = settings->output;
-    struct stat input;
-    struct stat output;
+    struct stat first;
+    struct stat second;
 
-    bool has_content = stat(path, &output) == 0 && S_ISREG(output.st_mode) && output.st_size > 0;
-    if (has_content && fstat(input_fd, &input) == 0 && input.st_dev == output.st_dev &&
-        input.st_ino == output.st_ino)
-        return error_set(&invocation->error, ERROR_INVALID_VALUE, path, "is the file of jobs",
-                         "Give the results another name");
-    if (has_content && !settings->overwrites)
-        return error_set(&invocation->error, ERROR_INVALID_VALUE, path, "exists already",
-                         "Give the results another name, or add --overwrite");
-
-    *ret_fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE);
-    return *ret_fd < 0 ? error_set_file(&invocation->error, "create", path, -errno) : 0;
+    if (stat(left, &first) == 0 && stat(right, &second) == 0)
+        return S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
+               first.st_ino == second.st_ino;
+    return text_equal(path_absolute(left, NULL, arena), path_absolute(right, NULL, arena));
 }
 
-static int exit_code_of(const struct tally *tally, int status)
+static int settings_check(struct invocation *invocation, bool has_file)
+{
+    const struct batch_settings *settings = invocation->settings;
+    const char *input = invocation->operands.items[0];
+    const char *paths[] = {text_equal(input, "-") ? "/dev/stdin" : input,
+                           has_file ? settings->output : NULL, settings->junit, settings->html};
+
+    if (settings->window > WINDOW_MAX)
+        return invocation_refuse(invocation, "--parallel is out of range", "Give it 1 to 1024");
+    if (settings->resumes && (settings->overwrites || !has_file))
+        return invocation_refuse(invocation,
+                                 "--resume needs -o FILE, and cannot go with --overwrite",
+                                 "Name the results of the earlier run");
+
+    for (size_t i = 1; i < COUNT_OF(paths); i++)
+        for (size_t j = 0; j < i && paths[i] != NULL; j++)
+            if (paths[j] != NULL && paths_coincide(paths[i], paths[j], invocation->arena))
+                return error_set(&invocation->error, ERROR_INVALID_VALUE, paths[i],
+                                 j == 0 ? "is the file of jobs" : "is named twice",
+                                 "Give each file a name of its own");
+    return 0;
+}
+
+static int tally_prepare(struct invocation *invocation, struct tally *tally)
+{
+    const struct batch_settings *settings = invocation->settings;
+    struct scores *scores = &tally->scores;
+    char *rest = settings->pass_at;
+
+    scores->group_label = settings->group_label != NULL ? settings->group_label : GROUP_LABEL_USUAL;
+    while (rest != NULL) {
+        uint32_t k = 0;
+
+        if (scores->pass_at_count == PASS_AT_MAX || units_parse_count(strsep(&rest, ","), &k) < 0 ||
+            k == 0)
+            return invocation_refuse(invocation, "--pass-at takes up to 16 numbers above zero",
+                                     "Write it like 1,10");
+        scores->pass_at[scores->pass_at_count++] = k;
+    }
+
+    tally->reports[0] = (struct report){&junit_form, settings->junit};
+    tally->reports[1] = (struct report){&html_form, settings->html};
+    return report_open(&tally->reports[0], &invocation->error) < 0
+               ? -EINVAL
+               : report_open(&tally->reports[1], &invocation->error);
+}
+
+static int output_open(struct invocation *invocation, const struct runner_settings *runner,
+                       int *ret_fd)
+{
+    const struct batch_settings *settings = invocation->settings;
+    enum results_mode mode = settings->overwrites ? RESULTS_OVERWRITE : RESULTS_NEW;
+
+    return results_file_open(settings->output, settings->resumes ? RESULTS_RESUME : mode,
+                             runner->roll, runner->tally, ret_fd, &invocation->error);
+}
+
+static int exit_code_of(const struct scores *scores, int status)
 {
     if (status != 0)
         return status < 0 ? status : EXIT_SIGNALED(status);
-    if (tally->unjudged == 0)
+    if (scores->unjudged == 0)
         return EXIT_SUCCESS;
-    return tally->denied == tally->unjudged ? EXIT_DENIED : EXIT_SANDGATE;
+    return scores->denied == scores->unjudged ? EXIT_DENIED : EXIT_SANDGATE;
+}
+
+static int batch_conclude(struct invocation *invocation, struct tally *tally, int status)
+{
+    const char *input = invocation->operands.items[0];
+    const char *title = text_from_bytes(invocation->arena, input, strlen(input));
+    struct error error;
+
+    tally_summarize(tally);
+    for (size_t i = 0; i < TALLY_REPORT_COUNT; i++) {
+        if (report_finish(&tally->reports[i], &tally->scores, title, &error) < 0 && status == 0) {
+            invocation->error = error;
+            status = -EIO;
+        }
+    }
+    return exit_code_of(&tally->scores, status);
 }
 
 static int batch_run(struct invocation *invocation)
 {
     const struct batch_settings *settings = invocation->settings;
-    const char *input_name = invocation->operands.items[0];
     bool has_file = settings->output != NULL && !text_equal(settings->output, "-");
+    __attribute__((cleanup(tally_done))) struct tally tally = {0};
+    __attribute__((cleanup(roll_done))) struct roll roll = {0};
     AUTO_FD int input_fd = -1;
     AUTO_FD int file_fd = -1;
     AUTO_FD int interrupt_fd = -1;
-    struct tally tally;
+    PbJob *defaults = NULL;
+    struct runner_settings runner = {
+        .input_name = invocation->operands.items[0],
+        .output_name = has_file ? settings->output : "standard output",
+        .window = settings->window != 0 ? settings->window : WINDOW_USUAL,
+        .tally = &tally,
+        .roll = &roll,
+    };
 
-    if (settings->window > WINDOW_MAX)
-        return invocation_refuse(invocation, "--parallel is out of range", "Give it 1 to 1024");
-    if (input_open(invocation, input_name, &input_fd) < 0 || invocation_connect(invocation) < 0 ||
-        (has_file && output_open(invocation, input_fd, &file_fd) < 0) ||
+    if (settings_check(invocation, has_file) < 0 ||
+        job_options_read_settings(invocation, &defaults) < 0 ||
+        input_open(invocation, runner.input_name, &input_fd) < 0 ||
+        tally_prepare(invocation, &tally) < 0 || invocation_connect(invocation) < 0 ||
+        (has_file && output_open(invocation, &runner, &file_fd) < 0) ||
         interrupts_open(&interrupt_fd, &invocation->error) < 0)
         return -EINVAL;
 
-    struct runner_settings runner = {
-        .connection = invocation->connection,
-        .input_name = input_name,
-        .input_fd = input_fd,
-        .output_name = has_file ? settings->output : "standard output",
-        .output_fd = has_file ? file_fd : STDOUT_FILENO,
-        .interrupt_fd = interrupt_fd,
-        .window = settings->window != 0 ? settings->window : WINDOW_USUAL,
-        .tally = &tally,
-    };
-    tally_init(&tally, lines_count(input_fd), isatty(STDERR_FILENO) && !isatty(runner.output_fd));
-    int status = runner_run(&runner, &invocation->error);
-    tally_summarize(&tally);
-    return exit_code_of(&tally, status);
+    runner.connection = invocation->connection;
+    runner.defaults = defaults;
+    runner.input_fd = input_fd;
+    runner.output_fd = has_file ? file_fd : STDOUT_FILENO;
+    runner.interrupt_fd = interrupt_fd;
+    tally_start(&tally, lines_count(input_fd), isatty(STDERR_FILENO) && !isatty(runner.output_fd));
+    return batch_conclude(invocation, &tally, runner_run(&runner, &invocation->error));
 }
 
 static const struct option batch_options[] = {
@@ -101,6 +179,16 @@ static const struct option batch_options[] = {
      "where the results go (standard output)"},
     {"overwrite", 0, OPTION_FLAG, offsetof(struct batch_settings, overwrites), NULL,
      "replace that file if it exists"},
+    {"resume", 0, OPTION_FLAG, offsetof(struct batch_settings, resumes), NULL,
+     "keep what that file has judged, and run the rest"},
+    {"pass-at", 0, OPTION_TEXT, offsetof(struct batch_settings, pass_at), "K,...",
+     "add pass@k to the summary"},
+    {"group-by", 0, OPTION_TEXT, offsetof(struct batch_settings, group_label), "LABEL",
+     "the label that names a sample's problem (task_id)"},
+    {"junit", 0, OPTION_TEXT, offsetof(struct batch_settings, junit), "FILE",
+     "write a JUnit report"},
+    {"html", 0, OPTION_TEXT, offsetof(struct batch_settings, html), "FILE",
+     "write a page with plots and the failures' output"},
     {"parallel", 0, OPTION_COUNT, offsetof(struct batch_settings, window), "N",
      "how many jobs are in flight at once (64)"},
     {0},
@@ -111,11 +199,12 @@ const struct command batch_command = {
     .summary = "run a file of jobs in parallel",
     .usage = "JOBS.jsonl",
     .details =
-        "Runs each line of the file (- for stdin) as a job, and writes one line of JSON for each "
-        "as\n"
-        "it ends. A result has its job's \"id\" and \"line\". A bad line gets the verdict "
-        "\"error\",\n"
-        "and the rest still run. If no broker is running, one is started for this command alone.\n"
+        "Runs each line of the file (- for stdin; it may be gzipped) as a job, and writes one "
+        "line\n"
+        "of JSON for each as it ends. A result has its job's \"id\" and \"line\". A bad line or a\n"
+        "repeated id gets the verdict \"error\", and the rest still run. Limits and other "
+        "settings\n"
+        "given here are for lines that lack them. If no broker is running, one is started.\n"
         "\n"
         "Exits with 0 if every job was judged, whether or not its program passed; otherwise with "
         "77\n"
@@ -124,7 +213,7 @@ const struct command batch_command = {
         "A line looks like this:\n"
         "  {\"id\": \"a\", \"language\": \"python\", \"code\": \"print(input())\", \"stdin\": "
         "\"hi\"}\n",
-    .options = {batch_options},
+    .options = {batch_options, setting_options},
     .settings_size = sizeof(struct batch_settings),
     .operands_min = 1,
     .operands_max = 1,

@@ -6,11 +6,10 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-
-#define READ_BYTES (64 * KIB)
+#include "clients/cli/batch/source.h"
 
 struct lines {
-    int fd;
+    struct source *source;
     struct evbuffer *buffer;
     size_t searched; /* This much of the buffer has no newline. */
     size_t given;    /* This much was the latest line. */
@@ -23,32 +22,19 @@ struct lines *lines_new(int fd)
 {
     struct lines *lines = memory_new(sizeof(*lines));
 
-    lines->fd = fd;
+    lines->source = source_new(fd);
     lines->buffer = memory_require(evbuffer_new());
     return lines;
 }
 
 void lines_free(struct lines *lines)
 {
-    if (lines != NULL)
-        evbuffer_free(lines->buffer);
+    if (lines == NULL)
+        return;
+
+    source_free(lines->source);
+    evbuffer_free(lines->buffer);
     free(lines);
-}
-
-static int buffer_fill(struct lines *lines)
-{
-    char bytes[READ_BYTES];
-
-    if (!fd_await_readable(lines->fd, 0))
-        return -EAGAIN;
-
-    ssize_t got = read(lines->fd, bytes, sizeof(bytes));
-    if (got < 0)
-        return errno_status(got);
-
-    lines->has_ended = got == 0;
-    evbuffer_add(lines->buffer, bytes, (size_t)got);
-    return 0;
 }
 
 /* Reads until the buffer starts with a whole line, and gives its length with its newline. */
@@ -69,8 +55,9 @@ static int line_await(struct lines *lines, size_t *ret_length)
             evbuffer_drain(lines->buffer, length);
         lines->searched = lines->is_skipping ? 0 : length;
 
-        int status = buffer_fill(lines);
-        if (status < 0)
+        int status = source_read(lines->source, lines->buffer);
+        lines->has_ended = status == -ENODATA;
+        if (status < 0 && !lines->has_ended)
             return status;
     }
 }

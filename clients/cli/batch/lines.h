@@ -15,7 +15,7 @@ void lines_free(struct lines *lines);
 
 /* Gives the next line that is not blank, which lasts until the next call. Returns -EAGAIN if the
  * descriptor has to become readable first, -ENODATA at the end, and -EMSGSIZE for a line that is
- * too long, which is skipped. */
+ * too long, which is skipped. Other errors are those of source_read. */
 int lines_next(struct lines *lines, Bytes *ret_line);
 
 /* The number of the latest line, from 1. */

@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
+#include "clients/cli/batch/entry.h"
 #include "clients/cli/batch/lines.h"
+#include "clients/cli/batch/roll.h"
 #include "clients/cli/interrupts.h"
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
@@ -40,6 +42,7 @@ struct runner {
     size_t flight_count;
     size_t flight_bytes;
     size_t errors_shown;
+    bool has_read_line;
     bool reads_no_more;
     int status;
     struct error *error;
@@ -135,21 +138,31 @@ static void on_done(void *context, const PbResult *result, const struct error *e
     arena_free(flight->arena);
 }
 
-/* A line that is JSON but not a job still has its id echoed. */
+/* Returns -EALREADY, with no error, if an earlier run has judged the job. */
+static int job_enrol(struct flight *flight, const PbJob *job, struct error *error)
+{
+    struct roll *roll = flight->runner->settings.roll;
+    struct roll_entry *entry = text_is_empty(job->id) ? roll_find(roll, "", flight->line_number)
+                                                      : roll_obtain(roll, job->id, 0);
+
+    if (entry != NULL && entry->line_number != 0)
+        return error_set(error, ERROR_INVALID_VALUE, "id",
+                         arena_format(flight->arena, "is that of line %zu too", entry->line_number),
+                         "Give each line its own, and group samples of one problem with a label");
+    if (entry != NULL)
+        entry->line_number = flight->line_number;
+    return entry != NULL && entry->has_result ? -EALREADY : 0;
+}
+
 static int job_read(struct flight *flight, Bytes line, struct error *error)
 {
-    AUTO_JSON json_t *tree = NULL;
-    PbJob *job = NULL;
+    int status = entry_read(line, flight->runner->settings.defaults, flight->arena,
+                            &flight->parcel.job, error);
 
-    if (json_parse((const char *)line.data, line.len, &tree, error) < 0)
-        return -EINVAL;
-    if (json_to_message(flight->arena, PB_JOB, tree, JSON_DIALECT_JSON, &job, error) == 0)
-        return parcel_init(&flight->parcel, job, flight->arena, error);
-
-    flight->parcel.job = pb_job_new(flight->arena);
-    flight->parcel.job->id =
-        arena_string(flight->arena, text_or_empty(json_string_value(json_object_get(tree, "id"))));
-    return -EINVAL;
+    if (status == 0)
+        status = job_enrol(flight, flight->parcel.job, error);
+    return status < 0 ? status
+                      : parcel_init(&flight->parcel, flight->parcel.job, flight->arena, error);
 }
 
 /* `line` is NULL for one that was too long to read. */
@@ -163,19 +176,17 @@ static void flight_start(struct runner *runner, const Bytes *line)
     flight->runner = runner;
     flight->arena = arena;
     flight->line_number = lines_number(runner->lines);
-    if (line == NULL)
-        error_set(&error, ERROR_TOO_LARGE, "line", "256MiB",
-                  "Check that each job has its own line");
-    if (line == NULL || job_read(flight, *line, &error) < 0) {
-        refusal_write(flight, &error);
+    int status = line != NULL ? job_read(flight, *line, &error)
+                              : error_set(&error, ERROR_TOO_LARGE, "line", "256MiB",
+                                          "Check that each job has its own line");
+    if (status < 0) {
+        if (status != -EALREADY)
+            refusal_write(flight, &error);
         arena_free(arena);
         return;
     }
 
-    PbJob *job = flight->parcel.job;
-    job->wait_ms = SUBMIT_WAIT_MS;
-    if (text_is_empty(job->priority))
-        job->priority = "batch";
+    flight->parcel.job->wait_ms = SUBMIT_WAIT_MS;
     flight->line_bytes = line->len;
     flight->tracker =
         tracker_submit(runner->settings.connection, &flight->parcel, TRACK_TO_END, &handlers);
@@ -198,13 +209,23 @@ static void window_fill(struct runner *runner)
            runner->flight_count < settings->window && runner->flight_bytes < WINDOW_BYTES) {
         int status = lines_next(runner->lines, &line);
 
-        if (status == 0 || status == -EMSGSIZE)
+        if (status == 0 && !TAKE(runner->has_read_line, true) && entry_starts_document(line))
+            runner_stop(
+                runner,
+                error_set(runner->error, ERROR_INVALID_VALUE, settings->input_name,
+                          "is a JSON array or an indented object, not JSON Lines",
+                          "Put each job on a line of its own, as jq -c '.[]' does for an array"));
+        else if (status == 0 || status == -EMSGSIZE)
             flight_start(runner, status == 0 ? &line : NULL);
         else if (status == -EAGAIN)
             runner->readable = loop_watch(settings->connection->loop, settings->input_fd, EV_READ,
                                           on_readable, runner);
         else if (status == -ENODATA)
             runner->reads_no_more = true;
+        else if (status == -EBADMSG)
+            runner_stop(runner, error_set(runner->error, ERROR_INVALID_VALUE, settings->input_name,
+                                          "is gzipped, and is damaged or cut short",
+                                          "Make it again, and add --resume"));
         else
             runner_stop(runner,
                         error_set_file(runner->error, "read", settings->input_name, status));

@@ -13,6 +13,8 @@ struct runner_settings {
     int interrupt_fd;
     uint32_t window;
     struct tally *tally;
+    struct roll *roll;
+    const PbJob *defaults; /* Limits and other settings for the lines that lack them. */
 };
 
 /* Returns when every line has its result; or the number of a signal that ended the batch early; or

@@ -1,24 +1,28 @@
-/* tally.h: how a batch is going: the progress bar on a terminal, and the summary at the end. */
+/* tally.h: how a batch is going: the progress bar on a terminal, and the summary and reports at the
+ * end. */
 #pragma once
-#include "proto/schema.h"
 
-#define VERDICTS_MAX 32
+#include "clients/cli/batch/report.h"
+
+#define TALLY_REPORT_COUNT 2
 
 struct tally {
-    size_t total; /* 0 if it is not known. */
-    size_t done;
-    size_t unjudged;
-    size_t denied;
+    struct scores scores;
+    struct report reports[TALLY_REPORT_COUNT];
+    size_t total;   /* 0 if it is not known. */
+    size_t earlier; /* Results from an earlier run. */
     int64_t started_ms;
     int64_t drawn_ms;
     bool has_bar;
-    struct verdict_count {
-        char verdict[32];
-        size_t count;
-    } verdicts[VERDICTS_MAX];
 };
 
-void tally_init(struct tally *tally, size_t total, bool has_bar);
+void tally_done(struct tally *tally);
+
+void tally_add_earlier(struct tally *tally, const PbResult *result);
+
+/* Starts the clock. */
+void tally_start(struct tally *tally, size_t total, bool has_bar);
+
 void tally_add(struct tally *tally, const PbResult *result);
 
 /* Takes the bar off the screen, so that a line can be printed. The next result draws it again. */

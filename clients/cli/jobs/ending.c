@@ -51,6 +51,15 @@ static int limit_report(const struct limit *limit, const PbLimits *granted)
     return limit->exit_code;
 }
 
+static int compile_report(const PbStage *compile)
+{
+    fputs(compile->stdout, stderr);
+    fputs(compile->stderr, stderr);
+    log_line("The compiler ended with the verdict '%s'%s. [%s]", compile->verdict,
+             compile->truncated ? ", and said more than is shown" : "", VERDICT_COMPILE_ERROR);
+    return EXIT_FAILURE;
+}
+
 int ending_report(const PbResult *result)
 {
     struct error error;
@@ -69,6 +78,12 @@ int ending_report(const PbResult *result)
         if (result->ending_case == 0)
             return error_exit_code(&error);
     }
+    if (result->compile != NULL && text_equal(result->verdict, VERDICT_COMPILE_ERROR))
+        return compile_report(result->compile);
+    if (result->total > 0 && result_is_judged(result))
+        log_line("%u of %u cases passed.", result->passed, result->total);
+    if (text_equal(result->verdict, VERDICT_WRONG_ANSWER))
+        return EXIT_FAILURE;
     if (result->ending_case == PB_RESULT_ENDING_EXIT_CODE)
         return result->exit_code;
     if (result->ending_case == PB_RESULT_ENDING_SIGNAL) {

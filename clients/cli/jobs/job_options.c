@@ -16,7 +16,7 @@
 const struct option job_options[] = {
     {"shell", 0, OPTION_TEXT, AT(shell), "TEXT", "run this text with bash"},
     {"lang", 0, OPTION_TEXT, AT(language), "LANGUAGE",
-     "python, bash, python-inline or python-expression (FILE - is stdin)"},
+     "one that 'sandgate languages' lists (FILE - is stdin)"},
     {"sandbox", 0, OPTION_TEXT, AT(sandbox), "KEY",
      "run in this held sandbox, which is made if it is new"},
     {"tty", 't', OPTION_FLAG, AT(has_terminal), NULL, "give the job a terminal"},

@@ -23,6 +23,10 @@ struct host {
     struct filter host_writer_filter; /* In its place, if the layout has a writable host folder. */
     struct filter inline_filter;
     struct holding *holding; /* NULL unless this is inside a held sandbox. */
+    Bytes warm_library;      /* Empty in a build that has none. */
+    /* Only in a lane that has become a Python. The first never returns. */
+    void (*warm_run)(const PbPlan *plan);
+    pid_t *thread_id; /* Where the C library keeps the caller's. */
     const PbLayout *layout;
     char *const *hidden_paths; /* Never shown to jobs, even if they lie in a runtime folder. */
 };

@@ -22,7 +22,6 @@
 #include "workers/launcher/root.h"
 #include "workers/launcher/step.h"
 
-#define STACK_DEFAULT_BYTES (8 * MIB)
 #define OPEN_FILES_SOFT 1024
 #define OPEN_FILES_HARD 65536
 /* With no cgroup: one for init, and one that the watchdog can see as "over the limit". */
@@ -202,7 +201,7 @@ static int files_put(const struct starter *starter, struct failure *failure)
 {
     struct report started = {.kind = REPORT_STARTED};
     int64_t before_us = own_cpu_us();
-    int status = place_files(starter->plan, starter->fds[JOB_FD_FILES], failure);
+    int status = place_files(starter->plan, starter->fds, failure);
 
     started.outcome.cpu_us = own_cpu_us() - before_us;
     return status < 0 ? status : report_send(starter->lane_fd, &started);
@@ -266,6 +265,9 @@ static enum ending program_become(struct starter *starter, struct failure *failu
     umask(022);
     if (!text_is_empty(plan->operation))
         return operation_become(starter, failure);
+    if (host->warm_run != NULL)
+        host->warm_run(plan);
+
     environ =
         words_terminate(&(struct words){plan->environment, plan->n_environment}, starter->arena);
     execvp(program_path_of(plan),

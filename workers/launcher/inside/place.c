@@ -53,12 +53,13 @@ static int file_place(const PbFile *file, int contents_fd)
     return regular_place(file, contents_fd);
 }
 
-int place_files(const PbPlan *plan, int contents_fd, struct failure *failure)
+int place_files(const PbPlan *plan, const int fds[JOB_FD_COUNT], struct failure *failure)
 {
     int status = 0;
 
-    for (size_t i = 0; status == 0 && i < plan->n_files; i++) {
-        const PbFile *file = plan->files[i];
+    for (size_t i = 0; status == 0 && i < plan->n_files + plan->n_built; i++) {
+        const PbFile *file = i < plan->n_files ? plan->files[i] : plan->built[i - plan->n_files];
+        int contents_fd = fds[i < plan->n_files ? JOB_FD_FILES : JOB_FD_BUILT];
 
         status = file_place(file, contents_fd);
         if (status == -EEXIST && plan->replaces_files)

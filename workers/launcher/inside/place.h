@@ -6,5 +6,5 @@
 /* Reads the Plan that the worker wrote to a file. */
 int plan_read(int fd, struct arena *arena, PbPlan **ret_plan);
 
-/* In the current folder, with a umask of 0. Chunked contents are read from `contents_fd`. */
-int place_files(const PbPlan *plan, int contents_fd, struct failure *failure);
+/* In the current folder, with a umask of 0. */
+int place_files(const PbPlan *plan, const int fds[JOB_FD_COUNT], struct failure *failure);

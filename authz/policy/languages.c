@@ -1,0 +1,129 @@
+#include "authz/policy/languages.h"
+
+#include <strings.h>
+
+#include "authz/policy/settings.h"
+#include "base/text.h"
+#include "proto/document.h"
+#include "proto/language.h"
+
+#define LANGUAGES_MAX 256
+
+/* The text of languages.yaml. */
+extern const char built_in_languages[];
+
+static bool language_is_called(const PbLanguage *language, const char *name)
+{
+    for (size_t i = 0; i < language->n_aliases; i++)
+        if (strcasecmp(language->aliases[i], name) == 0)
+            return true;
+    return strcasecmp(language->name, name) == 0;
+}
+
+const PbLanguage *languages_find(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; i < policy->language_count && !text_is_empty(name); i++)
+        if (language_is_called(policy->languages[i], name))
+            return policy->languages[i];
+    return NULL;
+}
+
+int languages_refuse(const struct policy *policy, const char *name, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct words names = {0};
+
+    for (size_t i = 0; i < policy->language_count; i++)
+        words_add(&names, arena, "%s", policy->languages[i]->name);
+    return error_set(error, ERROR_LANGUAGE_UNKNOWN, name, words_join(&names, ", ", arena));
+}
+
+static void list_override(char ***items, size_t *count, char **given, size_t given_count)
+{
+    if (given_count > 0) {
+        *items = given;
+        *count = given_count;
+    }
+}
+
+static void language_override(PbLanguage *language, const PbLanguage *given, struct arena *arena)
+{
+    list_override(&language->aliases, &language->n_aliases, given->aliases, given->n_aliases);
+    list_override(&language->compile, &language->n_compile, given->compile, given->n_compile);
+    list_override(&language->run, &language->n_run, given->run, given->n_run);
+    list_override(&language->version, &language->n_version, given->version, given->n_version);
+    if (!text_is_empty(given->package))
+        language->package = given->package;
+    if (!text_is_empty(given->source))
+        language->source = given->source;
+    if (given->warm_setting_case != 0) {
+        language->warm_setting_case = given->warm_setting_case;
+        language->warm = given->warm;
+    }
+    for (size_t i = 0; i < given->n_env; i++)
+        message_map_put(language, "env", given->env[i]->key, given->env[i]->value, arena);
+}
+
+static int language_check(const struct policy *policy, const PbLanguage *language,
+                          struct error *error)
+{
+    const char *path = arena_format(policy->arena, "languages.%s", language->name);
+
+    if (language->n_run == 0 || text_is_empty(language->source) ||
+        strchr(language->source, '/') != NULL)
+        return error_set(error, ERROR_INVALID_VALUE, path,
+                         "needs 'run', and a file name as 'source'",
+                         "Write it like {source: main.rb, run: [ruby, \"{source}\"]}");
+    if (language->n_compile > 0 && language_inline_mode(language->name) != NULL)
+        return error_set(error, ERROR_INVALID_VALUE, path, "cannot be compiled",
+                         "Remove 'compile'");
+
+    for (size_t i = 0; i < policy->language_count; i++)
+        for (size_t j = 0; policy->languages[i] != language && j <= language->n_aliases; j++)
+            if (language_is_called(policy->languages[i],
+                                   j < language->n_aliases ? language->aliases[j] : language->name))
+                return error_set(
+                    error, ERROR_INVALID_VALUE, path,
+                    "shares a name or an alias with another language",
+                    "Use each once, and change a built-in language under its own name");
+    return 0;
+}
+
+static int languages_add(const PbConfig *config, struct policy *policy, struct error *error)
+{
+    struct arena *arena = policy->arena;
+
+    if (config->n_languages > LANGUAGES_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "languages", "256", "List fewer");
+
+    for (size_t i = 0; i < config->n_languages; i++) {
+        const PbConfigLanguagesEntry *entry = config->languages[i];
+        PbLanguage *language = (PbLanguage *)languages_find(policy, entry->key);
+
+        if (name_check(arena_format(arena, "languages.%s", entry->key), entry->key, error) < 0)
+            return -EINVAL;
+        if (language == NULL || !text_equal(language->name, entry->key)) {
+            language = pb_language_new(arena);
+            language->name = entry->key;
+            ARENA_APPEND(arena, policy->languages, policy->language_count, language);
+        }
+        if (entry->value != NULL)
+            language_override(language, entry->value, arena);
+        if (language_check(policy, language, error) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+int languages_apply(const PbConfig *config, struct policy *policy, struct error *error)
+{
+    AUTO(document_free) struct document *document = document_new();
+    PbConfig *built_in = NULL;
+
+    if (document_add(document, "languages.yaml", built_in_languages, strlen(built_in_languages),
+                     error) < 0 ||
+        document_to_message(document, policy->arena, PB_CONFIG, &built_in, error) < 0 ||
+        languages_add(built_in, policy, error) < 0)
+        return -EINVAL;
+    return languages_add(config, policy, error);
+}

@@ -1,0 +1,12 @@
+/* languages.h: a policy's languages: the built-in ones, with the configuration's changes. */
+#pragma once
+
+#include "authz/policy/policy.h"
+
+int languages_apply(const PbConfig *config, struct policy *policy, struct error *error);
+
+/* By name or alias, in any case; NULL if there is none. */
+const PbLanguage *languages_find(const struct policy *policy, const char *name);
+
+/* Fills language.unknown, and returns a negative errno. */
+int languages_refuse(const struct policy *policy, const char *name, struct error *error);

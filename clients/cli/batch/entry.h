@@ -1,0 +1,11 @@
+/* entry.h: from a line of a batch file to a job. */
+#pragma once
+
+#include "proto/error.h"
+
+/* It always gives a job. If it fails, that has only the line's id, or nothing. */
+int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **ret_job,
+               struct error *error);
+
+/* Whether the first line of a file shows that it is one JSON value, laid out in some other way. */
+bool entry_starts_document(Bytes line);

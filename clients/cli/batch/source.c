@@ -1,0 +1,84 @@
+#include "clients/cli/batch/source.h"
+
+#include <zlib.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/memory.h"
+
+#define READ_BYTES (64 * KIB)
+/* No JSON starts with this. */
+#define GZIP_FIRST_BYTE 0x1f
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+
+struct source {
+    int fd;
+    bool has_begun;
+    bool is_gzipped;
+    bool is_mid_member;
+    bool may_have_more; /* The last part filled its buffer. */
+    z_stream stream;
+    uint8_t input[READ_BYTES];
+};
+
+struct source *source_new(int fd)
+{
+    struct source *source = memory_new(sizeof(*source));
+
+    source->fd = fd;
+    return source;
+}
+
+void source_free(struct source *source)
+{
+    if (source != NULL && source->is_gzipped)
+        inflateEnd(&source->stream);
+    free(source);
+}
+
+static int input_fill(struct source *source)
+{
+    if (!fd_await_readable(source->fd, 0))
+        return -EAGAIN;
+
+    ssize_t got = read(source->fd, source->input, sizeof(source->input));
+    if (got < 0)
+        return errno_status(got);
+    if (got == 0)
+        return source->is_mid_member ? -EBADMSG : -ENODATA;
+
+    if (!TAKE(source->has_begun, true) && source->input[0] == GZIP_FIRST_BYTE) {
+        source->is_gzipped = inflateInit2(&source->stream, GZIP_WINDOW_BITS) == Z_OK;
+        if (!source->is_gzipped)
+            return -ENOMEM;
+    }
+    source->stream.next_in = source->input;
+    source->stream.avail_in = (unsigned)got;
+    return 0;
+}
+
+int source_read(struct source *source, struct evbuffer *into)
+{
+    z_stream *stream = &source->stream;
+    uint8_t output[READ_BYTES];
+    int status = stream->avail_in > 0 || source->may_have_more ? 0 : input_fill(source);
+
+    if (status < 0)
+        return status;
+    if (!source->is_gzipped)
+        return evbuffer_add(into, source->input, TAKE(stream->avail_in, 0)) == 0 ? 0 : -ENOMEM;
+
+    stream->next_out = output;
+    stream->avail_out = sizeof(output);
+    int outcome = inflate(stream, Z_NO_FLUSH);
+    if (outcome != Z_OK && outcome != Z_STREAM_END && outcome != Z_BUF_ERROR)
+        return -EBADMSG;
+
+    evbuffer_add(into, output, sizeof(output) - stream->avail_out);
+    source->is_mid_member = outcome != Z_STREAM_END;
+    source->may_have_more = source->is_mid_member && stream->avail_out == 0;
+    /* Files that were joined end to end have several members. */
+    if (outcome == Z_STREAM_END)
+        inflateReset(stream);
+    return 0;
+}

@@ -1,0 +1,14 @@
+/* comparison.h: whether a program's output is what a case expects. */
+#pragma once
+
+#include "base/memory.h"
+#include "proto/schema.h"
+
+#define COMPARE_LINES "lines"
+#define COMPARE_TOKENS "tokens"
+#define COMPARE_EXACT "exact"
+
+#define EXPECTED_BYTES_MAX (64 * MIB)
+
+/* `way` is one of the above, or empty for the first. */
+bool comparison_passes(const char *way, double tolerance, Bytes actual, Bytes expected);

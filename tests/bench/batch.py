@@ -1,0 +1,110 @@
+"""Batches: HumanEval beside plain Python, streaming, the queue's fairness, and growth."""
+
+import gzip
+import json
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from rig import BUILD, PROJECT, ROUNDS, broker, judge, measure, sandgate
+
+HUMAN_EVAL = PROJECT.parent / "shared/data/humaneval/HumanEval.jsonl.gz"
+HUMAN_EVAL_COPIES = 5
+HUMAN_EVAL_TARGET = 1.7
+STREAM_MB = 1000
+STREAM_TARGET_MB = 200
+WAITING_COUNT = 10_000
+WAITING_JOB_MS = 50
+GROWTH_TARGET = 1.2
+PEAK_TARGET_MIB = 150
+CORES = len(os.sched_getaffinity(0))
+
+
+def seconds_of(command: str) -> float:
+    started = time.monotonic()
+    subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True, stdin=subprocess.DEVNULL,
+                   stdout=subprocess.DEVNULL)
+    return time.monotonic() - started
+
+
+def jobs_write(path: Path, jobs: list[dict[str, object]]) -> Path:
+    path.write_text("".join(json.dumps(job) + "\n" for job in jobs))
+    return path
+
+
+def compare_human_eval(folder: Path, plot: dict[str, float]) -> list[bool]:
+    if not HUMAN_EVAL.exists():
+        print(f"HumanEval is left out, since it is not at {HUMAN_EVAL}")
+        return []
+    problems = map(json.loads, gzip.decompress(HUMAN_EVAL.read_bytes()).splitlines())
+    programs = [f"{p['prompt']}{p['canonical_solution']}\n{p['test']}\ncheck({p['entry_point']})\n"
+                for p in problems] * HUMAN_EVAL_COPIES
+    for number, code in enumerate(programs):
+        (folder / f"{number}.py").write_text(code)
+    jobs = jobs_write(folder / "jobs", [{"language": "python", "code": code} for code in programs])
+
+    rounds = [(seconds_of(f"{BUILD}/sandgate batch {jobs} 2>&1 >/dev/null | grep '{len(programs)} ok'"),
+               seconds_of(f"ls {folder}/*.py | env -i xargs -P {CORES} -n 1 /usr/bin/python3"))
+              for _ in range(ROUNDS)]
+    ours, plain = (len(programs) / statistics.median(times) for times in zip(*rounds))
+    print(f"HumanEval {ours:.0f} programs/s, plain python3 {plain:.0f}")
+    plot.update({"Sandgate": ours, "python3, no sandbox": plain})
+    return [judge("HumanEval, times plain python3", f"{ours / plain:.2f}", f"{HUMAN_EVAL_TARGET}",
+                  ours >= HUMAN_EVAL_TARGET * plain)]
+
+
+def compare_streams() -> bool:
+    source = f"head -c {STREAM_MB}MB /dev/zero"
+    rounds = [(seconds_of(f"{BUILD}/sandgate run --profile loud -- {source} | cat"),
+               seconds_of(f"{source} | cat")) for _ in range(ROUNDS)]
+    ours, plain = (STREAM_MB / statistics.median(times) for times in zip(*rounds))
+    target = min(STREAM_TARGET_MB, plain / 2)
+    print(f"one job's output {ours:.0f} MB/s, a plain pipe {plain:.0f}")
+    return judge("streaming, MB/s", f"{ours:.0f}", f"{target:.0f}", ours >= target)
+
+
+def time_overtaking() -> bool:
+    other = sandgate("token", "create", "--name=other", "--role=agent", is_owner=True)
+    measure("submit", WAITING_COUNT + 500, 64, ["sleep", f"{WAITING_JOB_MS / 1000}"])
+    waits = [json.loads(subprocess.check_output(
+        [BUILD / "sandgate", "run", "--json", "-n", "true"], env={**os.environ, "SANDGATE_TOKEN": other}
+    ))["usage"]["queue_ms"] for _ in range(20)]
+    # A slot frees at least this often, with a little for each job's own start.
+    target = WAITING_JOB_MS * 1.2
+    return judge(f"longest wait behind {WAITING_COUNT} jobs, ms", f"{max(waits):.0f}",
+                 f"< {target:.0f}", max(waits) < target)
+
+
+def time_batch(folder: Path, count: int) -> tuple[float, float]:
+    """Give the seconds for each job, and the higher of the client's and the broker's peak MiB."""
+    jobs = folder / "many"
+    with jobs.open("w") as file:
+        file.writelines(f'{{"id": "job/{n}", "argv": ["/bin/true"]}}\n' for n in range(count))
+    with broker() as pid:
+        started = time.monotonic()
+        client = subprocess.Popen([BUILD / "sandgate", "batch", jobs], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(client.pid, 0)
+        seconds = time.monotonic() - started
+        found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+        assert status == 0 and found is not None
+        return seconds / count, max(usage.ru_maxrss, int(found.group(1))) / 1024
+
+
+def watch_growth(count: int) -> list[bool]:
+    with tempfile.TemporaryDirectory() as name:
+        (small, _), (large, peak) = time_batch(Path(name), count // 10), time_batch(Path(name), count)
+    return [
+        judge(f"time per line at {count}, times that at a tenth", f"{large / small:.2f}",
+              f"< {GROWTH_TARGET}", large < GROWTH_TARGET * small),
+        judge("client's or broker's peak, MiB", f"{peak:.0f}", f"< {PEAK_TARGET_MIB}",
+              peak < PEAK_TARGET_MIB),
+    ]
+
+
+def run(plot: dict[str, float]) -> list[bool]:
+    with broker(), tempfile.TemporaryDirectory() as name:
+        return [*compare_human_eval(Path(name), plot), compare_streams(), time_overtaking()]

@@ -1,0 +1,102 @@
+"""A job that is forked from a warm Python goes as one in a new interpreter does."""
+
+import uuid
+
+import pytest
+
+from support.product import IS_SANITIZED, ROLES, wait_for
+
+pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a sanitized build has no warm Python")
+
+DYING = "class Last:\n def __del__(self): print('gone', X)\nX = 1\n"
+PROGRAMS = {
+    "main": "print(__name__, __file__, sorted(globals()), __loader__.name, __spec__)",
+    "argv": "import sys; print(sys.argv, sys.orig_argv, sys.path, sys.flags, sys.executable)",
+    "environment": "import os; print(sorted(os.environ), os.getcwd(), os.getpid(), os.umask(0),"
+                   " os.listdir('/proc/self/fd'), os.listdir(), open('/dev/stdin').read())",
+    "streams": "import sys\nfor f in sys.stdin, sys.stdout: print(f, f.seekable(), f.isatty())\n"
+               "print(input())",
+    "modules": "import sys; print(sorted(sys.modules))",
+    "imports": "import sys, typing, copy; print(sorted(sys.modules), typing.List[int])",
+    "no-submodule": "import collections; collections.abc",
+    "no-name": "print(math.pi)",
+    "shadowing": "open('re.py', 'w').write('print(1)'); import re",
+    "traceback": "def f(): raise ValueError('x')\nf()",
+    "syntax": "def (",
+    "recursion": "def f(n):\n try: return f(n + 1)\n except RecursionError: return n\nprint(f(0))",
+    "atexit": "import atexit; atexit.register(print, 'last'); print('first')",
+    "threads": "import threading, time\n"
+               "threading.Thread(target=lambda: (time.sleep(0.1), print('late'))).start()",
+    "signal-to-main": "import signal, threading, time\n"
+                      "signal.signal(signal.SIGUSR1, lambda *_: print('heard'))\n"
+                      "main = threading.get_ident()\n"
+                      "t = threading.Thread(target=signal.pthread_kill, args=(main, 10))\n"
+                      "t.start(); t.join(); time.sleep(0.05)",
+    "unflushed": "f = open('/dev/stdout', 'w'); f.write('kept')\ndef cycle(): pass",
+    "finalizer-at-exit": DYING + "last = Last(); exit(2)",
+    "replaced-stdout": "import sys; sys.stdout = open(1, 'w'); print('kept')",
+    "finalizer": DYING + "last = Last()",
+    "generator": "def g():\n try: yield\n finally: print('closed')\nx = g(); next(x)",
+    "c-stdio": "import ctypes; ctypes.CDLL(None).printf(b'from C')",
+    "multiprocessing": "import multiprocessing as m\nif __name__ == '__main__':\n"
+                       " for way in 'fork', 'spawn':\n"
+                       "  with m.get_context(way).Pool(2) as p: print(p.map(abs, [-1, -2]))",
+    "exit-code": "raise SystemExit(3)",
+    "exit-text": "exit('why')",
+    "interrupt": "import os, time; os.kill(os.getpid(), 2); time.sleep(9)",
+    "broken-pipe": "import os; r, w = os.pipe(); os.close(r); os.write(w, b'x')",
+    "abort": "import os; os.abort()",
+    "limits": "import resource as r; print([r.getrlimit(n) for n in range(10)])",
+    "rights": "print([line for line in open('/proc/self/status') if line.startswith("
+              "('Cap', 'Uid', 'Gid', 'NoNew', 'Seccomp', 'SigBlk', 'SigIgn', 'SigCgt'))])",
+    "confinement": "import ctypes, os\nprint(ctypes.CDLL(None).unshare(0x10000000),"
+                   " [n for n in os.listdir('/proc') if n.isdigit()])\nopen('/usr/x', 'w')",
+}
+
+
+def run(caller, code, **fields):
+    return caller.call("Jobs/Run", language="python", code=code, stdin="line\n", args=["a", "中"],
+                       idempotency_key=uuid.uuid4().hex, **fields)
+
+
+def warm(caller, code, **fields):
+    return wait_for(lambda: (result := run(caller, code, **fields)).usage.warm and result)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_warm_is_as_cold(served, name):
+    caller = served.caller()
+    wait_for(lambda: run(caller, "").usage.warm)
+    results = run(caller, PROGRAMS[name]), run(caller, PROGRAMS[name], env={"LANG": "C.UTF-8"})
+    assert [result.usage.warm for result in results] == [True, False]
+    ours, theirs = ((r.verdict, r.exit_code, r.signal, r.stdout, r.stderr) for r in results)
+    assert ours == theirs
+
+
+def test_nothing_carries_over_and_random_numbers_are_fresh(served):
+    code = ("import os, random, typing\nprint(hasattr(typing, 'mark'), os.path.exists('f'),"
+            " random.random())\ntyping.mark = open('f', 'w').close()")
+    outputs = [warm(served.caller(), code).stdout for _ in range(6)]
+    assert len(set(outputs)) == 6 and all(text.startswith("False False") for text in outputs)
+
+
+def test_limits_hold(served):
+    caller = served.caller()
+    assert warm(caller, "b = b'x' * (300 << 20); import time; time.sleep(9)",
+                limits={"memory_mib": 64}).verdict == "memory_limit"
+    assert warm(caller, "while True: pass", limits={"cpu_ms": 100}).verdict == "cpu_limit"
+
+
+def test_owners_share_none_and_a_hash_seed_is_honoured(site):
+    site.serve(ROLES)
+    first, second = (site.caller(site.token("agent", name)) for name in ("first", "second"))
+    code = "print(hash('a'))"
+    assert warm(first, code).stdout != warm(second, code).stdout
+    seeded = {"PYTHONHASHSEED": "7"}
+    assert run(first, code, env=seeded).stdout == warm(first, code, env=seeded).stdout
+
+
+def test_the_configuration_can_turn_it_off(site):
+    site.serve(ROLES + "languages: {python: {warm: false}}")
+    results = site.batch([{"language": "python", "code": "import time; time.sleep(0.05)"}] * 30)
+    assert {(result["verdict"], result["usage"]["warm"]) for result in results} == {("ok", False)}

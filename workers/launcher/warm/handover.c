@@ -1,0 +1,73 @@
+#include "workers/launcher/warm/handover.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "base/words.h"
+
+/* Python decides how to buffer by what it finds at start-up, and a job will have pipes. */
+static int streams_imitate(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        int ends[2];
+
+        if (pipe2(ends, O_CLOEXEC) < 0 || dup2(ends[fd != STDIN_FILENO], fd) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+/* The size of the stack shapes the address space, and each thread's own, from the exec on. */
+static int stack_imitate(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_STACK, &limit) < 0)
+        return -errno;
+    limit.rlim_cur = MIN(limit.rlim_max, STACK_DEFAULT_BYTES);
+    return errno_status(setrlimit(RLIMIT_STACK, &limit));
+}
+
+int handover_exec(const struct host *host, unsigned lane_number, int worker_fd)
+{
+    Bytes library = host->warm_library;
+    AUTO_ARENA struct arena *arena = arena_new();
+    const PbWarmth *warmth = host->layout->warmth;
+    const struct sock_fprog *filter = &host->job_filter.program;
+    struct handover *handover = arena_take(arena, sizeof(*handover));
+    struct words variables = {0};
+    int fd = -1;
+
+    *handover = (struct handover){*host, lane_number, worker_fd};
+    memcpy(handover->job_filter, filter->filter, filter->len * sizeof(*filter->filter));
+
+    int status = library.len > 0
+                     ? file_in_memory("warm", library.data, library.len, &handover->library_fd)
+                     : -ENOSYS;
+    if (status == 0)
+        status = file_in_memory("handover", handover, sizeof(*handover), &fd);
+    if (status == 0)
+        status = streams_imitate();
+    if (status == 0)
+        status = stack_imitate();
+    if (status < 0)
+        return status;
+
+    fcntl(fd, F_SETFD, 0);
+    fcntl(handover->library_fd, F_SETFD, 0);
+    for (size_t i = 0; i < host->cgroups.hierarchy_count; i++)
+        fcntl(host->cgroups.hierarchies[i].fd, F_SETFD, 0);
+
+    for (size_t i = 0; i < warmth->n_environment; i++)
+        words_add(&variables, arena, "%s", warmth->environment[i]);
+    words_add(&variables, arena, "LD_PRELOAD=/proc/self/fd/%d", handover->library_fd);
+    words_add(&variables, arena, HANDOVER_VARIABLE "=%d", fd);
+
+    if (chdir(SANDBOX_HOME) == 0)
+        execve(warmth->interpreter, (char *[]){warmth->interpreter, WARM_SOURCE_PATH, NULL},
+               words_terminate(&variables, arena));
+    return errno_status(-1);
+}

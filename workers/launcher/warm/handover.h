@@ -1,0 +1,27 @@
+/* handover.h: how a lane becomes a warm Python.
+ *
+ * With its root and filter in place, the lane runs 'python3 /sandbox/main.py' with a library of
+ * ours preloaded. When Python has started up and is about to open that file, the library takes over
+ * and carries on as the lane. Each sandbox's entry process is then a fork of that Python, and once
+ * it is confined like any other, it runs the file in place of an exec. The lane itself runs no
+ * job's code.
+ */
+#pragma once
+
+#include <linux/filter.h>
+
+#include "workers/launcher/host/host.h"
+
+/* Names the descriptor of a file that holds this structure. */
+#define HANDOVER_VARIABLE "SANDGATE_HANDOVER"
+
+struct handover {
+    struct host host; /* Its pointers mean nothing on the other side. */
+    unsigned lane_number;
+    int worker_fd;
+    int library_fd;
+    struct sock_filter job_filter[BPF_MAXINSNS];
+};
+
+/* Returns only if it fails. */
+int handover_exec(const struct host *host, unsigned lane_number, int worker_fd);

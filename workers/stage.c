@@ -1,0 +1,204 @@
+#include "workers/stage.h"
+
+#include "base/file.h"
+#include "base/packet.h"
+#include "proto/result.h"
+#include "proto/stream.h"
+#include "proto/wire.h"
+#include "workers/capture.h"
+#include "workers/course.h"
+#include "workers/held/berth.h"
+#include "workers/inline/inline.h"
+#include "workers/preparation.h"
+#include "workers/verdict.h"
+#include "workers/worker.h"
+
+void stage_clear(struct task *task)
+{
+    fds_release(task->claim.fds, JOB_FD_COUNT);
+    feed_free(TAKE_POINTER(task->stdin_feed));
+    feed_free(TAKE_POINTER(task->files_feed));
+    feed_free(TAKE_POINTER(task->expectation));
+    capture_free(TAKE_POINTER(task->compiler_capture));
+    fd_release(&task->manifest_fd);
+    fd_release(&task->note_fd);
+    proxy_release(TAKE_POINTER(task->proxy));
+    task->lanes = NULL;
+    task->visit = NULL;
+    task->claim.order.signal = 0;
+    task->is_warm = false;
+}
+
+static PbResult *manifest_adopt(struct task *task, PbResult *result)
+{
+    PbManifest *manifest = NULL;
+    struct error error;
+    char *packed = NULL;
+    size_t size = 0;
+
+    if (lseek(task->manifest_fd, 0, SEEK_SET) == 0 &&
+        fd_read_all(task->manifest_fd, task->arena, 2 * MANIFEST_BYTES_MAX, &packed, &size) == 0 &&
+        wire_decode(task->arena, PB_MANIFEST, bytes_of(packed, size), WIRE_REQUEST, &manifest,
+                    &error) == 0) {
+        result->files = manifest->files;
+        result->n_files = manifest->n_files;
+        return result;
+    }
+    error_set(&error, ERROR_OUTPUT_LOST, task->hold->job_id, "its list of files is unreadable");
+    return result_from_error(task->arena, &error);
+}
+
+/* NULL if the job is handed back. */
+static PbResult *result_make(struct task *task, const struct report *ended)
+{
+    bool is_cut_short = capture_overflowed(task_capture(task));
+
+    if (task->stop == TASK_STOP_FAULT)
+        return result_from_error(task->arena, &task->fault);
+    if (ended->outcome.ending == ENDING_STOPPED && task->stop == TASK_STOP_HAND_BACK &&
+        !is_cut_short)
+        return NULL;
+
+    PbResult *result = verdict_judge(task->arena, ended, &task->abilities);
+    result->usage->warm = task->is_warm;
+    if (task->note_fd >= 0)
+        inline_note_adopt(task->note_fd, result, task->arena);
+    if (is_cut_short && result->error == NULL) {
+        result->verdict = VERDICT_OUTPUT_LIMIT;
+        result->ending_case = 0;
+    }
+    if (task->visit != NULL)
+        result->checkpoint = task->visit->checkpoint;
+    return task->manifest_fd >= 0 && ending_leaves_files(ended->outcome.ending)
+               ? manifest_adopt(task, result)
+               : result;
+}
+
+static void output_finish(struct task *task, const struct keep *drainer)
+{
+    int fds[OUTPUT_STREAM_COUNT];
+
+    capture_finish(task_capture(task), fds);
+    if (drainer != NULL) {
+        keep_drain(drainer, fds[STREAM_STDOUT]);
+        keep_drain(drainer, fds[STREAM_STDERR]);
+    }
+    fds_release(fds, OUTPUT_STREAM_COUNT);
+}
+
+/* What a chunked case expects is fetched first. */
+static void next_stage_prepare(struct task *task)
+{
+    const PbCase *item = course_case(task->course);
+
+    if (item == NULL || item->expected_size == 0 || task->stop != TASK_STOP_NONE) {
+        event_active(task->next_stage, EV_TIMEOUT, 0);
+        return;
+    }
+
+    uint64_t start = task->course->case_offset + item->stdin_size;
+    struct feed_settings settings = {task->hold,
+                                     STREAM_FILES,
+                                     .has_more = true,
+                                     .start = start,
+                                     .end = start + item->expected_size,
+                                     .on_refused = task_lose_input,
+                                     .context = task};
+    task->expectation =
+        feed_new_gathering(task->worker, &settings, task->course->expected, task->next_stage);
+}
+
+static void on_ended(void *context, const struct report *heard)
+{
+    struct task *task = context;
+    const struct keep *keep = task->visit != NULL ? berth_leave(task->visit) : NULL;
+    struct proxy *proxy = keep != NULL ? keep->proxy : task->proxy;
+    struct report ended = *heard;
+
+    /* A held sandbox that is stopped goes before its jobs have had time to say so. */
+    if (ended.outcome.ending == ENDING_SANDBOX_DIED && task->stop == TASK_STOP_CANCEL)
+        ended.outcome.ending = ENDING_STOPPED;
+
+    output_finish(task, ended.outcome.has_leftovers ? keep : NULL);
+    PbResult *result = result_make(task, &ended);
+    if (result != NULL && proxy != NULL)
+        proxy_report(proxy, result, task->arena);
+
+    task->result = result != NULL && task->course != NULL
+                       ? course_advance(task->course, result, task_capture(task))
+                       : result;
+    stage_clear(task);
+    if (result == NULL || task->result != NULL) {
+        task_conclude(task);
+        return;
+    }
+
+    /* That limit is for one stage. */
+    capture_restart(task->capture, 0, NULL);
+    if (task->stop == TASK_STOP_OUTPUT_LIMIT)
+        task->stop = TASK_STOP_NONE;
+    next_stage_prepare(task);
+    task_deliver_soon(task);
+}
+
+static void on_listening(void *context, int listener_fd)
+{
+    proxy_listen(((struct task *)context)->proxy, listener_fd);
+}
+
+static void on_compiler_output(void *context)
+{
+    struct task *task = context;
+
+    if (capture_overflowed(task->compiler_capture))
+        task_stop(task, TASK_STOP_OUTPUT_LIMIT);
+}
+
+static void stage_start(struct task *task)
+{
+    feed_free(TAKE_POINTER(task->expectation));
+    if (task->course != NULL && task->course->is_compiling)
+        task->compiler_capture =
+            capture_new(task->worker->loop, &(struct capture_settings){on_compiler_output, task});
+    if (task->stop == TASK_STOP_NONE && preparation_make(task, &task->fault) < 0)
+        task->stop = TASK_STOP_FAULT;
+
+    if (task->stop != TASK_STOP_NONE)
+        on_ended(task, &(struct report){.outcome.ending = ENDING_STOPPED});
+    else if (task->visit != NULL)
+        berth_admit(task->worker->shelf, task->visit);
+    else
+        lanes_run(task->lanes, &task->claim);
+}
+
+static void on_next_stage(int fd, short what, void *context)
+{
+    stage_start(context);
+}
+
+void stages_begin(struct task *task, const PbAssignment *assignment)
+{
+    task->claim.on_listening = on_listening;
+    task->claim.on_ended = on_ended;
+    task->claim.context = task;
+    task->is_running = true;
+    if (preparation_accept(task, assignment, &task->fault) < 0)
+        task->stop = TASK_STOP_FAULT;
+
+    if (task->course == NULL) {
+        stage_start(task);
+        return;
+    }
+    task->next_stage = timer_new(task->worker->loop, on_next_stage, task);
+    next_stage_prepare(task);
+}
+
+void stage_stop(struct task *task)
+{
+    if (task->lanes != NULL)
+        lanes_stop(task->lanes, &task->claim);
+    else if (task->visit != NULL)
+        berth_nudge(task->visit);
+    else
+        event_active(task->next_stage, EV_TIMEOUT, 0);
+}
