@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -22,6 +23,11 @@ void program_init(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
+
+    /* Else each chunk of a stream gets new pages from the kernel, which costs more than moving it.
+     */
+    mallopt(M_MMAP_THRESHOLD, (int)(8 * MIB));
+    mallopt(M_TRIM_THRESHOLD, (int)(16 * MIB));
 }
 
 char *program_path(const char *name)

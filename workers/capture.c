@@ -1,6 +1,7 @@
 #include "workers/capture.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
@@ -8,7 +9,9 @@
 #include "workers/pipe.h"
 
 #define UNSTORED_BYTES_MAX (4 * MIB)
-#define READ_BYTES (64 * KIB)
+#define PIPE_USUAL_BYTES (64 * KIB)
+/* A job that keeps its pipe full gets a larger one, and so is woken less often. */
+#define WIDE_PIPE_BYTES (512 * KIB)
 
 struct tap {
     struct capture *capture;
@@ -16,6 +19,8 @@ struct tap {
     struct event *readable; /* NULL while paused or closed. */
     struct evbuffer *unstored;
     uint64_t stored_bytes;
+    size_t sent_bytes; /* Of the unstored ones. */
+    bool is_wide;
 };
 
 struct capture {
@@ -52,8 +57,10 @@ static void tap_close(struct tap *tap)
 static size_t tap_read(struct tap *tap, size_t size_max)
 {
     struct capture *capture = tap->capture;
-    char buffer[READ_BYTES];
-    ssize_t got = read(tap->fd, buffer, MIN(size_max, sizeof(buffer)));
+    struct evbuffer_iovec space;
+
+    evbuffer_reserve_space(tap->unstored, (ssize_t)size_max, &space, 1);
+    ssize_t got = read(tap->fd, memory_require(space.iov_base), size_max);
 
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
         tap_close(tap);
@@ -66,10 +73,11 @@ static size_t tap_read(struct tap *tap, size_t size_max)
         capture->overflowed |= kept < (size_t)got;
         capture->printed_bytes += kept;
     }
-    evbuffer_add(tap->unstored, buffer, kept);
+    space.iov_len = kept;
+    evbuffer_commit_space(tap->unstored, &space, 1);
     if (capture->copy != NULL && tap == &capture->taps[STREAM_STDOUT] &&
         evbuffer_get_length(capture->copy) < 2 * EXPECTED_BYTES_MAX)
-        evbuffer_add(capture->copy, buffer, kept);
+        evbuffer_add(capture->copy, space.iov_base, kept);
     return (size_t)got;
 }
 
@@ -77,8 +85,16 @@ static void on_readable(int fd, short what, void *context)
 {
     struct tap *tap = context;
 
-    if (tap_read(tap, READ_BYTES) == 0)
+    int waiting = 0;
+
+    /* With nothing waiting, this finds the end of the stream. */
+    ioctl(fd, FIONREAD, &waiting);
+    size_t got = tap_read(tap, MIN(MAX((size_t)waiting, 1), WIDE_PIPE_BYTES));
+
+    if (got == 0)
         return;
+    if (got >= PIPE_USUAL_BYTES && !TAKE(tap->is_wide, true))
+        fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE_BYTES);
     taps_regulate(tap->capture);
     tap->capture->settings.on_output(tap->capture->settings.context);
 }
@@ -161,6 +177,21 @@ size_t capture_unstored_bytes(const struct capture *capture)
     return total;
 }
 
+size_t capture_unsent_bytes(const struct capture *capture)
+{
+    size_t total = capture_unstored_bytes(capture);
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        total -= capture->taps[stream].sent_bytes;
+    return total;
+}
+
+void capture_rewind(struct capture *capture)
+{
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        capture->taps[stream].sent_bytes = 0;
+}
+
 size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks)
 {
     PbChunk **chunks = NULL;
@@ -168,12 +199,17 @@ size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***r
 
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
         struct tap *tap = &capture->taps[stream];
-        size_t size = MIN(evbuffer_get_length(tap->unstored), CHUNK_BYTES_MAX);
+        size_t size = MIN(evbuffer_get_length(tap->unstored) - tap->sent_bytes, CHUNK_BYTES_MAX);
+        struct evbuffer_ptr start;
 
         if (size == 0)
             continue;
-        Bytes data = bytes_of(evbuffer_pullup(tap->unstored, (ssize_t)size), size);
-        ARENA_APPEND(arena, chunks, count, chunk_new(arena, stream, tap->stored_bytes, data));
+        Bytes data = bytes_of(arena_take_raw(arena, size), size);
+        evbuffer_ptr_set(tap->unstored, &start, tap->sent_bytes, EVBUFFER_PTR_SET);
+        evbuffer_copyout_from(tap->unstored, &start, data.data, size);
+        ARENA_APPEND(arena, chunks, count,
+                     chunk_new(arena, stream, tap->stored_bytes + tap->sent_bytes, data));
+        tap->sent_bytes += size;
     }
     *ret_chunks = chunks;
     return count;
@@ -188,6 +224,7 @@ void capture_acknowledge(struct capture *capture, PbOffsets *stored)
 
         evbuffer_drain(tap->unstored, size);
         tap->stored_bytes += size;
+        tap->sent_bytes -= MIN(size, tap->sent_bytes);
     }
     taps_regulate(capture);
 }

@@ -37,9 +37,14 @@ uint64_t capture_size(const struct capture *capture, enum stream stream);
 
 size_t capture_unstored_bytes(const struct capture *capture);
 
-/* The oldest unstored bytes, at most CHUNK_BYTES_MAX of each stream. The chunks point into the
- * capture, and last until it next changes. */
+/* Of those, how many have not been given out as chunks. */
+size_t capture_unsent_bytes(const struct capture *capture);
+
+/* Copies the oldest unsent bytes, at most CHUNK_BYTES_MAX of each stream. */
 size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks);
+
+/* All that is unstored counts as unsent again. */
+void capture_rewind(struct capture *capture);
 
 /* Forgets the bytes before these offsets. */
 void capture_acknowledge(struct capture *capture, PbOffsets *stored);

@@ -27,10 +27,16 @@
 
 static void task_deliver(struct task *task);
 
+static void deliveries_abandon(struct task *task)
+{
+    channel_abandon(&task->deliveries[0]);
+    channel_abandon(&task->deliveries[1]);
+}
+
 static void task_free(struct task *task)
 {
     TAILQ_REMOVE(&task->worker->tasks, task, link);
-    channel_abandon(&task->delivery);
+    deliveries_abandon(task);
     loop_forget(&task->timer);
     loop_forget(&task->next_stage);
     stage_clear(task);
@@ -52,6 +58,7 @@ static void delivery_failed(struct task *task, const struct error *error)
 {
     struct session *session = task->worker->session;
 
+    deliveries_abandon(task);
     if (error->retryable) {
         timer_start(task->timer, RETRY_MS);
         session_restart(session);
@@ -86,28 +93,36 @@ static void on_finished(void *context, void *response, const struct error *error
     worker_review(worker);
 }
 
-/* Sends what there is to send. One call at a time keeps the offsets simple. */
+/* Sends what there is to send. */
 static void task_deliver(struct task *task)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct channel *channel = task->worker->channel;
-    size_t unstored = capture_unstored_bytes(task->capture);
+    struct channel_call **slot = &task->deliveries[task->deliveries[0] != NULL];
+    bool is_ahead = task->deliveries[0] != NULL || task->deliveries[1] != NULL;
 
-    if (task->delivery != NULL || task->stop == TASK_STOP_ABANDON)
+    if (*slot != NULL || task->stop == TASK_STOP_ABANDON ||
+        (is_ahead && capture_unsent_bytes(task->capture) < CHUNK_BYTES_MAX))
         return;
+    if (!is_ahead)
+        capture_rewind(task->capture);
     event_del(task->timer);
 
-    if (!task->is_running && unstored <= CHUNK_BYTES_MAX) {
+    size_t unstored = capture_unstored_bytes(task->capture);
+    if (!task->is_running && !is_ahead && unstored <= CHUNK_BYTES_MAX) {
         PbFinishRequest *request = pb_finish_request_new(arena);
+
         request->hold = task->hold;
         request->result = task->result;
         request->n_chunks = capture_chunks(task->capture, arena, &request->chunks);
-        channel_call(channel, CALL_FINISH, request, on_finished, task, &task->delivery);
+        channel_call(channel, CALL_FINISH, request, on_finished, task, slot);
     } else if (unstored > 0) {
         PbAppendRequest *request = pb_append_request_new(arena);
+
         request->hold = task->hold;
+        request->is_ahead = is_ahead;
         request->n_chunks = capture_chunks(task->capture, arena, &request->chunks);
-        channel_call(channel, CALL_APPEND, request, on_appended, task, &task->delivery);
+        channel_call(channel, CALL_APPEND, request, on_appended, task, slot);
     }
 }
 
@@ -216,7 +231,7 @@ void task_stop(struct task *task, enum task_stop why)
         return;
 
     if (task->is_running)
-        channel_abandon(&task->delivery);
+        deliveries_abandon(task);
     else
         task_retire(task);
 }

@@ -43,7 +43,8 @@ struct task {
     enum task_stop stop;
     struct error fault;
     PbResult *result; /* NULL while it runs, and if it is handed back. */
-    struct channel_call *delivery;
+    struct channel_call
+        *deliveries[2]; /* One chunk travels while the one before is being stored. */
     struct event *timer;
 };
 

@@ -128,12 +128,28 @@ static PbOffsets *chunks_store(struct job *job, PbChunk **chunks, size_t count, 
     return stored;
 }
 
+static bool chunks_leave_gap(const struct job *job, const PbAppendRequest *request)
+{
+    enum stream stream;
+
+    for (size_t i = 0; i < request->n_chunks; i++)
+        if (stream_parse_output(request->chunks[i]->stream, &stream) == 0 &&
+            request->chunks[i]->offset > job->sizes[stream])
+            return !job->has_lost_output;
+    return false;
+}
+
 void append_handle(struct call *call)
 {
     const PbAppendRequest *request = call->request;
 
     if (!hold_accept(call, request->hold))
         return;
+
+    if (request->is_ahead && chunks_leave_gap(call->job, request)) {
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "spool");
+        return;
+    }
 
     AUTO(job_release) struct job *job = job_retain(call->job);
     call_answer(call, chunks_store(job, request->chunks, request->n_chunks, call->arena));

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include "base/file.h"
 
@@ -62,12 +63,26 @@ int interrupts_write_all(int interrupt_fd, int fd, const void *bytes, size_t siz
     if (fstat(fd, &facts) == 0 && S_ISREG(facts.st_mode))
         return fd_write_all(fd, bytes, size);
 
-    /* A pipe that has room takes this much without blocking. */
-    for (size_t done = 0; status == 0 && done < size; done += PIPE_BUF) {
+    for (size_t done = 0; status == 0 && done < size;) {
+        struct iovec rest = {(char *)bytes + done, size - done};
+        ssize_t written = pwritev2(fd, &rest, 1, -1, RWF_NOWAIT);
+
+        if (written > 0) {
+            done += (size_t)written;
+            continue;
+        }
+
+        bool is_full = errno == EAGAIN;
         TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1));
         if (fds[0].revents == 0)
             return -EINTR;
-        status = fd_write_all(fd, (const char *)bytes + done, MIN(size - done, PIPE_BUF));
+
+        /* Older kernels and terminals lack that flag. What has room takes this much without
+         * blocking. */
+        if (!is_full || fds[0].revents != POLLOUT) {
+            status = fd_write_all(fd, rest.iov_base, MIN(rest.iov_len, PIPE_BUF));
+            done += MIN(rest.iov_len, PIPE_BUF);
+        }
     }
     return status;
 }

@@ -5,9 +5,6 @@
 #include "clients/core/upload.h"
 #include "proto/result.h"
 
-/* Larger than the default, which suits stock clients, to save round trips. */
-#define READ_BYTES (4 * MIB)
-
 struct tracker {
     struct arena *arena;
     struct connection *connection;
@@ -70,7 +67,7 @@ static void read_send(struct tracker *tracker)
     request.offsets = &tracker->next;
     request.attempt = tracker->attempt;
     request.wait_ms = tracker->tracking == TRACK_TO_NOW ? 0 : CALL_WAIT_MAX_MS;
-    request.max_bytes = READ_BYTES;
+
     request.result_only = tracker->tracking >= TRACK_RESULT;
     channel_call(tracker->connection->channel, CALL_READ, &request, on_progress, tracker,
                  &tracker->call);
@@ -149,11 +146,10 @@ static void on_uploaded(void *context, const struct error *error)
         tracker_end(tracker, NULL, NULL);
 }
 
-static void output_deliver(struct tracker *tracker, const PbProgress *progress)
+static void position_advance(struct tracker *tracker, const PbProgress *progress)
 {
     const struct tracker_handlers *handlers = &tracker->handlers;
     bool had_output = tracker->next.stdout + tracker->next.stderr + tracker->next.fetched > 0;
-    enum stream stream;
 
     if (progress->attempt != tracker->attempt && had_output)
         handlers->on_restart(handlers->context);
@@ -161,9 +157,15 @@ static void output_deliver(struct tracker *tracker, const PbProgress *progress)
     if (tracker->tracking >= TRACK_RESULT || progress->next == NULL)
         return;
 
-    for (stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         *offsets_at(&tracker->next, stream) = *offsets_at(progress->next, stream);
-    for (size_t i = 0; i < progress->n_chunks; i++)
+}
+
+static void output_deliver(const struct tracker *tracker, const PbProgress *progress)
+{
+    const struct tracker_handlers *handlers = &tracker->handlers;
+    enum stream stream;
+    for (size_t i = 0; i < progress->n_chunks && tracker->tracking < TRACK_RESULT; i++)
         if (stream_parse_output(progress->chunks[i]->stream, &stream) == 0)
             handlers->on_output(handlers->context, stream, progress->chunks[i]->data);
 }
@@ -182,11 +184,16 @@ static void on_progress(void *context, void *response, const struct error *error
     if (tracker->awaits_approval && !awaited && tracker->handlers.on_approval_needed != NULL)
         tracker->handlers.on_approval_needed(tracker->handlers.context, tracker->job_id);
 
-    output_deliver(tracker, progress);
-    if (progress->result != NULL || (tracker->tracking == TRACK_TO_NOW && progress->n_chunks == 0))
-        tracker_end(tracker, progress->result, NULL);
-    else
+    bool is_last =
+        progress->result != NULL || (tracker->tracking == TRACK_TO_NOW && progress->n_chunks == 0);
+
+    /* The next part is on its way while this one is being written out. */
+    position_advance(tracker, progress);
+    if (!is_last)
         read_send(tracker);
+    output_deliver(tracker, progress);
+    if (is_last)
+        tracker_end(tracker, progress->result, NULL);
 }
 
 static void on_submitted(void *context, void *response, const struct error *error);

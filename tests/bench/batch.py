@@ -107,4 +107,7 @@ def watch_growth(count: int) -> list[bool]:
 
 def run(plot: dict[str, float]) -> list[bool]:
     with broker(), tempfile.TemporaryDirectory() as name:
-        return [*compare_human_eval(Path(name), plot), compare_streams(), time_overtaking()]
+        verdicts = [*compare_human_eval(Path(name), plot), compare_streams()]
+    os.sync()
+    with broker():
+        return [*verdicts, time_overtaking()]

@@ -34,7 +34,7 @@ void parent_await(int go_fd, int worker_fd)
 {
     struct report failed = {.kind = REPORT_FAILED};
     char go = 0;
-    int status = errno_status(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? -1 : setsid());
+    int status = errno_status(prctl(PR_SET_PDEATHSIG, SIGKILL));
 
     if (failure_note(&failed.failure, status, "tie a process to the launcher", NULL) < 0)
         report_send(worker_fd, &failed);

@@ -6,7 +6,10 @@
  * clear up after the others.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/log.h"
@@ -24,6 +27,8 @@
 /* Built from warm/preload.c. */
 extern const char warm_library[];
 extern const unsigned long warm_library_size;
+
+#define BUILDERS_NICENESS 5
 
 static int filters_compile(struct host *host, bool is_holder, struct arena *arena)
 {
@@ -62,6 +67,11 @@ static int host_prepare(struct host *host, bool is_holder, struct arena *arena,
     cgroup_tree_init(&host->cgroups, &host->cgroup_failure);
     host->abilities.cgroup_version = host->cgroups.version;
     host->abilities.cgroup_has_cpu = host->cgroups.hierarchy_of[CONTROLLER_CPU_QUOTA] >= 0;
+
+    /* An answer to a caller should not wait for the next sandbox to be built. Jobs inherit this, so
+     * it is done only where each has a share of the processors to itself. */
+    if (host->abilities.cgroup_has_cpu)
+        setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BUILDERS_NICENESS);
     return 0;
 }
 
@@ -76,6 +86,16 @@ static bool arguments_read(int argc, char **argv, struct host *host, struct aren
     host->hidden_paths = argv + 3;
     host->layout = grafts_read_layout(layout_fd, arena);
     return host->layout != NULL;
+}
+
+/* So that /dev/tty in a sandbox can never be the worker's. A new session would do that too, but the
+ * scheduler would then favour building sandboxes over answering callers. */
+static void terminal_leave(void)
+{
+    AUTO_FD int fd = open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC);
+
+    if (fd >= 0)
+        ioctl(fd, TIOCNOTTY);
 }
 
 static int children_start(struct host *host, bool is_holder, struct arena *arena)
@@ -117,6 +137,7 @@ int main(int argc, char **argv)
         return EXIT_SANDGATE;
     }
 
+    terminal_leave();
     int status = children_start(&host, text_equal(argv[1], MODE_HELD), arena);
     while (wait(NULL) > 0 || errno == EINTR)
         continue;

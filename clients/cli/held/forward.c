@@ -32,7 +32,7 @@ struct tunnel {
     int fd;
     struct parcel parcel;
     struct tracker *tracker; /* NULL once the job is over. */
-    struct evbuffer *unsent; /* At most one answer of the broker's. */
+    struct evbuffer *unsent; /* At most two answers of the broker's. */
     struct event *writable;
 };
 
