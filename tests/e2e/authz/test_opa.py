@@ -2,13 +2,13 @@
 
 import concurrent.futures
 import contextlib
-import shutil
 import signal
 import socket
 
 import pytest
 
 from support.product import PROJECT, ROLES, free_port, wait_for
+from support.tools import tool
 from support.spy import Spy
 from support.wire import Refused
 
@@ -32,7 +32,7 @@ class Opa:
 
     def start(self):
         self.process = self.site.spawn([
-            shutil.which("opa"), "run", "--server", "--skip-version-check", "--log-level=error",
+            tool("opa"), "run", "--server", "--skip-version-check", "--log-level=error",
             f"--addr=127.0.0.1:{self.port}", PROJECT / "deploy/examples/sandgate.rego",
             self.site.write("odd.rego", ODD_RULES)])
         wait_for(self.is_listening)
@@ -67,8 +67,6 @@ class Opa:
 
 @pytest.fixture
 def opa(site):
-    if shutil.which("opa") is None:
-        pytest.skip("there is no opa on PATH; tests/run gets it if micromamba is installed")
     return Opa(site)
 
 

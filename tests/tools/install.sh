@@ -1,0 +1,27 @@
+# shellcheck shell=sh
+# Installs other people's clients and servers that Debian lacks, under build-tools. A test that
+# misses one skips. Source this from the project's root, after deploy/lib/setup.sh.
+
+# tools_install LIST FOLDER COMMAND...: runs the command, unless FOLDER was made from this LIST.
+tools_install() {
+    tools_list=$1
+    tools_folder=$2
+    shift 2
+    if cmp -s "$tools_list" "$tools_folder/.made-from" || ! command -v "$1" >/dev/null; then
+        return
+    fi
+    say "Installing what $tools_list names"
+    if "$@" >/dev/null </dev/null; then
+        cp "$tools_list" "$tools_folder/.made-from"
+    else
+        say "That failed."
+    fi
+}
+
+tools_install tests/tools/conda.txt build-tools/conda \
+    micromamba create -q -y -p "$PWD/build-tools/conda" -c conda-forge -f tests/tools/conda.txt
+
+mkdir -p build-tools/npm
+cp tests/tools/package.json build-tools/npm
+tools_install tests/tools/package.json build-tools/npm \
+    npm install --prefix build-tools/npm --no-audit --no-fund --ignore-scripts --loglevel=error
