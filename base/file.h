@@ -14,7 +14,9 @@ static inline int errno_status(long result)
 {
     if (result >= 0)
         return 0;
-    return errno > 0 ? -errno : -EIO;
+
+    int status = -errno;
+    return status < 0 ? status : -EIO;
 }
 
 /* Whether a read would not block, after waiting up to `wait_ms` (-1 for ever) for that. */

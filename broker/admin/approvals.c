@@ -71,11 +71,13 @@ static bool job_is_pending(struct call *call)
     const struct job *job = call->job;
     const PbConsent *consent = job->ticket->consent;
 
+    if (consent == NULL) {
+        call_fail(call, ERROR_JOB_NOT_FOUND, job->id);
+        return false;
+    }
     if (job->phase == PHASE_AWAITING_APPROVAL && (int64_t)consent->expires_ms > clock_calendar_ms())
         return true;
-    if (consent == NULL)
-        call_fail(call, ERROR_JOB_NOT_FOUND, job->id);
-    else if (job->phase == PHASE_AWAITING_APPROVAL || text_equal(consent->state, CONSENT_EXPIRED))
+    if (job->phase == PHASE_AWAITING_APPROVAL || text_equal(consent->state, CONSENT_EXPIRED))
         call_fail(call, ERROR_APPROVAL_EXPIRED, job->id);
     else
         call_fail(call, ERROR_APPROVAL_NOT_PENDING, job->id);

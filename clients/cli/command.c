@@ -25,11 +25,6 @@ int invocation_call(struct invocation *invocation, enum call_id id, const void *
                              &invocation->error);
 }
 
-int invocation_refuse(struct invocation *invocation, const char *problem, const char *cure)
-{
-    return error_set(&invocation->error, ERROR_USAGE, invocation->command->name, problem, cure);
-}
-
 void json_print(const void *message)
 {
     AUTO_FREE char *line = json_encode(message);

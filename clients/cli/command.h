@@ -48,7 +48,11 @@ int invocation_call(struct invocation *invocation, enum call_id id, const void *
                     struct arena *arena, void *ret_response);
 
 /* Reports bad usage, and returns a negative errno. Neither text ends with a full stop. */
-int invocation_refuse(struct invocation *invocation, const char *problem, const char *cure);
+static inline int invocation_refuse(struct invocation *invocation, const char *problem,
+                                    const char *cure)
+{
+    return error_set(&invocation->error, ERROR_USAGE, invocation->command->name, problem, cure);
+}
 
 /* Prints a message as one line of JSON on standard output. */
 void json_print(const void *message);

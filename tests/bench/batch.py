@@ -47,7 +47,8 @@ def compare_human_eval(folder: Path, plot: dict[str, float]) -> list[bool]:
         (folder / f"{number}.py").write_text(code)
     jobs = jobs_write(folder / "jobs", [{"language": "python", "code": code} for code in programs])
 
-    rounds = [(seconds_of(f"{BUILD}/sandgate batch {jobs} 2>&1 >/dev/null | grep '{len(programs)} ok'"),
+    batch = f"{BUILD}/sandgate batch {jobs} 2>&1 >/dev/null | grep '{len(programs)} ok'"
+    rounds = [(seconds_of(batch),
                seconds_of(f"ls {folder}/*.py | env -i xargs -P {CORES} -n 1 /usr/bin/python3"))
               for _ in range(ROUNDS)]
     ours, plain = (len(programs) / statistics.median(times) for times in zip(*rounds))
@@ -71,7 +72,8 @@ def time_overtaking() -> bool:
     other = sandgate("token", "create", "--name=other", "--role=agent", is_owner=True)
     measure("submit", WAITING_COUNT + 500, 64, ["sleep", f"{WAITING_JOB_MS / 1000}"])
     waits = [json.loads(subprocess.check_output(
-        [BUILD / "sandgate", "run", "--json", "-n", "true"], env={**os.environ, "SANDGATE_TOKEN": other}
+        [BUILD / "sandgate", "run", "--json", "-n", "true"],
+        env={**os.environ, "SANDGATE_TOKEN": other}
     ))["usage"]["queue_ms"] for _ in range(20)]
     # A slot frees at least this often, with a little for each job's own start.
     target = WAITING_JOB_MS * 1.2
@@ -96,7 +98,8 @@ def time_batch(folder: Path, count: int) -> tuple[float, float]:
 
 def watch_growth(count: int) -> list[bool]:
     with tempfile.TemporaryDirectory() as name:
-        (small, _), (large, peak) = time_batch(Path(name), count // 10), time_batch(Path(name), count)
+        small, _ = time_batch(Path(name), count // 10)
+        large, peak = time_batch(Path(name), count)
     return [
         judge(f"time per line at {count}, times that at a tenth", f"{large / small:.2f}",
               f"< {GROWTH_TARGET}", large < GROWTH_TARGET * small),

@@ -132,8 +132,8 @@ def fail(failure: Exception) -> NoReturn:
               if frame.filename == SOURCE_NAME]
     if type(failure) is NameError and failure.name and frames:
         refuse(failure.name, frames[-1].lineno or 0)
-    sys.exit("".join(traceback.format_list(frames) + traceback.format_exception_only(failure))
-             .rstrip())
+    lines = traceback.format_list(frames) + traceback.format_exception_only(type(failure), failure)
+    sys.exit("".join(lines).rstrip())
 
 
 def as_list(value: Any) -> list[Any]:

@@ -149,11 +149,14 @@ static int programs_fit(struct fitting *fitting)
                          words_join(&aliases, ", ", fitting->arena));
 
     /* Inline code sees nothing of the host but its interpreter. */
-    if (fitting->is_inline)
+    if (fitting->is_inline) {
         fitting->roots = (struct roots){fitting->arena};
+        if (fitting->outfit.entry != NULL)
+            program_add(fitting, fitting->outfit.entry);
+        return 0;
+    }
     for (size_t i = 0; i < aliases.count; i++)
-        if (!fitting->is_inline || programs[i] == fitting->outfit.entry)
-            program_add(fitting, programs[i]);
+        program_add(fitting, programs[i]);
     return 0;
 }
 

@@ -46,7 +46,8 @@ def test_a_job_waits_is_shown_whole_and_runs_once_granted(site):
     site.output("approval", "grant", job_id, token=lead)
     assert (client.stdout.read(), client.wait()) == (b"piped", 0)
     assert ("lead", "Admin/GrantApproval") in [
-        (record["principal"], record["method"]) for record in site.listing("audit", "--job", job_id)]
+        (record["principal"], record["method"])
+        for record in site.listing("audit", "--job", job_id)]
 
 
 def test_two_approvals_give_one_run(site):
@@ -56,7 +57,8 @@ def test_two_approvals_give_one_run(site):
     spy.assert_heard_nothing()
     one, other = (site.caller(site.token("lead", name)) for name in ("one", "other"))
     for _ in range(2):
-        assert one.call("Admin/GrantApproval", job_id=job_id, idempotency_key="k").state == "granted"
+        answer = one.call("Admin/GrantApproval", job_id=job_id, idempotency_key="k")
+        assert answer.state == "granted"
     for method in ("Admin/GrantApproval", "Admin/RejectApproval"):
         assert other.refusal(method, job_id=job_id, idempotency_key="k").code \
             == "approval.not_pending"

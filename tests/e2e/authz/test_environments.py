@@ -64,7 +64,8 @@ def test_the_worker_checks_what_it_really_is(site, policy, environment, argument
     site.serve(policy, slots=0)
     site.worker(*arguments, token=worker_token(site, environment))
     result = site.result("--profile", environment, "echo", "ran")
-    assert (result.get("error", {}).get("code"), result["stdout"]) == (code, "" if code else "ran\n")
+    assert result.get("error", {}).get("code") == code
+    assert result["stdout"] == ("" if code else "ran\n")
 
 
 def test_a_worker_on_another_host_runs_ssh_jobs(site):

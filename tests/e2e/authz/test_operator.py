@@ -74,7 +74,8 @@ def test_audit_filters_by_principal_outcome_and_time(site):
     site.command("run", "--shell", "echo \x1b[2Jlate", token=guest)
 
     late, = site.listing("audit", "--outcome", "denied")
-    assert (late["principal"], late["code"], late["policy"]) == ("guest", "authz.denied", fingerprint)
+    assert (late["principal"], late["code"]) == ("guest", "authz.denied")
+    assert late["policy"] == fingerprint
     assert site.listing("audit", "--principal", "agent")[-1]["summary"] == "echo early"
     assert late in site.listing("audit", "--since", late["at"])
     assert not site.listing("audit", "--since", late["at"], "--principal", "agent")

@@ -101,8 +101,8 @@ def test_authorize_and_filter(site):
     answer = guest.call("Authz/Authorize", resource="sandbox", action="execute", target="*")
     assert (answer.allowed, answer.denial.code) == (False, "authz.denied")
     assert site.listing("audit", "--principal", "guest")[0]["outcome"] == "denied"
-    assert bridge.call("Authz/Filter", resource="tool", candidates=["upload", "x", "exec"]).allowed \
-        == ["upload", "exec"]
+    answer = bridge.call("Authz/Filter", resource="tool", candidates=["upload", "x", "exec"])
+    assert answer.allowed == ["upload", "exec"]
     assert bridge.call("Authz/Filter", resource="tool", candidates=["exec", "upload"],
                        on_behalf_of={"user": "u"}).allowed == ["upload"]
     assert "mcp_server" in guest.refusal("Authz/Authorize", resource="tools", target="x").resolution

@@ -103,13 +103,15 @@ def test_gzipped_from_a_file_or_a_pipe_and_in_several_members(shared):
 
 @pytest.mark.parametrize("indent", [None, 2])
 def test_a_json_array_is_explained(shared, indent):
-    done = shared.command("batch", "-", stdin=json.dumps([{"shell": "true"}], indent=indent).encode())
+    array = json.dumps([{"shell": "true"}], indent=indent)
+    done = shared.command("batch", "-", stdin=array.encode())
     assert (done.returncode, done.out, "jq -c" in done.err) == (125, "", True)
 
 
 def test_a_repeated_id_is_refused(shared):
     long = "x" * 200
-    results = shared.batch({"id": name, "argv": ["true"]} for name in ["a", long, "a", long, "", ""])
+    names = ["a", long, "a", long, "", ""]
+    results = shared.batch({"id": name, "argv": ["true"]} for name in names)
     assert [result["verdict"] for result in results] == ["ok", "ok", "error", "error", "ok", "ok"]
     assert "line 2" in results[3]["error"]["message"]
 
@@ -132,7 +134,8 @@ def test_only_our_own_faults_are_retried(site):
     worker.kill()
     site.worker()
     assert batch.wait() == 125
-    assert [(result["verdict"], result["attempts"]) for result in results_in(site.home / "results")] \
+    results = results_in(site.home / "results")
+    assert [(result["verdict"], result["attempts"]) for result in results] \
         == [("failed", 2), ("lost", 1)]
 
 

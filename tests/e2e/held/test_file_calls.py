@@ -45,7 +45,8 @@ def test_ranges_and_tails_agree_with_python(shared):
         wanted = b"".join(lines[max(start, 1) - 1:][:count or None])
         got = held.call("ReadFile", path="f", start_line=start, line_count=count, max_bytes=cap)
         assert (got.data, got.truncated, got.size) == (wanted[:cap], len(wanted) > cap, len(data))
-        assert held.call("ReadFile", path="f", offset=start, max_bytes=cap).data == data[start:][:cap]
+        part = held.call("ReadFile", path="f", offset=start, max_bytes=cap)
+        assert part.data == data[start:][:cap]
 
         wanted = b"".join(lines[-(count or 10):])
         got = held.call("Tail", path="f", line_count=count, max_bytes=cap)

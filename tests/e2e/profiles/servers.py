@@ -33,7 +33,8 @@ class EchoServer6(EchoServer):
     address_family = socket.AF_INET6
 
 
-plain, other, secure = (http.server.ThreadingHTTPServer(("", port), Files) for port in (80, 81, 443))
+plain, other, secure = (http.server.ThreadingHTTPServer(("", port), Files)
+                        for port in (80, 81, 443))
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain("cert.pem", "key.pem")
 secure.socket = context.wrap_socket(secure.socket, server_side=True)

@@ -6,8 +6,8 @@ import keyword
 
 import pytest
 
-EXPRESSION_NAMES = set("abs all any bool dict enumerate float int isinstance len list max min range "
-                       "round set sorted str sum tuple zip input_data".split())
+EXPRESSION_NAMES = set("abs all any bool dict enumerate float int isinstance len list max min "
+                       "range round set sorted str sum tuple zip input_data".split())
 INLINE_NAMES = EXPRESSION_NAMES | set("filter map reversed print Exception ValueError TypeError "
                                       "KeyError IndexError json read_file write_file".split())
 # The table of names is no boundary, and this walks straight past it.
@@ -36,8 +36,9 @@ def test_json_in_any_spelling(shared, code):
 @pytest.mark.parametrize("code, name", [
     ("import os", "os"), ("import subprocess", "subprocess"), ("import socket", "socket"),
     ("import os, json", "os"), ("from os import path", "os"), ("from . import json", "."),
-    ("from ..json import loads", "..json"), ("__import__('os')", "os"), ("__import__", "__import__"),
-    ("open('x')", "open"), ("nonsense", "nonsense"), ("__builtins__", "__builtins__"),
+    ("from ..json import loads", "..json"), ("__import__('os')", "os"),
+    ("__import__", "__import__"), ("open('x')", "open"), ("nonsense", "nonsense"),
+    ("__builtins__", "__builtins__"),
 ])
 def test_other_imports_fail_as_an_unknown_name_does(shared, language, code, name):
     result = run(shared, f"\n{code}", language)
@@ -73,7 +74,8 @@ def test_the_names_that_exist_are_those_of_the_table(shared):
 
 def test_input_and_results_are_json(shared):
     assert run(shared, " {'s': set(input_data), 'n': sum(input_data), 'é': range(2)}",
-               "python-expression", stdin="[3, 1]")["stdout"] == '{"s": [1, 3], "n": 4, "é": [0, 1]}\n'
+               "python-expression", stdin="[3, 1]")["stdout"] \
+        == '{"s": [1, 3], "n": 4, "é": [0, 1]}\n'
     assert run(shared, "print(input_data)")["stdout"] == "None\n"
     assert "must be JSON" in run(shared, "1", stdin="{")["stderr"]
 
@@ -96,7 +98,8 @@ def test_files_stay_inside_the_sandbox(shared):
 
 
 @pytest.mark.parametrize("attempt", [
-    "os.fork()", "os.posix_spawn('/bin/true', ['true'], {})", "real['__import__']('socket').socket()",
+    "os.fork()", "os.posix_spawn('/bin/true', ['true'], {})",
+    "real['__import__']('socket').socket()",
     "real['__import__']('socket').socketpair()", "real['open']('/tmp/x', 'w')",
     "real['open']('/dev/shm/x', 'w')"])
 def test_the_kernel_alone_stops_processes_sockets_and_writes(shared, attempt):
@@ -110,5 +113,6 @@ def test_inline_code_gets_no_roots_secrets_or_network(site):
     site.write("project/repo/key", "secret")
     site.define("{workspaces: [repo], secrets: {KEY: {file: repo/key}}, network: {mode: public}}")
     site.output("policy", "confirm")
-    code = f"{ESCAPE}result = [os.path.exists('{site.home}'), *map(os.getenv, ['KEY', 'http_proxy'])]"
+    code = (f"{ESCAPE}result = [os.path.exists('{site.home}'), "
+            "*map(os.getenv, ['KEY', 'http_proxy'])]")
     assert run(site, code)["stdout"] == "[false, null, null]\n"

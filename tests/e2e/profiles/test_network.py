@@ -44,7 +44,9 @@ profiles:
   empty: {network: {mode: restricted, endpoints: []}}
   public: {network: {mode: public}}
   inside:
-    network: {mode: public, endpoints: [{host: 10.9.9.9, ports: "*"}, {host: 127.0.0.1, ports: "*"}]}
+    network:
+      mode: public
+      endpoints: [{host: 10.9.9.9, ports: "*"}, {host: 127.0.0.1, ports: "*"}]
   local: {network: {mode: local, ports: [6, 7, 80]}}
 """
 
@@ -52,7 +54,8 @@ profiles:
 def wheel_write(path):
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr("tiny.py", "print('installed')")
-        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+        wheel.writestr("tiny-1.dist-info/METADATA",
+                       "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
         wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("tiny-1.dist-info/RECORD", "")
 
@@ -69,7 +72,8 @@ def net():
         servers = site.spawn(["unshare", "--net", "--mount", "sh", "-c", SET_UP,
                               Path(__file__).with_name("servers.py")], stderr=subprocess.DEVNULL)
         assert servers.stdout.readline() == b"ready\n"
-        site.prefix = ["nsenter", f"--target={servers.pid}", "--net", "--mount", f"--wd={site.home}"]
+        site.prefix = ["nsenter", f"--target={servers.pid}", "--net", "--mount",
+                       f"--wd={site.home}"]
         site.environment["SANDGATE_CONFIG"] = str(site.write("settings/sandgate.yaml", POLICY))
         site.serve()
         yield site
@@ -133,7 +137,8 @@ def test_refusals_are_counted_bounded_and_audited(net):
     result = attempt(net, "empty", "curl -s http://x.test/[1-3] http://n[1-40].test/ > /dev/null")
     assert (len(result["network_denied"]), result["network_denied"][0]["count"]) == (32, 3)
     record = net.listing("audit", "--job", result["job_id"], "--outcome", "denied")[-1]
-    assert (record["summary"], record["code"], record["count"]) == ("x.test:80", "network.denied", 3)
+    assert (record["summary"], record["code"]) == ("x.test:80", "network.denied")
+    assert record["count"] == 3
 
 
 @pytest.mark.parametrize("profile", ["default", "public", "local"])
@@ -144,17 +149,18 @@ def test_there_is_no_way_round_the_proxy(net, profile):
 
 
 def test_one_connection_serves_only_the_host_that_was_checked(net):
-    result = attempt(net, "restricted", "curl -s -H 'Host: other.test' http://listed.test/page?mine "
-                                        "http://other.test/page?mine")
+    result = attempt(net, "restricted", "curl -s -H 'Host: other.test' "
+                                        "http://listed.test/page?mine http://other.test/page?mine")
     assert denials(result) == [("other.test", 80)]
-    assert [line for line in (net.home / "requests.log").read_text().splitlines() if "mine" in line] \
-        == ["listed.test /page?mine"]
+    requests = (net.home / "requests.log").read_text().splitlines()
+    assert [line for line in requests if "mine" in line] == ["listed.test /page?mine"]
 
 
 @pytest.mark.parametrize("text", [r"GET /page HTTP/1.1\r\n\r\n", r"CONNECT a\rb:1 HTTP/1.1\r\n\r\n",
                                   "%070000d"])
 def test_what_is_not_a_proxy_request_is_explained(net, text):
-    result = attempt(net, "public", f"exec 3<>/dev/tcp/127.0.0.1/3128; printf '{text}' >&3; cat <&3")
+    result = attempt(net, "public",
+                     f"exec 3<>/dev/tcp/127.0.0.1/3128; printf '{text}' >&3; cat <&3")
     assert result["stdout"].startswith("HTTP/1.1 400 This is an HTTP proxy")
 
 

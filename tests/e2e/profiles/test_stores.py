@@ -12,7 +12,8 @@ STORES = {"executables.json": ["executable", "approve", "second", "--path", "/bi
 def filled(site):
     site.write("project/repo/file", "")
     site.define("{workspaces: [repo], executables: ['true']}\n" + "".join(
-        f"  {name}: {{workspaces: [repo]}}\n" for name in ["second", *(f"p{n}" for n in range(12))]))
+        f"  {name}: {{workspaces: [repo]}}\n"
+        for name in ["second", *(f"p{n}" for n in range(12))]))
     site.output("executable", "approve", "true", "--path", "/bin/true")
     site.output("policy", "confirm", "--profile", "default")
     return site
@@ -60,7 +61,8 @@ def test_one_bad_record_makes_a_store_unusable_and_is_named(filled, name, damage
     damage(store)
     path.write_text(json.dumps(store))
     error = filled.result("true")["error"]
-    assert (error["code"], error["target"]) == ("store.unusable", name) and words in error["message"]
+    assert (error["code"], error["target"]) == ("store.unusable", name)
+    assert words in error["message"]
     assert filled.command(*STORES[name]).returncode == 125
     assert json.loads(path.read_text()) == store
 

@@ -104,7 +104,8 @@ def test_stop_ends_everything_and_keeps_the_files(held):
 def test_ten_acquisitions_at_once_make_one_sandbox(held):
     callers = [Held(held.site, key=held.key) for _ in range(10)]
     with concurrent.futures.ThreadPoolExecutor(10) as pool:
-        assert len({made.created_at for made in pool.map(lambda c: c.call("Acquire"), callers)}) == 1
+        acquired = pool.map(lambda caller: caller.call("Acquire"), callers)
+        assert len({made.created_at for made in acquired}) == 1
     assert [int(caller.shell("echo x >> n; wc -l < n")) for caller in callers] == [*range(1, 11)]
 
 

@@ -47,7 +47,8 @@ def host(account, request):
         site.config = site.write("settings/sandgate.yaml", POLICY)
         site.environment["SANDGATE_CONFIG"] = str(site.config)
         for folder in RIGHTS:
-            for name in (f"{who}.{action}" for who in ("direct", "grandchild") for action in ACTIONS):
+            for name in (f"{who}.{action}" for who in ("direct", "grandchild")
+                         for action in ACTIONS):
                 site.write(f"{folder}/{name}", "#!/bin/sh\n").chmod(0o700)
         if account is None and os.geteuid() == 0:
             for path in [site.home / "development", *(site.home / "development").iterdir()]:
@@ -60,14 +61,16 @@ def host(account, request):
         yield site
 
 
-@pytest.mark.parametrize("profile, folders", [("all", list(RIGHTS)[:-1]), ("looking", ["readonly"])])
+@pytest.mark.parametrize("profile, folders",
+                         [("all", list(RIGHTS)[:-1]), ("looking", ["readonly"])])
 def test_each_kind_of_root_has_exactly_its_rights(host, profile, folders):
     if profile == "all" and host.result("true")["enforced"]["files"] != "landlock":
         assert host.result("--profile=all", "python3")["error"]["code"] \
             == "sandbox.access_unenforceable"
         pytest.skip("read_write needs Landlock")
     expected = {str(host.home / folder): RIGHTS[folder] for folder in folders}
-    reports = host.output("run", "--profile", profile, "--lang", "python", "-", *expected, stdin=PROBE)
+    reports = host.output("run", "--profile", profile, "--lang", "python", "-", *expected,
+                          stdin=PROBE)
     assert list(map(json.loads, reports.splitlines())) == [expected, expected]
 
 
@@ -76,7 +79,8 @@ def test_a_root_is_at_its_own_path_and_what_is_written_belongs_to_its_owner(host
     assert host.shell("pwd -P; mkdir made; echo x > made/file; ls -A ..; touch /tmp/a; rm /tmp/a",
                       "--profile=working", "--cwd", folder) == f"{folder}\ndevelopment\n"
     for made in (folder / "made", folder / "made/file"):
-        assert (made.stat().st_uid, made.stat().st_gid) == (folder.stat().st_uid, folder.stat().st_gid)
+        assert made.stat().st_uid == folder.stat().st_uid
+        assert made.stat().st_gid == folder.stat().st_gid
 
 
 def test_no_set_id_file_can_be_left_on_the_host(host):

@@ -35,9 +35,11 @@ static int file_write(struct operation *operation, Bytes content, bool appends, 
     struct stat facts;
     int status = folder_make_parents(AT_FDCWD, operation->path, ACCESSPERMS);
 
-    if (status == 0)
-        status = regular_open(AT_FDCWD, operation->path,
-                              O_WRONLY | O_CREAT | (appends ? O_APPEND : 0), &fd, &facts);
+    if (status < 0)
+        return status;
+
+    status = regular_open(AT_FDCWD, operation->path, O_WRONLY | O_CREAT | (appends ? O_APPEND : 0),
+                          &fd, &facts);
     if (status == 0 && mode != 0)
         status = errno_status(fchmod(fd, mode));
     if (status < 0)
@@ -100,8 +102,10 @@ int edit_file_perform(struct operation *operation)
     size_t size = 0;
     int status = regular_open(AT_FDCWD, operation->path, O_RDWR, &fd, &facts);
 
-    if (status == 0)
-        status = fd_read_all(fd, operation->arena, WHOLE_FILE_BYTES_MAX, &data, &size);
+    if (status < 0)
+        return status;
+
+    status = fd_read_all(fd, operation->arena, WHOLE_FILE_BYTES_MAX, &data, &size);
     if (status < 0)
         return status;
 

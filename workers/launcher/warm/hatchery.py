@@ -126,9 +126,9 @@ import _thread  # noqa: E402
 import atexit  # noqa: E402
 import gc  # noqa: E402
 
-spec_type = type(getattr(sys, "__spec__"))
+spec_type: type[ModuleSpec] = type(getattr(sys, "__spec__"))
 hide()
-sys.meta_path.insert(0, Finder)  # type: ignore[arg-type]
+sys.meta_path.insert(0, Finder)
 gc.collect()
 gc.freeze()
 # A normal exit must be able to collect what is frozen, such as the names of __main__.
