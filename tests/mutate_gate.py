@@ -34,7 +34,10 @@ def tests_pass_with(source: str, build: Path) -> bool:
         at = linker.index("-o")
         linker[at:at + 2] = ["-o", f"{folder}/tests", f"{folder}/gate.o"]
         subprocess.run(linker, cwd=build, check=True)
-        return subprocess.run([f"{folder}/tests"], capture_output=True).returncode == 0
+        # One by one, so that it ends at the first failure.
+        names = subprocess.check_output([f"{folder}/tests", "--list"], text=True).split()
+        return all(subprocess.run([f"{folder}/tests", name], capture_output=True).returncode == 0
+                   for name in sorted(names, key=lambda name: not name.startswith("gate/")))
 
 
 def main(build: Path) -> int:
