@@ -224,6 +224,9 @@
     X(REQUEST_MALFORMED, "request.malformed", INVALID, false, \
       "The message cannot be read: {problem}.", \
       "Send the {format} form of the message that the call takes.") \
+    X(LINE_MALFORMED, "request.malformed", INVALID, false, \
+      "The line is not JSON: {problem}.", \
+      "Save the file as UTF-8, with one JSON object on each line and nothing else.") \
     X(UNKNOWN_FIELD, "request.unknown_field", INVALID, false, \
       "There is no key named '{target}'.", \
       "Correct or remove it. The nearest valid key is '{nearest}'.") \

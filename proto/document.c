@@ -104,10 +104,23 @@ static int syntax_report(struct reader *reader)
                      arena_format(reader->arena, "This is not valid YAML: %s.", problem), cure);
 }
 
+/* It comes with text that was copied from a page, and looks like the space that it is not. */
+static bool event_has_bare_no_break_space(const yaml_event_t *event)
+{
+    return event->type == YAML_SCALAR_EVENT &&
+           event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           strstr((const char *)event->data.scalar.value, "\xc2\xa0") != NULL;
+}
+
 static int event_next(struct reader *reader)
 {
     yaml_event_delete(&reader->event);
-    return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : syntax_report(reader);
+    if (!yaml_parser_parse(&reader->parser, &reader->event))
+        return syntax_report(reader);
+    if (event_has_bare_no_break_space(&reader->event))
+        return refuse(reader, "", "There is a no-break space (U+00A0) here.",
+                      "Type an ordinary space, or put quotes around text that needs this one.");
+    return 0;
 }
 
 static void place_note(struct reader *reader, const char *path)

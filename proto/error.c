@@ -38,8 +38,7 @@ static const char *detail_after(const char *name)
     return string_after(string_after(name));
 }
 
-/* NULL if the error has no such value. */
-static const char *detail_find(const struct error *error, const char *name)
+const char *error_detail(const struct error *error, const char *name)
 {
     if (text_equal(name, "target"))
         return error->target;
@@ -84,7 +83,7 @@ static const char *const *details_bind(struct error *error, const char *template
     while ((template = strchr(template, '{')) != NULL) {
         struct placeholder placeholder = placeholder_take(&template);
 
-        if (detail_find(error, placeholder.name) != NULL)
+        if (error_detail(error, placeholder.name) != NULL)
             continue;
         assert(*values != NULL);
         error_add_detail(error, placeholder.name, *values++);
@@ -115,7 +114,7 @@ static bool template_fill(char *text, size_t size, const char *template, const s
     for (template = translate(template); *template != '\0' && used + 1 < size;) {
         if (*template == '{') {
             struct placeholder placeholder = placeholder_take(&template);
-            const char *value = detail_find(error, placeholder.name);
+            const char *value = error_detail(error, placeholder.name);
 
             if (value == NULL)
                 return false;
@@ -134,7 +133,7 @@ static bool template_fill(char *text, size_t size, const char *template, const s
 
 static bool texts_write(struct error *error, const struct entry *entry, translator *translate)
 {
-    const char *place = detail_find(error, DETAIL_PLACE);
+    const char *place = error_detail(error, DETAIL_PLACE);
 
     error->message[0] = error->resolution[0] = '\0';
     if (place != NULL)
@@ -224,11 +223,11 @@ PbError *error_to_message(const struct error *error, struct arena *arena)
     for (const char *at = error->details; *at != '\0'; at = detail_after(at))
         message_map_put(message, "details", arena_string(arena, at),
                         arena_string(arena, string_after(at)), arena);
-    units_parse_count(text_or_empty(detail_find(error, "error_number")), &message->error_number);
+    units_parse_count(text_or_empty(error_detail(error, "error_number")), &message->error_number);
     message->denied_driver =
-        arena_string(arena, text_or_empty(detail_find(error, "denied_driver")));
+        arena_string(arena, text_or_empty(error_detail(error, "denied_driver")));
     message->denied_provider =
-        arena_string(arena, text_or_empty(detail_find(error, "denied_provider")));
+        arena_string(arena, text_or_empty(error_detail(error, "denied_provider")));
     return message;
 }
 

@@ -52,6 +52,9 @@ static inline int error_set_file(struct error *error, const char *action, const 
     return error_set(error, ERROR_FILE_FAILED, path, action, strerror(-status));
 }
 
+/* NULL if the error has no such value. */
+const char *error_detail(const struct error *error, const char *name);
+
 /* Adds a value that the texts do not show. */
 void error_add_detail(struct error *error, const char *name, const char *value);
 

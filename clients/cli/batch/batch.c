@@ -129,7 +129,8 @@ static int batch_conclude(struct invocation *invocation, struct tally *tally, in
     const char *title = text_from_bytes(invocation->arena, input, strlen(input));
     struct error error;
 
-    tally_summarize(tally);
+    if (status >= 0 || tally->scores.count > 0)
+        tally_summarize(tally);
     for (size_t i = 0; i < TALLY_REPORT_COUNT; i++) {
         if (report_finish(&tally->reports[i], &tally->scores, title, &error) < 0 && status == 0) {
             invocation->error = error;

@@ -41,19 +41,43 @@ static void defaults_apply(PbJob *job, const PbJob *defaults, struct arena *aren
     }
 }
 
+static int line_parse(Bytes line, json_t **ret_tree, struct error *error)
+{
+    struct error cause;
+
+    if (json_parse((const char *)line.data, line.len, ret_tree, &cause) == 0)
+        return 0;
+    if (error_is(&cause, ERROR_REQUEST_MALFORMED))
+        return error_set(error, ERROR_LINE_MALFORMED, "line", error_detail(&cause, "problem"));
+
+    *error = cause;
+    return -EINVAL;
+}
+
+/* In a message, no code is the same as an empty program, which would count as a pass. */
+static bool code_is_missing(const PbJob *job, const json_t *tree)
+{
+    return !text_is_empty(job->language) && !job->probe &&
+           !json_is_string(json_object_get(tree, "code"));
+}
+
 int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **ret_job,
                struct error *error)
 {
     AUTO_JSON json_t *tree = NULL;
 
     *ret_job = pb_job_new(arena);
-    if (json_parse((const char *)line.data, line.len, &tree, error) < 0)
+    if (line_parse(line, &tree, error) < 0)
         return -EINVAL;
 
     (*ret_job)->id =
         arena_string(arena, text_or_empty(json_string_value(json_object_get(tree, "id"))));
     if (json_to_message(arena, PB_JOB, tree, JSON_DIALECT_JSON, ret_job, error) < 0)
         return -EINVAL;
+
+    if (code_is_missing(*ret_job, tree))
+        return error_set(error, ERROR_INVALID_VALUE, "code", "is missing or null",
+                         "Give the program's text, or \"\" for an empty one");
 
     /* What a job has done in a held sandbox stays done. */
     if (json_object_get(tree, "retries") == NULL && text_is_empty((*ret_job)->sandbox))

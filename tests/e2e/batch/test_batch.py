@@ -106,6 +106,24 @@ def test_a_json_array_is_explained(shared, indent):
     array = json.dumps([{"shell": "true"}], indent=indent)
     done = shared.command("batch", "-", stdin=array.encode())
     assert (done.returncode, done.out, "jq -c" in done.err) == (125, "", True)
+    assert "0 jobs" not in done.err
+
+
+@pytest.mark.parametrize("text", [
+    b"```json", b"// a note", b'{"shell": "true",}', b'{"shell": "true"}\r{"shell": "true"}',
+    '{"shell": "true"}'.encode("utf-16"), '{"shell": "echo é"}'.encode("latin-1"),
+])
+def test_a_line_that_is_not_json_is_explained(shared, text):
+    done = shared.command("batch", "-", stdin=text)
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (125, "error")
+    assert "line 1: The line is not JSON" in done.err and "UTF-8, with one JSON object" in done.err
+
+
+def test_missing_code_is_no_pass(shared):
+    missing, null, empty = shared.batch(
+        {"language": "python", **fields} for fields in ({}, {"code": None}, {"code": ""}))
+    assert [missing["error"]["target"], null["error"]["target"]] == ["code", "code"]
+    assert [result["verdict"] for result in (missing, null, empty)] == ["error", "error", "ok"]
 
 
 def test_a_repeated_id_is_refused(shared):

@@ -81,7 +81,7 @@ def test_the_configuration_changes_and_adds_languages(site):
     changed, added, missing, unknown = site.batch([
         {"language": "gcc", "code": "int main() { return CODE; }"},
         {"language": "MAWK", "code": 'BEGIN { print ENVIRON["WORD"] }'},
-        {"language": "rare"}, {"language": "cobol"}])
+        {"language": "rare", "code": ""}, {"language": "cobol", "code": ""}])
     assert (changed["exit_code"], added["stdout"]) == (7, "hi\n")
     assert (missing["verdict"], missing["error"]["code"]) == ("error", "language.unavailable")
     assert "rare-package" in missing["error"]["resolution"]

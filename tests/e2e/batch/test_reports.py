@@ -38,7 +38,7 @@ class Page(html.parser.HTMLParser):
 
 def test_reports_keep_a_jobs_text_as_text_and_cover_a_resumed_batch(site):
     jobs = [{"id": HOSTILE, "shell": "cat >&2; seq 9999; exit 1", "stdin": HOSTILE},
-            {"argv": ["true"]}, {"id": "bad", "language": "none"}]
+            {"argv": ["true"]}, {"id": "bad", "language": "none", "code": ""}]
     command = ["batch", site.write("jobs", "\n".join(map(json.dumps, jobs))), "-o", "results"]
     site.command(*command)
     site.command(*command, "--resume", "--junit", "junit.xml", "--html", "page.html")
