@@ -89,6 +89,7 @@ int broker_new(struct event_base *loop, const struct broker_settings *settings,
     broker->review = review_new(broker);
     broker->pool = pool_new(broker);
     TAILQ_INIT(&broker->calls);
+    TAILQ_INIT(&broker->congested);
     TAILQ_INIT(&broker->registry.all);
 
     int status = broker_start(broker, settings, error);

@@ -41,7 +41,8 @@ struct broker {
     struct audit *audit;
     struct retention *retention;
 
-    struct calls calls; /* Every unanswered one. */
+    struct calls calls;     /* Every unanswered one. */
+    struct calls congested; /* Streams that wait for their doors to have room. */
     struct registry registry;
     struct accounts *accounts;
     struct tenancies *tenancies;

@@ -32,11 +32,19 @@ static void call_free(struct call *call)
     arena_free(call->arena);
 }
 
+static void call_end(struct call *call, const void *response, const struct error *error)
+{
+    call_unpark(call);
+    if (call->origin.slot != NULL)
+        *call->origin.slot = NULL;
+    call->origin.answer(call->origin.context, response, error);
+    call_free(call);
+}
+
 void call_answer(struct call *call, const void *response)
 {
     assert(((const ProtobufCMessage *)response)->descriptor == call_type_of(call->id)->response);
-    call->origin.answer(call->origin.context, response, NULL);
-    call_free(call);
+    call_end(call, response, NULL);
 }
 
 void call_refuse(struct call *call, const struct error *error)
@@ -45,8 +53,9 @@ void call_refuse(struct call *call, const struct error *error)
         call->refuse_softly(call, error);
         return;
     }
-    call->origin.answer(call->origin.context, NULL, error);
-    call_free(call);
+    if (call->origin.slot != NULL || call->is_abandoned)
+        tether_drop(call);
+    call_end(call, NULL, error);
 }
 
 /* Nobody hears the answer, but the door needs one to free its part. */
@@ -74,17 +83,29 @@ void call_deny(struct call *call, const char *rule, const struct error *error)
     call_refuse(call, error);
 }
 
+int call_size_check(size_t size, size_t size_max, struct error *error)
+{
+    char limit[UNITS_TEXT_SIZE];
+
+    if (size <= size_max)
+        return 0;
+    return error_set(error, ERROR_TOO_LARGE, "message", units_format_size(size_max, limit),
+                     "Send large input in chunks through Write, or raise bounds.message");
+}
+
 static int request_decode(struct call *call, Bytes body, struct error *error)
 {
     const struct bounds *bounds = &call->broker->authority.policy->bounds;
-    char limit[UNITS_TEXT_SIZE];
+    const struct origin *origin = &call->origin;
+    const MessageType *type = call_type_of(call->id)->request;
 
-    if (body.len > bounds->message_bytes)
-        return error_set(error, ERROR_TOO_LARGE, "message",
-                         units_format_size(bounds->message_bytes, limit),
-                         "Send large input in chunks through Write, or raise bounds.message");
-    int status = wire_decode(call->arena, call_type_of(call->id)->request, body, WIRE_REQUEST,
-                             &call->request, error);
+    int status = call_size_check(
+        body.len, origin->body_bytes_max != 0 ? origin->body_bytes_max : bounds->message_bytes,
+        error);
+    if (status == 0 && origin->decode != NULL)
+        status = origin->decode(origin->context, body, type, call->arena, &call->request, error);
+    else if (status == 0)
+        status = wire_decode(call->arena, type, body, WIRE_REQUEST, &call->request, error);
     if (status < 0)
         return status;
 
@@ -206,6 +227,8 @@ void call_begin(struct broker *broker, const struct origin *origin,
     call->arena = arena;
     call->origin = *origin;
     TAILQ_INSERT_TAIL(&broker->calls, call, link);
+    if (origin->slot != NULL)
+        *origin->slot = call;
 
     if (call_id_find(method, &call->id, &error) < 0) {
         call_refuse(call, &error);
@@ -220,6 +243,12 @@ void call_begin(struct broker *broker, const struct origin *origin,
     } else {
         call_continue(call, method_of(call->id));
     }
+}
+
+uint32_t call_patience_ms(const struct call *call)
+{
+    return call->job->ticket->has_key || call->origin.slot != NULL ? CALL_WAIT_FOR_EVER
+                                                                   : CALL_WAIT_MAX_MS;
 }
 
 static void on_timeout(int fd, short what, void *context)
@@ -260,6 +289,30 @@ void calls_wake(struct calls *list)
         call_resume(call);
 }
 
+void call_flow(struct call *call)
+{
+    if (call != NULL && call->parked_in == &call->broker->congested)
+        call_resume(call);
+}
+
+static void answer_ignore(void *context, const void *response, const struct error *error)
+{
+}
+
+void call_abandon(struct call **slot)
+{
+    struct call *call = TAKE_POINTER(*slot);
+
+    if (call == NULL)
+        return;
+    call->origin = (struct origin){.connection = call->origin.connection, .answer = answer_ignore};
+    call->is_abandoned = true;
+    if (call->parked_in != NULL)
+        call_discard(call);
+    else
+        tether_drop(call);
+}
+
 void calls_hang_up(struct broker *broker, uint32_t connection, bool is_local)
 {
     struct call *next;
@@ -282,6 +335,8 @@ void calls_drop_all(struct broker *broker)
 
     for (struct call *call = TAILQ_FIRST(&broker->calls); call != NULL; call = next) {
         next = TAILQ_NEXT(call, link);
+        if (call->origin.slot != NULL)
+            *call->origin.slot = NULL;
         call_free(call);
     }
 }

@@ -15,6 +15,19 @@ struct origin {
     /* Sends exactly one of `response` and `error`. */
     void (*answer)(void *context, const void *response, const struct error *error);
     void *context;
+
+    /* The rest may be left out. */
+
+    /* Makes the request from a body that is not protobuf. Only a known caller's body gets here. */
+    int (*decode)(void *context, Bytes body, const MessageType *type, struct arena *arena,
+                  void *ret_request, struct error *error);
+    /* Sends a streaming call's answers but the last, and says whether there is room for another.
+     * If not, the door calls call_flow when there is. */
+    bool (*emit)(void *context, const void *response);
+    /* Holds the call until it is answered, for a door whose callers can give up on one call. Such
+     * callers never send a call again by themselves, so it may take any time. */
+    struct call **slot;
+    size_t body_bytes_max; /* In place of bounds.message. */
 };
 
 struct method;
@@ -24,7 +37,8 @@ struct call {
     struct broker *broker;
     struct arena *arena;
     struct origin origin;
-    bool is_abandoned; /* Its connection has gone. */
+    bool is_abandoned; /* Its caller has gone. */
+    bool holds_tether; /* It tied its job to its connection. */
 
     enum call_id id;
     void *request;
@@ -40,6 +54,9 @@ struct call {
     const struct error *mistake; /* What is wrong with the request; it is told after the gate. */
     struct job *job;             /* A reference, once the call has found its job. */
 
+    PbReadRequest *cursor;  /* How far its stream has come. */
+    const char *told_state; /* The job's state in its stream's latest message. */
+
     /* While it is parked. */
     TAILQ_ENTRY(call) parked_link;
     struct calls *parked_in;
@@ -50,6 +67,9 @@ struct call {
 
 void call_begin(struct broker *broker, const struct origin *origin,
                 const struct credentials *credentials, const char *method, Bytes body);
+
+/* For a door that knows a body's size before it has the body. */
+int call_size_check(size_t size, size_t size_max, struct error *error);
 
 /* Takes a call that has done one thing back to the gate, to do another. Copies the stage. */
 void call_continue(struct call *call, const struct method *stage);
@@ -76,11 +96,21 @@ PbAuditRecord *call_audit_record(const struct call *call, const struct error *re
 
 #define CALL_WAIT_FOR_EVER UINT32_MAX
 
+/* How long the call may wait for the job that it started. A stock NNG client sends a call again
+ * after a minute, which without a key would start a second job. */
+uint32_t call_patience_ms(const struct call *call);
+
 /* Waits in `list` until that is woken, then runs `resume`, which answers or parks again.
  * `wait_ms` counts from the first parking; after it, `resume` runs with has_timed_out set. */
 void call_park(struct call *call, struct calls *list, void (*resume)(struct call *call),
                uint32_t wait_ms);
 void calls_wake(struct calls *list);
+
+/* The door has room for more of the call's stream. Accepts NULL. */
+void call_flow(struct call *call);
+
+/* The caller has given up on the call in the slot, if there is one. Its door hears no more. */
+void call_abandon(struct call **slot);
 
 /* A door calls this when a connection has gone. `is_local` if it was on the Unix socket. */
 void calls_hang_up(struct broker *broker, uint32_t connection, bool is_local);

@@ -19,6 +19,8 @@
     X(RUN, "Jobs/Run", PB_JOB, PB_RESULT)                                                          \
     X(SUBMIT, "Jobs/Submit", PB_JOB, PB_PROGRESS)                                                  \
     X(READ, "Jobs/Read", PB_READ_REQUEST, PB_PROGRESS)                                             \
+    X(STREAM, "Jobs/Stream", PB_JOB, PB_PROGRESS)                                                  \
+    X(WATCH, "Jobs/Watch", PB_READ_REQUEST, PB_PROGRESS)                                           \
     X(WRITE, "Jobs/Write", PB_WRITE_REQUEST, PB_WRITE_RESPONSE)                                    \
     X(SIGNAL, "Jobs/Signal", PB_SIGNAL_REQUEST, PB_JOB_STATUS)                                     \
     X(RESIZE, "Jobs/Resize", PB_RESIZE_REQUEST, PB_JOB_STATUS)                                     \
@@ -79,6 +81,12 @@ struct call_type {
 struct error;
 
 const struct call_type *call_type_of(enum call_id id);
+
+/* Whether it has many answers, on a transport that can carry them. */
+static inline bool call_is_streaming(enum call_id id)
+{
+    return id == CALL_STREAM || id == CALL_WATCH;
+}
 
 /* Whether a job's operation is that call's. */
 bool operation_is(const char *operation, enum call_id id);

@@ -194,8 +194,7 @@ void operation_follow(struct call *call)
 
     tether_renew(call);
     if (job->phase != PHASE_FINISHED && !call->has_timed_out) {
-        call_park(call, &job->watchers, operation_follow,
-                  job->ticket->has_key ? CALL_WAIT_FOR_EVER : CALL_WAIT_MAX_MS);
+        call_park(call, &job->watchers, operation_follow, call_patience_ms(call));
         return;
     }
 

@@ -43,7 +43,7 @@ static PbTicket *ticket_make(const struct call *call, Bytes payload)
     ticket->has_terminal = job->tty != NULL;
     ticket->batch = text_equal(job->priority, "batch");
     ticket->retries_left = job->retries;
-    ticket->attached = job->attached || call->id == CALL_RUN;
+    ticket->attached = job->attached || call->id == CALL_RUN || call->id == CALL_STREAM;
     ticket->has_key = !text_is_empty(job->idempotency_key);
     ticket->stdin_open = job->stdin_open;
     ticket->language = job->language;
@@ -72,6 +72,8 @@ static void call_follow(struct call *call)
 {
     if (call->id == CALL_RUN)
         run_follow(call);
+    else if (call->id == CALL_STREAM)
+        stream_follow(call);
     else if (call->id == CALL_SUBMIT || call->id == CALL_CONNECT)
         submit_follow(call);
     else

@@ -9,10 +9,12 @@ void submit_handle(struct call *call);
  * it repeats one that was admitted. */
 void admission_turn_away(struct call *call, const struct error *shortage);
 
-/* reading.c. The last two answer a Run and a Submit whose call->job has been admitted. */
+/* reading.c. The last three answer a call whose call->job has been admitted. */
 void read_handle(struct call *call);
+void watch_handle(struct call *call);
 void run_follow(struct call *call);
 void submit_follow(struct call *call);
+void stream_follow(struct call *call);
 
 /* writing.c */
 void write_handle(struct call *call);

@@ -110,6 +110,7 @@ static void job_start(struct job *job, Bytes payload)
     job->waited_us += clock_steady_us() - job->queued_us;
     phase_enter(job, PHASE_RUNNING);
     pool_order_start(job, payload);
+    job_wake(job);
 }
 
 static void stopped_finish(struct job *job)

@@ -10,6 +10,9 @@
 /* Stock NNG clients accept 1 MiB; the rest is room for what surrounds the output. */
 #define REPLY_USUAL_BYTES CHUNK_BYTES_MAX
 #define REPLY_BYTES_MAX (16 * MIB)
+
+/* Small, since each stream whose reader has stalled holds one such message. */
+#define STREAMED_USUAL_BYTES (64 * KIB)
 /* A byte that is not text takes three as U+FFFD and one more as itself. */
 #define BINARY_GROWTH 4
 
@@ -29,9 +32,9 @@ static bool stream_has_more(const struct job *job, PbOffsets *offsets, enum stre
 }
 
 /* Streams share the budget, so that a flood on one does not hold back another. */
-static int chunks_add(struct call *call, PbProgress *progress, size_t *budget)
+static int chunks_add(const struct job *job, PbProgress *progress, size_t *budget,
+                      struct arena *arena)
 {
-    const struct job *job = call->job;
     size_t sharers = 0;
 
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
@@ -42,12 +45,14 @@ static int chunks_add(struct call *call, PbProgress *progress, size_t *budget)
 
         if (!stream_has_more(job, progress->next, stream))
             continue;
-        int status = job_stream_read(job, stream, *offset, *budget / sharers--, call->arena, &data);
+        int status = job_stream_read(job, stream, *offset, MAX(*budget / sharers, MIN(*budget, 1)),
+                                     arena, &data);
+        sharers--;
         if (status < 0)
             return status;
         if (data.len > 0)
-            ARENA_APPEND(call->arena, progress->chunks, progress->n_chunks,
-                         chunk_new(call->arena, stream, *offset, data));
+            ARENA_APPEND(arena, progress->chunks, progress->n_chunks,
+                         chunk_new(arena, stream, *offset, data));
         *offset += data.len;
         *budget -= data.len;
     }
@@ -62,46 +67,62 @@ static bool progress_is_complete(const struct job *job, PbOffsets *next)
     return true;
 }
 
-static void progress_answer(struct call *call, const PbReadRequest *request, PbOffsets from)
+static PbOffsets progress_start(const struct job *job, const PbReadRequest *request)
+{
+    bool has_restarted = request->attempt != 0 && request->attempt != job_output_attempt(job);
+    PbOffsets from;
+
+    protobuf_c_message_init(PB_OFFSETS, &from);
+    return request->offsets != NULL && !has_restarted ? *request->offsets : from;
+}
+
+/* While the result is being written, wait for it: one answer can then carry everything. */
+static bool progress_has_news(const struct job *job, const PbReadRequest *request)
+{
+    PbOffsets from = progress_start(job, request);
+
+    return job->phase == PHASE_FINISHED ||
+           (!request->result_only && job->phase != PHASE_FINISHING &&
+            !progress_is_complete(job, &from));
+}
+
+/* NULL if the call had to be refused. */
+static PbProgress *progress_make(struct call *call, const PbReadRequest *request,
+                                 struct arena *arena)
 {
     const struct job *job = call->job;
-    PbProgress *progress = pb_progress_new(call->arena);
+    PbProgress *progress = pb_progress_new(arena);
+    PbOffsets from = progress_start(job, request);
     size_t budget = reply_budget(request->max_bytes);
 
     progress->job_id = (char *)job->id;
     progress->state = job_state(job);
     progress->attempt = job_output_attempt(job);
-    progress->next = &from;
-    int status = request->result_only ? 0 : chunks_add(call, progress, &budget);
+    progress->next = arena_copy(arena, &from, sizeof(from));
+
+    int status = request->result_only ? 0 : chunks_add(job, progress, &budget, arena);
     if (status < 0) {
         output_refuse(call, status);
-        return;
+        return NULL;
     }
     if (job->phase == PHASE_FINISHED &&
-        (request->result_only || progress_is_complete(job, &from)) &&
+        (request->result_only || progress_is_complete(job, progress->next)) &&
         (progress->n_chunks == 0 || message_size(job->result) <= budget))
         progress->result = job->result;
-    call_answer(call, progress);
+    return progress;
 }
 
 static void progress_follow(struct call *call, const PbReadRequest *request,
                             void (*resume)(struct call *call))
 {
-    struct job *job = call->job;
-    bool has_restarted = request->attempt != 0 && request->attempt != job_output_attempt(job);
-    PbOffsets from = *pb_offsets_new(call->arena);
+    if (!progress_has_news(call->job, request) && request->wait_ms != 0 && !call->has_timed_out) {
+        call_park(call, &call->job->watchers, resume, MIN(request->wait_ms, CALL_WAIT_MAX_MS));
+        return;
+    }
 
-    if (request->offsets != NULL && !has_restarted)
-        from = *request->offsets;
-    /* While the result is being written, wait for it: one answer can then carry everything. */
-    bool has_news =
-        job->phase == PHASE_FINISHED || (!request->result_only && job->phase != PHASE_FINISHING &&
-                                         !progress_is_complete(job, &from));
-
-    if (has_news || request->wait_ms == 0 || call->has_timed_out)
-        progress_answer(call, request, from);
-    else
-        call_park(call, &job->watchers, resume, MIN(request->wait_ms, CALL_WAIT_MAX_MS));
+    const PbProgress *progress = progress_make(call, request, call->arena);
+    if (progress != NULL)
+        call_answer(call, progress);
 }
 
 static void read_follow(struct call *call)
@@ -125,6 +146,64 @@ void submit_follow(struct call *call)
     request.max_bytes = job->max_bytes;
     tether_renew(call);
     progress_follow(call, &request, submit_follow);
+}
+
+static PbReadRequest *cursor_new(const struct call *call)
+{
+    PbReadRequest *cursor = call->id == CALL_WATCH ? message_copy(call->arena, call->request)
+                                                   : pb_read_request_new(call->arena);
+
+    if (call->id == CALL_STREAM)
+        cursor->max_bytes = call->work->max_bytes;
+    if (cursor->max_bytes == 0)
+        cursor->max_bytes = STREAMED_USUAL_BYTES;
+    if (cursor->offsets == NULL)
+        cursor->offsets = pb_offsets_new(call->arena);
+    return cursor;
+}
+
+/* Whether the call is still ours, and its door has room for another message. */
+static bool stream_advance(struct call *call)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    const PbProgress *progress = progress_make(call, call->cursor, arena);
+
+    if (progress == NULL)
+        return false;
+    if (progress->result != NULL) {
+        call_answer(call, progress);
+        return false;
+    }
+    *call->cursor->offsets = *progress->next;
+    call->cursor->attempt = progress->attempt;
+    call->told_state = progress->state;
+    if (call->origin.emit(call->origin.context, progress))
+        return true;
+    call_park(call, &call->broker->congested, stream_follow, CALL_WAIT_FOR_EVER);
+    return false;
+}
+
+void stream_follow(struct call *call)
+{
+    struct job *job = call->job;
+
+    if (call->origin.emit == NULL) {
+        (call->id == CALL_WATCH ? read_follow : submit_follow)(call);
+        return;
+    }
+    if (call->cursor == NULL)
+        call->cursor = cursor_new(call);
+    tether_renew(call);
+    while (call->told_state == NULL || !text_equal(call->told_state, job_state(job)) ||
+           call->cursor->attempt != job_output_attempt(job) || progress_has_news(job, call->cursor))
+        if (!stream_advance(call))
+            return;
+    call_park(call, &job->watchers, stream_follow, CALL_WAIT_FOR_EVER);
+}
+
+void watch_handle(struct call *call)
+{
+    registry_resolve(call, ((const PbReadRequest *)call->request)->job_id, stream_follow);
 }
 
 static int text_add(struct call *call, PbResult *result, enum stream stream, size_t allowance,
@@ -191,12 +270,11 @@ void run_follow(struct call *call)
     struct job *job = call->job;
 
     tether_renew(call);
-    /* A stock client would send a keyless Run again after a minute, and so start a second job. */
+
     if (job->phase == PHASE_FINISHED)
         run_answer(call);
     else if (call->has_timed_out)
         call_fail(call, ERROR_JOB_STILL_RUNNING, job->id);
     else
-        call_park(call, &job->watchers, run_follow,
-                  job->ticket->has_key ? CALL_WAIT_FOR_EVER : CALL_WAIT_MAX_MS);
+        call_park(call, &job->watchers, run_follow, call_patience_ms(call));
 }

@@ -4,7 +4,10 @@
 #include "broker/call.h"
 
 /* The job's owner is on this call's connection now. */
-void tether_renew(const struct call *call);
+void tether_renew(struct call *call);
+
+/* The call is ending with no answer for its caller. Its job loses the tie that it made. */
+void tether_drop(struct call *call);
 
 /* The job has no connection. */
 void tether_lose(struct job *job);
