@@ -1,0 +1,12 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+  except:
+    # Services are named as callers know them, "sandgate.v1.Jobs/Run", and those names are public.
+    - SERVICE_SUFFIX
+    # Calls share Job, Result, Progress and the like on purpose: one form of a job and its result
+    # serves every call, batch files and --json.
+    - RPC_REQUEST_RESPONSE_UNIQUE
+    - RPC_REQUEST_STANDARD_NAME
+    - RPC_RESPONSE_STANDARD_NAME
