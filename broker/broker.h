@@ -26,6 +26,7 @@ struct broker_settings {
     const char *named_state_path; /* The same, except for a private broker, which has its own. */
     /* It serves one command: no network listener, and nothing needs to survive it. */
     bool is_private;
+    bool is_holding; /* Though private, it holds sandboxes, which go with its state folder. */
 };
 
 struct broker {

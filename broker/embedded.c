@@ -66,7 +66,8 @@ static char **arguments_make(const struct embedded *embedded, const struct envir
     words_add(&argv, arena, "--slots=%u", embedded->daemon.slots);
     words_add(&argv, arena, "--drain-time=%ums", embedded->daemon.drain_ms);
     words_add(&argv, arena, "--max-sandboxes=%u",
-              settings->is_private ? 0 : embedded->daemon.sandboxes_max);
+              settings->is_private && !settings->is_holding ? 0 : embedded->daemon.sandboxes_max);
+    words_add(&argv, arena, "--shelf-state=%s", settings->state_path);
     if (embedded->daemon.sandbox_memory_mib != 0)
         words_add(&argv, arena, "--sandbox-memory=%uM", embedded->daemon.sandbox_memory_mib);
     if (settings->config_path != NULL)

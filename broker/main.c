@@ -32,6 +32,7 @@ struct service {
 
 static const struct option internal_options[] = {
     {"private", 0, OPTION_FLAG, offsetof(struct service, settings.is_private)},
+    {"holding", 0, OPTION_FLAG, offsetof(struct service, settings.is_holding)},
     {0},
 };
 

@@ -27,6 +27,8 @@ struct settings {
     struct locations locations;
     struct daemon_settings daemon;
     struct words hidden;
+    char
+        *shelf_state; /* Its broker's state folder, which for a private one is not the named one. */
     bool doctor;
     bool probe;
     bool embedded;
@@ -37,6 +39,7 @@ static const struct option internal_options[] = {
     {"probe", 0, OPTION_FLAG, offsetof(struct settings, probe)},
     {"embedded", 0, OPTION_FLAG, offsetof(struct settings, embedded)},
     {"hide", 0, OPTION_LIST, offsetof(struct settings, hidden), "PATH"},
+    {"shelf-state", 0, OPTION_TEXT, offsetof(struct settings, shelf_state), "DIR"},
     {0},
 };
 
@@ -132,8 +135,10 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
 /* A worker whose state folder cannot be written is still of use for other jobs. */
 static void shelf_start(struct worker *worker, const struct settings *settings, struct arena *arena)
 {
-    struct shelf_settings shelf = {locations_state(&settings->locations, arena), settings->embedded,
-                                   &settings->daemon, settings->hidden};
+    const char *state = settings->shelf_state != NULL
+                            ? settings->shelf_state
+                            : locations_state(&settings->locations, arena);
+    struct shelf_settings shelf = {state, settings->embedded, &settings->daemon, settings->hidden};
     struct error error;
 
     if (!settings->daemon.is_unconfined && settings->daemon.sandboxes_max > 0 &&

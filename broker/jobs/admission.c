@@ -207,7 +207,7 @@ void submit_handle(struct call *call)
 
     bool is_held = !text_is_empty(call->work->sandbox);
 
-    if (is_held && call->broker->settings.is_private) {
+    if (is_held && call->broker->settings.is_private && !call->broker->settings.is_holding) {
         call_fail(call, ERROR_BROKER_NOT_RUNNING, call->broker->settings.named_state_path);
     } else if (!job_could_run(call->broker, grant_terms(call->decision.grant))) {
         call_fail(call, ERROR_SERVER_REQUIRED, ticket->needs->profile);

@@ -7,35 +7,39 @@
 #include "base/memory.h"
 #include "base/packet.h"
 #include "base/program.h"
+#include "base/words.h"
 
 #define BROKER "sandgate-broker"
 #define EXIT_PATIENCE_MS 30000
 /* As long as a broker keeps an attached job for a caller who has gone. */
 #define RECONNECT_MS 30000
 
-static int private_spawn(struct connection *connection, const struct locations *locations,
+static int private_spawn(struct connection *connection, const struct connection_settings *settings,
                          struct arena *arena)
 {
-    const char *config = locations_config(locations, arena);
-    char *argv[] = {
-        BROKER,
-        "--private",
-        arena_format(arena, "--state=%s", locations_state(locations, arena)),
-        config != NULL ? arena_format(arena, "--config=%s", config) : NULL,
-        NULL,
-    };
+    const char *config = locations_config(settings->locations, arena);
+    struct words words = {0};
     AUTO_FD int far_fd = -1;
+
+    words_add(&words, arena, BROKER);
+    words_add(&words, arena, "--private");
+    words_add(&words, arena, "--state=%s", locations_state(settings->locations, arena));
+    if (config != NULL)
+        words_add(&words, arena, "--config=%s", config);
+    if (settings->holds_sandboxes)
+        words_add(&words, arena, "--holding");
+    char **argv = words_terminate(&words, arena);
 
     int status = packet_pair(&connection->lifeline_fd, &far_fd);
     return status < 0 ? status : program_spawn(argv, &far_fd, 1, &connection->private_pid);
 }
 
-static int private_open(struct connection *connection, const struct locations *locations,
+static int private_open(struct connection *connection, const struct connection_settings *settings,
                         struct arena *arena, struct error *error)
 {
     char state[PATH_MAX];
 
-    int status = private_spawn(connection, locations, arena);
+    int status = private_spawn(connection, settings, arena);
     if (status < 0)
         return error_set(error, ERROR_START_FAILED, BROKER, strerror(-status));
     if (packet_receive(connection->lifeline_fd, state, sizeof(state), NULL, 0) < 0)
@@ -70,7 +74,7 @@ static int connection_open(struct connection *connection,
     /* Someone who brings a token means to be judged by the broker that issued it. */
     if (!settings->may_start_broker || token != NULL)
         return error_set(error, ERROR_BROKER_NOT_RUNNING, state);
-    return private_open(connection, locations, arena, error);
+    return private_open(connection, settings, arena, error);
 }
 
 int connection_new(const struct connection_settings *settings, struct connection **ret_connection,

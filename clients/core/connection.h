@@ -17,6 +17,8 @@ struct connection_settings {
     const char *token; /* If not NULL, it stands in for any that `locations` lead to. */
     /* If no broker was named and none serves the state folder, start one for this connection. */
     bool may_start_broker;
+    /* Such a broker then holds sandboxes, though only for as long as it lasts. */
+    bool holds_sandboxes;
 };
 
 int connection_new(const struct connection_settings *settings, struct connection **ret_connection,
