@@ -21,6 +21,7 @@
     X(sandbox_fork_command) \
     X(sandbox_forward_command) \
     X(cp_command) \
+    X(mcp_command) \
     X(serve_command) \
     X(worker_command) \
     X(init_command) \

@@ -1,0 +1,141 @@
+#include "clients/mcp/job_tools.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "clients/mcp/jobs.h"
+
+#define POLL_USUAL_MS (10 * SECOND_MS)
+/* The official clients give up on a request after a minute. */
+#define POLL_MAX_MS (50 * SECOND_MS)
+
+#define RUN_HELP \
+    " Gives its output and exit code; past 32 KiB, the middle of the output is left out."
+#define JOB_ID_HELP "The id that starting the job gave."
+
+/* Never zero for a time that is not, since zero means no limit of the caller's. */
+static uint32_t milliseconds_of(const json_t *seconds)
+{
+    double ms = json_number_value(seconds) * SECOND_MS;
+
+    return ms > 0 && ms < 1 ? 1 : (uint32_t)ms;
+}
+
+/* What is left of the arguments are then fields of a Job, by the same names. */
+static void run_call(struct mcp_request *request, json_t *arguments)
+{
+    json_t *command = json_object_get(arguments, "command");
+    json_t *timeout = json_object_get(arguments, "timeout_seconds");
+
+    if (command != NULL)
+        json_object_set(arguments, "shell", command);
+    if (timeout != NULL)
+        json_object_set_new(arguments, "limits",
+                            json_pack("{sI}", "wall_ms", (json_int_t)milliseconds_of(timeout)));
+    json_object_del(arguments, "command");
+    json_object_del(arguments, "timeout_seconds");
+    mcp_job_start(request, arguments);
+}
+
+static const struct mcp_parameter run_parameters[] = {
+    {"stdin", MCP_TEXT, "Its standard input; empty by default."},
+    {"cwd", MCP_TEXT, "The folder to start in; /sandbox by default."},
+    {"env", MCP_TEXT_MAP, "Variables to add to its environment."},
+    {"timeout_seconds", MCP_SECONDS, "End it after this long."},
+    {"background", MCP_FLAG,
+     "Answer at once with a job id for poll_job and cancel_job, and set no time limit unless "
+     "timeout_seconds does. Use it for servers, and for whatever may take over a minute."},
+    {0},
+};
+
+static const struct mcp_parameter command_parameters[] = {
+    {"command", MCP_TEXT, "Text for bash.", .is_required = true},
+    {0},
+};
+
+const struct mcp_tool mcp_run_command = {
+    .name = "run_command",
+    .description = "Run a shell command in the sandbox. Files last between calls; cd and export "
+                   "do not." RUN_HELP,
+    .parameters = {command_parameters, run_parameters},
+    .rights = {"shell"},
+    .call = run_call,
+};
+
+static const struct mcp_parameter program_parameters[] = {
+    {"argv", MCP_TEXT_LIST, "The program, which is found on PATH, and its arguments.",
+     .is_required = true},
+    {0},
+};
+
+const struct mcp_tool mcp_run_program = {
+    .name = "run_program",
+    .description = "Run a program in the sandbox, with no shell and so no quoting." RUN_HELP,
+    .parameters = {program_parameters, run_parameters},
+    .rights = {"exec"},
+    .call = run_call,
+};
+
+static const struct mcp_parameter code_parameters[] = {
+    {"language", MCP_TEXT, "Such as python, javascript, bash, c, cpp, go, java or rust.",
+     .is_required = true},
+    {"code", MCP_TEXT, "A whole program.", .is_required = true},
+    {"args", MCP_TEXT_LIST, "Its arguments."},
+    {0},
+};
+
+const struct mcp_tool mcp_run_code = {
+    .name = "run_code",
+    .description = "Run source code in the sandbox, compiling it if need be. Each call is a new "
+                   "process, so files last and variables do not." RUN_HELP,
+    .parameters = {code_parameters, run_parameters},
+    .rights = {"code", "inline"},
+    .call = run_call,
+};
+
+static const char *job_id_of(const json_t *arguments)
+{
+    return json_string_value(json_object_get(arguments, "job_id"));
+}
+
+static void poll_call(struct mcp_request *request, json_t *arguments)
+{
+    const json_t *wait = json_object_get(arguments, "wait_seconds");
+    int64_t wait_ms = wait != NULL ? milliseconds_of(wait) : POLL_USUAL_MS;
+
+    mcp_job_poll(request, job_id_of(arguments), MIN(wait_ms, POLL_MAX_MS));
+}
+
+static const struct mcp_parameter poll_parameters[] = {
+    {"job_id", MCP_TEXT, JOB_ID_HELP, .is_required = true},
+    {"wait_seconds", MCP_SECONDS, "Wait this long for it to end; 10 by default, and at most 50."},
+    {0},
+};
+
+const struct mcp_tool mcp_poll_job = {
+    .name = "poll_job",
+    .description =
+        "Give a background job's output since the last look, and how it ended if it has.",
+    .parameters = {poll_parameters},
+    .rights = {"shell", "exec", "code", "inline"},
+    .is_read_only = true,
+    .call = poll_call,
+};
+
+static void cancel_call(struct mcp_request *request, json_t *arguments)
+{
+    mcp_job_cancel(request, job_id_of(arguments));
+}
+
+static const struct mcp_parameter cancel_parameters[] = {
+    {"job_id", MCP_TEXT, JOB_ID_HELP, .is_required = true},
+    {0},
+};
+
+const struct mcp_tool mcp_cancel_job = {
+    .name = "cancel_job",
+    .description = "End a background job with all its processes, and give its last output.",
+    .parameters = {cancel_parameters},
+    .rights = {"shell", "exec", "code", "inline"},
+    .call = cancel_call,
+};

@@ -1,0 +1,320 @@
+#include "clients/mcp/jobs.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/words.h"
+#include "clients/core/tracker.h"
+#include "clients/mcp/excerpt.h"
+#include "clients/mcp/outcome.h"
+#include "proto/result.h"
+
+#define JOBS_MAX 64
+#define NEWS_SIZE 200
+/* Progress is sent at most at each tick, and at least at each heartbeat. */
+#define TICK_MS 250
+#define HEARTBEAT_MS (5 * SECOND_MS)
+#define WAIT_FOR_EVER (-1)
+
+struct mcp_job {
+    TAILQ_ENTRY(mcp_job) link;
+    struct mcp_server *server;
+    struct arena *arena;
+    struct parcel parcel;
+    struct tracker *tracker;
+    TAILQ_HEAD(, watch) watches;
+    bool is_known; /* Its id has been given out, so it is kept after its end. */
+
+    struct excerpt output[STREAM_STDERR + 1]; /* What no answer has held yet. */
+    char news[NEWS_SIZE];                     /* Its latest line, or word of its approval. */
+    uint64_t news_count;
+    bool may_await_approval;
+
+    const char *outcome; /* NULL until it has ended. */
+    bool has_failed;
+    bool has_no_result; /* It was refused, or the broker has gone. */
+};
+
+enum watch_purpose {
+    WATCH_START,
+    WATCH_POLL,
+    WATCH_CANCEL
+};
+
+/* One request that waits for one job. It lives in the request's arena. */
+struct watch {
+    TAILQ_ENTRY(watch) link;
+    struct mcp_request *request;
+    struct mcp_job *job;
+    enum watch_purpose purpose;
+    struct event *tick;
+    int64_t answer_at_ms;
+    int64_t heartbeat_at_ms;
+    uint64_t news_count;
+};
+
+static void job_free(struct mcp_job *job)
+{
+    TAILQ_REMOVE(&job->server->jobs, job, link);
+    job->server->job_count--;
+    tracker_free(job->tracker);
+    arena_free(job->arena);
+}
+
+/* Adds a part that the next one starts a new line after. */
+static void part_add(struct words *parts, const char *heading, const char *text,
+                     struct arena *arena)
+{
+    if (!text_is_empty(text))
+        words_add(parts, arena, "%s%s%s", heading, text, text_ends_with(text, "\n") ? "" : "\n");
+}
+
+static char *job_report(struct mcp_job *job, struct arena *arena)
+{
+    bool is_running = job->outcome == NULL;
+    struct words parts = {0};
+
+    part_add(&parts, "", excerpt_take(&job->output[STREAM_STDOUT], is_running, arena), arena);
+    part_add(&parts, "[Standard error:]\n",
+             excerpt_take(&job->output[STREAM_STDERR], is_running, arena), arena);
+    if (is_running && job->may_await_approval)
+        part_add(&parts, "", job->news, arena);
+    if (is_running)
+        words_add(&parts, arena, "[The job %s has not ended. Use poll_job or cancel_job.]",
+                  tracker_job_id(job->tracker));
+    else
+        words_add(&parts, arena, "%s", job->outcome);
+    return words_join(&parts, "", arena);
+}
+
+static void watch_answer(struct watch *watch)
+{
+    struct mcp_job *job = watch->job;
+    bool is_error = watch->purpose == WATCH_CANCEL ? job->has_no_result : job->has_failed;
+
+    job->is_known |= job->outcome == NULL;
+    mcp_request_answer_text(watch->request, job_report(job, watch->request->arena), is_error);
+}
+
+static void on_tick(int fd, short what, void *context)
+{
+    struct watch *watch = context;
+    const struct mcp_job *job = watch->job;
+    int64_t now_ms = clock_steady_ms();
+
+    if (now_ms >= watch->answer_at_ms && tracker_job_id(job->tracker) != NULL) {
+        watch_answer(watch);
+    } else if (watch->news_count != job->news_count || now_ms >= watch->heartbeat_at_ms) {
+        watch->news_count = job->news_count;
+        watch->heartbeat_at_ms = now_ms + HEARTBEAT_MS;
+        mcp_request_progress(watch->request,
+                             text_is_empty(job->news) ? "No output yet." : job->news);
+    }
+}
+
+static void on_request_freed(struct mcp_request *request, bool is_cancelled)
+{
+    struct watch *watch = request->work;
+
+    TAILQ_REMOVE(&watch->job->watches, watch, link);
+    loop_forget(&watch->tick);
+    if (is_cancelled && watch->purpose == WATCH_START)
+        tracker_cancel(watch->job->tracker);
+}
+
+static void watch_start(struct mcp_request *request, struct mcp_job *job,
+                        enum watch_purpose purpose, int64_t wait_ms)
+{
+    struct watch *watch = arena_take(request->arena, sizeof(*watch));
+    int64_t now_ms = clock_steady_ms();
+
+    *watch = (struct watch){
+        .request = request,
+        .job = job,
+        .purpose = purpose,
+        .tick = loop_repeat(job->server->connection->loop, TICK_MS, on_tick, watch),
+        .answer_at_ms = wait_ms == WAIT_FOR_EVER ? INT64_MAX : now_ms + wait_ms,
+        .heartbeat_at_ms = now_ms + HEARTBEAT_MS,
+    };
+    TAILQ_INSERT_TAIL(&job->watches, watch, link);
+    request->work = watch;
+    request->on_free = on_request_freed;
+    if (job->outcome != NULL || (wait_ms == 0 && job->is_known))
+        watch_answer(watch);
+}
+
+static void news_take(struct mcp_job *job, Bytes data)
+{
+    size_t end = text_whole_length(data.data, data.len);
+
+    while (end > 0 && (data.data[end - 1] == '\n' || data.data[end - 1] == '\r'))
+        end--;
+    if (end == 0)
+        return;
+
+    /* A progress bar starts its line again with a carriage return. */
+    size_t start = end;
+    while (start > 0 && data.data[start - 1] != '\n' && data.data[start - 1] != '\r')
+        start--;
+
+    char line[2 * NEWS_SIZE] = "";
+    memcpy(line, data.data + start, MIN(end - start, sizeof(line) - 1));
+    text_copy(job->news, sizeof(job->news), line);
+    job->news_count++;
+    job->may_await_approval = false;
+}
+
+static void on_output(void *context, enum stream stream, Bytes data)
+{
+    struct mcp_job *job = context;
+
+    if (stream > STREAM_STDERR)
+        return;
+    excerpt_add(&job->output[stream], data);
+    news_take(job, data);
+}
+
+static void on_restart(void *context)
+{
+    struct mcp_job *job = context;
+
+    memset(job->output, 0, sizeof(job->output));
+}
+
+static void on_approval_needed(void *context, const char *job_id)
+{
+    struct mcp_job *job = context;
+
+    snprintf(job->news, sizeof(job->news),
+             "The job starts once a second person has run: sandgate approval grant %s", job_id);
+    job->news_count++;
+    job->may_await_approval = true;
+}
+
+static void on_done(void *context, const PbResult *result, const struct error *error)
+{
+    struct mcp_job *job = context;
+
+    job->outcome = result != NULL ? mcp_outcome_describe(result, job->arena)
+                                  : mcp_error_text(error, job->arena);
+    job->has_no_result = result == NULL;
+    job->has_failed = result == NULL || !text_equal(result->verdict, VERDICT_OK);
+    while (!TAILQ_EMPTY(&job->watches))
+        watch_answer(TAILQ_FIRST(&job->watches));
+    if (!job->is_known)
+        job_free(job);
+}
+
+/* Forgets the oldest job that has ended, if that is what it takes. */
+static int room_make(struct mcp_server *server, struct error *error)
+{
+    struct mcp_job *job;
+
+    if (server->job_count < JOBS_MAX)
+        return 0;
+    TAILQ_FOREACH (job, &server->jobs, link) {
+        if (job->outcome != NULL) {
+            job_free(job);
+            return 0;
+        }
+    }
+    return error_set(error, ERROR_TOO_LARGE, "jobs at once", "64",
+                     "Wait for one to end, or use cancel_job");
+}
+
+static int job_submit(struct mcp_server *server, json_t *fields, struct mcp_job **ret_job,
+                      struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct mcp_job *job = arena_take(arena, sizeof(*job));
+    struct tracker_handlers handlers = {on_output, on_restart, on_done, job, on_approval_needed};
+    PbJob *message = NULL;
+
+    if (json_to_message(arena, PB_JOB, fields, JSON_DIALECT_JSON, &message, error) < 0 ||
+        parcel_init(&job->parcel, message, arena, error) < 0 || room_make(server, error) < 0)
+        return -EINVAL;
+
+    message->sandbox = server->sandbox;
+    message->profile = server->profile;
+    job->server = server;
+    job->arena = TAKE_POINTER(arena);
+    job->tracker = tracker_submit(server->connection, &job->parcel, TRACK_TO_END, &handlers);
+    TAILQ_INIT(&job->watches);
+    TAILQ_INSERT_TAIL(&server->jobs, job, link);
+    server->job_count++;
+    server->has_used_sandbox = true;
+    *ret_job = job;
+    return 0;
+}
+
+void mcp_job_start(struct mcp_request *request, json_t *fields)
+{
+    struct mcp_job *job = NULL;
+    struct error error;
+
+    if (job_submit(request->server, fields, &job, &error) < 0)
+        mcp_request_answer_error(request, &error);
+    else
+        watch_start(request, job, WATCH_START, job->parcel.job->background ? 0 : WAIT_FOR_EVER);
+}
+
+/* If there is none, it answers the request and returns NULL. */
+static struct mcp_job *job_demand(struct mcp_request *request, const char *job_id)
+{
+    struct mcp_job *job;
+    struct error error;
+
+    TAILQ_FOREACH (job, &request->server->jobs, link)
+        if (job->is_known && text_equal(tracker_job_id(job->tracker), job_id))
+            return job;
+
+    error_set(&error, ERROR_INVALID_VALUE, "job_id", "is not one of this server's latest jobs",
+              "Give an id that a call with 'background' answered with");
+    mcp_request_answer_error(request, &error);
+    return NULL;
+}
+
+void mcp_job_poll(struct mcp_request *request, const char *job_id, int64_t wait_ms)
+{
+    struct mcp_job *job = job_demand(request, job_id);
+
+    if (job != NULL)
+        watch_start(request, job, WATCH_POLL, wait_ms);
+}
+
+void mcp_job_cancel(struct mcp_request *request, const char *job_id)
+{
+    struct mcp_job *job = job_demand(request, job_id);
+
+    if (job == NULL)
+        return;
+    if (job->outcome == NULL)
+        tracker_cancel(job->tracker);
+    watch_start(request, job, WATCH_CANCEL, WAIT_FOR_EVER);
+}
+
+void mcp_jobs_cancel(struct mcp_server *server)
+{
+    struct mcp_job *job;
+
+    TAILQ_FOREACH (job, &server->jobs, link)
+        if (job->outcome == NULL)
+            tracker_cancel(job->tracker);
+}
+
+bool mcp_jobs_have_ended(const struct mcp_server *server)
+{
+    const struct mcp_job *job;
+
+    TAILQ_FOREACH (job, &server->jobs, link)
+        if (job->outcome == NULL)
+            return false;
+    return true;
+}
+
+void mcp_jobs_free(struct mcp_server *server)
+{
+    while (!TAILQ_EMPTY(&server->jobs))
+        job_free(TAILQ_FIRST(&server->jobs));
+}

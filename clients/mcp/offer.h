@@ -1,0 +1,5 @@
+/* offer.h: tools/list, which asks the gate each time what the caller's role may use. */
+#pragma once
+#include "clients/mcp/request.h"
+
+void mcp_offer_tools(struct mcp_request *request);

@@ -1,0 +1,230 @@
+/* There are two generations of MCP. In the older, a connection starts with `initialize`. In the
+ * newer, there is no handshake and each request names its version in `_meta`. */
+#include "clients/mcp/protocol.h"
+
+#include "base/text.h"
+#include "clients/mcp/offer.h"
+#include "clients/mcp/tools.h"
+
+#define STATELESS_VERSION "2026-07-28"
+#define REQUESTS_MAX 128
+#define QUOTED_BYTES_MAX 128
+
+#define INSTRUCTIONS                                                                             \
+    "These tools work in one Linux sandbox, which keeps its files and processes between "        \
+    "calls. Relative paths start at /sandbox. It has none of the user's files, and no network, " \
+    "unless its profile grants them."
+
+/* Newest first. */
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
+                                                 "2024-11-05"};
+
+static bool value_is_text(const json_t *value, const char *text)
+{
+    return json_is_string(value) && json_string_length(value) == strlen(text) &&
+           text_equal(json_string_value(value), text);
+}
+
+/* Safe to put in a message, whatever the value is. */
+static char *value_quote(const json_t *value, struct arena *arena)
+{
+    return text_shorten(arena, text_or_empty(json_string_value(value)), QUOTED_BYTES_MAX);
+}
+
+static json_t *description_new(void)
+{
+    return json_pack("{s{s{}} ss}", "capabilities", "tools", "instructions", INSTRUCTIONS);
+}
+
+static void initialize_handle(struct mcp_request *request)
+{
+    const json_t *wanted = json_object_get(request->params, "protocolVersion");
+    const char *version = handshake_versions[0];
+
+    if (!json_is_string(wanted)) {
+        mcp_request_fail(request, RPC_INVALID_PARAMS,
+                         "'protocolVersion' is missing. Give one, such as \"2025-11-25\".", NULL);
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(handshake_versions); i++)
+        if (value_is_text(wanted, handshake_versions[i]))
+            version = handshake_versions[i];
+
+    json_t *result = description_new();
+    json_object_set_new(result, "protocolVersion", json_string(version));
+    json_object_set_new(result, "serverInfo", mcp_server_info());
+    request->server->is_initialized = true;
+    mcp_request_answer(request, result);
+}
+
+static void discover_handle(struct mcp_request *request)
+{
+    json_t *result = description_new();
+
+    json_object_update_new(result, json_pack("{s[s] si ss}", "supportedVersions", STATELESS_VERSION,
+                                             "ttlMs", 0, "cacheScope", "public"));
+    mcp_request_answer(request, result);
+}
+
+static void ping_handle(struct mcp_request *request)
+{
+    mcp_request_answer(request, json_object());
+}
+
+static void call_handle(struct mcp_request *request)
+{
+    const json_t *name = json_object_get(request->params, "name");
+
+    for (const struct mcp_tool *const *tool = mcp_tools; *tool != NULL; tool++) {
+        if (value_is_text(name, (*tool)->name)) {
+            mcp_tool_call(*tool, request);
+            return;
+        }
+    }
+    mcp_request_fail(request, RPC_INVALID_PARAMS,
+                     arena_format(request->arena, "There is no tool '%s'. tools/list names them.",
+                                  value_quote(name, request->arena)),
+                     NULL);
+}
+
+/* Where a request stands, and so which methods are open to it. */
+enum standing {
+    STANDING_NEW = 1 << 0,
+    STANDING_INITIALIZED = 1 << 1,
+    STANDING_STATELESS = 1 << 2,
+};
+
+static const struct method {
+    const char *name;
+    void (*handle)(struct mcp_request *request);
+    unsigned standings;
+} methods[] = {
+    {"initialize", initialize_handle, STANDING_NEW | STANDING_INITIALIZED},
+    {"ping", ping_handle, STANDING_NEW | STANDING_INITIALIZED},
+    {"server/discover", discover_handle, STANDING_STATELESS},
+    {"tools/list", mcp_offer_tools, STANDING_INITIALIZED | STANDING_STATELESS},
+    {"tools/call", call_handle, STANDING_INITIALIZED | STANDING_STATELESS},
+};
+
+static void method_dispatch(struct mcp_request *request, enum standing standing)
+{
+    const json_t *name = json_object_get(request->message, "method");
+    const struct method *method = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (value_is_text(name, methods[i].name))
+            method = &methods[i];
+
+    if (method != NULL && (method->standings & standing) != 0)
+        method->handle(request);
+    else if (method != NULL && standing == STANDING_NEW)
+        mcp_request_fail(request, RPC_INVALID_PARAMS,
+                         "The request has no protocol version. Send 'initialize' first, or put "
+                         "'" MCP_META "protocolVersion' in params._meta.",
+                         NULL);
+    else
+        mcp_request_fail(request, RPC_METHOD_NOT_FOUND,
+                         arena_format(request->arena,
+                                      "There is no method '%s' in this version. This server has "
+                                      "only tools: see tools/list.",
+                                      value_quote(name, request->arena)),
+                         NULL);
+}
+
+static void request_dispatch(struct mcp_request *request)
+{
+    const json_t *version = mcp_request_meta(request, MCP_META "protocolVersion");
+
+    request->is_stateless = version != NULL;
+    if (!request->is_stateless)
+        method_dispatch(request,
+                        request->server->is_initialized ? STANDING_INITIALIZED : STANDING_NEW);
+    else if (!value_is_text(version, STATELESS_VERSION))
+        mcp_request_fail(request, RPC_UNSUPPORTED_VERSION,
+                         "That protocol version is not supported. Use " STATELESS_VERSION
+                         ", or start an older one with 'initialize'.",
+                         json_pack("{s[s] ss}", "supported", STATELESS_VERSION, "requested",
+                                   value_quote(version, request->arena)));
+    else if (!json_is_object(mcp_request_meta(request, MCP_META "clientCapabilities")))
+        mcp_request_fail(request, RPC_INVALID_PARAMS,
+                         "params._meta lacks '" MCP_META "clientCapabilities'. Give it, if only "
+                         "as {}.",
+                         NULL);
+    else
+        method_dispatch(request, STANDING_STATELESS);
+}
+
+static void notification_heed(struct mcp_server *server, const json_t *message)
+{
+    const json_t *id = json_object_get(json_object_get(message, "params"), "requestId");
+    struct mcp_request *request = mcp_request_find(server, id);
+
+    if (request != NULL &&
+        value_is_text(json_object_get(message, "method"), "notifications/cancelled"))
+        mcp_request_cancel(request);
+}
+
+/* NULL if it is a well-formed request or notification. */
+static const char *message_flaw(const json_t *message)
+{
+    const json_t *id = json_object_get(message, "id");
+    const json_t *params = json_object_get(message, "params");
+
+    if (!json_is_object(message))
+        return "The message is not a JSON object. Send one request on each line, not a batch.";
+    if (!value_is_text(json_object_get(message, "jsonrpc"), "2.0"))
+        return "'jsonrpc' must be \"2.0\".";
+    if (!json_is_string(json_object_get(message, "method")))
+        return "'method' must be a string, such as \"tools/list\".";
+    if (id != NULL && !mcp_id_is_valid(id))
+        return "'id' must be an integer, or a string of at most 256 bytes.";
+    if (id != NULL && params != NULL && !json_is_object(params))
+        return "'params' must be an object, or be left out.";
+    return NULL;
+}
+
+/* We ask nothing, and answering an answer could go on for ever. */
+static bool message_is_response(const json_t *message)
+{
+    return json_object_get(message, "method") == NULL &&
+           (json_object_get(message, "result") != NULL ||
+            json_object_get(message, "error") != NULL);
+}
+
+static void message_take(struct mcp_server *server, json_t *message)
+{
+    json_t *id = json_object_get(message, "id");
+    const char *flaw = message_flaw(message);
+
+    if (flaw != NULL)
+        mcp_refuse(server, mcp_id_is_valid(id) ? id : NULL, RPC_INVALID_REQUEST, flaw);
+    else if (id == NULL)
+        notification_heed(server, message);
+    else if (mcp_request_find(server, id) != NULL)
+        mcp_refuse(server, id, RPC_INVALID_REQUEST,
+                   "A request with that 'id' is still in flight. Give each its own.");
+    else if (server->request_count >= REQUESTS_MAX)
+        mcp_refuse(server, id, RPC_INTERNAL_ERROR,
+                   "128 requests are in flight already. Wait for one, or cancel one.");
+    else
+        request_dispatch(mcp_request_new(server, message));
+}
+
+void mcp_protocol_on_line(void *context, const char *line, size_t size)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    AUTO_JSON json_t *message = NULL;
+    struct error error;
+
+    if (json_parse(line, size, &message, &error) < 0)
+        mcp_refuse(context, NULL, RPC_PARSE_ERROR, mcp_error_text(&error, arena));
+    else if (!message_is_response(message))
+        message_take(context, message);
+}
+
+void mcp_protocol_on_overflow(void *context)
+{
+    mcp_refuse(context, NULL, RPC_INVALID_REQUEST,
+               "The line is over its limit of 8MiB, and was skipped. Send a large file in parts, "
+               "with write_file's 'append'.");
+}

@@ -1,0 +1,106 @@
+#include "clients/mcp/server.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "clients/mcp/jobs.h"
+#include "clients/mcp/protocol.h"
+#include "clients/mcp/request.h"
+
+/* For each step of the ending, so that a broker or a reader that has gone cannot hold us. */
+#define ENDING_PATIENCE_MS (5 * SECOND_MS)
+
+static void on_end(void *context)
+{
+    struct mcp_server *server = context;
+
+    server->is_ending = true;
+    mcp_transport_close_input(server->transport);
+}
+
+static void on_interrupt(int fd, short what, void *context)
+{
+    on_end(context);
+}
+
+static void on_patience_over(int fd, short what, void *context)
+{
+    *(bool *)context = true;
+}
+
+static void loop_await(struct event_base *loop, bool (*is_over)(const void *context),
+                       const void *context)
+{
+    bool is_late = false;
+    struct event *timer = timer_new(loop, on_patience_over, &is_late);
+
+    timer_start(timer, ENDING_PATIENCE_MS);
+    while (!is_late && !is_over(context))
+        event_base_loop(loop, EVLOOP_ONCE);
+    loop_forget(&timer);
+}
+
+static bool server_is_idle(const void *context)
+{
+    const struct mcp_server *server = context;
+
+    return server->request_count == 0 && mcp_jobs_have_ended(server) &&
+           mcp_transport_is_flushed(server->transport);
+}
+
+static bool call_is_over(const void *slot)
+{
+    return *(struct channel_call *const *)slot == NULL;
+}
+
+/* A sandbox that was denied, or that could not be made, is not there to release. */
+static void on_released(void *context, void *response, const struct error *error)
+{
+    if (error != NULL && !error_is(error, ERROR_SANDBOX_NOT_FOUND) && !error_is_denial(error))
+        error_log(error);
+}
+
+static void sandbox_release(const struct mcp_server *server)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbSandboxRequest *request = pb_sandbox_request_new(arena);
+    struct channel_call *call = NULL;
+
+    request->sandbox = server->sandbox;
+    request->idempotency_key = connection_draw_key(arena);
+    channel_call(server->connection->channel, CALL_RELEASE, request, on_released, NULL, &call);
+    loop_await(server->connection->loop, call_is_over, &call);
+    if (call != NULL)
+        log_line("The broker does not answer. When it is back: sandgate sandbox release %s",
+                 server->sandbox);
+    channel_abandon(&call);
+}
+
+static void server_wind_up(struct mcp_server *server)
+{
+    mcp_jobs_cancel(server);
+    loop_await(server->connection->loop, server_is_idle, server);
+
+    while (!TAILQ_EMPTY(&server->requests))
+        mcp_request_cancel(TAILQ_FIRST(&server->requests));
+    mcp_jobs_free(server);
+    if (server->owns_sandbox && server->has_used_sandbox)
+        sandbox_release(server);
+}
+
+void mcp_server_run(struct mcp_server *server, int interrupt_fd)
+{
+    struct mcp_transport_handlers handlers = {mcp_protocol_on_line, mcp_protocol_on_overflow,
+                                              on_end, server};
+    struct event_base *loop = server->connection->loop;
+    struct event *interrupt = loop_watch(loop, interrupt_fd, EV_READ, on_interrupt, server);
+
+    TAILQ_INIT(&server->requests);
+    TAILQ_INIT(&server->jobs);
+    server->transport = mcp_transport_new(loop, &handlers);
+    while (!server->is_ending)
+        event_base_loop(loop, EVLOOP_ONCE);
+
+    loop_forget(&interrupt);
+    server_wind_up(server);
+    mcp_transport_free(TAKE_POINTER(server->transport));
+}

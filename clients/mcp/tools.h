@@ -1,0 +1,44 @@
+/* tools.h: the tools, as data that gives both their schemas and the checks on their arguments. */
+#pragma once
+#include "clients/mcp/request.h"
+
+#define MCP_PARAMETER_TABLES_MAX 2
+#define MCP_RIGHTS_MAX 4
+
+enum mcp_type {
+    MCP_TEXT,
+    MCP_FLAG,
+    MCP_COUNT,
+    MCP_SECONDS,
+    MCP_TEXT_LIST,
+    MCP_TEXT_MAP,
+};
+
+/* A table of these ends with a zeroed one. */
+struct mcp_parameter {
+    const char *name;
+    enum mcp_type type;
+    const char *description;
+    bool is_required;
+};
+
+struct mcp_tool {
+    const char *name;
+    const char *description;
+    const struct mcp_parameter *parameters[MCP_PARAMETER_TABLES_MAX];
+    /* The policy's names for tools. A role that has any of them is offered this one. */
+    const char *rights[MCP_RIGHTS_MAX];
+    bool is_read_only;
+    /* Answers the request, now or later. The arguments have been checked, and hold no nulls. It may
+     * change them, and they last until it returns. */
+    void (*call)(struct mcp_request *request, json_t *arguments);
+};
+
+/* In the order of the listing. Ends with NULL. */
+extern const struct mcp_tool *const mcp_tools[];
+
+/* Its entry in the listing, which the caller owns. */
+json_t *mcp_tool_describe(const struct mcp_tool *tool);
+
+/* Checks the request's arguments, and calls the tool. */
+void mcp_tool_call(const struct mcp_tool *tool, struct mcp_request *request);
