@@ -23,6 +23,12 @@ libsandgate = shared_library(
   install: true,
 )
 install_headers('sandgate.h')
+# By name: given the target, Meson would have its users need our own dependencies' headers.
+import('pkgconfig').generate(
+  name: 'sandgate',
+  description: 'Run jobs in sandboxes through a Sandgate broker',
+  libraries: ['-L${libdir}', '-lsandgate'],
+)
 
 cli = declare_dependency(
   link_with: static_library(

@@ -41,7 +41,8 @@ def test_examples(site, page):
     script, expected = session_of(page)
     folder = site.write("folder/.keep", "").parent
     environment = {"PATH": f"{BUILD}:{site.environment['PATH']}", "CPATH": f"{PROJECT}/clients",
-                   "LIBRARY_PATH": f"{BUILD}/clients", "LD_LIBRARY_PATH": f"{BUILD}/clients"}
+                   "LIBRARY_PATH": f"{BUILD}/clients", "LD_LIBRARY_PATH": f"{BUILD}/clients",
+                   "PKG_CONFIG_PATH": f"{BUILD}/meson-private"}
     if IS_SANITIZED:
         script = 'cc() { command cc -fsanitize=address,undefined "$@"; }\n' + script
     site.spawn(["bash", "-c", script], cwd=folder, env=environment).communicate()
