@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support.product import BUILD, PROJECT, ROLES, Site, free_port
+from support.product import BUILD, IS_SANITIZED, PROJECT, ROLES, Site, free_port
 from support.spy import Spy
 from support.wire import schema
 
@@ -63,6 +63,7 @@ def test_every_call_checks_the_right_to_delegate(guarded, method):
     assert (error.code, error.target) == ("authz.denied", "principals:delegate")
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="it tests the tests, and one build is enough for that")
 def test_each_check_of_the_gate_is_missed_when_it_is_removed():
     report = subprocess.check_output([PROJECT / "tests/mutate_gate.py", BUILD], text=True)
     assert report.count("a test fails") == len(report.splitlines()) >= 14

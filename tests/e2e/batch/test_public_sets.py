@@ -32,6 +32,8 @@ def test_same_outcome(site, language, pytestconfig):
     path, tool, source, command = SETS[language]
     if not (DATA / path).exists() or not shutil.which(tool, path=site.environment["PATH"]):
         pytest.skip(f"it needs {DATA / path} and {tool}")
+    if IS_SANITIZED and language == "cpp" and not pytestconfig.getoption("full"):
+        pytest.skip("nearly all of it is the compiler's work; --full runs it")
     problems = list(map(json.loads, gzip.decompress((DATA / path).read_bytes()).splitlines()))
     if not pytestconfig.getoption("full") and (language == "cpp" or IS_SANITIZED):
         problems = problems[2::20]

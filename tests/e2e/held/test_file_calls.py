@@ -64,7 +64,8 @@ def test_edit(held):
     assert held.shell("cat other") == "two2 two2 aaa"
 
     held.shell("head -c 9M /dev/zero | tr '\\0' a > f")
-    assert held.refusal("EditFile", path="f", old_text="a", new_text="bb",
+    # Few matches, since AddressSanitizer checks all the rest of the file for each search.
+    assert held.refusal("EditFile", path="f", old_text="a", new_text="b" * 50_000,
                         replace_all=True).error_number == errno.EFBIG
     assert held.shell("tr -d a < f; wc -c < f") == f"{9 << 20}\n"
 
