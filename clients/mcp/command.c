@@ -45,9 +45,7 @@ static int mcp_run(struct invocation *invocation)
         .owns_sandbox = owns_sandbox,
     };
     mcp_server_run(&server, interrupt_fd);
-
-    int interrupt = interrupts_take(interrupt_fd);
-    return interrupt != 0 ? EXIT_SIGNALED(interrupt) : EXIT_SUCCESS;
+    return server.interrupt != 0 ? EXIT_SIGNALED(server.interrupt) : EXIT_SUCCESS;
 }
 
 static const struct option mcp_options[] = {

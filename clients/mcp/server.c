@@ -2,12 +2,14 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "clients/cli/interrupts.h"
 #include "clients/mcp/jobs.h"
 #include "clients/mcp/protocol.h"
 #include "clients/mcp/request.h"
 
-/* For each step of the ending, so that a broker or a reader that has gone cannot hold us. */
-#define ENDING_PATIENCE_MS (5 * SECOND_MS)
+/* A broker or a reader that has gone must not hold us. A release waits for the broker's disk. */
+#define CALLS_PATIENCE_MS (5 * SECOND_MS)
+#define RELEASE_PATIENCE_MS (25 * SECOND_MS)
 
 static void on_end(void *context)
 {
@@ -19,7 +21,10 @@ static void on_end(void *context)
 
 static void on_interrupt(int fd, short what, void *context)
 {
-    on_end(context);
+    struct mcp_server *server = context;
+
+    server->interrupt = interrupts_take(fd);
+    on_end(server);
 }
 
 static void on_patience_over(int fd, short what, void *context)
@@ -27,13 +32,13 @@ static void on_patience_over(int fd, short what, void *context)
     *(bool *)context = true;
 }
 
-static void loop_await(struct event_base *loop, bool (*is_over)(const void *context),
-                       const void *context)
+static void loop_await(struct event_base *loop, int64_t patience_ms,
+                       bool (*is_over)(const void *context), const void *context)
 {
     bool is_late = false;
     struct event *timer = timer_new(loop, on_patience_over, &is_late);
 
-    timer_start(timer, ENDING_PATIENCE_MS);
+    timer_start(timer, patience_ms);
     while (!is_late && !is_over(context))
         event_base_loop(loop, EVLOOP_ONCE);
     loop_forget(&timer);
@@ -68,7 +73,7 @@ static void sandbox_release(const struct mcp_server *server)
     request->sandbox = server->sandbox;
     request->idempotency_key = connection_draw_key(arena);
     channel_call(server->connection->channel, CALL_RELEASE, request, on_released, NULL, &call);
-    loop_await(server->connection->loop, call_is_over, &call);
+    loop_await(server->connection->loop, RELEASE_PATIENCE_MS, call_is_over, &call);
     if (call != NULL)
         log_line("The broker does not answer. When it is back: sandgate sandbox release %s",
                  server->sandbox);
@@ -78,7 +83,7 @@ static void sandbox_release(const struct mcp_server *server)
 static void server_wind_up(struct mcp_server *server)
 {
     mcp_jobs_cancel(server);
-    loop_await(server->connection->loop, server_is_idle, server);
+    loop_await(server->connection->loop, CALLS_PATIENCE_MS, server_is_idle, server);
 
     while (!TAILQ_EMPTY(&server->requests))
         mcp_request_cancel(TAILQ_FIRST(&server->requests));
@@ -100,7 +105,7 @@ void mcp_server_run(struct mcp_server *server, int interrupt_fd)
     while (!server->is_ending)
         event_base_loop(loop, EVLOOP_ONCE);
 
-    loop_forget(&interrupt);
     server_wind_up(server);
+    loop_forget(&interrupt);
     mcp_transport_free(TAKE_POINTER(server->transport));
 }

@@ -16,6 +16,7 @@ struct mcp_server {
     bool is_initialized; /* By the handshake of the revisions that have one. */
     bool has_used_sandbox;
     bool is_ending;
+    int interrupt; /* The signal that came, or 0. */
     TAILQ_HEAD(, mcp_request) requests;
     size_t request_count;
     TAILQ_HEAD(, mcp_job) jobs; /* Oldest first. */
