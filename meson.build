@@ -31,6 +31,10 @@ jansson = dependency('jansson')
 libyaml = dependency('yaml-0.1')
 nng = cc.find_library('nng')
 libcrypto = dependency('libcrypto')
+web_libraries = [
+  dependency('libssl'), dependency('libevent_extra'), dependency('libevent_openssl'),
+  dependency('libnghttp2'),
+]
 sqlite = dependency('sqlite3')
 zlib = dependency('zlib')
 # Only its headers: it is loaded when a policy needs it, since that takes longer than a job.

@@ -193,7 +193,7 @@ static int profile_find(struct hearing *hearing)
     terms->guard = hearing->policy->guard;
     terms->is_best_effort = hearing->policy->is_best_effort;
     terms->profile = hearing->profile->packed;
-    terms->broker_port = hearing->policy->listen_port;
+    terms->broker_ports = hearing->policy->listen_ports;
     text_copy(terms->profile_name, sizeof(terms->profile_name), name);
     return 0;
 }

@@ -63,6 +63,6 @@ PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *a
     assignment->execution = guard_to_message(&terms->guard, arena);
     assignment->profile = terms->profile;
     assignment->profile_name = terms->profile_name;
-    assignment->broker_port = terms->broker_port;
+    assignment->broker_ports = &terms->broker_ports;
     return assignment;
 }

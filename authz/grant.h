@@ -3,6 +3,7 @@
 #pragma once
 
 #include "authz/guard.h"
+#include "authz/network.h"
 #include "authz/quota.h"
 
 /* What a call needs. There is no zero, so a call cannot be left without one by mistake. */
@@ -28,7 +29,7 @@ struct terms {
     struct quota_terms quota;
     char profile_name[NAME_SIZE];
     Bytes profile; /* By rights_pack. */
-    uint16_t broker_port;
+    PbListenPorts broker_ports;
     bool is_best_effort;
     bool needs_approval;
     bool needs_checkpoint;

@@ -27,16 +27,36 @@ char *identity_owner_name(struct arena *arena)
     return arena_format(arena, "unix:%u", geteuid());
 }
 
+/* NULL if the credentials name no token. */
+static int token_find(const struct keyring *keyring, const struct credentials *credentials,
+                      const struct token **ret_token, struct error *error)
+{
+    if (credentials->foreign_header != NULL)
+        return error_set(error, ERROR_FOREIGN_ORIGIN, credentials->foreign_header);
+    if (!text_is_empty(credentials->token)) {
+        *ret_token = keyring_find_secret(keyring, credentials->token);
+        return *ret_token != NULL ? 0 : error_set(error, ERROR_AUTH_INVALID_TOKEN, "token");
+    }
+    if (!text_is_empty(credentials->fixed_name)) {
+        *ret_token = keyring_find_name(keyring, credentials->fixed_name);
+        return *ret_token != NULL
+                   ? 0
+                   : error_set(error, ERROR_LISTENER_TOKEN_MISSING, credentials->fixed_name);
+    }
+    *ret_token = NULL;
+    return 0;
+}
+
 int identity_establish(const struct keyring *keyring, const char *owner_name,
                        const struct credentials *credentials, struct arena *arena,
                        PbPrincipal **ret_principal, struct error *error)
 {
     PbPrincipal *principal = pb_principal_new(arena);
+    const struct token *token = NULL;
 
-    if (!text_is_empty(credentials->token)) {
-        const struct token *token = keyring_find_secret(keyring, credentials->token);
-        if (token == NULL)
-            return error_set(error, ERROR_AUTH_INVALID_TOKEN, "token");
+    if (token_find(keyring, credentials, &token, error) < 0)
+        return -EINVAL;
+    if (token != NULL) {
         principal->name = arena_string(arena, token->name);
         principal->role = arena_string(arena, token->role);
         principal->token_id = arena_string(arena, token->id);

@@ -9,6 +9,10 @@
 struct credentials {
     const char *token; /* Empty if none was sent. */
     bool is_owner_peer;
+    /* For a listener with a fixed principal: the name of the token that stands in for a missing
+     * one; and the header, if any, which shows that a web page may be behind the request. */
+    const char *fixed_name;
+    const char *foreign_header;
 };
 
 /* Whether the process at the other end of a Unix socket is the broker's own user, outside any

@@ -74,6 +74,18 @@ const struct token *keyring_find_secret(const struct keyring *keyring, const cha
     return token_if_valid(index_find(&keyring->by_hash, hash));
 }
 
+const struct token *keyring_find_name(const struct keyring *keyring, const char *name)
+{
+    for (size_t i = keyring_count(keyring); i-- > 0;) {
+        const struct token *token = keyring_at(keyring, i);
+
+        if (text_equal(token->name, name) && text_is_empty(token->environment) &&
+            token_if_valid(token) != NULL)
+            return token;
+    }
+    return NULL;
+}
+
 bool keyring_vouches_for(const struct keyring *keyring, const char *token_id)
 {
     return text_is_empty(token_id) || token_if_valid(index_find(&keyring->by_id, token_id)) != NULL;

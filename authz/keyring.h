@@ -38,6 +38,9 @@ const struct token *keyring_at(const struct keyring *keyring, size_t position);
 /* NULL unless there is such a token and it is neither revoked nor expired. */
 const struct token *keyring_find_secret(const struct keyring *keyring, const char *secret);
 
+/* The same for the newest token that has that name and a role. */
+const struct token *keyring_find_name(const struct keyring *keyring, const char *name);
+
 /* Whether a caller who was known by that token still is. An empty id stands for the socket. */
 bool keyring_vouches_for(const struct keyring *keyring, const char *token_id);
 

@@ -22,6 +22,7 @@ authz = declare_dependency(
       'policy/advice.c',
       'policy/authorization.c',
       'policy/languages.c',
+      'policy/listeners.c',
       'policy/policy.c',
       'policy/presets.c',
       'policy/profiles.c',

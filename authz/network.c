@@ -301,3 +301,8 @@ bool network_covers(const PbNetwork *later, const PbNetwork *earlier)
             return false;
     return true;
 }
+
+bool listen_ports_have(const PbListenPorts *ports, uint32_t port)
+{
+    return port != 0 && (port == ports->nng || port == ports->grpc || port == ports->http);
+}

@@ -54,3 +54,5 @@ bool network_names_host(const PbNetwork *network, const char *host);
  */
 bool network_permits_destination(const PbNetwork *network, const struct destination *destination);
 bool network_permits_ip(const PbNetwork *network, const Ip *ip, uint16_t port);
+
+bool listen_ports_have(const PbListenPorts *ports, uint32_t port);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "broker/audit.h"
 #include "broker/call.h"
+#include "broker/doors/doors.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
 #include "broker/jobs/accounts.h"
@@ -11,7 +12,6 @@
 #include "broker/jobs/registry.h"
 #include "broker/jobs/review.h"
 #include "broker/methods.h"
-#include "broker/nng_door.h"
 #include "broker/pool/pool.h"
 #include "broker/state_folder.h"
 #include "broker/store/retention.h"
@@ -38,20 +38,6 @@ static int store_open(struct broker *broker, const struct broker_settings *setti
     return status < 0 ? error_set(error, ERROR_START_FAILED, "the store", strerror(-status)) : 0;
 }
 
-static int doors_open(struct broker *broker, const struct broker_settings *settings,
-                      struct error *error)
-{
-    const char *network_url = broker->authority.policy->config->listen->nng;
-    int status = nng_door_new(broker, &broker->nng_door, error);
-
-    if (status == 0 && !settings->is_private && !text_is_empty(network_url))
-        status = nng_door_listen(broker->nng_door, network_url, error);
-    if (status < 0)
-        return status;
-    return nng_door_listen(broker->nng_door, locations_socket(settings->state_path, broker->arena),
-                           error);
-}
-
 static int broker_start(struct broker *broker, const struct broker_settings *settings,
                         struct error *error)
 {
@@ -62,7 +48,7 @@ static int broker_start(struct broker *broker, const struct broker_settings *set
         return -EINVAL;
     authority_init(&broker->authority, broker->loop, policy);
     if (state_folder_take(settings->state_path, &broker->lock_fd, &broker->spool, error) < 0 ||
-        store_open(broker, settings, error) < 0 || doors_open(broker, settings, error) < 0)
+        store_open(broker, settings, error) < 0 || doors_open(broker, &broker->doors, error) < 0)
         return -EINVAL;
 
     broker->retention = retention_new(broker);
@@ -113,7 +99,7 @@ void broker_free(struct broker *broker)
         store_settle(broker->store);
     }
     calls_drop_all(broker);
-    nng_door_free(broker->nng_door);
+    doors_free(broker->doors);
     pool_free(broker->pool);
     review_free(broker->review);
     registry_clear(broker);

@@ -50,7 +50,7 @@ struct broker {
     struct review *review;
     struct pool *pool;
     struct embedded *embedded; /* NULL with --slots 0. Whoever made it frees it. */
-    struct nng_door *nng_door;
+    struct doors *doors;
     bool is_closing;
 };
 

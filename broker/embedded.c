@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "broker/doors/tls.h"
 #include "proto/locations.h"
 
 #define WORKER "sandgate-worker"
@@ -62,6 +63,10 @@ static char **arguments_make(const struct embedded *embedded, const struct envir
     words_add(&argv, arena, "--embedded");
     words_add(&argv, arena, "--broker=%s", locations_socket(settings->state_path, arena));
     words_add(&argv, arena, "--hide=%s", settings->state_path);
+    if (embedded->broker->authority.policy->config->tls != NULL)
+        words_add(&argv, arena, "--hide=%s",
+                  tls_path(embedded->broker, embedded->broker->authority.policy->config->tls->key,
+                           arena));
     words_add(&argv, arena, "--state=%s", settings->named_state_path);
     words_add(&argv, arena, "--slots=%u", embedded->daemon.slots);
     words_add(&argv, arena, "--drain-time=%ums", embedded->daemon.drain_ms);

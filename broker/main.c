@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/translation.h"
 #include "broker/admin/calls.h"
+#include "broker/doors/doors.h"
 #include "broker/embedded.h"
 #include "proto/locations.h"
 
@@ -39,7 +40,7 @@ static const struct option internal_options[] = {
 static void on_ready(void *context)
 {
     const struct service *service = context;
-    const char *network_url = service->broker->authority.policy->config->listen->nng;
+
     char path[PATH_MAX] = "";
 
     if (service->settings.is_private) {
@@ -47,10 +48,10 @@ static void on_ready(void *context)
         packet_send(PROGRAM_FIRST_FD, path, sizeof(path), NULL, 0);
         return;
     }
-    log_line("Ready, with %u local slots and %s. Serving %s%s%s.", service->daemon.slots,
+    log_line("Ready, with %u local slots and %s. Serving %s%s.", service->daemon.slots,
              service->settings.config_path != NULL ? service->settings.config_path
                                                    : "the built-in policy",
-             service->settings.state_path, text_is_empty(network_url) ? "" : " and ", network_url);
+             service->settings.state_path, doors_describe(service->broker->doors));
 }
 
 static void on_worker_gone(void *context, bool has_failed)
@@ -58,17 +59,18 @@ static void on_worker_gone(void *context, bool has_failed)
     struct service *service = context;
 
     service->exit_code = has_failed ? EXIT_SANDGATE : EXIT_SUCCESS;
-    event_base_loopexit(service->loop, NULL);
+    doors_leave_loop(service->broker->doors);
 }
 
 static void on_stop_signal(int number, short what, void *context)
 {
     struct service *service = context;
 
+    doors_drain(service->broker->doors);
     if (service->broker->embedded != NULL)
         embedded_stop(service->broker->embedded, service->settings.is_private ? SIGQUIT : SIGTERM);
     else
-        event_base_loopbreak(service->loop);
+        doors_leave_loop(service->broker->doors);
 }
 
 static void on_reload_signal(int number, short what, void *context)

@@ -23,6 +23,12 @@
     X(AUTH_INVALID_TOKEN, "auth.invalid_token", UNAUTHENTICATED, false, \
       "That token is unknown, expired or revoked.", \
       "Check that it was copied whole, or ask an administrator for a new one.") \
+    X(LISTENER_TOKEN_MISSING, "auth.required", UNAUTHENTICATED, false,                              \
+      "This listener acts as '{target}', and there is no valid token of that name.",                \
+      "Ask its administrator to run: sandgate token create --name {target} --role ROLE")            \
+    X(FOREIGN_ORIGIN, "auth.foreign_origin", DENIED, false,                                         \
+      "This listener is only for programs on its own host, and the header '{target}' says otherwise.", \
+      "Call it as localhost or 127.0.0.1, and not from a web page.")                                \
     X(SANDBOX_DENIED, "authz.denied", DENIED, false, \
       "Sandbox execution is not permitted for your role ({role}).", \
       "Ask an administrator for a role that may use the sandbox.") \
@@ -263,6 +269,9 @@
     X(JOB_NOT_RUNNING, "job.not_running", CONFLICT, false, \
       "The job '{target}' is not running, so it cannot take a signal.", \
       "Wait until it runs, or cancel it.") \
+    X(JOB_CANCELLED, "job.cancelled", CONFLICT, false,                                              \
+      "The job '{target}' was cancelled.",                                                          \
+      "Send it again if it is still wanted.")                                                       \
     X(ANSWER_WITHHELD, "job.answer_withheld", PRECONDITION, false, \
       "The job '{target}' was started, but the authorization provider now fails, so its result cannot be given.", \
       "Do not send it again. Follow the job with Read once the provider is back.") \
@@ -302,6 +311,12 @@
     X(BROKER_UNREACHABLE, "broker.unreachable", UNAVAILABLE, true, \
       "Cannot reach the broker at {target}: {reason}.", \
       "Check the address, and that 'sandgate serve' is running there.") \
+    X(BROKER_UNTRUSTED, "broker.untrusted", PRECONDITION, false,                                    \
+      "The broker at {target} did not show a certificate that is trusted for that name.",           \
+      "Pass its authority with --ca-file, and use a host name that its certificate lists.")         \
+    X(ROUTE_UNKNOWN, "request.unknown_method", NOT_FOUND, false,                                    \
+      "This broker does not serve '{target}'.",                                                     \
+      "Calls look like POST /sandgate.v1.Jobs/Run, and GET /openapi.json lists them.")              \
     X(BROKER_NOT_RUNNING, "broker.not_running", UNAVAILABLE, true, \
       "No broker serves the state folder {target}.", \
       "Start one with 'sandgate serve', or name another with --broker.") \

@@ -195,8 +195,9 @@ int channel_call_wait(struct channel *channel, enum call_id id, const void *requ
 int channel_new(struct event_base *loop, const struct channel_settings *settings,
                 struct channel **ret_channel, struct error *error)
 {
+    struct link_destination destination = {settings->url, settings->ca_file, settings->patient};
     struct link_client *link = NULL;
-    int status = link_client_new(loop, settings->url, settings->patient, &link, error);
+    int status = link_client_new(loop, &destination, &link, error);
     if (status < 0)
         return status;
 

@@ -9,8 +9,9 @@ struct channel_call;
 
 struct channel_settings {
     const char *url;
-    const char *token; /* May be NULL. */
-    bool patient;      /* Wait for a broker that is not there yet. */
+    const char *token;   /* May be NULL. */
+    const char *ca_file; /* May be NULL. */
+    bool patient;        /* Wait for a broker that is not there yet. */
     /* For this long after its first failure, a call is sent again if the connection breaks or
      * the broker is overloaded. That is safe because our calls carry offsets or keys. */
     int64_t retry_ms;

@@ -33,6 +33,7 @@ json_t *json_from_message(const void *message);
 
 /* One line, with no newline. The caller frees it. */
 char *json_encode(const void *message);
+char *json_encode_tree(const json_t *tree);
 
 /* The path of a key inside `parent`, which is "" at the top. */
 char *json_path_join(struct arena *arena, const char *parent, const char *key);

@@ -105,10 +105,15 @@ json_t *json_from_message(const void *message)
     return message_write(message);
 }
 
+char *json_encode_tree(const json_t *tree)
+{
+    /* With Jansson's default of 17 digits, 9.8 would read 9.8000000000000007. */
+    return memory_require(json_dumps(tree, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+}
+
 char *json_encode(const void *message)
 {
     AUTO_JSON json_t *tree = message_write(message);
 
-    /* With Jansson's default of 17 digits, 9.8 would read 9.8000000000000007. */
-    return memory_require(json_dumps(tree, JSON_REAL_PRECISION(15)));
+    return json_encode_tree(tree);
 }

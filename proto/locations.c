@@ -22,6 +22,8 @@ const struct option location_options[] = {
      "a broker, like tcp://127.0.0.1:7700 (SANDGATE_BROKER)"},
     {"token-file", 0, OPTION_TEXT, offsetof(struct locations, token_file), "FILE",
      "a file that holds your token (or the token in SANDGATE_TOKEN)"},
+    {"ca-file", 0, OPTION_TEXT, offsetof(struct locations, ca_file), "FILE",
+     "the authority that signed a broker's certificate (SANDGATE_CA_FILE)"},
     {0},
 };
 
@@ -85,6 +87,11 @@ char *locations_named_broker(const struct locations *locations)
     /* An empty --broker is still a named one, so that an unset shell variable is an error. */
     return locations->broker != NULL ? locations->broker
                                      : option_or_variable(NULL, "SANDGATE_BROKER");
+}
+
+char *locations_ca_file(const struct locations *locations)
+{
+    return option_or_variable(locations->ca_file, "SANDGATE_CA_FILE");
 }
 
 char *locations_socket(const char *state, struct arena *arena)

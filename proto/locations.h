@@ -10,6 +10,7 @@ struct locations {
     char *state;
     char *broker;
     char *token_file;
+    char *ca_file;
 };
 
 /* Fills a struct locations. */
@@ -30,6 +31,9 @@ int locations_state_make(const char *path);
 
 /* The broker that was named, or NULL. */
 char *locations_named_broker(const struct locations *locations);
+
+/* The authorities to trust for a broker's certificate, or NULL for the host's. */
+char *locations_ca_file(const struct locations *locations);
 
 /* The address at which a broker serves a state folder. */
 char *locations_socket(const char *state, struct arena *arena);

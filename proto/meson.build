@@ -6,6 +6,15 @@ generated = []
 subdir('sandgate/v1')
 subdir('sandgate/internal/v1')
 
+descriptor_set = custom_target(
+  input: [public_protos, 'grpc/health/v1/health.proto'],
+  output: 'descriptor_set.pb',
+  command: [
+    find_program('protoc-c'), '--proto_path', '@SOURCE_ROOT@/proto', '--include_source_info',
+    '--descriptor_set_out', '@OUTPUT@', '@INPUT@',
+  ],
+)
+
 generated_headers = []
 foreach pair : generated
   generated_headers += pair[1]

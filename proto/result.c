@@ -81,6 +81,26 @@ void result_set_fetched(PbResult *result, Bytes fetched)
     }
 }
 
+PbStage *result_run_stage(const PbResult *result, struct arena *arena)
+{
+    PbStage *stage = pb_stage_new(arena);
+
+    if (result->compile != NULL && !text_equal(result->compile->verdict, VERDICT_OK))
+        return NULL;
+    stage->verdict = result->verdict;
+    stage->stdout = result->stdout;
+    stage->stderr = result->stderr;
+    stage->usage = result->usage;
+    if (result->ending_case == PB_RESULT_ENDING_EXIT_CODE) {
+        stage->ending_case = PB_STAGE_ENDING_EXIT_CODE;
+        stage->exit_code = result->exit_code;
+    } else if (result->ending_case == PB_RESULT_ENDING_SIGNAL) {
+        stage->ending_case = PB_STAGE_ENDING_SIGNAL;
+        stage->signal = result->signal;
+    }
+    return stage;
+}
+
 bool file_is_kind(const PbFile *file, const char *kind)
 {
     return text_equal(text_is_empty(file->kind) ? FILE_KIND_FILE : file->kind, kind);

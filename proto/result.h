@@ -43,6 +43,10 @@ void result_set_output(PbResult *result, struct arena *arena, enum stream stream
  * result then points into. */
 void result_set_fetched(PbResult *result, Bytes fetched);
 
+/* The program's own run, in the form of the compiler's; NULL if it was never built. It points into
+ * the result. */
+PbStage *result_run_stage(const PbResult *result, struct arena *arena);
+
 /* A File's kind, with the default applied. */
 #define FILE_KIND_FILE "file"
 #define FILE_KIND_FOLDER "folder"

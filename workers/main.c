@@ -171,12 +171,13 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
         locations_token(locations, arena, &token, error) < 0)
         return -EINVAL;
     channel.token = token;
+    channel.ca_file = locations_ca_file(locations);
     if (channel.url == NULL)
         channel.url = locations_socket(locations_state(locations, arena), arena);
 
     identifier_new('w', worker->id);
     text_copy(worker->broker.host, sizeof(worker->broker.host), address_host(channel.url, arena));
-    worker->broker.ports[0] = address_port(channel.url);
+    worker->broker.port = address_port(channel.url);
     steward_init(&worker->steward, locations, arena);
     worker->steward.honours_shortcuts = settings->embedded;
     for (size_t i = 0; i < settings->hidden.count; i++)

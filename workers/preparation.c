@@ -256,7 +256,8 @@ int preparation_make(struct task *task, struct error *error)
                     arena, &setting.outfit, error) < 0)
         return -EINVAL;
 
-    worker->broker.ports[1] = (uint16_t)assignment->broker_port;
+    if (assignment->broker_ports != NULL)
+        worker->broker.listeners = *assignment->broker_ports;
     proxy_list_variables(setting.outfit.network, &setting.variables, arena);
     int status = assignment->placement != NULL
                      ? held_place_prepare(task, assignment, task->job, &setting, error)

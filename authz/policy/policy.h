@@ -2,6 +2,7 @@
 #pragma once
 #include "authz/digest.h"
 #include "authz/guard.h"
+#include "authz/network.h"
 #include "base/index.h"
 #include "base/words.h"
 #include "proto/error.h"
@@ -31,6 +32,9 @@ struct bounds {
     uint64_t keep_for_ms;
     uint64_t checkpoints;
     uint64_t upload_bytes;
+    uint64_t connections;
+    uint64_t connection_idle_ms;
+    uint64_t buffer_bytes;
 };
 
 struct profile {
@@ -56,7 +60,7 @@ struct policy {
     bool fails_open;
     const struct provider *provider;
     int64_t provider_timeout_ms;
-    uint16_t listen_port; /* 0 if there is no network listener. */
+    PbListenPorts listen_ports;
     struct guard guard;
     struct environment **environments; /* The first is the default one. */
     size_t environment_count;

@@ -56,7 +56,7 @@ static int local_ports_validate(const struct policy *policy, const PbNetwork *ne
 {
     for (size_t i = 0; network != NULL && network->ports != NULL && i < network->ports->n_names;
          i++)
-        if (port_parse(network->ports->names[i]) == policy->listen_port)
+        if (listen_ports_have(&policy->listen_ports, port_parse(network->ports->names[i])))
             return error_set(error, ERROR_INVALID_VALUE,
                              arena_format(policy->arena, "%s.network.ports", path),
                              "has the port that the broker listens on",

@@ -39,6 +39,9 @@ static const struct bound {
     {"keep_for", offsetof(struct bounds, keep_for_ms), 7 * DAY_MS, 100, 3650 * DAY_MS},
     {"checkpoints", offsetof(struct bounds, checkpoints), 20, 1, 1000},
     {"uploads", offsetof(struct bounds, upload_bytes), 100 * MIB, 1, 1024 * GIB},
+    {"connections", offsetof(struct bounds, connections), 4096, 1, 100000},
+    {"connection_idle", offsetof(struct bounds, connection_idle_ms), 60000, 100, DAY_MS},
+    {"buffers", offsetof(struct bounds, buffer_bytes), 512 * MIB, 16 * MIB, 64 * GIB},
 };
 
 int setting_choose(const char *path, const char *value, const char *const *choices,
@@ -92,25 +95,6 @@ static int modes_apply(PbConfig *config, struct policy *policy, struct error *er
     return 0;
 }
 
-static int listen_apply(PbConfig *config, struct policy *policy, struct error *error)
-{
-    if (config->listen == NULL)
-        config->listen = pb_listen_new(policy->arena);
-
-    const char *url = config->listen->nng;
-    policy->listen_port = address_port(url);
-    if (text_is_empty(url))
-        return 0;
-    if (!address_is_tcp(url))
-        return error_set(error, ERROR_INVALID_VALUE, "listen.nng", "is not a TCP address",
-                         "Write it like tcp://127.0.0.1:7700");
-    if (!address_is_loopback(url) && !config->listen->insecure)
-        return error_set(error, ERROR_INVALID_VALUE, "listen.nng",
-                         "can be reached from other hosts, and is not encrypted",
-                         "Use 127.0.0.1, or add 'insecure: true' if the network is trusted");
-    return 0;
-}
-
 static char *bound_format(const Field *field, uint64_t value, struct arena *arena)
 {
     char *text = arena_take(arena, UNITS_TEXT_SIZE);
@@ -159,7 +143,7 @@ static int bounds_apply(PbConfig *config, struct policy *policy, struct error *e
 int settings_apply(PbConfig *config, struct policy *policy, struct error *error)
 {
     static int (*const sections[])(PbConfig *, struct policy *, struct error *) = {
-        version_apply,      modes_apply,    listen_apply,        bounds_apply,
+        version_apply,      modes_apply,    listeners_apply,     bounds_apply,
         environments_apply, profiles_apply, authorization_apply,
     };
     int status = 0;

@@ -15,4 +15,5 @@ int name_check(const char *path, const char *name, struct error *error);
 /* Sections that have files of their own. Profiles come after environments. */
 int authorization_apply(PbConfig *config, struct policy *policy, struct error *error);
 int environments_apply(PbConfig *config, struct policy *policy, struct error *error);
+int listeners_apply(PbConfig *config, struct policy *policy, struct error *error);
 int profiles_apply(PbConfig *config, struct policy *policy, struct error *error);

@@ -8,14 +8,26 @@
 #include "broker/audit.h"
 #include "broker/embedded.h"
 #include "broker/jobs/review.h"
+#include "proto/json.h"
 #include "proto/locations.h"
 
 #define WARNINGS_MAX 100
 
 static int restart_check(const struct policy *old, const struct policy *new, struct error *error)
 {
-    if (!text_equal(old->config->listen->nng, new->config->listen->nng))
+    const PbListen *before = old->config->listen;
+    const PbListen *after = new->config->listen;
+    AUTO_JSON json_t *tls_before = json_from_message(old->config->tls);
+    AUTO_JSON json_t *tls_after = json_from_message(new->config->tls);
+
+    if (!text_equal(before->nng, after->nng))
         return error_set(error, ERROR_RESTART_REQUIRED, "listen.nng");
+    if (!text_equal(before->grpc, after->grpc))
+        return error_set(error, ERROR_RESTART_REQUIRED, "listen.grpc");
+    if (!text_equal(before->http, after->http))
+        return error_set(error, ERROR_RESTART_REQUIRED, "listen.http");
+    if (tls_before != tls_after && !json_equal(tls_before, tls_after))
+        return error_set(error, ERROR_RESTART_REQUIRED, "tls");
     if (old->bounds.message_bytes != new->bounds.message_bytes)
         return error_set(error, ERROR_RESTART_REQUIRED, "bounds.message");
     return 0;

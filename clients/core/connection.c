@@ -65,6 +65,7 @@ static int connection_open(struct connection *connection,
     struct channel_settings channel = {
         .url = named != NULL ? named : locations_socket(state, arena),
         .token = token,
+        .ca_file = locations_ca_file(locations),
         .retry_ms = RECONNECT_MS,
     };
     int status = channel_new(connection->loop, &channel, &connection->channel, error);

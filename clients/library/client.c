@@ -23,6 +23,7 @@ void sandgate_free(struct sandgate *client)
     free(client->locations.broker);
     free(client->locations.state);
     free(client->locations.token_file);
+    free(client->locations.ca_file);
     free(client->token);
     free(client);
 }
@@ -33,9 +34,8 @@ int sandgate_set(struct sandgate *client, const char *name, const char *value)
         const char *name;
         char **slot;
     } settings[] = {
-        {"broker", &client->locations.broker},
-        {"state", &client->locations.state},
-        {"token", &client->token},
+        {"broker", &client->locations.broker},         {"ca-file", &client->locations.ca_file},
+        {"state", &client->locations.state},           {"token", &client->token},
         {"token-file", &client->locations.token_file},
     };
 
@@ -52,7 +52,7 @@ int sandgate_set(struct sandgate *client, const char *name, const char *value)
         }
     }
     return error_set(&client->error, ERROR_INVALID_VALUE, name, "is not a setting",
-                     "Use broker, state, token or token-file");
+                     "Use broker, ca-file, state, token or token-file");
 }
 
 int client_connect(struct sandgate *client)

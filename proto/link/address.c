@@ -15,7 +15,8 @@ int address_init(struct address *address, const char *url, struct error *error)
     *address = (struct address){.folder_fd = -1};
     if (!text_starts_with(url, ADDRESS_IPC) && !address_is_tcp(url))
         return error_set(error, ERROR_INVALID_VALUE, url, "is not a broker's address",
-                         "Write it like tcp://127.0.0.1:7700 or ipc:///path/to/broker.sock");
+                         "Write it like tcp://127.0.0.1:7700, tls+tcp://HOST:7700 or "
+                         "ipc:///path/to/broker.sock");
 
     const char *path = url + strlen(ADDRESS_IPC);
     const char *name = strrchr(path, '/');
@@ -37,11 +38,17 @@ void address_done(struct address *address)
     free(TAKE_POINTER(address->url));
 }
 
+char *address_of_place(const char *place, struct arena *arena)
+{
+    return arena_format(arena, ADDRESS_TCP "%s", place);
+}
+
 uint16_t address_port(const char *url)
 {
     uint32_t port = 0;
 
-    if (!text_starts_with(url, ADDRESS_TCP) || units_parse_count(strrchr(url, ':') + 1, &port) < 0)
+    if ((!text_starts_with(url, ADDRESS_TCP) && !text_starts_with(url, ADDRESS_TLS)) ||
+        units_parse_count(strrchr(url, ':') + 1, &port) < 0)
         return 0;
     return port <= UINT16_MAX ? (uint16_t)port : 0;
 }
@@ -56,7 +63,7 @@ char *address_host(const char *url, struct arena *arena)
     if (!address_is_tcp(url))
         return "";
 
-    const char *start = url + strlen(ADDRESS_TCP);
+    const char *start = strstr(url, "//") + 2;
     size_t length = (size_t)(strrchr(url, ':') - start);
     bool has_brackets = length >= 2 && *start == '[';
     return has_brackets ? arena_copy(arena, start + 1, length - 2)

@@ -6,6 +6,7 @@
 
 #define ADDRESS_IPC "ipc://"
 #define ADDRESS_TCP "tcp://"
+#define ADDRESS_TLS "tls+tcp://"
 
 /* An address in the form that NNG can use. */
 struct address {
@@ -17,12 +18,15 @@ struct address {
 int address_init(struct address *address, const char *url, struct error *error);
 void address_done(struct address *address);
 
-/* Whether it is tcp://HOST:PORT with a port from 1 to 65535. */
+/* HOST:PORT as a tcp:// address. */
+char *address_of_place(const char *place, struct arena *arena);
+
+/* Whether it is tcp://HOST:PORT or tls+tcp://HOST:PORT, with a port from 1 to 65535. */
 bool address_is_tcp(const char *url);
 
-/* The parts of a tcp:// address; "" and 0 for any other. The host has no brackets. */
+/* The parts of such an address; "" and 0 for any other. The host has no brackets. */
 char *address_host(const char *url, struct arena *arena);
 uint16_t address_port(const char *url);
 
-/* Whether a tcp:// address can be reached only from this host. Looks up no names. */
+/* Whether such an address can be reached only from this host. Looks up no names. */
 bool address_is_loopback(const char *url);

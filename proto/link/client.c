@@ -2,15 +2,19 @@
 
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/req.h>
+#include <nng/supplemental/tls/tls.h>
 #include <stdatomic.h>
 
 #include "base/mailbox.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "proto/link/address.h"
 #include "proto/link/quiet.h"
 
 /* Above the largest order that a broker can be configured to send. */
 #define RECEIVE_BYTES_MAX (96 * MIB)
+#define HOST_AUTHORITIES "/etc/ssl/certs/ca-certificates.crt"
+
 #define REDIAL_MIN_MS 20
 #define REDIAL_MAX_MS 500
 
@@ -114,7 +118,7 @@ void link_exchange_abandon(struct link_exchange *exchange)
     nng_aio_cancel(exchange->aio);
 }
 
-static int socket_dial(struct link_client *client, bool patient)
+static int socket_prepare(struct link_client *client, nng_dialer *ret_dialer)
 {
     /* Contexts copy the resend time when they are opened, so this comes before any is. */
     int failure = nng_socket_set_ms(client->socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE);
@@ -126,14 +130,37 @@ static int socket_dial(struct link_client *client, bool patient)
     if (failure == 0)
         failure = nng_socket_set_ms(client->socket, NNG_OPT_RECONNMAXT, REDIAL_MAX_MS);
     if (failure == 0)
-        failure =
-            nng_dial(client->socket, client->address.url, NULL, patient ? NNG_FLAG_NONBLOCK : 0);
+        failure = nng_dialer_create(ret_dialer, client->socket, client->address.url);
     return failure;
 }
 
-static int client_open(struct link_client *client, struct event_base *loop, const char *url,
-                       bool patient, struct error *error)
+static int dialer_secure(nng_dialer dialer, const char *ca_file, struct error *error)
 {
+    const char *path = ca_file != NULL ? ca_file : HOST_AUTHORITIES;
+
+    if (access(path, R_OK) < 0)
+        return error_set_file(error, "read the certificates in", path, -errno);
+    if (nng_dialer_set_string(dialer, NNG_OPT_TLS_CA_FILE, path) != 0 ||
+        nng_dialer_set_int(dialer, NNG_OPT_TLS_AUTH_MODE, NNG_TLS_AUTH_MODE_REQUIRED) != 0)
+        return error_set(error, ERROR_INVALID_VALUE, path, "does not hold certificates",
+                         "Give --ca-file the PEM file of the authority that signed the broker's");
+    return 0;
+}
+
+static int dial_failure(int failure, const char *url, struct error *error)
+{
+    if (failure == NNG_EPEERAUTH || failure == NNG_ECRYPTO)
+        return error_set(error, ERROR_BROKER_UNTRUSTED, url);
+    error_set(error, ERROR_BROKER_UNREACHABLE, url, nng_strerror(failure));
+    return failure == NNG_ECONNREFUSED ? -ECONNREFUSED : -EHOSTUNREACH;
+}
+
+static int client_open(struct link_client *client, struct event_base *loop,
+                       const struct link_destination *destination, struct error *error)
+{
+    const char *url = destination->url;
+    nng_dialer dialer;
+
     int status = address_init(&client->address, url, error);
     if (status < 0)
         return status;
@@ -143,22 +170,29 @@ static int client_open(struct link_client *client, struct event_base *loop, cons
 
     int failure = socket_open_quietly(nng_req0_open, &client->socket);
     if (failure == 0)
-        failure = socket_dial(client, patient);
-    if (failure == 0)
-        return 0;
+        failure = socket_prepare(client, &dialer);
+    if (failure != 0)
+        return dial_failure(failure, url, error);
+    if (text_starts_with(url, ADDRESS_TLS) &&
+        dialer_secure(dialer, destination->ca_file, error) < 0)
+        return -EINVAL;
 
-    error_set(error, ERROR_BROKER_UNREACHABLE, url, nng_strerror(failure));
-    return failure == NNG_ECONNREFUSED ? -ECONNREFUSED : -EHOSTUNREACH;
+    /* Waiting does not mend a certificate, so even the patient hear of that. */
+    failure = nng_dialer_start(dialer, 0);
+    if (failure != 0 && destination->is_patient && failure != NNG_EPEERAUTH &&
+        failure != NNG_ECRYPTO)
+        failure = nng_dialer_start(dialer, NNG_FLAG_NONBLOCK);
+    return failure == 0 ? 0 : dial_failure(failure, url, error);
 }
 
-int link_client_new(struct event_base *loop, const char *url, bool patient,
+int link_client_new(struct event_base *loop, const struct link_destination *destination,
                     struct link_client **ret_client, struct error *error)
 {
     struct link_client *client = memory_new(sizeof(*client));
 
     TAILQ_INIT(&client->busy);
     TAILQ_INIT(&client->idle);
-    int status = client_open(client, loop, url, patient, error);
+    int status = client_open(client, loop, destination, error);
     if (status < 0) {
         link_client_free(client);
         return status;

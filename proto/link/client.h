@@ -14,9 +14,15 @@ struct link_exchange;
  * returns. The exchange is already gone. */
 typedef void link_answer_fn(void *context, const char *failure, Bytes answer);
 
-/* With `patient`, a broker that is not there yet is waited for; else it is an error, which is
- * -ECONNREFUSED if nothing listens there. */
-int link_client_new(struct event_base *loop, const char *url, bool patient,
+struct link_destination {
+    const char *url;
+    const char *ca_file; /* For tls+tcp://. NULL for the authorities that the host trusts. */
+    /* A broker that is not there yet is waited for. Else it is an error, which is -ECONNREFUSED if
+     * nothing listens there. */
+    bool is_patient;
+};
+
+int link_client_new(struct event_base *loop, const struct link_destination *destination,
                     struct link_client **ret_client, struct error *error);
 
 /* Exchanges in progress are dropped without a callback. Not from a callback. Accepts NULL. */

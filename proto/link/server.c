@@ -2,12 +2,14 @@
 
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/rep.h>
+#include <nng/supplemental/tls/tls.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/index.h"
 #include "base/mailbox.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "proto/link/address.h"
 #include "proto/link/quiet.h"
 
@@ -274,7 +276,25 @@ int link_server_new(struct event_base *loop, const struct link_handlers *handler
     return 0;
 }
 
-int link_server_listen(struct link_server *server, const char *url, struct error *error)
+/* Peers are known by their tokens, so none is asked for a certificate. */
+static int listener_secure(nng_listener listener, const struct link_identity *identity)
+{
+    nng_tls_config *config = NULL;
+
+    int failure = nng_tls_config_alloc(&config, NNG_TLS_MODE_SERVER);
+    if (failure != 0)
+        return failure;
+    failure = nng_tls_config_own_cert(config, identity->certificate, identity->key, NULL);
+    if (failure == 0)
+        failure = nng_tls_config_auth_mode(config, NNG_TLS_AUTH_MODE_NONE);
+    if (failure == 0)
+        failure = nng_listener_set_ptr(listener, NNG_OPT_TLS_CONFIG, config);
+    nng_tls_config_free(config);
+    return failure;
+}
+
+int link_server_listen(struct link_server *server, const char *url,
+                       const struct link_identity *identity, struct error *error)
 {
     if (server->address_count == LISTENERS_MAX)
         return error_set(error, ERROR_LISTEN_FAILED, url, "there are too many listeners");
@@ -288,6 +308,8 @@ int link_server_listen(struct link_server *server, const char *url, struct error
     int failure = nng_listener_create(&listener, server->socket, address->url);
     if (failure == 0)
         failure = nng_listener_set_size(listener, NNG_OPT_RECVMAXSZ, server->receive_bytes_max);
+    if (failure == 0 && text_starts_with(url, ADDRESS_TLS))
+        failure = listener_secure(listener, identity);
     if (failure == 0) {
         /* Any user may connect, since the gate decides who they are. Refused on TCP, harmlessly. */
         nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0666);

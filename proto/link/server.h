@@ -40,7 +40,15 @@ int link_server_new(struct event_base *loop, const struct link_handlers *handler
 /* Gives answers a moment to leave, then closes. Unanswered requests die with it. Accepts NULL. */
 void link_server_free(struct link_server *server);
 
-int link_server_listen(struct link_server *server, const char *url, struct error *error);
+/* A certificate with its chain, and its key, both as PEM. */
+struct link_identity {
+    const char *certificate;
+    const char *key;
+};
+
+/* Only a tls+tcp:// address needs the identity. */
+int link_server_listen(struct link_server *server, const char *url,
+                       const struct link_identity *identity, struct error *error);
 
 /* Sends a message and frees the request. Delivery is not promised. */
 void link_request_answer(struct link_request *request, const void *message);

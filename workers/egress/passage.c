@@ -3,6 +3,7 @@
 #include <event2/buffer.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/socket.h>
 
 #include "base/memory.h"
 #include "base/packet.h"
@@ -183,9 +184,10 @@ static void on_looked_up(int fd, short what, void *context)
 
 static bool port_is_brokers(const struct passage *passage)
 {
-    const uint16_t *ports = passage->rules->broker.ports;
+    const struct broker_place *broker = &passage->rules->broker;
+    uint16_t port = passage->head.destination.port;
 
-    return passage->head.destination.port == ports[0] || passage->head.destination.port == ports[1];
+    return port == broker->port || listen_ports_have(&broker->listeners, port);
 }
 
 /* A name that is not listed is not looked up either, since a lookup is a message to the outside. */

@@ -5,10 +5,11 @@
 #include "authz/network.h"
 #include "base/loop.h"
 
-/* Where the broker can be reached: its host as the worker dials it, and its ports, or zeros. */
+/* Where the broker can be reached: as the worker dials it, and as it says that it listens. */
 struct broker_place {
     char host[HOST_NAME_SIZE];
-    uint16_t ports[2];
+    uint16_t port;
+    PbListenPorts listeners;
 };
 
 struct passage;

@@ -15,7 +15,9 @@
     "schema_version: 1\n"                                                                        \
     "\n"                                                                                         \
     "# The broker always listens on the socket in its state folder. For callers over TCP too:\n" \
-    "# listen: {nng: \"tcp://127.0.0.1:7700\"}\n"                                                \
+    "# listen: {nng: \"tcp://127.0.0.1:7700\", grpc: \"127.0.0.1:7701\", http: "                 \
+    "\"127.0.0.1:7702\"}\n"                                                                      \
+    "# tls: {cert: server.pem, key: server.key}\n"                                               \
     "\n"                                                                                         \
     "%s\n"                                                                                       \
     "\n"                                                                                         \

@@ -1,10 +1,12 @@
-"""Walks the method table. A call that is added to it is covered here with no change."""
+"""Walks the method table at every door. A new call is covered here with no change."""
 
+import itertools
 import subprocess
 
 import pytest
 
-from support.product import BUILD, IS_SANITIZED, PROJECT, ROLES, Site, free_port
+from support.doors import DOORS, OpenSite
+from support.product import BUILD, IS_SANITIZED, PROJECT, ROLES
 from support.spy import Spy
 from support.wire import schema
 
@@ -15,9 +17,8 @@ OPEN_CALLS = subprocess.check_output([BUILD / "tests/catalogues", "open-calls"],
 
 @pytest.fixture(scope="module")
 def guarded():
-    with Site() as site:
-        site.url = f"tcp://127.0.0.1:{free_port()}"
-        site.serve(ROLES.replace("[upload]", "[]") + f"listen: {{nng: '{site.url}'}}", slots=0)
+    with OpenSite() as site:
+        site.open(ROLES.replace("[upload]", "[]"), slots=0)
         site.guest, site.agent = site.token("guest"), site.token("agent")
         site.worker_token = site.output("token", "create", "--name=w", "--worker=default").strip()
         site.spy = Spy(site, shelf={"shelf_id": "spy", "count_max": 9})
@@ -42,14 +43,14 @@ def test_a_caller_without_the_right_is_refused_and_no_worker_is_reached(guarded,
     if method not in OPEN_CALLS:
         callers[guarded.guest] = "authz.denied"
 
-    for token, code in callers.items():
-        with guarded.caller(token, guarded.url) as caller:
+    for door, (token, code) in itertools.product(DOORS, callers.items()):
+        with guarded.enter(door, token) as caller:
             for fields in requests_for(method, guarded.job_id):
                 assert caller.refusal(method, **fields).code == code
     guarded.spy.assert_heard_nothing()
     denials = guarded.listing("audit", "--outcome", "denied", "--limit", "1000")
     assert sum(record["count"] for record in denials if record["method"] == method) \
-        == 2 * len(callers)
+        == 2 * len(callers) * len(DOORS)
 
 
 def test_only_the_authz_service_is_open_to_every_known_caller():

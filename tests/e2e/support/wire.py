@@ -61,14 +61,18 @@ def response_of(method, packed):
 
 
 class Caller:
-    def __init__(self, url, token):
+    def __init__(self, url, token, ca_file=None):
         self.token = token
         self.nng = ctypes.CDLL("libnng.so.1")
         self.socket = ctypes.c_uint32()
         self.check(self.nng.nng_req0_open(ctypes.byref(self.socket)))
         self.check(self.nng.nng_socket_set_ms(self.socket, b"recv-timeout", 100_000))
         self.check(self.nng.nng_socket_set_ms(self.socket, b"req:resend-time", -1))
-        self.check(self.nng.nng_dial(self.socket, url.encode(), None, 0))
+        dialer = ctypes.c_uint32()
+        self.check(self.nng.nng_dialer_create(ctypes.byref(dialer), self.socket, url.encode()))
+        if ca_file is not None:
+            self.check(self.nng.nng_dialer_set_string(dialer, b"tls-ca-file", bytes(ca_file)))
+        self.check(self.nng.nng_dialer_start(dialer, 0))
 
     def __enter__(self):
         return self

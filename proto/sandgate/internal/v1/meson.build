@@ -1,4 +1,4 @@
-foreach name : ['launch', 'records']
+foreach name : ['grpc', 'launch', 'records']
   generated += custom_target(
     name,
     input: name + '.proto',

@@ -1,4 +1,4 @@
-#include "broker/nng_door.h"
+#include "broker/doors/nng.h"
 
 #include "broker/call.h"
 #include "proto/link/server.h"
@@ -76,7 +76,8 @@ void nng_door_free(struct nng_door *door)
     free(door);
 }
 
-int nng_door_listen(struct nng_door *door, const char *url, struct error *error)
+int nng_door_listen(struct nng_door *door, const char *url, const struct link_identity *identity,
+                    struct error *error)
 {
-    return link_server_listen(door->server, url, error);
+    return link_server_listen(door->server, url, identity, error);
 }

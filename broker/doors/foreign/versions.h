@@ -1,0 +1,21 @@
+/* versions.h: the versions of the workers' languages, which Piston's routes give and select by. */
+#pragma once
+#include "broker/doors/foreign/harvest.h"
+
+#define VERSION_TEXT_SIZE 40
+
+struct versions *versions_new(void);
+void versions_free(struct versions *versions);
+
+/* MAJOR.MINOR.PATCH; "" if the workers lack the language; NULL if that is not known at present. */
+const char *versions_find(struct exchange *exchange, const char *language);
+
+/* Runs a job that asks, as the exchange's caller. `error` is NULL if versions_find now knows. */
+void versions_probe(struct exchange *exchange, const char *language,
+                    void (*on_done)(void *context, const struct error *error), void *context);
+
+/* The first version number in what a program says of itself; 0.0.0 if there is none. */
+void version_extract(const char *words, char version[VERSION_TEXT_SIZE]);
+
+/* Takes the usual selectors: "*", "3", "3.11.x", "3.11.2", "^3.8", "~3.11.1" and ">=3.8". */
+bool version_matches(const char *version, const char *selector);

@@ -1,0 +1,30 @@
+import pytest
+
+from support.doors import OpenSite
+from support.product import ROLES
+
+
+def site_with_tokens(**options):
+    with OpenSite() as site:
+        site.open(ROLES, **options)
+        site.agent, site.guest = site.token("agent"), site.token("guest")
+        yield site
+
+
+@pytest.fixture(scope="session")
+def plain():
+    """A broker with every door open, and the tokens `agent` and `guest`."""
+    yield from site_with_tokens()
+
+
+@pytest.fixture(scope="session")
+def secure():
+    """The same with TLS."""
+    yield from site_with_tokens(has_tls=True)
+
+
+@pytest.fixture
+def fresh():
+    """A site that has yet to be opened."""
+    with OpenSite() as site:
+        yield site
