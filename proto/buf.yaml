@@ -10,3 +10,6 @@ lint:
     - RPC_REQUEST_RESPONSE_UNIQUE
     - RPC_REQUEST_STANDARD_NAME
     - RPC_RESPONSE_STANDARD_NAME
+  ignore:
+    # gRPC's own service, whose names are not ours to choose.
+    - grpc
