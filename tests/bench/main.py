@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import batch
+import doors
 import held
 import jobs
 import plot
@@ -23,6 +24,7 @@ def main() -> int:
         "batch": lambda: batch.run(plots.setdefault("HumanEval: programs/s, higher is better", {})),
         "growth": lambda: batch.watch_growth(arguments.lines),
         "held": held.run,
+        "doors": doors.run,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")

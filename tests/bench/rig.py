@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -29,12 +30,12 @@ ROUNDS = 5
 
 
 @contextmanager
-def broker() -> Iterator[int]:
+def broker(settings: str = "") -> Iterator[int]:
     """Serve a new state folder, point this process's clients at it, and give the broker's pid."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("SANDGATE_TOKEN", None)
         config = Path(folder, "sandgate.yaml")
-        config.write_text(CONFIG)
+        config.write_text(CONFIG + settings)
         os.environ.update(SANDGATE_CONFIG=str(config), SANDGATE_STATE=f"{folder}/state")
         Path(folder, "repo").mkdir()
         for command in ("policy confirm", "executable approve true --path /bin/true"):
@@ -60,6 +61,12 @@ def measure(how: str, count: int, in_flight: int, argv: list[str],
     environment = {**os.environ, "MEASURE_PROFILE": profile, "MEASURE_SANDBOX": sandbox}
     latency, rate = subprocess.check_output(command, text=True, env=environment).split()
     return float(latency), float(rate)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
 
 
 def resident_mib(pid: int) -> float:

@@ -37,8 +37,13 @@ class Refusals:
 
     def refusal(self, method, body=None, **fields):
         try:
-            answer = next(self.answers(method, request_of(method, **fields) if body is None
-                                       else body, is_raw=body is not None))
+            answer = next(
+                self.answers(
+                    method,
+                    request_of(method, **fields) if body is None else body,
+                    is_raw=body is not None,
+                )
+            )
         except Refused as refused:
             return refused.error
         raise AssertionError(f"{method} was not refused: {answer}")
@@ -50,8 +55,13 @@ class NngCaller(Caller):
         progress = self.call(method, **fields)
         yield progress
         while not progress.HasField("result"):
-            progress = self.call("Jobs/Watch", job_id=progress.job_id, offsets=progress.next,
-                                 attempt=progress.attempt, wait_ms=30_000)
+            progress = self.call(
+                "Jobs/Watch",
+                job_id=progress.job_id,
+                offsets=progress.next,
+                attempt=progress.attempt,
+                wait_ms=30_000,
+            )
             yield progress
 
 
@@ -60,8 +70,10 @@ def error_in(failure):
     from google.protobuf import any_pb2, empty_pb2, unknown_fields
 
     packed = dict(failure.trailing_metadata())["grpc-status-details-bin"]
-    status = {field.field_number: field.data
-              for field in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(packed))}
+    status = {
+        field.field_number: field.data
+        for field in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(packed))
+    }
     assert (status[1], status[2].decode()) == (failure.code().value[0], failure.details())
     error = schema().message("Error")()
     assert any_pb2.Any.FromString(status[3]).Unpack(error)
@@ -87,7 +99,8 @@ class GrpcCaller(Refusals):
     def start(self, method, packed, **options):
         """One answer looks on the wire like a stream of one."""
         call = self.channel.unary_stream(
-            f"/{PACKAGE}.{method}", response_deserializer=response_type(method).FromString)
+            f"/{PACKAGE}.{method}", response_deserializer=response_type(method).FromString
+        )
         return call(packed, metadata=self.metadata, **options)
 
     def answers(self, method, packed, is_raw=False):
@@ -118,7 +131,11 @@ class HttpCaller(Refusals):
         if isinstance(body, dict):
             body = json.dumps(body)
         self.connection.request(
-            verb, path, body, {"Content-Type": "application/json", **self.headers, **(headers or {})})
+            verb,
+            path,
+            body,
+            {"Content-Type": "application/json", **self.headers, **(headers or {})},
+        )
         return self.connection.getresponse()
 
     def fetch(self, *arguments, **options):
@@ -130,12 +147,17 @@ class HttpCaller(Refusals):
         from google.protobuf import json_format
 
         def parse(body, message_type):
-            return message_type.FromString(body) if is_raw else json_format.Parse(body, message_type())
+            return (
+                message_type.FromString(body) if is_raw else json_format.Parse(body, message_type())
+            )
 
         request = schema().class_of(schema().methods[method].input_type)
         body = packed if is_raw else json_format.MessageToJson(request.FromString(packed))
-        response = self.send(f"/{PACKAGE}.{method}", body,
-                             headers={"Content-Type": "application/x-protobuf"} if is_raw else None)
+        response = self.send(
+            f"/{PACKAGE}.{method}",
+            body,
+            headers={"Content-Type": "application/x-protobuf"} if is_raw else None,
+        )
         if response.status != 200:
             raise Refused(parse(response.read(), schema().message("Error")))
         if not is_streaming(method):
@@ -163,10 +185,30 @@ def make_certificate(site, name="server"):
     """A self-signed one for localhost, beside the configuration."""
     site.config.parent.mkdir(parents=True, exist_ok=True)
     path = site.config.parent / f"{name}.pem"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                    "-nodes", "-days", "2", "-subj", f"/CN={name}", "-addext",
-                    "subjectAltName=DNS:localhost", "-keyout", path.with_suffix(".key"), "-out", path],
-                   check=True, capture_output=True)
+    subprocess.run(
+        [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+            "-days",
+            "2",
+            "-subj",
+            f"/CN={name}",
+            "-addext",
+            "subjectAltName=DNS:localhost",
+            "-keyout",
+            path.with_suffix(".key"),
+            "-out",
+            path,
+        ],
+        check=True,
+        capture_output=True,
+    )
     return path
 
 
@@ -179,7 +221,9 @@ class OpenSite(Site):
         self.host = "localhost" if has_tls else "127.0.0.1"
         self.scheme = "tls+tcp" if has_tls else "tcp"
         nng, grpc, web = (f"127.0.0.1:{port}" for port in self.ports.values())
-        config += f"\nlisten: {{nng: '{self.scheme}://{nng}', grpc: '{grpc}', http: '{web}', {listen}}}"
+        config += (
+            f"\nlisten: {{nng: '{self.scheme}://{nng}', grpc: '{grpc}', http: '{web}', {listen}}}"
+        )
         if has_tls:
             config += "\ntls: {cert: server.pem, key: server.key}"
         self.broker = self.serve(config, slots)
