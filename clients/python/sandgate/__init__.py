@@ -1,0 +1,26 @@
+"""Run untrusted code in sandboxes, through a Sandgate broker."""
+
+from sandgate._answers import (
+    Decision, FileEntry, GrepMatch, Listing, Matches, NetworkDenial, Output, Principal, Result,
+    Stage, Upload, Usage,
+)
+from sandgate._blocking import Client, Sandbox, Stream
+from sandgate._client import AsyncClient
+from sandgate._errors import (
+    ConflictError, DeniedError, ExhaustedError, InternalError, InvalidError, JobFailedError,
+    NotFoundError, PreconditionError, SandgateError, UnauthenticatedError, UnavailableError,
+)
+from sandgate._job import Case, File, Job, Limits
+from sandgate._sandbox import AsyncSandbox
+from sandgate._stream import AsyncStream
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncClient", "AsyncSandbox", "AsyncStream", "Case", "Client", "ConflictError", "Decision",
+    "DeniedError", "ExhaustedError", "File", "FileEntry", "GrepMatch", "InternalError",
+    "InvalidError", "Job", "JobFailedError", "Limits", "Listing", "Matches", "NetworkDenial",
+    "NotFoundError", "Output", "PreconditionError", "Principal", "Result", "Sandbox",
+    "SandgateError", "Stage", "Stream", "UnauthenticatedError", "UnavailableError", "Upload",
+    "Usage",
+]

@@ -1,0 +1,166 @@
+"""The blocking classes. Each is its asyncio twin, run on threads, with the same signatures."""
+
+import functools
+import os
+from collections.abc import Callable, Coroutine, Generator, Iterable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sandgate._answers import Output, Result
+from sandgate._client import AsyncClient
+from sandgate._errors import DeniedError
+from sandgate._job import Job
+from sandgate._runtime import Threads, finish
+from sandgate._sandbox import AsyncSandbox
+from sandgate._stream import AsyncStream
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+Wrapped = TypeVar("Wrapped")
+
+
+def _relay(method: Callable[Concatenate[Any, Arguments], Answer],
+           wrap: Callable[[Answer], Wrapped]) -> Callable[Concatenate[Any, Arguments], Wrapped]:
+    """A method that calls the twin's, and wraps what it returns."""
+
+    @functools.wraps(method)
+    def relay(self: Any, /, *values: Arguments.args, **fields: Arguments.kwargs) -> Wrapped:
+        return wrap(method(self._twin, *values, **fields))
+
+    return relay
+
+
+def _blocking(method: Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Answer]]
+              ) -> Callable[Concatenate[Any, Arguments], Answer]:
+    run: Callable[[Coroutine[Any, Any, Answer]], Answer] = finish
+    return _relay(method, run)
+
+
+class Stream:
+    __doc__ = AsyncStream.__doc__
+
+    def __init__(self, twin: AsyncStream) -> None:
+        self._twin = twin
+
+    def __enter__(self) -> "Stream":
+        finish(self._twin.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> "Stream":
+        return self
+
+    def __next__(self) -> Output:
+        try:
+            return finish(self._twin.__anext__())
+        except StopAsyncIteration:
+            raise StopIteration from None
+
+    @property
+    def job_id(self) -> str:
+        return self._twin.job_id
+
+    result = _blocking(AsyncStream.result)
+    cancel = _blocking(AsyncStream.cancel)
+    signal = _blocking(AsyncStream.signal)
+    close = _blocking(AsyncStream.close)
+
+
+def _forked(forking: Coroutine[Any, Any, AsyncSandbox]) -> "Sandbox":
+    return Sandbox(finish(forking))
+
+
+class Sandbox:
+    __doc__ = AsyncSandbox.__doc__
+
+    def __init__(self, twin: AsyncSandbox) -> None:
+        self._twin = twin
+
+    def __enter__(self) -> "Sandbox":
+        finish(self._twin.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        finish(self._twin.__aexit__())
+
+    @property
+    def key(self) -> str:
+        return self._twin.key
+
+    @property
+    def denial(self) -> DeniedError | None:
+        """Why the last try to acquire the sandbox was denied, if it was."""
+        return self._twin.denial
+
+    acquire = _blocking(AsyncSandbox.acquire)
+    run = _blocking(AsyncSandbox.run)
+    stream = _relay(AsyncSandbox.stream, Stream)
+    submit = _blocking(AsyncSandbox.submit)
+    read_bytes = _blocking(AsyncSandbox.read_bytes)
+    read_text = _blocking(AsyncSandbox.read_text)
+    write_file = _blocking(AsyncSandbox.write_file)
+    edit_file = _blocking(AsyncSandbox.edit_file)
+    remove_file = _blocking(AsyncSandbox.remove_file)
+    list_dir = _blocking(AsyncSandbox.list_dir)
+    glob = _blocking(AsyncSandbox.glob)
+    grep = _blocking(AsyncSandbox.grep)
+    upload = _blocking(AsyncSandbox.upload)
+    checkpoint = _blocking(AsyncSandbox.checkpoint)
+    restore = _blocking(AsyncSandbox.restore)
+    fork = _relay(AsyncSandbox.fork, _forked)
+    stop = _blocking(AsyncSandbox.stop)
+    release = _blocking(AsyncSandbox.release)
+
+
+class _ClientOnThreads(AsyncClient):
+    _runtime_class = Threads
+
+
+def _client_around(twin: AsyncClient) -> "Client":
+    client = Client.__new__(Client)
+    client._twin = twin
+    return client
+
+
+class Client:
+    """A broker's client, which threads may share. Its arguments are those of AsyncClient."""
+
+    def __init__(self, address: str | Sequence[str] | None = None, *, token: str | None = None,
+                 ca_file: str | os.PathLike[str] | None = None, retry_for: float = 30) -> None:
+        self._twin: AsyncClient = _ClientOnThreads(address, token=token, ca_file=ca_file,
+                                                   retry_for=retry_for)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def map(self, jobs: Iterable[Job], *, concurrency: int = 32) -> Generator[Result, None, None]:
+        """Runs jobs side by side, and gives their results in order. See AsyncClient.map."""
+        results = self._twin.map(jobs, concurrency=concurrency)
+
+        async def take() -> Result | None:
+            return await anext(results, None)
+
+        async def close() -> None:
+            await results.aclose()
+
+        try:
+            while (result := finish(take())) is not None:
+                yield result
+        finally:
+            finish(close())
+
+    close = _blocking(AsyncClient.close)
+    on_behalf_of = _relay(AsyncClient.on_behalf_of, _client_around)
+    run = _blocking(AsyncClient.run)
+    stream = _relay(AsyncClient.stream, Stream)
+    submit = _blocking(AsyncClient.submit)
+    watch = _relay(AsyncClient.watch, Stream)
+    cancel = _blocking(AsyncClient.cancel)
+    sandbox = _relay(AsyncClient.sandbox, Sandbox)
+    whoami = _blocking(AsyncClient.whoami)
+    authorize = _blocking(AsyncClient.authorize)
+    filter = _blocking(AsyncClient.filter)

@@ -1,0 +1,112 @@
+"""The client, for asyncio. The blocking one runs this same code."""
+
+import copy
+import dataclasses
+import os
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+
+from sandgate._answers import Decision, Principal, Result, record_of
+from sandgate._caller import Caller
+from sandgate._errors import error_in
+from sandgate._fanout import fan_out
+from sandgate._job import Job, Limits, takes_fields_of
+from sandgate._link import Link
+from sandgate._parcel import Parcel, limits_fields
+from sandgate._runtime import Asyncio, Runtime
+from sandgate._sandbox import AsyncSandbox
+from sandgate._stream import AsyncStream, submit
+
+
+class AsyncClient:
+    """A broker's client, for one event loop. It connects when it is first used.
+
+    `address` is HOST:PORT, or several to fail over among. A `ca_file` turns TLS on. These and
+    `token` default to SANDGATE_GRPC, SANDGATE_CA_FILE and SANDGATE_TOKEN. A call that may yet
+    succeed is tried again for `retry_for` seconds.
+    """
+
+    _runtime_class: type[Runtime] = Asyncio
+
+    def __init__(self, address: str | Sequence[str] | None = None, *, token: str | None = None,
+                 ca_file: str | os.PathLike[str] | None = None, retry_for: float = 30) -> None:
+        self._caller = Caller(Link(self._runtime_class(), address, token, ca_file), retry_for)
+        self._owns_link = True
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Cancels the jobs that are still being run or streamed, and disconnects."""
+        if not self._owns_link:
+            return
+        link = self._caller.link
+        try:
+            for stream in list(self._caller.open_streams):
+                await stream.close()
+            await link.runtime.drain()
+        finally:
+            await link.close()
+
+    def on_behalf_of(self, user: str, *, channel: str = "",
+                     attributes: Mapping[str, str] | None = None) -> "AsyncClient":
+        """A client that calls for this person. It shares this one's connection and lifetime."""
+        delegate = copy.copy(self)
+        delegate._owns_link = False
+        delegate._caller = dataclasses.replace(
+            self._caller, person={"user": user, "channel": channel, "attributes": attributes})
+        return delegate
+
+    @takes_fields_of(Job)
+    async def run(self, job: Job) -> Result:
+        """Runs a job to its end. It takes the fields of Job, and raises only for a refusal."""
+        async with AsyncStream(self._caller, Parcel(job)) as stream:
+            return await stream.result()
+
+    @takes_fields_of(Job)
+    def stream(self, job: Job) -> AsyncStream:
+        """Runs a job, and gives its output as it comes. It takes the fields of Job."""
+        return AsyncStream(self._caller, Parcel(job))
+
+    def map(self, jobs: Iterable[Job], *, concurrency: int = 32) -> AsyncGenerator[Result, None]:
+        """Runs jobs side by side at batch priority, and gives their results in order.
+
+        `jobs` is read as there is room. A refused job gives a result with `error`.
+        """
+        return fan_out(self._caller, jobs, concurrency)
+
+    @takes_fields_of(Job)
+    async def submit(self, job: Job) -> str:
+        """Starts a job that outlives the client, and gives its id. It takes the fields of Job."""
+        return await submit(self._caller, Parcel(job))
+
+    def watch(self, job_id: str) -> AsyncStream:
+        """A job's output from its start, and its result."""
+        return AsyncStream(self._caller, job_id=job_id)
+
+    async def cancel(self, job_id: str) -> None:
+        await self._caller.call("Jobs/Cancel", job_id=job_id)
+
+    def sandbox(self, key: str | None = None, *, profile: str = "",
+                env: Mapping[str, str] | None = None, limits: Limits | None = None) -> AsyncSandbox:
+        """A held sandbox. With no key it is a new one, which leaving its `with` block removes."""
+        settings = {"profile": profile, "env": env, "limits": limits_fields(limits)}
+        return AsyncSandbox(self._caller, key, settings)
+
+    async def whoami(self) -> Principal:
+        return record_of(Principal, await self._caller.call("Authz/WhoAmI"))
+
+    async def authorize(self, resource: str, target: str = "", *, action: str = "") -> Decision:
+        """Asks the gate about a "sandbox", "tool", "profile" and so on. A "no" does not raise."""
+        answer = await self._caller.call("Authz/Authorize", resource=resource, target=target,
+                                         action=action)
+        return record_of(Decision, answer, denial=error_in(answer, "denial"))
+
+    async def filter(self, resource: str, candidates: Iterable[str], *,
+                     action: str = "") -> list[str]:
+        """Those of the candidates that the gate allows."""
+        answer = await self._caller.call("Authz/Filter", resource=resource,
+                                         candidates=list(candidates), action=action)
+        return list(answer.allowed)

@@ -1,0 +1,100 @@
+"""What to run. The fields are those of jobs.proto, whose comments are the reference."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Concatenate, Literal, ParamSpec, TypeVar
+
+Fields = ParamSpec("Fields")
+Made = TypeVar("Made")
+Owner = TypeVar("Owner")
+Answer = TypeVar("Answer")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Bounds on a job's whole process tree. In a request, zero means the profile's value."""
+
+    wall_ms: int = 0
+    cpu_ms: int = 0
+    memory_mib: int = 0
+    stack_mib: int = 0
+    tasks: int = 0
+    cpus: float = 0
+    disk_mib: int = 0
+    output_kib: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class File:
+    """A file, folder or link on its way into or out of a sandbox."""
+
+    content: bytes = b""
+    _: dataclasses.KW_ONLY
+    kind: Literal["file", "folder", "link"] = "file"
+    mode: int = 0
+    link_target: str = ""
+    error_number: int = 0
+    """Coming out: the errno that kept this path from being fetched."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """One run of a program. With no `expected_stdout`, any output passes."""
+
+    stdin: str = ""
+    expected_stdout: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """Give exactly one of `argv`, `shell`, or `language` with `code`."""
+
+    argv: Sequence[str] = ()
+    _: dataclasses.KW_ONLY
+    shell: str = ""
+    language: str = ""
+    code: str = ""
+    args: Sequence[str] = ()
+
+    stdin: str | bytes = b""
+    env: Mapping[str, str] | None = None
+    cwd: str = ""
+    files: Mapping[str, str | bytes | File] | None = None
+    fetch: Sequence[str] = ()
+
+    limits: Limits | None = None
+    profile: str = ""
+    priority: Literal["", "interactive", "batch"] = ""
+    retries: int = 0
+    runtimes: Sequence[str] = ()
+    allow_hosts: Sequence[str] = ()
+    sandbox: str = ""
+    background: bool = False
+
+    cases: Sequence[Case] = ()
+    compare: Literal["", "lines", "tokens", "exact"] = ""
+    float_tolerance: float = 0
+    stop_on_failure: bool = False
+    compile_limits: Limits | None = None
+
+    id: str = ""
+    labels: Mapping[str, str] | None = None
+    idempotency_key: str = ""
+    """Made up if it is empty. Give one to find the same job again from another process."""
+
+
+def takes_fields_of(make: Callable[Fields, Made]) -> Callable[
+        [Callable[[Owner, Made], Answer]], Callable[Concatenate[Owner, Fields], Answer]]:
+    """Lets a method that takes one object be called with that object's fields instead."""
+
+    def decorate(method: Callable[[Owner, Made], Answer]
+                 ) -> Callable[Concatenate[Owner, Fields], Answer]:
+        @functools.wraps(method)
+        def spread(owner: Owner, /, *values: Fields.args, **fields: Fields.kwargs) -> Answer:
+            return method(owner, make(*values, **fields))
+
+        del spread.__dict__["__wrapped__"]  # Or help() would show the one object.
+        return spread
+
+    return decorate

@@ -1,0 +1,206 @@
+"""Follows one job from its submission to its result, across broken connections."""
+
+import collections
+import contextlib
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from sandgate._answers import Output, Result
+from sandgate._caller import Caller, Subscription
+from sandgate._errors import SandgateError, invalid
+from sandgate._parcel import Parcel
+from sandgate._transcript import Transcript
+
+_CHUNK_BYTES = 960 * 1024
+_CANCEL_SECONDS = 5
+
+
+async def send_inputs(caller: Caller, job_id: str, parcel: Parcel) -> None:
+    """Sends what did not fit in the request. The broker says each time where to go on from."""
+    for stream, data in parcel.inputs.items():
+        offset, is_closed = 0, False
+        while not is_closed:
+            end = offset + _CHUNK_BYTES
+            written = await caller.call("Jobs/Write", job_id=job_id, stream=stream, offset=offset,
+                                        data=data[offset:end], close=end >= len(data))
+            offset, is_closed = written.next_offset, written.closed
+
+
+async def abandon(caller: Caller, job_id: str) -> None:
+    """Tries once. Failing that, the broker cancels the job when nobody comes back to it."""
+    with contextlib.suppress(SandgateError):
+        await caller.call_once("Jobs/Cancel", _CANCEL_SECONDS, job_id=job_id)
+
+
+async def submit(caller: Caller, parcel: Parcel) -> str:
+    job_id: str = (await caller.call("Jobs/Submit", **parcel.request, max_bytes=1)).job_id
+    try:
+        await send_inputs(caller, job_id, parcel)
+    except BaseException:
+        await caller.link.runtime.shield(abandon(caller, job_id))
+        raise
+    return job_id
+
+
+class AsyncStream:
+    """A job's output as it comes, and then its result.
+
+    Use it in a `with` block. Leaving early cancels the job, unless it is only being watched.
+    """
+
+    def __init__(self, caller: Caller, parcel: Parcel | None = None, *, job_id: str = "",
+                 prepare: Callable[[], Awaitable[None]] | None = None) -> None:
+        self.job_id = job_id
+        self._prepare = prepare
+        self._caller = caller
+        self._runtime = caller.link.runtime
+        self._parcel = parcel
+        self._transcript = Transcript()
+        self._unread: collections.deque[Output] = collections.deque()
+        self._result: Result | None = None
+        self._input_failure: Exception | None = None
+        self._is_started = False
+        self._is_closed = False
+        # Another thread may close the stream, and so take this away.
+        self._subscription: Subscription | None = None
+        self._lock = threading.Lock()
+
+    async def __aenter__(self) -> "AsyncStream":
+        try:
+            await self._start()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __aiter__(self) -> "AsyncStream":
+        return self
+
+    async def __anext__(self) -> Output:
+        await self._start()
+        while not self._unread and self._result is None:
+            await self._advance()
+        if self._unread:
+            return self._unread.popleft()
+        raise StopAsyncIteration
+
+    async def result(self) -> Result:
+        """Waits for the job's end. The result has all of the output, read or not."""
+        await self._start()
+        while self._result is None:
+            await self._advance()
+            self._unread.clear()
+        return self._result
+
+    async def cancel(self) -> None:
+        """Ends the job. The stream goes on to its result."""
+        await self._start()
+        await self._caller.call("Jobs/Cancel", job_id=self.job_id)
+
+    async def signal(self, number: int) -> None:
+        """Sends a signal to the running job. The number is Linux's."""
+        await self._start()
+        await self._caller.call("Jobs/Signal", job_id=self.job_id, signal=number)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        if self in self._caller.open_streams:
+            await self._runtime.shield(self._shut())
+
+    async def _shut(self) -> None:
+        # A job whose id is still on its way is shut by `_begin`, when that arrives.
+        if not self.job_id:
+            return
+        self._caller.open_streams.discard(self)
+        if self._parcel is not None and self._result is None:
+            await abandon(self._caller, self.job_id)
+        await self._replace_subscription(None)
+
+    async def _start(self) -> None:
+        if not self._is_started:
+            if self._prepare is not None:
+                await self._prepare()
+            self._is_started = True
+            self._caller.open_streams.add(self)
+            await self._runtime.shield(self._begin())
+
+    async def _begin(self) -> None:
+        try:
+            await self._advance()
+        finally:
+            if not self.job_id:
+                self._caller.open_streams.discard(self)
+            if self._is_closed:
+                await self._shut()
+        if self._parcel is not None and self._parcel.inputs and not self._is_closed:
+            self._runtime.spawn(self._upload(self._parcel))
+
+    async def _upload(self, parcel: Parcel) -> None:
+        """A job must never take the part of its input that arrived for the whole."""
+        try:
+            await send_inputs(self._caller, self.job_id, parcel)
+        except Exception as error:
+            self._input_failure = error
+            await abandon(self._caller, self.job_id)
+            await self._replace_subscription(None)
+
+    async def _advance(self) -> None:
+        """Takes in one message, from as many calls as that needs."""
+        is_batch = self._parcel is not None and self._parcel.request.get("priority") == "batch"
+        patience = self._caller.patience(waits_for_room=is_batch and not self.job_id)
+        while True:
+            self._raise_if_over()
+            try:
+                subscription = self._subscription or await self._subscribe()
+                progress = await subscription.receive()
+                break
+            except SandgateError as error:
+                await self._replace_subscription(None)
+                self._raise_if_over()
+                await patience.endure(error)
+            except BaseException:
+                await self._replace_subscription(None)
+                raise
+        self._take(progress)
+        if self._result is not None:
+            await subscription.await_end()
+            await self._shut()
+
+    def _raise_if_over(self) -> None:
+        if self._input_failure is not None:
+            raise self._input_failure
+        if self._is_closed:
+            raise invalid("stream", "is closed", "Read it before you leave its 'with' block")
+
+    async def _subscribe(self) -> Subscription:
+        if self._parcel is not None and not self.job_id:
+            subscription = self._caller.subscribe(
+                "Jobs/Stream", **self._parcel.request, max_bytes=_CHUNK_BYTES)
+        else:
+            subscription = self._caller.subscribe(
+                "Jobs/Watch", job_id=self.job_id, offsets=self._transcript.offsets,
+                attempt=self._transcript.attempt, max_bytes=_CHUNK_BYTES)
+        await self._replace_subscription(subscription)
+        return subscription
+
+    async def _replace_subscription(self, new: Subscription | None) -> None:
+        with self._lock:
+            old, self._subscription = self._subscription, new
+        if old is not None:
+            await old.close()
+
+    def _take(self, progress: Any) -> None:
+        self.job_id = progress.job_id
+        if progress.attempt != self._transcript.attempt:
+            self._transcript = Transcript(progress.attempt)
+        for chunk in progress.chunks:
+            self._unread += self._transcript.add(chunk)
+        if progress.HasField("result"):
+            if self._input_failure is not None:
+                raise self._input_failure
+            self._unread += self._transcript.flush()
+            self._result = self._transcript.complete(progress.result)

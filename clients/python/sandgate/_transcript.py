@@ -1,0 +1,80 @@
+"""One attempt's output: decoded as it comes, and kept for the result."""
+
+import codecs
+import io
+from typing import Any, Literal
+
+from sandgate._answers import NetworkDenial, Output, Result, Stage, Usage, record_of
+from sandgate._errors import error_in
+from sandgate._job import File, Limits
+
+_TEXT_STREAMS: tuple[Literal["stdout", "stderr"], ...] = ("stdout", "stderr")
+_Decoder = codecs.getincrementaldecoder("utf-8")
+
+
+class Transcript:
+    def __init__(self, attempt: int = 0) -> None:
+        self.attempt = attempt
+        self._streams = {name: io.BytesIO() for name in (*_TEXT_STREAMS, "fetched")}
+        self._decoders = {name: _Decoder("replace") for name in _TEXT_STREAMS}
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        """Where to read on from."""
+        return {name: kept.tell() for name, kept in self._streams.items()}
+
+    def add(self, chunk: Any) -> list[Output]:
+        self._streams[chunk.stream].write(chunk.data)
+        if chunk.stream not in _TEXT_STREAMS:
+            return []
+        text = self._decoders[chunk.stream].decode(chunk.data)
+        return [Output(stream=chunk.stream, data=chunk.data, text=text, attempt=self.attempt)]
+
+    def flush(self) -> list[Output]:
+        """A U+FFFD for each stream that ended in the middle of a character."""
+        return [Output(stream=name, data=b"", text=text, attempt=self.attempt)
+                for name in _TEXT_STREAMS if (text := self._decoders[name].decode(b"", True))]
+
+    def complete(self, result: Any) -> Result:
+        """A streamed result has only the sizes of its output and files. This fills them in."""
+        stdout, stderr = (self._streams[name].getvalue() for name in _TEXT_STREAMS)
+        compiler = result.compile
+        return record_of(
+            Result, result, **_ending_of(result), **_texts_of(stdout, stderr),
+            stdout_bytes=stdout, stderr_bytes=stderr,
+            files=_files_of(result.files, io.BytesIO(self._streams["fetched"].getvalue())),
+            error=error_in(result, "error"),
+            limits=record_of(Limits, result.limits),
+            enforced={field.name: value for field, value in result.enforced.ListFields()},
+            labels=dict(result.labels),
+            network_denied=[record_of(NetworkDenial, denial, error=error_in(denial, "error"))
+                            for denial in result.network_denied],
+            compile=record_of(Stage, compiler, **_ending_of(compiler))
+            if result.HasField("compile") else None,
+            cases=_cases_of(result.cases, io.BytesIO(stdout), io.BytesIO(stderr)))
+
+
+def _ending_of(stage: Any) -> dict[str, Any]:
+    """A program that never exited must not read as having exited with 0."""
+    ending = {name: getattr(stage, name) if stage.HasField(name) else None
+              for name in ("exit_code", "signal")}
+    return {**ending, "usage": record_of(Usage, stage.usage)}
+
+
+def _texts_of(stdout: bytes, stderr: bytes) -> dict[str, Any]:
+    return {"stdout": stdout.decode(errors="replace"), "stderr": stderr.decode(errors="replace")}
+
+
+def _cases_of(cases: Any, stdout: io.BytesIO, stderr: io.BytesIO) -> list[Stage]:
+    return [record_of(Stage, case, **_ending_of(case),
+                      **_texts_of(stdout.read(case.stdout_size), stderr.read(case.stderr_size)))
+            for case in cases]
+
+
+def _files_of(files: Any, fetched: io.BytesIO) -> dict[str, File]:
+    return {
+        file.path: record_of(
+            File, file, kind=file.kind or "file",
+            content=fetched.read(file.size_bytes) if file.chunked else file.content_bytes)
+        for file in files
+    }

@@ -1,0 +1,94 @@
+"""Held sandboxes: their life, files and checkpoints."""
+
+import errno
+import random
+
+import pytest
+
+import sandgate
+from python_rig import Broker
+
+
+def test_only_a_sandbox_without_a_key_goes_with_its_block(client, broker):
+    with client.sandbox("kept", env={"WORD": "hello"}) as kept, client.sandbox() as passing:
+        kept.run(shell="echo $WORD > note").check()
+    listed = broker.site.listing("sandbox", "list", token=broker.token("agent"))
+    assert {item["sandbox"] for item in listed} & {"kept", passing.key} == {"kept"}
+    again = client.sandbox("kept")
+    again.stop()
+    assert again.read_text("note") == "hello\n"
+    again.release()
+    again.release()
+
+
+def test_file_calls(sandbox):
+    sandbox.write_file("src/a.py", "one\r\n")
+    sandbox.write_file("src/a.py", "two\ntwo\n", append=True)
+    sandbox.write_file("empty", b"")
+    assert sandbox.edit_file("src/a.py", "two", "Twö", replace_all=True) == 2
+    assert sandbox.read_text("src/a.py") == "one\r\nTwö\nTwö\n"
+    assert sandbox.read_text("src/a.py", start_line=2, line_count=1) == "Twö\n"
+    assert [(entry.path, entry.kind) for entry in sandbox.list_dir(depth=2).entries] \
+        == [("empty", "file"), ("src", "folder"), ("src/a.py", "file")]
+    assert [entry.path for entry in sandbox.glob("**/*.py").entries] == ["src/a.py"]
+    assert [(match.path, match.line_number) for match in
+            sandbox.grep("^tw", ignore_case=True).matches] == [("src/a.py", 2), ("src/a.py", 3)]
+    sandbox.remove_file("src", recursive=True)
+    assert sandbox.run(["ls"]).stdout == "empty\n"
+
+
+def test_a_file_larger_than_a_message(sandbox):
+    lines = [random.randbytes(500).hex().encode() + b"\n" for _ in range(9000)]
+    sandbox.write_file("big", b"".join(lines), mode=0o400)
+    assert sandbox.run(["stat", "-c%a", "big"]).stdout == "400\n"
+    assert sandbox.read_bytes("big") == b"".join(lines)
+    assert sandbox.read_bytes("big", start_line=11, line_count=5000) == b"".join(lines[10:5010])
+    assert sandbox.read_bytes("big", line_count=1, max_bytes=1001) == lines[0]
+    with pytest.raises(OSError) as raised:
+        sandbox.read_bytes("big", max_bytes=1000)
+    assert raised.value.errno == errno.EFBIG
+
+
+def test_file_errors_are_pythons_own(sandbox):
+    sandbox.write_file("locked", "text", mode=0o200)
+    for path, kind in [("missing", FileNotFoundError), ("/etc", IsADirectoryError),
+                       ("locked", PermissionError)]:
+        with pytest.raises(kind) as raised:
+            sandbox.read_text(path)
+        assert (raised.value.filename, raised.value.__cause__.code) == (path, "sandbox.file_failed")
+
+
+def test_checkpoints_and_forks(sandbox):
+    sandbox.write_file("state", "first")
+    first = sandbox.checkpoint()
+    sandbox.write_file("state", "second")
+    with sandbox.fork() as now, sandbox.fork(checkpoint=first) as then:
+        assert (now.read_text("state"), then.read_text("state")) == ("second", "first")
+    sandbox.restore(first)
+    assert sandbox.read_text("state") == "first"
+    with pytest.raises(sandgate.NotFoundError):
+        sandbox.restore(99)
+
+
+def test_a_denied_acquisition_is_reported_by_each_later_call(site):
+    broker = Broker(site)
+    with broker.client("guest") as client, client.sandbox(env={"WORD": "set"}) as sandbox:
+        assert sandbox.denial.code == "authz.denied"
+        for call in [lambda: sandbox.run(["true"]), lambda: next(sandbox.stream(["true"])),
+                     lambda: sandbox.read_text("a"), sandbox.checkpoint]:
+            with pytest.raises(sandgate.DeniedError, match=r"not permitted .*\(guest\)"):
+                call()
+        upload = sandbox.upload("a", "text")
+        assert (upload.size, upload.synced, upload.reason.code) == (4, False, "authz.denied")
+
+        site.write(site.config, broker.config.replace(
+            "{allow: false}, tools: {allow: [upload]}",
+            '{allow: true}, tools: {allow: "*"}, profiles: {allow: "*"}'))
+        site.output("reload")
+        assert (sandbox.run(shell="echo $WORD").stdout, sandbox.denial) == ("set\n", None)
+
+
+def test_a_denied_profile_is_not_replaced_by_the_default(broker):
+    with broker.client("narrow") as client, client.sandbox(profile="small") as sandbox:
+        with pytest.raises(sandgate.DeniedError, match="small"):
+            sandbox.write_file("a", "text")
