@@ -315,14 +315,15 @@ void call_abandon(struct call **slot)
 
 void calls_hang_up(struct broker *broker, uint32_t connection, bool is_local)
 {
+    struct call *call;
     struct call *next;
 
-    for (struct call *call = TAILQ_FIRST(&broker->calls); call != NULL; call = next) {
+    /* All are marked first, so that none inherits a job from another. */
+    TAILQ_FOREACH (call, &broker->calls, link)
+        call->is_abandoned |= call->origin.connection == connection;
+    for (call = TAILQ_FIRST(&broker->calls); call != NULL; call = next) {
         next = TAILQ_NEXT(call, link);
-        if (call->origin.connection != connection)
-            continue;
-        call->is_abandoned = true;
-        if (call->parked_in != NULL)
+        if (call->origin.connection == connection && call->parked_in != NULL)
             call_discard(call);
     }
     pool_hang_up(broker->pool, connection, is_local);

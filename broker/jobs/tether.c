@@ -4,32 +4,45 @@
 #include "base/text.h"
 #include "broker/jobs/lifecycle.h"
 
-void tether_renew(struct call *call)
+static bool call_only_reads(const struct call *call)
 {
-    struct job *job = call->job;
-    /* A repeated Run or Submit takes the job over; someone who merely reads it does not. */
-    bool is_claim = job->tether == 0 || (call->id != CALL_READ && call->id != CALL_WATCH);
-
-    if (!job->ticket->attached || call->is_abandoned || !is_claim ||
-        !text_equal(job->owner, owner_of(call->principal, call->arena)))
-        return;
-    call->holds_tether = true;
-    job->tether = call->origin.connection;
-    loop_forget(&job->tether_timer);
+    return call->id == CALL_READ || call->id == CALL_WATCH;
 }
 
-void tether_drop(struct call *call)
+/* Only a job with a key can be come back to. */
+static bool call_may_hold(const struct call *call, const struct job *job)
 {
-    struct job *job = call->job;
-    const struct call *other;
+    bool follows = call_only_reads(call) ? job->ticket->has_key : call->work != NULL;
 
-    if (!TAKE(call->holds_tether, false) || job->tether != call->origin.connection)
-        return;
-    /* A caller may repeat a call before it gives up on the first. */
-    TAILQ_FOREACH (other, &job->watchers, parked_link)
-        if (other->holds_tether && other->origin.connection == job->tether)
-            return;
-    tether_lose(job);
+    return call->job == job && job->ticket->attached && follows && !call->is_abandoned &&
+           text_equal(job->owner, owner_of(call->principal, call->arena));
+}
+
+static void tether_give(struct call *call)
+{
+    call->holds_tether = true;
+    call->job->tether = call->origin.connection;
+    loop_forget(&call->job->tether_timer);
+}
+
+void tether_renew(struct call *call)
+{
+    /* A repeated Run or Submit takes the job over; someone who merely reads it does not. */
+    if (call_may_hold(call, call->job) && (call->job->tether == 0 || !call_only_reads(call)))
+        tether_give(call);
+}
+
+/* A caller may come back before we have noticed that it went. */
+static struct call *heir_find(const struct job *job)
+{
+    const struct calls *lists[] = {&job->watchers, &job->broker->congested};
+    struct call *call;
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        TAILQ_FOREACH (call, lists[i], parked_link)
+            if (call_may_hold(call, job))
+                return call;
+    return NULL;
 }
 
 static void on_caller_gone(int fd, short what, void *context)
@@ -43,10 +56,23 @@ void tether_lose(struct job *job)
 
     if (!job->ticket->attached || job->phase >= PHASE_FINISHING || job->tether_timer != NULL)
         return;
+
+    struct call *heir = heir_find(job);
+    if (heir != NULL) {
+        tether_give(heir);
+        return;
+    }
     job->tether = 0;
     job->tether_timer = timer_new(broker->loop, on_caller_gone, job);
     timer_start(job->tether_timer,
                 job->ticket->has_key ? (int64_t)broker->authority.policy->bounds.reconnect_ms : 0);
+}
+
+void tether_drop(struct call *call)
+{
+    call->is_abandoned = true;
+    if (TAKE(call->holds_tether, false) && call->job->tether == call->origin.connection)
+        tether_lose(call->job);
 }
 
 void tethers_cut(struct broker *broker, uint32_t connection)

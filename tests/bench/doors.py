@@ -38,7 +38,7 @@ def run() -> list[bool]:
             load(grpc, GRPC_JOB, [f"-m{IN_FLIGHT}", "--header=content-type: application/grpc"]),
             load(http, JSON_JOB, ["--h1", f"--clients={IN_FLIGHT}"]),
         ) for _ in range(ROUNDS)]
-    over_nng, over_grpc, over_http = map(statistics.median, zip(*rounds))
+    over_nng, over_grpc, over_http = (float(statistics.median(rates)) for rates in zip(*rounds))
     print(f"jobs/s over NNG {over_nng:.0f}, gRPC {over_grpc:.0f}, HTTP {over_http:.0f}")
     return [judge(f"{name}, share of NNG's rate", f"{rate / over_nng:.2f}", f"{SHARE_TARGET}",
                   rate >= SHARE_TARGET * over_nng)

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from support.doors import DOORS
-from support.product import wait_for
+from support.product import ROLES, wait_for
 from support.wire import Refused
 
 
@@ -138,3 +138,19 @@ def test_a_held_sandbox(enter):
     assert caller.call("Jobs/Run", sandbox=key, shell="cat f").stdout == "kept"
     assert caller.refusal("Sandboxes/ReadFile", sandbox=key, path="missing").error_number == 2
     caller.call("Sandboxes/Release", sandbox=key)
+
+
+def test_a_caller_may_come_back_before_its_going_is_noticed(fresh):
+    fresh.open(ROLES + "bounds: {reconnect: 1ms}")
+    token = fresh.token("agent")
+    first = fresh.enter("nng", token)
+    job_id = first.call("Jobs/Stream", shell="cat", stdin_open=True, idempotency_key="k").job_id
+    witness = first.call("Jobs/Stream", shell="sleep 100", idempotency_key="w").job_id
+    messages = fresh.enter("grpc", token).stream("Jobs/Watch", job_id=job_id)
+    next(messages)
+    first.close()
+
+    other = fresh.enter("http", token)
+    assert verdict_of(other, witness) == "cancelled"
+    other.call("Jobs/Write", job_id=job_id, close=True)
+    assert list(messages)[-1].result.verdict == "ok"
