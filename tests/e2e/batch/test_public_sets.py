@@ -11,6 +11,7 @@ from support.product import IS_SANITIZED, PROJECT
 
 DATA = PROJECT.parent / "shared/data"
 HEADERS = "stdlib.h algorithm math.h stdio.h vector string climits cstring iostream".split()
+JOBS_AT_ONCE = 16
 SETS = {
     "python": ("humaneval/HumanEval.jsonl.gz", "python3", "main.py", "python3 main.py"),
     "javascript": ("humaneval-x/humaneval_js.jsonl.gz", "node", "main.js", "node main.js"),
@@ -26,7 +27,7 @@ def program_of(language, problem):
     return "".join(f"#include <{name}>\n" for name in HEADERS if language == "cpp") + code
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("language", SETS)
 def test_same_outcome(site, language, pytestconfig):
     path, tool, source, command = SETS[language]
@@ -46,7 +47,10 @@ def test_same_outcome(site, language, pytestconfig):
                               capture_output=True)
         return done.returncode == 0 and not done.stderr
 
-    results = site.batch({"language": language, "code": code} for code in programs)
+    # In parts, since one command may not take as long as all the C++ does.
+    jobs = [{"language": language, "code": code} for code in programs]
+    results = [result for start in range(0, len(jobs), JOBS_AT_ONCE)
+               for result in site.batch(jobs[start:start + JOBS_AT_ONCE])]
     inside = [result["verdict"] == "ok" and not result["stderr"] for result in results]
     assert inside == list(map(outside, programs))
     assert sum(inside) >= len(programs) - (0 if language == "python" else 6) > 0
