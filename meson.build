@@ -36,6 +36,7 @@ web_libraries = [
   dependency('libnghttp2'),
 ]
 sqlite = dependency('sqlite3')
+libpq = dependency('libpq').partial_dependency(compile_args: true) # Loaded as libcurl is.
 zlib = dependency('zlib')
 # Only its headers: it is loaded when a policy needs it, since that takes longer than a job.
 libcurl = [dependency('libcurl').partial_dependency(compile_args: true), cc.find_library('dl')]

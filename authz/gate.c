@@ -147,7 +147,7 @@ static int upload_check(struct hearing *hearing)
 /* A "no" is an answer. Only a provider that cannot say refuses the query itself. */
 static int query_check(struct hearing *hearing)
 {
-    const struct query *query = &hearing->petition->query;
+    const struct access_query *query = &hearing->petition->query;
     struct decision *decision = hearing->decision;
     struct arena *arena = hearing->inquiry->arena;
 

@@ -10,7 +10,7 @@
 #include "authz/quota.h"
 
 /* Which of these targets may the caller use? */
-struct query {
+struct access_query {
     enum resource resource;
     const char *action;
     char *const *targets;
@@ -20,9 +20,9 @@ struct query {
 struct petition {
     const PbPrincipal *principal;
     enum permission permission;
-    const char *route;    /* For PERMISSION_ROUTE. */
-    struct query query;   /* For PERMISSION_QUERY. */
-    const PbNeeds *needs; /* For PERMISSION_JOB_START. */
+    const char *route;         /* For PERMISSION_ROUTE. */
+    struct access_query query; /* For PERMISSION_QUERY. */
+    const PbNeeds *needs;      /* For PERMISSION_JOB_START. */
 
     /* Gives the owner's usage at the moment of deciding. NULL for a job that was admitted before.
      */

@@ -61,6 +61,8 @@ int identity_establish(const struct keyring *keyring, const char *owner_name,
         principal->role = arena_string(arena, token->role);
         principal->token_id = arena_string(arena, token->id);
         principal->environment = arena_string(arena, token->environment);
+    } else if (credentials->vouched != NULL) {
+        principal = message_copy(arena, credentials->vouched);
     } else if (credentials->is_owner_peer) {
         principal->name = arena_string(arena, owner_name);
         principal->role = ROLE_OWNER;

@@ -13,6 +13,8 @@ struct credentials {
      * one; and the header, if any, which shows that a web page may be behind the request. */
     const char *fixed_name;
     const char *foreign_header;
+    /* Who another broker on our store found the caller to be. The gate still checks its token. */
+    const PbPrincipal *vouched;
 };
 
 /* Whether the process at the other end of a Unix socket is the broker's own user, outside any

@@ -40,7 +40,10 @@ void keyring_put(struct keyring *keyring, const struct token *token)
 
     if (kept != NULL) {
         index_remove(&keyring->by_hash, kept->secret_hash);
+        bool was_revoked = kept->is_revoked;
+
         *kept = *token;
+        kept->is_revoked |= was_revoked;
     } else {
         kept = arena_copy(keyring->arena, token, sizeof(*token));
         ARENA_APPEND(keyring->arena, keyring->tokens, keyring->count, kept);

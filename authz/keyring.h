@@ -28,7 +28,7 @@ struct keyring *keyring_new(void);
 /* Accepts NULL. */
 void keyring_free(struct keyring *keyring);
 
-/* Adds a copy, or replaces the token of that id. */
+/* Adds a copy, or replaces the token of that id. One that was revoked stays so. */
 void keyring_put(struct keyring *keyring, const struct token *token);
 
 /* In the order in which they were added. */

@@ -6,9 +6,9 @@
 #define NAME_BYTES_MAX 256
 
 int query_make(const char *resource, const char *action, char *const *targets, size_t count,
-               struct query *ret_query, struct error *error)
+               struct access_query *ret_query, struct error *error)
 {
-    struct query query = {.action = action, .targets = targets, .count = count};
+    struct access_query query = {.action = action, .targets = targets, .count = count};
 
     if (resource_parse(resource, &query.resource, error) < 0)
         return -EINVAL;

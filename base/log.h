@@ -1,5 +1,14 @@
-/* log.h: one line on standard error, after the program's name.
+/* log.h: one line on standard error, after the program's name; or one JSON object.
  * Control characters are replaced, so a caller's text cannot forge a line or drive a terminal. */
 #pragma once
+#include <stdbool.h>
+
+/* Call it before any thread starts. */
+void log_use_json(void);
+bool log_is_json(void);
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* log_event(event, name, value...) is written only as JSON. People have 'sandgate jobs'. */
+#define log_event(event, ...) log_record("info", (event), (const char *const[]){__VA_ARGS__, NULL})
+void log_record(const char *level, const char *event, const char *const *fields);

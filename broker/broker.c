@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "broker/audit.h"
 #include "broker/call.h"
+#include "broker/cluster/cluster.h"
 #include "broker/doors/doors.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
@@ -14,27 +15,47 @@
 #include "broker/methods.h"
 #include "broker/pool/pool.h"
 #include "broker/state_folder.h"
+#include "broker/store/engine.h"
 #include "broker/store/retention.h"
+#include "broker/watch/meter.h"
 #include "proto/locations.h"
 
-static int store_open(struct broker *broker, const struct broker_settings *settings,
-                      struct error *error)
+/* What a shared store holds comes with the cluster's beats instead. */
+static int memory_load(struct broker *broker, struct database *database)
 {
-    const char *path = state_folder_database(settings->state_path, broker->arena);
+    int64_t revision = 0;
+
+    if (database_tokens_load(database, broker->authority.keyring, &revision) < 0)
+        return -EIO;
+    if (database_is_shared(database))
+        return 0;
+    return tenancies_load(broker, database) < 0 ? -EIO : recovery_load(broker, database);
+}
+
+static int store_open(struct broker *broker, const char *url, struct error *error)
+{
+    const struct broker_settings *settings = &broker->settings;
+    const char *place =
+        url != NULL ? url : state_folder_database(settings->state_path, broker->arena);
     struct database *database = NULL;
-    int status = database_open(path, settings->is_private, &database, error);
+
+    if (url == NULL && !settings->is_private &&
+        state_folder_check_local(settings->state_path, error) < 0)
+        return -EINVAL;
+
+    int status = database_open(place, settings->is_private, &database, error);
     if (status < 0)
         return status;
-
-    if (database_tokens_load(database, broker->authority.keyring) < 0 ||
-        tenancies_load(broker, database) < 0 || recovery_load(broker, database) < 0) {
-        error_set(error, ERROR_STORE_UNUSABLE, path,
+    if (memory_load(broker, database) < 0) {
+        error_set(error, ERROR_STORE_UNUSABLE, url != NULL ? "PostgreSQL" : place,
                   text_is_empty(database_problem(database)) ? "a record is damaged"
                                                             : database_problem(database));
         database_close(database);
         return -EIO;
     }
     status = store_new(broker->loop, database, &broker->store);
+    if (status == 0 && url != NULL)
+        status = cluster_join(broker, url);
     return status < 0 ? error_set(error, ERROR_START_FAILED, "the store", strerror(-status)) : 0;
 }
 
@@ -47,12 +68,16 @@ static int broker_start(struct broker *broker, const struct broker_settings *set
     if (policy_load(settings->config_path, &policy, error) < 0)
         return -EINVAL;
     authority_init(&broker->authority, broker->loop, policy);
-    if (state_folder_take(settings->state_path, &broker->lock_fd, &broker->spool, error) < 0 ||
-        store_open(broker, settings, error) < 0 || doors_open(broker, &broker->doors, error) < 0)
-        return -EINVAL;
-
     broker->retention = retention_new(broker);
-    recovery_resume(broker);
+
+    const char *store = policy->config->store;
+    if (state_folder_take(settings->state_path, &broker->lock_fd, &broker->spool, error) < 0 ||
+        store_open(broker, store_is_url(store) && !settings->is_private ? store : NULL, error) <
+            0 ||
+        doors_open(broker, &broker->doors, error) < 0)
+        return -EINVAL;
+    if (broker->cluster == NULL)
+        recovery_resume(broker);
     review_tokens(broker->review);
     upkeep_start(broker);
     return 0;
@@ -74,6 +99,8 @@ int broker_new(struct event_base *loop, const struct broker_settings *settings,
     broker->accounts = accounts_new(loop);
     broker->review = review_new(broker);
     broker->pool = pool_new(broker);
+    broker->meter = meter_new(broker);
+    tenancies_init(broker);
     TAILQ_INIT(&broker->calls);
     TAILQ_INIT(&broker->congested);
     TAILQ_INIT(&broker->registry.all);
@@ -87,6 +114,13 @@ int broker_new(struct event_base *loop, const struct broker_settings *settings,
     return 0;
 }
 
+bool broker_is_ready(const struct broker *broker)
+{
+    return !broker->is_draining && store_is_working(broker->store) &&
+           cluster_is_sound(broker->cluster) &&
+           spool_room(&broker->spool) >= broker->authority.policy->bounds.reserve_bytes;
+}
+
 void broker_free(struct broker *broker)
 {
     if (broker == NULL)
@@ -96,6 +130,7 @@ void broker_free(struct broker *broker)
         store_settle(broker->store);
         upkeep_flush(broker);
         audit_flush(broker->audit);
+        cluster_leave(broker->cluster);
         store_settle(broker->store);
     }
     calls_drop_all(broker);
@@ -103,6 +138,8 @@ void broker_free(struct broker *broker)
     pool_free(broker->pool);
     review_free(broker->review);
     registry_clear(broker);
+    cluster_free(broker->cluster);
+    meter_free(broker->meter);
     tenancies_clear(broker);
     accounts_free(broker->accounts);
 

@@ -41,6 +41,7 @@ struct broker {
     struct spool spool;
     struct audit *audit;
     struct retention *retention;
+    struct meter *meter;
 
     struct calls calls;     /* Every unanswered one. */
     struct calls congested; /* Streams that wait for their doors to have room. */
@@ -51,12 +52,17 @@ struct broker {
     struct pool *pool;
     struct embedded *embedded; /* NULL with --slots 0. Whoever made it frees it. */
     struct doors *doors;
+    struct cluster *cluster; /* NULL unless the store is shared. */
+    bool is_draining;        /* It has been asked to stop. */
     bool is_closing;
 };
 
 /* Loads the policy, takes the state folder, recovers its jobs, and listens. */
 int broker_new(struct event_base *loop, const struct broker_settings *settings,
                struct broker **ret_broker, struct error *error);
+
+/* Whether new work should be sent to it. */
+bool broker_is_ready(const struct broker *broker);
 
 /* Finishes its writes. Unanswered calls are dropped, and clients repeat them. Accepts NULL. */
 void broker_free(struct broker *broker);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/audit.h"
+#include "broker/cluster/cluster.h"
 #include "broker/held/placement.h"
 #include "broker/jobs/accounts.h"
 #include "broker/jobs/calls.h"
@@ -14,6 +15,7 @@
 #include "broker/jobs/tether.h"
 #include "broker/methods.h"
 #include "broker/pool/pool.h"
+#include "broker/watch/meter.h"
 #include "proto/wire.h"
 
 static void call_unpark(struct call *call)
@@ -23,7 +25,7 @@ static void call_unpark(struct call *call)
     call->parked_in = NULL;
 }
 
-static void call_free(struct call *call)
+void call_free(struct call *call)
 {
     call_unpark(call);
     TAILQ_REMOVE(&call->broker->calls, call, link);
@@ -79,6 +81,7 @@ PbAuditRecord *call_audit_record(const struct call *call, const struct error *re
 void call_deny(struct call *call, const char *rule, const struct error *error)
 {
     call->decision.rule = rule;
+    meter_count_denial(call->broker->meter, error);
     audit_note(call->broker->audit, call_audit_record(call, error));
     call_refuse(call, error);
 }
@@ -93,6 +96,16 @@ int call_size_check(size_t size, size_t size_max, struct error *error)
                      "Send large input in chunks through Write, or raise bounds.message");
 }
 
+/* A worker of another protocol is told so, and not that one of its fields is unknown. */
+static enum wire_mode wire_mode_for(const struct call *call, Bytes body)
+{
+    const PbRegisterRequest *request =
+        call->id == CALL_REGISTER ? message_unpack(call->arena, PB_REGISTER_REQUEST, body) : NULL;
+
+    return request != NULL && request->protocol_version != WORKER_PROTOCOL_VERSION ? WIRE_REPLY
+                                                                                   : WIRE_REQUEST;
+}
+
 static int request_decode(struct call *call, Bytes body, struct error *error)
 {
     const struct bounds *bounds = &call->broker->authority.policy->bounds;
@@ -105,7 +118,8 @@ static int request_decode(struct call *call, Bytes body, struct error *error)
     if (status == 0 && origin->decode != NULL)
         status = origin->decode(origin->context, body, type, call->arena, &call->request, error);
     else if (status == 0)
-        status = wire_decode(call->arena, type, body, WIRE_REQUEST, &call->request, error);
+        status =
+            wire_decode(call->arena, type, body, wire_mode_for(call, body), &call->request, error);
     if (status < 0)
         return status;
 
@@ -122,8 +136,15 @@ static struct quota_usage usage_measure(void *context)
 {
     const struct call *call = context;
 
-    struct quota_usage usage = accounts_usage(
-        call->broker->accounts, owner_of(call->principal, call->arena), clock_steady_ms());
+    const char *owner = owner_of(call->principal, call->arena);
+    const PbOwnerUsage *elsewhere = cluster_usage_elsewhere(call->broker->cluster, owner);
+    struct quota_usage usage = accounts_usage(call->broker->accounts, owner, clock_steady_ms());
+
+    if (elsewhere != NULL) {
+        usage.queued += elsewhere->queued;
+        usage.sandboxes += elsewhere->sandboxes;
+        usage.started_this_minute += elsewhere->started_this_minute;
+    }
 
     usage.adds_sandbox = placement_adds_sandbox(call);
     return usage;
@@ -191,7 +212,7 @@ static void on_decided_again(void *context, const struct decision *decision,
 static void call_resume(struct call *call)
 {
     call_unpark(call);
-    if (call->generation == call->broker->authority.generation) {
+    if (call->stage == NULL || call->generation == call->broker->authority.generation) {
         call->resume(call);
         return;
     }
@@ -229,6 +250,8 @@ void call_begin(struct broker *broker, const struct origin *origin,
     TAILQ_INSERT_TAIL(&broker->calls, call, link);
     if (origin->slot != NULL)
         *origin->slot = call;
+    if (origin->context_size != 0)
+        call->origin.context = arena_copy(arena, origin->context, origin->context_size);
 
     if (call_id_find(method, &call->id, &error) < 0) {
         call_refuse(call, &error);
@@ -240,15 +263,17 @@ void call_begin(struct broker *broker, const struct origin *origin,
         call_deny(call, "identity", &error);
     } else if (request_decode(call, body, &error) < 0) {
         call_refuse(call, &error);
-    } else {
+    } else if (!routing_takes_call(call)) {
         call_continue(call, method_of(call->id));
     }
 }
 
 uint32_t call_patience_ms(const struct call *call)
 {
-    return call->job->ticket->has_key || call->origin.slot != NULL ? CALL_WAIT_FOR_EVER
-                                                                   : CALL_WAIT_MAX_MS;
+    bool is_patient =
+        !call->origin.is_hop && (call->job->ticket->has_key || call->origin.slot != NULL);
+
+    return is_patient ? CALL_WAIT_FOR_EVER : CALL_WAIT_MAX_MS;
 }
 
 static void on_timeout(int fd, short what, void *context)
@@ -275,6 +300,12 @@ void call_park(struct call *call, struct calls *list, void (*resume)(struct call
     call->resume = resume;
     call->parked_in = list;
     TAILQ_INSERT_TAIL(list, call, parked_link);
+}
+
+void call_reset_wait(struct call *call)
+{
+    loop_forget(&call->timer);
+    call->has_timed_out = false;
 }
 
 void calls_wake(struct calls *list)

@@ -28,6 +28,8 @@ struct origin {
      * callers never send a call again by themselves, so it may take any time. */
     struct call **slot;
     size_t body_bytes_max; /* In place of bounds.message. */
+    size_t context_size;   /* If set, the call keeps its own copy of `context`. */
+    bool is_hop;           /* Another broker passed it on, and it goes no further. */
 };
 
 struct method;
@@ -42,9 +44,10 @@ struct call {
 
     enum call_id id;
     void *request;
-    const struct method *stage; /* Its row of the method table, or its second stage. */
-    PbJob *work;                /* The job that it starts, if it starts one. */
-    const char *operation;      /* As in Placement; NULL for a program. */
+    const struct method
+        *stage;  /* Its row of the method table, or its second stage. NULL outside the gate. */
+    PbJob *work; /* The job that it starts, if it starts one. */
+    const char *operation; /* As in Placement; NULL for a program. */
     /* If set, this answers the call in place of a refusal. */
     void (*refuse_softly)(struct call *call, const struct error *error);
     PbPrincipal *principal;
@@ -54,8 +57,15 @@ struct call {
     const struct error *mistake; /* What is wrong with the request; it is told after the gate. */
     struct job *job;             /* A reference, once the call has found its job. */
 
-    PbReadRequest *cursor;  /* How far its stream has come. */
-    const char *told_state; /* The job's state in its stream's latest message. */
+    const void *ready_response; /* Its answer, while that waits for the store. */
+    PbReadRequest *cursor;      /* How far its stream has come. */
+    const char *told_state;     /* The job's state in its stream's latest message. */
+
+    /* The cluster's. */
+    struct route *route;
+    const char *route_job_id;
+
+    int64_t awaited_revision;
 
     /* While it is parked. */
     TAILQ_ENTRY(call) parked_link;
@@ -74,6 +84,9 @@ int call_size_check(size_t size, size_t size_max, struct error *error);
 /* Takes a call that has done one thing back to the gate, to do another. Copies the stage. */
 void call_continue(struct call *call, const struct method *stage);
 
+/* For a call whose origin has been answered in some other way. */
+void call_free(struct call *call);
+
 void call_answer(struct call *call, const void *response);
 void call_refuse(struct call *call, const struct error *error);
 
@@ -87,6 +100,13 @@ void call_refuse(struct call *call, const struct error *error);
 
 /* Refuses for a reason of policy that only the handler could see, and audits that. */
 void call_deny(struct call *call, const char *rule, const struct error *error);
+
+/* As opposed to an operation on a held sandbox, whose job only its answer tells of. */
+static inline bool call_starts_program(const struct call *call)
+{
+    return call->id == CALL_RUN || call->id == CALL_SUBMIT || call->id == CALL_STREAM ||
+           call->id == CALL_CONNECT;
+}
 
 /* Whether the job is the caller's own, or its grant covers everyone's. */
 bool call_may_see(const struct call *call, const struct job *job);
@@ -105,6 +125,9 @@ uint32_t call_patience_ms(const struct call *call);
 void call_park(struct call *call, struct calls *list, void (*resume)(struct call *call),
                uint32_t wait_ms);
 void calls_wake(struct calls *list);
+
+/* The next parking counts as its first. */
+void call_reset_wait(struct call *call);
 
 /* The door has room for more of the call's stream. Accepts NULL. */
 void call_flow(struct call *call);

@@ -73,6 +73,10 @@ static char **arguments_make(const struct embedded *embedded, const struct envir
     words_add(&argv, arena, "--max-sandboxes=%u",
               settings->is_private && !settings->is_holding ? 0 : embedded->daemon.sandboxes_max);
     words_add(&argv, arena, "--shelf-state=%s", settings->state_path);
+    if (embedded->daemon.log_format != NULL)
+        words_add(&argv, arena, "--log-format=%s", embedded->daemon.log_format);
+    if (embedded->daemon.scratch != NULL)
+        words_add(&argv, arena, "--scratch=%s", embedded->daemon.scratch);
     if (embedded->daemon.sandbox_memory_mib != 0)
         words_add(&argv, arena, "--sandbox-memory=%uM", embedded->daemon.sandbox_memory_mib);
     if (settings->config_path != NULL)
@@ -134,6 +138,15 @@ const char *embedded_greet(struct embedded *embedded, pid_t pid)
         }
     }
     return NULL;
+}
+
+const char *embedded_environment_of(const struct embedded *embedded, pid_t pid)
+{
+    const struct child *child = embedded != NULL ? TAILQ_FIRST(&embedded->children) : NULL;
+
+    while (child != NULL && child->pid != pid)
+        child = TAILQ_NEXT(child, link);
+    return child != NULL ? child->environment.name : NULL;
 }
 
 void embedded_follow_policy(struct embedded *embedded)

@@ -28,5 +28,8 @@ bool embedded_serves(const struct embedded *embedded, const char *environment);
 /* For a worker that is registering: its environment if it is one of these, else NULL. */
 const char *embedded_greet(struct embedded *embedded, pid_t pid);
 
+/* The same answer, with no other effect. Accepts NULL. */
+const char *embedded_environment_of(const struct embedded *embedded, pid_t pid);
+
 /* SIGTERM lets them drain, and hurries them if repeated; SIGQUIT ends their jobs at once. */
 void embedded_stop(struct embedded *embedded, int signal);

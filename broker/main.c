@@ -66,6 +66,7 @@ static void on_stop_signal(int number, short what, void *context)
 {
     struct service *service = context;
 
+    service->broker->is_draining = true;
     doors_drain(service->broker->doors);
     if (service->broker->embedded != NULL)
         embedded_stop(service->broker->embedded, service->settings.is_private ? SIGQUIT : SIGTERM);
@@ -159,6 +160,8 @@ int main(int argc, char **argv)
     unsetenv("SANDGATE_TOKEN");
 
     int status = options_parse(groups, argv + 1, false, arena, &operands, &error);
+    if (status == 0)
+        status = daemon_log_format_apply(&service.daemon, &error);
     if (status == 0)
         status = daemon_slots_resolve(&service.daemon, 0, &error);
     if (status == 0) {

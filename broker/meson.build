@@ -1,3 +1,18 @@
+built_in_files = []
+foreach name, file : {
+    'descriptor_set': descriptor_set,
+    'page_html': 'watch/page.html',
+    'page_script': 'watch/page.js',
+    'page_style': 'watch/page.css',
+  }
+  built_in_files += custom_target(
+    input: file,
+    output: name + '.c',
+    command: [embed, name, '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
+
+broker_needs = [authz, sqlite, libpq, web_libraries]
 broker = declare_dependency(
   link_with: static_library(
     'broker',
@@ -12,7 +27,15 @@ broker = declare_dependency(
       'admin/approvals.c',
       'admin/records.c',
       'admin/reload.c',
+      'admin/status.c',
       'admin/tokens.c',
+      'cluster/balance.c',
+      'cluster/beat.c',
+      'cluster/bulletins.c',
+      'cluster/custody.c',
+      'cluster/hops.c',
+      'cluster/mirror.c',
+      'cluster/routing.c',
       'doors/blueprint.c',
       'doors/doors.c',
       'doors/foreign/fusion.c',
@@ -29,6 +52,7 @@ broker = declare_dependency(
       'doors/http/door.c',
       'doors/http/exchange.c',
       'doors/http/openapi.c',
+      'doors/http/operations.c',
       'doors/http/routes.c',
       'doors/lobby.c',
       'doors/nng.c',
@@ -58,25 +82,33 @@ broker = declare_dependency(
       'jobs/writing.c',
       'pool/attendance.c',
       'pool/delivery.c',
+      'pool/matching.c',
       'pool/pool.c',
       'pool/worker.c',
+      'store/audit.c',
+      'store/expiry.c',
+      'store/hints.c',
+      'store/jobs.c',
+      'store/migrations.c',
+      'store/postgres.c',
+      'store/pq.c',
+      'store/query.c',
       'store/retention.c',
+      'store/sandboxes.c',
+      'store/shared/brokers.c',
+      'store/shared/chunks.c',
+      'store/shared/keepers.c',
       'store/spool.c',
       'store/sqlite.c',
-      'store/sqlite_audit.c',
-      'store/sqlite_jobs.c',
-      'store/sqlite_sandboxes.c',
-      'store/sqlite_tokens.c',
       'store/store.c',
+      'store/tokens.c',
+      'watch/meter.c',
+      'watch/metrics.c',
     ),
-    custom_target(
-      input: descriptor_set,
-      output: 'descriptor_set.c',
-      command: [embed, 'descriptor_set', '@INPUT@', '@OUTPUT@'],
-    ),
-    dependencies: [authz, sqlite, web_libraries],
+    built_in_files,
+    dependencies: broker_needs,
     kwargs: library_settings,
   ),
-  dependencies: [authz, sqlite, web_libraries],
+  dependencies: broker_needs,
 )
 broker_main = files('main.c') + link_listener_sources

@@ -112,6 +112,12 @@ static const struct method methods[CALL_COUNT] = {
     [CALL_LIST_AUDIT] = {list_audit_handle, PERMISSION_ROUTE, ROUTE_AUDIT_READ},
     [CALL_RELOAD] = {reload_handle, PERMISSION_ROUTE, ROUTE_POLICY_RELOAD},
 
+    [CALL_GET_STATUS] = {get_status_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+    [CALL_GET_METRICS] = {get_metrics_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+    [CALL_LIST_WORKERS] = {list_workers_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+    [CALL_DRAIN_WORKER] = {drain_worker_handle, PERMISSION_ROUTE, ROUTE_WORKERS_DRAIN,
+                           .describe = drain_worker_describe},
+
     [CALL_REGISTER] = {register_handle, PERMISSION_WORKER},
     [CALL_LEASE] = {lease_handle, PERMISSION_WORKER, .auditing = AUDITING_AT_REGISTERING},
     [CALL_PULL] = {pull_handle, PERMISSION_WORKER, .auditing = AUDITING_AT_REGISTERING},

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/file.h"
 #include "proto/locations.h"
@@ -63,4 +64,32 @@ int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spoo
 char *state_folder_database(const char *path, struct arena *arena)
 {
     return arena_format(arena, "%s/data/sandgate.db", path);
+}
+
+const char *file_system_if_remote(unsigned long type)
+{
+    static const struct {
+        uint32_t type;
+        const char *name;
+    } remotes[] = {
+        {0x6969, "NFS"},        {0x517b, "SMB"},        {0xff534d42, "SMB"},
+        {0xfe534d42, "SMB"},    {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
+        {0x00c36400, "CephFS"}, {0x19830326, "BeeGFS"}, {0x5346414f, "AFS"},
+        {0x6b414653, "AFS"},    {0x01021997, "9P"},     {0xaad7aaea, "PanFS"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(remotes); i++)
+        if (remotes[i].type == (uint32_t)type)
+            return remotes[i].name;
+    return NULL;
+}
+
+int state_folder_check_local(const char *path, struct error *error)
+{
+    AUTO_FREE char *data = string_format("%s/data", path);
+    struct statfs facts;
+    const char *name =
+        statfs(data, &facts) == 0 ? file_system_if_remote((unsigned long)facts.f_type) : NULL;
+
+    return name == NULL ? 0 : error_set(error, ERROR_STORE_REMOTE, path, name);
 }

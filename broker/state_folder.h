@@ -14,3 +14,9 @@ int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spoo
                       struct error *error);
 
 char *state_folder_database(const char *path, struct arena *arena);
+
+/* SQLite's locks and shared memory do not work there. */
+int state_folder_check_local(const char *path, struct error *error);
+
+/* The name of a network file system with that f_type; NULL for any other. */
+const char *file_system_if_remote(unsigned long type);

@@ -36,6 +36,7 @@ cli = declare_dependency(
     files(
       'cli/admin/approvals.c',
       'cli/admin/audit.c',
+      'cli/admin/status.c',
       'cli/admin/tokens.c',
       'cli/batch/batch.c',
       'cli/batch/entry.c',
@@ -67,6 +68,7 @@ cli = declare_dependency(
       'cli/jobs/listing.c',
       'cli/jobs/run.c',
       'cli/jobs/viewer.c',
+      'cli/policy/certificates.c',
       'cli/policy/check.c',
       'cli/policy/confirm.c',
       'cli/policy/executables.c',

@@ -58,6 +58,10 @@
     X(REJECT_APPROVAL, "Admin/RejectApproval", PB_DECIDE_APPROVAL_REQUEST, PB_APPROVAL)            \
     X(LIST_AUDIT, "Admin/ListAudit", PB_LIST_AUDIT_REQUEST, PB_LIST_AUDIT_RESPONSE)                \
     X(RELOAD, "Admin/Reload", PB_RELOAD_REQUEST, PB_RELOAD_RESPONSE)                               \
+    X(GET_STATUS, "Admin/GetStatus", PB_STATUS_REQUEST, PB_STATUS)                                 \
+    X(GET_METRICS, "Admin/GetMetrics", PB_STATUS_REQUEST, PB_METRICS)                              \
+    X(LIST_WORKERS, "Admin/ListWorkers", PB_LIST_WORKERS_REQUEST, PB_LIST_WORKERS_RESPONSE)        \
+    X(DRAIN_WORKER, "Admin/DrainWorker", PB_DRAIN_WORKER_REQUEST, PB_WORKER_STATUS)                \
     X(REGISTER, "Workers/RegisterWorker", PB_REGISTER_REQUEST, PB_REGISTER_RESPONSE)               \
     X(LEASE, "Workers/Lease", PB_LEASE_REQUEST, PB_ORDERS)                                         \
     X(PULL, "Workers/Pull", PB_PULL_REQUEST, PB_PULL_RESPONSE)                                     \

@@ -311,6 +311,9 @@
     X(BROKER_UNREACHABLE, "broker.unreachable", UNAVAILABLE, true, \
       "Cannot reach the broker at {target}: {reason}.", \
       "Check the address, and that 'sandgate serve' is running there.") \
+    X(KEEPER_AWAY, "broker.keeper_away", UNAVAILABLE, true,                                         \
+      "The broker that keeps this job or sandbox did not answer, or has just changed.",             \
+      "Try again shortly, with the same idempotency key. Another broker takes over by itself.")     \
     X(BROKER_UNTRUSTED, "broker.untrusted", PRECONDITION, false,                                    \
       "The broker at {target} did not show a certificate that is trusted for that name.",           \
       "Pass its authority with --ca-file, and use a host name that its certificate lists.")         \
@@ -338,6 +341,18 @@
     X(STORE_UNUSABLE, "store.unusable", PRECONDITION, false, \
       "Cannot open the store {target}: {reason}.", \
       "Use the version of Sandgate that wrote it, restore it, or choose another --state.") \
+    X(STORE_REMOTE, "store.unusable", PRECONDITION, false,                                          \
+      "The state folder {target} is on {name}, where SQLite would damage its store.",               \
+      "Give --state a folder on a local disk, or set 'store' to a postgresql:// URL.")              \
+    X(DISK_LOW, "store.unavailable", UNAVAILABLE, true,                                             \
+      "The broker's disk has less room than '{target}', so it takes no new work.",                  \
+      "Try again later. Its administrator can free space, or lower bounds.kept_output.")            \
+    X(OUTPUT_EXPIRED, "output.expired", NOT_FOUND, false,                                           \
+      "The output of the job '{target}' has been removed, to keep within the broker's budget.",     \
+      "'sandgate wait' still gives its verdict. Read output sooner, or raise bounds.kept_output.")  \
+    X(WORKER_NOT_FOUND, "worker.not_found", NOT_FOUND, false,                                       \
+      "There is no worker with the id or name '{target}'.",                                         \
+      "'sandgate status' lists them.")                                                              \
     X(WORKER_LOST, "worker.lost", UNAVAILABLE, true, \
       "The job was lost through no fault of its own: {reason}.", \
       "Run it again. A job that sets 'retries' is run again by itself.") \

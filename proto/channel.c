@@ -6,10 +6,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "proto/link/client.h"
+#include "proto/link/failover.h"
 #include "proto/wire.h"
 
-/* NNG has no heartbeat, so silence for longer than any long poll is our sign of a dead peer. */
-#define SILENCE_MAX_MS (CALL_WAIT_MAX_MS + 15 * SECOND_MS)
 #define RECONNECT_PAUSE_MS 50
 
 struct channel_call {
@@ -20,6 +19,7 @@ struct channel_call {
     PbEnvelope *envelope;
     struct link_exchange *exchange; /* NULL during a pause between tries. */
     struct event *timer;
+    const char *loss;      /* Why its exchange was abandoned, until it has been told. */
     int64_t give_up_at_ms; /* 0 until the first failure. */
     channel_done_fn *on_done;
     void *context;
@@ -28,7 +28,7 @@ struct channel_call {
 
 struct channel {
     struct event_base *loop;
-    struct link_client *link;
+    struct failover *failover;
     char *url;
     char *token;
     int64_t retry_ms;
@@ -90,18 +90,32 @@ static int answer_decode(struct channel_call *call, Bytes answer, void **ret_res
                        error);
 }
 
+/* Another broker, or this one a moment later, may do better. */
+static bool error_is_worth_retrying(const struct channel *channel, const struct error *error)
+{
+    return error_is(error, ERROR_OVERLOADED) || error_is(error, ERROR_KEEPER_AWAY) ||
+           (error_is(error, ERROR_STORE_UNAVAILABLE) && failover_has_choice(channel->failover));
+}
+
 static void on_answer(void *context, const char *failure, Bytes answer)
 {
     struct channel_call *call = context;
+    struct channel *channel = call->channel;
     struct error error;
     void *response = NULL;
 
     call->exchange = NULL;
-    if (failure != NULL)
+    if (failure != NULL) {
+        failover_move_on(channel->failover);
         call_lose(call, failure);
-    else if (answer_decode(call, answer, &response, &error) == 0)
+        return;
+    }
+
+    int status = answer_decode(call, answer, &response, &error);
+    failover_hear(channel->failover, status == 0 || !error_is(&error, ERROR_STORE_UNAVAILABLE));
+    if (status == 0)
         call_complete(call, response, NULL);
-    else if (error_is(&error, ERROR_OVERLOADED))
+    else if (error_is_worth_retrying(channel, &error))
         call_fail_or_retry(call, &error, error.retry_after_ms);
     else
         call_complete(call, NULL, &error);
@@ -109,20 +123,48 @@ static void on_answer(void *context, const char *failure, Bytes answer)
 
 static void call_send(struct channel_call *call)
 {
-    call->exchange = link_client_ask(call->channel->link, call->envelope, on_answer, call);
-    timer_start(call->timer, SILENCE_MAX_MS);
+
+    call->exchange =
+        link_client_ask(failover_link(call->channel->failover), call->envelope, on_answer, call);
 }
 
 static void on_timer(int fd, short what, void *context)
 {
     struct channel_call *call = context;
 
-    if (call->exchange == NULL) {
+    if (call->loss != NULL)
+        call_lose(call, TAKE_POINTER(call->loss));
+    else
         call_send(call);
-        return;
+}
+
+static size_t pending_bytes(void *context)
+{
+    const struct channel_call *call;
+    size_t total = 0;
+
+    TAILQ_FOREACH (call, &((const struct channel *)context)->calls, link)
+        total += call->envelope->body.len + 1;
+    return total;
+}
+
+/* A callback may abandon other calls, so each call hears of this by its own timer. */
+static void on_leaving(void *context, const char *reason)
+{
+    struct channel_call *call;
+
+    TAILQ_FOREACH (call, &((struct channel *)context)->calls, link) {
+        if (call->exchange != NULL) {
+            link_exchange_abandon(TAKE_POINTER(call->exchange));
+            call->loss = reason;
+            timer_start(call->timer, 0);
+        }
     }
-    link_exchange_abandon(TAKE_POINTER(call->exchange));
-    call_lose(call, "it does not answer");
+}
+
+void channel_set_patience(struct channel *channel, int64_t patience_ms)
+{
+    failover_set_patience(channel->failover, patience_ms);
 }
 
 void channel_call(struct channel *channel, enum call_id id, const void *request,
@@ -196,14 +238,15 @@ int channel_new(struct event_base *loop, const struct channel_settings *settings
                 struct channel **ret_channel, struct error *error)
 {
     struct link_destination destination = {settings->url, settings->ca_file, settings->patient};
-    struct link_client *link = NULL;
-    int status = link_client_new(loop, &destination, &link, error);
+    AUTO_FREE struct channel *made = memory_new(sizeof(*made));
+    struct failover_handlers handlers = {pending_bytes, on_leaving, made};
+
+    int status = failover_new(loop, &destination, &handlers, &made->failover, error);
     if (status < 0)
         return status;
 
-    struct channel *channel = memory_new(sizeof(*channel));
+    struct channel *channel = TAKE_POINTER(made);
     channel->loop = loop;
-    channel->link = link;
     channel->url = string_copy(settings->url);
     channel->token = string_copy(settings->token != NULL ? settings->token : "");
     channel->retry_ms = settings->retry_ms;
@@ -218,7 +261,7 @@ void channel_free(struct channel *channel)
         return;
     while (!TAILQ_EMPTY(&channel->calls))
         channel_abandon(&(struct channel_call *){TAILQ_FIRST(&channel->calls)});
-    link_client_free(channel->link);
+    failover_free(channel->failover);
     free(channel->url);
     free(channel->token);
     free(channel);

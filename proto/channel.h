@@ -8,7 +8,7 @@ struct channel;
 struct channel_call;
 
 struct channel_settings {
-    const char *url;
+    const char *url;     /* One address, or several with commas between. */
     const char *token;   /* May be NULL. */
     const char *ca_file; /* May be NULL. */
     bool patient;        /* Wait for a broker that is not there yet. */
@@ -25,6 +25,9 @@ int channel_new(struct event_base *loop, const struct channel_settings *settings
 
 /* Calls in progress are dropped without a callback. Not from a callback. Accepts NULL. */
 void channel_free(struct channel *channel);
+
+/* With several addresses: a broker that is silent for twice this long is left for the next. */
+void channel_set_patience(struct channel *channel, int64_t patience_ms);
 
 /* Copies the request. If `slot` is not NULL it holds the call until just before `on_done`, which
  * is never called from inside this function. */

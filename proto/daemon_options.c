@@ -2,7 +2,9 @@
 
 #include <sys/param.h>
 
+#include "base/log.h"
 #include "base/program.h"
+#include "base/text.h"
 
 const struct option daemon_options[] = {
     {"slots", 0, OPTION_COUNT, offsetof(struct daemon_settings, slots), "N",
@@ -13,6 +15,10 @@ const struct option daemon_options[] = {
      "how many held sandboxes run here at once (512)"},
     {"sandbox-memory", 0, OPTION_MIB, offsetof(struct daemon_settings, sandbox_memory_mib), "SIZE",
      "a cap on the sum of their memory limits (none)"},
+    {"scratch", 0, OPTION_TEXT, offsetof(struct daemon_settings, scratch), "DIR",
+     "a folder on this node's own disk for them (the state folder)"},
+    {"log-format", 0, OPTION_TEXT, offsetof(struct daemon_settings, log_format), "NAME",
+     "text or json (text)"},
     {0},
 };
 
@@ -23,6 +29,17 @@ const struct option worker_options[] = {
      "run jobs with no sandbox and all your rights, for local or ssh"},
     {0},
 };
+
+int daemon_log_format_apply(const struct daemon_settings *settings, struct error *error)
+{
+    if (settings->log_format == NULL || text_equal(settings->log_format, "text"))
+        return 0;
+    if (!text_equal(settings->log_format, "json"))
+        return error_set(error, ERROR_USAGE, "log-format", "--log-format names no format",
+                         "Give it text or json");
+    log_use_json();
+    return 0;
+}
 
 int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, struct error *error)
 {

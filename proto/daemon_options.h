@@ -12,6 +12,9 @@ struct daemon_settings {
     uint32_t drain_ms;
     uint32_t sandboxes_max;
     uint32_t sandbox_memory_mib; /* 0 for no cap. */
+    char *scratch;
+    char *log_format;
+
     /* Only for a worker: what it is. */
     bool is_unconfined;
     char *provider;
@@ -22,6 +25,8 @@ struct daemon_settings {
 /* Each fills a struct daemon_settings. */
 extern const struct option daemon_options[];
 extern const struct option worker_options[];
+
+int daemon_log_format_apply(const struct daemon_settings *settings, struct error *error);
 
 /* Applies the default of one slot for each core, and checks the range. */
 int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, struct error *error);

@@ -261,6 +261,12 @@ void error_log(const struct error *error)
     struct error shown = *error;
 
     error_translate(&shown);
+    if (log_is_json()) {
+        log_record(
+            "error", shown.code,
+            (const char *const[]){"message", shown.message, "resolution", shown.resolution, NULL});
+        return;
+    }
     log_line("%s", shown.message);
     log_line("%s [%s]", shown.resolution, shown.code);
 }

@@ -59,6 +59,7 @@ proto_library = static_library(
     'wire.c',
     'link/address.c',
     'link/client.c',
+    'link/failover.c',
     'link/server.c',
   ),
   generated,

@@ -5,6 +5,7 @@
 
 #include "authz/guard.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "base/translation.h"
@@ -69,6 +70,16 @@ static void on_shutdown_step(int number, short what, void *context)
     }
 }
 
+static void on_drain_ordered(int fd, short what, void *context)
+{
+    struct shutdown *shutdown = context;
+
+    if (shutdown->stage > 0)
+        return;
+    log_line("The broker has told this worker to drain.");
+    on_shutdown_step(fd, what, shutdown);
+}
+
 static void on_quit(int number, short what, void *context)
 {
     worker_quit(context, EXIT_SUCCESS);
@@ -88,12 +99,14 @@ static void worker_serve(struct worker *worker, const struct settings *settings)
     struct shutdown shutdown = {.worker = worker, .drain_ms = settings->daemon.drain_ms};
     struct event *events[] = {
         timer_new(worker->loop, on_shutdown_step, &shutdown),
+        timer_new(worker->loop, on_drain_ordered, &shutdown),
         loop_signal(worker->loop, SIGTERM, on_shutdown_step, &shutdown),
         loop_signal(worker->loop, SIGINT, on_shutdown_step, &shutdown),
         loop_signal(worker->loop, SIGQUIT, on_quit, worker),
     };
 
     shutdown.timer = events[0];
+    worker->drain_order = events[1];
     worker->session = session_new(worker);
     event_base_dispatch(worker->loop);
     for (size_t i = 0; i < COUNT_OF(events); i++)
@@ -138,7 +151,9 @@ static void shelf_start(struct worker *worker, const struct settings *settings, 
     const char *state = settings->shelf_state != NULL
                             ? settings->shelf_state
                             : locations_state(&settings->locations, arena);
-    struct shelf_settings shelf = {state, settings->embedded, &settings->daemon, settings->hidden};
+    struct shelf_settings shelf = {settings->daemon.scratch != NULL ? settings->daemon.scratch
+                                                                    : state,
+                                   settings->embedded, &settings->daemon, settings->hidden};
     struct error error;
 
     if (!settings->daemon.is_unconfined && settings->daemon.sandboxes_max > 0 &&
@@ -167,7 +182,8 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
     struct channel_settings channel = {.url = locations_named_broker(locations), .patient = true};
     char *token = NULL;
 
-    if (daemon_slots_resolve(&settings->daemon, 1, error) < 0 ||
+    if (daemon_log_format_apply(&settings->daemon, error) < 0 ||
+        daemon_slots_resolve(&settings->daemon, 1, error) < 0 ||
         locations_token(locations, arena, &token, error) < 0)
         return -EINVAL;
     channel.token = token;
@@ -176,12 +192,16 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
         channel.url = locations_socket(locations_state(locations, arena), arena);
 
     identifier_new('w', worker->id);
-    text_copy(worker->broker.host, sizeof(worker->broker.host), address_host(channel.url, arena));
-    worker->broker.port = address_port(channel.url);
+    text_copy(worker->broker.addresses, sizeof(worker->broker.addresses), channel.url);
     steward_init(&worker->steward, locations, arena);
     worker->steward.honours_shortcuts = settings->embedded;
     for (size_t i = 0; i < settings->hidden.count; i++)
         words_add(&worker->steward.sanctum.secret_paths, arena, "%s", settings->hidden.items[i]);
+    if (settings->daemon.scratch != NULL) {
+        settings->daemon.scratch = path_absolute(settings->daemon.scratch, NULL, arena);
+        words_add(&worker->steward.sanctum.secret_paths, arena, "%s/held",
+                  settings->daemon.scratch);
+    }
     worker->slots = settings->daemon.slots;
     worker->cores = program_core_count();
     int status = nature_find(&settings->daemon, channel.url, arena, &worker->nature, error);

@@ -11,8 +11,12 @@
 
 #define REGISTER_PAUSE_MS 20
 #define HEARTBEATS_IN_A_LEASE 6
+
+/* Giving up on a silent broker takes two of these, which leaves time to reach the next. */
+#define PATIENCES_IN_A_LEASE 8
 /* How long the broker may keep silent on a registration before we call it away. */
 #define AWAY_AFTER_MS 1000
+#define REGISTER_AGAIN_MS 3000
 
 /* Orders that overtook earlier ones. There is at most one for each call in flight. */
 struct early_orders {
@@ -57,6 +61,8 @@ static void order_obey(struct session *session, const PbOrder *order)
         berth_stop(session->worker->shelf, order->stop);
     else if (order->action_case == PB_ORDER_ACTION_REMOVE)
         berth_remove(session->worker->shelf, order->remove);
+    else if (order->action_case == PB_ORDER_ACTION_DRAIN)
+        event_active(session->worker->drain_order, EV_TIMEOUT, 0);
 }
 
 static void orders_obey(struct session *session, const PbOrders *orders)
@@ -185,6 +191,17 @@ static void lease_ask(struct session *session)
                  &session->lease);
 }
 
+static void protocol_refuse(struct session *session, uint32_t theirs)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct error error;
+
+    error_set(&error, ERROR_WORKER_VERSION, "protocol_version",
+              arena_format(arena, "%u", WORKER_PROTOCOL_VERSION),
+              arena_format(arena, "%u", theirs));
+    session_fail(session, &error);
+}
+
 static void on_registered(void *context, void *response, const struct error *error)
 {
     struct session *session = context;
@@ -195,6 +212,11 @@ static void on_registered(void *context, void *response, const struct error *err
         session_fail(session, error);
         return;
     }
+    if (registered->protocol_version != WORKER_PROTOCOL_VERSION) {
+        protocol_refuse(session, registered->protocol_version);
+        return;
+    }
+    channel_set_patience(session->worker->channel, registered->lease_ms / PATIENCES_IN_A_LEASE);
     if (session->is_away)
         log_line("Reached the broker.");
     session->is_away = false;
@@ -225,6 +247,7 @@ static void registration_send(struct session *session)
     session->renewal_sent_ms = clock_steady_ms();
 
     request->protocol_version = WORKER_PROTOCOL_VERSION;
+    request->version = SANDGATE_VERSION;
     request->worker_id = worker->id;
     request->name = text_from_bytes(arena, host_name, strlen(host_name));
     request->slots = worker->is_draining ? 0 : worker->slots;
@@ -234,7 +257,7 @@ static void registration_send(struct session *session)
         ARENA_APPEND(arena, request->holds, request->n_holds, task->hold);
     channel_call(worker->channel, CALL_REGISTER, request, on_registered, session,
                  &session->registration);
-    timer_start(session->register_timer, AWAY_AFTER_MS);
+    timer_start(session->register_timer, session->is_away ? REGISTER_AGAIN_MS : AWAY_AFTER_MS);
 }
 
 /* A registration that waits for a connection grows stale, so it is replaced every so often. */

@@ -24,6 +24,7 @@ struct worker {
     struct proxies proxies;
     struct broker_place broker;
     struct session *session;
+    struct event *drain_order; /* Does what a first SIGTERM does. */
     TAILQ_HEAD(, task) tasks;
     struct environment nature; /* What it really is. It has no name. */
     uint32_t slots;

@@ -59,7 +59,8 @@ static bool route_exists(const struct policy *policy, const char *name)
     static const char *const routes[] = {
         ROUTE_APPROVALS_DECIDE, ROUTE_AUDIT_READ,    ROUTE_JOBS_CONTROL_ANY,
         ROUTE_JOBS_READ_ANY,    ROUTE_POLICY_RELOAD, ROUTE_PRINCIPALS_DELEGATE,
-        ROUTE_TOKENS_READ,      ROUTE_TOKENS_WRITE,
+        ROUTE_STATUS_READ,      ROUTE_TOKENS_READ,   ROUTE_TOKENS_WRITE,
+        ROUTE_WORKERS_DRAIN,
     };
 
     for (size_t i = 0; i < COUNT_OF(routes); i++)

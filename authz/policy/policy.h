@@ -35,6 +35,9 @@ struct bounds {
     uint64_t connections;
     uint64_t connection_idle_ms;
     uint64_t buffer_bytes;
+    uint64_t output_bytes;
+    uint64_t audit_bytes;
+    uint64_t reserve_bytes;
 };
 
 struct profile {
@@ -70,6 +73,9 @@ struct policy {
     size_t language_count;
     struct bounds bounds;
 };
+
+/* Whether the setting `store` names a PostgreSQL server. */
+bool store_is_url(const char *store);
 
 /* NULL if there is none of that name. */
 const struct environment *policy_environment(const struct policy *policy, const char *name);

@@ -42,6 +42,9 @@ static const struct bound {
     {"connections", offsetof(struct bounds, connections), 4096, 1, 100000},
     {"connection_idle", offsetof(struct bounds, connection_idle_ms), 60000, 100, DAY_MS},
     {"buffers", offsetof(struct bounds, buffer_bytes), 512 * MIB, 16 * MIB, 64 * GIB},
+    {"kept_output", offsetof(struct bounds, output_bytes), 4 * GIB, MIB, 1024 * GIB},
+    {"kept_audit", offsetof(struct bounds, audit_bytes), 4 * GIB, KIB, 1024 * GIB},
+    {"reserve", offsetof(struct bounds, reserve_bytes), 128 * MIB, KIB, 1024 * GIB},
 };
 
 int setting_choose(const char *path, const char *value, const char *const *choices,
@@ -82,14 +85,22 @@ static int version_apply(PbConfig *config, struct policy *policy, struct error *
     return 0;
 }
 
+bool store_is_url(const char *store)
+{
+    return text_starts_with(store, "postgresql://") || text_starts_with(store, "postgres://");
+}
+
 static int modes_apply(PbConfig *config, struct policy *policy, struct error *error)
 {
     static const char *const enforcements[] = {"strict", "best_effort", NULL};
-    static const char *const stores[] = {"sqlite", NULL};
     size_t chosen = 0;
 
-    if (setting_choose("store", config->store, stores, &chosen, error) < 0 ||
-        setting_choose("enforcement", config->enforcement, enforcements, &chosen, error) < 0)
+    /* It may hold a password, so it is not repeated. */
+    if (!text_is_empty(config->store) && !text_equal(config->store, "sqlite") &&
+        !store_is_url(config->store))
+        return error_set(error, ERROR_INVALID_VALUE, "store", "is not a store",
+                         "Write sqlite, or a postgresql:// URL");
+    if (setting_choose("enforcement", config->enforcement, enforcements, &chosen, error) < 0)
         return -EINVAL;
     policy->is_best_effort = chosen == 1;
     return 0;

@@ -22,8 +22,10 @@
 #define ROUTE_JOBS_READ_ANY "jobs:read_any"
 #define ROUTE_POLICY_RELOAD "policy:reload"
 #define ROUTE_PRINCIPALS_DELEGATE "principals:delegate"
+#define ROUTE_STATUS_READ "status:read"
 #define ROUTE_TOKENS_READ "tokens:read"
 #define ROUTE_TOKENS_WRITE "tokens:write"
+#define ROUTE_WORKERS_DRAIN "workers:drain"
 
 extern const struct provider roles_provider;
 

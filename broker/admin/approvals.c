@@ -9,6 +9,7 @@
 #include "broker/jobs/job.h"
 #include "broker/jobs/record.h"
 #include "broker/jobs/registry.h"
+#include "broker/store/engine.h"
 
 #define PAGE_SIZE 500
 
@@ -17,6 +18,7 @@ struct errand_for_call {
     struct call *call;
     PbApproval *approval;
     Bytes payload;
+    PbListApprovalsResponse *page;
 };
 
 static PbApproval *approval_describe(const struct job *job, struct arena *arena)
@@ -36,33 +38,51 @@ static PbApproval *approval_describe(const struct job *job, struct arena *arena)
     return approval;
 }
 
-/* A page starts after the job that ended the last one or, if that has gone, at the first that is
- * no older. Identifiers start with their time. */
-static struct job *page_start(const struct broker *broker, const char *page_token)
+/* On the store's thread. The job lasts only for this call, so the approval is copied. */
+static bool row_list(void *context, const struct job_row *row)
 {
-    struct job *job = registry_find(broker, page_token);
+    const struct errand_for_call *errand = context;
+    struct arena *arena = errand->call->arena;
+    PbListApprovalsResponse *page = errand->page;
+    AUTO(job_release) struct job *job = job_from_row(NULL, row);
 
-    if (job != NULL)
-        return TAILQ_NEXT(job, registry_link);
-    job = TAILQ_FIRST(&broker->registry.all);
-    while (job != NULL && strncmp(job->id, page_token, IDENTIFIER_TIME_END) < 0)
-        job = TAILQ_NEXT(job, registry_link);
-    return job;
+    if (page->n_approvals == PAGE_SIZE) {
+        page->next_page_token = page->approvals[PAGE_SIZE - 1]->job_id;
+        return false;
+    }
+    if (job != NULL && job->ticket->consent != NULL &&
+        text_equal(job->ticket->consent->state, CONSENT_PENDING))
+        ARENA_APPEND(arena, page->approvals, page->n_approvals,
+                     message_copy(arena, approval_describe(job, arena)));
+    return true;
+}
+
+static int page_read(struct database *database, void *context)
+{
+    struct errand_for_call *errand = context;
+    const PbListApprovalsRequest *request = errand->call->request;
+
+    errand->page = pb_list_approvals_response_new(errand->call->arena);
+    return database_jobs_walk_awaiting(database, request->page_token, PAGE_SIZE * 2, row_list,
+                                       errand);
+}
+
+static void on_page_read(void *context, int status)
+{
+    const struct errand_for_call *errand = context;
+
+    if (status < 0)
+        call_fail(errand->call, ERROR_STORE_UNAVAILABLE, "store");
+    else
+        call_answer(errand->call, errand->page);
 }
 
 void list_approvals_handle(struct call *call)
 {
-    const PbListApprovalsRequest *request = call->request;
-    PbListApprovalsResponse *page = pb_list_approvals_response_new(call->arena);
-    struct job *job = page_start(call->broker, request->page_token);
+    struct errand_for_call *errand = arena_take(call->arena, sizeof(*errand));
 
-    for (; job != NULL && page->n_approvals < PAGE_SIZE; job = TAILQ_NEXT(job, registry_link))
-        if (job->phase == PHASE_AWAITING_APPROVAL)
-            ARENA_APPEND(call->arena, page->approvals, page->n_approvals,
-                         approval_describe(job, call->arena));
-    if (job != NULL)
-        page->next_page_token = page->approvals[page->n_approvals - 1]->job_id;
-    call_answer(call, page);
+    errand->call = call;
+    store_submit(call->broker->store, &(struct errand){page_read, on_page_read, errand});
 }
 
 /* Refuses the call, and returns false, unless its job is waiting for approval. */

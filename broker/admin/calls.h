@@ -18,6 +18,13 @@ void decide_approval_handle(struct call *call);
 /* records.c */
 void list_audit_handle(struct call *call);
 
+/* status.c */
+void get_status_handle(struct call *call);
+void get_metrics_handle(struct call *call);
+void list_workers_handle(struct call *call);
+void drain_worker_handle(struct call *call);
+void drain_worker_describe(const void *request, PbAuditRecord *record, struct arena *arena);
+
 /* reload.c */
 void reload_handle(struct call *call);
 

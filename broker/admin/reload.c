@@ -20,6 +20,9 @@ static int restart_check(const struct policy *old, const struct policy *new, str
     AUTO_JSON json_t *tls_before = json_from_message(old->config->tls);
     AUTO_JSON json_t *tls_after = json_from_message(new->config->tls);
 
+    if (!text_equal(old->config->store, new->config->store) &&
+        (store_is_url(old->config->store) || store_is_url(new->config->store)))
+        return error_set(error, ERROR_RESTART_REQUIRED, "store");
     if (!text_equal(before->nng, after->nng))
         return error_set(error, ERROR_RESTART_REQUIRED, "listen.nng");
     if (!text_equal(before->grpc, after->grpc))

@@ -1,11 +1,12 @@
-#include "broker/admin/calls.h"
-
 #include "authz/policy/settings.h"
 #include "authz/providers/roles.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "broker/admin/calls.h"
+#include "broker/cluster/cluster.h"
 #include "broker/jobs/review.h"
+#include "broker/store/engine.h"
 
 #define PAGE_SIZE 1000
 
@@ -16,15 +17,16 @@ struct change {
     struct token *tokens;
     size_t count;
     void *response;
+    int64_t revision;
 };
 
 static int change_write(struct database *database, void *context)
 {
-    const struct change *change = context;
+    struct change *change = context;
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < change->count; i++)
-        status = database_token_save(database, &change->tokens[i]);
+        status = database_token_save(database, &change->tokens[i], &change->revision);
     return status;
 }
 
@@ -35,7 +37,7 @@ static void on_written(void *context, int status)
     if (status < 0)
         call_fail(change->call, ERROR_STORE_UNAVAILABLE, "store");
     else
-        call_answer(change->call, change->response);
+        cluster_answer_when_shared(change->call, change->response, change->revision);
 }
 
 static void change_apply(struct call *call, struct token *tokens, size_t count, void *response)

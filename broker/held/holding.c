@@ -4,6 +4,7 @@
 #include "broker/held/calls.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
+#include "broker/store/engine.h"
 
 #define PAGE_SIZE 1000
 
@@ -66,23 +67,56 @@ void stop_handle(struct call *call)
     tenancy_save(tenancy, on_saved, stopping);
 }
 
+/* The store's thread fills this in the call's arena, which the loop leaves alone meanwhile. */
+struct listing {
+    struct call *call;
+    const char *owner;
+    struct sandbox_row *rows;
+    size_t count;
+};
+
+static int page_read(struct database *database, void *context)
+{
+    struct listing *listing = context;
+    const PbSandboxesListRequest *request = listing->call->request;
+
+    listing->rows = NULL;
+    listing->count = 0;
+    return database_sandboxes_list(database, listing->owner, request->page_token, PAGE_SIZE,
+                                   listing->call->arena, &listing->rows, &listing->count);
+}
+
+/* What this broker has in memory is newer than its rows. */
+static void on_page_read(void *context, int status)
+{
+    const struct listing *listing = context;
+    struct call *call = listing->call;
+    PbSandboxesListResponse *page = pb_sandboxes_list_response_new(call->arena);
+
+    if (status < 0) {
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
+        return;
+    }
+    for (const struct sandbox_row *row = listing->rows; row < listing->rows + listing->count;
+         row++) {
+        const struct tenancy *tenancy = tenancy_find_id(call->broker, row->id);
+        const PbTenancy *record = tenancy != NULL
+                                      ? tenancy->record
+                                      : message_unpack(call->arena, PB_TENANCY, row->record);
+
+        if (record != NULL && !record->is_released)
+            ARENA_APPEND(call->arena, page->sandboxes, page->n_sandboxes,
+                         tenancy_describe_record(record, call->arena));
+    }
+    if (listing->count == PAGE_SIZE)
+        page->next_page_token = (char *)listing->rows[PAGE_SIZE - 1].id;
+    call_answer(call, page);
+}
+
 void list_sandboxes_handle(struct call *call)
 {
-    const char *after = ((const PbSandboxesListRequest *)call->request)->page_token;
-    const char *owner = owner_of(call->principal, call->arena);
-    PbSandboxesListResponse *page = pb_sandboxes_list_response_new(call->arena);
-    struct tenancy *tenancy = tenancy_find_id(call->broker, after);
+    struct listing *listing = arena_take(call->arena, sizeof(*listing));
 
-    tenancy =
-        tenancy != NULL ? TAILQ_NEXT(tenancy, link) : TAILQ_FIRST(&call->broker->tenancies->all);
-    for (; tenancy != NULL && page->n_sandboxes < PAGE_SIZE; tenancy = TAILQ_NEXT(tenancy, link)) {
-        if (tenancy->record->is_released || !text_equal(tenancy->owner, owner) ||
-            strncmp(tenancy->id, after, IDENTIFIER_TIME_END) < 0)
-            continue;
-        ARENA_APPEND(call->arena, page->sandboxes, page->n_sandboxes,
-                     tenancy_describe(tenancy, call->arena));
-        if (page->n_sandboxes == PAGE_SIZE)
-            page->next_page_token = tenancy->id;
-    }
-    call_answer(call, page);
+    *listing = (struct listing){call, owner_of(call->principal, call->arena)};
+    store_submit(call->broker->store, &(struct errand){page_read, on_page_read, listing});
 }

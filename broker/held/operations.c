@@ -179,7 +179,7 @@ static int response_make(struct call *call, void **ret_response, struct error *e
 
     int status = job_stream_read(job, STREAM_STDOUT, 0, 16 * MIB, call->arena, &packed);
     if (status < 0)
-        return error_set(error, ERROR_OUTPUT_LOST, job->id, strerror(-status));
+        return job_stream_explain(job, status, error);
     status = wire_decode(call->arena, type, packed, WIRE_REPLY, ret_response, error);
     if (status == 0 && type == PB_FILE_CHANGE)
         ((PbFileChange *)*ret_response)->checkpoint = job->result->checkpoint;

@@ -201,6 +201,11 @@ static struct tenancy *tenancy_of(const struct job *job)
                : tenancy_find_id(job->broker, job->ticket->sandbox_id);
 }
 
+bool placement_has_left(const struct job *job)
+{
+    return !job_takes_slot(job) && tenancy_of(job) == NULL;
+}
+
 void placement_job_came(const struct job *job)
 {
     struct tenancy *tenancy = tenancy_of(job);
@@ -215,7 +220,8 @@ void placement_job_went(const struct job *job)
 
     if (tenancy == NULL)
         return;
-    tenancy->job_count--;
+    /* A sandbox that left and came back has not counted a job that was admitted meanwhile. */
+    tenancy->job_count -= tenancy->job_count > 0;
     tenancy->record->used_ms = (uint64_t)clock_calendar_ms();
 }
 

@@ -22,6 +22,9 @@ void placement_job_went(const struct job *job);
 /* The job has its result. */
 void placement_job_ended(const struct job *job);
 
+/* Whether the job is in a sandbox that another broker has taken. */
+bool placement_has_left(const struct job *job);
+
 /* The worker that has the job's sandbox; NULL if it is away. */
 struct worker *placement_worker(const struct job *job);
 

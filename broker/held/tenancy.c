@@ -4,17 +4,24 @@
 #include "authz/grant_private.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "broker/cluster/cluster.h"
 #include "broker/jobs/accounts.h"
+#include "broker/store/engine.h"
 
 struct saving {
     struct arena *arena;
-    const char *id;
-    Bytes record; /* Empty to remove it. */
+    struct broker *broker;
+    struct sandbox_row row;
     void (*on_saved)(void *context, int status);
     void *context;
 };
 
-static char *name_of(const char *owner, const char *key, struct arena *arena)
+char *shelf_name(const char *environment, const char *shelf_id, struct arena *arena)
+{
+    return arena_format(arena, "%s/%s", environment, shelf_id);
+}
+
+char *tenancy_name(const char *owner, const char *key, struct arena *arena)
 {
     return arena_format(arena, "%zu %s%s", strlen(owner), owner, key);
 }
@@ -23,7 +30,7 @@ struct tenancy *tenancy_find(struct broker *broker, const char *owner, const cha
 {
     AUTO_ARENA struct arena *arena = arena_new();
 
-    return index_find(&broker->tenancies->by_name, name_of(owner, key, arena));
+    return index_find(&broker->tenancies->by_name, tenancy_name(owner, key, arena));
 }
 
 struct tenancy *tenancy_find_id(struct broker *broker, const char *id)
@@ -41,7 +48,7 @@ static struct tenancy *tenancy_enter(struct broker *broker, const char *id, cons
     tenancy->arena = arena;
     tenancy->record = message_copy(arena, record);
     tenancy->owner = owner_of(tenancy->record->principal, arena);
-    tenancy->name = name_of(tenancy->owner, record->key, arena);
+    tenancy->name = tenancy_name(tenancy->owner, record->key, arena);
     text_copy(tenancy->id, sizeof(tenancy->id), id);
     TAILQ_INSERT_TAIL(&tenancies->all, tenancy, link);
     index_add(&tenancies->by_id, tenancy->id, tenancy);
@@ -58,21 +65,33 @@ static struct tenancy *tenancy_enter(struct broker *broker, const char *id, cons
     return tenancy;
 }
 
-static bool row_load(void *context, const char *id, Bytes packed)
+struct tenancy *tenancy_load(struct broker *broker, const char *id, Bytes record)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    const PbTenancy *record = message_unpack(arena, PB_TENANCY, packed);
+    PbTenancy *unpacked = message_unpack(arena, PB_TENANCY, record);
 
-    if (record == NULL || record->principal == NULL || record->settings == NULL)
-        return false;
-    tenancy_enter(context, id, record);
-    return true;
+    if (unpacked == NULL || unpacked->principal == NULL || unpacked->settings == NULL)
+        return NULL;
+
+    struct tenancy *tenancy = tenancy_enter(broker, id, unpacked);
+    tenancy->is_stored = true;
+    tenancy->is_dirty = TAKE(tenancy->record->is_running, false);
+    return tenancy;
+}
+
+static bool row_load(void *broker, const char *id, Bytes record)
+{
+    return tenancy_load(broker, id, record) != NULL;
+}
+
+void tenancies_init(struct broker *broker)
+{
+    broker->tenancies = arena_take(broker->arena, sizeof(*broker->tenancies));
+    TAILQ_INIT(&broker->tenancies->all);
 }
 
 int tenancies_load(struct broker *broker, struct database *database)
 {
-    broker->tenancies = arena_take(broker->arena, sizeof(*broker->tenancies));
-    TAILQ_INIT(&broker->tenancies->all);
     return database_sandboxes_walk(database, row_load, broker);
 }
 
@@ -80,13 +99,19 @@ static int record_write(struct database *database, void *context)
 {
     const struct saving *saving = context;
 
-    return database_sandbox_save(database, saving->id, saving->record);
+    return database_sandbox_save(database, &saving->row);
 }
 
 static void on_written(void *context, int status)
 {
     struct saving *saving = context;
 
+    struct tenancy *tenancy = tenancy_find_id(saving->broker, saving->row.id);
+
+    if (tenancy != NULL) {
+        tenancy->is_stored |= status == 0;
+        tenancy->is_dirty |= status < 0;
+    }
     if (saving->on_saved != NULL)
         saving->on_saved(saving->context, status);
     arena_free(saving->arena);
@@ -96,9 +121,16 @@ static void saving_submit(struct tenancy *tenancy, struct saving saving, bool is
                           bool is_durable)
 {
     saving.arena = arena_new();
-    saving.id = arena_string(saving.arena, tenancy->id);
+    saving.broker = tenancy->broker;
+    saving.row = (struct sandbox_row){
+        .id = arena_string(saving.arena, tenancy->id),
+        .owner = arena_string(saving.arena, tenancy->owner),
+        .name = tenancy->record->is_released ? NULL : arena_string(saving.arena, tenancy->name),
+        .shelf = shelf_name(tenancy->record->environment, tenancy->record->shelf_id, saving.arena),
+        .keeper = cluster_own_id(tenancy->broker->cluster),
+    };
     if (is_kept)
-        saving.record = message_pack(saving.arena, tenancy->record);
+        saving.row.record = message_pack(saving.arena, tenancy->record);
     tenancy->is_dirty = false;
     store_submit(tenancy->broker->store,
                  &(struct errand){record_write, on_written,
@@ -151,12 +183,19 @@ static void tenancy_free(void *value)
     arena_free(tenancy->arena);
 }
 
-void tenancy_forget(struct tenancy *tenancy)
+void tenancy_unload(struct tenancy *tenancy)
 {
-    saving_submit(tenancy, (struct saving){0}, false, false);
+    if (!tenancy->record->is_released)
+        tenancy_retire(tenancy);
     TAILQ_REMOVE(&tenancy->broker->tenancies->all, tenancy, link);
     index_remove(&tenancy->broker->tenancies->by_id, tenancy->id);
     tenancy_free(tenancy);
+}
+
+void tenancy_forget(struct tenancy *tenancy)
+{
+    saving_submit(tenancy, (struct saving){0}, false, false);
+    tenancy_unload(tenancy);
 }
 
 void tenancies_clear(struct broker *broker)
@@ -170,11 +209,15 @@ void tenancies_clear(struct broker *broker)
 
 PbSandbox *tenancy_describe(const struct tenancy *tenancy, struct arena *arena)
 {
-    const PbTenancy *record = message_copy(arena, tenancy->record);
+    return tenancy_describe_record(message_copy(arena, tenancy->record), arena);
+}
+
+PbSandbox *tenancy_describe_record(const PbTenancy *record, struct arena *arena)
+{
     PbSandbox *sandbox = pb_sandbox_new(arena);
 
     sandbox->sandbox = record->key;
-    sandbox->state = tenancy->runner != NULL ? "running" : "stopped";
+    sandbox->state = record->is_running ? "running" : "stopped";
     if (record->is_released)
         sandbox->state = "released";
     sandbox->profile = record->settings->profile;

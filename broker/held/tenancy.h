@@ -27,6 +27,7 @@ struct tenancy {
 
     size_t job_count; /* Unfinished ones. */
     bool is_dirty;
+    bool is_stored;
 };
 
 struct tenancies {
@@ -36,6 +37,11 @@ struct tenancies {
     struct event *sweep;
 };
 
+/* A sandbox's name among all owners', and a shelf's among all environments'. */
+char *tenancy_name(const char *owner, const char *key, struct arena *arena);
+char *shelf_name(const char *environment, const char *shelf_id, struct arena *arena);
+
+void tenancies_init(struct broker *broker);
 int tenancies_load(struct broker *broker, struct database *database);
 
 /* For the broker's exit. */
@@ -44,6 +50,12 @@ void tenancies_clear(struct broker *broker);
 /* Each gives NULL if there is none. */
 struct tenancy *tenancy_find(struct broker *broker, const char *owner, const char *key);
 struct tenancy *tenancy_find_id(struct broker *broker, const char *id);
+
+/* From its row. NULL if that is damaged. */
+struct tenancy *tenancy_load(struct broker *broker, const char *id, Bytes record);
+
+/* Removes it from memory, and leaves its row. */
+void tenancy_unload(struct tenancy *tenancy);
 
 /* Copies the record, and writes it. */
 struct tenancy *tenancy_add(struct broker *broker, const PbTenancy *record);
@@ -62,3 +74,4 @@ void tenancy_retire(struct tenancy *tenancy);
 void tenancy_forget(struct tenancy *tenancy);
 
 PbSandbox *tenancy_describe(const struct tenancy *tenancy, struct arena *arena);
+PbSandbox *tenancy_describe_record(const PbTenancy *record, struct arena *arena);

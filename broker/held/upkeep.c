@@ -3,8 +3,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "broker/audit.h"
+#include "broker/cluster/cluster.h"
 #include "broker/held/calls.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/pool/pool.h"
@@ -19,7 +21,7 @@ struct recheck {
     struct petition petition;
 };
 
-void upkeep_count_running(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib)
+static void runner_set(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib)
 {
     if (tenancy->runner != NULL) {
         tenancy->runner->running_sandboxes--;
@@ -31,6 +33,48 @@ void upkeep_count_running(struct tenancy *tenancy, struct worker *worker, uint32
         worker->running_sandboxes++;
         worker->running_memory_mib += memory_mib;
     }
+}
+
+void upkeep_count_running(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib)
+{
+    bool is_running = worker != NULL;
+
+    runner_set(tenancy, worker, memory_mib);
+    if (TAKE(tenancy->record->is_running, is_running) != is_running &&
+        tenancy->broker->cluster != NULL)
+        tenancy_save(tenancy, NULL, NULL);
+}
+
+void upkeep_surrender(struct tenancy *tenancy)
+{
+    struct job *next;
+
+    for (struct job *job = TAILQ_FIRST(&tenancy->broker->registry.all);
+         job != NULL && tenancy->job_count > 0; job = next) {
+        next = TAILQ_NEXT(job, registry_link);
+        if (job->phase != PHASE_ADMITTING && text_equal(job->ticket->sandbox_id, tenancy->id))
+            custody_surrender(job);
+    }
+
+    /* If its worker is still here, it takes the sandbox back by registering again. */
+    struct worker *worker = pool_find_shelf(tenancy->broker->pool, tenancy->record);
+    if (worker != NULL)
+        pool_unsettle(worker);
+    runner_set(tenancy, NULL, 0);
+    tenancy_unload(tenancy);
+}
+
+void upkeep_receive(struct broker *broker, const char *id, Bytes record)
+{
+    struct tenancy *earlier = tenancy_find_id(broker, id);
+
+    /* It has been away and back before we heard that it had gone. */
+    if (earlier != NULL) {
+        upkeep_surrender(earlier);
+        cluster_doubt(broker->cluster);
+    }
+    if (tenancy_load(broker, id, record) == NULL)
+        log_line("The record of the sandbox %s is damaged.", id);
 }
 
 static void order_send(const struct tenancy *tenancy)

@@ -19,6 +19,10 @@ void upkeep_stop(struct tenancy *tenancy);
 /* The same, and its files go too. The caller saves it. */
 void upkeep_release(struct tenancy *tenancy);
 
+/* A sandbox has come into this broker's keeping, or has gone into another's with its jobs. */
+void upkeep_receive(struct broker *broker, const char *id, Bytes record);
+void upkeep_surrender(struct tenancy *tenancy);
+
 /* Takes each running sandbox back to the gate, and stops those whose right has gone. */
 void upkeep_review(struct broker *broker);
 

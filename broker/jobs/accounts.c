@@ -1,6 +1,7 @@
 #include "broker/jobs/accounts.h"
 
 #include <sys/param.h>
+#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -8,6 +9,7 @@
 struct accounts {
     struct event_base *loop;
     struct index by_owner;
+    TAILQ_HEAD(, account) all;
 };
 
 struct accounts *accounts_new(struct event_base *loop)
@@ -15,6 +17,7 @@ struct accounts *accounts_new(struct event_base *loop)
     struct accounts *accounts = memory_new(sizeof(*accounts));
 
     accounts->loop = loop;
+    TAILQ_INIT(&accounts->all);
     return accounts;
 }
 
@@ -43,6 +46,7 @@ struct account *account_open(struct accounts *accounts, const char *owner)
         account->accounts = accounts;
         account->owner = string_copy(owner);
         index_add(&accounts->by_owner, account->owner, account);
+        TAILQ_INSERT_TAIL(&accounts->all, account, link);
     }
     account->job_count++;
     return account;
@@ -53,6 +57,7 @@ static void account_drop_if_idle(struct account *account)
     if (account->job_count > 0 || account->lapse != NULL)
         return;
     index_remove(&account->accounts->by_owner, account->owner);
+    TAILQ_REMOVE(&account->accounts->all, account, link);
     account_free(account);
 }
 
@@ -60,6 +65,11 @@ void account_close(struct account *account)
 {
     account->job_count--;
     account_drop_if_idle(account);
+}
+
+struct account *accounts_first(const struct accounts *accounts)
+{
+    return TAILQ_FIRST(&accounts->all);
 }
 
 static void on_lapse(int fd, short what, void *context)

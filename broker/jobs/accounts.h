@@ -2,6 +2,8 @@
  * unfinished jobs, held sandboxes, or starts that still count. They are kept in memory only. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "authz/quota.h"
 #include "base/loop.h"
 
@@ -16,6 +18,7 @@ struct account {
     uint64_t running;
     uint64_t sandboxes;
 
+    TAILQ_ENTRY(account) link;
     struct accounts *accounts;
     char *owner;
     uint64_t job_count;
@@ -32,6 +35,9 @@ void accounts_free(struct accounts *accounts);
 /* Once for each job and each held sandbox. */
 struct account *account_open(struct accounts *accounts, const char *owner);
 void account_close(struct account *account);
+
+/* They are linked by `link`. */
+struct account *accounts_first(const struct accounts *accounts);
 
 /* Times are on the steady clock. A start is taken back if it turns out to have made no job. */
 void account_count_start(struct account *account, int64_t now_ms);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/audit.h"
+#include "broker/cluster/cluster.h"
 #include "broker/embedded.h"
 #include "broker/held/calls.h"
 #include "broker/held/placement.h"
@@ -14,6 +15,7 @@
 #include "broker/jobs/registry.h"
 #include "broker/jobs/request.h"
 #include "broker/jobs/tether.h"
+#include "broker/store/engine.h"
 #include "proto/job.h"
 #include "proto/result.h"
 
@@ -70,7 +72,9 @@ static int admission_write(struct database *database, void *context)
 
 static void call_follow(struct call *call)
 {
-    if (call->id == CALL_RUN)
+    if (call->origin.is_hop && call_starts_program(call))
+        hop_name_job(call);
+    else if (call->id == CALL_RUN)
         run_follow(call);
     else if (call->id == CALL_STREAM)
         stream_follow(call);
@@ -80,12 +84,17 @@ static void call_follow(struct call *call)
         operation_follow(call);
 }
 
+void admission_follow(struct call *call, const char *job_id)
+{
+    registry_resolve(call, job_id, call_follow);
+}
+
 static void repeat_answer(const struct admission *admission)
 {
     struct call *call = admission->call;
 
     if (text_equal(admission->earlier.digest, admission->row.digest))
-        registry_resolve(call, admission->earlier.id, call_follow);
+        admission_follow(call, admission->earlier.id);
     else
         call_fail(call, ERROR_KEY_REUSED, admission->row.key);
 }
@@ -100,6 +109,8 @@ static void on_written(void *context, int status)
         if (admission->counted_at_ms != 0)
             account_uncount_start(job->account, admission->counted_at_ms);
         lifecycle_discard(job);
+        if (status == -ENOTCONN)
+            cluster_doubt(call->broker->cluster);
         if (status < 0)
             call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
         else

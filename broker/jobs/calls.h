@@ -5,6 +5,9 @@
 /* admission.c */
 void run_handle(struct call *call);
 void submit_handle(struct call *call);
+/* Follows a job that the call has started, here or at another broker. */
+void admission_follow(struct call *call, const char *job_id);
+
 /* For a job that only a quota, a bound or its sandbox stands in the way of. It is refused, unless
  * it repeats one that was admitted. */
 void admission_turn_away(struct call *call, const struct error *shortage);

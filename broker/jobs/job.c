@@ -1,13 +1,13 @@
 #include "broker/jobs/job.h"
 
-#include "broker/jobs/accounts.h"
-
 #include <sys/param.h>
 
 #include "authz/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/call.h"
+#include "broker/cluster/cluster.h"
+#include "broker/jobs/accounts.h"
 #include "proto/result.h"
 
 static struct job *job_make(struct broker *broker, const char *id, struct arena *arena,
@@ -38,11 +38,29 @@ static void result_adopt(struct job *job, const struct job_row *row)
 {
     job->phase = PHASE_FINISHED;
     job->is_spooled = row->is_spooled;
+    job->has_expired = row->has_expired;
     job->sizes[STREAM_STDOUT] = job->result->stdout_size;
     job->sizes[STREAM_STDERR] = job->result->stderr_size;
     job->sizes[STREAM_FETCHED] = files_chunked_bytes(job->result->files, job->result->n_files);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         job->output[stream] = bytes_copy(job->arena, row->output[stream]);
+}
+
+void job_adopt_result(struct job *job, const struct job_row *row)
+{
+    struct error error;
+
+    job->result = message_unpack(job->arena, PB_RESULT, row->result);
+    if (job->result == NULL) {
+        error_set(&error, ERROR_OUTPUT_LOST, job->id, "its record is damaged");
+        job->result = result_from_error(job->arena, &error);
+    }
+    result_adopt(job, row);
+}
+
+bool job_is_elsewhere(const struct job *job)
+{
+    return job->mirror.is_one && job->phase != PHASE_FINISHED;
 }
 
 struct job *job_from_row(struct broker *broker, const struct job_row *row)
@@ -58,6 +76,7 @@ struct job *job_from_row(struct broker *broker, const struct job_row *row)
 
     struct job *job = job_make(broker, row->id, TAKE_POINTER(arena), ticket);
     job->attempt = row->attempt;
+    job->term = row->term;
     job->created_ms = row->created_ms;
     job->queued_us -= MAX(clock_calendar_ms() - row->created_ms, 0) * 1000;
     job->worker_is_embedded = row->worker_is_embedded;
@@ -106,7 +125,11 @@ bool job_is_within_quota(const struct job *job)
 {
     uint32_t running_max = grant_terms(job->grant)->quota.running_max;
 
-    return running_max == 0 || job->account->running < running_max;
+    if (running_max == 0)
+        return true;
+
+    const PbOwnerUsage *elsewhere = cluster_usage_elsewhere(job->broker->cluster, job->owner);
+    return job->account->running + (elsewhere != NULL ? elsewhere->running : 0) < running_max;
 }
 
 char *job_state(const struct job *job)
@@ -120,7 +143,7 @@ char *job_state(const struct job *job)
 
 uint32_t job_output_attempt(const struct job *job)
 {
-    bool awaits_lease = job->worker == NULL && job->phase < PHASE_FINISHING;
+    bool awaits_lease = job->worker == NULL && job->phase < PHASE_RUNNING;
 
     return MAX(job->attempt + awaits_lease, 1);
 }
@@ -136,6 +159,9 @@ struct job_row job_to_row(const struct job *job, struct arena *arena)
         .worker_id = is_leased ? arena_string(arena, job->worker_id) : NULL,
         .worker_is_embedded = is_leased && job->worker_is_embedded,
         .attempt = job->attempt,
+        .keeper = job->broker != NULL ? cluster_own_id(job->broker->cluster) : "",
+        .term = job->term,
+        .sandbox_id = job_takes_slot(job) ? NULL : job->ticket->sandbox_id,
         .created_ms = job->created_ms,
         .ticket = message_pack(arena, job->ticket),
     };
@@ -154,6 +180,14 @@ PbJobStatus *job_to_status(const struct job *job, struct arena *arena)
     if (job->phase == PHASE_FINISHED)
         status->result = message_copy(arena, job->result);
     return status;
+}
+
+int job_stream_explain(const struct job *job, int status, struct error *error)
+{
+    if (job->has_expired ||
+        (status == -ENOENT && job->phase == PHASE_FINISHED && job->broker->cluster == NULL))
+        return error_set(error, ERROR_OUTPUT_EXPIRED, job->id);
+    return error_set(error, ERROR_OUTPUT_LOST, job->id, strerror(-status));
 }
 
 int job_stream_read(const struct job *job, enum stream stream, uint64_t offset, size_t size_max,
@@ -181,6 +215,11 @@ int job_stream_append(struct job *job, enum stream stream, uint64_t offset, Byte
         return -ESPIPE;
     if (size - offset >= data.len)
         return 0;
+
+    /* The rest of the reserve is for the store, so that results can still be written. */
+    if (!job->broker->settings.is_private &&
+        spool_room(&job->broker->spool) < job->broker->authority.policy->bounds.reserve_bytes / 2)
+        return -ENOSPC;
 
     Bytes fresh = bytes_of(data.data + (size - offset), data.len - (size - offset));
     job->is_spooled |= stream < OUTPUT_STREAM_COUNT;

@@ -29,6 +29,16 @@ enum phase {
     PHASE_FINISHED,
 };
 
+/* For a job that is not in the registry, but follows its row in a shared store. */
+struct mirror {
+    bool is_one;
+    bool is_arriving; /* This broker is its keeper, once it has all its streams. */
+    bool is_fetching;
+    const char *keeper;
+    int64_t revision;
+    int64_t used_ms;
+};
+
 struct job {
     struct broker *broker;
     struct arena *arena;
@@ -40,6 +50,8 @@ struct job {
     const struct grant *leased_grant; /* What its latest lease was under; NULL after a restart. */
     enum phase phase;
     uint32_t attempt; /* How many times it has been leased. */
+    uint32_t term;    /* How many times its keeper has changed. */
+    struct mirror mirror;
     int64_t created_ms;
     int64_t queued_us;
     int64_t waited_us;
@@ -58,6 +70,7 @@ struct job {
     /* In its crew's queue while QUEUED, and in its worker's list while it has one. */
     TAILQ_ENTRY(job) place_link;
     struct crew *crew;
+    struct queue *queue;
     bool has_had_turn;
     struct worker *worker;
     char worker_id[IDENTIFIER_SIZE]; /* Of the latest lease; it outlasts `worker`. */
@@ -68,6 +81,7 @@ struct job {
     bool is_spooled;      /* Else a finished job's output is in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
     bool has_lost_output;
+    bool has_expired; /* Its output has been removed, to keep within the budget. */
     PbResult *result;
     PbResult *imposed_result; /* Why we stopped it, if that was not a plain cancel. */
 
@@ -84,6 +98,12 @@ struct job *job_new(struct broker *broker, const char *id, const PbTicket *ticke
 
 /* NULL if the row is damaged. An unfinished job is left in PHASE_ADMITTING. */
 struct job *job_from_row(struct broker *broker, const struct job_row *row);
+
+/* Makes it the finished job of that row. A result that is damaged becomes an error. */
+void job_adopt_result(struct job *job, const struct job_row *row);
+
+/* Whether it is unfinished, and not for this broker to change. */
+bool job_is_elsewhere(const struct job *job);
 
 struct job *job_retain(struct job *job);
 
@@ -111,6 +131,9 @@ uint32_t job_output_attempt(const struct job *job);
 struct job_row job_to_row(const struct job *job, struct arena *arena);
 
 PbJobStatus *job_to_status(const struct job *job, struct arena *arena);
+
+/* Says why job_stream_read failed. Returns a negative errno. */
+int job_stream_explain(const struct job *job, int status, struct error *error);
 
 int job_stream_read(const struct job *job, enum stream stream, uint64_t offset, size_t size_max,
                     struct arena *arena, Bytes *ret_data);

@@ -3,12 +3,16 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/log.h"
+#include "broker/cluster/cluster.h"
 #include "broker/held/placement.h"
 #include "broker/jobs/consent.h"
 #include "broker/jobs/queue.h"
 #include "broker/jobs/record.h"
 #include "broker/jobs/registry.h"
+#include "broker/pool/matching.h"
 #include "broker/pool/pool.h"
+#include "broker/watch/meter.h"
 #include "proto/result.h"
 
 #define STORE_RETRY_MS 1000
@@ -49,7 +53,7 @@ static struct worker *worker_at_hand(const struct job *job)
         return placement_worker(job);
     if (!job_is_within_quota(job) || !queue_is_empty(job->crew->queue))
         return NULL;
-    return pool_free_worker(job->broker->pool, job->crew);
+    return matching_find_worker(job);
 }
 
 static void footing_note(struct job *job)
@@ -98,7 +102,7 @@ void lifecycle_discard(struct job *job)
 
 static void job_start(struct job *job, Bytes payload)
 {
-    if (!job_fits_crew(job)) {
+    if (!job_fits_crew(job) || placement_has_left(job)) {
         slot_return(job);
         return;
     }
@@ -142,6 +146,24 @@ void lifecycle_reattach(struct job *job)
 {
     pool_adopt(job->broker->pool, job);
     phase_enter(job, PHASE_RUNNING);
+}
+
+void lifecycle_withdraw(struct job *job)
+{
+    bool was_running = job->phase >= PHASE_RUNNING;
+
+    if (job->phase == PHASE_QUEUED)
+        queue_remove(job->queue, job);
+    /* If its worker is still here, it takes the job back by registering again. */
+    if (job->worker != NULL)
+        pool_unsettle(job->worker);
+    pool_release(job);
+    loop_forget(&job->phase_timer);
+    registry_remove(job);
+    job->phase = was_running ? PHASE_RUNNING : PHASE_HELD;
+    job->grant = NULL;
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT && !job->is_spooled; stream++)
+        job->sizes[stream] = 0;
 }
 
 static void on_upload_stalled(int fd, short what, void *context)
@@ -226,6 +248,7 @@ void lifecycle_enqueue(struct job *job)
         phase_enter(job, PHASE_QUEUED);
         job->crew = crew_for(job);
         queue_push(job->crew->queue, job);
+        balance_soon(broker->cluster);
         if (job_relies_on_consent(job))
             phase_timer_start(job, on_approval_overdue, consent_left_ms(job));
     }
@@ -235,7 +258,7 @@ void lifecycle_enqueue(struct job *job)
 void lifecycle_reconsider(struct job *job)
 {
     if (job->phase == PHASE_QUEUED && !job_fits_crew(job))
-        queue_remove(job->crew->queue, job);
+        queue_remove(job->queue, job);
     else if (job->phase != PHASE_AWAITING_APPROVAL && job->phase != PHASE_HELD)
         return;
 
@@ -272,8 +295,7 @@ void lifecycle_dispatch(struct broker *broker)
     for (struct crew *crew = pool_first_crew(broker->pool); crew != NULL; crew = crew->next) {
         struct worker *worker;
 
-        while ((worker = pool_free_worker(broker->pool, crew)) != NULL &&
-               (job = queue_pop(crew->queue)) != NULL)
+        while ((job = matching_next(broker, crew, &worker)) != NULL)
             lease_start(job, worker);
     }
 }
@@ -288,6 +310,12 @@ static void on_result_retry(int fd, short what, void *context)
 /* A result that cannot be stored is told as an error, and stays in memory until it can be. */
 static void on_result_written(struct job *job, int status)
 {
+    /* It may have been written after all, so nobody is told anything else. */
+    if (status == -ENOTCONN) {
+        loop_forget(&job->phase_timer);
+        phase_timer_start(job, on_result_retry, STORE_RETRY_MS);
+        return;
+    }
     if (status < 0 && job->phase == PHASE_FINISHING && result_is_judged(job->result)) {
         struct error error;
         error_set(&error, ERROR_OUTPUT_LOST, job->id, "the store cannot be written");
@@ -298,6 +326,9 @@ static void on_result_written(struct job *job, int status)
         phase_timer_start(job, on_result_retry, STORE_RETRY_MS);
     else
         registry_remove(job);
+    /* Under a shared store, the spool is only a copy, which goes with the mirror. */
+    if (status == 0 && job->is_spooled && job->broker->cluster != NULL)
+        mirror_retain(job);
     job_wake(job);
 }
 
@@ -306,7 +337,7 @@ void lifecycle_finish(struct job *job, const PbResult *result)
     if (job->phase >= PHASE_FINISHING)
         return;
     if (job->phase == PHASE_QUEUED)
-        queue_remove(job->crew->queue, job);
+        queue_remove(job->queue, job);
     if (job->phase != PHASE_RUNNING)
         job->waited_us += clock_steady_us() - job->queued_us;
     pool_release(job);
@@ -316,6 +347,9 @@ void lifecycle_finish(struct job *job, const PbResult *result)
     record_compose(job, job->imposed_result != NULL ? job->imposed_result
                                                     : message_copy(job->arena, result));
     placement_job_ended(job);
+    meter_count_result(job->broker->meter, job->result);
+    log_event("job.finished", "job_id", job->id, "owner", job->owner, "verdict",
+              job->result->verdict);
     record_result(job, on_result_written);
     lifecycle_dispatch(job->broker);
 }

@@ -15,6 +15,9 @@ void lifecycle_discard(struct job *job);
 /* A job that was running under an earlier broker waits, for one lease, for its worker. */
 void lifecycle_reattach(struct job *job);
 
+/* Takes the job out of the registry, its queue and its slot, since another broker keeps it now. */
+void lifecycle_withdraw(struct job *job);
+
 /* Queues a job that has no lease, or lets it wait for its files, its approval or its review. */
 void lifecycle_enqueue(struct job *job);
 

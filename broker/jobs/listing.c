@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/registry.h"
+#include "broker/store/engine.h"
 #include "proto/result.h"
 
 #define PAGE_USUAL 100
@@ -99,6 +100,7 @@ void list_handle(struct call *call)
         .owner = request->all_owners ? NULL : owner_of(call->principal, call->arena),
         .state = text_is_empty(request->state) ? NULL : request->state,
         .before_id = text_is_empty(request->page_token) ? NULL : request->page_token,
+        .count_max = listing->page_size + 1,
     };
     store_submit(call->broker->store, &(struct errand){page_read, on_page_read, listing});
 }

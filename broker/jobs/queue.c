@@ -15,6 +15,7 @@ struct rota {
 struct queue {
     struct rota interactive;
     struct rota batch;
+    size_t length;
     unsigned streak; /* Interactive jobs in a row that passed a waiting batch one. */
 };
 
@@ -61,6 +62,8 @@ void queue_push(struct queue *queue, struct job *job)
         index_add(&rota->by_owner, line->owner, line);
         TAILQ_INSERT_TAIL(&rota->turns, line, link);
     }
+    job->queue = queue;
+    queue->length++;
     if (job->has_had_turn)
         TAILQ_INSERT_HEAD(&line->jobs, job, place_link);
     else
@@ -73,6 +76,7 @@ void queue_remove(struct queue *queue, struct job *job)
     struct line *line = index_find(&rota->by_owner, job->owner);
 
     TAILQ_REMOVE(&line->jobs, job, place_link);
+    queue->length--;
     if (!TAILQ_EMPTY(&line->jobs))
         return;
     TAILQ_REMOVE(&rota->turns, line, link);
@@ -112,5 +116,10 @@ struct job *queue_pop(struct queue *queue)
 
 bool queue_is_empty(const struct queue *queue)
 {
-    return TAILQ_EMPTY(&queue->interactive.turns) && TAILQ_EMPTY(&queue->batch.turns);
+    return queue->length == 0;
+}
+
+size_t queue_length(const struct queue *queue)
+{
+    return queue->length;
 }

@@ -19,3 +19,4 @@ void queue_remove(struct queue *queue, struct job *job);
 /* Passes over owners who have as many jobs running as their quota allows. NULL if none is left. */
 struct job *queue_pop(struct queue *queue);
 bool queue_is_empty(const struct queue *queue);
+size_t queue_length(const struct queue *queue);

@@ -23,7 +23,10 @@ static size_t reply_budget(uint32_t max_bytes)
 
 static void output_refuse(struct call *call, int status)
 {
-    call_fail(call, ERROR_OUTPUT_LOST, call->job->id, strerror(-status));
+    struct error error;
+
+    job_stream_explain(call->job, status, &error);
+    call_refuse(call, &error);
 }
 
 static bool stream_has_more(const struct job *job, PbOffsets *offsets, enum stream stream)

@@ -1,6 +1,11 @@
 #include "broker/jobs/record.h"
 
+#include "authz/grant_private.h"
 #include "base/clock.h"
+#include "broker/cluster/cluster.h"
+#include "broker/store/engine.h"
+#include "broker/store/retention.h"
+#include "broker/store/shared.h"
 #include "proto/result.h"
 
 /* A snapshot of a job, which is all that the store's thread may look at. */
@@ -10,6 +15,12 @@ struct snapshot {
     const struct spool *spool;
     struct job_row row;
     bool flushes_spool;
+    bool is_shared;
+    uint64_t sizes[STREAM_COUNT]; /* Of its spooled streams. */
+    bool has_spare_chunks;        /* Its input, or the output of earlier attempts. */
+    const char *next_keeper;
+    int (*work)(struct database *database, struct snapshot *snapshot);
+    bool is_stale;
 
     void (*on_updated)(void *context, int status);
     void *context;
@@ -26,6 +37,10 @@ static struct snapshot *snapshot_take(struct job *job)
     snapshot->job = job_retain(job);
     snapshot->spool = &job->broker->spool;
     snapshot->row = job_to_row(job, arena);
+    snapshot->is_shared = job->broker->cluster != NULL;
+    for (enum stream stream = job->is_spooled ? 0 : OUTPUT_STREAM_COUNT; stream < STREAM_COUNT;
+         stream++)
+        snapshot->sizes[stream] = job->sizes[stream];
     return snapshot;
 }
 
@@ -39,38 +54,68 @@ static void on_written(void *context, int status)
     struct snapshot *snapshot = context;
     struct job *job = snapshot->job;
 
+    bool has_gone = snapshot->is_stale || job->mirror.is_one || job->term != snapshot->row.term;
+
+    /* A late write of a finished job changes no row either. */
+    snapshot->is_stale &= job->phase != PHASE_FINISHED;
+    if (snapshot->is_stale || status == -ENOTCONN || (status < 0 && snapshot->next_keeper != NULL))
+        cluster_doubt(job->broker->cluster);
     if (snapshot->on_updated != NULL)
-        snapshot->on_updated(snapshot->context, status);
-    if (snapshot->on_leased != NULL)
+        snapshot->on_updated(snapshot->context, snapshot->is_stale ? -ESTALE : status);
+    if (snapshot->on_leased != NULL && !has_gone)
         snapshot->on_leased(job, snapshot->row.attempt, status, snapshot->row.payload);
-    if (snapshot->on_finished != NULL && status == 0 && job_has_input_files(job))
-        spool_remove(snapshot->spool, job->id, OUTPUT_STREAM_COUNT, STREAM_COUNT);
-    if (snapshot->on_finished != NULL)
+    if (snapshot->on_finished != NULL && !has_gone) {
+        if (status == 0 && job_has_input_files(job))
+            spool_remove(snapshot->spool, job->id, OUTPUT_STREAM_COUNT, STREAM_COUNT);
+        if (status == 0)
+            retention_count_output(job->broker->retention, snapshot->row.output_bytes);
         snapshot->on_finished(job, status);
+    }
     job_release(job);
     arena_free(snapshot->arena);
 }
 
-static void snapshot_submit(struct snapshot *snapshot, int (*work)(struct database *, void *))
+/* A write under an old term fails nobody else's. */
+static int snapshot_write(struct database *database, void *context)
+{
+    struct snapshot *snapshot = context;
+    int status = snapshot->work(database, snapshot);
+
+    snapshot->is_stale = status == -ESTALE;
+    return snapshot->is_stale ? 0 : status;
+}
+
+static void snapshot_submit(struct snapshot *snapshot,
+                            int (*work)(struct database *, struct snapshot *))
 {
     struct job *job = snapshot->job;
     bool is_durable = !job->ticket->attached;
 
-    snapshot->flushes_spool &= is_durable;
-    store_submit(job->broker->store, &(struct errand){work, on_written, snapshot, is_durable});
+    snapshot->work = work;
+    snapshot->flushes_spool &= is_durable || snapshot->is_shared;
+    store_submit(job->broker->store,
+                 &(struct errand){snapshot_write, on_written, snapshot, is_durable});
+    cluster_nudge(job->broker->cluster);
 }
 
-static int spool_settle(const struct snapshot *snapshot)
+static int spool_settle(struct database *database, struct snapshot *snapshot)
 {
-    return snapshot->flushes_spool ? spool_flush(snapshot->spool, snapshot->row.id) : 0;
+    if (!snapshot->flushes_spool)
+        return 0;
+    if (snapshot->is_shared)
+        return database_chunks_save(database, &snapshot->row, snapshot->spool, snapshot->sizes);
+    return spool_flush(snapshot->spool, snapshot->row.id);
 }
 
-static int update_write(struct database *database, void *context)
+static int update_write(struct database *database, struct snapshot *snapshot)
 {
-    const struct snapshot *snapshot = context;
-    int status = spool_settle(snapshot);
+    int status = spool_settle(database, snapshot);
 
-    return status < 0 ? status : database_job_update(database, &snapshot->row);
+    if (status == 0)
+        status = database_job_update(database, &snapshot->row);
+    if (status == 0 && snapshot->next_keeper != NULL)
+        status = database_job_hand_over(database, &snapshot->row, snapshot->next_keeper);
+    return status;
 }
 
 void record_update(struct job *job, void (*on_done)(void *context, int status), void *context)
@@ -83,15 +128,28 @@ void record_update(struct job *job, void (*on_done)(void *context, int status), 
     snapshot_submit(snapshot, update_write);
 }
 
-static int lease_write(struct database *database, void *context)
+void record_output(struct job *job, void (*on_done)(void *context, int status), void *context)
 {
-    struct snapshot *snapshot = context;
-    int status = database_job_update(database, &snapshot->row);
+    struct snapshot *snapshot = snapshot_take(job);
 
-    if (status < 0)
-        return status;
-    return database_job_payload(database, snapshot->row.id, snapshot->arena,
-                                &snapshot->row.payload);
+    snapshot->flushes_spool = true;
+    snapshot->on_updated = on_done;
+    snapshot->context = context;
+    snapshot_submit(snapshot, spool_settle);
+}
+
+void record_hand_over(struct job *job, const char *keeper)
+{
+    struct snapshot *snapshot = snapshot_take(job);
+
+    snapshot->flushes_spool = job_has_input_files(job);
+    snapshot->next_keeper = arena_string(snapshot->arena, keeper);
+    snapshot_submit(snapshot, update_write);
+}
+
+static int lease_write(struct database *database, struct snapshot *snapshot)
+{
+    return database_job_lease(database, &snapshot->row, snapshot->arena);
 }
 
 void record_lease(struct job *job, lease_written_fn *on_done)
@@ -126,12 +184,15 @@ void record_compose(struct job *job, PbResult *result)
     job->result = result;
 }
 
-static int result_write(struct database *database, void *context)
+static int result_write(struct database *database, struct snapshot *snapshot)
 {
-    const struct snapshot *snapshot = context;
-    int status = spool_settle(snapshot);
+    int status = spool_settle(database, snapshot);
 
-    return status < 0 ? status : database_job_finish(database, &snapshot->row, clock_calendar_ms());
+    if (status == 0)
+        status = database_job_finish(database, &snapshot->row, clock_calendar_ms());
+    if (status == 0 && snapshot->is_shared && snapshot->has_spare_chunks)
+        status = database_chunks_trim(database, &snapshot->row);
+    return status;
 }
 
 void record_result(struct job *job, void (*on_done)(struct job *job, int status))
@@ -140,9 +201,13 @@ void record_result(struct job *job, void (*on_done)(struct job *job, int status)
 
     snapshot->row.result = message_pack(snapshot->arena, job->result);
     snapshot->row.is_spooled = job->is_spooled;
-    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
         snapshot->row.output[stream] = job->output[stream];
+        snapshot->row.output_bytes += job->sizes[stream];
+    }
     snapshot->flushes_spool = job->is_spooled;
+    snapshot->has_spare_chunks = job_has_input_files(job) || job->attempt > 1;
+    snapshot->sizes[STREAM_STDIN] = snapshot->sizes[STREAM_FILES] = 0;
     snapshot->on_finished = on_done;
     snapshot_submit(snapshot, result_write);
 }

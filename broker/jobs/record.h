@@ -1,10 +1,19 @@
 /* record.h: writing a job's changes to the store. Each write keeps the job alive until its
- * callback has returned, and waits for the disk unless the job is attached. */
+ * callback has returned, and waits for the disk unless the job is attached.
+ *
+ * If the job has gone to another broker, `on_done` of record_update and record_output gets -ESTALE,
+ * and the other callbacks are not called. */
 #pragma once
 #include "broker/jobs/job.h"
 
 /* Writes its state and ticket. Its input files are flushed with them. `on_done` may be NULL. */
 void record_update(struct job *job, void (*on_done)(void *context, int status), void *context);
+
+/* Copies its new output to a shared store. */
+void record_output(struct job *job, void (*on_done)(void *context, int status), void *context);
+
+/* Writes it as record_update does, and makes another broker its keeper. */
+void record_hand_over(struct job *job, const char *keeper);
 
 /* Writes its lease, and reads its payload, which lasts until the callback returns. */
 typedef void lease_written_fn(struct job *job, uint32_t attempt, int status, Bytes payload);

@@ -1,8 +1,10 @@
 #include "broker/jobs/registry.h"
 
 #include "base/text.h"
+#include "broker/cluster/cluster.h"
 #include "broker/held/placement.h"
 #include "broker/jobs/accounts.h"
+#include "broker/store/engine.h"
 
 struct lookup {
     struct call *call;
@@ -79,6 +81,8 @@ int registry_budget_check(const struct broker *broker, uint64_t jobs, uint64_t b
     if (bytes > bounds->waiting_bytes)
         return error_set(error, ERROR_TOO_LARGE, "job", "bounds.waiting_size",
                          "Send less with it, or have that setting raised");
+    if (!broker->settings.is_private && spool_room(&broker->spool) < bounds->reserve_bytes)
+        return error_set(error, ERROR_DISK_LOW, "bounds.reserve");
     if (jobs > 0 && broker->registry.waiting_jobs + jobs > bounds->waiting_jobs)
         return error_set(error, ERROR_OVERLOADED, "waiting_jobs");
     if (bytes > 0 && broker->registry.waiting_bytes + bytes > bounds->waiting_bytes)
@@ -125,6 +129,10 @@ void registry_resolve(struct call *call, const char *id, void (*next)(struct cal
 
     if (job != NULL) {
         lookup_end(call, id, job->phase != PHASE_ADMITTING ? job_retain(job) : NULL, next);
+        return;
+    }
+    if (call->broker->cluster != NULL) {
+        mirror_resolve(call, id, next);
         return;
     }
     struct lookup *lookup = arena_take(call->arena, sizeof(*lookup));

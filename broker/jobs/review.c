@@ -7,6 +7,7 @@
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
 #include "broker/jobs/lifecycle.h"
+#include "broker/jobs/registry.h"
 #include "broker/pool/pool.h"
 
 /* How many jobs may be with an external provider at once. */
@@ -45,6 +46,8 @@ static void job_conclude(struct job *job, const struct decision *decision,
     struct error narrowing;
 
     job->is_under_review = false;
+    if (job->mirror.is_one)
+        return;
     if (refusal == NULL && job->phase == PHASE_RUNNING && job->ticket->footing != NULL &&
         grant_check_narrowing(decision->grant, job->ticket->footing, &narrowing) < 0) {
         job_refuse(job, &(struct decision){.rule = "profiles", .user_role = decision->user_role},
@@ -84,7 +87,8 @@ static void on_decided(void *context, const struct decision *decision, const str
 static void seat_take(struct seat *seat, struct job *job)
 {
     TAILQ_REMOVE(&seat->review->pending, job, review_link);
-    if (job->phase >= PHASE_FINISHING) {
+    if (job->phase >= PHASE_FINISHING || registry_find(job->broker, job->id) != job) {
+        job->is_under_review = false;
         job_release(job);
         return;
     }
@@ -109,18 +113,27 @@ static void seats_fill(struct review *review)
     lifecycle_dispatch(review->broker);
 }
 
+static void job_add(struct review *review, struct job *job)
+{
+    if (TAKE(job->is_under_review, true))
+        return;
+    job_retain(job);
+    TAILQ_INSERT_TAIL(&review->pending, job, review_link);
+}
+
+void review_job(struct job *job)
+{
+    job_add(job->broker->review, job);
+    seats_fill(job->broker->review);
+}
+
 void review_all(struct review *review)
 {
     struct job *job;
 
     /* Jobs leave the registry only when a write is reported, so not during these walks. */
-    TAILQ_FOREACH (job, &review->broker->registry.all, registry_link) {
-        if (job->is_under_review)
-            continue;
-        job->is_under_review = true;
-        job_retain(job);
-        TAILQ_INSERT_TAIL(&review->pending, job, review_link);
-    }
+    TAILQ_FOREACH (job, &review->broker->registry.all, registry_link)
+        job_add(review, job);
     TAILQ_CONCAT(&review->pending, &review->undecided, review_link);
     seats_fill(review);
     upkeep_review(review->broker);

@@ -15,6 +15,9 @@ void review_free(struct review *review);
 /* After the policy has changed. */
 void review_all(struct review *review);
 
+/* For a job that has just come from another broker. */
+void review_job(struct job *job);
+
 /* After tokens have changed: drops the jobs and workers of those that are no longer valid, and does
  * so again whenever one expires. */
 void review_tokens(struct review *review);

@@ -2,6 +2,7 @@
 
 #include "authz/delegation.h"
 #include "base/text.h"
+#include "broker/cluster/cluster.h"
 #include "broker/jobs/lifecycle.h"
 
 static bool call_only_reads(const struct call *call)
@@ -50,6 +51,16 @@ static void on_caller_gone(int fd, short what, void *context)
     lifecycle_stop(context, NULL);
 }
 
+void tether_await(struct job *job)
+{
+    if (!job->ticket->attached || job->phase >= PHASE_FINISHING || job->mirror.is_one ||
+        job->tether != 0)
+        return;
+    if (job->tether_timer == NULL)
+        job->tether_timer = timer_new(job->broker->loop, on_caller_gone, job);
+    timer_start(job->tether_timer, (int64_t)job->broker->authority.policy->bounds.reconnect_ms);
+}
+
 void tether_lose(struct job *job)
 {
     struct broker *broker = job->broker;
@@ -63,6 +74,11 @@ void tether_lose(struct job *job)
         return;
     }
     job->tether = 0;
+    if (job->mirror.is_one) {
+        if (!job->ticket->has_key)
+            mirror_forsake(job);
+        return;
+    }
     job->tether_timer = timer_new(broker->loop, on_caller_gone, job);
     timer_start(job->tether_timer,
                 job->ticket->has_key ? (int64_t)broker->authority.policy->bounds.reconnect_ms : 0);
@@ -80,6 +96,9 @@ void tethers_cut(struct broker *broker, uint32_t connection)
     struct job *job;
 
     TAILQ_FOREACH (job, &broker->registry.all, registry_link)
+        if (job->tether == connection)
+            tether_lose(job);
+    for (job = mirror_first(broker->cluster); job != NULL; job = TAILQ_NEXT(job, registry_link))
         if (job->tether == connection)
             tether_lose(job);
 }

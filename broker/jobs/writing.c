@@ -1,6 +1,7 @@
 /* Input is written by offset to the spool, from where the job's worker pulls it. */
 #include "base/text.h"
 #include "base/units.h"
+#include "broker/cluster/cluster.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/record.h"
@@ -23,7 +24,7 @@ static bool stream_is_closed(const struct job *job, enum stream stream)
                                   : job->sizes[stream] >= job->ticket->upload_bytes;
 }
 
-static void write_answer(struct call *call)
+static PbWriteResponse *response_make(const struct call *call)
 {
     PbWriteResponse *response = pb_write_response_new(call->arena);
     enum stream stream = STREAM_STDIN;
@@ -31,17 +32,29 @@ static void write_answer(struct call *call)
     stream_of(call->request, &stream);
     response->next_offset = call->job->sizes[stream];
     response->closed = stream_is_closed(call->job, stream);
-    call_answer(call, response);
+    return response;
 }
 
-static void on_closed(void *context, int status)
+static void on_stored(void *context, int status)
 {
     struct call *call = context;
 
-    if (status < 0)
+    if (status == -ESTALE)
+        call_fail(call, ERROR_KEEPER_AWAY, "broker");
+    else if (status < 0)
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
     else
-        write_answer(call);
+        call_answer(call, call->ready_response);
+}
+
+/* Under a shared store any broker may have the job next, so only what is stored is acknowledged. */
+static void write_answer(struct call *call, bool has_closed)
+{
+    call->ready_response = response_make(call);
+    if (has_closed || (call->broker->cluster != NULL && call->job->phase < PHASE_FINISHING))
+        record_update(call->job, on_stored, call);
+    else
+        on_stored(call, 0);
 }
 
 static int room_check(const struct job *job, enum stream stream, uint64_t end, struct error *error)
@@ -83,10 +96,7 @@ static void data_take(struct call *call, enum stream stream)
         lifecycle_enqueue(job);
     job_wake(job);
 
-    if (stream_is_closed(job, stream))
-        record_update(job, on_closed, call);
-    else
-        write_answer(call);
+    write_answer(call, stream_is_closed(job, stream));
 }
 
 static void call_deny_write(struct call *call)
@@ -103,7 +113,11 @@ static void write_follow(struct call *call)
     struct job *job = call->job;
     enum stream stream = STREAM_STDIN;
 
+    /* The job may have gone to another broker while this call was held back. */
+    if (routing_takes_control(call))
+        return;
     stream_of(request, &stream);
+
     bool is_held_back = stream == STREAM_STDIN && job->ticket->attached && request->data.len > 0 &&
                         job->sizes[stream] >= job->stdin_taken + WINDOW_BYTES;
 
@@ -111,7 +125,7 @@ static void write_follow(struct call *call)
         call_deny_write(call);
     else if (stream_is_closed(job, stream) || request->offset > job->sizes[stream] ||
              call->has_timed_out)
-        write_answer(call);
+        write_answer(call, false);
     else if (is_held_back)
         call_park(call, &job->watchers, write_follow, CALL_WAIT_MAX_MS);
     else

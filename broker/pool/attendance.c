@@ -1,5 +1,7 @@
 /* Workers coming, asking for orders, and staying. */
+#include "base/log.h"
 #include "base/text.h"
+#include "broker/cluster/cluster.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
 #include "broker/jobs/lifecycle.h"
@@ -66,17 +68,17 @@ static void leases_settle(struct worker *worker, const PbRegisterRequest *reques
     }
 }
 
-void register_handle(struct call *call)
+static void registration_conclude(struct call *call)
 {
     const PbRegisterRequest *request = call->request;
     struct broker *broker = call->broker;
     PbRegisterResponse *response = pb_register_response_new(call->arena);
-    struct error error;
 
-    if (registration_check(call, &error) < 0) {
-        call_refuse(call, &error);
+    if (call->is_abandoned) {
+        call_fail(call, ERROR_WORKER_UNKNOWN, request->worker_id);
         return;
     }
+
     struct worker *worker = pool_register(broker->pool, call);
     if (worker == NULL) {
         call_fail(call, ERROR_OVERLOADED, "workers");
@@ -88,12 +90,30 @@ void register_handle(struct call *call)
     if (request->shelf != NULL)
         upkeep_worker_arrived(broker, worker, request->shelf);
 
+    log_event("worker.registered", "worker_id", worker->id, "name", worker->name, "environment",
+              worker->crew->environment);
+    cluster_announce(broker->cluster);
+    response->protocol_version = WORKER_PROTOCOL_VERSION;
     response->lease_ms = (uint32_t)broker->authority.policy->bounds.lease_ms;
     for (size_t i = 0; i < request->n_holds; i++)
         if (hold_find(broker, request->holds[i]) == NULL)
             ARENA_APPEND(call->arena, response->stale, response->n_stale, request->holds[i]);
     call_answer(call, response);
     lifecycle_dispatch(broker);
+}
+
+void register_handle(struct call *call)
+{
+    struct error error;
+
+    if (registration_check(call, &error) < 0)
+        call_refuse(call, &error);
+    else if (!cluster_is_sound(call->broker->cluster))
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
+    else if (call->broker->cluster != NULL)
+        custody_take_worker(call, registration_conclude);
+    else
+        registration_conclude(call);
 }
 
 /* Runs again each time that the worker's pollers are woken. */
@@ -118,6 +138,10 @@ void heartbeat_handle(struct call *call)
 
     if (worker == NULL || worker->connection != call->origin.connection) {
         call_fail(call, ERROR_WORKER_UNKNOWN, worker_id);
+        return;
+    }
+    if (!cluster_is_sound(call->broker->cluster)) {
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
         return;
     }
     pool_renew(worker);

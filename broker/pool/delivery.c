@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "broker/audit.h"
 #include "broker/jobs/lifecycle.h"
+#include "broker/jobs/record.h"
 #include "broker/jobs/registry.h"
 #include "broker/pool/calls.h"
+#include "broker/pool/matching.h"
 #include "broker/pool/pool.h"
 #include "proto/result.h"
 
@@ -22,11 +24,24 @@ struct job *hold_find(const struct broker *broker, const PbHold *hold)
     return job;
 }
 
+static bool worker_is_settled(const struct call *call, const char *worker_id)
+{
+    const struct worker *worker = caller_as_worker(call, worker_id);
+
+    return worker != NULL && worker->connection == call->origin.connection;
+}
+
 /* Sets call->job to the running job that the hold names, or refuses the call. */
 static bool hold_accept(struct call *call, const PbHold *hold)
 {
     struct job *job = hold_find(call->broker, hold);
 
+    /* The job may still be the worker's, at another broker. Registering brings it here. */
+    if (call->broker->cluster != NULL && hold != NULL &&
+        !worker_is_settled(call, hold->worker_id)) {
+        call_fail(call, ERROR_WORKER_UNKNOWN, hold->worker_id);
+        return false;
+    }
     if (job == NULL) {
         call_fail(call, ERROR_LEASE_STALE, hold != NULL ? hold->job_id : "");
         return false;
@@ -139,6 +154,16 @@ static bool chunks_leave_gap(const struct job *job, const PbAppendRequest *reque
     return false;
 }
 
+static void on_output_stored(void *context, int status)
+{
+    struct call *call = context;
+
+    if (status < 0)
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
+    else
+        call_answer(call, call->ready_response);
+}
+
 void append_handle(struct call *call)
 {
     const PbAppendRequest *request = call->request;
@@ -152,7 +177,11 @@ void append_handle(struct call *call)
     }
 
     AUTO(job_release) struct job *job = job_retain(call->job);
-    call_answer(call, chunks_store(job, request->chunks, request->n_chunks, call->arena));
+    call->ready_response = chunks_store(job, request->chunks, request->n_chunks, call->arena);
+    if (call->broker->cluster != NULL && !job->has_lost_output)
+        record_output(job, on_output_stored, call);
+    else
+        on_output_stored(call, 0);
     job_wake(job);
 }
 
@@ -225,7 +254,7 @@ static void on_finish_settled(void *context, int status)
 
     if (worker != NULL && worker->finishes_unanswered > 0)
         worker->finishes_unanswered--;
-    if (hold_find(call->broker, hold) != NULL)
+    if (hold_find(call->broker, hold) != NULL || job_is_elsewhere(call->job))
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
     else if (worker != NULL && worker->connection == call->origin.connection)
         call_answer(call, worker_collect(worker, call->arena));
@@ -233,6 +262,18 @@ static void on_finish_settled(void *context, int status)
         call_answer(call, pb_orders_new(call->arena));
     if (worker != NULL && worker->outbox_count > 0)
         calls_wake(&worker->pollers);
+}
+
+/* An approval is for one run, so a job that has had one is not sent round again. */
+static bool language_is_elsewhere(const struct job *job, const PbResult *result)
+{
+    struct error error;
+
+    if (result->error == NULL)
+        return false;
+    error_from_message(&error, result->error);
+    return error_is(&error, ERROR_LANGUAGE_MISSING) && matching_note_lack(job) &&
+           job->ticket->consent == NULL;
 }
 
 void finish_handle(struct call *call)
@@ -252,7 +293,9 @@ void finish_handle(struct call *call)
     /* Only a worker that is stopping hands a job back, and it must not be given the job again. */
     if (result == NULL)
         job->worker->slots = 0;
-    if (result == NULL || (is_lost && job->ticket->retries_left > 0)) {
+    if (result != NULL && language_is_elsewhere(job, result)) {
+        lifecycle_interrupt(job, true, "its worker lacks its language");
+    } else if (result == NULL || (is_lost && job->ticket->retries_left > 0)) {
         /* In a held sandbox, what it has done stays done, so it cannot simply start again. */
         lifecycle_interrupt(job, result == NULL && job_takes_slot(job), "its worker stopped");
     } else {

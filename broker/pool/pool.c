@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "broker/cluster/cluster.h"
 #include "broker/embedded.h"
 #include "broker/held/placement.h"
 #include "broker/held/tenancy.h"
@@ -63,6 +64,7 @@ static void worker_free(void *value)
 
     worker_clear_outbox(worker);
     loop_forget(&worker->expiry);
+    arena_free(worker->lacks_arena);
     free(worker);
 }
 
@@ -72,6 +74,8 @@ static void worker_lose(struct worker *worker, const char *reason)
 
     if (worker->busy_slots > 0)
         log_line("A worker with %u jobs is gone: %s.", worker->busy_slots, reason);
+    log_event("worker.gone", "worker_id", worker->id, "name", worker->name, "reason", reason);
+    cluster_announce(pool->broker->cluster);
     worker->connection = 0;
     worker_relist(worker);
     index_remove(&pool->workers, worker->id);
@@ -112,32 +116,76 @@ struct worker *pool_find(const struct pool *pool, const char *worker_id)
     return index_find(&pool->workers, worker_id);
 }
 
+struct worker *pool_first_worker(const struct pool *pool)
+{
+    return TAILQ_FIRST(&pool->all);
+}
+
+void pool_describe(const struct pool *pool, struct arena *arena, PbWorkerStatus ***statuses,
+                   size_t *count)
+{
+    const struct worker *worker;
+
+    TAILQ_FOREACH (worker, &pool->all, link)
+        if (worker->crew != NULL)
+            ARENA_APPEND(arena, *statuses, *count, worker_describe(worker, arena));
+}
+
+void pool_unsettle(struct worker *worker)
+{
+    worker->connection = 0;
+    worker_relist(worker);
+    calls_wake(&worker->pollers);
+}
+
+void pool_drain(struct worker *worker)
+{
+    worker->is_told_to_drain = true;
+    worker->slots = 0;
+    worker_relist(worker);
+    worker_order_drain(worker);
+}
+
 void pool_renew(struct worker *worker)
 {
+    if (clock_steady_ms() > worker->lacks_until_ms) {
+        arena_free(TAKE_POINTER(worker->lacks_arena));
+        worker->lacks = (struct words){0};
+    }
     timer_start(worker->expiry,
                 (int64_t)worker->pool->broker->authority.policy->bounds.lease_ms + LEASE_GRACE_MS);
 }
 
 /* A worker's token fixes its environment, never its own word. One without is the broker's user's.
  */
-static void worker_place(struct worker *worker, const struct call *call)
+const char *pool_environment_of(const struct call *call)
 {
-    const PbShelf *shelf = ((const PbRegisterRequest *)call->request)->shelf;
-    struct embedded *embedded = call->broker->embedded;
-    const char *own = embedded != NULL ? embedded_greet(embedded, call->origin.local_pid) : NULL;
+    const char *own = embedded_environment_of(call->broker->embedded, call->origin.local_pid);
     const char *environment = own != NULL ? own : call->principal->environment;
 
-    worker->is_embedded = own != NULL;
+    return text_is_empty(environment) ? ENVIRONMENT_DEFAULT : environment;
+}
+
+static void worker_place(struct worker *worker, const struct call *call)
+{
+    const PbRegisterRequest *request = call->request;
+    const PbShelf *shelf = request->shelf;
+    struct broker *broker = call->broker;
+
+    worker->is_embedded = broker->embedded != NULL &&
+                          embedded_greet(broker->embedded, call->origin.local_pid) != NULL;
+    text_copy_printable(worker->name, sizeof(worker->name), request->name);
+    text_copy_printable(worker->version, sizeof(worker->version), request->version);
     if (shelf != NULL) {
         text_copy(worker->shelf_id, sizeof(worker->shelf_id),
-                  own != NULL ? SHELF_EMBEDDED : shelf->shelf_id);
+                  worker->is_embedded && broker->cluster == NULL ? SHELF_EMBEDDED
+                                                                 : shelf->shelf_id);
         worker->sandboxes_max = shelf->count_max;
         worker->memory_max_mib = shelf->memory_max_mib;
     }
     worker->registered_ms = clock_steady_ms();
     if (worker->crew == NULL)
-        worker->crew =
-            pool_crew(worker->pool, text_is_empty(environment) ? ENVIRONMENT_DEFAULT : environment);
+        worker->crew = pool_crew(worker->pool, pool_environment_of(call));
 
     text_copy(worker->token_id, sizeof(worker->token_id), call->principal->token_id);
 }
@@ -158,7 +206,8 @@ struct worker *pool_register(struct pool *pool, const struct call *call)
     worker_clear_outbox(worker);
     worker_relist(worker);
     pool_renew(worker);
-
+    if (worker->is_told_to_drain)
+        pool_drain(worker);
     return worker;
 }
 
@@ -197,7 +246,7 @@ struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew
 
 static bool worker_takes_orders(const struct worker *worker)
 {
-    return worker->connection != 0 && worker->slots > 0 && !worker->pool->broker->is_closing;
+    return worker_is_ready(worker) && !worker->pool->broker->is_closing;
 }
 
 struct worker *pool_find_shelf(const struct pool *pool, const PbTenancy *tenancy)
@@ -357,6 +406,12 @@ void pool_free(struct pool *pool)
 
         pool->crews = crew->next;
         queue_free(crew->queue);
+        while (crew->sidings != NULL) {
+            AUTO_FREE struct siding *siding = crew->sidings;
+
+            crew->sidings = siding->next;
+            queue_free(siding->queue);
+        }
     }
     loop_forget(&pool->pause);
     free(pool);

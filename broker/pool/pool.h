@@ -2,11 +2,22 @@
 #pragma once
 #include "broker/pool/worker.h"
 
+#define NEED_SIZE (2 * NAME_SIZE + 8)
+
+/* Waiting jobs with a need that some workers lack, as in matching.h. */
+struct siding {
+    struct siding *next;
+    char need[NEED_SIZE];
+    struct queue *queue;
+};
+
 /* One environment's workers that have a free slot, and the jobs that wait for one. */
 struct crew {
     struct crew *next;
     char environment[NAME_SIZE];
     struct queue *queue;
+    struct siding *sidings;
+    bool sidings_go_next;
     TAILQ_HEAD(, worker) with_free_slots;
 };
 
@@ -21,6 +32,22 @@ struct crew *pool_first_crew(const struct pool *pool);
 
 /* NULL if there is none. */
 struct worker *pool_find(const struct pool *pool, const char *worker_id);
+
+/* They are linked by `link`. One that has only been heard of from the store has no crew. */
+struct worker *pool_first_worker(const struct pool *pool);
+
+/* Adds those that have registered. The descriptions point into them. */
+void pool_describe(const struct pool *pool, struct arena *arena, PbWorkerStatus ***statuses,
+                   size_t *count);
+
+/* The environment of the worker that is making this call. */
+const char *pool_environment_of(const struct call *call);
+
+/* Makes the worker register again, which settles who holds what. */
+void pool_unsettle(struct worker *worker);
+
+/* It gets no more jobs, and is told to stop. */
+void pool_drain(struct worker *worker);
 
 /* Adds or updates the worker that is making this Register call. NULL if the pool is full. */
 struct worker *pool_register(struct pool *pool, const struct call *call);

@@ -58,6 +58,46 @@ void worker_clear_outbox(struct worker *worker)
         first_drop(worker);
 }
 
+bool worker_is_ready(const struct worker *worker)
+{
+    return worker->connection != 0 && worker->slots > 0;
+}
+
+bool worker_lacks(const struct worker *worker, const char *need)
+{
+    return need != NULL && words_have(&worker->lacks, need);
+}
+
+PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena)
+{
+    PbWorkerStatus *status = pb_worker_status_new(arena);
+
+    status->worker_id = (char *)worker->id;
+    status->name = (char *)worker->name;
+    status->version = (char *)worker->version;
+    status->environment = worker->crew->environment;
+    status->state = worker_is_ready(worker) ? WORKER_READY : "draining";
+    if (worker->connection == 0)
+        status->state = "away";
+    status->slots = worker->slots;
+    status->busy_slots = worker->busy_slots;
+    status->lacks = worker->lacks.items;
+    status->n_lacks = worker->lacks.count;
+    status->sandboxes_max = worker->sandboxes_max;
+    status->running_sandboxes = worker->running_sandboxes;
+    return status;
+}
+
+void worker_order_drain(struct worker *worker)
+{
+    struct arena *arena = arena_new();
+    PbOrder *order = pb_order_new(arena);
+
+    order->action_case = PB_ORDER_ACTION_DRAIN;
+    order->drain = true;
+    worker_post(worker, order, arena);
+}
+
 bool worker_has_shelf(const struct worker *worker, const PbTenancy *tenancy)
 {
     return worker->crew != NULL && text_equal(worker->shelf_id, tenancy->shelf_id) &&

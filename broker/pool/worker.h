@@ -3,6 +3,8 @@
 #include "broker/call.h"
 #include "broker/jobs/job.h"
 
+#define WORKER_READY "ready"
+
 struct pending_order;
 
 struct worker {
@@ -14,13 +16,21 @@ struct worker {
 
     char token_id[IDENTIFIER_SIZE];
     struct crew *crew; /* NULL until it has registered with this broker. */
+    char name[NAME_SIZE];
+    char version[16];
     bool is_embedded;
     uint32_t connection; /* 0 while it has none. */
     struct event *expiry;
 
     uint32_t slots;
+    bool is_told_to_drain;
     uint32_t busy_slots;
     struct jobs jobs;
+
+    /* As in matching.h. */
+    struct words lacks;
+    struct arena *lacks_arena;
+    int64_t lacks_until_ms;
 
     char shelf_id[IDENTIFIER_SIZE]; /* Empty if it holds no sandboxes. */
     uint32_t sandboxes_max;
@@ -36,6 +46,17 @@ struct worker {
     struct calls pollers;         /* Its parked Lease. */
     unsigned finishes_unanswered; /* Orders wait to go with those answers. */
 };
+
+/* Connected, and not draining. */
+bool worker_is_ready(const struct worker *worker);
+
+/* Accepts a NULL need, which nobody lacks. */
+bool worker_lacks(const struct worker *worker, const char *need);
+
+PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena);
+
+/* It takes no more jobs, and stops as it does on SIGTERM. */
+void worker_order_drain(struct worker *worker);
 
 bool worker_has_shelf(const struct worker *worker, const PbTenancy *tenancy);
 

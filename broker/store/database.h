@@ -1,7 +1,9 @@
 /* database.h: everything that the broker keeps, as blocking calls on one connection.
  *
  * Only one thread uses a database at a time: the main one during start-up, then the store's.
- * Functions return 0, -ENOENT for a missing row, or -EIO; database_problem then says why. */
+ * Functions return 0, -ENOENT for a missing row, or -EIO; database_problem then says why.
+ * PostgreSQL gives -ENOTCONN for a failure that may pass. After that, a commit's outcome is
+ * unknown. */
 #pragma once
 #include "authz/keyring.h"
 #include "proto/error.h"
@@ -9,12 +11,16 @@
 
 struct database;
 
-/* Creates the store, or brings an older one up to date. A `disposable` one is never flushed. */
-int database_open(const char *path, bool disposable, struct database **ret_database,
+/* Creates the store, or brings an older one up to date. `place` is SQLite's path or PostgreSQL's
+ * URL. A `disposable` one is never flushed. */
+int database_open(const char *place, bool disposable, struct database **ret_database,
                   struct error *error);
 
 /* Accepts NULL. */
 void database_close(struct database *database);
+
+/* Whether other brokers may be using it too. */
+bool database_is_shared(const struct database *database);
 
 const char *database_problem(const struct database *database);
 
@@ -33,12 +39,18 @@ struct job_row {
     const char *worker_id; /* NULL unless it is running. */
     bool worker_is_embedded;
     uint32_t attempt;
+    const char *sandbox_id; /* NULL unless it is in a held sandbox. */
+    const char *keeper;     /* As in cluster.h. */
+    uint32_t term;
+    int64_t revision; /* Rises with each write. */
     int64_t created_ms;
     Bytes ticket;
     Bytes payload;
     Bytes result;
     bool is_spooled; /* Its output is in files, not in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
+    uint64_t output_bytes; /* Wherever it is. */
+    bool has_expired;      /* Its output has been removed. */
 };
 
 /* Uses all but the result and the output. If the owner has used the key, it adds nothing, returns
@@ -50,8 +62,12 @@ int database_job_insert(struct database *database, const struct job_row *row, st
 int database_job_find_key(struct database *database, const struct job_row *row, struct arena *arena,
                           struct job_row *ret_earlier);
 
-/* Writes the state, worker, attempt and ticket. */
+/* Writes the state, worker, attempt and ticket. This and the next two give -ESTALE past its term.
+ */
 int database_job_update(struct database *database, const struct job_row *row);
+
+/* The same, and reads the payload into the row. */
+int database_job_lease(struct database *database, struct job_row *row, struct arena *arena);
 
 /* Writes the attempt, result and output, and drops the payload. */
 int database_job_finish(struct database *database, const struct job_row *row, int64_t now_ms);
@@ -70,6 +86,7 @@ struct job_filter {
     const char *owner;     /* NULL for everyone's. */
     const char *state;     /* NULL for any. */
     const char *before_id; /* NULL to start at the newest. */
+    size_t count_max;
 };
 
 /* Newest first. */
@@ -79,14 +96,26 @@ int database_jobs_walk(struct database *database, const struct job_filter *filte
 /* Oldest first. */
 int database_jobs_walk_unfinished(struct database *database, job_row_visitor *visit, void *context);
 
+/* Those that await approval, oldest first from after that id. */
+int database_jobs_walk_awaiting(struct database *database, const char *after_id, size_t count_max,
+                                job_row_visitor *visit, void *context);
+
+/* While more than `bytes_max` of output is kept, removes the oldest of the owner who has the most,
+ * up to `count_max` jobs' worth, and visits each job with its id and is_spooled. */
+int database_output_expire(struct database *database, uint64_t bytes_max, size_t count_max,
+                           job_row_visitor *visit, void *context);
+
 /* Removes up to `count_max` jobs that finished before then, and visits each with its id and
  * is_spooled. */
 int database_jobs_expire(struct database *database, int64_t before_ms, size_t count_max,
                          job_row_visitor *visit, void *context);
 
 /* Adds the token, or replaces the one of that id. */
-int database_token_save(struct database *database, const struct token *token);
-int database_tokens_load(struct database *database, struct keyring *keyring);
+int database_token_save(struct database *database, const struct token *token,
+                        int64_t *ret_revision);
+
+/* Those that have changed since `*revision`, which starts at 0 and is moved on. */
+int database_tokens_load(struct database *database, struct keyring *keyring, int64_t *revision);
 
 /* The record's `at` is not used. */
 int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record);
@@ -104,11 +133,27 @@ struct audit_filter {
  * position back. It starts at INT64_MAX and ends at 0. One call looks at a bounded number. */
 int database_audit_list(struct database *database, const struct audit_filter *filter,
                         int64_t *position, struct arena *arena, PbListAuditResponse *page);
-int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
-                          size_t *ret_count);
+/* Removes the oldest, if they are from before then or the records take more than about `bytes_max`.
+ */
+int database_audit_expire(struct database *database, int64_t before_ms, uint64_t bytes_max,
+                          size_t count_max, size_t *ret_count);
 
-/* A packed Tenancy. An empty one removes the row. */
-int database_sandbox_save(struct database *database, const char *id, Bytes record);
+struct sandbox_row {
+    const char *id;
+    Bytes record; /* A packed Tenancy. Rows that are read have only these two. */
+    const char *owner;
+    const char *name; /* Among all owners'; NULL once it has been released. */
+    const char *shelf;
+    const char *keeper;
+};
+
+/* An empty record removes the row. Does nothing if the sandbox has another keeper. */
+int database_sandbox_save(struct database *database, const struct sandbox_row *row);
+
+/* An owner's that have not been released, oldest first from after that id. */
+int database_sandboxes_list(struct database *database, const char *owner, const char *after_id,
+                            size_t count_max, struct arena *arena, struct sandbox_row **ret_rows,
+                            size_t *ret_count);
 
 /* Oldest first. -EIO if the visitor returns false. */
 int database_sandboxes_walk(struct database *database,

@@ -3,19 +3,27 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "broker/store/engine.h"
 
 /* Small enough that jobs which share the commit do not notice. */
 #define ROWS_AT_ONCE 500
 #define SWEEP_INTERVAL_MS 60000
 #define CATCH_UP_INTERVAL_MS 20
 
+/* A sweep comes early once this part of the budget for output has been added. */
+#define FRESH_SHARE 8
+
 struct retention {
     struct broker *broker;
     struct event *timer;
 
+    uint64_t fresh_bytes; /* Output that has been stored since the last sweep. */
+
     /* The store's thread has these during a sweep. */
     int64_t results_before_ms;
     int64_t audit_before_ms;
+    uint64_t output_bytes_max;
+    uint64_t audit_bytes_max;
     size_t jobs_removed;
     size_t records_removed;
 };
@@ -39,11 +47,14 @@ static int sweep(struct database *database, void *context)
     int status = database_jobs_expire(database, retention->results_before_ms, ROWS_AT_ONCE,
                                       job_forget, retention);
     if (status == 0)
+        status = database_output_expire(database, retention->output_bytes_max, ROWS_AT_ONCE,
+                                        job_forget, retention);
+    if (status == 0)
         status = database_uploads_expire(database, retention->results_before_ms, ROWS_AT_ONCE);
     if (status < 0)
         return status;
-    return database_audit_expire(database, retention->audit_before_ms, ROWS_AT_ONCE,
-                                 &retention->records_removed);
+    return database_audit_expire(database, retention->audit_before_ms, retention->audit_bytes_max,
+                                 ROWS_AT_ONCE, &retention->records_removed);
 }
 
 static void sweep_schedule(struct retention *retention, bool is_behind)
@@ -51,6 +62,8 @@ static void sweep_schedule(struct retention *retention, bool is_behind)
     uint64_t interval_ms =
         MIN(retention->broker->authority.policy->bounds.result_retention_ms, SWEEP_INTERVAL_MS);
 
+    is_behind |= retention->fresh_bytes >
+                 retention->broker->authority.policy->bounds.output_bytes / FRESH_SHARE;
     timer_start(retention->timer, is_behind ? CATCH_UP_INTERVAL_MS : (int64_t)interval_ms);
 }
 
@@ -59,7 +72,7 @@ static void on_swept(void *context, int status)
     struct retention *retention = context;
 
     sweep_schedule(retention, status == 0 && MAX(retention->jobs_removed,
-                                                 retention->records_removed) == ROWS_AT_ONCE);
+                                                 retention->records_removed) >= ROWS_AT_ONCE);
 }
 
 static void on_timer(int fd, short what, void *context)
@@ -69,6 +82,9 @@ static void on_timer(int fd, short what, void *context)
 
     retention->results_before_ms = clock_calendar_ms() - (int64_t)bounds->result_retention_ms;
     retention->audit_before_ms = clock_calendar_ms() - (int64_t)bounds->audit_retention_ms;
+    retention->output_bytes_max = bounds->output_bytes;
+    retention->audit_bytes_max = bounds->audit_bytes;
+    retention->fresh_bytes = 0;
     store_submit(retention->broker->store, &(struct errand){sweep, on_swept, retention});
 }
 
@@ -80,6 +96,16 @@ struct retention *retention_new(struct broker *broker)
     retention->timer = timer_new(broker->loop, on_timer, retention);
     sweep_schedule(retention, false);
     return retention;
+}
+
+void retention_count_output(struct retention *retention, uint64_t bytes)
+{
+    uint64_t early_bytes = retention->broker->authority.policy->bounds.output_bytes / FRESH_SHARE;
+    bool was_due = retention->fresh_bytes > early_bytes;
+
+    retention->fresh_bytes += bytes;
+    if (!was_due && retention->fresh_bytes > early_bytes && evtimer_pending(retention->timer, NULL))
+        sweep_schedule(retention, true);
 }
 
 void retention_free(struct retention *retention)

@@ -6,3 +6,6 @@ struct retention *retention_new(struct broker *broker);
 
 /* After the store has settled. Accepts NULL. */
 void retention_free(struct retention *retention);
+
+/* A job's output has been stored. */
+void retention_count_output(struct retention *retention, uint64_t bytes);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/file.h"
 
@@ -58,6 +59,26 @@ uint64_t spool_size(const struct spool *spool, const char *job_id, enum stream s
     struct stat facts;
 
     return fstatat(spool->folder_fd, name.text, &facts, 0) == 0 ? (uint64_t)facts.st_size : 0;
+}
+
+uint64_t spool_room(const struct spool *spool)
+{
+    struct statfs facts;
+
+    if (fstatfs(spool->folder_fd, &facts) < 0 || facts.f_blocks == 0)
+        return UINT64_MAX;
+    return facts.f_bavail * (uint64_t)facts.f_bsize;
+}
+
+void spool_clear(const struct spool *spool)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    char **names = NULL;
+    size_t count = 0;
+
+    folder_list(spool->folder_fd, ".", arena, SIZE_MAX, &names, &count);
+    for (size_t i = 0; i < count; i++)
+        unlinkat(spool->folder_fd, names[i], 0);
 }
 
 int spool_flush(const struct spool *spool, const char *job_id)

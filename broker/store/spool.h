@@ -20,6 +20,12 @@ int spool_read(const struct spool *spool, const char *job_id, enum stream stream
 /* 0 if there is no such file. */
 uint64_t spool_size(const struct spool *spool, const char *job_id, enum stream stream);
 
+/* How much more its file system would take; UINT64_MAX if it does not say. */
+uint64_t spool_room(const struct spool *spool);
+
+/* Removes every file. */
+void spool_clear(const struct spool *spool);
+
 /* Makes all of the job's files survive a power loss. */
 int spool_flush(const struct spool *spool, const char *job_id);
 

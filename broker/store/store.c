@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mailbox.h"
+#include "broker/store/engine.h"
 
 #define COMPLAINT_INTERVAL_MS 10000
 
@@ -27,6 +28,8 @@ struct store {
     struct items gathered;
     struct event *handover;
     size_t unreported;
+    struct hints *nudged; /* Set if a hint should follow what has gathered. */
+    bool has_failed;
 
     /* Under the lock. */
     pthread_mutex_t lock;
@@ -62,20 +65,27 @@ static int transaction_run(struct store *store, struct item *first, const struct
     return status;
 }
 
+static void failure_log(struct store *store, int status)
+{
+    if (status == 0 || clock_steady_ms() < store->quiet_until_ms)
+        return;
+    log_line("The store failed: %s.", status == -EIO || status == -ENOTCONN
+                                          ? database_problem(store->database)
+                                          : strerror(-status));
+    store->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+}
+
+/* A transaction that lost its connection may have been committed, and so is not run again. */
 static void batch_run(struct store *store, struct items *items)
 {
+    int status = transaction_run(store, TAILQ_FIRST(items), NULL);
     struct item *item;
 
-    if (transaction_run(store, TAILQ_FIRST(items), NULL) == 0)
-        return;
     TAILQ_FOREACH (item, items, link) {
-        item->status = transaction_run(store, item, TAILQ_NEXT(item, link));
-        if (item->status < 0 && clock_steady_ms() >= store->quiet_until_ms) {
-            log_line("The store failed: %s.", item->status == -EIO
-                                                  ? database_problem(store->database)
-                                                  : strerror(-item->status));
-            store->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
-        }
+        item->status = status == 0 || status == -ENOTCONN
+                           ? status
+                           : transaction_run(store, item, TAILQ_NEXT(item, link));
+        failure_log(store, item->status);
     }
 }
 
@@ -86,6 +96,7 @@ static void on_batch_done(void *context)
 
     for (struct item *item = TAILQ_FIRST(&batch->items); item != NULL; item = next) {
         next = TAILQ_NEXT(item, link);
+        batch->store->has_failed = item->status == -EIO || item->status == -ENOTCONN;
         item->errand.on_done(item->errand.context, item->status);
         batch->store->unreported--;
         free(item);
@@ -124,9 +135,28 @@ static void *thread_main(void *context)
     return NULL;
 }
 
+static void on_nudge_due(void *hints, int status)
+{
+    hints_send(hints);
+}
+
+void store_nudge(struct store *store, struct hints *hints)
+{
+    store->nudged = hints;
+    event_active(store->handover, EV_TIMEOUT, 0);
+}
+
+bool store_is_working(const struct store *store)
+{
+    return !store->has_failed;
+}
+
 static void on_handover(int fd, short what, void *context)
 {
     struct store *store = context;
+
+    if (store->nudged != NULL)
+        store_submit(store, &(struct errand){NULL, on_nudge_due, TAKE_POINTER(store->nudged)});
 
     pthread_mutex_lock(&store->lock);
     TAILQ_CONCAT(&store->waiting, &store->gathered, link);

@@ -6,6 +6,7 @@
 #pragma once
 #include "base/loop.h"
 #include "broker/store/database.h"
+#include "broker/store/hints.h"
 
 struct store;
 
@@ -26,6 +27,13 @@ int store_new(struct event_base *loop, struct database *database, struct store *
 void store_free(struct store *store);
 
 void store_submit(struct store *store, const struct errand *errand);
+
+/* Sends a hint once the errands that were submitted in this turn of the loop have been committed.
+ */
+void store_nudge(struct store *store, struct hints *hints);
+
+/* Whether its latest transaction could be committed. */
+bool store_is_working(const struct store *store);
 
 /* Blocks until every errand has been reported, those that the reports lead to included. */
 void store_settle(struct store *store);

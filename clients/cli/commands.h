@@ -24,6 +24,8 @@
     X(mcp_command) \
     X(serve_command) \
     X(worker_command) \
+    X(status_command) \
+    X(drain_command) \
     X(init_command) \
     X(reload_command) \
     X(doctor_command) \

@@ -2,11 +2,13 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <sys/un.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/words.h"
 
 #define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
@@ -36,6 +38,42 @@ void address_done(struct address *address)
     if (address->url != NULL)
         fd_release(&address->folder_fd);
     free(TAKE_POINTER(address->url));
+}
+
+struct words address_list_split(const char *list, struct arena *arena)
+{
+    const char *separators = text_starts_with(list, ADDRESS_IPC) ? "" : ",";
+    char *rest = arena_string(arena, list);
+    struct words urls = {0};
+    const char *url;
+
+    while ((url = strsep(&rest, separators)) != NULL)
+        words_add(&urls, arena, "%s", url + strspn(url, " "));
+    return urls;
+}
+
+static bool socket_connects(const struct addrinfo *address, int wait_ms)
+{
+    AUTO_FD int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct timeval wait = {wait_ms / 1000, wait_ms % 1000 * 1000L};
+
+    return setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof(wait)) == 0 &&
+           connect(fd, address->ai_addr, address->ai_addrlen) == 0;
+}
+
+bool address_answers(const char *url, int wait_ms)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct addrinfo *found = NULL;
+    bool answers = false;
+
+    if (getaddrinfo(address_host(url, arena), strrchr(url, ':') + 1,
+                    &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) != 0)
+        return false;
+    for (const struct addrinfo *at = found; at != NULL && !answers; at = at->ai_next)
+        answers = socket_connects(at, wait_ms);
+    freeaddrinfo(found);
+    return answers;
 }
 
 char *address_of_place(const char *place, struct arena *arena)

@@ -2,11 +2,15 @@
 #pragma once
 #include <stdbool.h>
 
+#include "base/words.h"
 #include "proto/error.h"
 
 #define ADDRESS_IPC "ipc://"
 #define ADDRESS_TCP "tcp://"
 #define ADDRESS_TLS "tls+tcp://"
+
+/* The longest list of addresses, with its NUL. */
+#define ADDRESS_LIST_SIZE 4200
 
 /* An address in the form that NNG can use. */
 struct address {
@@ -17,6 +21,13 @@ struct address {
 /* Socket paths are limited to 107 bytes, so a longer one is reached through /proc/self/fd. */
 int address_init(struct address *address, const char *url, struct error *error);
 void address_done(struct address *address);
+
+/* Addresses with commas between. There is always at least one, and a socket's path is never split.
+ */
+struct words address_list_split(const char *list, struct arena *arena);
+
+/* Whether a network address accepts a connection within that time. NNG would wait for minutes. */
+bool address_answers(const char *url, int wait_ms);
 
 /* HOST:PORT as a tcp:// address. */
 char *address_of_place(const char *place, struct arena *arena);

@@ -178,7 +178,7 @@ static int client_open(struct link_client *client, struct event_base *loop,
         return -EINVAL;
 
     /* Waiting does not mend a certificate, so even the patient hear of that. */
-    failure = nng_dialer_start(dialer, 0);
+    failure = nng_dialer_start(dialer, destination->never_blocks ? NNG_FLAG_NONBLOCK : 0);
     if (failure != 0 && destination->is_patient && failure != NNG_EPEERAUTH &&
         failure != NNG_ECRYPTO)
         failure = nng_dialer_start(dialer, NNG_FLAG_NONBLOCK);

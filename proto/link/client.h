@@ -20,6 +20,7 @@ struct link_destination {
     /* A broker that is not there yet is waited for. Else it is an error, which is -ECONNREFUSED if
      * nothing listens there. */
     bool is_patient;
+    bool never_blocks; /* Even the first try is made in the background. */
 };
 
 int link_client_new(struct event_base *loop, const struct link_destination *destination,

@@ -7,10 +7,13 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.held import Held  # noqa: E402
+from support.postgres import Postgres  # noqa: E402
 from support.product import NOBODY, Site  # noqa: E402
 
 
 def pytest_generate_tests(metafunc):
+    if "site" in metafunc.fixturenames and metafunc.definition.get_closest_marker("both_stores"):
+        metafunc.parametrize("site", ["sqlite", "postgresql"], indirect=True)
     if "account" in metafunc.fixturenames:
         accounts = {"self": None}
         if os.geteuid() == 0 and not metafunc.config.getoption("one_account"):
@@ -26,10 +29,18 @@ def pytest_collection_modifyitems(items):
         items.insert(position * len(items) // 12, item)
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def site():
-    """An empty home, with nothing running."""
+def site(request):
+    """An empty home, with nothing running. A test marked `both_stores` has one for each."""
     with Site() as made:
+        if getattr(request, "param", "sqlite") == "postgresql":
+            made.store_url = request.getfixturevalue("postgres").new_database()
         yield made
 
 

@@ -55,7 +55,7 @@ static struct quota_usage usage_give(void *context)
     return ((const struct row *)context)->usage;
 }
 
-static struct trial row_try(const struct row *row, struct query query, struct arena *arena)
+static struct trial row_try(const struct row *row, struct access_query query, struct arena *arena)
 {
     AUTO(policy_free) struct policy *policy = NULL;
     struct keyring *keyring = keyring_new();
@@ -92,7 +92,7 @@ static void rows_check(const struct row *rows, size_t count)
 {
     for (const struct row *row = rows; row < rows + count; row++) {
         AUTO_ARENA struct arena *arena = arena_new();
-        struct trial trial = row_try(row, (struct query){0}, arena);
+        struct trial trial = row_try(row, (struct access_query){0}, arena);
         const struct grant *grant = trial.decision.grant;
 
         CHECK(text_equal(trial.error.code, row->code) &&
@@ -320,7 +320,8 @@ static void each_resource_can_be_asked_about(void)
         struct row row = {arena_format(arena, ROLE("%s: {allow: [c, a]}"), keys[resource]),
                           .permission = PERMISSION_QUERY};
         const bool *permitted =
-            row_try(&row, (struct query){resource, "", targets, 3}, arena).decision.permitted;
+            row_try(&row, (struct access_query){resource, "", targets, 3}, arena)
+                .decision.permitted;
 
         CHECK(permitted != NULL && permitted[0] && !permitted[1] && permitted[2], "%s",
               keys[resource]);
@@ -353,7 +354,7 @@ static bool sets_admit(const unsigned sets[SET_COUNT], const char *job)
     struct row row = {arena_format(arena, ROLE("sandbox: {%s%s}, tools: {%s%s}, profiles: {%s%s}"),
                                    parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]),
                       .job = job};
-    return row_try(&row, (struct query){0}, arena).decision.grant != NULL;
+    return row_try(&row, (struct access_query){0}, arena).decision.grant != NULL;
 }
 
 static void narrowing_never_admits_more(void)

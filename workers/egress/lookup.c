@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/packet.h"
 #include "base/text.h"
+#include "proto/link/address.h"
 
 struct lookup {
     struct lookup_request request;
@@ -65,7 +66,7 @@ static void brokers_mark(struct lookup_answer *answer, const char *broker_host)
 
         for (size_t j = 0; j < broker.count; j++)
             is_broker |= IN6_ARE_ADDR_EQUAL(ip, &broker.addresses[j].ip);
-        answer->addresses[i].is_broker = is_broker;
+        answer->addresses[i].is_broker |= is_broker;
     }
 }
 
@@ -75,8 +76,11 @@ static void *lookup_main(void *context)
     AUTO_FD int answer_fd = lookup->answer_fd;
     struct lookup_answer answer = name_resolve(lookup->request.host);
 
-    if (lookup->request.may_be_broker)
-        brokers_mark(&answer, lookup->request.broker_host);
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct words urls = address_list_split(lookup->request.broker_addresses, arena);
+
+    for (size_t i = 0; lookup->request.may_be_broker && i < urls.count; i++)
+        brokers_mark(&answer, address_host(urls.items[i], arena));
     packet_send(answer_fd, &answer, sizeof(answer), NULL, 0);
     return NULL;
 }

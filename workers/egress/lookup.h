@@ -3,6 +3,7 @@
 #pragma once
 
 #include "authz/network.h"
+#include "proto/link/address.h"
 
 #define LOOKUP_ADDRESSES_MAX 16
 
@@ -10,7 +11,7 @@ struct lookup_request {
     char host[HOST_NAME_SIZE];
     /* Set only if the destination's port is one that the broker listens on. */
     bool may_be_broker;
-    char broker_host[HOST_NAME_SIZE];
+    char broker_addresses[ADDRESS_LIST_SIZE];
 };
 
 struct lookup_answer {

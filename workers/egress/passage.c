@@ -187,7 +187,13 @@ static bool port_is_brokers(const struct passage *passage)
     const struct broker_place *broker = &passage->rules->broker;
     uint16_t port = passage->head.destination.port;
 
-    return port == broker->port || listen_ports_have(&broker->listeners, port);
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct words urls = address_list_split(broker->addresses, arena);
+
+    for (size_t i = 0; i < urls.count; i++)
+        if (address_port(urls.items[i]) == port)
+            return true;
+    return listen_ports_have(&broker->listeners, port);
 }
 
 /* A name that is not listed is not looked up either, since a lookup is a message to the outside. */
@@ -200,7 +206,8 @@ static void destination_approach(struct passage *passage)
         return;
     }
     memcpy(request.host, passage->head.destination.host, sizeof(request.host));
-    memcpy(request.broker_host, passage->rules->broker.host, sizeof(request.broker_host));
+    memcpy(request.broker_addresses, passage->rules->broker.addresses,
+           sizeof(request.broker_addresses));
 
     int status = lookup_start(&request, &passage->lookup_fd);
     if (status < 0)

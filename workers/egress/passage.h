@@ -4,11 +4,11 @@
 
 #include "authz/network.h"
 #include "base/loop.h"
+#include "proto/link/address.h"
 
 /* Where the broker can be reached: as the worker dials it, and as it says that it listens. */
 struct broker_place {
-    char host[HOST_NAME_SIZE];
-    uint16_t port;
+    char addresses[ADDRESS_LIST_SIZE];
     PbListenPorts listeners;
 };
 

@@ -13,6 +13,12 @@ static const struct route {
     enum evhttp_cmd_type verb;
     void (*serve)(struct exchange *exchange);
 } routes[] = {
+    {"/", EVHTTP_REQ_GET, page_serve},
+    {"/page.js", EVHTTP_REQ_GET, page_serve},
+    {"/page.css", EVHTTP_REQ_GET, page_serve},
+    {"/healthz", EVHTTP_REQ_GET, health_serve},
+    {"/readyz", EVHTTP_REQ_GET, readiness_serve},
+    {"/metrics", EVHTTP_REQ_GET, metrics_serve},
     {"/openapi.json", EVHTTP_REQ_GET, openapi_serve},
     {"/run_code", EVHTTP_REQ_POST, fusion_run_code},
     {"/v1/ping", EVHTTP_REQ_GET, fusion_ping},

@@ -10,10 +10,16 @@ void calls_serve(struct exchange *exchange);
 /* openapi.c */
 void openapi_serve(struct exchange *exchange);
 
-/* fusion.c: SandboxFusion's. */
+/* operations.c */
+void health_serve(struct exchange *exchange);
+void readiness_serve(struct exchange *exchange);
+void metrics_serve(struct exchange *exchange);
+void page_serve(struct exchange *exchange);
+
+/* foreign/fusion.c: SandboxFusion's. */
 void fusion_run_code(struct exchange *exchange);
 void fusion_ping(struct exchange *exchange);
 
-/* piston.c: Piston's. */
+/* foreign/piston.c: Piston's. */
 void piston_execute(struct exchange *exchange);
 void piston_runtimes(struct exchange *exchange);

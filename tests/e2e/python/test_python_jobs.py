@@ -96,7 +96,9 @@ def test_leaving_cancels_what_was_run_but_not_what_was_submitted(broker):
 
 
 def test_ctrl_c_cancels_the_job(site, broker):
-    program = "import sandgate; sandgate.Client().run(['sleep', '1000'], id='interrupted')"
+    # A test run in the background starts with SIGINT ignored.
+    program = ("import sandgate, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+               "sandgate.Client().run(['sleep', '1000'], id='interrupted')")
     environment = {"PYTHONPATH": f"{PROJECT}/clients/python", "SANDGATE_GRPC": broker.address}
     process = site.spawn([sys.executable, "-Bc", program], broker.token("agent"), environment)
     [job] = wait_for(lambda: broker.jobs_called("interrupted"))

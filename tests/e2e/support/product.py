@@ -100,6 +100,7 @@ class Site:
         self.config = self.home / ".config/sandgate/sandgate.yaml"
         self.programs = BUILD
         self.prefix = []
+        self.store_url = None
         self.cleanup = contextlib.ExitStack()
         reports = f"log_path={self.home}/sanitizer"
         self.environment = {
@@ -127,7 +128,10 @@ class Site:
         for log in self.home.glob("*.log"):
             print(log.read_text(errors="replace"))
         shutil.rmtree(self.home)
-        assert not reports, "\n".join(reports)
+        # LeakSanitizer says this of a thread that ends while it looks. It is no finding.
+        findings = [line for report in reports for line in report.splitlines()
+                    if line and "Unable to get registers from thread" not in line]
+        assert not findings, "\n".join(reports)
 
     def write(self, name, content):
         path = self.home / name
@@ -202,6 +206,10 @@ class Site:
         return sorted(map(json.loads, done.stdout.splitlines()), key=lambda result: result["line"])
 
     def serve(self, config=None, slots=2):
+        if self.store_url is not None:
+            self.write(self.config.with_name("sandgate.local.yaml"), f"store: '{self.store_url}'")
+            if config is None and not self.config.exists():
+                config = "schema_version: 1\nenforcement: best_effort"
         if config is not None:
             self.write(self.config, config)
         broker = Daemon(self, ["serve", f"--slots={slots}", "--drain-time=1ms"])
@@ -224,7 +232,14 @@ class Site:
         token = token or self.owner_token
         return self.cleanup.enter_context(Caller(url or f"ipc://{self.state}/broker.sock", token))
 
+    def status(self):
+        return json.loads(self.output("status", "--json"))
+
     def query(self, sql):
+        if self.store_url is not None:
+            from support import postgres
+
+            return postgres.select(self.store_url, sql)
         with contextlib.closing(sqlite3.connect(self.state / "data/sandgate.db")) as store:
             store.row_factory = sqlite3.Row
             with store:

@@ -1,4 +1,4 @@
-foreach name : ['grpc', 'launch', 'records']
+foreach name : ['cluster', 'grpc', 'launch', 'records']
   generated += custom_target(
     name,
     input: name + '.proto',

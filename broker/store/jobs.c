@@ -1,15 +1,21 @@
-#include "base/text.h"
-#include "broker/store/sqlite.h"
+#include <sys/param.h>
 
-#define JOB_COLUMNS                                                                         \
-    "id, owner, state, worker_id, worker_is_embedded, attempt, created_ms, ticket, result," \
-    " is_spooled, stdout, stderr, fetched"
+#include "base/text.h"
+#include "broker/store/engine.h"
+#include "broker/store/rows.h"
+
+/* Less output than this counts as part of its result, and not against the budget for output. */
+#define COUNTED_BYTES_MIN (4 * KIB)
+
+#define PROGRESS_UPDATE                                                                          \
+    "UPDATE jobs SET state = ?, worker_id = ?, worker_is_embedded = ?, attempt = ?, ticket = ?," \
+    " revision = revision + 1 WHERE id = ? AND term = ? AND state <> 'finished'"
 
 #define PAGE_CONDITION                                                                       \
     " (?2 IS NULL OR state = ?2) AND number < CASE WHEN ?3 IS NULL THEN 9223372036854775807" \
-    " ELSE (SELECT number FROM jobs WHERE id = ?3) END ORDER BY number DESC"
+    " ELSE (SELECT number FROM jobs WHERE id = ?3) END ORDER BY number DESC LIMIT ?4"
 
-static struct job_row row_read(struct query *query)
+struct job_row job_row_read(struct query *query)
 {
     struct job_row row = {0};
 
@@ -19,14 +25,32 @@ static struct job_row row_read(struct query *query)
     row.worker_id = query_text(query);
     row.worker_is_embedded = query_integer(query) != 0;
     row.attempt = (uint32_t)query_integer(query);
+    row.keeper = query_text(query);
+    row.term = (uint32_t)query_integer(query);
+    row.revision = query_integer(query);
     row.created_ms = query_integer(query);
     row.ticket = query_bytes(query);
     row.result = query_bytes(query);
     row.is_spooled = query_integer(query) != 0;
+    row.has_expired = query_integer(query) != 0;
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         row.output[stream] = query_bytes(query);
     if (text_is_empty(row.worker_id))
         row.worker_id = NULL;
+    return row;
+}
+
+struct job_row job_row_copy(struct job_row row, struct arena *arena)
+{
+    row.id = arena_string(arena, row.id);
+    row.owner = arena_string(arena, row.owner);
+    row.state = arena_string(arena, row.state);
+    row.worker_id = row.worker_id != NULL ? arena_string(arena, row.worker_id) : NULL;
+    row.keeper = arena_string(arena, row.keeper);
+    row.ticket = bytes_copy(arena, row.ticket);
+    row.result = bytes_copy(arena, row.result);
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        row.output[stream] = bytes_copy(arena, row.output[stream]);
     return row;
 }
 
@@ -35,7 +59,7 @@ static int rows_walk(struct query *query, job_row_visitor *visit, void *context)
     int rows;
 
     while ((rows = query_step(query)) > 0) {
-        struct job_row row = row_read(query);
+        struct job_row row = job_row_read(query);
         if (!visit(context, &row))
             return 0;
     }
@@ -73,7 +97,8 @@ int database_job_insert(struct database *database, const struct job_row *row, st
 {
     AUTO_QUERY struct query query = query_start(
         database, "INSERT INTO jobs (state, worker_id, worker_is_embedded, attempt, ticket,"
-                  " id, owner, key, digest, created_ms, payload) VALUES (?,?,?,?,?,?,?,?,?,?,?)"
+                  " id, owner, key, digest, created_ms, payload, keeper, sandbox_id)"
+                  " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)"
                   " ON CONFLICT (owner, key) WHERE key IS NOT NULL DO NOTHING");
 
     progress_bind(&query, row);
@@ -83,39 +108,64 @@ int database_job_insert(struct database *database, const struct job_row *row, st
     query_bind_text(&query, row->digest);
     query_bind_integer(&query, row->created_ms);
     query_bind_bytes(&query, row->payload);
-    if (query_step(&query) < 0)
-        return -EIO;
-    if (query_changes(&query) > 0)
-        return 0;
-    return database_job_find_key(database, row, arena, ret_earlier) == 0 ? -EEXIST : -EIO;
+    query_bind_text(&query, row->keeper);
+    query_bind_text(&query, row->sandbox_id);
+
+    int status = query_change(&query);
+    if (status != -ESTALE)
+        return status;
+    status = database_job_find_key(database, row, arena, ret_earlier);
+    return status == 0 ? -EEXIST : status;
+}
+
+static void identity_bind(struct query *query, const struct job_row *row)
+{
+    query_bind_text(query, row->id);
+    query_bind_integer(query, row->term);
 }
 
 int database_job_update(struct database *database, const struct job_row *row)
 {
-    AUTO_QUERY struct query query = query_start(
-        database, "UPDATE jobs SET state = ?, worker_id = ?, worker_is_embedded = ?, attempt = ?,"
-                  " ticket = ? WHERE id = ? AND finished_ms IS NULL");
+    AUTO_QUERY struct query query = query_start(database, PROGRESS_UPDATE);
 
     progress_bind(&query, row);
-    query_bind_text(&query, row->id);
-    return query_step(&query);
+    identity_bind(&query, row);
+    return query_change(&query);
 }
 
+int database_job_lease(struct database *database, struct job_row *row, struct arena *arena)
+{
+    AUTO_QUERY struct query query = query_start(database, PROGRESS_UPDATE " RETURNING payload");
+
+    progress_bind(&query, row);
+    identity_bind(&query, row);
+
+    int status = query_fetch(&query);
+    if (status == 0)
+        row->payload = bytes_copy(arena, query_bytes(&query));
+    return status == -ENOENT ? -ESTALE : status;
+}
+
+/* It may be repeated, when it is not known whether the first was committed. */
 int database_job_finish(struct database *database, const struct job_row *row, int64_t now_ms)
 {
     AUTO_QUERY struct query query = query_start(
-        database, "UPDATE jobs SET state = 'finished', worker_id = NULL, payload = NULL,"
-                  " attempt = ?, finished_ms = ?, result = ?, is_spooled = ?,"
-                  " stdout = ?, stderr = ?, fetched = ? WHERE id = ? AND finished_ms IS NULL");
+        database,
+        "UPDATE jobs SET state = 'finished', worker_id = NULL, payload = NULL, is_arriving = 0,"
+        " revision = revision + 1, attempt = ?, finished_ms = ?, result = ?, is_spooled = ?,"
+        " output_bytes = ?, stdout = ?, stderr = ?, fetched = ? WHERE id = ? AND term = ?");
 
     query_bind_integer(&query, row->attempt);
     query_bind_integer(&query, now_ms);
     query_bind_bytes(&query, row->result);
     query_bind_integer(&query, row->is_spooled);
+    query_bind_integer(&query, row->is_spooled || row->output_bytes >= COUNTED_BYTES_MIN
+                                   ? (int64_t)MAX(row->output_bytes, COUNTED_BYTES_MIN)
+                                   : 0);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         query_bind_bytes(&query, row->output[stream]);
-    query_bind_text(&query, row->id);
-    return query_step(&query);
+    identity_bind(&query, row);
+    return query_change(&query);
 }
 
 int database_job_payload(struct database *database, const char *id, struct arena *arena,
@@ -138,59 +188,43 @@ int database_job_load(struct database *database, const char *id, struct arena *a
 
     query_bind_text(&query, id);
     int status = query_fetch(&query);
-    if (status < 0)
-        return status;
-
-    struct job_row row = row_read(&query);
-    row.id = arena_string(arena, row.id);
-    row.owner = arena_string(arena, row.owner);
-    row.state = arena_string(arena, row.state);
-    row.worker_id = row.worker_id != NULL ? arena_string(arena, row.worker_id) : NULL;
-    row.ticket = bytes_copy(arena, row.ticket);
-    row.result = bytes_copy(arena, row.result);
-    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
-        row.output[stream] = bytes_copy(arena, row.output[stream]);
-    *ret_row = row;
-    return 0;
+    if (status == 0)
+        *ret_row = job_row_copy(job_row_read(&query), arena);
+    return status;
 }
 
 int database_jobs_walk(struct database *database, const struct job_filter *filter,
                        job_row_visitor *visit, void *context)
 {
-    static const char own[] = "SELECT " JOB_COLUMNS " FROM jobs INDEXED BY jobs_by_owner"
-                              " WHERE owner = ?1 AND" PAGE_CONDITION;
+    static const char own[] =
+        "SELECT " JOB_COLUMNS " FROM jobs WHERE owner = ?1 AND" PAGE_CONDITION;
     static const char everyones[] = "SELECT " JOB_COLUMNS " FROM jobs WHERE" PAGE_CONDITION;
     AUTO_QUERY struct query query = query_start(database, filter->owner != NULL ? own : everyones);
 
     query_bind_text(&query, filter->owner);
     query_bind_text(&query, filter->state);
     query_bind_text(&query, filter->before_id);
+    query_bind_integer(&query, (int64_t)filter->count_max);
     return rows_walk(&query, visit, context);
 }
 
 int database_jobs_walk_unfinished(struct database *database, job_row_visitor *visit, void *context)
 {
     AUTO_QUERY struct query query = query_start(
-        database, "SELECT " JOB_COLUMNS " FROM jobs WHERE finished_ms IS NULL ORDER BY number");
+        database, "SELECT " JOB_COLUMNS
+                  " FROM jobs WHERE keeper = '' AND finished_ms IS NULL ORDER BY number");
 
     return rows_walk(&query, visit, context);
 }
 
-int database_jobs_expire(struct database *database, int64_t before_ms, size_t count_max,
-                         job_row_visitor *visit, void *context)
+int database_jobs_walk_awaiting(struct database *database, const char *after_id, size_t count_max,
+                                job_row_visitor *visit, void *context)
 {
     AUTO_QUERY struct query query = query_start(
-        database,
-        "DELETE FROM jobs WHERE number IN"
-        " (SELECT number FROM jobs WHERE finished_ms < ? LIMIT ?) RETURNING id, is_spooled");
-    int rows;
+        database, "SELECT " JOB_COLUMNS
+                  " FROM jobs WHERE state = 'awaiting_approval' AND id > ? ORDER BY id LIMIT ?");
 
-    query_bind_integer(&query, before_ms);
+    query_bind_text(&query, after_id);
     query_bind_integer(&query, (int64_t)count_max);
-    while ((rows = query_step(&query)) > 0) {
-        struct job_row row = {.id = query_text(&query)};
-        row.is_spooled = query_integer(&query) != 0;
-        visit(context, &row);
-    }
-    return rows;
+    return rows_walk(&query, visit, context);
 }

@@ -1,14 +1,29 @@
-/* sqlite.h: prepared statements, for the files that implement database.h on SQLite. */
+/* query.h: prepared statements on either engine, for the files that implement database.h.
+ * Parameters are written as in SQLite: "?" or "?N". */
 #pragma once
-#include <sqlite3.h>
-
 #include "broker/store/database.h"
+
+#define PARAMETERS_MAX 20
+
+struct parameter {
+    enum {
+        PARAMETER_TEXT,
+        PARAMETER_BYTES,
+        PARAMETER_INTEGER
+    } kind;
+    Bytes bytes; /* With no data for SQL's NULL. */
+    int64_t integer;
+};
 
 /* A statement in use. Parameters are bound, and columns read, from left to right. */
 struct query {
     struct database *database;
-    sqlite3_stmt *statement; /* NULL if it could not be prepared; stepping then fails. */
-    int parameter;
+    const char *sql;
+    size_t slot; /* The same for each use of `sql`, and below STATEMENTS_MAX. */
+    struct parameter parameters[PARAMETERS_MAX];
+    int parameter_count;
+    void *cursor; /* The engine's; NULL until the first step. */
+    int row;
     int column;
 };
 
@@ -22,16 +37,19 @@ void query_bind_text(struct query *query, const char *text);
 void query_bind_bytes(struct query *query, Bytes bytes);
 void query_bind_integer(struct query *query, int64_t value);
 
-/* Returns 1 with a row, 0 at the end, or -EIO. */
+/* Returns 1 with a row, 0 at the end, or a negative errno. */
 int query_step(struct query *query);
 
-/* The same for a statement that must give a row: 0, -ENOENT or -EIO. */
+/* The same for a statement that must give a row: 0, -ENOENT or another negative errno. */
 int query_fetch(struct query *query);
+
+/* The same for a statement that must change a row: -ESTALE if it changed none. */
+int query_change(struct query *query);
 
 /* Values last until the next step. SQL's NULL reads as empty. */
 const char *query_text(struct query *query);
 Bytes query_bytes(struct query *query);
 int64_t query_integer(struct query *query);
 
-/* How many rows the last statement changed. */
+/* How many rows the statement changed. */
 size_t query_changes(const struct query *query);

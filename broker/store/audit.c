@@ -1,7 +1,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "broker/store/sqlite.h"
+#include "broker/store/engine.h"
+#include "broker/store/query.h"
 
 /* So that a search through years of records does not hold up the jobs that share the store. */
 #define ROWS_LOOKED_AT_MAX 20000
@@ -12,7 +13,8 @@
     X(role)            \
     X(method)          \
     X(job_id) X(summary) X(outcome) X(code) X(rule) X(policy) X(user) X(channel) X(user_role)
-#define COLUMN(name) ", " #name
+#define COLUMN(name) ", \"" #name "\""
+#define LENGTH(name) " + length(\"" #name "\")"
 #define PARAMETER(name) ", ?"
 
 int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record)
@@ -46,6 +48,8 @@ static int span_read(struct database *database, int64_t *ret_first, int64_t *ret
     AUTO_QUERY struct query query = query_start(
         database, "SELECT (SELECT min(number) FROM audit), (SELECT max(number) FROM audit)");
     int status = query_fetch(&query);
+    if (status < 0)
+        return status;
 
     *ret_first = query_integer(&query);
     *ret_last = query_integer(&query);
@@ -60,15 +64,16 @@ int database_audit_list(struct database *database, const struct audit_filter *fi
         "SELECT number, at_ms, count" TEXT_FIELDS(
             COLUMN) " FROM audit"
                     " WHERE number >= ?1 AND number < ?2 AND at_ms >= ?3 AND at_ms < ?4"
-                    " AND (?5 IS NULL OR ?5 IN (principal, user, principal || '/' || user))"
+                    " AND (?5 IS NULL OR ?5 IN (principal, \"user\", principal || '/' || \"user\"))"
                     " AND (?6 IS NULL OR outcome = ?6) AND (?7 IS NULL OR job_id = ?7)"
-                    " ORDER BY number DESC");
+                    " ORDER BY number DESC LIMIT ?8");
     int64_t first = 0;
     int64_t last = 0;
     int rows = 0;
 
-    if (span_read(database, &first, &last) < 0)
-        return -EIO;
+    int status = span_read(database, &first, &last);
+    if (status < 0)
+        return status;
 
     int64_t end = MIN(*position, last + 1);
     int64_t start = end - ROWS_LOOKED_AT_MAX;
@@ -79,6 +84,7 @@ int database_audit_list(struct database *database, const struct audit_filter *fi
     query_bind_text(&query, filter->principal);
     query_bind_text(&query, filter->outcome);
     query_bind_text(&query, filter->job_id);
+    query_bind_integer(&query, (int64_t)filter->count_max);
     while (page->n_records < filter->count_max && (rows = query_step(&query)) > 0) {
         *position = query_integer(&query);
         ARENA_APPEND(arena, page->records, page->n_records, record_read(&query, arena));
@@ -90,18 +96,42 @@ int database_audit_list(struct database *database, const struct audit_filter *fi
     return MIN(rows, 0);
 }
 
+/* The number below which records are over the budget, if all are about as long as the latest. */
+static int budget_line_find(struct database *database, uint64_t bytes_max, int64_t *ret_number)
+{
+    AUTO_QUERY struct query query = query_start(
+        database,
+        "SELECT max(number), CAST(avg(64" TEXT_FIELDS(
+            LENGTH) ") AS BIGINT)"
+                    " FROM (SELECT * FROM audit ORDER BY number DESC LIMIT 1000) AS latest");
+
+    int status = query_fetch(&query);
+    if (status < 0)
+        return status;
+
+    int64_t last = query_integer(&query);
+    int64_t usual_bytes = query_integer(&query);
+    *ret_number = usual_bytes > 0 ? last - (int64_t)bytes_max / usual_bytes : 0;
+    return 0;
+}
+
 /* Records are added in the order of time, so only the first few need to be looked at. */
-int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
-                          size_t *ret_count)
+int database_audit_expire(struct database *database, int64_t before_ms, uint64_t bytes_max,
+                          size_t count_max, size_t *ret_count)
 {
     AUTO_QUERY struct query query =
-        query_start(database, "DELETE FROM audit WHERE at_ms < ? AND number IN"
+        query_start(database, "DELETE FROM audit WHERE (at_ms < ? OR number < ?) AND number IN"
                               " (SELECT number FROM audit ORDER BY number LIMIT ?)");
+    int64_t line = 0;
 
+    int status = budget_line_find(database, bytes_max, &line);
+    if (status < 0)
+        return status;
     query_bind_integer(&query, before_ms);
+    query_bind_integer(&query, line);
     query_bind_integer(&query, (int64_t)count_max);
-    if (query_step(&query) < 0)
-        return -EIO;
-    *ret_count = query_changes(&query);
-    return 0;
+    status = query_step(&query);
+    if (status == 0)
+        *ret_count = query_changes(&query);
+    return status;
 }

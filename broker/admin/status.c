@@ -1,0 +1,122 @@
+/* Seeing the brokers and their workers, and draining a worker. */
+#include "base/text.h"
+#include "broker/admin/calls.h"
+#include "broker/cluster/cluster.h"
+#include "broker/pool/pool.h"
+#include "broker/watch/meter.h"
+
+#define PAGE_SIZE 1000
+
+struct roster {
+    PbWorkerStatus **workers;
+    size_t count;
+};
+
+void get_status_handle(struct call *call)
+{
+    const struct broker *broker = call->broker;
+    PbStatus *status = pb_status_new(call->arena);
+    const struct peer_broker *peers = NULL;
+    size_t peer_count = cluster_peers(broker->cluster, &peers);
+
+    status->store = broker->cluster != NULL ? "postgresql" : "sqlite";
+    ARENA_APPEND(call->arena, status->brokers, status->n_brokers,
+                 meter_describe_broker(broker, call->arena));
+    for (size_t i = 0; i < peer_count; i++)
+        ARENA_APPEND(call->arena, status->brokers, status->n_brokers, peers[i].bulletin->broker);
+    meter_add_samples(broker->meter, status, call->arena);
+    call_answer(call, status);
+}
+
+void get_metrics_handle(struct call *call)
+{
+    PbMetrics *metrics = pb_metrics_new(call->arena);
+
+    metrics->text = metrics_write(call->broker, call->arena);
+    call_answer(call, metrics);
+}
+
+/* A worker that has just moved is listed by two brokers, and the one that still hears it goes
+ * first. */
+static int worker_compare(const void *left, const void *right)
+{
+    const PbWorkerStatus *first = *(PbWorkerStatus *const *)left;
+    const PbWorkerStatus *second = *(PbWorkerStatus *const *)right;
+    int order = strcmp(first->worker_id, second->worker_id);
+
+    return order != 0 ? order : strcmp(second->state, first->state);
+}
+
+static struct roster roster_make(const struct call *call)
+{
+    const struct peer_broker *peers = NULL;
+    size_t peer_count = cluster_peers(call->broker->cluster, &peers);
+    struct roster roster = {0};
+    size_t kept = 0;
+
+    pool_describe(call->broker->pool, call->arena, &roster.workers, &roster.count);
+    for (size_t i = 0; i < roster.count; i++)
+        roster.workers[i]->broker_id = (char *)cluster_own_id(call->broker->cluster);
+    for (size_t i = 0; i < peer_count; i++)
+        for (size_t j = 0; j < peers[i].bulletin->n_workers; j++)
+            ARENA_APPEND(call->arena, roster.workers, roster.count, peers[i].bulletin->workers[j]);
+    if (roster.count > 0)
+        qsort(roster.workers, roster.count, sizeof(void *), worker_compare);
+    for (size_t i = 0; i < roster.count; i++)
+        if (kept == 0 ||
+            !text_equal(roster.workers[i]->worker_id, roster.workers[kept - 1]->worker_id))
+            roster.workers[kept++] = roster.workers[i];
+    roster.count = kept;
+    return roster;
+}
+
+void list_workers_handle(struct call *call)
+{
+    const char *after = ((const PbListWorkersRequest *)call->request)->page_token;
+    PbListWorkersResponse *page = pb_list_workers_response_new(call->arena);
+    struct roster roster = roster_make(call);
+
+    for (size_t i = 0; i < roster.count && text_is_empty(page->next_page_token); i++) {
+        if (page->n_workers == PAGE_SIZE)
+            page->next_page_token = page->workers[PAGE_SIZE - 1]->worker_id;
+        else if (strcmp(roster.workers[i]->worker_id, after) > 0)
+            ARENA_APPEND(call->arena, page->workers, page->n_workers, roster.workers[i]);
+    }
+    call_answer(call, page);
+}
+
+void drain_worker_handle(struct call *call)
+{
+    PbDrainWorkerRequest *request = call->request;
+    struct roster roster = roster_make(call);
+    const PbWorkerStatus *found = NULL;
+    size_t match_count = 0;
+
+    for (size_t i = 0; i < roster.count; i++) {
+        if (text_equal(roster.workers[i]->worker_id, request->worker) ||
+            text_equal(roster.workers[i]->name, request->worker)) {
+            found = roster.workers[i];
+            match_count++;
+        }
+    }
+    if (found == NULL) {
+        call_fail(call, ERROR_WORKER_NOT_FOUND, request->worker);
+    } else if (match_count > 1) {
+        call_fail(call, ERROR_INVALID_VALUE, request->worker, "is the name of several workers",
+                  "Give an id from 'sandgate status'");
+    } else if (!text_equal(found->broker_id, cluster_own_id(call->broker->cluster))) {
+        request->worker = arena_string(call->arena, found->worker_id);
+        routing_pass_on(call, found->broker_id, drain_worker_handle);
+    } else {
+        struct worker *worker = pool_find(call->broker->pool, found->worker_id);
+
+        pool_drain(worker);
+        call_answer(call, worker_describe(worker, call->arena));
+    }
+}
+
+void drain_worker_describe(const void *request, PbAuditRecord *record, struct arena *arena)
+{
+    record->summary =
+        text_shorten(arena, ((const PbDrainWorkerRequest *)request)->worker, SUMMARY_BYTES_MAX);
+}

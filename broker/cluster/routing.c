@@ -1,0 +1,240 @@
+/* Getting a call to the broker that keeps what it is about, while that may be changing. */
+#include "authz/delegation.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/cluster/parts.h"
+#include "broker/held/tenancy.h"
+#include "broker/jobs/calls.h"
+#include "broker/jobs/request.h"
+#include "broker/methods.h"
+#include "broker/store/engine.h"
+#include "proto/wire.h"
+
+#define PAUSE_MS 100
+
+/* How long a call looks for its keeper. Stock NNG clients wait a little longer than this. */
+#define SEARCH_MS CALL_WAIT_MAX_MS
+
+struct route {
+    int64_t until_ms;
+    void (*again)(struct call *call);
+};
+
+struct locating {
+    struct call *call;
+    const char *name;
+    const char *fork_name; /* NULL unless it is a Fork. */
+    const char *candidate;
+    const char *keeper;
+    bool exists;
+    bool is_fork_taken;
+};
+
+static struct route *route_of(struct call *call, void (*again)(struct call *call))
+{
+    if (call->route == NULL) {
+        call->route = arena_take(call->arena, sizeof(*call->route));
+        call->route->until_ms = clock_steady_ms() + SEARCH_MS;
+    }
+    call->route->again = again;
+    return call->route;
+}
+
+static void on_pause_over(struct call *call)
+{
+    call_reset_wait(call);
+    job_release(TAKE_POINTER(call->job));
+    call->route->again(call);
+}
+
+static void route_retry(struct call *call)
+{
+    if (clock_steady_ms() >= call->route->until_ms) {
+        call_fail(call, ERROR_KEEPER_AWAY, "broker");
+        return;
+    }
+    call_reset_wait(call);
+    call_park(call, &call->broker->cluster->pausing, on_pause_over, PAUSE_MS);
+}
+
+static bool call_is_repeatable(const struct call *call)
+{
+    char *const *key = message_member(call->request, "idempotency_key");
+
+    return key == NULL || !text_is_empty(*key);
+}
+
+static void named_job_follow(struct call *call)
+{
+    admission_follow(call, call->route_job_id);
+}
+
+static void job_follow(struct call *call, const char *job_id)
+{
+    call->route_job_id = arena_string(call->arena, job_id);
+    call->work = call->id != CALL_CONNECT ? call->request : pb_job_new(call->arena);
+    call_continue(call, &(struct method){named_job_follow, PERMISSION_JOB_READ,
+                                         .auditing = AUDITING_WITH_JOB});
+}
+
+static void error_pass(struct call *call, const PbError *message)
+{
+    struct error error;
+
+    error_from_message(&error, message);
+    /* The far end waits only so long at a time, but this call may wait for longer. */
+    if (error_is(&error, ERROR_JOB_STILL_RUNNING) && call_is_repeatable(call) &&
+        !call->is_abandoned) {
+        call->route->until_ms = clock_steady_ms() + SEARCH_MS;
+        route_retry(call);
+    } else {
+        call_refuse(call, &error);
+    }
+}
+
+static void on_hop_done(struct call *call, const PbHopAnswer *answer, void *context)
+{
+    void *response = NULL;
+    struct error error;
+
+    if (answer == NULL && !call_is_repeatable(call))
+        call_fail(call, ERROR_KEEPER_AWAY, "broker");
+    else if (answer == NULL || answer->outcome_case == PB_HOP_ANSWER_OUTCOME_HAS_MOVED)
+        route_retry(call);
+    else if (answer->outcome_case == PB_HOP_ANSWER_OUTCOME_JOB_ID)
+        job_follow(call, answer->job_id);
+    else if (answer->outcome_case == PB_HOP_ANSWER_OUTCOME_ERROR)
+        error_pass(call, answer->error);
+    else if (wire_decode(call->arena, call_type_of(call->id)->response, answer->response,
+                         WIRE_REPLY, &response, &error) < 0)
+        call_refuse(call, &error);
+    else
+        call_answer(call, response);
+}
+
+/* With a key, a call can be sent again when its answer is lost. A program's key would also change
+ * how long it outlives its caller, so that is left to the caller. */
+static void key_supply(struct call *call)
+{
+    char **key = message_member(call->request, "idempotency_key");
+
+    if (key == NULL || !text_is_empty(*key) || call_starts_program(call))
+        return;
+    *key = arena_take(call->arena, IDENTIFIER_SIZE);
+    identifier_new('k', *key);
+}
+
+void routing_pass_on(struct call *call, const char *keeper, void (*again)(struct call *call))
+{
+    route_of(call, again);
+    if (call->origin.is_hop) {
+        hop_turn_back(call);
+    } else if (peer_find(call->broker->cluster, keeper) == NULL) {
+        route_retry(call);
+    } else {
+        key_supply(call);
+        hop_call(call, keeper, on_hop_done, NULL);
+    }
+}
+
+bool routing_takes_control(struct call *call)
+{
+    bool only_watches = call->work != NULL || call->id == CALL_READ || call->id == CALL_WATCH ||
+                        call->id == CALL_GET;
+
+    if (only_watches || !job_is_elsewhere(call->job))
+        return false;
+    routing_pass_on(call, call->job->mirror.keeper, call->stage->handle);
+    return true;
+}
+
+static int locating_work(struct database *database, void *context)
+{
+    struct locating *locating = context;
+    struct arena *arena = locating->call->arena;
+    const char *fork_keeper = NULL;
+    bool fork_exists = false;
+
+    int status = database_sandbox_locate(database, locating->name, locating->candidate, arena,
+                                         &locating->keeper, &locating->exists);
+    if (status < 0 || locating->fork_name == NULL)
+        return status;
+    status = database_sandbox_locate(database, locating->fork_name, locating->keeper, arena,
+                                     &fork_keeper, &fork_exists);
+    locating->is_fork_taken = status == 0 && !text_equal(fork_keeper, locating->keeper);
+    return status;
+}
+
+static bool sandbox_is_here(const struct call *call)
+{
+    return tenancy_find(call->broker, owner_of(call->principal, call->arena),
+                        *(char **)message_member(call->request, "sandbox")) != NULL;
+}
+
+static void fork_refuse(struct call *call)
+{
+    call_fail(call, ERROR_SANDBOX_EXISTS, ((const PbForkRequest *)call->request)->new_sandbox);
+}
+
+static void sandbox_locate(struct call *call);
+
+static void on_located(void *context, int status)
+{
+    const struct locating *locating = context;
+    struct call *call = locating->call;
+
+    if (status < 0)
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
+    else if (locating->is_fork_taken)
+        call_continue(call, &(struct method){fork_refuse, PERMISSION_SANDBOX});
+    else if (text_equal(locating->keeper, call->broker->cluster->id) &&
+             (!locating->exists || sandbox_is_here(call)))
+        call_continue(call, method_of(call->id));
+    else
+        routing_pass_on(call, locating->keeper, sandbox_locate);
+}
+
+static const char *environment_asked(const struct call *call)
+{
+    char *const *name = message_member(call->request, "profile");
+    const struct profile *profile =
+        index_find(&call->broker->authority.policy->profiles,
+                   name == NULL || text_is_empty(*name) ? PROFILE_DEFAULT : *name);
+
+    return profile != NULL ? profile->environment->name : ENVIRONMENT_DEFAULT;
+}
+
+static void sandbox_locate(struct call *call)
+{
+    struct locating *locating = arena_take(call->arena, sizeof(*locating));
+    const char *owner = owner_of(call->principal, call->arena);
+    const char *home = balance_choose_home(call->broker->cluster, environment_asked(call));
+
+    locating->call = call;
+    locating->name =
+        tenancy_name(owner, *(char **)message_member(call->request, "sandbox"), call->arena);
+    locating->candidate =
+        arena_string(call->arena, call->origin.is_hop ? call->broker->cluster->id : home);
+    if (call->id == CALL_FORK)
+        locating->fork_name =
+            tenancy_name(owner, ((const PbForkRequest *)call->request)->new_sandbox, call->arena);
+    store_submit(call->broker->store, &(struct errand){locating_work, on_located, locating});
+}
+
+static bool key_is_usable(const char *key)
+{
+    return !text_is_empty(key) && strlen(key) <= SANDBOX_KEY_BYTES_MAX;
+}
+
+bool routing_takes_call(struct call *call)
+{
+    char *const *key = message_member(call->request, "sandbox");
+
+    if (call->broker->cluster == NULL || key == NULL || !key_is_usable(*key))
+        return false;
+    if (call->id == CALL_FORK ? !key_is_usable(((const PbForkRequest *)call->request)->new_sandbox)
+                              : sandbox_is_here(call))
+        return false;
+    sandbox_locate(call);
+    return true;
+}

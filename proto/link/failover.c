@@ -1,0 +1,198 @@
+#include "proto/link/failover.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "proto/link/address.h"
+
+#define ADDRESSES_MAX 16
+#define CONNECT_WAIT_MS 2000
+#define PATIENCE_ALONE_MS 22000
+#define PATIENCE_USUAL_MS 1500
+#define PATIENCE_MIN_MS 250
+
+/* A probe waits behind the requests before it, on a link that may be this slow. */
+#define BYTES_EACH_MS 1024
+
+struct failover {
+    struct event_base *loop;
+    struct arena *arena;
+    struct failover_handlers handlers;
+    struct words urls;
+    const char *ca_file;
+    size_t current;
+    struct link_client *link;
+
+    int64_t patience_ms;
+    struct event *timer;
+    struct event *move;
+    const char *reason;
+    struct link_exchange *probe;
+    bool has_heard;           /* Since the timer was started. */
+    int64_t useless_since_ms; /* 0 unless the latest answer was of no use. */
+};
+
+bool failover_has_choice(const struct failover *failover)
+{
+    return failover->urls.count > 1;
+}
+
+static void leave_soon(struct failover *failover, const char *reason)
+{
+    failover->reason = reason;
+    event_active(failover->move, EV_TIMEOUT, 0);
+}
+
+static void on_move(int fd, short what, void *context)
+{
+    struct failover *failover = context;
+    size_t next = (failover->current + 1) % failover->urls.count;
+    struct link_destination destination = {failover->urls.items[next], failover->ca_file, true,
+                                           true};
+    struct link_client *link = NULL;
+    struct error error;
+
+    if (failover->probe != NULL)
+        link_exchange_abandon(TAKE_POINTER(failover->probe));
+    failover->current = next;
+    failover->useless_since_ms = 0;
+    failover->has_heard = false;
+    if (link_client_new(failover->loop, &destination, &link, &error) < 0) {
+        timer_start(failover->move, failover->patience_ms);
+        return;
+    }
+
+    struct link_client *old = TAKE(failover->link, link);
+    failover->handlers.on_leaving(failover->handlers.context, failover->reason);
+    link_client_free(old);
+    timer_start(failover->timer, 0);
+}
+
+void failover_move_on(struct failover *failover)
+{
+    if (failover_has_choice(failover))
+        leave_soon(failover, "the connection broke");
+}
+
+static void on_probe_over(void *context, const char *failure, Bytes answer)
+{
+    struct failover *failover = context;
+
+    failover->probe = NULL;
+    if (failure != NULL)
+        failover_move_on(failover);
+    timer_start(failover->timer, failover->patience_ms);
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    struct failover *failover = context;
+    size_t pending_bytes = failover->handlers.pending_bytes(failover->handlers.context);
+    int64_t patience_ms = failover->patience_ms;
+    PbEnvelope nothing;
+
+    if (TAKE(failover->has_heard, false)) {
+        timer_start(failover->timer, patience_ms);
+    } else if (failover->probe != NULL) {
+        leave_soon(failover, "it does not answer");
+    } else if (pending_bytes > 0) {
+        protobuf_c_message_init(PB_ENVELOPE, &nothing);
+        failover->probe = link_client_ask(failover->link, &nothing, on_probe_over, failover);
+        timer_start(failover->timer,
+                    patience_ms + MIN((int64_t)(pending_bytes / BYTES_EACH_MS), 2 * patience_ms));
+    }
+}
+
+struct link_client *failover_link(struct failover *failover)
+{
+    if (!evtimer_pending(failover->timer, NULL))
+        timer_start(failover->timer, failover->patience_ms);
+    return failover->link;
+}
+
+void failover_hear(struct failover *failover, bool is_of_use)
+{
+    failover->has_heard = true;
+    if (is_of_use)
+        failover->useless_since_ms = 0;
+    else if (failover->useless_since_ms == 0)
+        failover->useless_since_ms = clock_steady_ms();
+    else if (failover_has_choice(failover) &&
+             clock_steady_ms() > failover->useless_since_ms + failover->patience_ms)
+        leave_soon(failover, "it cannot use its store");
+}
+
+void failover_set_patience(struct failover *failover, int64_t patience_ms)
+{
+    if (failover_has_choice(failover))
+        failover->patience_ms = MAX(patience_ms, PATIENCE_MIN_MS);
+}
+
+static int list_check(const struct failover *failover, const char *list, struct error *error)
+{
+    if (failover->urls.count > ADDRESSES_MAX || strlen(list) >= ADDRESS_LIST_SIZE)
+        return error_set(error, ERROR_TOO_LARGE, "broker", "16 addresses and 4KiB",
+                         "Name fewer, or a load balancer");
+    for (size_t i = 0; failover_has_choice(failover) && i < failover->urls.count; i++)
+        if (!address_is_tcp(failover->urls.items[i]))
+            return error_set(error, ERROR_INVALID_VALUE, failover->urls.items[i],
+                             "is not a broker's network address",
+                             "Write a list like tls+tcp://one:7700,tls+tcp://two:7700");
+    return 0;
+}
+
+static int first_dial(struct failover *failover, struct link_destination destination,
+                      struct error *error)
+{
+    const char *list = destination.url;
+
+    while (failover_has_choice(failover) && failover->current < failover->urls.count &&
+           !address_answers(failover->urls.items[failover->current], CONNECT_WAIT_MS))
+        failover->current++;
+    if (failover->current == failover->urls.count) {
+        if (!destination.is_patient)
+            return error_set(error, ERROR_BROKER_UNREACHABLE, list,
+                             "none of them takes a connection");
+        failover->current = 0;
+        destination.never_blocks = true;
+    }
+    destination.url = failover->urls.items[failover->current];
+    /* One that takes a connection and then says nothing is left for the next. */
+    destination.is_patient |= failover_has_choice(failover);
+    return link_client_new(failover->loop, &destination, &failover->link, error);
+}
+
+int failover_new(struct event_base *loop, const struct link_destination *destination,
+                 const struct failover_handlers *handlers, struct failover **ret_failover,
+                 struct error *error)
+{
+    struct arena *arena = arena_new();
+    struct failover *failover = arena_take(arena, sizeof(*failover));
+
+    *failover =
+        (struct failover){loop, arena, *handlers, address_list_split(destination->url, arena)};
+    failover->ca_file =
+        destination->ca_file != NULL ? arena_string(arena, destination->ca_file) : NULL;
+    failover->patience_ms = failover_has_choice(failover) ? PATIENCE_USUAL_MS : PATIENCE_ALONE_MS;
+    failover->timer = timer_new(loop, on_timer, failover);
+    failover->move = timer_new(loop, on_move, failover);
+
+    int status = list_check(failover, destination->url, error);
+    if (status == 0)
+        status = first_dial(failover, *destination, error);
+    if (status < 0)
+        failover_free(failover);
+    else
+        *ret_failover = failover;
+    return status;
+}
+
+void failover_free(struct failover *failover)
+{
+    if (failover == NULL)
+        return;
+    loop_forget(&failover->timer);
+    loop_forget(&failover->move);
+    link_client_free(failover->link);
+    arena_free(failover->arena);
+}
