@@ -8,6 +8,7 @@ from google.protobuf import text_format
 
 from faults.checker import Case, Reading, fingerprint
 from faults.line import Line
+from faults.workload import marks_split
 from support.product import PATIENCE
 from support.wire import Refused
 
@@ -61,10 +62,11 @@ class Errand:
             if progress.HasField("result"):
                 break
         result = progress.result
+        marks, stdout = marks_split(streams["stdout"])
         self.case.readings.append(Reading(
             broker=self.line.broker, verdict=result.verdict, attempts=result.attempts,
             result=text_format.MessageToString(result, as_one_line=True),
-            streams=(fingerprint(streams["stdout"]), fingerprint(streams["stderr"]))))
+            streams=(fingerprint(stdout), fingerprint(streams["stderr"])), marks=marks))
 
     def follow(self):
         self.line.broker, self.line.stays = self.job.first_broker, False

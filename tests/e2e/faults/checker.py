@@ -4,8 +4,8 @@ import collections
 import dataclasses
 import hashlib
 
-# The jobs cannot fail, and nobody cancels them.
-POSSIBLE_VERDICTS = {"ok", "lost", "error"}
+# The jobs cannot fail, nobody cancels them, and no fault excuses losing their output.
+POSSIBLE_VERDICTS = {"ok", "lost"}
 LEAST_OK_SHARE = 0.75
 
 
@@ -22,6 +22,7 @@ class Reading:
     attempts: int
     result: str
     streams: tuple
+    marks: tuple  # Of the runs that printed its first bytes and its last.
 
 
 @dataclasses.dataclass
@@ -38,7 +39,7 @@ class Case:
 @dataclasses.dataclass
 class Evidence:
     cases: dict  # By name.
-    ledger: list  # A name for each time that a program really began.
+    ledger: list  # A name and a mark for each time that a program really began.
     listed: list  # The name and id of each job that the store has.
     audited_ids: set
     broker_count: int
@@ -65,7 +66,8 @@ def result_violations(case, broker_count):
             yield "wrong bytes", f"{reading} should have {case.streams}"
 
 
-def run_violations(case, run_count, audited_ids):
+def run_violations(case, marks, audited_ids):
+    run_count = len(marks)
     if run_count > 1 + case.retries:
         yield "ran too often", f"{run_count} times, with {case.retries} retries"
     for reading in case.readings[-1:]:
@@ -73,6 +75,9 @@ def run_violations(case, run_count, audited_ids):
             yield "uncounted run", f"{run_count} runs, but {reading}"
         if reading.verdict == "ok" and run_count == 0:
             yield "never ran", reading
+    for reading in case.readings:
+        if reading.verdict == "ok" and marks and reading.marks not in zip(marks, marks):
+            yield "not one run", f"{reading}, of the runs {marks}"
     if run_count > 0 and not (case.job_ids and audited_ids.issuperset(case.job_ids)):
         yield "not audited", case.job_ids
 
@@ -93,17 +98,19 @@ def vacuity_violations(evidence):
 
 def violations(evidence):
     """The kind of each, and its particulars."""
-    run_counts = collections.Counter(evidence.ledger)
+    marks = collections.defaultdict(list)
+    for name, mark in evidence.ledger:
+        marks[name].append(mark)
     listed_ids = collections.defaultdict(list)
     for name, job_id in evidence.listed:
         listed_ids[name].append(job_id)
 
     found = list(vacuity_violations(evidence))
-    for name in sorted({*run_counts, *listed_ids} - set(evidence.cases)):
+    for name in sorted({*marks, *listed_ids} - set(evidence.cases)):
         found.append(("never asked for", name))
     for name, case in evidence.cases.items():
         for kind, detail in [*identity_violations(case, listed_ids[name]),
                              *result_violations(case, evidence.broker_count),
-                             *run_violations(case, run_counts[name], evidence.audited_ids)]:
+                             *run_violations(case, marks[name], evidence.audited_ids)]:
             found.append((kind, f"{name}: {detail}"))
     return found

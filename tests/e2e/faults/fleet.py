@@ -114,6 +114,12 @@ class Fleet:
                 stack.enter_context(server.host.unheard_by(broker.host))
             yield
 
+    def brokers_forget(self):
+        """From here on, they know only what is in the store."""
+        for broker in self.brokers:
+            with broker.killed():
+                pass
+
     def stop(self):
         for node in self.workers + self.brokers:
             node.stop()

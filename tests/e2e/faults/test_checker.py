@@ -11,12 +11,14 @@ STREAMS = (fingerprint(b"1\n2\n"), fingerprint(b""))
 def evidence():
     """Ten jobs. "8" used its one retry, and "9" was lost half way."""
     cases = {str(n): Case(0, STREAMS, [f"j{n}", f"j{n}"],
-                          [Reading(broker, "ok", 1, "fine", STREAMS) for broker in (0, 0, 1)])
+                          [Reading(broker, "ok", 1, "fine", STREAMS, ("a", "a"))
+                           for broker in (0, 0, 1)])
              for n in range(10)}
     cases["8"].retries = 1
     change(cases["8"].readings, attempts=2)
     change(cases["9"].readings, verdict="lost", streams=(fingerprint(b"1\n"), STREAMS[1]))
-    return Evidence(cases, ledger=[*cases, "8"], listed=[(name, f"j{name}") for name in cases],
+    ledger = [("8", "b"), *((name, "a") for name in cases)]
+    return Evidence(cases, ledger, listed=[(name, f"j{name}") for name in cases],
                     audited_ids={f"j{name}" for name in cases}, broker_count=2,
                     planned_faults=["kill", "cut"], struck_faults=[("kill", 3), ("cut", 1)])
 
@@ -31,7 +33,7 @@ def readings(evidence, names="0"):
 
 
 def run_again(evidence, name, attempts):
-    evidence.ledger.append(name)
+    evidence.ledger.append((name, "c"))
     change(readings(evidence, name), attempts=attempts)
 
 
@@ -45,15 +47,18 @@ SPOILERS = [
     ("several results", lambda seen: change(readings(seen)[:1], result="earlier")),
     ("several results", lambda seen: change(readings(seen)[2:], result="elsewhere")),
     ("wrong verdict", lambda seen: change(readings(seen), verdict="cancelled")),
+    ("wrong verdict", lambda seen: change(readings(seen), verdict="error")),
+    ("not one run", lambda seen: change(readings(seen, "8")[:1], marks=("b", "a"))),
+    ("not one run", lambda seen: change(readings(seen), marks=("b", "b"))),
     ("wrong bytes", lambda seen: change(readings(seen)[:1],
                                         streams=(fingerprint(b"2\n1\n"), STREAMS[1]))),
     ("wrong bytes", lambda seen: change(readings(seen), streams=(STREAMS[0], fingerprint(b"x")))),
     ("ran too often", lambda seen: run_again(seen, "0", attempts=2)),
     ("ran too often", lambda seen: run_again(seen, "8", attempts=3)),
     ("uncounted run", lambda seen: change(readings(seen, "8"), attempts=1)),
-    ("never ran", lambda seen: seen.ledger.remove("0")),
+    ("never ran", lambda seen: seen.ledger.remove(("0", "a"))),
     ("not audited", lambda seen: seen.audited_ids.remove("j9")),
-    ("never asked for", lambda seen: seen.ledger.append("stranger")),
+    ("never asked for", lambda seen: seen.ledger.append(("stranger", "a"))),
     ("too few ok", lambda seen: change(readings(seen, "01"), verdict="lost")),
     ("fault missed", lambda seen: seen.struck_faults.pop()),
     ("fault missed", lambda seen: change([seen], struck_faults=[("kill", 3), ("cut", 0)])),

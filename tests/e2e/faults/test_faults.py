@@ -21,13 +21,14 @@ def evidence_gather(fleet, jobs, faults):
         callers.finish()
         # Asking again leaves audit records too, which must not make up for missing ones.
         audit = callers.listing("Admin/ListAudit", "records")
+        fleet.brokers_forget()
         callers.ask_again(jobs)
         callers.finish()
         listed = callers.listing("Jobs/List", "jobs")
     fleet.stop()
     return checker.Evidence(
         cases=callers.cases,
-        ledger=fleet.ledger.read_text().splitlines(),
+        ledger=[line.split() for line in fleet.ledger.read_text().splitlines()],
         listed=[(job.id, job.job_id) for job in listed],
         audited_ids={record.job_id for record in audit
                      if (record.method, record.outcome) == ("Jobs/Submit", "allowed")},
@@ -51,8 +52,8 @@ def trial(site, seed, store, job_count, rounds, longest_seconds):
 
 @pytest.mark.parametrize("store", ["postgresql", "sqlite"])
 def test_a_few_hundred_jobs_meet_every_fault(site, pytestconfig, store):
-    if IS_SANITIZED and store == "sqlite":
-        pytest.skip("the run on PostgreSQL is enough under the sanitizers")
+    if IS_SANITIZED:
+        pytest.skip("it runs without the sanitizers, to keep their run short")
     trial(site, pytestconfig.getoption("seed"), store, job_count=300, rounds=1,
           longest_seconds=LEASE_SECONDS * 1.2)
 

@@ -3,10 +3,21 @@
 import dataclasses
 import random
 
+MARK_BYTES = 8
+
+
+def marks_split(stdout):
+    """The marks at its two ends, and what lies between them."""
+    ends = (stdout[:MARK_BYTES], stdout[-MARK_BYTES:])
+    return tuple(end.decode(errors="replace") for end in ends), stdout[MARK_BYTES:-MARK_BYTES]
+
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """It prints pieces of a count that no other job prints, and then its input."""
+    """It prints pieces of a count that no other job prints, and then its input.
+
+    Each run draws a mark and prints it before and after, or a splice of two runs would look whole.
+    """
 
     number: int
     piece_count: int
@@ -41,9 +52,12 @@ class Job:
 
     def request(self, ledger):
         pause = f"; sleep {self.pause_seconds}; " if self.pause_seconds else "; "
-        steps = [f"echo {self.name} >> {ledger}",
+        steps = [f"printf -v mark %0{MARK_BYTES}x $SRANDOM",
+                 f"echo {self.name} $mark >> {ledger}",
+                 "printf $mark",
                  pause.join(f"seq {piece[0]} {piece[-1]}" for piece in self.pieces),
                  *(["cat"] if self.stdin_size else []),
+                 "printf $mark",
                  f"echo {self.name} is done >&2"]
         return {"id": self.name, "idempotency_key": self.name, "shell": "; ".join(steps),
                 "retries": self.retries, "attached": self.is_attached,
