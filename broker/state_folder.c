@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "base/identifier.h"
 #include "proto/locations.h"
 
 #define PRIVATE_MODE 0700
@@ -64,6 +65,19 @@ int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spoo
 char *state_folder_database(const char *path, struct arena *arena)
 {
     return arena_format(arena, "%s/data/sandgate.db", path);
+}
+
+int state_folder_succeed(const char *path, const char *broker_id, struct lineage *ret_lineage)
+{
+    AUTO_FREE char *file = string_format("%s/data/lineage", path);
+    char text[128] = "";
+
+    *ret_lineage = (struct lineage){0};
+    if (file_peek(AT_FDCWD, file, text, sizeof(text)) < 0 ||
+        sscanf(text, "1 %31s %31s", ret_lineage->shelf_id, ret_lineage->previous_id) != 2)
+        identifier_new('h', ret_lineage->shelf_id);
+    snprintf(text, sizeof(text), "1 %s %s\n", ret_lineage->shelf_id, broker_id);
+    return file_replace(file, 0600, text, strlen(text));
 }
 
 const char *file_system_if_remote(unsigned long type)

@@ -6,6 +6,7 @@
  *         sandgate.db   jobs, tokens and the audit record
  *         spool/        larger input and output */
 #pragma once
+#include "base/identifier.h"
 #include "broker/store/spool.h"
 #include "proto/error.h"
 
@@ -14,6 +15,15 @@ int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spoo
                       struct error *error);
 
 char *state_folder_database(const char *path, struct arena *arena);
+
+/* Among the brokers on a shared store, what outlasts one broker's run. */
+struct lineage {
+    char shelf_id[IDENTIFIER_SIZE];    /* Of the workers inside 'sandgate serve'. */
+    char previous_id[IDENTIFIER_SIZE]; /* The broker that last had the folder; empty if none did. */
+};
+
+/* Notes that the folder is now this broker's. */
+int state_folder_succeed(const char *path, const char *broker_id, struct lineage *ret_lineage);
 
 /* SQLite's locks and shared memory do not work there. */
 int state_folder_check_local(const char *path, struct error *error);

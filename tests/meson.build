@@ -1,4 +1,5 @@
 executable('measure', 'bench/measure.c', dependencies: client_core)
+executable('stand_in', 'bench/stand_in.c', dependencies: proto)
 executable('decide', 'bench/decide.c', dependencies: authz)
 executable('catalogues', 'helpers/catalogues.c', dependencies: broker)
 executable(

@@ -208,6 +208,13 @@ static void on_timer(int fd, short what, void *context)
         store_nudge(cluster->broker->store, cluster->hints);
 }
 
+void beat_start(struct cluster *cluster)
+{
+    cluster->timer = timer_new(cluster->broker->loop, on_timer, cluster);
+    cluster->has_news = true;
+    on_timer(-1, 0, cluster);
+}
+
 void beat_hasten(struct cluster *cluster)
 {
     cluster->is_wanted = true;
@@ -237,13 +244,6 @@ void cluster_nudge(struct cluster *cluster)
         store_nudge(cluster->broker->store, cluster->hints);
 }
 
-static void on_nudged(void *context)
-{
-    struct cluster *cluster = context;
-
-    beat_hasten(cluster);
-}
-
 static void sharing_await(struct call *call)
 {
     struct cluster *cluster = call->broker->cluster;
@@ -271,70 +271,4 @@ void cluster_answer_when_shared(struct call *call, const void *response, int64_t
     call->awaited_revision = token_revision;
     call_park(call, &cluster->awaiting_tokens, sharing_await, TOKENS_WAIT_MS);
     cluster_announce(cluster);
-}
-
-static void on_balancing(int fd, short what, void *cluster)
-{
-    balance_backlogs(cluster);
-}
-
-int cluster_join(struct broker *broker, const char *url)
-{
-    struct cluster *cluster = broker->cluster = memory_new(sizeof(*cluster));
-
-    cluster->broker = broker;
-    cluster->timer = timer_new(broker->loop, on_timer, cluster);
-    cluster->has_news = true;
-    identifier_new('b', cluster->id);
-    TAILQ_INIT(&cluster->awaiting_tokens);
-    TAILQ_INIT(&cluster->registrations);
-    TAILQ_INIT(&cluster->pausing);
-    TAILQ_INIT(&cluster->mirrors);
-    TAILQ_INIT(&cluster->hops);
-    cluster->balancing = timer_new(broker->loop, on_balancing, cluster);
-    spool_clear(&broker->spool);
-
-    int status = hints_new(broker->loop, url, on_nudged, cluster, &cluster->hints);
-    if (status < 0)
-        return status;
-    on_timer(-1, 0, cluster);
-    store_settle(broker->store);
-    return 0;
-}
-
-static int lease_end(struct database *database, void *context)
-{
-    bool had_lapsed = false;
-
-    return database_broker_renew(database, ((const struct cluster *)context)->id, 0,
-                                 bytes_of("", 0), &had_lapsed);
-}
-
-static void on_lease_ended(void *context, int status)
-{
-}
-
-void cluster_leave(struct cluster *cluster)
-{
-    if (cluster == NULL)
-        return;
-    loop_forget(&cluster->timer);
-    store_submit(cluster->broker->store, &(struct errand){lease_end, on_lease_ended, cluster});
-}
-
-void cluster_free(struct cluster *cluster)
-{
-    if (cluster == NULL)
-        return;
-    hints_free(cluster->hints);
-    loop_forget(&cluster->balancing);
-    hops_sweep(cluster, true);
-    mirrors_sweep(cluster, true);
-    bulletins_clear(cluster);
-    free(cluster);
-}
-
-const char *cluster_own_id(const struct cluster *cluster)
-{
-    return cluster != NULL ? cluster->id : "";
 }

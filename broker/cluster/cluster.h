@@ -27,6 +27,9 @@ void cluster_free(struct cluster *cluster);
 /* "" for a lone broker. */
 const char *cluster_own_id(const struct cluster *cluster);
 
+/* The shelf of the workers inside this 'sandgate serve', whatever becomes of their folder. */
+const char *cluster_embedded_shelf(const struct cluster *cluster);
+
 /* Whether its lease holds. If not, others may take its jobs, so it must renew no worker's. */
 bool cluster_is_sound(const struct cluster *cluster);
 

@@ -199,6 +199,6 @@ void custody_take_worker(struct call *call, void (*next)(struct call *call))
         call, next, {request->worker_id, call->principal->token_id, request->epoch}};
     if (request->shelf != NULL)
         taking->claim.shelf =
-            shelf_name(pool_environment_of(call), request->shelf->shelf_id, call->arena);
+            shelf_name(pool_environment_of(call), pool_shelf_of(call), call->arena);
     store_submit(call->broker->store, &(struct errand){taking_work, on_taken, taking});
 }

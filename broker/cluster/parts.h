@@ -1,11 +1,13 @@
 /* parts.h: what the files of the cluster share. */
 #pragma once
 #include "broker/cluster/cluster.h"
+#include "broker/state_folder.h"
 #include "broker/store/shared.h"
 
 struct cluster {
     struct broker *broker;
     char id[IDENTIFIER_SIZE];
+    struct lineage lineage;
 
     /* beat.c */
     struct hints *hints;
@@ -42,7 +44,10 @@ struct cluster {
     struct calls pausing;
 };
 
-/* beat.c: the next look at the store comes now. */
+/* beat.c */
+void beat_start(struct cluster *cluster);
+
+/* The next look at the store comes now. */
 void beat_hasten(struct cluster *cluster);
 
 /* bulletins.c */

@@ -163,12 +163,15 @@ void upkeep_review(struct broker *broker)
 void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const PbShelf *shelf)
 {
     struct words running = {shelf->running_ids, shelf->n_running_ids};
+    bool has_jobs = false;
     struct tenancy *tenancy;
     struct job *job;
 
     TAILQ_FOREACH (tenancy, &broker->tenancies->all, link) {
         if (!worker_has_shelf(worker, tenancy->record))
             continue;
+
+        has_jobs |= tenancy->job_count > 0;
 
         bool is_running = words_have(&running, tenancy->id);
         /* After a restart we know only what the worker says, and its right is checked again. */
@@ -181,6 +184,8 @@ void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const P
             upkeep_count_running(tenancy, NULL, 0);
         }
     }
+    if (!has_jobs)
+        return;
     TAILQ_FOREACH (job, &broker->registry.all, registry_link)
         if (job->phase == PHASE_HELD && !text_is_empty(job->ticket->sandbox_id))
             lifecycle_reconsider(job);

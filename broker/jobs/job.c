@@ -184,8 +184,7 @@ PbJobStatus *job_to_status(const struct job *job, struct arena *arena)
 
 int job_stream_explain(const struct job *job, int status, struct error *error)
 {
-    if (job->has_expired ||
-        (status == -ENOENT && job->phase == PHASE_FINISHED && job->broker->cluster == NULL))
+    if (job->has_expired || (status == -ENOENT && job->phase == PHASE_FINISHED))
         return error_set(error, ERROR_OUTPUT_EXPIRED, job->id);
     return error_set(error, ERROR_OUTPUT_LOST, job->id, strerror(-status));
 }

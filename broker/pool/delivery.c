@@ -254,7 +254,8 @@ static void on_finish_settled(void *context, int status)
 
     if (worker != NULL && worker->finishes_unanswered > 0)
         worker->finishes_unanswered--;
-    if (hold_find(call->broker, hold) != NULL || job_is_elsewhere(call->job))
+    if (hold_find(call->broker, hold) != NULL ||
+        (job_is_elsewhere(call->job) && call->job->phase == PHASE_RUNNING))
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
     else if (worker != NULL && worker->connection == call->origin.connection)
         call_answer(call, worker_collect(worker, call->arena));

@@ -166,6 +166,17 @@ const char *pool_environment_of(const struct call *call)
     return text_is_empty(environment) ? ENVIRONMENT_DEFAULT : environment;
 }
 
+const char *pool_shelf_of(const struct call *call)
+{
+    const PbShelf *shelf = ((const PbRegisterRequest *)call->request)->shelf;
+
+    if (shelf == NULL)
+        return NULL;
+    return embedded_environment_of(call->broker->embedded, call->origin.local_pid) != NULL
+               ? cluster_embedded_shelf(call->broker->cluster)
+               : shelf->shelf_id;
+}
+
 static void worker_place(struct worker *worker, const struct call *call)
 {
     const PbRegisterRequest *request = call->request;
@@ -177,9 +188,7 @@ static void worker_place(struct worker *worker, const struct call *call)
     text_copy_printable(worker->name, sizeof(worker->name), request->name);
     text_copy_printable(worker->version, sizeof(worker->version), request->version);
     if (shelf != NULL) {
-        text_copy(worker->shelf_id, sizeof(worker->shelf_id),
-                  worker->is_embedded && broker->cluster == NULL ? SHELF_EMBEDDED
-                                                                 : shelf->shelf_id);
+        text_copy(worker->shelf_id, sizeof(worker->shelf_id), pool_shelf_of(call));
         worker->sandboxes_max = shelf->count_max;
         worker->memory_max_mib = shelf->memory_max_mib;
     }

@@ -43,6 +43,9 @@ void pool_describe(const struct pool *pool, struct arena *arena, PbWorkerStatus 
 /* The environment of the worker that is making this call. */
 const char *pool_environment_of(const struct call *call);
 
+/* Its shelf; NULL if it has none. */
+const char *pool_shelf_of(const struct call *call);
+
 /* Makes the worker register again, which settles who holds what. */
 void pool_unsettle(struct worker *worker);
 

@@ -220,9 +220,10 @@ int database_jobs_walk_unfinished(struct database *database, job_row_visitor *vi
 int database_jobs_walk_awaiting(struct database *database, const char *after_id, size_t count_max,
                                 job_row_visitor *visit, void *context)
 {
-    AUTO_QUERY struct query query = query_start(
-        database, "SELECT " JOB_COLUMNS
-                  " FROM jobs WHERE state = 'awaiting_approval' AND id > ? ORDER BY id LIMIT ?");
+    AUTO_QUERY struct query query =
+        query_start(database, "SELECT " JOB_COLUMNS " FROM jobs WHERE state = 'awaiting_approval' "
+                              " AND number > coalesce((SELECT number FROM jobs WHERE id = ?), 0) "
+                              "ORDER BY number LIMIT ?");
 
     query_bind_text(&query, after_id);
     query_bind_integer(&query, (int64_t)count_max);

@@ -18,7 +18,7 @@
     "CREATE INDEX jobs_by_owner ON jobs (owner, number);" \
     "CREATE INDEX jobs_by_end ON jobs (finished_ms) WHERE finished_ms IS NOT NULL;" \
     "CREATE INDEX jobs_by_keeper ON jobs (keeper, number) WHERE finished_ms IS NULL;" \
-    "CREATE INDEX jobs_awaiting ON jobs (id) WHERE state = 'awaiting_approval';" \
+    "CREATE INDEX jobs_awaiting ON jobs (number) WHERE state = 'awaiting_approval';" \
     "CREATE INDEX jobs_with_output ON jobs (owner, number, output_bytes) WHERE output_bytes > 0;" \
     "CREATE TABLE tokens (" \
     "  number " SERIAL " PRIMARY KEY, id " TEXT " NOT NULL UNIQUE, name TEXT NOT NULL," \

@@ -3,14 +3,13 @@
 import gzip
 import json
 import os
-import re
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from rig import BUILD, PROJECT, ROUNDS, broker, judge, measure, sandgate
+from rig import BUILD, PROJECT, ROUNDS, broker, judge, measure, peak_mib, sandgate
 
 HUMAN_EVAL = PROJECT.parent / "shared/data/humaneval/HumanEval.jsonl.gz"
 HUMAN_EVAL_COPIES = 5
@@ -91,9 +90,8 @@ def time_batch(folder: Path, count: int) -> tuple[float, float]:
         client = subprocess.Popen([BUILD / "sandgate", "batch", jobs], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(client.pid, 0)
         seconds = time.monotonic() - started
-        found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-        assert status == 0 and found is not None
-        return seconds / count, max(usage.ru_maxrss, int(found.group(1))) / 1024
+        assert status == 0
+        return seconds / count, max(usage.ru_maxrss / 1024, peak_mib(pid))
 
 
 def watch_growth(count: int) -> list[bool]:

@@ -15,6 +15,7 @@ import doors
 import held
 import jobs
 import plot
+import scale
 
 
 def main() -> int:
@@ -25,6 +26,7 @@ def main() -> int:
         "growth": lambda: batch.watch_growth(arguments.lines),
         "held": held.run,
         "doors": doors.run,
+        "scale": scale.run,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")

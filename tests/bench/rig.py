@@ -30,7 +30,7 @@ ROUNDS = 5
 
 
 @contextmanager
-def broker(settings: str = "") -> Iterator[int]:
+def broker(settings: str = "", slots: int = len(os.sched_getaffinity(0))) -> Iterator[int]:
     """Serve a new state folder, point this process's clients at it, and give the broker's pid."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("SANDGATE_TOKEN", None)
@@ -40,7 +40,8 @@ def broker(settings: str = "") -> Iterator[int]:
         Path(folder, "repo").mkdir()
         for command in ("policy confirm", "executable approve true --path /bin/true"):
             subprocess.check_output([BUILD / "sandgate", *command.split()])
-        with subprocess.Popen([BUILD / "sandgate", "serve"], stderr=subprocess.PIPE) as server:
+        serve = [str(BUILD / "sandgate"), "serve", f"--slots={slots}"]
+        with subprocess.Popen(serve, stderr=subprocess.PIPE) as server:
             try:
                 assert server.stderr is not None
                 line = server.stderr.readline().decode()
@@ -52,6 +53,7 @@ def broker(settings: str = "") -> Iterator[int]:
                 yield server.pid
             finally:
                 server.terminate()
+                server.communicate()
 
 
 def measure(how: str, count: int, in_flight: int, argv: list[str],
@@ -69,10 +71,14 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def resident_mib(pid: int) -> float:
-    found = re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+def resident_mib(pid: int, figure: str = "VmRSS") -> float:
+    found = re.search(rf"{figure}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     assert found is not None
     return int(found.group(1)) / 1024
+
+
+def peak_mib(pid: int) -> float:
+    return resident_mib(pid, "VmHWM")
 
 
 def judge(name: str, figure: str, target: str, is_met: bool) -> bool:

@@ -6,13 +6,14 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.doors import OpenSite  # noqa: E402
 from support.held import Held  # noqa: E402
 from support.postgres import Postgres  # noqa: E402
 from support.product import NOBODY, Site  # noqa: E402
 
 
 def pytest_generate_tests(metafunc):
-    if "site" in metafunc.fixturenames and metafunc.definition.get_closest_marker("both_stores"):
+    if metafunc.definition.get_closest_marker("both_stores"):
         metafunc.parametrize("site", ["sqlite", "postgresql"], indirect=True)
     if "account" in metafunc.fixturenames:
         accounts = {"self": None}
@@ -41,6 +42,13 @@ def site(request):
     with Site() as made:
         if getattr(request, "param", "sqlite") == "postgresql":
             made.store_url = request.getfixturevalue("postgres").new_database()
+        yield made
+
+
+@pytest.fixture
+def fresh():
+    """One whose broker, once it is opened, listens at every door."""
+    with OpenSite() as made:
         yield made
 
 

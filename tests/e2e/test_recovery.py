@@ -12,6 +12,7 @@ COUNT = "for i in $(seq 30); do echo $i; sleep 0.05; done; exit 4"
 COUNTED = "".join(f"{number}\n" for number in range(1, 31))
 
 
+@pytest.mark.both_stores
 def test_a_job_whose_worker_is_killed_is_lost(site):
     site.serve(slots=0)
     worker = site.worker()
@@ -35,6 +36,7 @@ def test_a_killed_launcher_loses_the_job_and_is_replaced(site):
 
 
 @pytest.mark.parametrize("ending, arguments", [("kill", ["--retries", "1"]), ("stop", [])])
+@pytest.mark.both_stores
 def test_a_job_runs_again_with_retries_or_when_handed_back(site, ending, arguments):
     site.serve(slots=0)
     worker = site.worker()
@@ -46,6 +48,7 @@ def test_a_job_runs_again_with_retries_or_when_handed_back(site, ending, argumen
     assert (result["stdout"], result["attempts"]) == ("in\n" + COUNTED, 2)
 
 
+@pytest.mark.both_stores
 def test_queued_jobs_outlive_restarts_of_worker_and_broker(site):
     broker = site.serve(slots=0)
     caller = site.caller()
@@ -63,6 +66,7 @@ def test_queued_jobs_outlive_restarts_of_worker_and_broker(site):
         assert result["verdict"] == "lost" or result["stdout"] == f"{number}\n"
 
 
+@pytest.mark.both_stores
 def test_a_run_outlives_its_broker_and_loses_no_byte(site):
     broker = site.serve(slots=0)
     site.worker()
@@ -139,6 +143,7 @@ def test_a_store_that_cannot_be_written_refuses_the_job(site):
 
 
 @pytest.mark.parametrize("key", ["", "come-back"])
+@pytest.mark.both_stores
 def test_a_run_is_cancelled_when_its_caller_goes(site, key):
     site.serve(ROLES + "bounds: {reconnect: 200ms}")
     with site.caller() as caller:
@@ -149,6 +154,7 @@ def test_a_run_is_cancelled_when_its_caller_goes(site, key):
     assert ended[0]["result"]["verdict"] == "cancelled"
 
 
+@pytest.mark.both_stores
 def test_a_key_names_one_job_across_a_restart(site):
     broker = site.serve()
     job_id = site.submit("echo $RANDOM$RANDOM", "--key", "once")
@@ -160,6 +166,7 @@ def test_a_key_names_one_job_across_a_restart(site):
     assert "request.key_reused" in site.command("submit", "--key", "once", "true").err
 
 
+@pytest.mark.both_stores
 def test_one_key_sent_ten_times_at_once_is_one_job(site):
     site.serve(slots=0)
     callers = [site.caller() for _ in range(10)]
@@ -168,6 +175,7 @@ def test_one_key_sent_ten_times_at_once_is_one_job(site):
     assert len({caller.receive("Jobs/Submit").job_id for caller in callers}) == 1
 
 
+@pytest.mark.both_stores
 def test_results_expire(site):
     site.serve(ROLES + "bounds: {result_retention: 1s}")
     site.output("run", "head", "-c", "100000", "/dev/zero")
@@ -183,6 +191,7 @@ def test_a_newer_store_is_refused_and_left_alone(site):
     assert site.query("PRAGMA user_version") == [{"user_version": 999}]
 
 
+@pytest.mark.both_stores
 def test_the_queue_is_fair_and_interactive_jobs_pass_batch_ones(site):
     site.serve(ROLES, slots=0)
     many, few = (site.caller(site.token("agent", name)) for name in ("many", "few"))
@@ -195,6 +204,7 @@ def test_the_queue_is_fair_and_interactive_jobs_pass_batch_ones(site):
     assert order == ["many", "few"] * 2 + ["many"] * 4 + ["bulk"] + ["many"] * 4
 
 
+@pytest.mark.both_stores
 def test_overload_is_a_quick_retryable_refusal(site):
     site.serve(ROLES + "bounds: {waiting_jobs: 1}", slots=0)
     caller = site.caller()

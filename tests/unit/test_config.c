@@ -1,7 +1,9 @@
-#include "authz/policy/policy.h"
-#include "tests/unit/unit.h"
-
+#include <linux/magic.h>
 #include <string.h>
+
+#include "authz/policy/policy.h"
+#include "broker/state_folder.h"
+#include "tests/unit/unit.h"
 
 #define START "schema_version: 1\n"
 #define PROFILE START "profiles:\n  p: {"
@@ -122,7 +124,19 @@ static void presets_have_their_figures(void)
     }
 }
 
+static void a_network_file_system_is_known_by_its_type(void)
+{
+    CU_ASSERT_STRING_EQUAL(text_or_empty(file_system_if_remote(NFS_SUPER_MAGIC)), "NFS");
+    /* Where f_type has 32 bits and a sign, this one arrives extended. */
+    CU_ASSERT_STRING_EQUAL(
+        text_or_empty(file_system_if_remote((unsigned long)(int32_t)CIFS_SUPER_MAGIC)), "SMB");
+    CU_ASSERT_PTR_NULL(file_system_if_remote(EXT4_SUPER_MAGIC));
+    CU_ASSERT_PTR_NULL(file_system_if_remote(OVERLAYFS_SUPER_MAGIC));
+    CU_ASSERT_PTR_NULL(file_system_if_remote(TMPFS_MAGIC));
+}
+
 CU_TestInfo config_tests[] = {
+    TEST(a_network_file_system_is_known_by_its_type),
     TEST(a_mistake_gets_its_line_and_its_cure),
     TEST(every_spelling_reads_the_same),
     TEST(presets_have_their_figures),

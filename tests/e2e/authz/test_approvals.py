@@ -50,6 +50,7 @@ def test_a_job_waits_is_shown_whole_and_runs_once_granted(site):
         for record in site.listing("audit", "--job", job_id)]
 
 
+@pytest.mark.both_stores
 def test_two_approvals_give_one_run(site):
     site.serve(POLICY, slots=0)
     spy = Spy(site)
@@ -123,6 +124,7 @@ def test_an_approver_sees_no_other_job(site):
 
 
 @pytest.mark.parametrize("is_granted_before", [False, True])
+@pytest.mark.both_stores
 def test_approvals_outlive_the_broker(site, is_granted_before):
     broker = site.serve(POLICY, slots=0)
     job_id = ask(site, site.token("agent"))
@@ -160,6 +162,7 @@ def test_with_no_broker_there_is_nobody_to_approve(site):
     assert done.returncode == 125 and "sandgate serve" in done.err
 
 
+@pytest.mark.both_stores
 def test_a_long_list_comes_in_pages(site):
     site.serve(POLICY, slots=0)
     agent = site.caller(site.token("agent"))
@@ -176,6 +179,7 @@ def test_an_approval_that_is_not_used_in_time_expires(site):
     assert site.wait(job_id, token=agent)["error"]["code"] == "approval.expired"
 
 
+@pytest.mark.both_stores
 def test_a_token_makes_no_second_self_and_none_that_outlasts_it(site):
     site.serve(POLICY.replace('"principals:delegate"', '"tokens:write"'), slots=0)
     lead = site.token("lead", "lead", "--expires", "1h")

@@ -66,6 +66,7 @@ def test_check_warns_of_contradictions(site, addition, warning):
     assert warning in report and "1 warning." in report
 
 
+@pytest.mark.both_stores
 def test_audit_filters_by_principal_outcome_and_time(site):
     site.serve(ROLES)
     fingerprint = site.listing("reload")[0]["policy"]

@@ -9,7 +9,8 @@ from support.product import ROLES, wait_for
 POLICY = (
     ROLES
     + """\
-    limited: {sandbox: {allow: true}, tools: {allow: "*"}, profiles: {allow: "*"}, quota: {queued: 1}}
+    limited:
+      {sandbox: {allow: true}, tools: {allow: "*"}, profiles: {allow: "*"}, quota: {queued: 1}}
 profiles:
   careful: {safety: {require_approval: true}}
 """

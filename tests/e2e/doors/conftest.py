@@ -21,10 +21,3 @@ def plain():
 def secure():
     """The same with TLS."""
     yield from site_with_tokens(has_tls=True)
-
-
-@pytest.fixture
-def fresh():
-    """A site that has yet to be opened."""
-    with OpenSite() as site:
-        yield site

@@ -37,6 +37,7 @@ def test_a_denied_role_gets_the_friendly_denial_and_can_still_upload(site):
     spy.assert_heard_nothing()
 
 
+@pytest.mark.both_stores
 def test_an_upload_is_kept_within_a_bound_and_copied_in_once_that_is_allowed(site):
     site.serve(ROLES + "bounds: {uploads: 1K}")
     guest = Held(site, site.token("guest"))
@@ -79,6 +80,7 @@ def test_a_right_that_goes_in_mid_conversation_ends_the_processes_and_the_next_c
     wait_for(lambda: not is_alive(sleeper))
 
 
+@pytest.mark.both_stores
 def test_one_owner_cannot_see_or_name_anothers(site):
     site.serve(ROLES)
     first = Held(site, site.token("agent", "first"), "same")
@@ -128,6 +130,7 @@ def test_the_quota_of_sandboxes(site):
     second.call("Acquire")
 
 
+@pytest.mark.both_stores
 def test_an_idle_one_is_stopped_and_an_old_one_removed(site):
     site.serve(ROLES + "bounds: {idle_timeout: 200ms}")
     held = Held(site)
@@ -140,6 +143,7 @@ def test_an_idle_one_is_stopped_and_an_old_one_removed(site):
     wait_for(lambda: held.state is None and not folders_of(site))
 
 
+@pytest.mark.both_stores
 def test_it_outlasts_its_broker_and_is_never_passed_off_as_empty(site):
     broker = site.serve()
     Held(site, key="k").shell("echo kept > f")
@@ -156,6 +160,7 @@ def test_it_outlasts_its_broker_and_is_never_passed_off_as_empty(site):
     assert held.shell("ls -A") == ""
 
 
+@pytest.mark.both_stores
 def test_with_its_worker_away_a_call_says_so_and_a_release_is_carried_out_later(site):
     site.serve(ROLES + "bounds: {lease: 1s}", slots=0)
     worker = site.worker()

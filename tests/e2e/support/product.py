@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import os
+import random
 import shutil
 import socket
 import sqlite3
@@ -42,10 +44,23 @@ def wait_for(condition):
     return value
 
 
+def port_candidates():
+    """Below those that the kernel hands out by itself, and apart for each process of a test run."""
+    first = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 44 * 500
+    ports = list(range(first, first + 500))
+    random.shuffle(ports)
+    return itertools.cycle(ports)
+
+
+PORTS = port_candidates()
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(PORTS, 500):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 def descendants(pid):
