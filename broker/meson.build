@@ -32,6 +32,7 @@ broker = declare_dependency(
       'cluster/balance.c',
       'cluster/beat.c',
       'cluster/bulletins.c',
+      'cluster/cluster.c',
       'cluster/custody.c',
       'cluster/hops.c',
       'cluster/mirror.c',

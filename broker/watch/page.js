@@ -3,7 +3,7 @@
 
 const REFRESH_MS = 2000;
 const SAMPLE_SECONDS = 2;
-const SAMPLES_KEPT = 150;
+const PLOT_SAMPLES_MIN = 15;
 const ROWS_MAX = 30;
 const OUTPUT_CHARACTERS_MAX = 200000;
 const REQUEST_BYTES_MAX = 16 << 20;
@@ -59,11 +59,12 @@ const timeOf = (text) => new Date(text).toLocaleTimeString();
 
 function plot(title, series) {
   const top = Math.max(1, ...Object.values(series).flat());
+  const width = Math.max(PLOT_SAMPLES_MIN, Object.values(series)[0].length);
   const picture = drawing("svg", {
-    viewBox: `0 -2 ${SAMPLES_KEPT} 104`, preserveAspectRatio: "none", role: "img", "aria-label": title,
+    viewBox: `0 -2 ${width - 1} 104`, preserveAspectRatio: "none", role: "img", "aria-label": title,
   });
   const legend = Object.entries(series).map(([name, values], index) => {
-    const start = SAMPLES_KEPT - values.length;
+    const start = width - values.length;
     const points = values.map((value, at) => `${start + at},${100 - (100 * value) / top}`).join(" ");
     picture.append(drawing("polyline", { points, class: `series-${index}` }));
     return element("span", { className: `series-${index}` }, `${name} ${rounded(values.at(-1) ?? 0)}`);
@@ -100,10 +101,11 @@ async function follow(job) {
 // Empty fields are left out, bytes are shown as text, and what cannot be seen is spelled out.
 function describeRequest(job) {
   const isEmpty = (value) => !value || (typeof value === "object" && Object.keys(value).length === 0);
-  const show = (key, value) => {
-    if (key.endsWith("_bytes") && typeof value === "string" && value) return atob(value);
-    return isEmpty(value) && !/^\d*$/.test(key) && !(key in job.env) ? undefined : value;
-  };
+  function show(key, value) {
+    if (Array.isArray(this) || this === job.env || this === job.labels) return value;
+    if (isEmpty(value)) return undefined;
+    return key.endsWith("_bytes") && typeof value === "string" ? atob(value) : value;
+  }
   const spell = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return JSON.stringify(job, show, 2).replace(/[^\n -~]/g, spell);
 }
@@ -172,9 +174,11 @@ const denied = new Set();
 
 async function refreshPanel(name) {
   const content = find(`#${name} .content`);
+  const tokenUsed = token;
   try {
     content.replaceChildren(...(await panels[name]()));
   } catch (error) {
+    if (token !== tokenUsed) return;
     if (error.status === 401) signIn(null, error);
     if (error.status === 403) denied.add(name);
     content.replaceChildren(element("p", { className: "quiet" }, error.message));

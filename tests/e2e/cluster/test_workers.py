@@ -1,4 +1,4 @@
-"""Workers on other hosts: their certificates, addresses, languages, scratch folders and draining."""
+"""Workers on other hosts: certificates, addresses, languages, scratch folders and draining."""
 
 import pytest
 
