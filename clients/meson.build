@@ -38,6 +38,7 @@ cli = declare_dependency(
       'cli/admin/audit.c',
       'cli/admin/status.c',
       'cli/admin/tokens.c',
+      'cli/apparmor.c',
       'cli/batch/batch.c',
       'cli/batch/entry.c',
       'cli/batch/html.c',
@@ -89,9 +90,18 @@ cli = declare_dependency(
       'mcp/tools.c',
       'mcp/transport.c',
     ),
+    custom_target(
+      input: '../deploy/apparmor/launcher.in',
+      output: 'apparmor_template.c',
+      command: [embed, 'apparmor_template', '@INPUT@', '@OUTPUT@'],
+    ),
     dependencies: [client_core, authz, zlib],
     kwargs: library_settings,
   ),
   dependencies: [client_core, authz, zlib],
 )
 cli_main = files('cli/main.c')
+
+if meson.can_run_host_binaries()
+  subdir('manual')
+endif

@@ -5,6 +5,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long forms of tests too")
     parser.addoption("--seed", type=int, default=1, help="for the jobs and faults of e2e/faults")
     parser.addoption("--vm", action="store_true", help="run the sandbox tests under QEMU too")
+    parser.addoption("--deploy", action="store_true", help="run the slow tests of deploy/ too")
     parser.addoption("--one-account", action="store_true",
                      help="as root, do not repeat the sandbox tests as an ordinary user")
 

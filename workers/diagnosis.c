@@ -18,7 +18,7 @@ static const struct cause {
      "/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
      "1\n",
      "AppArmor restricts user namespaces here, as on Ubuntu 24.04. Give sandgate-launcher a "
-     "profile with the rule 'userns,' (deploy/quickstart does), or run as root"},
+     "profile with 'sudo sandgate doctor --fix', or run as root"},
     {{EPERM},
      NULL,
      "/proc/sys/kernel/unprivileged_userns_clone",

@@ -1,6 +1,7 @@
 /* The commands that become one of Sandgate's other programs. */
 #include "base/memory.h"
 #include "base/program.h"
+#include "clients/cli/apparmor.h"
 #include "clients/cli/commands.h"
 #include "proto/daemon_options.h"
 
@@ -66,8 +67,24 @@ const struct command worker_command = {
     .run = worker_run,
 };
 
+struct doctor_settings {
+    bool fixes;
+};
+
+static const struct option doctor_options[] = {
+    {"fix", 0, OPTION_FLAG, offsetof(struct doctor_settings, fixes), NULL,
+     "as root, first install the AppArmor profile that Ubuntu 24.04 needs"},
+    {0},
+};
+
 static int doctor_run(struct invocation *invocation)
 {
+    const struct doctor_settings *settings = invocation->settings;
+
+    if (settings->fixes && apparmor_permit_launcher(invocation->arena, &invocation->error) < 0)
+        return -EINVAL;
+    /* The worker does not know --fix. */
+    invocation->arguments = words_terminate(&(struct words){0}, invocation->arena);
     return program_become(invocation, "sandgate-worker", "--doctor");
 }
 
@@ -77,5 +94,7 @@ const struct command doctor_command = {
     .details =
         "Builds a sandbox and runs a program in it. Says what holds each limit here and, if\n"
         "something is missing, the cause and the cure. Exits with 125 if no job could run.\n",
+    .options = {doctor_options},
+    .settings_size = sizeof(struct doctor_settings),
     .run = doctor_run,
 };

@@ -59,21 +59,10 @@ launcher_permit() {
     restriction=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
     [ "$(id -u)" -ne 0 ] && [ "$(cat "$restriction" 2>/dev/null)" = 1 ] || return 0
 
-    folder=$(cd "$1" && pwd -P)
-    name="sandgate-build-$(printf %s "$folder" | cksum | cut -d ' ' -f 1)"
-    [ ! -e "/etc/apparmor.d/$name" ] || return 0
-    case "$folder" in
-    *[!A-Za-z0-9\ /._+-]*) die "AppArmor cannot name $folder. Build in a folder with a plainer name." ;;
-    esac
+    "$1/sandgate" doctor >/dev/null 2>&1 && return
 
-    say "Letting the launcher in $folder make user namespaces. /etc/apparmor.d/$name holds the rule."
-    as_root tee "/etc/apparmor.d/$name" >/dev/null <<PROFILE
-abi <abi/4.0>,
-profile $name "$folder/{,**/}sandgate-launcher" flags=(unconfined) {
-  userns,
-}
-PROFILE
-    quietly as_root apparmor_parser --replace "/etc/apparmor.d/$name"
+    say "Letting the launcher in $1 make user namespaces, with a profile in /etc/apparmor.d"
+    quietly as_root "$1/sandgate" doctor --fix
 }
 
 # product_build FOLDER [MESON_OPTION...]
