@@ -49,7 +49,7 @@ def test_large_input_and_output_cross_between_brokers(pair):
             any((site.state / "data/spool").glob("*.[sf][ti][dl][ie]*")) for site in pair.sites
         )
     )
-    assert pair.front.query("SELECT DISTINCT stream FROM chunks") == [{"stream": 0}]
+    assert not pair.front.query("SELECT stream FROM chunks WHERE attempt = 0")
 
 
 def test_any_broker_controls_any_job(pair):
