@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from support.product import ROLES, descendants, free_port, is_alive, wait_for
+from support.cage import Cage
+from support.product import IS_SANITIZED, ROLES, descendants, free_port, is_alive, wait_for
 from support.spy import Spy
 
 COUNT = "for i in $(seq 30); do echo $i; sleep 0.05; done; exit 4"
@@ -212,3 +213,15 @@ def test_overload_is_a_quick_retryable_refusal(site):
     error = caller.refusal("Jobs/Submit", argv=["true"])
     assert (error.code, error.retryable) == ("broker.overloaded", True)
     assert error.retry_after_ms > 0
+
+
+def test_a_host_that_runs_short_of_memory_is_not_the_programs_fault(site):
+    if IS_SANITIZED:
+        pytest.skip("the sanitized programs themselves need more than the small host has")
+    cage = Cage(site)
+    [host] = [folder for folder in cage.folders if (folder / "memory.limit_in_bytes").exists()]
+    (host / "memory.limit_in_bytes").write_text("150M")
+    (host / "memory.swappiness").write_text("0")
+    site.serve()
+    result = site.result("--memory", "1G", "--", "python3", "-c", "b'x' * (400 << 20)")
+    assert (result["verdict"], result["error"]["code"]) == ("lost", "worker.lost")
