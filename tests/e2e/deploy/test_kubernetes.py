@@ -1,11 +1,12 @@
 """The manifests, given to a real API server. There is no kubelet, so no pod runs."""
 
 import json
+import re
 import subprocess
 
 import pytest
 
-from support.product import PROJECT, free_port, wait_for
+from support.product import PROJECT, Daemon, free_port, wait_for
 
 TOOLS = PROJECT / "build-tools/kubernetes/bin"
 
@@ -48,7 +49,40 @@ def output(done):
     return done.stdout
 
 
-def test_the_api_server_accepts_the_manifests_and_their_pods(kubectl, site):
+def commands_run(site, pods, config, store):
+    """Run the pods' commands on loopback, with their files behind links as a kubelet has them."""
+    ports = {str(port): str(free_port()) for port in (7700, 7701, 7702)}
+
+    def localize(text):
+        text = re.sub(r"(?<=:)770\d", lambda port: ports[port[0]], text)
+        text = re.sub(r"postgresql://\S+", lambda _: store, text)
+        text = re.sub(r"/(etc|var/lib)/sandgate", rf"{site.home}/\1", text)
+        return text.replace("0.0.0.0", "127.0.0.1").replace("broker.sandgate.svc", "localhost")
+
+    def start(name):
+        return Daemon(site, map(localize, pods[name]["containers"][0]["args"]))
+
+    site.output("init", "--cluster", "--host=localhost", "--config=made/sandgate.yaml")
+    site.write("etc/..data/sandgate.yaml", localize(config))
+    for name, made in [("tls/tls.crt", "server.pem"), ("tls/tls.key", "server.key"),
+                       ("ca.pem", "ca.pem")]:
+        site.write(f"etc/..data/{name}", (site.home / "made" / made).read_text()).chmod(0o440)
+    for name in ("sandgate.yaml", "tls", "ca.pem", "token"):
+        (site.home / "etc" / name).symlink_to(f"..data/{name}")
+
+    site.environment["SANDGATE_CONFIG"] = str(site.home / "etc/sandgate.yaml")
+    start("broker").await_log("Ready")
+    for probe in ("livenessProbe", "readinessProbe"):
+        path = pods["broker"]["containers"][0][probe]["httpGet"]["path"]
+        subprocess.run(["curl", "-fsS", "--noproxy", "*", "--cacert", site.home / "etc/ca.pem",
+                        f"https://localhost:{ports['7702']}{path}"], check=True)
+    site.write("etc/..data/token",
+               site.output("token", "create", "--name=pool", "--worker=default"))
+    start("worker")
+    assert site.shell("expr 6 '*' 7", token=site.token("agent")) == "42\n"
+
+
+def test_the_api_server_accepts_the_manifests_and_their_commands_work(kubectl, site, postgres):
     output(kubectl("apply", "--validate=strict", "-k", PROJECT / "deploy/kubernetes"))
 
     pods = {}
@@ -59,8 +93,6 @@ def test_the_api_server_accepts_the_manifests_and_their_pods(kubectl, site):
                           "spec": deployment["spec"]["template"]["spec"]})
         made = output(kubectl("create", "-n", namespace, "-ojson", "-f-", stdin=pod))
         pods[name] = json.loads(made)["spec"]
-        # The command knows each option, or it would refuse before it came to --help.
-        site.output(*pods[name]["containers"][0]["args"], "--help")
 
     # A server that lacks these features drops the fields without a word.
     assert pods["worker"]["hostUsers"] is False
@@ -70,3 +102,4 @@ def test_the_api_server_accepts_the_manifests_and_their_pods(kubectl, site):
     stored = json.loads(output(kubectl("get", "configmap", name, "-n", "sandgate", "-ojson")))
     site.write(site.config, stored["data"]["sandgate.yaml"])
     site.output("policy", "check")
+    commands_run(site, pods, stored["data"]["sandgate.yaml"], postgres.new_database())
