@@ -90,6 +90,23 @@ int program_reap(pid_t pid, int patience_ms)
     return wait_status;
 }
 
+static void on_exit_overdue(int number, siginfo_t *facts, void *context)
+{
+    _exit(facts->si_value.sival_int);
+}
+
+void program_exit_within(unsigned seconds, int exit_code)
+{
+    struct sigevent event = {
+        .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM, .sigev_value.sival_int = exit_code};
+    timer_t timer;
+
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = on_exit_overdue, .sa_flags = SA_SIGINFO},
+              NULL);
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) == 0)
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = seconds}, NULL);
+}
+
 void program_raise_file_limit(void)
 {
     struct rlimit limit;

@@ -24,6 +24,9 @@ int program_spawn(char *const argv[], const int *fds, size_t fd_count, pid_t *re
 /* Waits for a child to end, and kills it after `patience_ms`. Returns its wait status. */
 int program_reap(pid_t pid, int patience_ms);
 
+/* Ends this process with that code if it is still there after so long. Closing NNG can hang. */
+void program_exit_within(unsigned seconds, int exit_code);
+
 /* Lets this process open as many files as its hard limit allows. */
 void program_raise_file_limit(void);
 

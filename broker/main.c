@@ -20,6 +20,8 @@
 #include "broker/embedded.h"
 #include "proto/locations.h"
 
+#define CLOSING_SECONDS 60
+
 struct service {
     struct locations locations;
     struct daemon_settings daemon;
@@ -118,6 +120,7 @@ static int service_run(struct service *service, struct error *error)
 
     if (service->broker != NULL)
         embedded_free(TAKE_POINTER(service->broker->embedded));
+    program_exit_within(CLOSING_SECONDS, EXIT_SANDGATE);
     broker_free(service->broker);
     loop_forget(&service->lifeline);
     for (size_t i = 0; i < COUNT_OF(signals); i++)

@@ -24,6 +24,8 @@
 /* After jobs are handed back, how long the broker has to take them. */
 #define FAREWELL_MS 3000
 
+#define CLOSING_SECONDS 20
+
 struct settings {
     struct locations locations;
     struct daemon_settings daemon;
@@ -234,6 +236,7 @@ static int worker_run(struct settings *settings, struct arena *arena)
     proxies_free(&worker.proxies);
     steward_done(&worker.steward);
     session_free(worker.session);
+    program_exit_within(CLOSING_SECONDS, worker.exit_code);
     channel_free(worker.channel);
     return worker.exit_code;
 }

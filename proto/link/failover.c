@@ -14,6 +14,16 @@
 /* A probe waits behind the requests before it, on a link that may be this slow. */
 #define BYTES_EACH_MS 1024
 
+/* NNG before 1.6 can hang for good if a connection is closed just as a message arrives on it. So a
+ * link that has been left is closed only once its last answers have had time to come. */
+#define RETIRED_MAX 8
+#define RETIRED_MS 3000
+
+struct retired {
+    struct link_client *link;
+    struct event *timer;
+};
+
 struct failover {
     struct event_base *loop;
     struct arena *arena;
@@ -22,6 +32,8 @@ struct failover {
     const char *ca_file;
     size_t current;
     struct link_client *link;
+    struct retired retired[RETIRED_MAX];
+    size_t retired_count;
 
     int64_t patience_ms;
     struct event *timer;
@@ -41,6 +53,23 @@ static void leave_soon(struct failover *failover, const char *reason)
 {
     failover->reason = reason;
     event_active(failover->move, EV_TIMEOUT, 0);
+}
+
+static void retired_close(int fd, short what, void *context)
+{
+    struct retired *retired = context;
+
+    loop_forget(&retired->timer);
+    link_client_free(TAKE_POINTER(retired->link));
+}
+
+static void link_retire(struct failover *failover, struct link_client *link)
+{
+    struct retired *retired = &failover->retired[failover->retired_count++ % RETIRED_MAX];
+
+    retired_close(-1, 0, retired);
+    *retired = (struct retired){link, timer_new(failover->loop, retired_close, retired)};
+    timer_start(retired->timer, RETIRED_MS);
 }
 
 static void on_move(int fd, short what, void *context)
@@ -64,7 +93,7 @@ static void on_move(int fd, short what, void *context)
 
     struct link_client *old = TAKE(failover->link, link);
     failover->handlers.on_leaving(failover->handlers.context, failover->reason);
-    link_client_free(old);
+    link_retire(failover, old);
     timer_start(failover->timer, 0);
 }
 
@@ -193,6 +222,8 @@ void failover_free(struct failover *failover)
         return;
     loop_forget(&failover->timer);
     loop_forget(&failover->move);
+    for (size_t i = 0; i < RETIRED_MAX; i++)
+        retired_close(-1, 0, &failover->retired[i]);
     link_client_free(failover->link);
     arena_free(failover->arena);
 }
