@@ -1,7 +1,7 @@
 #include "authz/authority.h"
 
-#include "authz/providers/http.h"
 #include "base/text.h"
+#include "proto/web/http.h"
 
 struct consultation {
     struct authority *authority;

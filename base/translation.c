@@ -3,6 +3,7 @@
 #include <libintl.h>
 #include <locale.h>
 #include <pthread.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/memory.h"
@@ -25,6 +26,22 @@ void translation_prepare(void)
 {
     if (text_is_empty(getenv("LANGUAGE")))
         setenv("LANGUAGE", locale_named(), true);
+}
+
+void translation_choose(const char *language)
+{
+    /* It is changed in place, since other threads may be reading the environment. */
+    static char variable[48];
+    bool is_first = variable[0] == '\0';
+
+    snprintf(variable, sizeof(variable), "LANGUAGE=%s", language);
+    if (is_first) {
+        putenv(variable);
+        /* gettext does not translate under the C locale. */
+        setenv("LC_ALL", "en_US.UTF-8", true);
+    }
+    /* This makes it forget what it has looked up. */
+    textdomain(textdomain(NULL));
 }
 
 /* Beside the program in a build or in an installation that was moved; else where it was put. */

@@ -34,6 +34,21 @@ cli = declare_dependency(
   link_with: static_library(
     'cli',
     files(
+      'chat/command.c',
+      'chat/courier.c',
+      'chat/knock.c',
+      'chat/listener.c',
+      'chat/recall.c',
+      'chat/scroll.c',
+      'chat/settings.c',
+      'chat/talk.c',
+      'chat/telling.c',
+      'chat/vendors/dingtalk.c',
+      'chat/vendors/feishu.c',
+      'chat/vendors/feishu_events.c',
+      'chat/vendors/slack.c',
+      'chat/vendors/slack_events.c',
+      'chat/wish.c',
       'cli/admin/approvals.c',
       'cli/admin/audit.c',
       'cli/admin/status.c',
@@ -95,10 +110,10 @@ cli = declare_dependency(
       output: 'apparmor_template.c',
       command: [embed, 'apparmor_template', '@INPUT@', '@OUTPUT@'],
     ),
-    dependencies: [client_core, authz, zlib],
+    dependencies: [client_core, authz, zlib, dependency('libevent_extra')],
     kwargs: library_settings,
   ),
-  dependencies: [client_core, authz, zlib],
+  dependencies: [client_core, authz, zlib, dependency('libevent_extra')],
 )
 cli_main = files('cli/main.c')
 

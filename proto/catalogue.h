@@ -29,6 +29,9 @@
     X(FOREIGN_ORIGIN, "auth.foreign_origin", DENIED, false,                                         \
       "This listener is only for programs on its own host, and the header '{target}' says otherwise.", \
       "Call it as localhost or 127.0.0.1, and not from a web page.")                                \
+    X(SENDER_UNKNOWN, "chat.sender_unknown", UNAVAILABLE, true,                                     \
+      "Nothing was run, because {target} would not say whether you are a member or a guest.",       \
+      "Try again shortly. If it goes on, ask an administrator to check the bot's permissions.")     \
     X(SANDBOX_DENIED, "authz.denied", DENIED, false, \
       "Sandbox execution is not permitted for your role ({role}).", \
       "Ask an administrator for a role that may use the sandbox.") \

@@ -26,7 +26,7 @@ schema_header = custom_target(
   command: [python, files('short_names.py'), '@OUTPUT@', '@INPUT@'],
 )
 
-proto_needs = [protobuf_c, jansson, libyaml, nng]
+proto_needs = [protobuf_c, jansson, libyaml, nng] + libcurl
 proto_flags = []
 foreach need : proto_needs
   proto_flags += need.partial_dependency(compile_args: true)
@@ -61,6 +61,8 @@ proto_library = static_library(
     'link/client.c',
     'link/failover.c',
     'link/server.c',
+    'web/curl.c',
+    'web/http.c',
   ),
   generated,
   c_args: '-Wno-missing-braces', # protoc-c's initializer for a oneof of bytes lacks them.

@@ -31,6 +31,7 @@ unit_tests = executable(
     'unit/main.c',
     'unit/test_accounts.c',
     'unit/test_base.c',
+    'unit/test_chat.c',
     'unit/test_config.c',
     'unit/test_gate.c',
     'unit/test_host.c',
@@ -38,6 +39,6 @@ unit_tests = executable(
     'unit/test_network.c',
     'unit/test_schema.c',
   ),
-  dependencies: [broker, workers, launcher, dependency('cunit')],
+  dependencies: [broker, workers, launcher, cli, dependency('cunit')],
 )
 test('unit', unit_tests)

@@ -1,10 +1,10 @@
 #include "authz/providers/opa.h"
 
-#include "authz/providers/http.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "proto/json.h"
+#include "proto/web/http.h"
 
 #define HTTP_OK 200
 
@@ -96,9 +96,9 @@ static int opa_ask(const struct policy *policy, struct http *http, struct inquir
             continue;
 
         AUTO_FREE char *input = input_encode(asking.question);
-        http_post(http, &(struct http_request){
+        http_send(http, &(struct http_request){
                             .url = policy->config->authorization->provider->opa,
-                            .json = input,
+                            .body = bytes_of(input, strlen(input)),
                             .party = party,
                             .timeout_ms = policy->provider_timeout_ms,
                             .on_answer = on_answer,

@@ -22,6 +22,7 @@
     X(sandbox_forward_command) \
     X(cp_command) \
     X(mcp_command) \
+    X(chat_command) \
     X(serve_command) \
     X(worker_command) \
     X(status_command) \

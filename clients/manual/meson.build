@@ -14,10 +14,10 @@ custom_target(
 )
 
 foreach shell, place : {
-  'bash': ['bash-completion/completions', 'sandgate'],
-  'zsh': ['zsh/site-functions', '_sandgate'],
-  'fish': ['fish/vendor_completions.d', 'sandgate.fish'],
-}
+    'bash': ['bash-completion/completions', 'sandgate'],
+    'zsh': ['zsh/site-functions', '_sandgate'],
+    'fish': ['fish/vendor_completions.d', 'sandgate.fish'],
+  }
   custom_target(
     shell + '_completion',
     output: place[1],

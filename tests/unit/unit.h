@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 /* Each is a table of tests that ends with CU_TEST_INFO_NULL. */
-#define SUITE_LIST(X) X(accounts) X(base) X(config) X(gate) X(host) X(judging) X(network) X(schema)
+#define SUITE_LIST(X) \
+    X(accounts) X(base) X(chat) X(config) X(gate) X(host) X(judging) X(network) X(schema)
 
 #define X(name) extern CU_TestInfo name##_tests[];
 SUITE_LIST(X)

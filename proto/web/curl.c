@@ -1,4 +1,4 @@
-#include "authz/providers/curl.h"
+#include "proto/web/curl.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -1,17 +1,20 @@
-#include "authz/providers/http.h"
+#include "proto/web/http.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
-#include "authz/providers/curl.h"
 #include "base/clock.h"
 #include "base/index.h"
 #include "base/memory.h"
+#include "base/text.h"
+#include "proto/web/curl.h"
 
 #define REQUESTS_MAX 16384
 #define ACTIVE_MAX 64
 #define PARTY_SHARE 4
 #define BODY_BYTES_MAX (64 * KIB)
+#define BEARER_BYTES_MAX 4096
 #define COMPLAINT_INTERVAL_MS 10000
 
 struct party {
@@ -26,6 +29,7 @@ struct transfer {
     struct arena *arena;
     struct http_request request;
     CURL *handle; /* NULL while it waits. */
+    struct curl_slist *headers;
     Bytes body;
 };
 
@@ -35,7 +39,6 @@ struct http {
     struct event_base *loop;
     struct curl curl;
     CURLM *multi; /* NULL until libcurl has been loaded. */
-    struct curl_slist *headers;
     struct event *curl_timer;
     struct event *starter;
 
@@ -52,6 +55,7 @@ static void transfer_free(struct http *http, struct transfer *transfer)
     if (transfer->handle != NULL) {
         http->curl.multi_remove_handle(http->multi, transfer->handle);
         http->curl.easy_cleanup(transfer->handle);
+        http->curl.slist_free_all(transfer->headers);
         http->active_count--;
         transfer->party->active_count--;
     }
@@ -69,8 +73,13 @@ static void transfer_end(struct http *http, struct transfer *transfer, const cha
 {
     struct http_answer answer = {.failure = failure, .body = transfer->body};
 
-    if (failure == NULL)
+    curl_off_t retry_after = 0;
+
+    if (failure == NULL) {
         http->curl.easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &answer.status);
+        http->curl.easy_getinfo(transfer->handle, CURLINFO_RETRY_AFTER, &retry_after);
+    }
+    answer.retry_after_ms = MIN(retry_after, INT32_MAX) * SECOND_MS;
     transfer->request.on_answer(transfer->request.context, &answer);
     transfer_free(http, transfer);
     event_active(http->starter, EV_TIMEOUT, 0);
@@ -123,9 +132,10 @@ static int on_timer_change(CURLM *multi, long delay_ms, void *context)
 
 static size_t on_data(char *data, size_t unit, size_t size, void *context)
 {
-    Bytes *body = context;
+    struct transfer *transfer = context;
+    Bytes *body = &transfer->body;
 
-    if (body->len + size > BODY_BYTES_MAX)
+    if (body->len + size > MAX(transfer->request.answer_bytes_max, BODY_BYTES_MAX))
         return 0;
     body->data = memory_resize(body->data, body->len + size + 1);
     memcpy(body->data + body->len, data, size);
@@ -143,7 +153,7 @@ static bool multi_open(struct http *http)
         return false;
 
     http->multi = memory_require(curl->multi_init());
-    http->headers = memory_require(curl->slist_append(NULL, "Content-Type: application/json"));
+
     curl->multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change);
     curl->multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
     curl->multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
@@ -152,19 +162,43 @@ static bool multi_open(struct http *http)
     return true;
 }
 
+static void content_set(const struct curl *curl, CURL *handle, struct transfer *transfer)
+{
+    const struct http_request *request = &transfer->request;
+
+    transfer->headers = curl->slist_append(NULL, "Expect:");
+    if (request->verb != NULL)
+        curl->easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->verb);
+    if (request->body.data != NULL) {
+        curl->slist_append(transfer->headers,
+                           arena_format(transfer->arena, "Content-Type: %s", request->type));
+        curl->easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)request->body.len);
+        curl->easy_setopt(handle, CURLOPT_POSTFIELDS, request->body.data);
+    }
+    if (request->bearer != NULL && request->bearer_header != NULL)
+        curl->slist_append(
+            transfer->headers,
+            arena_format(transfer->arena, "%s: %s", request->bearer_header, request->bearer));
+    else if (request->bearer != NULL)
+        curl->slist_append(
+            transfer->headers,
+            arena_format(transfer->arena, "Authorization: Bearer %s", request->bearer));
+    curl->easy_setopt(handle, CURLOPT_HTTPHEADER, memory_require(transfer->headers));
+}
+
 static void transfer_start(struct http *http, struct transfer *transfer)
 {
     const struct curl *curl = &http->curl;
     CURL *handle = memory_require(curl->easy_init());
 
     curl->easy_setopt(handle, CURLOPT_URL, transfer->request.url);
-    curl->easy_setopt(handle, CURLOPT_POSTFIELDS, transfer->request.json);
+    content_set(curl, handle, transfer);
     curl->easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)transfer->request.timeout_ms);
-    curl->easy_setopt(handle, CURLOPT_HTTPHEADER, http->headers);
+
     curl->easy_setopt(handle, CURLOPT_PROXY, "");
     curl->easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data);
-    curl->easy_setopt(handle, CURLOPT_WRITEDATA, &transfer->body);
+    curl->easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
     curl->easy_setopt(handle, CURLOPT_PRIVATE, transfer);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Else a timeout waits, on the loop, for a name server that does not answer. */
@@ -216,7 +250,7 @@ static struct party *party_obtain(struct http *http, const char *name)
     return party;
 }
 
-void http_post(struct http *http, const struct http_request *request)
+void http_send(struct http *http, const struct http_request *request)
 {
     struct arena *arena = arena_new();
     struct transfer *transfer = arena_take(arena, sizeof(*transfer));
@@ -224,7 +258,12 @@ void http_post(struct http *http, const struct http_request *request)
     transfer->arena = arena;
     transfer->request = *request;
     transfer->request.url = arena_string(arena, request->url);
-    transfer->request.json = arena_string(arena, request->json);
+    transfer->request.type =
+        arena_string(arena, request->type != NULL ? request->type : "application/json");
+    if (request->body.data != NULL)
+        transfer->request.body = bytes_copy(arena, request->body);
+    if (request->bearer != NULL)
+        transfer->request.bearer = text_shorten(arena, request->bearer, BEARER_BYTES_MAX);
     TAILQ_INSERT_TAIL(&http->waiting, transfer, link);
     transfer->party = party_obtain(http, request->party);
     transfer->party->count++;
@@ -258,10 +297,8 @@ void http_free(struct http *http)
         return;
     while (http->count > 0)
         transfer_free(http, TAILQ_FIRST(http->active_count > 0 ? &http->active : &http->waiting));
-    if (http->multi != NULL) {
+    if (http->multi != NULL)
         http->curl.multi_cleanup(http->multi);
-        http->curl.slist_free_all(http->headers);
-    }
     loop_forget(&http->curl_timer);
     loop_forget(&http->starter);
     free(http);
