@@ -25,7 +25,6 @@ def evidence_gather(fleet, jobs, faults):
         callers.ask_again(jobs)
         callers.finish()
         listed = callers.listing("Jobs/List", "jobs")
-    fleet.stop()
     return checker.Evidence(
         cases=callers.cases,
         ledger=[line.split() for line in fleet.ledger.read_text().splitlines()],
@@ -48,6 +47,7 @@ def trial(site, seed, store, job_count, rounds, longest_seconds):
     for kind, detail in found[:100]:
         print(f"{kind}: {detail}")
     assert not collections.Counter(kind for kind, _ in found), f"with --seed {seed}"
+    fleet.stop()
 
 
 @pytest.mark.parametrize("store", ["postgresql", "sqlite"])
