@@ -24,10 +24,22 @@ struct repeat {
     struct words ids;
 };
 
+void custody_outdate(struct cluster *cluster, const char *worker_id)
+{
+    struct call *next;
+
+    for (struct call *call = TAILQ_FIRST(&cluster->registrations); call != NULL; call = next) {
+        next = TAILQ_NEXT(call, parked_link);
+        if (text_equal(((const PbRegisterRequest *)call->request)->worker_id, worker_id))
+            call_fail(call, ERROR_WORKER_UNKNOWN, worker_id);
+    }
+}
+
 void custody_surrender(struct job *job)
 {
     AUTO(job_release) struct job *kept = job_retain(job);
 
+    custody_outdate(kept->broker->cluster, kept->worker_id);
     lifecycle_withdraw(kept);
     mirror_retain(kept);
     /* Whether its caller comes back in time is now for its keeper to say. */
@@ -80,6 +92,7 @@ void custody_receive(struct cluster *cluster, const struct arrivals *arrivals)
         /* It has been away and back before we heard that it had gone. */
         if (job != NULL)
             custody_surrender(job);
+        custody_outdate(cluster, text_or_empty(row->worker_id));
         mirror_update(cluster, row, true);
     }
     custody_review(cluster);

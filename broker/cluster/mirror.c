@@ -92,8 +92,11 @@ static void row_absorb(struct job *job, const struct job_row *row)
     text_copy(job->worker_id, sizeof(job->worker_id), text_or_empty(row->worker_id));
     if (!text_equal(job->mirror.keeper, row->keeper))
         job->mirror.keeper = arena_string(job->arena, row->keeper);
-    job->mirror.is_arriving &=
-        !row_is_finished(row) && text_equal(row->keeper, job->broker->cluster->id);
+
+    bool is_ours = !row_is_finished(row) && text_equal(row->keeper, job->broker->cluster->id);
+    if (job->mirror.is_arriving && !is_ours)
+        custody_outdate(job->broker->cluster, job->worker_id);
+    job->mirror.is_arriving &= is_ours;
 }
 
 /* Nothing that the row tells of is missing here. */

@@ -74,6 +74,10 @@ void custody_compare(struct cluster *cluster, const struct holdings *holdings);
 /* An arriving job has all its streams here, and enters the registry. */
 void custody_assume(struct job *job);
 
+/* One of that worker's jobs has come or gone, so its waiting registration must be made again.
+ * Judged by the old one, a job that has run could be taken for one that never reached it. */
+void custody_outdate(struct cluster *cluster, const char *worker_id);
+
 /* Lets registrations go on, if nothing that they wait for is still on its way. */
 void custody_review(struct cluster *cluster);
 

@@ -151,12 +151,15 @@ void lifecycle_reattach(struct job *job)
 void lifecycle_withdraw(struct job *job)
 {
     bool was_running = job->phase >= PHASE_RUNNING;
+    /* One that is finishing has given up its slot, but its worker still holds it. */
+    struct worker *worker =
+        was_running ? pool_find(job->broker->pool, job->worker_id) : job->worker;
 
     if (job->phase == PHASE_QUEUED)
         queue_remove(job->queue, job);
     /* If its worker is still here, it takes the job back by registering again. */
-    if (job->worker != NULL)
-        pool_unsettle(job->worker);
+    if (worker != NULL)
+        pool_unsettle(worker);
     pool_release(job);
     loop_forget(&job->phase_timer);
     registry_remove(job);

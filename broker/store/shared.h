@@ -46,7 +46,8 @@ struct worker_claim {
     const char *shelf; /* As in sandbox_row; NULL if it has none. */
 };
 
-/* Takes a worker's jobs and sandboxes. -ESTALE if it has registered anywhere since. */
+/* Takes a worker's jobs and sandboxes, and makes each of its jobs an arrival. -ESTALE if it has
+ * registered anywhere since. */
 int database_worker_take(struct database *database, const char *own_id,
                          const struct worker_claim *claim);
 

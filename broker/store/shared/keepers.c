@@ -105,6 +105,11 @@ int database_worker_take(struct database *database, const char *own_id,
                                own_id, claim->shelf);
     if (status == 0 && claim->shelf != NULL)
         status = sandbox_jobs_take(database, own_id);
+    /* Those that are ours already may have come in a commit whose answer was lost. */
+    if (status == 0)
+        status = statement_run(
+            database, "UPDATE jobs SET is_arriving = 1 WHERE worker_id = ?2 AND keeper = ?1",
+            own_id, claim->worker_id);
     if (status < 0)
         return status;
 
