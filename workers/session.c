@@ -1,6 +1,7 @@
 #include "workers/session.h"
 
 #include <limits.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -17,6 +18,13 @@
 /* How long the broker may keep silent on a registration before we call it away. */
 #define AWAY_AFTER_MS 1000
 #define REGISTER_AGAIN_MS 3000
+
+#define DROPPED_KEPT SLOTS_MAX
+
+struct dropped {
+    char job_id[IDENTIFIER_SIZE];
+    uint32_t attempt;
+};
 
 /* Orders that overtook earlier ones. There is at most one for each call in flight. */
 struct early_orders {
@@ -42,6 +50,9 @@ struct session {
     int64_t renewal_sent_ms;
     bool is_registered;
     bool is_away;
+
+    struct dropped dropped[DROPPED_KEPT];
+    size_t dropped_count;
 };
 
 static void order_obey(struct session *session, const PbOrder *order)
@@ -145,6 +156,7 @@ static void on_expiry(int fd, short what, void *context)
     berths_stop_all(session->worker->shelf);
     /* The broker must not think that those jobs merely never arrived. */
     identifier_new('w', session->worker->id);
+    session->dropped_count = 0;
     session_restart(session);
 }
 
@@ -233,14 +245,39 @@ static void on_registered(void *context, void *response, const struct error *err
     worker_review(session->worker);
 }
 
+void session_note_dropped(struct session *session, const PbHold *hold)
+{
+    struct dropped *dropped = &session->dropped[session->dropped_count++ % DROPPED_KEPT];
+
+    text_copy(dropped->job_id, sizeof(dropped->job_id), hold->job_id);
+    dropped->attempt = hold->attempt;
+}
+
+static void holds_describe(struct session *session, PbRegisterRequest *request, struct arena *arena)
+{
+    const struct task *task;
+
+    TAILQ_FOREACH (task, &session->worker->tasks, link) {
+        if (task->stop == TASK_STOP_ABANDON)
+            ARENA_APPEND(arena, request->dropped, request->n_dropped, task->hold);
+        else
+            ARENA_APPEND(arena, request->holds, request->n_holds, task->hold);
+    }
+    for (size_t i = 0; i < MIN(session->dropped_count, DROPPED_KEPT); i++) {
+        PbHold *hold = pb_hold_new(arena);
+
+        hold->job_id = session->dropped[i].job_id;
+        hold->attempt = session->dropped[i].attempt;
+        ARENA_APPEND(arena, request->dropped, request->n_dropped, hold);
+    }
+}
+
 static void registration_send(struct session *session)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct worker *worker = session->worker;
     PbRegisterRequest *request = pb_register_request_new(arena);
     char host_name[HOST_NAME_MAX + 1] = "";
-    struct task *task;
-
     gethostname(host_name, sizeof(host_name) - 1);
     early_clear(session);
     session->obeyed_sequence = 0;
@@ -253,8 +290,7 @@ static void registration_send(struct session *session)
     request->slots = worker->is_draining ? 0 : worker->slots;
     request->epoch = ++session->epoch;
     request->shelf = shelf_describe(worker->shelf, arena);
-    TAILQ_FOREACH (task, &worker->tasks, link)
-        ARENA_APPEND(arena, request->holds, request->n_holds, task->hold);
+    holds_describe(session, request, arena);
     channel_call(worker->channel, CALL_REGISTER, request, on_registered, session,
                  &session->registration);
     timer_start(session->register_timer, session->is_away ? REGISTER_AGAIN_MS : AWAY_AFTER_MS);

@@ -16,3 +16,6 @@ bool session_is_settled(const struct session *session);
 
 /* Carries out orders, or keeps them until those numbered before them have come. */
 void session_obey(struct session *session, const PbOrders *orders);
+
+/* The job has been ended with no result, on the broker's word or for its silence. */
+void session_note_dropped(struct session *session, const PbHold *hold);

@@ -49,6 +49,7 @@ static void task_retire(struct task *task)
 {
     struct worker *worker = task->worker;
 
+    session_note_dropped(worker->session, task->hold);
     task_free(task);
     worker_review(worker);
 }

@@ -67,14 +67,27 @@ static void idlers_close(struct lobby *lobby)
     }
 }
 
+static bool strangers_hold_much(const struct lobby *lobby)
+{
+    const struct visitor *visitor;
+    size_t total = 0;
+
+    TAILQ_FOREACH (visitor, &lobby->visitors, link)
+        total += visitor->is_known ? 0 : visitor->held_bytes;
+    return total > bounds_of(lobby)->buffer_bytes / 2;
+}
+
 static void largest_close(struct lobby *lobby)
 {
-    struct visitor *largest = TAILQ_FIRST(&lobby->visitors);
+    bool spares_known = strangers_hold_much(lobby);
+    struct visitor *largest = NULL;
     struct visitor *visitor;
 
     TAILQ_FOREACH (visitor, &lobby->visitors, link)
-        if (visitor->held_bytes > largest->held_bytes)
+        if (!(spares_known && visitor->is_known) &&
+            (largest == NULL || visitor->held_bytes > largest->held_bytes))
             largest = visitor;
+    assert(largest != NULL);
     log_line("Closing a connection that holds %zu MiB, since bounds.buffers is reached.",
              largest->held_bytes / MIB);
     largest->close(largest->context);
@@ -191,6 +204,16 @@ void visitor_hold(struct visitor *visitor, ssize_t change)
         event_active(lobby->sweep, EV_TIMEOUT, 0);
 }
 
+int visitor_room_check(const struct visitor *visitor, const void *response, struct error *error)
+{
+    const struct lobby *lobby = visitor->lobby;
+
+    if (lobby->held_bytes <= bounds_of(lobby)->buffer_bytes ||
+        message_size(response) < WRITE_BYTES_MAX)
+        return 0;
+    return error_set(error, ERROR_OVERLOADED, "buffers");
+}
+
 static void on_buffer_change(struct evbuffer *buffer, const struct evbuffer_cb_info *change,
                              void *visitor)
 {
@@ -263,10 +286,21 @@ static bool call_can_leave_ties(const char *method)
             id >= CALL_REGISTER);
 }
 
+static bool credentials_hold(const struct broker *broker, const struct credentials *credentials)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbPrincipal *principal = NULL;
+    struct error unused;
+
+    return identity_establish(broker->authority.keyring, "", credentials, arena, &principal,
+                              &unused) == 0;
+}
+
 void visitor_call(struct visitor *visitor, struct origin origin,
                   const struct credentials *credentials, const char *method, Bytes body)
 {
     origin.connection = visitor->id;
+    visitor->is_known = visitor->is_known || credentials_hold(visitor->lobby->broker, credentials);
     visitor->may_have_ties |= call_can_leave_ties(method);
     call_begin(visitor->lobby->broker, &origin, credentials, method, body);
 }
@@ -279,5 +313,6 @@ void visitor_begin_call(struct visitor *visitor)
 void visitor_end_call(struct visitor *visitor)
 {
     visitor->call_count--;
-    activity_note(visitor);
+    if (visitor->is_known)
+        activity_note(visitor);
 }

@@ -3,7 +3,9 @@
  * - At bounds.connections, the longest idle one makes room. If none is idle, newcomers wait.
  * - One with no call in progress is closed after bounds.connection_idle. Every 64 KiB that it
  *   moves starts that time again, so a large request may be slow, but not endless.
- * - Past bounds.buffers in all, the one that holds the most is closed. */
+ *   Calls start it again only for a caller who is known.
+ * - Past bounds.buffers in all, the one that holds the most is closed. While strangers hold half of
+ *   that, it is one of them. */
 #pragma once
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -29,6 +31,7 @@ struct visitor {
     size_t moved_bytes;
     int64_t active_ms;
     bool may_have_ties;
+    bool is_known; /* It has shown valid credentials. */
 };
 
 struct lobby *lobby_new(struct broker *broker);
@@ -51,6 +54,9 @@ void visitor_leave(struct visitor *visitor);
 
 /* Counts other memory that is held for it, or with a negative change no longer is. */
 void visitor_hold(struct visitor *visitor, ssize_t change);
+
+/* Refuses a large answer while the bound is passed, since many can come before anyone is closed. */
+int visitor_room_check(const struct visitor *visitor, const void *response, struct error *error);
 
 /* A buffer whose content counts in that way. Free it before the visitor leaves. */
 struct evbuffer *visitor_buffer_new(struct visitor *visitor);

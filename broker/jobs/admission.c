@@ -19,6 +19,8 @@
 #include "proto/job.h"
 #include "proto/result.h"
 
+#define FOLLOWERS_MAX 16
+
 struct admission {
     struct call *call;
     struct job *job;
@@ -89,11 +91,24 @@ void admission_follow(struct call *call, const char *job_id)
     registry_resolve(call, job_id, call_follow);
 }
 
+/* Each holds its whole request, which no other bound counts. */
+static bool job_has_many_followers(const struct job *job)
+{
+    const struct call *call = job != NULL ? TAILQ_FIRST(&job->watchers) : NULL;
+    size_t count = 0;
+
+    for (; call != NULL; call = TAILQ_NEXT(call, parked_link))
+        count += call->work != NULL;
+    return count >= FOLLOWERS_MAX;
+}
+
 static void repeat_answer(const struct admission *admission)
 {
     struct call *call = admission->call;
 
-    if (text_equal(admission->earlier.digest, admission->row.digest))
+    if (job_has_many_followers(registry_find(call->broker, admission->earlier.id)))
+        call_fail(call, ERROR_OVERLOADED, "calls with one idempotency key");
+    else if (text_equal(admission->earlier.digest, admission->row.digest))
         admission_follow(call, admission->earlier.id);
     else
         call_fail(call, ERROR_KEY_REUSED, admission->row.key);

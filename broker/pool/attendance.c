@@ -43,11 +43,10 @@ static int registration_check(const struct call *call, struct error *error)
     return 0;
 }
 
-static bool job_is_held(const struct job *job, const PbRegisterRequest *request)
+static bool job_is_among(const struct job *job, PbHold *const *holds, size_t count)
 {
-    for (size_t i = 0; i < request->n_holds; i++)
-        if (request->holds[i]->attempt == job->attempt &&
-            text_equal(request->holds[i]->job_id, job->id))
+    for (size_t i = 0; i < count; i++)
+        if (holds[i]->attempt == job->attempt && text_equal(holds[i]->job_id, job->id))
             return true;
     return false;
 }
@@ -61,7 +60,9 @@ static void leases_settle(struct worker *worker, const PbRegisterRequest *reques
         next = TAILQ_NEXT(job, place_link);
         if (job->phase != PHASE_RUNNING)
             continue;
-        if (!job_is_held(job, request))
+        if (job_is_among(job, request->dropped, request->n_dropped))
+            lifecycle_interrupt(job, false, "its worker was told to drop it");
+        else if (!job_is_among(job, request->holds, request->n_holds))
             lifecycle_interrupt(job, true, "it never reached its worker");
         else if (job->ticket->cancelled)
             pool_order_cancel(job);

@@ -1,12 +1,14 @@
 #include "clients/chat/talk.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "proto/language.h"
 #include "proto/result.h"
 #include "proto/stream.h"
 
 #define RETRIES_MAX 10
+#define UPLOAD_WAIT_MS 45000
 
 #define HELP                                                                               \
     "Send code, and I run it in your own sandbox for this conversation. Its files stay.\n" \
@@ -112,26 +114,53 @@ static void job_submit(struct talk *talk)
     broker_call(talk, CALL_SUBMIT, job, on_progress);
 }
 
-static void on_cancelled(void *context, void *response, const struct error *error)
+static bool talk_is_from(const struct talk *talk, const struct tenant *tenant,
+                         const struct chat_event *event)
 {
-    if (error != NULL)
-        telling_end_with_error(context, error);
-    else
-        telling_end(context, "Cancelled.", true);
+    return talk->tenant == tenant && text_equal(talk->event.user, event->user);
 }
 
-/* Without an id, it stops their sandbox, which ends all that runs there and keeps its files. */
+/* Another of the sender's jobs in this conversation; NULL if there is none left. */
+static char *job_to_cancel(struct talk *talk)
+{
+    struct talk *other;
+
+    if (!text_is_empty(talk->wish.job_id))
+        return talk->cancelled_count == 0 ? talk->wish.job_id : NULL;
+    TAILQ_FOREACH (other, &bridge_of(talk)->talks, link)
+        if (talk_is_from(other, talk->tenant, &talk->event) &&
+            text_equal(other->event.channel, talk->event.channel) && other->cursor != NULL &&
+            other->ending == NULL && !TAKE(other->is_cancelled, true))
+            return arena_string(talk->arena, other->cursor->job_id);
+    return NULL;
+}
+
+static void on_cancelled(void *context, void *response, const struct error *error);
+
 static void job_cancel(struct talk *talk)
 {
-    PbCancelRequest *cancel = pb_cancel_request_new(talk->arena);
-    PbSandboxRequest *stop = pb_sandbox_request_new(talk->arena);
+    PbCancelRequest *request = pb_cancel_request_new(talk->arena);
 
-    cancel->job_id = talk->wish.job_id;
-    stop->sandbox = talk->sandbox;
-    if (text_is_empty(cancel->job_id))
-        broker_call(talk, CALL_STOP, stop, on_cancelled);
+    request->job_id = job_to_cancel(talk);
+    if (request->job_id != NULL)
+        broker_call(talk, CALL_CANCEL, request, on_cancelled);
     else
-        broker_call(talk, CALL_CANCEL, cancel, on_cancelled);
+        telling_end(talk,
+                    talk->cancelled_count > 0 ? "Cancelled."
+                                              : "I know of nothing that you have running here.",
+                    true);
+}
+
+static void on_cancelled(void *context, void *response, const struct error *error)
+{
+    struct talk *talk = context;
+
+    talk->cancelled_count++;
+    if (error != NULL)
+        telling_end_with_error(talk, error);
+
+    else
+        job_cancel(talk);
 }
 
 static void on_released(void *context, void *response, const struct error *error)
@@ -214,6 +243,8 @@ static void on_uploaded(void *context, void *response, const struct error *error
     const PbUploadResponse *uploaded = response;
     struct error reason;
 
+    loop_forget(&talk->retry_timer);
+
     if (error == NULL && uploaded->reason != NULL) {
         error_from_message(&reason, uploaded->reason);
         error = &reason;
@@ -224,6 +255,19 @@ static void on_uploaded(void *context, void *response, const struct error *error
     }
     talk->attachments_done++;
     talk_advance(talk);
+}
+
+/* An upload has no id to approve it by, and may wait for a quarter of an hour. */
+static void on_upload_overdue(int fd, short what, void *context)
+{
+    struct talk *talk = context;
+
+    channel_abandon(&talk->call);
+    telling_end(
+        talk,
+        "Your file is not in your sandbox yet, so nothing was run. If it waits for approval, "
+        "'sandgate approval list' shows it.",
+        true);
 }
 
 void talk_fetched(struct talk *talk, const Bytes *content)
@@ -244,6 +288,8 @@ void talk_fetched(struct talk *talk, const Bytes *content)
     request->path = text_replace(name, (const char *const[]){"/", "_", NULL}, talk->arena);
     request->content_bytes = *content;
     broker_call(talk, CALL_UPLOAD, request, on_uploaded);
+    talk->retry_timer = timer_new(bridge_of(talk)->loop, on_upload_overdue, talk);
+    timer_start(talk->retry_timer, UPLOAD_WAIT_MS);
 }
 
 void talk_identified(struct talk *talk, bool is_known, bool is_guest)
@@ -259,6 +305,18 @@ void talk_identified(struct talk *talk, bool is_known, bool is_guest)
     talk_advance(talk);
 }
 
+/* So that one person cannot crowd out the rest. There is always room for them to cancel. */
+static bool sender_has_room(const struct tenant *tenant, const struct chat_event *event,
+                            enum wish_kind kind)
+{
+    const struct talk *talk;
+    size_t count = 0;
+
+    TAILQ_FOREACH (talk, &tenant->bridge->talks, link)
+        count += talk_is_from(talk, tenant, event);
+    return count < TALKS_OF_ONE_MAX + (kind == WISH_CANCEL);
+}
+
 void talk_begin(struct tenant *tenant, const struct chat_event *event, struct arena *arena)
 {
     struct talk *talk = arena_take(arena, sizeof(*talk));
@@ -269,6 +327,13 @@ void talk_begin(struct tenant *tenant, const struct chat_event *event, struct ar
                           .arena = arena,
                           .event = *event,
                           .wish = wish_parse(event->text, bridge->policy, arena)};
+    if (!sender_has_room(tenant, event, talk->wish.kind)) {
+        if (http_may_complain(bridge->http))
+            log_line("A message from %.100s is dropped: too many of theirs are in hand.",
+                     event->user);
+        arena_free(arena);
+        return;
+    }
     talk->person = pb_on_behalf_of_new(arena);
     talk->person->user = (char *)event->user;
     talk->person->channel = (char *)event->channel;

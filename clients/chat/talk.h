@@ -6,6 +6,7 @@
 #include "clients/chat/wish.h"
 
 #define TALKS_MAX 256
+#define TALKS_OF_ONE_MAX 8
 
 struct talk {
     TAILQ_ENTRY(talk) link;
@@ -20,7 +21,9 @@ struct talk {
     struct channel_call *call;
     struct event *retry_timer;
     unsigned retry_count;
-    PbReadRequest *cursor; /* NULL until it has a job. */
+    bool is_cancelled;
+    size_t cancelled_count; /* Of other talks' jobs. */
+    PbReadRequest *cursor;  /* NULL until it has a job. */
     const char *state;
     struct scroll scroll;
 

@@ -16,9 +16,10 @@
 
 /* Characters that reorder text could make code read as other code. */
 static const char *const reorderings[] = {
-    "\u202a", "\\u202a", "\u202b", "\\u202b", "\u202c", "\\u202c", "\u202d", "\\u202d",
-    "\u202e", "\\u202e", "\u2066", "\\u2066", "\u2067", "\\u2067", "\u2068", "\\u2068",
-    "\u2069", "\\u2069", "\r",     "\\r",     "\x1b",   "\\e",     NULL,
+    "\u202a",  "\\u202a", "\u202b",  "\\u202b", "\u202c",  "\\u202c", "\u202d",
+    "\\u202d", "\u202e",  "\\u202e", "\u2066",  "\\u2066", "\u2067",  "\\u2067",
+    "\u2068",  "\\u2068", "\u2069",  "\\u2069", "\r\n",    "\n",      "\r",
+    "\n",      "\x1b",    "\\e",     NULL,
 };
 
 /* Escaping makes text longer, so the excerpt shrinks until the whole fits. */
@@ -45,9 +46,12 @@ static char *approval_render(const struct talk *talk)
     const char *id = talk->cursor->job_id;
     struct reply reply = {
         arena_format(arena,
-                     "This %s code from %s needs a second person. Tell me 'approve %s' or 'reject "
+                     "This %s code from %s, under the profile '%.64s', needs a second person. Tell "
+                     "me 'approve %s' or 'reject "
                      "%s REASON'.",
-                     talk->wish.language, talk->event.user, id, id),
+                     talk->wish.language, talk->event.user,
+                     text_is_empty(talk->wish.profile) ? PROFILE_DEFAULT : talk->wish.profile, id,
+                     id),
         text_replace(talk->wish.code, reorderings, arena),
     };
     char *text = vendor->render(&reply, arena);

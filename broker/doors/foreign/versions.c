@@ -96,6 +96,15 @@ static void on_probed(void *context, const struct harvest_outcome *outcome)
         return;
     }
 
+    /* On a busy worker even this can reach a limit, which says nothing of the version. */
+    if (outcome->result != NULL && outcome->result->ending_case != PB_RESULT_ENDING_EXIT_CODE) {
+        struct error error;
+
+        error_set(&error, ERROR_OVERLOADED, "the time to find a language's version");
+        probe->on_done(probe->context, &error);
+        return;
+    }
+
     struct version *version = version_renew(probe->exchange, probe->language);
     /* The first line is the program's path. */
     if (outcome->result != NULL)

@@ -130,6 +130,7 @@ void grpc_request_begin(struct grpc_stream *stream)
 static size_t message_measure(struct grpc_stream *stream)
 {
     const struct bounds *bounds = &stream->link->door->broker->authority.policy->bounds;
+    bool is_open = stream->is_reflection || grpc_path_is_health(stream->path);
     uint8_t prefix[GRPC_PREFIX_BYTES];
     struct error error;
     uint32_t size;
@@ -141,9 +142,8 @@ static size_t message_measure(struct grpc_stream *stream)
     if (prefix[0] != 0)
         grpc_finish(stream, GRPC_UNIMPLEMENTED,
                     "This broker takes no compressed messages. Turn compression off.");
-    else if (call_size_check(size,
-                             stream->is_reflection ? REFLECTION_BYTES_MAX : bounds->message_bytes,
-                             &error) < 0)
+    else if (call_size_check(size, is_open ? REFLECTION_BYTES_MAX : bounds->message_bytes, &error) <
+             0)
         grpc_refuse(stream, &error);
     return stream->is_ending ? 0 : GRPC_PREFIX_BYTES + (size_t)size;
 }
@@ -193,7 +193,11 @@ static void on_answer(void *context, const void *response, const struct error *e
 {
     struct grpc_stream *stream = context;
 
+    struct error shortage;
+
     visitor_end_call(&stream->link->visitor);
+    if (error == NULL && visitor_room_check(&stream->link->visitor, response, &shortage) < 0)
+        error = &shortage;
     if (error != NULL) {
         grpc_refuse(stream, error);
         return;

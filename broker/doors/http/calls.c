@@ -41,6 +41,11 @@ static int protobuf_body_decode(void *context, Bytes body, const MessageType *ty
 static void on_answer(void *context, const void *response, const struct error *error)
 {
     struct exchange *exchange = context;
+    struct error shortage;
+
+    if (error == NULL && visitor_room_check(&exchange->link->visitor, response, &shortage) < 0)
+        error = &shortage;
+
     const void *message = error != NULL ? error_to_message(error, exchange->arena) : response;
 
     if (exchange->is_streaming || (error == NULL && answer_is_stream(exchange))) {

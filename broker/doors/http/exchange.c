@@ -142,17 +142,27 @@ void exchange_refuse(struct exchange *exchange, const struct error *error)
                         json_from_message(error_to_message(error, exchange->arena)));
 }
 
-static void on_events_written(struct evhttp_connection *connection, void *context)
-{
-    const struct http_link *link = context;
-
-    if (link->exchange != NULL)
-        call_flow(link->exchange->call);
-}
-
 static size_t unsent_bytes(const struct exchange *exchange)
 {
     return evbuffer_get_length(bufferevent_get_output(exchange->link->visitor.socket));
+}
+
+/* Under TLS this can come late, for an earlier write. Had the reply been ended by then, evhttp
+ * would take it for the end of the last, and send no more. */
+static void on_events_written(struct evhttp_connection *connection, void *context)
+{
+    struct exchange *exchange = ((const struct http_link *)context)->exchange;
+
+    if (exchange == NULL || unsent_bytes(exchange) > 0)
+        return;
+    if (!exchange->is_ending) {
+        call_flow(exchange->call);
+        return;
+    }
+
+    struct evhttp_request *request = exchange->request;
+    exchange_free(exchange);
+    evhttp_send_reply_end(request);
 }
 
 static void text_send(struct exchange *exchange, const char *name, const char *data)
@@ -192,8 +202,5 @@ bool exchange_send_event(struct exchange *exchange, const char *name, const void
 
 void exchange_end_events(struct exchange *exchange)
 {
-    struct evhttp_request *request = exchange->request;
-
-    exchange_free(exchange);
-    evhttp_send_reply_end(request);
+    exchange->is_ending = true;
 }

@@ -43,6 +43,7 @@ struct exchange {
     struct call *call;
     struct event *timer;
     bool is_streaming;
+    bool is_ending;
 
     /* The route's own. */
     void (*release)(void *context);
@@ -78,5 +79,5 @@ void exchange_refuse(struct exchange *exchange, const struct error *error);
  * whether there is room for another; if not, the exchange's call flows on when there is. */
 bool exchange_send_event(struct exchange *exchange, const char *name, const void *message);
 
-/* Frees the exchange. */
+/* Frees the exchange, once what has been sent has gone. */
 void exchange_end_events(struct exchange *exchange);

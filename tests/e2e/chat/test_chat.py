@@ -63,9 +63,9 @@ def test_a_forged_stale_or_repeated_request_runs_nothing(chat, vendor):
 
 
 def test_approval_runs_the_job_once_and_never_on_the_requesters_word(chat, vendor):
-    vendor.say("lead", "--profile careful bash echo x >> runs; echo ran $(wc -l < runs) # \u202e")
+    vendor.say("lead", "--profile careful bash echo x >> runs; echo ran $(wc -l < runs) #\r#\u202e")
     request = vendor.await_message("needs a second person")
-    assert "echo ran $(wc -l" in request.text and "\\u202e" in request.text
+    assert "echo ran $(wc -l" in request.text and "#\n#\\u202e" in request.text
     job_id = re.search(r"approve (j_\w+)", request.text)[1]
 
     for user, code in (("lead", "[approval.self]"), ("member", "[authz.denied]")):

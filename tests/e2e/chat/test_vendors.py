@@ -125,3 +125,29 @@ def test_the_slack_manifest(site):
     )
     assert manifest["features"]["slash_commands"][0]["url"] == "https://a.example/slack"
     assert "users:read" in manifest["oauth_config"]["scopes"]["bot"]
+
+
+@only(Slack)
+def test_words_for_someone_else_that_mention_the_bot_are_not_run(idle_chat, vendor):
+    knock = vendor.knock("member", "print(1) # ask <@BOT> first", raw=True)
+    vendor.deliver(vendor.sign(knock.body.replace(b"<@BOT> print", b"<@U2> print")))
+    vendor.await_message("Send code")
+    assert idle_chat.job_count() == 0
+
+
+@only(Feishu)
+def test_a_feishu_token_that_ends_early_loses_no_reply(idle_chat, vendor):
+    vendor.say("member", "help")
+    vendor.await_message("Send code")
+    vendor.token = "t-2"
+    vendor.say("member", "cancel")
+    assert vendor.await_message("I know of nothing").is_private
+
+
+@only(Dingtalk)
+def test_one_person_cannot_crowd_out_the_rest(chat, vendor):
+    for _ in range(12):
+        vendor.say("member", "bash sleep 100")
+    vendor.say("lead", "print('ro' + 'om')")
+    vendor.await_message("room")
+    assert chat.job_count() == 9

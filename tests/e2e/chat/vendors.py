@@ -150,7 +150,8 @@ class Slack(Vendor):
             json.dumps(
                 {
                     "type": "event_callback",
-                    "team_id": "T1",
+                    "team_id": self.users.get(user, {}).get("team_id", "T1"),
+                    "authorizations": [{"team_id": "T1", "user_id": "BOT"}],
                     "event": event,
                     "event_id": event_id or f"Ev{next(NUMBERS)}",
                 }
@@ -221,6 +222,7 @@ class Feishu(Vendor):
     def __init__(self):
         super().__init__()
         self.channels = {}
+        self.token = "t-1"
 
     def settings(self):
         return {
@@ -248,7 +250,7 @@ class Feishu(Vendor):
         return b'{"encrypt":"%s"}' % base64.b64encode(vector + sealed)
 
     def knock(self, user, text, channel="C1", file=None, event_id=None, secret=SECRET, age=0):
-        message_id = f"om_{next(NUMBERS)}"
+        message_id = event_id or f"om_{next(NUMBERS)}"
         self.channels[message_id] = channel
         message = {
             "message_id": message_id,
@@ -269,7 +271,7 @@ class Feishu(Vendor):
             {
                 "schema": "2.0",
                 "header": {
-                    "event_id": event_id or message_id,
+                    "event_id": f"ev{next(NUMBERS)}",
                     "event_type": "im.message.receive_v1",
                 },
                 "event": {
@@ -302,10 +304,10 @@ class Feishu(Vendor):
             is_known = json.loads(request.body) == {"app_id": "cli_1", "app_secret": SECRET}
             return 200, {
                 "code": 0 if is_known else 10003,
-                "tenant_access_token": "t-1",
+                "tenant_access_token": self.token,
                 "expire": 7200,
             }
-        if request.headers["Authorization"] != "Bearer t-1":
+        if request.headers["Authorization"] != f"Bearer {self.token}":
             return 400, {"code": 99991663}
         if found := re.search(r"/resources/(.*)", route):
             return 200, self.attachments[found[1]]

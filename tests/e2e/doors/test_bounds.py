@@ -200,3 +200,38 @@ def test_a_thousand_streams_at_once_each_get_their_own(fresh):
         chunks = [chunk for _, data in events_of(response) for chunk in json.loads(data)["chunks"]]
         assert b"".join(base64.b64decode(chunk["data"]) for chunk in chunks) == b"h%d\n" % n
     assert peak_mib(fresh) < 80
+
+
+def test_what_needs_no_token_must_be_small(plain):
+    call = plain.enter("grpc").channel.unary_stream("/grpc.health.v1.Health/Check")
+    assert call(b"\x10\0" * 40_000).code().name == "INVALID_ARGUMENT"
+
+
+def test_strangers_go_before_a_known_caller_who_holds_more(fresh):
+    fresh.open(ROLES + "bounds: {buffers: 16M}", slots=0)
+    known = fresh.enter("grpc", fresh.token("agent"))
+    streams = [known.start("Jobs/Stream", request_of("Jobs/Run", shell="true")) for _ in range(99)]
+    for stream in streams:
+        next(stream)
+    for _ in range(20):
+        with contextlib.suppress(OSError):
+            connect(fresh, "http", head("/run_code", 9 << 20) + b"x" * (1 << 20))
+    fresh.broker.await_log("bounds.buffers")
+    assert known.call("Authz/WhoAmI").role == "agent"
+    assert not any(stream.done() for stream in streams)
+
+
+def test_a_stranger_keeps_no_connection_by_asking_for_nothing(fresh):
+    fresh.open(ROLES + "bounds: {connection_idle: 300ms}", slots=0)
+    stranger = fresh.enter("http")
+    with pytest.raises(OSError):
+        wait_for(lambda: not stranger.send("/healthz", verb="GET").read())
+
+
+def test_only_so_many_calls_wait_under_one_key(fresh):
+    fresh.open(ROLES, slots=0)
+    caller = fresh.enter("grpc", fresh.token("agent"))
+    job = {"shell": "true", "idempotency_key": "k"}
+    streams = [caller.stream("Jobs/Stream", **job) for _ in range(16)]
+    assert len({next(stream).job_id for stream in streams}) == 1
+    assert caller.refusal("Jobs/Stream", **job).code == "broker.overloaded"
