@@ -127,7 +127,9 @@ void registry_resolve(struct call *call, const char *id, void (*next)(struct cal
 {
     struct job *job = registry_find(call->broker, id);
 
-    if (job != NULL) {
+    /* Another broker may have told of a job before we hear that it is stored. The errand that
+     * looks for it is reported after the one that stores it. */
+    if (job != NULL && (job->phase != PHASE_ADMITTING || call->broker->cluster == NULL)) {
         lookup_end(call, id, job->phase != PHASE_ADMITTING ? job_retain(job) : NULL, next);
         return;
     }
