@@ -75,7 +75,7 @@ void meter_count_result(struct meter *meter, const PbResult *result)
 {
     tally_add(&meter->verdicts, result->verdict);
     histogram_add(&meter->queue_time, result->usage->queue_ms);
-    histogram_add(&meter->run_time, result->usage->wall_ms);
+    histogram_add(&meter->wall_time, result->usage->wall_ms);
     meter->open_sample.finished_jobs++;
     meter->open_sample.queue_ms += result->usage->queue_ms;
     meter->open_sample.wall_ms += result->usage->wall_ms;

@@ -28,7 +28,7 @@ struct meter {
     struct tallies verdicts;
     struct tallies denials;
     struct histogram queue_time;
-    struct histogram run_time;
+    struct histogram wall_time;
 
     struct event *timer;
     PbLoadSample samples[SAMPLES_KEPT];

@@ -76,7 +76,7 @@ char *metrics_write(const struct broker *broker, struct arena *arena)
     tallies_write(output, "jobs_total", "Jobs that have ended.", "verdict", &meter->verdicts);
     tallies_write(output, "denials_total", "Calls that the gate refused.", "code", &meter->denials);
     histogram_write(output, "queue_seconds", "How long jobs waited.", &meter->queue_time);
-    histogram_write(output, "run_seconds", "How long jobs ran.", &meter->run_time);
+    histogram_write(output, "wall_seconds", "How long jobs ran.", &meter->wall_time);
     fclose(output);
     return arena_copy(arena, text, size);
 }

@@ -35,7 +35,7 @@ def test_metrics_need_a_route_and_satisfy_promtool(fresh):
         'sandgate_denials_total{code="auth.required"} 1',
         "sandgate_slots 2",
         "sandgate_ready 1",
-        'sandgate_run_seconds_bucket{le="300"} 2',
+        'sandgate_wall_seconds_bucket{le="300"} 2',
     } <= set(text.splitlines())
     subprocess.run([tool("promtool"), "check", "metrics"], input=text, text=True, check=True)
 
