@@ -7,27 +7,13 @@ import uuid
 
 import pytest
 
+from support.doors import output_of, read_until, verdict_of
 from support.product import wait_for
 from support.spy import Spy
 from support.wire import Refused
 
 COUNTING = "echo first; read line; seq 200000"
 COUNTED = b"first\n" + b"".join(b"%d\n" % n for n in range(1, 200001))
-
-
-def output_of(messages):
-    return b"".join(chunk.data for message in messages for chunk in message.chunks)
-
-
-def read_until(messages, text):
-    seen = []
-    while text not in output_of(seen):
-        seen.append(next(messages))
-    return seen
-
-
-def verdict_of(caller, job_id):
-    return wait_for(lambda: caller.call("Jobs/Get", job_id=job_id).result.verdict)
 
 
 def test_a_job_runs_at_the_broker_that_has_workers(pair):

@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from support.doors import DOORS
-from support.product import ROLES, wait_for
+from support.doors import DOORS, output_of, read_until, verdict_of
+from support.product import ROLES
 from support.wire import Refused
 
 
@@ -19,22 +19,6 @@ def site(request):
 @pytest.fixture(params=DOORS)
 def enter(request, site):
     return lambda token=site.agent: site.enter(request.param, token)
-
-
-def output_of(messages, stream="stdout"):
-    chunks = [chunk for message in messages for chunk in message.chunks if chunk.stream == stream]
-    return b"".join(chunk.data for chunk in chunks)
-
-
-def read_until(messages, text):
-    seen = []
-    while text not in output_of(seen):
-        seen.append(next(messages))
-    return seen
-
-
-def verdict_of(caller, job_id):
-    return wait_for(lambda: caller.call("Jobs/Get", job_id=job_id).result.verdict)
 
 
 def test_run(enter):

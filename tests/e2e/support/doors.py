@@ -6,7 +6,7 @@ import json
 import ssl
 import subprocess
 
-from support.product import Site, free_port
+from support.product import Site, free_port, wait_for
 from support.wire import PACKAGE, Caller, Refused, request_of, schema
 
 DOORS = ["nng", "grpc", "http"]
@@ -18,6 +18,22 @@ def response_type(method):
 
 def is_streaming(method):
     return method in ("Jobs/Stream", "Jobs/Watch")
+
+
+def output_of(messages, stream="stdout"):
+    chunks = [chunk for message in messages for chunk in message.chunks if chunk.stream == stream]
+    return b"".join(chunk.data for chunk in chunks)
+
+
+def read_until(messages, text):
+    seen = []
+    while text not in output_of(seen):
+        seen.append(next(messages))
+    return seen
+
+
+def verdict_of(caller, job_id):
+    return wait_for(lambda: caller.call("Jobs/Get", job_id=job_id).result.verdict)
 
 
 class Refusals:
