@@ -1,7 +1,7 @@
 /* keyring.h: the bearer tokens that the broker knows, by the hashes of their secrets. */
 #pragma once
-#include "authz/digest.h"
 #include "base/identifier.h"
+#include "proto/digest.h"
 #include "proto/schema.h"
 
 #define TOKEN_NAME_SIZE 65

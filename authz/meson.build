@@ -4,7 +4,6 @@ authz = declare_dependency(
     files(
       'authority.c',
       'delegation.c',
-      'digest.c',
       'gate.c',
       'grant.c',
       'guard.c',
@@ -36,8 +35,8 @@ authz = declare_dependency(
       output: 'built_in_languages.c',
       command: [embed, 'built_in_languages', '@INPUT@', '@OUTPUT@'],
     ),
-    dependencies: [proto, libcrypto],
+    dependencies: proto,
     kwargs: library_settings,
   ),
-  dependencies: [proto, libcrypto],
+  dependencies: proto,
 )

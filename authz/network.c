@@ -5,7 +5,7 @@
 
 #include "authz/policy/settings.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "proto/link/address.h"
 
 #define ENDPOINTS_MAX 256
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
@@ -62,13 +62,6 @@ bool ip_is_public(const Ip *ip)
         if (ip_is_in(&meant, closed[i].first, closed[i].bits))
             return false;
     return ip_is_in(&meant, "0.0.0.0", 0) || ip_is_in(&meant, "2000::", 3);
-}
-
-uint16_t port_parse(const char *text)
-{
-    uint32_t port = 0;
-
-    return units_parse_count(text, &port) == 0 && port <= UINT16_MAX ? (uint16_t)port : 0;
 }
 
 static bool host_tidy(char *host, bool is_pattern)

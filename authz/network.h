@@ -32,9 +32,6 @@ struct destination {
  * "*." only if `is_pattern`. Returns false if the text is none of those. */
 bool destination_parse(const char *text, bool is_pattern, struct destination *ret_destination);
 
-/* 0 unless the text is a number from 1 to 65535. */
-uint16_t port_parse(const char *text);
-
 /* Checks a profile's `network`, which may be NULL. `path` is for errors. */
 int network_validate(const PbNetwork *network, const char *path, struct error *error);
 

@@ -149,7 +149,8 @@ char *text_shorten(struct arena *arena, const char *text, size_t length_max)
     return line;
 }
 
-size_t text_distance(const char *left, const char *right)
+/* The number of edits between two words, for "did you mean". Reads at most 64 bytes of each. */
+static size_t text_distance(const char *left, const char *right)
 {
     size_t left_length = strnlen(left, WORD_MAX);
     size_t right_length = strnlen(right, WORD_MAX);

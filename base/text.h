@@ -37,9 +37,6 @@ void text_copy_printable(char *destination, size_t size, const char *text);
 /* One printable line of at most `length_max` bytes, ending in "..." if it was cut. */
 char *text_shorten(struct arena *arena, const char *text, size_t length_max);
 
-/* The number of edits between two words, for "did you mean". Reads at most 64 bytes of each. */
-size_t text_distance(const char *left, const char *right);
-
 /* Finds the nearest of the words that are offered to it. Start it with only `wanted` set. */
 struct nearest {
     const char *wanted;

@@ -3,6 +3,7 @@
  *     broker.sock       any user may connect; the gate decides who they are
  *     data/             private to the broker's user
  *         lock          held by the running broker
+ *         lineage       see `struct lineage`
  *         sandgate.db   jobs, tokens and the audit record
  *         spool/        larger input and output */
 #pragma once

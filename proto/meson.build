@@ -26,7 +26,7 @@ schema_header = custom_target(
   command: [python, files('short_names.py'), '@OUTPUT@', '@INPUT@'],
 )
 
-proto_needs = [protobuf_c, jansson, libyaml, nng] + libcurl
+proto_needs = [protobuf_c, jansson, libyaml, nng, libcrypto] + libcurl
 proto_flags = []
 foreach need : proto_needs
   proto_flags += need.partial_dependency(compile_args: true)
@@ -44,6 +44,7 @@ proto_library = static_library(
     'channel.c',
     'comparison.c',
     'daemon_options.c',
+    'digest.c',
     'document.c',
     'error.c',
     'job.c',

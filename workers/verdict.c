@@ -14,7 +14,7 @@ static char *const plain_verdicts[] = {
     [ENDING_TASK_LIMIT] = VERDICT_TASK_LIMIT, [ENDING_DISK_LIMIT] = VERDICT_DISK_LIMIT,
 };
 
-PbEnforced *verdict_enforced(struct arena *arena, const struct abilities *abilities)
+static PbEnforced *verdict_enforced(struct arena *arena, const struct abilities *abilities)
 {
     PbEnforced *enforced = pb_enforced_new(arena);
     char *cgroup = abilities->cgroup_version == 2 ? "cgroup2" : "cgroup1";

@@ -5,5 +5,3 @@
 
 PbResult *verdict_judge(struct arena *arena, const struct report *ended,
                         const struct abilities *abilities);
-
-PbEnforced *verdict_enforced(struct arena *arena, const struct abilities *abilities);

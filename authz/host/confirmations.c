@@ -1,10 +1,10 @@
 #include "authz/host/confirmations.h"
 
-#include "authz/digest.h"
 #include "authz/policy/settings.h"
 #include "authz/rights.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/digest.h"
 
 static const char *record_fault(const void *record)
 {

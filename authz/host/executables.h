@@ -1,10 +1,10 @@
 /* executables.h: programs that a host's operator has approved, each pinned by path and SHA-256. */
 #pragma once
 
-#include "authz/digest.h"
 #include "authz/host/ledger.h"
 #include "authz/host/roots.h"
 #include "base/index.h"
+#include "proto/digest.h"
 
 #define CLASS_EXECUTABLE "executable"
 #define CLASS_SHELL "shell"

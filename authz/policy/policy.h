@@ -1,10 +1,10 @@
 /* policy.h: the configuration, checked and ready for the gate. It never changes once loaded. */
 #pragma once
-#include "authz/digest.h"
 #include "authz/guard.h"
 #include "authz/network.h"
 #include "base/index.h"
 #include "base/words.h"
+#include "proto/digest.h"
 #include "proto/error.h"
 
 #define ROLE_OWNER "owner"

@@ -4,6 +4,7 @@
 #include "authz/policy/settings.h"
 #include "authz/rights.h"
 #include "base/text.h"
+#include "proto/link/address.h"
 
 #define ENVIRONMENTS_MAX 64
 

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "authz/digest.h"
 #include "base/index.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "proto/digest.h"
 
 #define ENTRIES_MAX 65536
 

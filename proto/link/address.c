@@ -81,14 +81,18 @@ char *address_of_place(const char *place, struct arena *arena)
     return arena_format(arena, ADDRESS_TCP "%s", place);
 }
 
-uint16_t address_port(const char *url)
+uint16_t port_parse(const char *text)
 {
     uint32_t port = 0;
 
-    if ((!text_starts_with(url, ADDRESS_TCP) && !text_starts_with(url, ADDRESS_TLS)) ||
-        units_parse_count(strrchr(url, ':') + 1, &port) < 0)
-        return 0;
-    return port <= UINT16_MAX ? (uint16_t)port : 0;
+    return units_parse_count(text, &port) == 0 && port <= UINT16_MAX ? (uint16_t)port : 0;
+}
+
+uint16_t address_port(const char *url)
+{
+    bool has_port = text_starts_with(url, ADDRESS_TCP) || text_starts_with(url, ADDRESS_TLS);
+
+    return has_port ? port_parse(strrchr(url, ':') + 1) : 0;
 }
 
 bool address_is_tcp(const char *url)

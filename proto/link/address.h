@@ -29,6 +29,9 @@ struct words address_list_split(const char *list, struct arena *arena);
 /* Whether a network address accepts a connection within that time. NNG would wait for minutes. */
 bool address_answers(const char *url, int wait_ms);
 
+/* 0 unless the text is a number from 1 to 65535. */
+uint16_t port_parse(const char *text);
+
 /* HOST:PORT as a tcp:// address. */
 char *address_of_place(const char *place, struct arena *arena);
 

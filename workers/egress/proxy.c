@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/text.h"
+#include "proto/link/address.h"
 #include "proto/result.h"
 
 #define PROXY_PORT 3128

@@ -87,6 +87,34 @@ static int probe_make(void *context, struct arena *arena, PbJob *job, struct err
     return 0;
 }
 
+/* Reads up to three numbers with dots between, and says how many there were. */
+static size_t parts_read(const char **text, unsigned parts[PARTS])
+{
+    size_t count = 0;
+
+    memset(parts, 0, PARTS * sizeof(*parts));
+    while (count < PARTS && strspn(*text, DIGITS) > 0) {
+        parts[count++] = (unsigned)strtoul(*text, (char **)text, 10);
+        if (**text != '.')
+            break;
+        (*text)++;
+    }
+    return count;
+}
+
+/* The first version number in what a program says of itself; 0.0.0 if there is none. */
+static void version_extract(const char *words, char version[VERSION_TEXT_SIZE])
+{
+    unsigned parts[PARTS];
+    size_t count;
+
+    do {
+        words += strcspn(words, DIGITS);
+        count = parts_read(&words, parts);
+    } while (count == 1);
+    snprintf(version, VERSION_TEXT_SIZE, "%u.%u.%u", parts[0], parts[1], parts[2]);
+}
+
 static void on_probed(void *context, const struct harvest_outcome *outcome)
 {
     const struct probe *probe = context;
@@ -119,33 +147,6 @@ void versions_probe(struct exchange *exchange, const char *language,
 
     *probe = (struct probe){exchange, language, on_done, context};
     harvest_start(exchange, &(struct harvest_order){probe_make, on_probed, probe, PROBE_SLACK_MS});
-}
-
-/* Reads up to three numbers with dots between, and says how many there were. */
-static size_t parts_read(const char **text, unsigned parts[PARTS])
-{
-    size_t count = 0;
-
-    memset(parts, 0, PARTS * sizeof(*parts));
-    while (count < PARTS && strspn(*text, DIGITS) > 0) {
-        parts[count++] = (unsigned)strtoul(*text, (char **)text, 10);
-        if (**text != '.')
-            break;
-        (*text)++;
-    }
-    return count;
-}
-
-void version_extract(const char *words, char version[VERSION_TEXT_SIZE])
-{
-    unsigned parts[PARTS];
-    size_t count;
-
-    do {
-        words += strcspn(words, DIGITS);
-        count = parts_read(&words, parts);
-    } while (count == 1);
-    snprintf(version, VERSION_TEXT_SIZE, "%u.%u.%u", parts[0], parts[1], parts[2]);
 }
 
 bool version_matches(const char *version, const char *selector)

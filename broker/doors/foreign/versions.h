@@ -14,8 +14,5 @@ const char *versions_find(struct exchange *exchange, const char *language);
 void versions_probe(struct exchange *exchange, const char *language,
                     void (*on_done)(void *context, const struct error *error), void *context);
 
-/* The first version number in what a program says of itself; 0.0.0 if there is none. */
-void version_extract(const char *words, char version[VERSION_TEXT_SIZE]);
-
 /* Takes the usual selectors: "*", "3", "3.11.x", "3.11.2", "^3.8", "~3.11.1" and ">=3.8". */
 bool version_matches(const char *version, const char *selector);

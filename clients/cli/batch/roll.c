@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "authz/digest.h"
 #include "base/text.h"
+#include "proto/digest.h"
 
 #define KEY_SIZE (1 + DIGEST_TEXT_SIZE)
 

@@ -86,7 +86,8 @@ void scores_settle(struct scores *scores)
         qsort(scores->walls_ms, scores->wall_count, sizeof(*scores->walls_ms), wall_compare);
 }
 
-double pass_at_estimate(size_t samples, size_t passes, size_t k)
+/* The chance that `k` samples, drawn without replacement, include one that passes. */
+static double pass_at_estimate(size_t samples, size_t passes, size_t k)
 {
     double all_fail = 1;
 

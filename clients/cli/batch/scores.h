@@ -41,7 +41,3 @@ void scores_settle(struct scores *scores);
 
 /* The lines of the summary that follow its counts. */
 struct words scores_describe(const struct scores *scores, struct arena *arena);
-
-/* The chance that `k` of a problem's samples, drawn without replacement, include one that passes.
- */
-double pass_at_estimate(size_t samples, size_t passes, size_t k);

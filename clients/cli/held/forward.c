@@ -4,12 +4,12 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
-#include "authz/network.h"
 #include "base/text.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/interrupts.h"
 #include "clients/cli/jobs/ending.h"
 #include "clients/core/tracker.h"
+#include "proto/link/address.h"
 #include "proto/result.h"
 
 /* Further connections wait in the listener's queue. */

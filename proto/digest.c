@@ -1,4 +1,4 @@
-#include "authz/digest.h"
+#include "proto/digest.h"
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
