@@ -15,6 +15,10 @@
  * is safe to repeat. */
 #define CALL_WAIT_MAX_MS 30000
 
+/* Up to here a broker reads a request, if only to tell which limit it has passed. Past it, NNG
+ * hangs up and evhttp answers a bare 413. It is above the highest setting of bounds.message. */
+#define CALL_READ_BYTES_MAX ((size_t)96 << 20)
+
 #define CALL_LIST(X)                                                                               \
     X(RUN, "Jobs/Run", PB_JOB, PB_RESULT)                                                          \
     X(SUBMIT, "Jobs/Submit", PB_JOB, PB_PROGRESS)                                                  \

@@ -10,6 +10,8 @@
 #include "proto/wire.h"
 
 #define RECONNECT_PAUSE_MS 50
+/* What NNG adds to a message, and counts. */
+#define FRAMING_BYTES_MAX 64
 
 struct channel_call {
     TAILQ_ENTRY(channel_call) link;
@@ -121,18 +123,37 @@ static void on_answer(void *context, const char *failure, Bytes answer)
         call_complete(call, NULL, &error);
 }
 
+/* The broker would hang up on it, which looks like a lost connection and would be tried again. */
+static bool call_is_oversized(const struct channel_call *call)
+{
+    return message_size(call->envelope) > CALL_READ_BYTES_MAX - FRAMING_BYTES_MAX;
+}
+
 static void call_send(struct channel_call *call)
 {
+    if (call_is_oversized(call))
+        timer_start(call->timer, 0);
+    else
+        call->exchange = link_client_ask(failover_link(call->channel->failover), call->envelope,
+                                         on_answer, call);
+}
 
-    call->exchange =
-        link_client_ask(failover_link(call->channel->failover), call->envelope, on_answer, call);
+static void call_refuse_oversized(struct channel_call *call)
+{
+    struct error error;
+
+    error_set(&error, ERROR_TOO_LARGE, "message", "bounds.message",
+              "Send large input as a file or on standard input");
+    call_complete(call, NULL, &error);
 }
 
 static void on_timer(int fd, short what, void *context)
 {
     struct channel_call *call = context;
 
-    if (call->loss != NULL)
+    if (call_is_oversized(call))
+        call_refuse_oversized(call);
+    else if (call->loss != NULL)
         call_lose(call, TAKE_POINTER(call->loss));
     else
         call_send(call);

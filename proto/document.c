@@ -255,7 +255,8 @@ static const char *anchor_name(struct reader *reader)
 
 static int value_read(struct reader *reader, const char *path, int depth, json_t **ret_value)
 {
-    if (depth > NESTING_MAX)
+    if (depth > NESTING_MAX && (reader->event.type == YAML_SEQUENCE_START_EVENT ||
+                                reader->event.type == YAML_MAPPING_START_EVENT))
         return refuse(reader, path, "This is nested more than 32 levels deep.", "Flatten it.");
     if (reader->event.type == YAML_ALIAS_EVENT)
         return alias_read(reader, path, ret_value);

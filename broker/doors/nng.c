@@ -4,10 +4,6 @@
 #include "proto/link/server.h"
 #include "proto/wire.h"
 
-/* Up to this multiple of the message limit, a caller is told what was wrong. Past it, NNG hangs
- * up without reading. */
-#define EXPLAINED_SIZE_FACTOR 12
-
 struct nng_door {
     struct broker *broker;
     struct link_server *server;
@@ -58,11 +54,9 @@ int nng_door_new(struct broker *broker, struct nng_door **ret_door, struct error
 {
     AUTO_FREE struct nng_door *door = memory_new(sizeof(*door));
     struct link_handlers handlers = {peer_is_owner, on_request, on_hangup, door};
-    size_t receive_bytes_max =
-        EXPLAINED_SIZE_FACTOR * broker->authority.policy->bounds.message_bytes;
 
     door->broker = broker;
-    int status = link_server_new(broker->loop, &handlers, receive_bytes_max, &door->server);
+    int status = link_server_new(broker->loop, &handlers, CALL_READ_BYTES_MAX, &door->server);
     if (status < 0)
         return error_set(error, ERROR_START_FAILED, "NNG", strerror(-status));
     *ret_door = TAKE_POINTER(door);

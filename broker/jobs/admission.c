@@ -50,6 +50,8 @@ static PbTicket *ticket_make(const struct call *call, Bytes payload)
     ticket->attached = job->attached || call->id == CALL_RUN || call->id == CALL_STREAM;
     ticket->has_key = !text_is_empty(job->idempotency_key);
     ticket->stdin_open = job->stdin_open;
+    ticket->inline_stdin_bytes =
+        call->operation == NULL ? bytes_or_text(job->stdin_bytes, job->stdin).len : 0;
     ticket->language = job->language;
     ticket->upload_bytes = job_chunked_bytes(job);
     ticket->payload_bytes = payload.len;

@@ -45,6 +45,12 @@ static int size_check(struct checker *checker, const char *field, uint64_t size,
     return error_set(checker->error, ERROR_TOO_LARGE, field, units_format_size(limit, text), cure);
 }
 
+static int input_check(struct checker *checker, const char *field, uint64_t size)
+{
+    return size_check(checker, field, size, checker->bounds->input_bytes,
+                      "Send less, or raise bounds.input");
+}
+
 static int command_check(struct checker *checker)
 {
     const PbJob *job = checker->job;
@@ -72,7 +78,7 @@ static int command_check(struct checker *checker)
     if (job->probe && (!has_language || !text_is_empty(job->code) || job->n_cases > 0))
         return invalid(checker, "probe", "goes only with 'language' alone",
                        "Leave out the code and the cases");
-    return 0;
+    return input_check(checker, "stdin", bytes_or_text(job->stdin_bytes, job->stdin).len);
 }
 
 static int comparison_check(struct checker *checker)
@@ -115,8 +121,7 @@ static int cases_check(struct checker *checker)
         status = size_check(checker, "expected_stdout", item->expected_size, EXPECTED_BYTES_MAX,
                             "Have the program print a digest");
         if (status == 0)
-            status = size_check(checker, "cases.stdin", item->stdin_size,
-                                checker->bounds->input_bytes, "Send less, or raise bounds.input");
+            status = input_check(checker, "cases.stdin", item->stdin_size + strlen(item->stdin));
     }
     return status;
 }
@@ -178,8 +183,9 @@ static int file_check(struct checker *checker, const PbFile *file)
     if ((file->mode & ~PERMISSION_BITS) != 0)
         return invalid(checker, file->path, "has a mode that is not permission bits",
                        "Give it as a decimal number up to 511: 420 is 0644, and 493 is 0755");
-    return size_check(checker, file->path, file->chunked ? file->size_bytes : 0,
-                      checker->bounds->input_bytes, "Split the file, or raise bounds.input");
+    return input_check(checker, file->path,
+                       file->chunked ? file->size_bytes
+                                     : bytes_or_text(file->content_bytes, file->content).len);
 }
 
 static int files_check(struct checker *checker)

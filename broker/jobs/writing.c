@@ -67,7 +67,7 @@ static int room_check(const struct job *job, enum stream stream, uint64_t end, s
                          "Send exactly as many bytes as their size_bytes add up to");
     if (stream == STREAM_FILES)
         return 0;
-    if (end > input_bytes)
+    if (job->ticket->inline_stdin_bytes + end > input_bytes)
         return error_set(error, ERROR_TOO_LARGE, "stdin", units_format_size(input_bytes, limit),
                          "Send less, or raise bounds.input");
     if (job->is_waiting && end > job->sizes[stream])

@@ -6,9 +6,6 @@
 
 #define HEADER_BYTES_MAX (16 * KIB)
 
-/* Up to here, a caller is told which limit it passed. Past it, evhttp answers a bare 413. */
-#define EXPLAINED_BODY_BYTES (96 * MIB)
-
 /* evhttp moves what it has read to the request, where it still takes memory. */
 static void on_input_change(struct evbuffer *input, const struct evbuffer_cb_info *change,
                             void *context)
@@ -114,7 +111,7 @@ struct http_door *http_door_new(struct broker *broker, struct lobby *lobby, cons
 
     *door = (struct http_door){broker, lobby, tls, server, .versions = versions_new()};
     evhttp_set_max_headers_size(server, HEADER_BYTES_MAX);
-    evhttp_set_max_body_size(server, EXPLAINED_BODY_BYTES);
+    evhttp_set_max_body_size(server, CALL_READ_BYTES_MAX);
     evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_HEAD |
                                            EVHTTP_REQ_PUT | EVHTTP_REQ_DELETE | EVHTTP_REQ_OPTIONS |
                                            EVHTTP_REQ_PATCH);

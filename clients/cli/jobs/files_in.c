@@ -71,8 +71,12 @@ static int content_add(const struct item *item, PbFile *file, const struct stat 
     struct parcel *parcel = item->parcel;
     char *content = NULL;
     size_t size = 0;
-    int status = facts->st_size <= UINT32_MAX ? errno_status(access(item->local, R_OK)) : -EFBIG;
 
+    /* A request cannot even state such a size, and no setting allows it. */
+    if (facts->st_size > UINT32_MAX)
+        return error_set(error, ERROR_TOO_LARGE, item->local, "bounds.input", "Split the file");
+
+    int status = errno_status(access(item->local, R_OK));
     if (status == 0 && parcel->inline_file_bytes + (size_t)facts->st_size > INLINE_INPUT_BYTES) {
         file->size_bytes = (uint32_t)facts->st_size;
         parcel_add_local_file(parcel, file, item->local);
@@ -80,6 +84,9 @@ static int content_add(const struct item *item, PbFile *file, const struct stat 
     }
     if (status == 0)
         status = file_read(AT_FDCWD, item->local, parcel->arena, GIB, &content, &size);
+    if (status == -EFBIG)
+        return error_set(error, ERROR_TOO_LARGE, item->local, "1GiB",
+                         "Save it as a file first, or send it on standard input");
     if (status < 0)
         return error_set_file(error, "read", item->local, status);
 

@@ -58,6 +58,9 @@ static int code_read(struct invocation *invocation, const char *path, char **ret
     int status = text_equal(path, "-")
                      ? fd_read_all(STDIN_FILENO, arena, CODE_BYTES_MAX, &code, &size)
                      : file_read(AT_FDCWD, path, arena, CODE_BYTES_MAX, &code, &size);
+    if (status == -EFBIG)
+        return error_set(&invocation->error, ERROR_TOO_LARGE, path, "bounds.message",
+                         "Send it with --file and name its interpreter");
     if (status < 0)
         return error_set_file(&invocation->error, "read", path, status);
     if (!text_is_valid(code, size))
