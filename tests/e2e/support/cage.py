@@ -20,25 +20,43 @@ def own_cgroups():
                 yield Path(fields[4], os.path.relpath(path, fields[3]))
 
 
+def cage_is_possible():
+    return os.geteuid() == 0 and any(own_cgroups())
+
+
 class Cage:
     """Every later command of the site starts in here."""
 
     def __init__(self, site):
-        parents = list(own_cgroups())
-        if not parents or os.geteuid() != 0:
+        if not cage_is_possible():
             pytest.skip("it needs root and cgroup v1")
         self.folders = [Path(tempfile.mkdtemp(prefix="sandgate-test-", dir=parent))
-                        for parent in parents]
+                        for parent in own_cgroups()]
         site.cleanup.callback(self.remove)
         entries = "".join(f"echo $$ > {folder}/cgroup.procs; " for folder in self.folders)
         site.prefix = ["sh", "-c", entries + 'exec "$@"', "sh"]
 
     def processes(self):
-        return {pid for folder in self.folders for listing in folder.rglob("cgroup.procs")
-                for pid in listing.read_text().split()}
+        found = set()
+        for cgroup in self.folders + self.cgroups():
+            with contextlib.suppress(OSError):  # It has just been removed.
+                found.update((cgroup / "cgroup.procs").read_text().split())
+        return found
 
     def cgroups(self):
-        return [path for folder in self.folders for path in folder.rglob("*") if path.is_dir()]
+        return [Path(parent, name) for folder in self.folders
+                for parent, names, _ in os.walk(folder) for name in names]
+
+    def file(self, name):
+        """The control file of that name, in whichever hierarchy has it."""
+        return next(folder / name for folder in self.folders if (folder / name).exists())
+
+    def cap_memory(self, size):
+        self.file("memory.limit_in_bytes").write_text(str(size))
+        self.file("memory.swappiness").write_text("0")
+
+    def cpu_seconds(self):
+        return int(self.file("cpuacct.usage").read_text()) / 1e9
 
     def remove(self):
         for path in sorted(self.cgroups() + self.folders, reverse=True):
