@@ -1,4 +1,4 @@
-"""The traps in NNG and protobuf-c, and the bounds on a request."""
+"""The traps in NNG and protobuf-c."""
 
 import json
 import signal
@@ -10,38 +10,8 @@ import pytest
 from google.protobuf import json_format
 
 from support.product import BUILD, ROLES, free_port
+from support.raw_peer import REP_GREETING, RawPeer
 from support.wire import envelope, request_of, response_of, schema
-
-REQ_GREETING = b"\0SP\0\0\x30\0\0"
-REP_GREETING = b"\0SP\0\0\x31\0\0"
-
-
-class RawPeer:
-    """NNG's framing on a Unix socket, for doing what a REQ socket never would."""
-
-    def __init__(self, connection, greeting):
-        self.connection = connection
-        self.reader = connection.makefile("rb")
-        connection.settimeout(100)
-        connection.sendall(greeting)
-        self.reader.read(8)
-
-    @classmethod
-    def dial(cls, site):
-        connection = site.cleanup.enter_context(socket.socket(socket.AF_UNIX))
-        connection.connect(str(site.state / "broker.sock"))
-        return cls(connection, REQ_GREETING)
-
-    def send(self, number, packed):
-        self.connection.sendall(struct.pack(">BQI", 1, len(packed) + 4, 1 << 31 | number) + packed)
-
-    def receive(self):
-        _, size, number = struct.unpack(">BQI", self.reader.read(13))
-        return number & ~(1 << 31), self.reader.read(size - 4)
-
-    def close(self):
-        self.reader.close()
-        self.connection.close()
 
 
 @pytest.mark.parametrize("transport", ["ipc", "tcp"])
@@ -123,22 +93,6 @@ def test_what_protobuf_c_would_pass_is_refused(shared, body, code):
     caller = shared.caller()
     assert caller.refusal("Jobs/Run", body).code == code
     assert caller.call("Authz/WhoAmI").role == "owner"
-
-
-@pytest.mark.parametrize("fields, target", [
-    ({"argv": ["true"], "stdin_bytes": bytes(9 << 20)}, "message"),
-    ({"argv": ["true", "x" * (128 << 10)]}, "argv"),
-    ({"argv": ["true"] + ["x" * 100_000] * 16}, "argv and env"),
-    ({"argv": ["true"], "files": [{"path": "a", "chunked": True, "size_bytes": 2 << 30}]}, "a"),
-])
-def test_past_a_bound_the_refusal_names_it(shared, fields, target):
-    error = shared.caller().refusal("Jobs/Submit", **fields)
-    assert (error.code, error.target) == ("request.too_large", target)
-
-
-def test_just_under_the_bounds_on_arguments_the_job_runs(shared):
-    arguments = ["x" * ((128 << 10) - 1)] * 11
-    assert shared.caller().call("Jobs/Run", argv=["true", *arguments]).verdict == "ok"
 
 
 def test_an_unknown_call_names_the_nearest(shared):

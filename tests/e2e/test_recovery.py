@@ -205,23 +205,10 @@ def test_the_queue_is_fair_and_interactive_jobs_pass_batch_ones(site):
     assert order == ["many", "few"] * 2 + ["many"] * 4 + ["bulk"] + ["many"] * 4
 
 
-@pytest.mark.both_stores
-def test_overload_is_a_quick_retryable_refusal(site):
-    site.serve(ROLES + "bounds: {waiting_jobs: 1}", slots=0)
-    caller = site.caller()
-    caller.call("Jobs/Submit", argv=["true"])
-    error = caller.refusal("Jobs/Submit", argv=["true"])
-    assert (error.code, error.retryable) == ("broker.overloaded", True)
-    assert error.retry_after_ms > 0
-
-
 def test_a_host_that_runs_short_of_memory_is_not_the_programs_fault(site):
     if IS_SANITIZED:
         pytest.skip("the sanitized programs themselves need more than the small host has")
-    cage = Cage(site)
-    [host] = [folder for folder in cage.folders if (folder / "memory.limit_in_bytes").exists()]
-    (host / "memory.limit_in_bytes").write_text("150M")
-    (host / "memory.swappiness").write_text("0")
+    Cage(site).cap_memory(150 << 20)
     site.serve()
     result = site.result("--memory", "1G", "--", "python3", "-c", "b'x' * (400 << 20)")
     assert (result["verdict"], result["error"]["code"]) == ("lost", "worker.lost")

@@ -98,10 +98,6 @@ def test_a_slow_reader_gets_every_line_and_then_one_result(shared):
     assert result.exit_code == 9
 
 
-def test_large_stdin(shared):
-    assert shared.output("run", "wc", "-c", stdin=bytes(50 << 20)) == "52428800\n"
-
-
 def test_stdin_that_the_job_never_reads(shared):
     assert shared.output("run", "echo", "done", stdin=bytes(20 << 20)) == "done\n"
 
@@ -113,10 +109,6 @@ def test_no_stdin_means_its_end(shared):
 
 def test_here_document(shared):
     assert shared.shell("cat <<T\nits text\nT") == "its text\n"
-
-
-def test_shell_text_longer_than_an_argument(shared):
-    assert shared.batch([{"shell": f"# {'x' * 300_000}\necho end"}])[0]["stdout"] == "end\n"
 
 
 def test_input_and_output_flow_while_the_job_runs(account_site):

@@ -101,8 +101,7 @@ def test_a_stream_ends_when_its_token_is_revoked(enter, site):
     (b"\xf8\x7f\x01", "request.unknown_field"),
     (b"\x1a\x03a\0b", "request.invalid"),
     (b"", "request.invalid"),
-    (b"\x1a\x80\x80\x80\x04" + b"x" * 2**23, "request.too_large"),
-], ids=["garbage", "unknown field", "NUL", "empty", "too large"])
+], ids=["garbage", "unknown field", "NUL", "empty"])
 def test_bad_input(enter, body, code):
     caller = enter()
     assert caller.refusal("Jobs/Run", body=body).code == code

@@ -48,6 +48,9 @@ class Refusals:
         with contextlib.closing(self.stream(method, **fields)) as answers:
             return next(answers)
 
+    def call_packed(self, method, body):
+        return next(self.answers(method, body, is_raw=True))
+
     def stream(self, method, **fields):
         return self.answers(method, request_of(method, **fields))
 

@@ -106,6 +106,10 @@ class Caller:
         self.send(method, **fields)
         return self.receive(method)
 
+    def call_packed(self, method, body):
+        self.send_bytes(envelope(method, body, self.token))
+        return self.receive(method)
+
     def refusal(self, method, body=None, **fields):
         """The error of a call that must be refused."""
         self.send_bytes(envelope(method, request_of(method, **fields) if body is None else body,
