@@ -9,6 +9,14 @@ executable(
   link_with: libsandgate,
 )
 
+# tests/coverage compiles this by itself. It is named here for clang-tidy.
+static_library(
+  'counters',
+  'helpers/counters.c',
+  c_args: '-DCOUNTERS_FOLDER="counters"',
+  build_by_default: false,
+)
+
 fault_wraps = []
 foreach name : '''
   chdir close_range fchownat fsconfig fsmount fsopen ioctl mkdirat mount mount_setattr move_mount

@@ -13,10 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#ifndef COUNTERS_FOLDER
-#define COUNTERS_FOLDER "counters"
-#endif
-
 #pragma GCC visibility push(hidden)
 /* From counters.ld. */
 extern char counters_start[], counters_end[];
