@@ -13,3 +13,9 @@ lint:
   ignore:
     # gRPC's own service, whose names are not ours to choose.
     - grpc
+breaking:
+  use:
+    - FILE
+  ignore:
+    # Only its wire form must last. tests/e2e/baselines holds it to that.
+    - sandgate/internal
