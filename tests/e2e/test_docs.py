@@ -57,7 +57,23 @@ def test_the_error_page_is_the_catalogue():
         == subprocess.check_output([BUILD / "tests/catalogues", "errors"], text=True)
 
 
+def test_fragments_of_configuration_are_valid(site):
+    fragments = [text for page in PAGES for name, language, text in BLOCK.findall(page.read_text())
+                 if language == "yaml" and not name and "deerflow" not in text]
+    assert fragments
+    for text in fragments:
+        site.write(site.config, text if "schema_version" in text else f"schema_version: 1\n{text}")
+        site.output("policy", "check")
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {name}#{anchor}"
