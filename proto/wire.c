@@ -10,6 +10,7 @@
 
 #define FIELDS_MAX 64
 #define MAP_ENTRIES_MAX 65536
+#define PREFIX_BYTES_MAX 5
 
 struct cursor {
     const uint8_t *next;
@@ -51,12 +52,20 @@ static bool varint_read(struct cursor *cursor, uint64_t *ret_value)
     return false;
 }
 
+/* A tag or a length. protobuf-c refuses one that is padded past what 32 bits need. */
+static bool prefix_read(struct cursor *cursor, uint64_t *ret_value)
+{
+    const uint8_t *start = cursor->next;
+
+    return varint_read(cursor, ret_value) && cursor->next - start <= PREFIX_BYTES_MAX;
+}
+
 static bool item_read(struct cursor *cursor, struct item *item)
 {
     uint64_t tag = 0;
     uint64_t size = 0;
 
-    if (!varint_read(cursor, &tag) || tag > UINT32_MAX || tag >> 3 == 0)
+    if (!prefix_read(cursor, &tag) || tag > UINT32_MAX || tag >> 3 == 0)
         return false;
     *item = (struct item){.number = (uint32_t)(tag >> 3), .wire_type = tag & 7};
 
@@ -66,7 +75,7 @@ static bool item_read(struct cursor *cursor, struct item *item)
         size = 8;
     else if (item->wire_type == PROTOBUF_C_WIRE_TYPE_32BIT)
         size = 4;
-    else if (item->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || !varint_read(cursor, &size))
+    else if (item->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || !prefix_read(cursor, &size))
         return false;
 
     if (size > (uint64_t)(cursor->end - cursor->next))
