@@ -5,8 +5,8 @@
 #include "proto/base64.h"
 #include "proto/json.h"
 
-/* Doubles hold every integer up to here. */
-#define EXACT_INTEGER_MAX 9007199254740992.0
+/* Doubles hold every integer of 15 digits, and no more are read from a string. */
+#define EXACT_INTEGER_MAX 999999999999999.0
 
 struct reader {
     struct arena *arena;
@@ -33,16 +33,25 @@ static int mismatch(struct reader *reader, const char *path, const char *wanted,
                      arena_format(reader->arena, "Write it like %s", example));
 }
 
+/* NULL unless it is a string with no NUL, at which a parser would stop reading. */
+static const char *text_of(const json_t *value)
+{
+    const char *text = json_string_value(value);
+
+    return text != NULL && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
 static bool number_of(json_t *value, double *ret_number)
 {
     if (json_is_number(value)) {
         *ret_number = json_number_value(value);
         return true;
     }
-    if (!json_is_string(value))
+
+    const char *text = text_of(value);
+    if (text == NULL)
         return false;
 
-    const char *text = json_string_value(value);
     bool negative = text[0] == '-';
     if (units_parse_number(text + negative, ret_number) < 0)
         return false;
@@ -123,8 +132,9 @@ static int string_read(struct reader *reader, json_t *value, const char *path, v
 
 static int bytes_read(struct reader *reader, json_t *value, const char *path, void *slot)
 {
-    if (!json_is_string(value) || strlen(json_string_value(value)) != json_string_length(value) ||
-        base64_decode(reader->arena, json_string_value(value), slot) < 0)
+    const char *text = text_of(value);
+
+    if (text == NULL || base64_decode(reader->arena, text, slot) < 0)
         return mismatch(reader, path, "base64", "\"aGk=\"");
     return 0;
 }
@@ -261,14 +271,18 @@ static int field_read(struct reader *reader, json_t *object, const char *key, co
 static int duration_read(struct reader *reader, json_t *value, const char *path,
                          PbDuration *duration)
 {
-    if (!json_is_string(value) || units_parse_duration(json_string_value(value), &duration->ms) < 0)
+    const char *text = text_of(value);
+
+    if (text == NULL || units_parse_duration(text, &duration->ms) < 0)
         return mismatch(reader, path, "a duration", "90s, 1.5m or 2h");
     return 0;
 }
 
 static int size_read(struct reader *reader, json_t *value, const char *path, PbSize *size)
 {
-    if (!json_is_string(value) || units_parse_size(json_string_value(value), &size->bytes) < 0)
+    const char *text = text_of(value);
+
+    if (text == NULL || units_parse_size(text, &size->bytes) < 0)
         return mismatch(reader, path, "a size with a unit", "512M or 2GiB");
     return 0;
 }
@@ -277,7 +291,7 @@ static int name_set_read(struct reader *reader, json_t *value, const char *path,
 {
     if (json_is_array(value))
         return list_read(reader, &PB_NAME_SET->fields[0], value, path, set);
-    if (json_is_true(value) || (json_is_string(value) && text_equal(json_string_value(value), "*")))
+    if (json_is_true(value) || text_equal(text_or_empty(text_of(value)), "*"))
         ARENA_APPEND(reader->arena, set->names, set->n_names, "*");
     else if (!json_is_false(value))
         return mismatch(reader, path, "true, false, \"*\" or a list of names", "[one, two]");

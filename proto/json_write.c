@@ -1,9 +1,13 @@
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "proto/base64.h"
 #include "proto/json.h"
+
+/* In 15 digits, a larger double would be rounded up to a number that no double holds. */
+#define PRINTED_DOUBLE_MAX 1.79769313486231e308
 
 static json_t *message_write(const ProtobufCMessage *message);
 
@@ -25,7 +29,7 @@ static json_t *double_write(double number)
         return json_string("NaN");
     if (isinf(number))
         return json_string(number > 0 ? "Infinity" : "-Infinity");
-    return json_real(number);
+    return json_real(MAX(-PRINTED_DOUBLE_MAX, MIN(number, PRINTED_DOUBLE_MAX)));
 }
 
 static json_t *value_write(const Field *field, const void *slot)
