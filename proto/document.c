@@ -7,8 +7,14 @@
 #include "base/text.h"
 
 #define NESTING_MAX 32
-/* Counts the values that aliases stand for, so that a few lines cannot expand without bound. */
+/* These count what aliases stand for, so that a few lines cannot expand without bound. */
 #define VALUES_MAX 500000
+#define TEXT_BYTES_MAX (64 * MIB)
+
+struct bulk {
+    size_t values;
+    size_t text_bytes; /* Of scalars, and of the path that is kept for each value. */
+};
 
 struct document {
     json_t *tree;
@@ -24,8 +30,8 @@ struct reader {
     size_t size;
     yaml_parser_t parser;
     yaml_event_t event; /* The one being handled. */
-    json_t *anchors;    /* An anchor's name to [value, how many values it holds]. */
-    size_t values;
+    json_t *anchors;    /* An anchor's name to [value, the two figures of its bulk]. */
+    struct bulk bulk;
     struct error *error;
 };
 
@@ -218,10 +224,14 @@ static int mapping_fill(struct reader *reader, const char *path, int depth, json
     return status;
 }
 
-static int values_count(struct reader *reader, const char *path, size_t count)
+static int bulk_add(struct reader *reader, const char *path, size_t values, size_t text_bytes)
 {
-    reader->values += count;
-    if (reader->values > VALUES_MAX)
+    reader->bulk.values += values;
+    reader->bulk.text_bytes += strlen(path) + text_bytes;
+    if (reader->bulk.text_bytes > TEXT_BYTES_MAX)
+        return refuse(reader, path, "The file holds more than 64MiB of text, counting its aliases.",
+                      "Make it smaller.");
+    if (reader->bulk.values > VALUES_MAX)
         return refuse(reader, path, "The file holds more than 500000 values, counting its aliases.",
                       "Make it smaller.");
     return 0;
@@ -235,7 +245,8 @@ static int alias_read(struct reader *reader, const char *path, json_t **ret_valu
         return refuse(reader, path, "This alias has no anchor before it.",
                       "Define the anchor first, or put quotes around text that starts with *.");
 
-    int status = values_count(reader, path, (size_t)json_integer_value(json_array_get(anchor, 1)));
+    int status = bulk_add(reader, path, (size_t)json_integer_value(json_array_get(anchor, 1)),
+                          (size_t)json_integer_value(json_array_get(anchor, 2)));
     if (status == 0)
         *ret_value = json_deep_copy(json_array_get(anchor, 0));
     return status;
@@ -262,13 +273,14 @@ static int value_read(struct reader *reader, const char *path, int depth, json_t
         return alias_read(reader, path, ret_value);
 
     const char *anchor = anchor_name(reader);
-    size_t values_before = reader->values;
+    bool is_scalar = reader->event.type == YAML_SCALAR_EVENT;
+    struct bulk before = reader->bulk;
     AUTO_JSON json_t *value = NULL;
-    int status = values_count(reader, path, 1);
+    int status = bulk_add(reader, path, 1, is_scalar ? reader->event.data.scalar.length : 0);
     if (status < 0)
         return status;
 
-    if (reader->event.type == YAML_SCALAR_EVENT) {
+    if (is_scalar) {
         value = scalar_convert(&reader->event);
     } else if (reader->event.type == YAML_SEQUENCE_START_EVENT) {
         value = json_array();
@@ -282,7 +294,9 @@ static int value_read(struct reader *reader, const char *path, int depth, json_t
 
     if (anchor != NULL)
         json_object_set_new(reader->anchors, anchor,
-                            json_pack("[OI]", value, (json_int_t)(reader->values - values_before)));
+                            json_pack("[OII]", value,
+                                      (json_int_t)(reader->bulk.values - before.values),
+                                      (json_int_t)(reader->bulk.text_bytes - before.text_bytes)));
     *ret_value = TAKE_POINTER(value);
     return 0;
 }

@@ -69,6 +69,30 @@ static void a_mistake_gets_its_line_and_its_cure(void)
     }
 }
 
+static void long_text_cannot_be_multiplied_without_bound(void)
+{
+    /* An alias repeats a value, and the path of each item repeats its key. */
+    static const struct {
+        const char *before;
+        const char *after;
+        const char *item;
+    } rows[] = {{"a: &a ", "\nb: [", "*a,"}, {"? ", "\n: [", "1,"}};
+
+    FOR_EACH_ROW (row, rows) {
+        AUTO_ARENA struct arena *arena = arena_new();
+        AUTO(policy_free) struct policy *policy = NULL;
+        struct words parts = {0};
+        struct error error = {0};
+
+        words_add(&parts, arena, "%s%01000000d%s", row->before, 0, row->after);
+        for (int i = 0; i < 70; i++)
+            words_add(&parts, arena, "%s", row->item);
+        words_add(&parts, arena, "]");
+        policy_parse("test.yaml", words_join(&parts, "", arena), &policy, &error);
+        CHECK(strstr(error.message, "64MiB") != NULL, "%s", error.message);
+    }
+}
+
 static void every_spelling_reads_the_same(void)
 {
     static const char *const spellings[] = {
@@ -138,6 +162,7 @@ static void a_network_file_system_is_known_by_its_type(void)
 CU_TestInfo config_tests[] = {
     TEST(a_network_file_system_is_known_by_its_type),
     TEST(a_mistake_gets_its_line_and_its_cure),
+    TEST(long_text_cannot_be_multiplied_without_bound),
     TEST(every_spelling_reads_the_same),
     TEST(presets_have_their_figures),
     CU_TEST_INFO_NULL,
