@@ -73,6 +73,8 @@ static bool host_tidy(char *host, bool is_pattern)
         host[i] = (char)tolower((unsigned char)host[i]);
     if (strchr(host, ':') != NULL)
         return ip_parse(host, &ip);
+    if (strstr(host, "..") != NULL)
+        return false;
     if (length > 0 && host[length - 1] == '.')
         host[length - 1] = '\0';
 

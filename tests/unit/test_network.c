@@ -176,6 +176,22 @@ static void a_head_is_rewritten_for_the_host_that_it_names(void)
     CU_ASSERT_FALSE(head_parse("", arena, &head));
 }
 
+static void a_head_that_could_name_a_second_host_is_refused(void)
+{
+    static const char *const heads[] = {
+        "GET http://a.com/ HTTP/1.1\rHost:b.com\r\n\r\n",
+        "GET http://a.com/ HTTP/1.1\r\nA: b\rHost: b.com\r\n\r\n",
+        "GET http://a.com/ HTTP/1.1\r\nHost : b.com\r\n\r\n",
+        "GET http://a.com/ HTTP/1.1\r\n .b.com:80\r\n\r\n",
+        "GET http://a.com../ HTTP/1.1\r\n\r\n",
+    };
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct head head;
+
+    FOR_EACH_ROW (text, heads)
+        CHECK(!head_parse(*text, arena, &head), "%s", *text);
+}
+
 #define REACH(endpoints) "{mode: restricted, endpoints: [" endpoints "]}"
 
 static Bytes profile_pack(const char *network, struct arena *arena)
@@ -220,5 +236,6 @@ CU_TestInfo network_tests[] = {
     TEST(widening_is_told_from_narrowing),
     TEST(a_private_address_must_itself_be_listed),
     TEST(a_head_is_rewritten_for_the_host_that_it_names),
+    TEST(a_head_that_could_name_a_second_host_is_refused),
     CU_TEST_INFO_NULL,
 };

@@ -15,6 +15,21 @@ static char *line_take(char **rest)
     return line;
 }
 
+/* Some servers take one for the end of a line, and would find a header that we did not. */
+static bool text_has_lone_return(const char *text)
+{
+    for (; (text = strchr(text, '\r')) != NULL; text++)
+        if (text[1] != '\n')
+            return true;
+    return false;
+}
+
+/* Some read "Host :" as "Host:", and join a line that starts with a space to the one before. */
+static bool header_has_plain_name(const char *line)
+{
+    return line[strcspn(line, ": \t\v\f")] == ':';
+}
+
 /* The host that was checked is the one that is named, and the connection serves no other. */
 static bool header_is_replaced(const char *line)
 {
@@ -35,7 +50,7 @@ bool head_parse(const char *text, struct arena *arena, struct head *ret_head)
     struct words lines = {0};
 
     *ret_head = (struct head){0};
-    if (version == NULL || !text_starts_with(version, "HTTP/1."))
+    if (version == NULL || !text_starts_with(version, "HTTP/1.") || text_has_lone_return(text))
         return false;
     if (text_equal(method, "CONNECT"))
         return destination_parse(target, false, &ret_head->destination) &&
@@ -53,9 +68,12 @@ bool head_parse(const char *text, struct arena *arena, struct head *ret_head)
 
     words_add(&lines, arena, "%s %s%s %s", method, *path == '/' ? "" : "/", path, version);
     words_add(&lines, arena, "Host: %s", authority);
-    for (const char *line = line_take(&rest); *line != '\0'; line = line_take(&rest))
+    for (const char *line = line_take(&rest); *line != '\0'; line = line_take(&rest)) {
+        if (!header_has_plain_name(line))
+            return false;
         if (!header_is_replaced(line))
             words_add(&lines, arena, "%s", line);
+    }
     words_add(&lines, arena, "Connection: close\r\n\r\n");
     ret_head->rewritten = words_join(&lines, "\r\n", arena);
     return true;

@@ -12,5 +12,6 @@ struct head {
     const char *rewritten;
 };
 
-/* `text` ends with the empty line. Returns false unless it is a CONNECT or names an http:// URL. */
+/* `text` ends with the empty line. Returns false unless it is a CONNECT or names an http:// URL,
+ * and for lines that a server could read in another way than we do. */
 bool head_parse(const char *text, struct arena *arena, struct head *ret_head);
