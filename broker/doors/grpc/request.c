@@ -165,6 +165,8 @@ static void reflection_advance(struct grpc_stream *stream)
         grpc_reflect(stream, message_view(stream, size));
         evbuffer_drain(stream->input, size);
         nghttp2_session_consume_stream(stream->link->session, stream->id, size);
+    } else if (stream->has_all_input && evbuffer_get_length(stream->input) > 0) {
+        malformed(stream, "message", "the call ended before its message did");
     } else if (stream->has_all_input) {
         grpc_finish(stream, GRPC_OK, "");
     }
