@@ -107,7 +107,7 @@ char *address_host(const char *url, struct arena *arena)
 
     const char *start = strstr(url, "//") + 2;
     size_t length = (size_t)(strrchr(url, ':') - start);
-    bool has_brackets = length >= 2 && *start == '[';
+    bool has_brackets = length >= 2 && start[0] == '[' && start[length - 1] == ']';
     return has_brackets ? arena_copy(arena, start + 1, length - 2)
                         : arena_copy(arena, start, length);
 }
