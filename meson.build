@@ -22,6 +22,11 @@ add_project_arguments(
   language: 'c',
 )
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+if get_option('fuzzer')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
+  # The arena asks this, which Clang, unlike GCC, does not say.
+  add_project_arguments('-D__SANITIZE_ADDRESS__', language: 'c')
+endif
 
 python = find_program('python3')
 threads = dependency('threads')
@@ -69,4 +74,7 @@ programs = [
 
 if get_option('tests')
   subdir('tests')
+endif
+if get_option('tests') or get_option('fuzzer')
+  subdir('tests/fuzz')
 endif
