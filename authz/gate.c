@@ -268,6 +268,25 @@ static int shortcuts_check(struct hearing *hearing)
                  "profiles");
 }
 
+static int image_check(struct hearing *hearing)
+{
+    const char *asked = hearing->petition->needs->image;
+    const struct profile *profile = hearing->profile;
+    struct terms *terms = &hearing->grant.terms;
+
+    if (text_is_empty(asked))
+        return 0;
+
+    const char *granted =
+        caller_sets_own_terms(hearing) ? asked : rights_grant_image(profile->given, asked);
+    if (granted == NULL)
+        return profile_blame(
+            hearing, error_set(hearing->error, ERROR_IMAGE_NOT_ALLOWED, asked, profile->name),
+            "images");
+    text_copy(terms->image, sizeof(terms->image), granted);
+    return 0;
+}
+
 /* Even the owner cannot give one job more memory, tasks or cpus than its whole sandbox has. */
 static int job_limits_grant(struct hearing *hearing, const PbLimits *asked, PbLimits *ret_limits)
 {
@@ -357,6 +376,7 @@ static const struct stage {
     {checkpoint_check, .is_for_jobs = true},
     {program_check, .is_for_jobs = true},
     {shortcuts_check, .is_for_jobs = true},
+    {image_check, .is_for_jobs = true},
     {limits_check, .is_for_jobs = true},
     {quota_check, .is_for_jobs = true},
     {approval_check, .is_for_jobs = true},

@@ -63,6 +63,7 @@ PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *a
     assignment->execution = guard_to_message(&terms->guard, arena);
     assignment->profile = terms->profile;
     assignment->profile_name = terms->profile_name;
+    assignment->image = terms->image;
     assignment->broker_ports = &terms->broker_ports;
     return assignment;
 }

@@ -5,6 +5,7 @@
 #include "authz/guard.h"
 #include "authz/network.h"
 #include "authz/quota.h"
+#include "proto/image.h"
 
 /* What a call needs. There is no zero, so a call cannot be left without one by mistake. */
 enum permission {
@@ -28,7 +29,8 @@ struct terms {
     struct guard guard;
     struct quota_terms quota;
     char profile_name[NAME_SIZE];
-    Bytes profile; /* By rights_pack. */
+    Bytes profile;                    /* By rights_pack. */
+    char image[IMAGE_REFERENCE_SIZE]; /* Empty for none. */
     PbListenPorts broker_ports;
     bool is_best_effort;
     bool needs_approval;

@@ -16,6 +16,7 @@ authz = declare_dependency(
       'rights.c',
       'host/confirmations.c',
       'host/executables.c',
+      'host/images.c',
       'host/ledger.c',
       'host/roots.c',
       'policy/advice.c',

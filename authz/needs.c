@@ -16,6 +16,17 @@ static char *tool_of(const PbJob *job, const PbLanguage *language)
     return job->n_argv > 0 ? TOOL_EXEC : TOOL_SHELL;
 }
 
+char *needs_image_of(const PbJob *job, const struct policy *policy, struct arena *arena)
+{
+    const struct profile *profile =
+        index_find(&policy->profiles, text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile);
+
+    if (!text_is_empty(job->image) || profile == NULL ||
+        language_inline_mode(job->language) != NULL)
+        return job->image;
+    return arena_string(arena, profile->given->image);
+}
+
 PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *arena)
 {
     const PbLanguage *language = languages_find(policy, job->language);
@@ -38,6 +49,7 @@ PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *a
             job->compile_limits != NULL ? job->compile_limits : pb_limits_new(arena);
 
     needs->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
+    needs->image = needs_image_of(job, policy, arena);
     needs->limits = job->limits;
     needs->has_no_program = !job_has_program(job);
     needs->is_read_only = needs->has_no_program && job->n_files == 0;

@@ -6,3 +6,6 @@
 
 /* For a job that has been validated. It points into the job. */
 PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *arena);
+
+/* The job's own image, or else its profile's; "" for none. */
+char *needs_image_of(const PbJob *job, const struct policy *policy, struct arena *arena);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/image.h"
 
 #define LIST_MAX 64
 #define ALIAS_BYTES_MAX 64
@@ -156,6 +157,43 @@ static int paths_validate(const PbProfile *profile, const char *path, struct are
     return 0;
 }
 
+static int images_validate(const PbProfile *profile, const char *path, struct arena *arena,
+                           struct error *error)
+{
+    size_t count = profile->images != NULL ? profile->images->n_names : 0;
+    const char *key = arena_format(arena, "%s.images", path);
+
+    for (size_t i = 0; i < count; i++)
+        if (!text_equal(profile->images->names[i], "*") &&
+            image_reference_check(key, profile->images->names[i], error) < 0)
+            return -EINVAL;
+    if ((count > 0 || !text_is_empty(profile->image)) && rights_list_programs(profile))
+        return error_set(error, ERROR_INVALID_VALUE,
+                         count > 0 ? key : arena_format(arena, "%s.image", path),
+                         "cannot go with 'executables' or 'shells', which pin the host's programs",
+                         "Pin the image by its digest instead, or use two profiles");
+    if (text_is_empty(profile->image))
+        return 0;
+    return image_reference_check(arena_format(arena, "%s.image", path), profile->image, error);
+}
+
+static const char *image_granted_by(const char *permitted, const char *asked)
+{
+    if (text_equal(permitted, "*") || image_matches(permitted, asked))
+        return asked;
+    return image_matches(asked, permitted) ? permitted : NULL;
+}
+
+const char *rights_grant_image(const PbProfile *profile, const char *asked)
+{
+    const char *granted = image_granted_by(profile->image, asked);
+
+    for (size_t i = 0; granted == NULL && profile->images != NULL && i < profile->images->n_names;
+         i++)
+        granted = image_granted_by(profile->images->names[i], asked);
+    return granted;
+}
+
 int rights_validate(const PbProfile *profile, const char *path, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -175,7 +213,8 @@ int rights_validate(const PbProfile *profile, const char *path, struct error *er
                                "is not a variable's name", "Use letters, digits and _");
     }
     if (status < 0 || paths_validate(profile, path, arena, error) < 0 ||
-        programs_validate(profile, path, arena, error) < 0)
+        programs_validate(profile, path, arena, error) < 0 ||
+        images_validate(profile, path, arena, error) < 0)
         return -EINVAL;
     return network_validate(profile->network, arena_format(arena, "%s.network", path), error);
 }

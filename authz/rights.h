@@ -1,4 +1,5 @@
-/* rights.h: what a profile grants on a worker's host: folders, programs, secrets and network. */
+/* rights.h: what a profile grants on a worker's host: folders, programs, images, secrets, network.
+ */
 #pragma once
 
 #include "base/words.h"
@@ -28,6 +29,10 @@ PbConfirmation *rights_paths(const PbProfile *profile, struct arena *arena);
 /* Whether only listed programs may start a job; and their names, executables first. */
 bool rights_list_programs(const PbProfile *profile);
 struct words rights_programs(const PbProfile *profile, struct arena *arena);
+
+/* The image that a job gets if it asks for that one, with its digest if either pins one. NULL if
+ * the profile does not permit it. */
+const char *rights_grant_image(const PbProfile *profile, const char *asked);
 
 /* Whether it says anything that only a sandbox can enforce. */
 bool rights_need_sandbox(const PbProfile *profile);

@@ -302,6 +302,36 @@
     X(LANGUAGE_MISSING, "language.unavailable", PRECONDITION, false, \
       "The worker's host has no interpreter or compiler for {target}.", \
       "Install the package '{package}' there.") \
+    X(LANGUAGE_NOT_IN_IMAGE, "language.unavailable", PRECONDITION, false, \
+      "There is no interpreter or compiler for {target} in the image '{image}'.", \
+      "Use an image that has '{program}' on its PATH.") \
+    X(IMAGE_NOT_ALLOWED, "image.not_allowed", DENIED, false, \
+      "The image '{target}' is not permitted under the profile '{profile}'.", \
+      "Use a profile that lists it under 'images', or ask an administrator to add it.") \
+    X(IMAGE_MISSING, "image.unavailable", PRECONDITION, false, \
+      "The worker's host does not have the image '{target}'.", \
+      "See 'sandgate image list' there, and add it with 'sandgate image add NAME SOURCE'.") \
+    X(IMAGE_CHANGED, "image.changed", PRECONDITION, false, \
+      "The sandbox was made on {target}, and its image's name now means another.", \
+      "Add the earlier image under that name again, or release the sandbox.") \
+    X(IMAGE_EXISTS, "image.exists", CONFLICT, false, \
+      "The name '{target}' is taken by another image.", \
+      "Choose another name, or first run: sandgate image remove {target}") \
+    X(IMAGE_IN_USE, "image.in_use", CONFLICT, false, \
+      "A job or a held sandbox is running on the image '{target}'.", \
+      "Wait for the job, or run 'sandgate sandbox stop', and then try again.") \
+    X(IMAGE_UNUSABLE, "image.unusable", INVALID, false, \
+      "No image was added from '{target}': {reason}.", \
+      "Check the source, or get a new copy of it. See 'sandgate image add --help'.") \
+    X(IMAGE_TOOL_MISSING, "image.tool_missing", PRECONDITION, false, \
+      "Adding an image needs the program '{target}'.", \
+      "Install the packages skopeo and umoci.") \
+    X(USER_UNKNOWN, "image.user_unknown", INVALID, false, \
+      "The image has no user or group '{target}'.", \
+      "Name one from its /etc/passwd, or give a number.") \
+    X(USER_UNMAPPED, "image.user_unavailable", PRECONDITION, false, \
+      "The worker's host has no id to spare for the user '{target}'.", \
+      "Run the worker as root; or install uidmap and give its user 65536 ids in /etc/subuid and /etc/subgid.") \
     X(OUTPUT_LOST, "output.lost", INTERNAL, false, \
       "The job's output could not be kept: {reason}.", \
       "Check the disk that holds the broker's state folder, then run the job again.") \

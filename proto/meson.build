@@ -47,6 +47,8 @@ proto_library = static_library(
     'digest.c',
     'document.c',
     'error.c',
+    'id_map.c',
+    'image.c',
     'job.c',
     'json_parse.c',
     'json_read.c',

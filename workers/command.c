@@ -45,7 +45,8 @@ static void shell_add(struct drafting *drafting)
 {
     char *text = drafting->job->shell;
 
-    argument_add(drafting, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
+    argument_add(drafting, "/bin/bash");
+    drafting->plan->fallback_path = "/bin/sh";
     if (strlen(text) < ARGUMENT_BYTES_MAX) {
         arguments_add(drafting, (char *[]){"-c", "--", text}, 3);
         return;
@@ -102,6 +103,12 @@ static int program_add(struct drafting *drafting, char *name, struct error *erro
     const PbLanguage *language = setting->language;
     const char *path = word_expand(drafting, name);
 
+    /* An image's programs are looked for inside it. */
+    if (setting->outfit.image != NULL) {
+        argument_add(drafting, path);
+        return 0;
+    }
+
     if (setting->outfit.entry != NULL && setting->built == NULL)
         path = setting->outfit.entry->logical;
     else if (strchr(path, '/') == NULL)
@@ -134,7 +141,8 @@ static int probe_add(struct drafting *drafting, struct error *error)
 {
     const PbLanguage *language = drafting->setting->language;
 
-    arguments_add(drafting, (char *[]){"/bin/sh", "-c", "echo \"$0\"; exec \"$0\" \"$@\" 2>&1"}, 3);
+    arguments_add(drafting,
+                  (char *[]){"/bin/sh", "-c", "command -v \"$0\" && exec \"$0\" \"$@\" 2>&1"}, 3);
     if (program_add(drafting, (char *)language_program(language), error) < 0)
         return -EINVAL;
     arguments_add(drafting, language->version, language->n_version);
@@ -199,6 +207,7 @@ int command_add(struct arena *arena, PbPlan *plan, const PbJob *job,
     if (setting->outfit.entry != NULL && setting->built == NULL) {
         plan->argv[0] = setting->outfit.entry->logical;
         plan->pinned_path = setting->outfit.entry->canonical;
+        plan->fallback_path = "";
     }
     return 0;
 }

@@ -72,23 +72,33 @@ static void variable_default(struct arena *arena, PbPlan *plan, char *assignment
         ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
 }
 
-static char *path_variable(const struct words *first_folders, struct arena *arena)
+static const char *usual_path_of(const PbImage *image)
 {
+    for (size_t i = 0; image != NULL && i < image->n_env; i++)
+        if (text_starts_with(image->env[i], "PATH="))
+            return image->env[i] + strlen("PATH=");
+    return SANDBOX_PATH;
+}
+
+static char *path_variable(const struct outfit *outfit, struct arena *arena)
+{
+    const char *usual = usual_path_of(outfit->image);
     struct words folders = {0};
 
-    for (size_t i = 0; i < first_folders->count; i++)
-        if (strstr(":" SANDBOX_PATH ":", arena_format(arena, ":%s:", first_folders->items[i])) ==
-            NULL)
-            words_add(&folders, arena, "%s", first_folders->items[i]);
-    words_add(&folders, arena, SANDBOX_PATH);
+    for (size_t i = 0; i < outfit->folders.count; i++)
+        if (strstr(arena_format(arena, ":%s:", usual),
+                   arena_format(arena, ":%s:", outfit->folders.items[i])) == NULL)
+            words_add(&folders, arena, "%s", outfit->folders.items[i]);
+    words_add(&folders, arena, "%s", usual);
     return arena_format(arena, "PATH=%s", words_join(&folders, ":", arena));
 }
 
-/* A profile's secret wins over the request's variable, and that over ours. */
+/* A profile's secret wins over the request's variable, that over an image's, and that over ours. */
 static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
                             const struct plan_setting *setting)
 {
     const struct words *secrets = &setting->outfit.secrets;
+    const PbImage *image = setting->outfit.image;
     uint32_t threads = plan_thread_count(setting);
 
     for (size_t i = 0; i < secrets->count; i++)
@@ -105,8 +115,12 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
         variable_default(arena, plan,
                          arena_format(arena, "%s=%s", setting->language->env[i]->key,
                                       setting->language->env[i]->value));
-    variable_default(arena, plan, path_variable(&setting->outfit.folders, arena));
-    variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
+    variable_default(arena, plan, path_variable(&setting->outfit, arena));
+    for (size_t i = 0; image != NULL && i < image->n_env; i++)
+        variable_default(arena, plan, image->env[i]);
+    /* Only the sandbox can tell where an image's user lives. */
+    if (image == NULL)
+        variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
     variable_default(arena, plan, "LANG=C.UTF-8");
     variable_default(arena, plan, "PYTHONUNBUFFERED=1");
     if (job->tty != NULL)
@@ -127,6 +141,7 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
 
     plan->cwd = text_is_empty(job->cwd) ? "." : job->cwd;
     plan->home = (char *)setting->home;
+    plan->user = job->user;
     plan->fetch = job->fetch;
     plan->n_fetch = job->n_fetch;
     for (size_t i = 0; i < job->n_files; i++)

@@ -16,9 +16,9 @@ struct plan_setting {
     bool compiles;           /* The plan is for the compiler. */
     const PbManifest *built; /* What that made, if it has run. */
 
-    /* Only in a held sandbox. */
-    const char *operation;   /* As in Placement. */
-    const char *code_folder; /* Where code goes, since the home is shared with other jobs. */
+    const char *operation; /* In a held sandbox: as in Placement. */
+    const char
+        *code_folder; /* Where code goes if the home is shared with other jobs, or is an image's. */
 };
 
 /* The plan points into the job and the setting's texts. */

@@ -1,6 +1,7 @@
 #include "workers/preparation.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
@@ -207,6 +208,23 @@ static int own_place_prepare(struct task *task, const PbAssignment *assignment,
     return 0;
 }
 
+static int image_prepare(struct task *task, struct plan_setting *setting, struct error *error)
+{
+    const PbImage *image = setting->outfit.image;
+
+    if (image == NULL)
+        return 0;
+    if (image_lock(setting->outfit.layout->image->folder, LOCK_SH, &task->image_lock_fd) < 0)
+        return error_set(error, ERROR_IMAGE_MISSING, task->assignment->image);
+
+    /* Its later stages get this very image. */
+    task->assignment->image = task->image = image_reference(image, task->arena);
+    setting->code_folder = SANDBOX_HOME;
+    if (!text_is_empty(image->cwd))
+        setting->home = image->cwd;
+    return 0;
+}
+
 /* With a profile's folders, programs, secrets or network, a job starts cold. */
 static void warmth_seek(struct task *task, const PbPlan *plan)
 {
@@ -253,7 +271,8 @@ int preparation_make(struct task *task, struct error *error)
     };
 
     if (outfit_make(&worker->steward, &lanes_host(worker->lanes)->abilities, assignment, task->job,
-                    arena, &setting.outfit, error) < 0)
+                    arena, &setting.outfit, error) < 0 ||
+        image_prepare(task, &setting, error) < 0)
         return -EINVAL;
 
     if (assignment->broker_ports != NULL)

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "workers/held/berth.h"
+#include "workers/inventory.h"
 #include "workers/task.h"
 
 #define REGISTER_PAUSE_MS 20
@@ -45,6 +46,7 @@ struct session {
     struct event *register_timer;
     struct event *heartbeat_timer;
     struct event *expiry_timer;
+    struct inventory *inventory;
 
     uint32_t lease_ms;
     int64_t renewal_sent_ms;
@@ -290,6 +292,8 @@ static void registration_send(struct session *session)
     request->slots = worker->is_draining ? 0 : worker->slots;
     request->epoch = ++session->epoch;
     request->shelf = shelf_describe(worker->shelf, arena);
+    request->images = inventory_list(session->inventory).items;
+    request->n_images = inventory_list(session->inventory).count;
     holds_describe(session, request, arena);
     channel_call(worker->channel, CALL_REGISTER, request, on_registered, session,
                  &session->registration);
@@ -325,6 +329,11 @@ bool session_is_settled(const struct session *session)
     return session->is_registered || session->is_away;
 }
 
+static void on_images_changed(void *session)
+{
+    session_restart(session);
+}
+
 struct session *session_new(struct worker *worker)
 {
     struct session *session = memory_new(sizeof(*session));
@@ -334,6 +343,8 @@ struct session *session_new(struct worker *worker)
     session->register_timer = timer_new(worker->loop, on_register_timer, session);
     session->heartbeat_timer = timer_new(worker->loop, on_heartbeat_due, session);
     session->expiry_timer = timer_new(worker->loop, on_expiry, session);
+    session->inventory =
+        inventory_new(worker->loop, worker->steward.images.state_path, on_images_changed, session);
     registration_send(session);
     return session;
 }
@@ -348,6 +359,7 @@ void session_free(struct session *session)
     loop_forget(&session->register_timer);
     loop_forget(&session->heartbeat_timer);
     loop_forget(&session->expiry_timer);
+    inventory_free(session->inventory);
     early_clear(session);
     free(session);
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/packet.h"
+#include "base/text.h"
 #include "proto/result.h"
 #include "proto/stream.h"
 #include "proto/wire.h"
@@ -22,6 +23,7 @@ void stage_clear(struct task *task)
     capture_free(TAKE_POINTER(task->compiler_capture));
     fd_release(&task->manifest_fd);
     fd_release(&task->note_fd);
+    fd_release(&task->image_lock_fd);
     proxy_release(TAKE_POINTER(task->proxy));
     task->lanes = NULL;
     task->visit = NULL;
@@ -48,6 +50,13 @@ static PbResult *manifest_adopt(struct task *task, PbResult *result)
     return result_from_error(task->arena, &error);
 }
 
+/* On an image, only trying shows whether a language is there. */
+static bool language_is_missing(const struct task *task, const struct report *ended)
+{
+    return task->image != NULL && task->assignment->language != NULL &&
+           ended->outcome.ending == ENDING_EXEC_FAILED && ended->failure.error_number == ENOENT;
+}
+
 /* NULL if the job is handed back. */
 static PbResult *result_make(struct task *task, const struct report *ended)
 {
@@ -60,6 +69,13 @@ static PbResult *result_make(struct task *task, const struct report *ended)
         return NULL;
 
     PbResult *result = verdict_judge(task->arena, ended, &task->abilities);
+    if (language_is_missing(task, ended)) {
+        error_set(&task->fault, ERROR_LANGUAGE_NOT_IN_IMAGE, task->job->language,
+                  task->assignment->image, ended->failure.path);
+        result->verdict = VERDICT_ERROR;
+        result->ending_case = 0;
+        result->error = error_to_message(&task->fault, task->arena);
+    }
     result->usage->warm = task->is_warm;
     if (task->note_fd >= 0)
         inline_note_adopt(task->note_fd, result, task->arena);
@@ -127,6 +143,8 @@ static void on_ended(void *context, const struct report *heard)
     task->result = result != NULL && task->course != NULL
                        ? course_advance(task->course, result, task_capture(task))
                        : result;
+    if (task->result != NULL)
+        task->result->image = text_or_empty(task->image);
     stage_clear(task);
     if (result == NULL || task->result != NULL) {
         task_conclude(task);

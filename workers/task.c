@@ -182,7 +182,7 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
     task->hold = message_copy(arena, hold);
     task->capture = capture_new(worker->loop, &(struct capture_settings){on_output, task});
     task->timer = timer_new(worker->loop, on_timer, task);
-    task->manifest_fd = task->note_fd = -1;
+    task->manifest_fd = task->note_fd = task->image_lock_fd = -1;
     for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
         task->claim.fds[fd] = -1;
     TAILQ_INSERT_TAIL(&worker->tasks, task, link);

@@ -38,6 +38,8 @@ struct task {
     bool is_interactive;              /* Its output is sent without delay. */
     int manifest_fd;
     int note_fd;
+    char *image; /* NAME@DIGEST; NULL if it has none. */
+    int image_lock_fd;
     struct proxy *proxy; /* NULL if it has no way out. */
 
     enum task_stop stop;

@@ -105,6 +105,11 @@ static PbResult *ending_judge(struct arena *arena, const struct report *ended)
         return failure_judge(arena, ERROR_FILE_CALL_FAILED, failure);
     case ENDING_PORT_CLOSED:
         return failure_judge(arena, ERROR_PORT_CLOSED, failure);
+    case ENDING_USER_FAILED:
+        error_set(&error,
+                  failure->error_number == ENOENT ? ERROR_USER_UNKNOWN : ERROR_USER_UNMAPPED,
+                  failure->path);
+        break;
     case ENDING_EDIT_MISSED:
         error_set(&error, ERROR_EDIT_MISSED, failure->path);
         break;

@@ -13,7 +13,7 @@
 #define VERSION 1
 #define FILE_BYTES_MAX (16 * MIB)
 
-/* Both kinds of store have this layout. */
+/* All kinds of store have this layout. */
 struct contents {
     ProtobufCMessage base;
     uint32_t version;
@@ -22,7 +22,8 @@ struct contents {
 };
 
 _Static_assert(sizeof(struct contents) == sizeof(PbConfirmations) &&
-                   sizeof(struct contents) == sizeof(PbExecutables),
+                   sizeof(struct contents) == sizeof(PbExecutables) &&
+                   sizeof(struct contents) == sizeof(PbImages),
                "a store has a version and its records");
 
 void ledger_done(struct ledger *ledger)

@@ -6,6 +6,7 @@
 #include "broker/watch/meter.h"
 
 #define PAGE_SIZE 1000
+#define PAGE_BYTES (768 * KIB)
 
 struct roster {
     PbWorkerStatus **workers;
@@ -76,11 +77,15 @@ void list_workers_handle(struct call *call)
     PbListWorkersResponse *page = pb_list_workers_response_new(call->arena);
     struct roster roster = roster_make(call);
 
+    size_t bytes = 0;
+
     for (size_t i = 0; i < roster.count && text_is_empty(page->next_page_token); i++) {
-        if (page->n_workers == PAGE_SIZE)
-            page->next_page_token = page->workers[PAGE_SIZE - 1]->worker_id;
-        else if (strcmp(roster.workers[i]->worker_id, after) > 0)
+        if (page->n_workers == PAGE_SIZE || bytes > PAGE_BYTES) {
+            page->next_page_token = page->workers[page->n_workers - 1]->worker_id;
+        } else if (strcmp(roster.workers[i]->worker_id, after) > 0) {
             ARENA_APPEND(call->arena, page->workers, page->n_workers, roster.workers[i]);
+            bytes += message_size(roster.workers[i]);
+        }
     }
     call_answer(call, page);
 }

@@ -20,8 +20,7 @@ struct load {
 static bool status_serves(const PbWorkerStatus *worker, const char *environment, const char *need)
 {
     return text_equal(worker->state, WORKER_READY) &&
-           text_equal(worker->environment, environment) &&
-           (need == NULL || !words_have(&(struct words){worker->lacks, worker->n_lacks}, need));
+           text_equal(worker->environment, environment) && !worker_status_lacks(worker, need);
 }
 
 static PbBacklog *backlog_of(const struct peer_broker *peer, const char *environment)
@@ -135,19 +134,24 @@ bool balance_has_taker(const struct cluster *cluster, const char *environment, c
     return cluster != NULL && peer_choose(cluster, environment, need, &(struct load){0}) != NULL;
 }
 
-const char *balance_choose_home(const struct cluster *cluster, const char *environment)
+const char *balance_choose_home(const struct cluster *cluster, const char *environment,
+                                const char *image)
 {
-    if (pool_choose_shelf(cluster->broker->pool, environment, 0) != NULL)
+    const struct pool *pool = cluster->broker->pool;
+    AUTO_FREE char *need = text_is_empty(image) ? NULL : string_format(NEED_IMAGE "%s", image);
+
+    if (pool_has_image(pool, environment, image) &&
+        pool_choose_shelf(pool, environment, image, 0) != NULL)
         return cluster->id;
     for (const struct peer_broker *peer = cluster->peers;
          peer < cluster->peers + cluster->peer_count; peer++) {
         for (size_t i = 0; i < peer->bulletin->n_workers; i++) {
             const PbWorkerStatus *worker = peer->bulletin->workers[i];
 
-            if (status_serves(worker, environment, NULL) &&
+            if (status_serves(worker, environment, need) &&
                 worker->running_sandboxes < worker->sandboxes_max)
                 return peer->id;
         }
     }
-    return cluster->id;
+    return need != NULL ? balance_choose_home(cluster, environment, "") : cluster->id;
 }

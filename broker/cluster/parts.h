@@ -61,9 +61,10 @@ struct peer_broker *peer_find(const struct cluster *cluster, const char *id);
 /* balance.c */
 void balance_backlogs(struct cluster *cluster);
 
-/* A broker with room for one more sandbox in that environment: this one, if it has, or if none has.
- */
-const char *balance_choose_home(const struct cluster *cluster, const char *environment);
+/* A broker with room for one more sandbox in that environment, on that image unless it is empty:
+ * this one, if it has, or if none has. */
+const char *balance_choose_home(const struct cluster *cluster, const char *environment,
+                                const char *image);
 
 /* custody.c */
 void custody_receive(struct cluster *cluster, const struct arrivals *arrivals);

@@ -194,21 +194,28 @@ static void on_located(void *context, int status)
         routing_pass_on(call, locating->keeper, sandbox_locate);
 }
 
-static const char *environment_asked(const struct call *call)
+/* The broker that should keep the sandbox, if it is new. */
+static const char *home_choose(const struct call *call)
 {
+    const struct cluster *cluster = call->broker->cluster;
     char *const *name = message_member(call->request, "profile");
+    char *const *image = message_member(call->request, "image");
     const struct profile *profile =
         index_find(&call->broker->authority.policy->profiles,
                    name == NULL || text_is_empty(*name) ? PROFILE_DEFAULT : *name);
 
-    return profile != NULL ? profile->environment->name : ENVIRONMENT_DEFAULT;
+    if (profile == NULL)
+        return balance_choose_home(cluster, ENVIRONMENT_DEFAULT, "");
+    return balance_choose_home(cluster, profile->environment->name,
+                               image == NULL || text_is_empty(*image) ? profile->given->image
+                                                                      : *image);
 }
 
 static void sandbox_locate(struct call *call)
 {
     struct locating *locating = arena_take(call->arena, sizeof(*locating));
     const char *owner = owner_of(call->principal, call->arena);
-    const char *home = balance_choose_home(call->broker->cluster, environment_asked(call));
+    const char *home = home_choose(call);
 
     locating->call = call;
     locating->name =

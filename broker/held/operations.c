@@ -100,6 +100,7 @@ static PbJob *work_make(const struct call *call)
     job->stdin_open = job->background = call->id == CALL_CONNECT;
     if (call->id == CALL_ACQUIRE) {
         job->profile = acquire->profile;
+        job->image = acquire->image;
         job->limits = acquire->limits;
         /* The entries of all maps from text to text have one layout. */
         job->env = (PbJobEnvEntry **)acquire->env;

@@ -49,6 +49,8 @@ static const char *setting_in_conflict(const struct call *call, const PbJob *kep
 
     if (!text_is_empty(job->profile) && !text_equal(job->profile, kept->profile))
         return "profile";
+    if (!text_is_empty(job->image) && !image_matches(job->image, kept->image))
+        return "image";
     if (texts_differ(job->runtimes, job->n_runtimes, kept->runtimes, kept->n_runtimes))
         return "runtimes";
     if (texts_differ(job->allow_hosts, job->n_allow_hosts, kept->allow_hosts, kept->n_allow_hosts))
@@ -68,6 +70,7 @@ static PbJob *settings_from_call(const struct call *call)
     PbJob *settings = pb_job_new(call->arena);
 
     settings->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
+    settings->image = needs_image_of(job, call->broker->authority.policy, call->arena);
     settings->runtimes = job->runtimes;
     settings->n_runtimes = job->n_runtimes;
     settings->allow_hosts = job->allow_hosts;
@@ -93,6 +96,7 @@ int placement_prepare(struct call *call, struct error *error)
         return error_set(error, ERROR_PROFILE_MISMATCH, job->sandbox, conflict);
 
     job->profile = settings->profile;
+    job->image = settings->image;
     job->runtimes = settings->runtimes;
     job->n_runtimes = settings->n_runtimes;
     job->allow_hosts = settings->allow_hosts;
@@ -102,6 +106,7 @@ int placement_prepare(struct call *call, struct error *error)
 
     PbNeeds *needs = needs_of(job, call->broker->authority.policy, call->arena);
     needs->sandbox_limits = settings->limits;
+    needs->image = settings->image;
     call->petition.needs = needs;
     return 0;
 }
@@ -120,7 +125,7 @@ static int tenancy_make(struct call *call, const struct tenancy *source,
     const struct worker *worker =
         source != NULL ? NULL
                        : pool_choose_shelf(call->broker->pool, terms->environment.name,
-                                           terms->sandbox_limits.memory_mib);
+                                           terms->image, terms->sandbox_limits.memory_mib);
 
     if (call->broker->tenancies->by_id.count >= SANDBOXES_MAX)
         return error_set(error, ERROR_OVERLOADED, "sandboxes");
@@ -130,6 +135,7 @@ static int tenancy_make(struct call *call, const struct tenancy *source,
     record->key = call->work->sandbox;
     record->principal = call->principal;
     record->settings = source != NULL ? source->record->settings : settings_from_call(call);
+
     record->environment = (char *)terms->environment.name;
     record->shelf_id = source != NULL ? source->record->shelf_id : (char *)worker->shelf_id;
     record->created_ms = record->used_ms = (uint64_t)clock_calendar_ms();
@@ -149,6 +155,8 @@ static int tenancy_obtain(struct call *call, PbTicket *ticket, struct tenancy **
     /* It may have been made, or made anew, while an external provider was deciding. */
     if (conflict != NULL)
         return error_set(error, ERROR_PROFILE_MISMATCH, key, conflict);
+    if (named != NULL && !text_equal(named->record->settings->image, call->work->image))
+        return error_set(error, ERROR_PROFILE_MISMATCH, key, "image");
     if (named != NULL && !text_equal(named->record->environment,
                                      grant_terms(call->decision.grant)->environment.name))
         return error_set(error, ERROR_PROFILE_MISMATCH, key, "environment");

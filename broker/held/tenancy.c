@@ -221,6 +221,7 @@ PbSandbox *tenancy_describe_record(const PbTenancy *record, struct arena *arena)
     if (record->is_released)
         sandbox->state = "released";
     sandbox->profile = record->settings->profile;
+    sandbox->image = record->settings->image;
     sandbox->environment = record->environment;
     sandbox->created_at =
         clock_format((int64_t)record->created_ms, arena_take(arena, CLOCK_TEXT_SIZE));

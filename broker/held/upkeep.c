@@ -144,6 +144,7 @@ static void tenancy_review(const struct tenancy *tenancy)
 
     needs->sandbox_limits = pb_limits_new(arena);
     needs->limits = NULL;
+    needs->image = record->settings->image;
     *recheck = (struct recheck){arena,
                                 tenancy->broker,
                                 arena_string(arena, tenancy->id),

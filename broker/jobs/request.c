@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "broker/call.h"
 #include "proto/comparison.h"
+#include "proto/image.h"
 #include "proto/job.h"
 #include "proto/language.h"
 #include "proto/result.h"
@@ -21,6 +22,7 @@
 #define RETRIES_MAX 10
 #define CASES_MAX 10000
 #define RUNTIMES_MAX 16
+#define USER_BYTES_MAX 128
 #define PERMISSION_BITS 0777U
 
 struct checker {
@@ -240,6 +242,19 @@ static int shortcuts_check(struct checker *checker)
                                   checker->error);
 }
 
+static int image_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+
+    if (!text_is_empty(job->image) && language_inline_mode(job->language) != NULL)
+        return invalid(checker, "language", "cannot be inline Python on an image",
+                       "Use 'python', or leave out 'image'");
+    if (!text_is_empty(job->image) &&
+        image_reference_check("image", job->image, checker->error) < 0)
+        return -EINVAL;
+    return size_check(checker, "user", strlen(job->user), USER_BYTES_MAX, "Give its number");
+}
+
 static int choices_check(struct checker *checker)
 {
     static const char *const priorities[] = {"interactive", "batch", NULL};
@@ -260,7 +275,7 @@ int request_validate_settings(const PbJob *job, const struct bounds *bounds, str
 {
     static int (*const checks[])(struct checker *) = {
         arguments_check, files_check,      notes_check, shortcuts_check,
-        choices_check,   comparison_check, cases_check,
+        choices_check,   comparison_check, cases_check, image_check,
     };
     struct checker checker = {job, bounds, error};
     int status = 0;

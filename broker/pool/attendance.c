@@ -40,6 +40,11 @@ static int registration_check(const struct call *call, struct error *error)
     if (request->slots > SLOTS_MAX)
         return error_set(error, ERROR_INVALID_VALUE, "slots", "is more than 1024",
                          "Start several workers");
+    if (request->n_images > IMAGES_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "images", "1024", "Remove some from the host");
+    for (size_t i = 0; i < request->n_images; i++)
+        if (image_reference_check("images", request->images[i], error) < 0)
+            return -EINVAL;
     return 0;
 }
 

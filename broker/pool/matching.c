@@ -10,9 +10,17 @@
 #define LACKS_MAX 64
 #define LACK_REMEMBERED_MS 300000
 
-/* "LANGUAGE in PROFILE"; NULL if the job needs no language, or brings its own runtime. */
+/* Its image; or else "LANGUAGE in PROFILE"; or NULL if it needs no language, or brings its own
+ * runtime. */
 static const char *need_of(const struct job *job, char need[NEED_SIZE])
 {
+    const char *image =
+        job->grant != NULL ? grant_terms(job->grant)->image : job->ticket->needs->image;
+
+    if (!text_is_empty(image)) {
+        snprintf(need, NEED_SIZE, NEED_IMAGE "%s", image);
+        return need;
+    }
     if (text_is_empty(job->ticket->language) || job->ticket->needs->has_shortcuts)
         return NULL;
     snprintf(need, NEED_SIZE, "%s in %s", job->ticket->language, job->ticket->needs->profile);
@@ -118,7 +126,7 @@ bool matching_note_lack(const struct job *job)
     char text[NEED_SIZE];
     const char *need = need_of(job, text);
 
-    if (need == NULL || !job_takes_slot(job))
+    if (need == NULL || text_starts_with(need, NEED_IMAGE) || !job_takes_slot(job))
         return false;
     if (worker->lacks_arena == NULL) {
         worker->lacks_arena = arena_new();

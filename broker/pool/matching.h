@@ -1,9 +1,10 @@
 /* matching.h: which waiting job goes to which free worker.
  *
- * Only a worker can tell whether a language is there for a profile. So a worker that finds one
+ * Workers say which images they have. Whether a language is there for a profile shows only when a
+ * job needs it. So a worker that finds one
  * missing is remembered for a while as lacking that need, and the job goes to another at no cost.
  * Jobs that the free workers cannot run wait in a siding, where they hold up no others. If no
- * worker can run a job, any takes it, and its error names the package. */
+ * worker can run a job, any takes it, and its error names what is missing. */
 #pragma once
 #include "broker/pool/pool.h"
 

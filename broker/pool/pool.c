@@ -65,6 +65,7 @@ static void worker_free(void *value)
     worker_clear_outbox(worker);
     loop_forget(&worker->expiry);
     arena_free(worker->lacks_arena);
+    arena_free(worker->images_arena);
     free(worker);
 }
 
@@ -192,6 +193,7 @@ static void worker_place(struct worker *worker, const struct call *call)
         worker->sandboxes_max = shelf->count_max;
         worker->memory_max_mib = shelf->memory_max_mib;
     }
+    worker_set_images(worker, &(struct words){request->images, request->n_images});
     worker->registered_ms = clock_steady_ms();
     if (worker->crew == NULL)
         worker->crew = pool_crew(worker->pool, pool_environment_of(call));
@@ -268,15 +270,31 @@ struct worker *pool_find_shelf(const struct pool *pool, const PbTenancy *tenancy
     return NULL;
 }
 
-struct worker *pool_choose_shelf(const struct pool *pool, const char *environment,
-                                 uint32_t memory_mib)
+static bool worker_serves(const struct worker *worker, const char *environment, const char *image)
 {
+    return worker_takes_orders(worker) && text_equal(worker->crew->environment, environment) &&
+           (text_is_empty(image) || images_have(&worker->images, image));
+}
+
+bool pool_has_image(const struct pool *pool, const char *environment, const char *image)
+{
+    const struct worker *worker;
+
+    TAILQ_FOREACH (worker, &pool->all, link)
+        if (worker_serves(worker, environment, image))
+            return true;
+    return false;
+}
+
+struct worker *pool_choose_shelf(const struct pool *pool, const char *environment,
+                                 const char *image, uint32_t memory_mib)
+{
+    const char *demanded = pool_has_image(pool, environment, image) ? image : "";
     struct worker *best = NULL;
     struct worker *worker;
 
     TAILQ_FOREACH (worker, &pool->all, link)
-        if (worker_takes_orders(worker) && text_equal(worker->crew->environment, environment) &&
-            worker_has_room(worker, memory_mib) &&
+        if (worker_serves(worker, environment, demanded) && worker_has_room(worker, memory_mib) &&
             (best == NULL || worker->running_sandboxes < best->running_sandboxes))
             best = worker;
     return best;

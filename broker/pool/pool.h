@@ -2,7 +2,7 @@
 #pragma once
 #include "broker/pool/worker.h"
 
-#define NEED_SIZE (2 * NAME_SIZE + 8)
+#define NEED_SIZE (sizeof(NEED_IMAGE) + IMAGE_REFERENCE_SIZE)
 
 /* Waiting jobs with a need that some workers lack, as in matching.h. */
 struct siding {
@@ -70,8 +70,9 @@ struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew
 /* The worker that has a held sandbox's files, or the one that should get a new sandbox. NULL if
  * there is none that is connected and not draining. */
 struct worker *pool_find_shelf(const struct pool *pool, const PbTenancy *tenancy);
+/* If no worker has the image, it is any, whose error then says so. `image` may be empty. */
 struct worker *pool_choose_shelf(const struct pool *pool, const char *environment,
-                                 uint32_t memory_mib);
+                                 const char *image, uint32_t memory_mib);
 
 /* Reports no free slot for a while, then dispatches. */
 void pool_pause(struct pool *pool, int64_t pause_ms);
@@ -90,3 +91,6 @@ void pool_order_start(struct job *job, Bytes payload);
 void pool_order_cancel(struct job *job);
 int pool_order_signal(struct job *job, uint32_t signal);
 int pool_order_resize(struct job *job, const PbTerminal *size);
+
+/* Whether a worker of that environment that takes orders has it. */
+bool pool_has_image(const struct pool *pool, const char *environment, const char *image);

@@ -63,9 +63,33 @@ bool worker_is_ready(const struct worker *worker)
     return worker->connection != 0 && worker->slots > 0;
 }
 
+static bool need_is_unmet(const char *need, const struct words *lacks, const struct words *images)
+{
+    if (need == NULL)
+        return false;
+    return text_starts_with(need, NEED_IMAGE) ? !images_have(images, need + strlen(NEED_IMAGE))
+                                              : words_have(lacks, need);
+}
+
 bool worker_lacks(const struct worker *worker, const char *need)
 {
-    return need != NULL && words_have(&worker->lacks, need);
+    return need_is_unmet(need, &worker->lacks, &worker->images);
+}
+
+bool worker_status_lacks(const PbWorkerStatus *status, const char *need)
+{
+    return need_is_unmet(need, &(struct words){status->lacks, status->n_lacks},
+                         &(struct words){status->images, status->n_images});
+}
+
+void worker_set_images(struct worker *worker, const struct words *images)
+{
+    arena_free(TAKE_POINTER(worker->images_arena));
+    worker->images = (struct words){0};
+    if (images->count > 0)
+        worker->images_arena = arena_new();
+    for (size_t i = 0; i < images->count; i++)
+        words_add(&worker->images, worker->images_arena, "%s", images->items[i]);
 }
 
 PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena)
@@ -83,6 +107,8 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
     status->busy_slots = worker->busy_slots;
     status->lacks = worker->lacks.items;
     status->n_lacks = worker->lacks.count;
+    status->images = worker->images.items;
+    status->n_images = worker->images.count;
     status->sandboxes_max = worker->sandboxes_max;
     status->running_sandboxes = worker->running_sandboxes;
     return status;

@@ -4,6 +4,8 @@
 #include "broker/jobs/job.h"
 
 #define WORKER_READY "ready"
+/* How a need for an image starts. Any other need is for a language. */
+#define NEED_IMAGE "image:"
 
 struct pending_order;
 
@@ -31,6 +33,8 @@ struct worker {
     struct words lacks;
     struct arena *lacks_arena;
     int64_t lacks_until_ms;
+    struct words images;
+    struct arena *images_arena;
 
     char shelf_id[IDENTIFIER_SIZE]; /* Empty if it holds no sandboxes. */
     uint32_t sandboxes_max;
@@ -52,6 +56,10 @@ bool worker_is_ready(const struct worker *worker);
 
 /* Accepts a NULL need, which nobody lacks. */
 bool worker_lacks(const struct worker *worker, const char *need);
+bool worker_status_lacks(const PbWorkerStatus *status, const char *need);
+
+/* Copies them. */
+void worker_set_images(struct worker *worker, const struct words *images);
 
 PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena);
 

@@ -98,7 +98,7 @@ int chat_settings_apply(struct bridge *bridge, struct error *error)
         if (vendors[i]->configure(tenant, section, error) < 0)
             return -EINVAL;
     }
-    if (bridge->tenant_count == 0)
+    if (chat == NULL || bridge->tenant_count == 0)
         return error_set(error, ERROR_INVALID_VALUE, "chat", "names no vendor",
                          "Add slack, feishu or dingtalk under 'chat' in the configuration");
     return choices_check(bridge->policy, error);

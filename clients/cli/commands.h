@@ -38,6 +38,9 @@
     X(executable_approve_command) \
     X(executable_revoke_command) \
     X(executable_list_command) \
+    X(image_add_command) \
+    X(image_list_command) \
+    X(image_remove_command) \
     X(audit_command) \
     X(approval_list_command) \
     X(approval_show_command) \

@@ -8,6 +8,7 @@
 struct mcp_settings {
     char *sandbox;
     char *profile;
+    char *image;
 };
 
 static char *sandbox_key_draw(struct arena *arena)
@@ -42,6 +43,7 @@ static int mcp_run(struct invocation *invocation)
         .connection = invocation->connection,
         .sandbox = owns_sandbox ? sandbox_key_draw(invocation->arena) : settings->sandbox,
         .profile = text_or_empty(settings->profile),
+        .image = text_or_empty(settings->image),
         .owns_sandbox = owns_sandbox,
     };
     mcp_server_run(&server, interrupt_fd);
@@ -53,6 +55,8 @@ static const struct option mcp_options[] = {
      "work in this held sandbox, and leave it there at exit"},
     {"profile", 0, OPTION_TEXT, offsetof(struct mcp_settings, profile), "NAME",
      "the profile of the sandbox"},
+    {"image", 0, OPTION_TEXT, offsetof(struct mcp_settings, image), "NAME",
+     "the container image of the sandbox"},
     {0},
 };
 

@@ -61,11 +61,12 @@ static void on_authorized(void *context, void *response, const struct error *err
     PbAcquireRequest *acquire = pb_acquire_request_new(request->arena);
     acquire->sandbox = request->server->sandbox;
     acquire->profile = request->server->profile;
+    acquire->image = request->server->image;
     acquire->idempotency_key = connection_draw_key(request->arena);
     mcp_request_ask(request, CALL_ACQUIRE, acquire, on_acquired);
 }
 
-/* A file call cannot name a profile, and would make a missing sandbox with the default one. So the
+/* A file call cannot name a profile or an image, and would make a missing sandbox without. So the
  * sandbox is acquired first; but not for a tool that is denied, which must start nothing. */
 static void profile_ensure(struct mcp_request *request, const struct mcp_tool *tool)
 {
@@ -91,7 +92,7 @@ static void file_call_start(struct mcp_request *request, json_t *arguments, stru
     request->work = arena_copy(request->arena, &call, sizeof(call));
 
     server->has_used_sandbox = true;
-    if (text_is_empty(server->profile))
+    if (text_is_empty(server->profile) && text_is_empty(server->image))
         mcp_request_ask(request, call.id, call.message, on_answered);
     else
         profile_ensure(request, call.tool);

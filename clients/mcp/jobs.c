@@ -237,6 +237,7 @@ static int job_submit(struct mcp_server *server, json_t *fields, struct mcp_job 
 
     message->sandbox = server->sandbox;
     message->profile = server->profile;
+    message->image = server->image;
     job->server = server;
     job->arena = TAKE_POINTER(arena);
     job->tracker = tracker_submit(server->connection, &job->parcel, TRACK_TO_END, &handlers);

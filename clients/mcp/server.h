@@ -10,6 +10,7 @@ struct mcp_server {
     struct connection *connection;
     char *sandbox;
     char *profile; /* Empty if none was named. */
+    char *image;   /* The same. */
     bool owns_sandbox;
 
     struct mcp_transport *transport;

@@ -9,6 +9,7 @@
 #include "base/packet.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workers/held/home.h"
 #include "workers/task.h"
 #include "workers/worker.h"
 
@@ -98,8 +99,13 @@ static bool keep_advance(struct berth *berth, struct visit *visit)
         return false;
     }
 
-    int status = keep_new(berth->shelf, berth_path(berth, HELD_HOME_NAME, arena), &visit->terms,
-                          berth->turn, &berth->keep);
+    const char *home = berth_path(berth, HELD_HOME_NAME, arena);
+    if (home_furnish(home, visit->terms.layout, &task->fault) < 0) {
+        visit_fail(visit);
+        return true;
+    }
+
+    int status = keep_new(berth->shelf, home, &visit->terms, berth->turn, &berth->keep);
     if (status < 0) {
         error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status));
         visit_fail(visit);
@@ -180,6 +186,7 @@ static bool removal_advance(struct berth *berth)
 
     order->folder = path_join(berth->shelf->path, berth->id, arena);
     order->removes_folder = true;
+    order->ids = (PbIdMap *)steward_image_ids(&berth->shelf->worker->steward);
     if (!TAKE(berth->is_being_removed, true))
         berth->archiver = archiver_new(berth->shelf->worker->loop, order, berth->turn);
 

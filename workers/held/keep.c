@@ -1,14 +1,15 @@
 #include "workers/held/keep.h"
 
+#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "authz/rights.h"
+#include "authz/host/images.h"
 #include "base/file.h"
 #include "base/packet.h"
+#include "workers/held/home.h"
 #include "workers/held/shelf.h"
 #include "workers/plan.h"
-#include "workers/profile/layout.h"
 #include "workers/worker.h"
 
 static void state_enter(struct keep *keep, enum keep_state state)
@@ -58,28 +59,6 @@ bool keep_has_terms(const struct keep *keep, const struct keep_terms *terms)
     return true;
 }
 
-static int layout_write(const PbLayout *given, const char *home, int *ret_fd)
-{
-    AUTO_ARENA struct arena *arena = arena_new();
-    PbLayout layout = *given;
-    PbLayoutRoot *root = NULL;
-    int status = layout_root_new(home, RIGHT_READ | RIGHT_WRITE | RIGHT_DELETE | RIGHT_EXECUTE,
-                                 arena, &root);
-    if (status < 0)
-        return status;
-
-    root->path = SANDBOX_HOME;
-    root->is_home = root->is_covered = true;
-    layout.roots = NULL;
-    layout.n_roots = 0;
-    for (size_t i = 0; i <= given->n_roots; i++)
-        ARENA_APPEND(arena, layout.roots, layout.n_roots,
-                     i < given->n_roots ? given->roots[i] : root);
-
-    Bytes packed = message_pack(arena, &layout);
-    return file_in_memory("layout", packed.data, packed.len, ret_fd);
-}
-
 int keep_new(struct shelf *shelf, const char *home, const struct keep_terms *terms,
              struct event *changed, struct keep **ret_keep)
 {
@@ -88,9 +67,12 @@ int keep_new(struct shelf *shelf, const char *home, const struct keep_terms *ter
     AUTO_FD int fd = -1;
     AUTO_FD int far_fd = -1;
     AUTO_FD int layout_fd = -1;
-    int status = layout_write(terms->layout, home, &layout_fd);
+    AUTO_FD int image_lock_fd = -1;
+    int status = home_write_layout(home, terms->layout, &layout_fd);
 
     proxy_list_ports(terms->network, hold.ports);
+    if (status == 0 && terms->layout->image != NULL)
+        status = image_lock(terms->layout->image->folder, LOCK_SH, &image_lock_fd);
     if (status == 0)
         status = packet_pair(&fd, &far_fd);
     if (status == 0)
@@ -106,6 +88,7 @@ int keep_new(struct shelf *shelf, const char *home, const struct keep_terms *ter
     keep->start =
         (struct report){REPORT_FAILED, .failure = {"start the sandbox's keeper", "", EPIPE}};
     keep->fd = TAKE_FD(fd);
+    keep->image_lock_fd = TAKE_FD(image_lock_fd);
     keep->readable = loop_watch(worker->loop, keep->fd, EV_READ, on_readable, keep);
     keep->changed = changed;
     keep->lanes = lanes_new_held(worker->loop, &lanes, keep->fd);
@@ -124,6 +107,7 @@ void keep_free(struct keep *keep)
     proxy_release(keep->proxy);
     loop_forget(&keep->readable);
     fd_release(&keep->fd);
+    fd_release(&keep->image_lock_fd);
     arena_free(keep->arena);
 }
 

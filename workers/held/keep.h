@@ -26,6 +26,7 @@ struct keep {
 
     struct arena *arena;
     Bytes terms[3];
+    int image_lock_fd; /* -1 if it has no image. */
     int fd;
     struct event *readable;
     struct event *changed;

@@ -1,7 +1,8 @@
 /* shelf.h: where a worker keeps its held sandboxes.
  *
- *     STATE/held/NAME/shelf             the layout's version and the shelf's id; locked by its
- * worker STATE/held/NAME/ID/home           a sandbox's /sandbox STATE/held/NAME/ID/checkpoints
+ *     STATE/held/NAME/shelf             the layout's version and the shelf's id; its worker locks
+ * it STATE/held/NAME/ID/home           a sandbox's files, as in home.h
+ *     STATE/held/NAME/ID/checkpoints
  *
  * NAME is "local" for the worker of 'sandgate serve'. Any other takes the first free number, so one
  * that is restarted finds its shelf again.

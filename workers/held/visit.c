@@ -65,6 +65,8 @@ PbArchiveOrder *visit_order_archive(const struct visit *visit, const char *shelf
 
     order->folder = is_fork ? path_join(shelf_path, placement->source_id, arena) : own_folder;
     order->kept = placement->checkpoints_kept;
+    if (visit->terms.layout->image != NULL)
+        order->ids = visit->terms.layout->image->ids;
     order->checkpoint = visit->wanted_checkpoint;
     order->restores_new = is_fork && order->checkpoint == 0;
     order->takes_checkpoint =

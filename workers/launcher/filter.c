@@ -53,7 +53,7 @@ static const char job_calls[] =
     "sched_getscheduler sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
     "sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get ioprio_set "
     "getcpu "
-    /* Identity, of which a sandbox has only one */
+    /* Identity, of which only an image has more than one */
     "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid setregid "
     "setresuid setresgid setfsuid setfsgid setgroups capget capset "
     /* Signals */
@@ -73,8 +73,8 @@ static const char job_calls[] =
     "uname sysinfo getrandom";
 
 /* What a lane needs to build a sandbox, and a job must not have. */
-static const char building_calls[] =
-    "unshare mount open_tree move_mount fsopen fsconfig fsmount sethostname";
+static const char building_calls[] = "unshare mount open_tree move_mount fsopen fsconfig fsmount "
+                                     "sethostname pivot_root umount2 setns";
 
 static const int socket_families[] = {AF_UNIX, AF_INET, AF_INET6};
 
@@ -115,6 +115,10 @@ static int sockets_allow(scmp_filter_ctx rules)
     if (status == 0)
         status = seccomp_rule_add(rules, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1,
                                   argument_is(0, AF_UNIX));
+    /* useradd and su go on if the kernel has no auditing, and give up on any other answer. */
+    if (status == 0)
+        status = seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket), 2,
+                                  argument_is(0, AF_NETLINK), argument_is(2, NETLINK_AUDIT));
     return status;
 }
 

@@ -72,24 +72,34 @@ static int tree_clone(const PbLayoutRoot *root, int *ret_fd)
     return 0;
 }
 
+static int tree_clone_owned(const struct host *host, const PbLayoutRoot *root, unsigned lane_number,
+                            int *ret_fd)
+{
+    unsigned job_id = user_map_spare_id(&host->users, lane_number);
+    int status = tree_clone(root, ret_fd);
+
+    if (status < 0)
+        return status;
+    if (!root->is_home)
+        return ownership_lend(*ret_fd, root, job_id);
+
+    /* On an image, a job may have given it to another user. */
+    if (host->layout->image != NULL && root->user != geteuid())
+        return 0;
+    return errno_status(fchownat(*ret_fd, "", job_id, job_id, AT_EMPTY_PATH));
+}
+
 int grafts_init(struct grafts *grafts, const struct host *host, unsigned lane_number,
                 struct failure *failure)
 {
     grafts_clear(grafts, host->layout);
     for (size_t i = 0; i < host->layout->n_roots; i++) {
         const PbLayoutRoot *root = host->layout->roots[i];
-        int status = root->user == geteuid() ? 0 : -EPERM;
+        int status =
+            root->user == geteuid() || (root->is_home && host->layout->image != NULL) ? 0 : -EPERM;
 
-        if (host->users.has_spare_ids) {
-            unsigned job_id = user_map_spare_id(&host->users, lane_number);
-
-            status = tree_clone(root, &grafts->tree_fds[i]);
-            if (status == 0 && root->is_home)
-                status =
-                    errno_status(fchownat(grafts->tree_fds[i], "", job_id, job_id, AT_EMPTY_PATH));
-            else if (status == 0)
-                status = ownership_lend(grafts->tree_fds[i], root, job_id);
-        }
+        if (host->users.has_spare_ids && !root->is_image)
+            status = tree_clone_owned(host, root, lane_number, &grafts->tree_fds[i]);
         /* What is only read can do without: the job then reads it as any other user would. */
         if (status < 0 && root->may_write)
             return failure_note(failure, status, STEP_OWNERSHIP, root->host_path);
@@ -111,8 +121,11 @@ static int grafts_clone(struct grafts *grafts, struct failure *failure)
 
 static int place_make(const PbLayoutRoot *root)
 {
-    if (faccessat(AT_FDCWD, root->path, F_OK, AT_EACCESS) == 0)
-        return 0;
+    /* In an image's layer, a job may have left a link on the way. */
+    AUTO_FD int fd = path_open_linkless(root->path, O_PATH);
+
+    if (fd >= 0 || errno != ENOENT)
+        return errno_status(fd);
     if (!root->is_file)
         return folder_make(AT_FDCWD, root->path, 0755);
 
@@ -180,7 +193,8 @@ static int grafts_attach(struct grafts *grafts, struct failure *failure)
 
 int grafts_enter_root(struct grafts *grafts, char *const *hidden_paths, struct failure *failure)
 {
-    if (grafts_clone(grafts, failure) < 0 || root_enter(hidden_paths, failure) < 0)
+    if (grafts_clone(grafts, failure) < 0 ||
+        root_enter(hidden_paths, grafts->layout->image != NULL, failure) < 0)
         return -ECANCELED;
     return grafts_attach(grafts, failure);
 }

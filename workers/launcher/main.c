@@ -48,6 +48,7 @@ static int isolation_prepare(struct host *host, bool is_holder, struct arena *ar
     if (status < 0)
         return failure_note(failure, status, "find a user for jobs other than root", NULL);
 
+    user_map_adopt_layout(&host->users, host->layout, grafts_write_host(host->layout));
     status = landlock_detect(&host->abilities.landlock_abi);
     if (status < 0)
         return failure_note(failure, status, "ask the kernel about Landlock", NULL);

@@ -48,6 +48,13 @@
 #define SANDBOX_USER_ID 1000
 #define STACK_DEFAULT_BYTES (8 * MIB)
 
+/* On an image: where its files and the writable layer are, until a sandbox has put the two
+ * together. */
+#define IMAGE_FILES_PATH "/.image"
+#define IMAGE_LAYER_PATH "/.layer"
+/* There, any of its users can work in SANDBOX_HOME. */
+#define IMAGE_HOME_MODE 0777
+
 /* The only file that a warm Python runs. */
 #define WARM_SOURCE_PATH SANDBOX_HOME "/main.py"
 
@@ -120,9 +127,10 @@ enum ending {
     ENDING_DISK_LIMIT,
     ENDING_HOST_MEMORY,
     ENDING_SANDBOX_DIED,
-    /* With these three the program never started, and `failure` says why. */
+    /* With these four the program never started, and `failure` says why. */
     ENDING_EXEC_FAILED,
     ENDING_PATH_FAILED,
+    ENDING_USER_FAILED,
     ENDING_SETUP_FAILED,
     /* Of calls in a held sandbox. */
     ENDING_CALL_FAILED,

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "workers/launcher/image/layer.h"
 #include "workers/launcher/step.h"
 
 /* The root is put together on top of this folder, in our own mount namespace. It is one that
@@ -64,7 +65,7 @@ static const struct made_up files[] = {
     {"/etc/passwd", SANDBOX_NAME ":x:" USER_ID ":" USER_ID "::" SANDBOX_HOME ":/bin/sh\n"
                                  "nobody:x:65534:65534::/:/bin/false\n"},
     {"/etc/group", SANDBOX_NAME ":x:" USER_ID ":\nnogroup:x:65534:\n"},
-    {"/etc/hosts", "127.0.0.1 localhost " SANDBOX_NAME "\n::1 localhost\n"},
+    {"/etc/hosts", ROOT_HOSTS_TEXT},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
 };
 
@@ -206,7 +207,7 @@ static int proc_mount(void *context)
     return errno_status(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL));
 }
 
-static int root_switch(void *context)
+int root_switch(void *context)
 {
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
         return -errno;
@@ -227,9 +228,21 @@ static const struct step steps[] = {
     {0},
 };
 
-int root_enter(char *const *hidden_paths, struct failure *failure)
+static const struct step image_steps[] = {
+    {"mount the root", stage_mount},
+    {"write the root's files", made_up_write},
+    {"make room for the image", layer_prepare},
+    {"share the devices", devices_share},
+    {"mount the terminals", terminals_mount},
+    {"make the root read-only", root_seal},
+    {"mount /proc", proc_mount},
+    {"leave the host's root", root_switch},
+    {0},
+};
+
+int root_enter(char *const *hidden_paths, bool is_for_image, struct failure *failure)
 {
-    return steps_perform(steps, (void *)hidden_paths, failure);
+    return steps_perform(is_for_image ? image_steps : steps, (void *)hidden_paths, failure);
 }
 
 int root_cover_proc(void *context)

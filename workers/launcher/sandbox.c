@@ -55,7 +55,8 @@ static int scratch_prepare(void *context)
 {
     struct sandbox *sandbox = context;
 
-    return scratch_init(&sandbox->scratch, user_map_job_id(&sandbox->host->users));
+    return scratch_init(&sandbox->scratch, user_map_job_id(&sandbox->host->users),
+                        sandbox->host->layout->image != NULL);
 }
 
 static int init_start(void *context)

@@ -12,13 +12,15 @@
 
 #define SPARE_INODES 1024
 
-/* The whole is attached at the home, so the home's own part comes last, and covers it. */
+/* The whole is attached at the home, so the home's own part comes last, and covers it. The first is
+ * only for an image. */
 static const struct part {
     const char *name;
     const char *staged_path;
     const char *path;
     mode_t mode;
 } parts[] = {
+    {"layer", SANDBOX_HOME "/layer", IMAGE_LAYER_PATH, 0700},
     {"tmp", SANDBOX_HOME "/tmp", "/tmp", 01777},
     {"shm", SANDBOX_HOME "/shm", "/dev/shm", 01777},
     {"home", SANDBOX_HOME "/home", SANDBOX_HOME, 0755},
@@ -32,9 +34,10 @@ static int number_set(const struct scratch *scratch, const char *name, uint64_t 
     return errno_status(fsconfig(scratch->settings_fd, FSCONFIG_SET_STRING, name, text, 0));
 }
 
-int scratch_init(struct scratch *scratch, unsigned job_id)
+int scratch_init(struct scratch *scratch, unsigned job_id, bool has_layer)
 {
     *scratch = SCRATCH_NONE;
+    scratch->has_layer = has_layer;
     scratch->settings_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
     if (scratch->settings_fd < 0 ||
         fsconfig(scratch->settings_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
@@ -44,11 +47,11 @@ int scratch_init(struct scratch *scratch, unsigned job_id)
     if (scratch->mount_fd < 0)
         return -errno;
 
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
+    for (size_t i = !has_layer; i < COUNT_OF(parts); i++)
         if (mkdirat(scratch->mount_fd, parts[i].name, parts[i].mode) < 0 ||
             fchownat(scratch->mount_fd, parts[i].name, job_id, job_id, 0) < 0)
             return -errno;
-    return 0;
+    return has_layer ? errno_status(fchmodat(scratch->mount_fd, "home", IMAGE_HOME_MODE, 0)) : 0;
 }
 
 void scratch_done(struct scratch *scratch)
@@ -90,7 +93,7 @@ int scratch_attach(const struct scratch *scratch)
 {
     if (move_mount(scratch->mount_fd, "", AT_FDCWD, SANDBOX_HOME, MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return -errno;
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
+    for (size_t i = !scratch->has_layer; i < COUNT_OF(parts); i++)
         if (mount(parts[i].staged_path, parts[i].path, NULL, MS_BIND, NULL) < 0)
             return -errno;
     return 0;

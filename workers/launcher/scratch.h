@@ -6,11 +6,12 @@
 struct scratch {
     int settings_fd;
     int mount_fd;
+    bool has_layer; /* An image's writable layer is in it too. */
 };
 #define SCRATCH_NONE ((struct scratch){.settings_fd = -1, .mount_fd = -1})
 
 /* In the lane. Call scratch_done even if it fails. */
-int scratch_init(struct scratch *scratch, unsigned job_id);
+int scratch_init(struct scratch *scratch, unsigned job_id, bool has_layer);
 void scratch_done(struct scratch *scratch);
 int scratch_limit(const struct scratch *scratch, uint64_t size_bytes);
 

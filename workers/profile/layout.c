@@ -2,10 +2,12 @@
 
 #include <sys/stat.h>
 
+#include "authz/host/images.h"
 #include "authz/rights.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workers/launcher/protocol.h"
 
 /* Landlock lets a job delete in its /tmp, and that right reaches whatever is mounted beneath. So if
  * a folder there must not allow deletion, the roots there go under this one, with links to them. */
@@ -111,5 +113,35 @@ int layout_complete(PbLayout *layout, const struct roots *roots, bool has_landlo
     for (size_t i = 0; i < name_count; i++)
         if (roots_find(roots, names[i]->path, 0) == NULL)
             ARENA_APPEND(roots->arena, layout->links, layout->n_links, names[i]);
+    return 0;
+}
+
+int layout_add_image(PbLayout *layout, PbLayoutImage *image, struct arena *arena,
+                     struct error *error)
+{
+    PbLayoutRoot *files = NULL;
+
+    for (size_t i = 0; i < layout->n_roots; i++) {
+        PbLayoutRoot *root = layout->roots[i];
+
+        /* Landlock lets a job delete in the image, and so in whatever is mounted in that. */
+        if (root->may_write && !root->may_delete)
+            return error_set(error, ERROR_ACCESS_UNENFORCEABLE, basename(root->path),
+                             "on an image, deletion cannot be kept from a folder that is written",
+                             "Use read_only or read_write_delete");
+        root->is_covered = true;
+        for (size_t j = 0; j < i; j++)
+            root->is_covered &= !path_is_within(root->path, layout->roots[j]->path);
+    }
+    for (size_t i = 0; i < layout->n_links; i++)
+        layout->links[i]->is_covered = true;
+
+    if (layout_root_new(path_join(image->folder, IMAGE_ROOT_NAME, arena),
+                        RIGHT_READ | RIGHT_EXECUTE, arena, &files) < 0)
+        return error_set(error, ERROR_IMAGE_MISSING, image->digest);
+    files->path = IMAGE_FILES_PATH;
+    files->is_image = true;
+    ARENA_APPEND(arena, layout->roots, layout->n_roots, files);
+    layout->image = image;
     return 0;
 }

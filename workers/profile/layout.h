@@ -14,3 +14,7 @@ void layout_add_name(PbLayout *layout, const char *logical, const char *canonica
 /* Adds the roots, and drops the names that they or the runtime folders already provide. */
 int layout_complete(PbLayout *layout, const struct roots *roots, bool has_landlock,
                     struct error *error);
+
+/* For a complete layout: makes the image its root. */
+int layout_add_image(PbLayout *layout, PbLayoutImage *image, struct arena *arena,
+                     struct error *error);

@@ -37,15 +37,26 @@ void steward_init(struct steward *steward, const struct locations *locations, st
 {
     const char *state = locations_state(locations, arena);
 
-    *steward = (struct steward){
-        sanctum_of(locations, arena), {&confirmations_type, state}, {&executables_type, state}};
+    *steward = (struct steward){sanctum_of(locations, arena),
+                                {&confirmations_type, state},
+                                {&executables_type, state},
+                                .images = {&images_type, state},
+                                .arena = arena};
 }
 
 void steward_done(struct steward *steward)
 {
     ledger_done(&steward->confirmations);
     ledger_done(&steward->executables);
+    ledger_done(&steward->images);
     hashes_clear(&steward->hashes);
+}
+
+const PbIdMap *steward_image_ids(struct steward *steward)
+{
+    if (steward->image_ids == NULL)
+        steward->image_ids = images_choose_ids(steward->arena);
+    return steward->image_ids;
 }
 
 static int confinement_fit(struct fitting *fitting)
@@ -54,10 +65,10 @@ static int confinement_fit(struct fitting *fitting)
 
     if (fitting->abilities->is_unconfined &&
         (fitting->is_inline || rights_need_sandbox(fitting->profile) ||
-         job->n_runtimes + job->n_allow_hosts > 0))
+         job->n_runtimes + job->n_allow_hosts > 0 || !text_is_empty(fitting->assignment->image)))
         return error_set(fitting->error, ERROR_ACCESS_UNENFORCEABLE,
                          fitting->assignment->profile_name,
-                         "workspaces, mounts, network rules and inline code need a sandbox",
+                         "workspaces, mounts, images, network rules and inline code need a sandbox",
                          "Use a profile whose environment is one");
     return 0;
 }
@@ -201,6 +212,35 @@ static int layout_fit(struct fitting *fitting)
                            fitting->abilities->landlock_abi != 0, fitting->error);
 }
 
+static int image_fit(struct fitting *fitting)
+{
+    struct steward *steward = fitting->steward;
+    const char *wanted = fitting->assignment->image;
+    struct arena *arena = fitting->arena;
+
+    if (text_is_empty(wanted))
+        return 0;
+    if (ledger_refresh(&steward->images, fitting->error) < 0)
+        return -EINVAL;
+
+    const PbImage *image = images_find(&steward->images, wanted);
+    const char *folder =
+        image != NULL
+            ? path_canonical(image_folder(steward->images.state_path, image->digest, arena), arena)
+            : NULL;
+    if (folder == NULL)
+        return error_set(fitting->error, ERROR_IMAGE_MISSING, wanted);
+
+    PbLayoutImage *shown = pb_layout_image_new(arena);
+    shown->digest = image->digest;
+    shown->folder = (char *)folder;
+    shown->ids = (PbIdMap *)steward_image_ids(steward);
+    fitting->outfit.image = image;
+    if (fitting->outfit.layout == NULL)
+        fitting->outfit.layout = pb_layout_new(arena);
+    return layout_add_image(fitting->outfit.layout, shown, arena, fitting->error);
+}
+
 /* A job may have been able to put a link or a pipe in the file's place since it was resolved. */
 static int secret_read(const char *path, struct arena *arena, char **ret_value)
 {
@@ -249,7 +289,7 @@ int outfit_make(struct steward *steward, const struct abilities *abilities,
                 struct outfit *ret_outfit, struct error *error)
 {
     static int (*const parts[])(struct fitting *) = {
-        confinement_fit, paths_fit, programs_fit, shortcuts_fit, layout_fit, secrets_fit,
+        confinement_fit, paths_fit, programs_fit, shortcuts_fit, layout_fit, image_fit, secrets_fit,
     };
     PbProfile *profile = NULL;
 

@@ -29,6 +29,8 @@ static void defaults_apply(PbJob *job, const PbJob *defaults, struct arena *aren
         job_inherit_variables(job, defaults, arena);
     if (text_is_empty(job->profile))
         job->profile = defaults->profile;
+    if (text_is_empty(job->image))
+        job->image = defaults->image;
     if (text_is_empty(job->priority))
         job->priority = "batch";
     if (job->n_runtimes == 0) {

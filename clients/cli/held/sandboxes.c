@@ -44,6 +44,7 @@ static int acquire_run(struct invocation *invocation)
         return -EINVAL;
 
     request->profile = settings->profile;
+    request->image = settings->image;
     request->limits = settings->limits;
     request->runtimes = settings->runtimes;
     request->n_runtimes = settings->n_runtimes;
@@ -112,7 +113,7 @@ static int list_run(struct invocation *invocation)
     PbSandboxesListResponse *page = NULL;
     struct table table = {.arena = arena};
 
-    table_add(&table, "SANDBOX", "STATE", "PROFILE", "CREATED", "USED");
+    table_add(&table, "SANDBOX", "STATE", "PROFILE", "IMAGE", "CREATED", "USED");
     do {
         if (invocation_call(invocation, CALL_LIST_SANDBOXES, request, arena, &page) < 0)
             return -EREMOTEIO;
@@ -121,7 +122,7 @@ static int list_run(struct invocation *invocation)
 
             if (invocation->json)
                 json_print(sandbox);
-            table_add(&table, sandbox->sandbox, sandbox->state, sandbox->profile,
+            table_add(&table, sandbox->sandbox, sandbox->state, sandbox->profile, sandbox->image,
                       table_time(sandbox->created_at, arena), table_time(sandbox->used_at, arena));
         }
         request->page_token = page->next_page_token;

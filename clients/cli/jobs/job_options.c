@@ -23,6 +23,7 @@ const struct option job_options[] = {
     {"file", 0, OPTION_LIST, AT(files), "LOCAL[:PATH]", "send a file or folder; may be repeated"},
     {"fetch", 0, OPTION_LIST, AT(fetch), "PATH", "bring a file or folder back; may be repeated"},
     {"cwd", 0, OPTION_TEXT, AT(cwd), "DIR", "where the job starts (/sandbox)"},
+    {"user", 0, OPTION_TEXT, AT(user), "USER[:GROUP]", "on an image, who to be (root)"},
     {"priority", 0, OPTION_TEXT, AT(priority), "NAME", "interactive (the default) or batch"},
     {"retries", 0, OPTION_COUNT, AT(retries), "N", "run it again if its worker is lost (0)"},
     {"label", 0, OPTION_LIST, AT(labels), "NAME=VALUE", "a note of yours, echoed in the result"},
@@ -42,6 +43,7 @@ const struct option setting_options[] = {
      "stdout and stderr together (16M)"},
     {"env", 'e', OPTION_LIST, AT(env), "NAME[=VALUE]", "set a variable, or pass on one of yours"},
     {"profile", 0, OPTION_TEXT, AT(profile), "NAME", "a profile from the configuration"},
+    {"image", 0, OPTION_TEXT, AT(image), "NAME", "a container image from 'sandgate image list'"},
     {"runtime", 0, OPTION_LIST, AT(runtimes), "DIR",
      "show a folder such as a venv; only with no configuration"},
     {"allow-host", 0, OPTION_LIST, AT(allow_hosts), "HOST[:PORT]",
@@ -146,6 +148,8 @@ static void plain_settings_set(struct job_settings *settings, PbJob *job, struct
     job->retries = settings->retries;
     job->cwd = text_or_empty(settings->cwd);
     job->profile = text_or_empty(settings->profile);
+    job->image = text_or_empty(settings->image);
+    job->user = text_or_empty(settings->user);
     job->priority = text_or_empty(settings->priority);
     job->idempotency_key = text_or_empty(settings->key);
     job->sandbox = text_or_empty(settings->sandbox);
@@ -163,6 +167,12 @@ int job_options_read_settings(struct invocation *invocation, PbJob **ret_job)
     if (settings->sandbox != NULL && text_is_empty(settings->sandbox))
         return invocation_refuse(invocation, "--sandbox is empty",
                                  "Give it a key, or leave it out");
+
+    /* Nor to the host's programs, or to root. */
+    if ((settings->image != NULL && text_is_empty(settings->image)) ||
+        (settings->user != NULL && text_is_empty(settings->user)))
+        return invocation_refuse(invocation, "--image or --user is empty",
+                                 "Give it a name, or leave it out");
 
     *ret_job = pb_job_new(invocation->arena);
     plain_settings_set(settings, *ret_job, invocation->arena);

@@ -18,6 +18,8 @@ struct job_settings {
     struct words allow_hosts;
     char *cwd;
     char *profile;
+    char *image;
+    char *user;
     char *priority;
     uint32_t retries;
     bool no_stdin;

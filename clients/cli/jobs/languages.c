@@ -4,9 +4,11 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/table.h"
 #include "proto/json.h"
+#include "proto/language.h"
 
 struct language_settings {
     char *profile;
+    char *image;
     struct words runtimes;
 };
 
@@ -27,6 +29,7 @@ static int language_probe(struct invocation *invocation, const PbLanguage *langu
     job->language = language->name;
     job->probe = true;
     job->profile = text_or_empty(settings->profile);
+    job->image = language_inline_mode(language->name) == NULL ? text_or_empty(settings->image) : "";
     job->idempotency_key = connection_draw_key(arena);
     for (size_t i = 0; i < settings->runtimes.count; i++)
         ARENA_APPEND(arena, job->runtimes, job->n_runtimes,
@@ -90,6 +93,8 @@ static int languages_run(struct invocation *invocation)
 static const struct option language_options[] = {
     {"profile", 0, OPTION_TEXT, offsetof(struct language_settings, profile), "NAME",
      "as jobs under this profile find them"},
+    {"image", 0, OPTION_TEXT, offsetof(struct language_settings, image), "NAME",
+     "as jobs on this image find them"},
     {"runtime", 0, OPTION_LIST, offsetof(struct language_settings, runtimes), "DIR",
      "as jobs with this runtime find them"},
     {0},

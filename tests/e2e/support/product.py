@@ -157,14 +157,18 @@ class Site:
                 os.chown(made, self.account, self.account)
         return path
 
+    def identity(self):
+        if self.account is None:
+            return {}
+        return {"user": self.account, "group": self.account, "extra_groups": []}
+
     def spawn(self, argv, token=None, env=None, **options):
         environment = {**self.environment, **(env or {})}
         if token is not None:
             environment["SANDGATE_TOKEN"] = token
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
                    "stderr": subprocess.PIPE, "cwd": self.home, **options}
-        if self.account is not None:
-            options.update(user=self.account, group=self.account, extra_groups=[])
+        options.update(self.identity())
         process = subprocess.Popen([*self.prefix, *argv], env=environment, **options)
         self.cleanup.callback(self.end, self.cleanup.enter_context(process))
         return process

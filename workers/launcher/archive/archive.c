@@ -1,7 +1,7 @@
 #include "workers/launcher/archive/archive.h"
 
 #include <fcntl.h>
-#include <sched.h>
+
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -12,30 +12,13 @@
 #include "base/memory.h"
 #include "base/removal.h"
 #include "base/text.h"
+#include "proto/id_map.h"
 #include "proto/message.h"
 #include "workers/launcher/archive/checkpoint.h"
 #include "workers/launcher/archive/restore.h"
 #include "workers/launcher/protocol.h"
 
 #define DRAFT_NAME "home.new"
-
-/* Without root, a user namespace is what lets us past the modes that a job gave to our own files.
- */
-static int rights_gain(void)
-{
-    AUTO_FREE char *users = string_format("%u %u 1\n", geteuid(), geteuid());
-    AUTO_FREE char *groups = string_format("%u %u 1\n", getegid(), getegid());
-
-    if (geteuid() == 0)
-        return 0;
-
-    int status = errno_status(unshare(CLONE_NEWUSER));
-    if (status == 0)
-        status = file_set(AT_FDCWD, "/proc/self/setgroups", "deny");
-    if (status == 0)
-        status = file_set(AT_FDCWD, "/proc/self/uid_map", users);
-    return status < 0 ? status : file_set(AT_FDCWD, "/proc/self/gid_map", groups);
-}
 
 static int folder_lock(const char *path, int *ret_fd)
 {
@@ -95,11 +78,14 @@ static int vault_work(struct vault *vault, const PbArchiveOrder *order, PbArchiv
     return status;
 }
 
-static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report)
+static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report, struct arena *arena)
 {
-    __attribute__((cleanup(vault_done))) struct vault vault = {.fd = -1, .home_fd = -1};
+    __attribute__((cleanup(vault_done))) struct vault vault = {
+        .fd = -1, .home_fd = -1, .has_owners = order->ids != NULL};
     AUTO_FD int fd = -1;
-    int status = rights_gain();
+    /* Without root, a user namespace is what lets us past the modes that a job gave to our own
+     * files. */
+    int status = id_map_enter(order->ids != NULL ? order->ids : id_map_of_self(arena));
 
     if (status == 0)
         status = folder_lock(order->folder, &fd);
@@ -127,7 +113,7 @@ int archive_serve(int order_fd, int report_fd)
     if (order == NULL)
         return -EBADMSG;
 
-    report->error_number = (uint32_t)-order_obey(order, report);
+    report->error_number = (uint32_t)-order_obey(order, report, arena);
     report->is_complete = true;
     Bytes answer = message_pack(arena, report);
     return fd_write_all(report_fd, answer.data, answer.len);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/xattr.h>
 
 #include "base/file.h"
 #include "base/index.h"
@@ -148,6 +149,19 @@ static int link_record(struct taking *taking, int folder_fd, const char *name,
     return errno_status(length);
 }
 
+static void layer_facts_record(PbSnapshotEntry *entry, int folder_fd, const char *name,
+                               const struct stat *facts)
+{
+    AUTO_FD int fd = S_ISDIR(facts->st_mode)
+                         ? openat(folder_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+                         : -1;
+    char mark = 0;
+
+    entry->user = facts->st_uid;
+    entry->group = facts->st_gid;
+    entry->is_opaque = fd >= 0 && fgetxattr(fd, OPAQUE_ATTRIBUTE, &mark, 1) == 1 && mark == 'y';
+}
+
 static int folder_record(struct taking *taking, int parent_fd, const char *name,
                          const char *prefix);
 
@@ -163,6 +177,8 @@ static int entry_record(struct taking *taking, int folder_fd, const char *name, 
     PbSnapshotEntry *entry = entry_new(path, &facts, taking->arena);
     if (entry->path.len >= PATH_MAX)
         return -ENAMETOOLONG;
+    if (snapshot->has_owners)
+        layer_facts_record(entry, folder_fd, name, &facts);
     if (S_ISREG(facts.st_mode))
         status = regular_record(taking, folder_fd, name, entry, &facts);
     if (S_ISLNK(facts.st_mode))
@@ -219,6 +235,7 @@ int checkpoint_take(struct vault *vault)
     vault_load(vault, vault->latest, arena, &taking.previous);
     tree_remove(vault->fd, taking.contents_name);
     taking.snapshot->version = SNAPSHOT_VERSION;
+    taking.snapshot->has_owners = vault->has_owners;
 
     int status = entry_record(&taking, vault->home_fd, ".", "");
     if (status == 0)

@@ -1,6 +1,7 @@
 #include "workers/launcher/archive/restore.h"
 
 #include <fcntl.h>
+#include <sys/xattr.h>
 
 #include "base/file.h"
 
@@ -10,6 +11,7 @@ struct restoring {
     const struct vault *vault;
     struct arena *arena;
     int home_fd;
+    bool has_owners;
 };
 
 static const char *text_of(const struct restoring *restoring, Bytes path)
@@ -35,13 +37,25 @@ static int regular_make(const struct restoring *restoring, const PbSnapshotEntry
     return content_copy(kept_fd, fd, entry->size);
 }
 
+static int folder_restore(int home_fd, const PbSnapshotEntry *entry, const char *path)
+{
+    int status = errno_status(mkdirat(home_fd, path, S_IRWXU));
+    if (status < 0 || !entry->is_opaque)
+        return status;
+
+    AUTO_FD int fd = openat(home_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return errno_status(fd < 0 ? fd : fsetxattr(fd, OPAQUE_ATTRIBUTE, "y", 1, 0));
+}
+
 static int entry_make(const struct restoring *restoring, const PbSnapshotEntry *entry)
 {
     const char *path = text_of(restoring, entry->path);
     int fd = restoring->home_fd;
 
     if (S_ISDIR(entry->mode))
-        return errno_status(mkdirat(fd, path, S_IRWXU));
+        return folder_restore(fd, entry, path);
+    if (S_ISCHR(entry->mode))
+        return errno_status(mknodat(fd, path, S_IFCHR, 0));
     if (S_ISLNK(entry->mode))
         return errno_status(symlinkat(text_of(restoring, entry->target), fd, path));
     if (!S_ISREG(entry->mode))
@@ -62,7 +76,10 @@ static int entry_finish(const struct restoring *restoring, const PbSnapshotEntry
                                {(modified_ns - fraction_ns) / SECOND_NS, fraction_ns}};
     int fd = restoring->home_fd;
 
-    if (fchownat(fd, path, home->st_uid, home->st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
+    uid_t user = restoring->has_owners ? entry->user : home->st_uid;
+    gid_t group = restoring->has_owners ? entry->group : home->st_gid;
+
+    if (fchownat(fd, path, user, group, AT_SYMLINK_NOFOLLOW) < 0 ||
         (!S_ISLNK(entry->mode) && fchmodat(fd, path, entry->mode & ALLPERMS, 0) < 0))
         return errno_status(-1);
     return errno_status(utimensat(fd, path, times, AT_SYMLINK_NOFOLLOW));
@@ -80,7 +97,7 @@ int restore_build(const struct vault *vault, uint32_t number, int parent_fd, con
         return status;
 
     AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct restoring restoring = {vault, arena, fd};
+    struct restoring restoring = {vault, arena, fd, snapshot->has_owners};
 
     for (size_t i = 1; status == 0 && i < snapshot->n_entries; i++)
         status = entry_make(&restoring, snapshot->entries[i]);

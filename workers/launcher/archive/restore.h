@@ -3,5 +3,6 @@
 
 #include "workers/launcher/archive/vault.h"
 
-/* As a new folder, which no job can see yet. Its files get the owner of the vault's own home. */
+/* As a new folder, which no job can see yet. Unless the checkpoint has owners, its files get that
+ * of the vault's own home. */
 int restore_build(const struct vault *vault, uint32_t number, int parent_fd, const char *name);

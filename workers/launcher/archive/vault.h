@@ -14,11 +14,15 @@
 
 #define SNAPSHOT_VERSION 1
 #define VAULT_NAME_SIZE 32
+/* How overlayfs marks a folder that hides the image's own. A removed file is a device with the
+ * number 0. */
+#define OPAQUE_ATTRIBUTE "user.overlay.opaque"
 
 struct vault {
     int fd;
     int home_fd;
     struct stat home;
+    bool has_owners; /* As in Snapshot, for those that are taken. */
     uint32_t oldest; /* Both are 0 if there is no checkpoint. */
     uint32_t latest;
 };

@@ -80,6 +80,8 @@ static _Noreturn void warden_main(const struct host *shared, const struct order 
     host.layout = grafts_read_layout(fds[HOLD_FD_LAYOUT], arena_new());
     fd_release(&fds[HOLD_FD_LAYOUT]);
     cgroup_leaf_init(&holding.cgroup, &shared->cgroups);
+    if (host.layout != NULL)
+        user_map_adopt_layout(&host.users, host.layout, grafts_write_host(host.layout));
 
     if (host.layout != NULL && keeper_run(&host, hold, fds[HOLD_FD_WORKER], &failed.failure) < 0)
         report_send(fds[HOLD_FD_WORKER], &failed);

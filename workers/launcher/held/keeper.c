@@ -4,12 +4,14 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
 #include "workers/launcher/census.h"
 #include "workers/launcher/family.h"
+#include "workers/launcher/image/layer.h"
 #include "workers/launcher/inside/confine.h"
 #include "workers/launcher/lane.h"
 #include "workers/launcher/network.h"
@@ -44,19 +46,39 @@ static int scratch_cover(void *context)
 {
     const struct keeper *keeper = context;
     struct scratch scratch;
-    int status = scratch_init(&scratch, SANDBOX_USER_ID);
+    int status = scratch_init(&scratch, user_map_inner_id(&keeper->host->users), false);
 
     if (status == 0)
         status = scratch_limit(&scratch, keeper->hold->limits.disk_bytes);
     if (status == 0)
         status = scratch_attach(&scratch);
     scratch_done(&scratch);
-    return status;
+    return status < 0 || keeper->host->layout->image == NULL ? status : layer_enter();
 }
 
 static int folders_attach(void *context)
 {
     return grafts_keep_in_view(((struct keeper *)context)->host->layout, scratch_cover, context);
+}
+
+static int image_attach_as_its_root(void *context)
+{
+    int status = user_assume(((struct keeper *)context)->host);
+
+    return status < 0 ? status : folders_attach(context);
+}
+
+/* The keeper stays the user that it is, so a child does it, in their one mount namespace. */
+static int image_attach(void *context)
+{
+    return child_run(image_attach_as_its_root, context);
+}
+
+static int users_make(void *context)
+{
+    const struct host *host = ((struct keeper *)context)->host;
+
+    return user_map_make_for_jobs(&host->users, &host->holding->users_fd);
 }
 
 static int network_open(void *context)
@@ -81,11 +103,25 @@ static int children_listen(void *context)
     return errno_status(waited->fd);
 }
 
-static const struct step steps[] = {
-    {"set the out-of-memory score", oom_volunteer}, {"mount the writable folders", folders_attach},
-    {"mount the sandbox's /proc", root_cover_proc}, {"set the host name", root_name_host},
-    {"open the sandbox's network", network_open},   {"confine the sandbox", rights_restrict},
-    {"listen for children", children_listen},       {0},
+static const struct step plain_steps[] = {
+    {"mount the writable folders", folders_attach},
+    {0},
+};
+
+static const struct step image_steps[] = {
+    {"make the image's user namespace", users_make},
+    {"mount the image", image_attach},
+    {0},
+};
+
+static const struct step last_steps[] = {
+    {"set the out-of-memory score", oom_volunteer},
+    {"mount the sandbox's /proc", root_cover_proc},
+    {"set the host name", root_name_host},
+    {"open the sandbox's network", network_open},
+    {"confine the sandbox", rights_restrict},
+    {"listen for children", children_listen},
+    {0},
 };
 
 static void lane_add(struct keeper *keeper, int lane_fd)
@@ -189,7 +225,9 @@ void keeper_main(const struct host *host, struct grafts *grafts, const struct or
     struct report report = {.kind = REPORT_FAILED, .abilities = host->abilities};
 
     if (grafts_enter_root(grafts, host->hidden_paths, &report.failure) == 0 &&
-        steps_perform(steps, &keeper, &report.failure) == 0)
+        steps_perform(host->layout->image != NULL ? image_steps : plain_steps, &keeper,
+                      &report.failure) == 0 &&
+        steps_perform(last_steps, &keeper, &report.failure) == 0)
         report.kind = REPORT_READY;
 
     if (report_send(worker_fd, &report) == 0 && report.kind == REPORT_READY)

@@ -3,7 +3,8 @@
  * It builds the sandbox, and then forks lanes inside it. Their jobs share all its namespaces and
  * one Landlock domain, so a job can see and signal what an earlier one left running. The keeper,
  * the lanes and their inits keep their capabilities there, which is what stops a job from tracing
- * them.
+ * them. On an image, jobs have capabilities too, but only in a user namespace of their own inside
+ * it.
  */
 #pragma once
 

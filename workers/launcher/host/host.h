@@ -10,6 +10,7 @@
 struct holding {
     struct job_limits limits;
     struct cgroup_leaf cgroup; /* Of the whole. The jobs' own are beneath it. */
+    int users_fd; /* On an image: the keeper's descriptor for the jobs' user namespace. */
 };
 
 struct host {

@@ -2,110 +2,135 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <stdio.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "workers/launcher/protocol.h"
-
-/* Above the ranges that distributions and systemd hand out, and below 2^31. */
-#define SPARE_ID_FIRST 0x70000000U
-#define SPARE_ID_COUNT 4096
-#define NOBODY_ID 65534
-
-/* What `id` is outside our own user namespace; -1 if it does not exist here. */
-static long long outer_id_of(unsigned id)
-{
-    char map[4096];
-    char *next = map;
-
-    file_peek(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map));
-    for (;;) {
-        long long first = strtoll(next, &next, 10);
-        long long outer = strtoll(next, &next, 10);
-        long long count = strtoll(next, &next, 10);
-
-        if (count == 0)
-            return -1;
-        if (id >= first && id - first < count)
-            return outer + (id - first);
-    }
-}
+#include "base/packet.h"
+#include "proto/id_map.h"
 
 int user_map_init(struct user_map *map)
 {
     *map = (struct user_map){0};
-    if (geteuid() == 0 && outer_id_of(SPARE_ID_FIRST + SPARE_ID_COUNT) >= 0)
+    if (geteuid() == 0 && id_outside(SPARE_ID_FIRST + SPARE_ID_COUNT) >= 0)
         *map = (struct user_map){.has_spare_ids = true, .first_spare_id = SPARE_ID_FIRST};
-    else if (geteuid() == 0 && outer_id_of(NOBODY_ID) >= 0)
+    else if (geteuid() == 0 && id_outside(NOBODY_ID) >= 0)
         *map = (struct user_map){true, NOBODY_ID, .spare_id_is_shared = true};
 
     if (map->has_spare_ids)
         return errno_status(setgroups(0, NULL));
-    return outer_id_of(geteuid()) > 0 ? 0 : -EPERM;
+    return id_outside(geteuid()) > 0 ? 0 : -EPERM;
+}
+
+void user_map_adopt_layout(struct user_map *map, const PbLayout *layout, bool writes_host)
+{
+    if (layout->image == NULL)
+        return;
+
+    map->image = layout->image->ids;
+    /* Without root, nothing else keeps a job from giving a host folder's files to other ids. */
+    map->other_count = writes_host && !map->has_spare_ids ? 0 : map->image->other_count;
+}
+
+unsigned user_map_inner_id(const struct user_map *map)
+{
+    return map->image != NULL ? 0 : SANDBOX_USER_ID;
 }
 
 unsigned user_map_job_id(const struct user_map *map)
 {
-    return map->has_spare_ids ? SANDBOX_USER_ID : 0;
+    return map->has_spare_ids ? user_map_inner_id(map) : 0;
 }
 
 unsigned user_map_spare_id(const struct user_map *map, unsigned lane_number)
 {
+    if (map->image != NULL)
+        return map->image->root_user;
     return map->first_spare_id + (map->spare_id_is_shared ? 0 : lane_number);
 }
 
-static int process_set(pid_t pid, const char *name, const char *text)
+static char *lane_lines(const struct user_map *map, unsigned lane_number, unsigned own_id)
 {
-    char path[64];
-
-    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    return file_set(AT_FDCWD, path, text);
-}
-
-static int lane_map_write(const struct user_map *map, unsigned lane_number, pid_t pid,
-                          const char *name, unsigned own_id)
-{
-    unsigned spare_id = user_map_spare_id(map, lane_number);
-    char text[64];
-
-    if (map->has_spare_ids)
-        snprintf(text, sizeof(text), "0 %u 1\n%u %u 1\n", own_id, SANDBOX_USER_ID, spare_id);
-    else
-        snprintf(text, sizeof(text), "0 %u 1\n", own_id);
-    return process_set(pid, name, text);
+    if (!map->has_spare_ids)
+        return string_format("0 %u 1\n", own_id);
+    return string_format("0 %u 1\n%u %u 1\n", own_id, SANDBOX_USER_ID,
+                         user_map_spare_id(map, lane_number));
 }
 
 int user_map_apply_to_lane(const struct user_map *map, unsigned lane_number, pid_t lane_pid)
 {
-    int status = process_set(lane_pid, "setgroups", "deny");
+    if (map->image != NULL)
+        return id_map_apply(map->image, lane_pid);
 
-    if (status == 0)
-        status = lane_map_write(map, lane_number, lane_pid, "uid_map", geteuid());
-    if (status == 0)
-        status = lane_map_write(map, lane_number, lane_pid, "gid_map", getegid());
-    return status;
+    AUTO_FREE char *users = lane_lines(map, lane_number, geteuid());
+    AUTO_FREE char *groups = lane_lines(map, lane_number, getegid());
+    int status = id_map_deny_groups(lane_pid);
+
+    return status < 0 ? status : id_map_write(lane_pid, users, groups);
 }
 
 int user_map_apply_to_keeper(const struct user_map *map, pid_t keeper_pid)
 {
-    if (map->has_spare_ids)
+    if (map->has_spare_ids || map->image != NULL)
         return user_map_apply_to_lane(map, HELD_LANE_NUMBER, keeper_pid);
 
     AUTO_FREE char *users = string_format("%u %u 1\n", SANDBOX_USER_ID, geteuid());
     AUTO_FREE char *groups = string_format("%u %u 1\n", SANDBOX_USER_ID, getegid());
-    int status = process_set(keeper_pid, "setgroups", "deny");
+    int status = id_map_deny_groups(keeper_pid);
 
-    if (status == 0)
-        status = process_set(keeper_pid, "uid_map", users);
-    return status < 0 ? status : process_set(keeper_pid, "gid_map", groups);
+    return status < 0 ? status : id_map_write(keeper_pid, users, groups);
+}
+
+static char *sandbox_lines(const struct user_map *map)
+{
+    if (map->other_count > 0)
+        return string_format("0 0 1\n1 1 %u\n", map->other_count);
+    return string_format("%u %u 1\n", user_map_inner_id(map), user_map_job_id(map));
 }
 
 int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid)
 {
-    char text[32];
+    AUTO_FREE char *lines = sandbox_lines(map);
 
-    snprintf(text, sizeof(text), "%u %u 1\n", SANDBOX_USER_ID, user_map_job_id(map));
-    int status = process_set(init_pid, "uid_map", text);
-    return status < 0 ? status : process_set(init_pid, "gid_map", text);
+    return id_map_write(init_pid, lines, lines);
+}
+
+/* Only a process can make one. */
+int user_namespace_make(const char *users, const char *groups, int *ret_fd)
+{
+    AUTO_FD int held_fd = -1;
+    AUTO_FD int child_fd = -1;
+    char nothing = 0;
+
+    int status = packet_pair(&held_fd, &child_fd);
+    if (status < 0)
+        return status;
+
+    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        return errno_status(pid);
+    if (pid == 0) {
+        fd_release(&held_fd);
+        _exit(read(child_fd, &nothing, sizeof(nothing)) < 0);
+    }
+
+    AUTO_FREE char *path = string_format("/proc/%d/ns/user", pid);
+    status = id_map_write(pid, users, groups);
+    if (status == 0) {
+        *ret_fd = open(path, O_RDONLY | O_CLOEXEC);
+        status = errno_status(*ret_fd);
+    }
+    fd_release(&held_fd);
+    child_await(pid);
+    return status;
+}
+
+int user_map_make_for_jobs(const struct user_map *map, int *ret_fd)
+{
+    AUTO_FREE char *lines = sandbox_lines(map);
+
+    return user_namespace_make(lines, lines, ret_fd);
 }

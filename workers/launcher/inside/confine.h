@@ -3,8 +3,8 @@
 #pragma once
 #include "workers/launcher/host/host.h"
 
-/* Becomes the sandbox's one user. Capabilities stay, since that namespace has no root to leave. */
-int user_assume(void);
+/* Becomes the sandbox's one user, or an image's root. Capabilities stay, since no root is left. */
+int user_assume(const struct host *host);
 
 /* After user_assume and the last mount. Does nothing in a launcher that was started unconfined. */
 int confine(const struct host *host, struct failure *failure);

@@ -16,6 +16,8 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "workers/launcher/grafts.h"
+#include "workers/launcher/image/account.h"
+#include "workers/launcher/image/layer.h"
 #include "workers/launcher/inside/confine.h"
 #include "workers/launcher/inside/place.h"
 #include "workers/launcher/operations/operation.h"
@@ -38,7 +40,10 @@ struct starter {
 
 static int scratch_cover(void *context)
 {
-    return scratch_attach(&((struct starter *)context)->sandbox->scratch);
+    const struct scratch *scratch = &((struct starter *)context)->sandbox->scratch;
+    int status = scratch_attach(scratch);
+
+    return status < 0 || !scratch->has_layer ? status : layer_enter();
 }
 
 static int folders_attach(void *context)
@@ -59,7 +64,7 @@ static int cgroup_hide(void *context)
 
 static int user_become(void *context)
 {
-    return user_assume();
+    return user_assume(((struct starter *)context)->sandbox->host);
 }
 
 static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
@@ -95,6 +100,18 @@ static const struct step parking_steps[] = {
     {"enter the job's cgroup", cgroup_enter},
     {"make a cgroup namespace", cgroup_hide},
     {"become the sandbox's user", user_become},
+    {"shed what was inherited", inheritance_shed},
+    {0},
+};
+
+static const struct step image_parking_steps[] = {
+    {"set the out-of-memory score", oom_volunteer},
+    {"enter the job's cgroup", cgroup_enter},
+    {"become the image's root", user_become},
+    {"mount the image", folders_attach},
+    {"mount the sandbox's /proc", root_cover_proc},
+    {"set the host name", root_name_host},
+    {"make a cgroup namespace", cgroup_hide},
     {"shed what was inherited", inheritance_shed},
     {0},
 };
@@ -136,10 +153,13 @@ static int plan_take(void *context)
     if (status < 0 || chdir(starter->plan->home) == 0)
         return status;
 
-    /* An earlier job in a held sandbox may have locked it. */
-    return errno_status(errno != EACCES || chmod(starter->plan->home, S_IRWXU) < 0
-                            ? -1
-                            : chdir(starter->plan->home));
+    /* An image need not have the folder that it names, and an earlier job in a held sandbox may
+     * have locked or removed it. */
+    if (errno == ENOENT)
+        folder_make(AT_FDCWD, starter->plan->home, 0755);
+    else
+        chmod(starter->plan->home, S_IRWXU);
+    return errno_status(chdir(starter->plan->home));
 }
 
 /* Lanes start at different processors, so that they share as few as they can. */
@@ -243,6 +263,20 @@ static enum ending operation_become(const struct starter *starter, struct failur
     return ending;
 }
 
+static void program_exec(PbPlan *plan, const char *user_home, struct arena *arena)
+{
+    environ = words_terminate(&(struct words){plan->environment, plan->n_environment}, arena);
+    if (user_home != NULL)
+        setenv("HOME", user_home, false);
+
+    char **argv = words_terminate(&(struct words){plan->argv, plan->n_argv}, arena);
+    execvp(program_path_of(plan), argv);
+    if (errno == ENOENT && !text_is_empty(plan->fallback_path)) {
+        argv[0] = plan->fallback_path;
+        execv(argv[0], argv);
+    }
+}
+
 /* Returns only if the program could not be started. */
 static enum ending program_become(struct starter *starter, struct failure *failure)
 {
@@ -252,7 +286,12 @@ static enum ending program_become(struct starter *starter, struct failure *failu
         steps_perform(starting_steps, starter, failure) < 0)
         return ENDING_SETUP_FAILED;
 
-    const PbPlan *plan = starter->plan;
+    PbPlan *plan = starter->plan;
+    const char *user_home = NULL;
+    if (host->layout->image != NULL &&
+        failure_note(failure, account_assume(plan->user, starter->arena, &user_home), "become",
+                     plan->user) < 0)
+        return ENDING_USER_FAILED;
     if (starter->order.has_files && files_put(starter, failure) < 0)
         return failure->error_number == ENOSPC ? ENDING_DISK_LIMIT : ENDING_PATH_FAILED;
     if (failure_note(failure, errno_status(chdir(plan->cwd)), "enter", plan->cwd) < 0)
@@ -268,10 +307,7 @@ static enum ending program_become(struct starter *starter, struct failure *failu
     if (host->warm_run != NULL)
         host->warm_run(plan);
 
-    environ =
-        words_terminate(&(struct words){plan->environment, plan->n_environment}, starter->arena);
-    execvp(program_path_of(plan),
-           words_terminate(&(struct words){plan->argv, plan->n_argv}, starter->arena));
+    program_exec(plan, user_home, starter->arena);
     failure_note(failure, -errno, "run", plan->argv[0]);
     return ENDING_EXEC_FAILED;
 }
@@ -284,8 +320,11 @@ static int entry_park(struct starter *starter, struct failure *failure)
     if (host->holding != NULL)
         return steps_perform(held_parking_steps, starter, failure);
 
-    int status = steps_perform(
-        host->abilities.is_unconfined ? unconfined_parking_steps : parking_steps, starter, failure);
+    if (host->abilities.is_unconfined)
+        return steps_perform(unconfined_parking_steps, starter, failure);
+
+    int status = steps_perform(host->layout->image != NULL ? image_parking_steps : parking_steps,
+                               starter, failure);
     return status < 0 ? status : confine(host, failure);
 }
 

@@ -45,7 +45,7 @@ static int init_shield(void *context)
     int status = descriptors_close_except(init->lane_fd);
 
     if (status == 0)
-        status = user_assume();
+        status = user_assume(init->sandbox->host);
     return status < 0 ? status : errno_status(prctl(PR_SET_DUMPABLE, 0));
 }
 

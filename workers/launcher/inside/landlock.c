@@ -72,6 +72,23 @@ static int rule_add(int ruleset_fd, const struct rule *rule, uint64_t handled)
         syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0));
 }
 
+static int layout_rules_add(int ruleset_fd, const PbLayout *layout, uint64_t handled)
+{
+    int status = 0;
+
+    if (layout->image != NULL)
+        return rule_add(ruleset_fd, &(struct rule){"/", ACCESS_OWN}, handled);
+    for (size_t i = 0; status == 0 && i < layout->n_roots; i++) {
+        const PbLayoutRoot *root = layout->roots[i];
+
+        if (root->may_write)
+            status = rule_add(
+                ruleset_fd, &(struct rule){root->path, root->may_delete ? ACCESS_OWN : ACCESS_KEEP},
+                handled);
+    }
+    return status;
+}
+
 static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout,
                          const struct cgroup_tree *cgroups)
 {
@@ -88,14 +105,8 @@ static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout,
 
     for (size_t i = 0; status == 0 && i < rule_count; i++)
         status = rule_add(fd, &rules[i], ruleset.handled_files);
-    for (size_t i = 0; status == 0 && layout != NULL && i < layout->n_roots; i++) {
-        const PbLayoutRoot *root = layout->roots[i];
-
-        if (root->may_write)
-            status = rule_add(
-                fd, &(struct rule){root->path, root->may_delete ? ACCESS_OWN : ACCESS_KEEP},
-                ruleset.handled_files);
-    }
+    if (status == 0 && layout != NULL)
+        status = layout_rules_add(fd, layout, ruleset.handled_files);
     for (size_t i = 0; status == 0 && cgroups != NULL && i < cgroups->hierarchy_count; i++)
         status = rule_add(fd, &(struct rule){".", ACCESS_OWN, cgroups->hierarchies[i].fd},
                           ruleset.handled_files);

@@ -1,0 +1,144 @@
+#include "clients/cli/images/source.h"
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define REGISTRY_PREFIX "docker://"
+
+/* skopeo's ways to say what a path is. We see that for ourselves. */
+static const char *const path_prefixes[] = {"oci:", "oci-archive:", "docker-archive:"};
+
+/* What the names in an archive show it to be. */
+struct signs {
+    bool is_docker;
+    bool is_oci;
+};
+
+static int name_vet(struct workshop *workshop, const char *name, void *context)
+{
+    struct signs *signs = context;
+    const char *bare = text_starts_with(name, "./") ? name + strlen("./") : name;
+
+    signs->is_docker |= text_equal(bare, "manifest.json");
+    signs->is_oci |= text_equal(bare, "oci-layout");
+    if (!text_equal(name, "..") && !text_starts_with(name, "../") && !text_ends_with(name, "/..") &&
+        strstr(name, "/../") == NULL)
+        return 0;
+    return workshop_refuse(workshop, arena_format(workshop->arena, "the path '%s' leads outside it",
+                                                  text_shorten(workshop->arena, name, 100)));
+}
+
+static int archive_examine(struct workshop *workshop, const char *path, bool is_layer,
+                           struct signs *signs)
+{
+    const char *const argv[] = {
+        "tar", "--list", "--absolute-names", "--force-local", "--quoting-style=escape", "--file",
+        path,  NULL};
+
+    /* 'umoci insert' makes layers that end too early for tar. Damage to one shows in its digest. */
+    return tool_run(workshop, &(struct tool_call){argv, .may_fail = is_layer, .on_line = name_vet,
+                                                  .context = signs});
+}
+
+int source_vet_layer(struct workshop *workshop, const char *path)
+{
+    return archive_examine(workshop, path, true, &(struct signs){0});
+}
+
+static int image_copy(struct workshop *workshop, const char *origin, bool is_insecure)
+{
+    return tool_say(workshop, "skopeo", "--tmpdir=.", "copy", "--quiet", "--remove-signatures",
+                    is_insecure ? "--src-tls-verify=false" : "--src-tls-verify=true", origin,
+                    "oci:" LAYOUT_IMAGE);
+}
+
+/* With no date in it, the same files always give the same digest. */
+static int blank_make(struct workshop *workshop)
+{
+    int status = tool_say(workshop, "umoci", "init", "--layout=" LAYOUT_NAME);
+
+    if (status == 0)
+        status = tool_say(workshop, "umoci", "new", "--image=" LAYOUT_IMAGE);
+    if (status < 0)
+        return status;
+    return tool_say(workshop, "umoci", "config", "--image=" LAYOUT_IMAGE, "--no-history",
+                    "--created=1970-01-01T00:00:00Z");
+}
+
+static int folder_fetch(struct workshop *workshop, const char *path, const char *tag)
+{
+    struct arena *arena = workshop->arena;
+
+    if (access(path_join(path, "oci-layout", arena), F_OK) == 0)
+        return image_copy(workshop, arena_format(arena, "oci:" SOURCE_LINK_NAME "%s", tag), false);
+    if (!text_is_empty(tag))
+        return workshop_refuse(workshop, "a plain folder has no tags");
+    if (path_is_within(workshop->folder, path))
+        return workshop_refuse(workshop, "it holds Sandgate's own state folder");
+
+    int status = blank_make(workshop);
+    if (status < 0)
+        return status;
+    return tool_say(workshop, "umoci", "insert", "--image=" LAYOUT_IMAGE, "--no-history",
+                    geteuid() == 0 ? "--rootless=false" : "--rootless", path, "/");
+}
+
+static int archive_fetch(struct workshop *workshop, const char *tag)
+{
+    struct signs signs = {0};
+    int status = archive_examine(workshop, SOURCE_LINK_NAME, false, &signs);
+
+    if (status < 0)
+        return status;
+    if (!signs.is_docker && !signs.is_oci)
+        return workshop_refuse(workshop, "it is not an OCI or a Docker archive; if it holds a "
+                                         "root's files, unpack it and add the folder");
+    return image_copy(workshop,
+                      arena_format(workshop->arena, "%s-archive:" SOURCE_LINK_NAME "%s",
+                                   signs.is_docker ? "docker" : "oci", tag),
+                      false);
+}
+
+/* Splits PATH[:TAG] at the first colon where that gives a path that exists. The tag keeps its
+ * colon. */
+static const char *path_find(const char *text, struct arena *arena, const char **ret_tag)
+{
+    for (size_t i = 0; i < COUNT_OF(path_prefixes); i++)
+        if (text_starts_with(text, path_prefixes[i]) && access(text, F_OK) < 0 &&
+            strpbrk(text, "/.") != NULL)
+            text += strlen(path_prefixes[i]);
+
+    const char *path = path_canonical(text, arena);
+    *ret_tag = "";
+    for (const char *colon = strchr(text, ':'); path == NULL && colon != NULL;
+         colon = strchr(colon + 1, ':')) {
+        path = path_canonical(arena_copy(arena, text, (size_t)(colon - text)), arena);
+        *ret_tag = colon;
+    }
+    return path;
+}
+
+int source_fetch(struct workshop *workshop, bool is_insecure)
+{
+    const char *tag = NULL;
+    struct stat facts;
+
+    if (text_starts_with(workshop->source, REGISTRY_PREFIX))
+        return image_copy(workshop, workshop->source, is_insecure);
+
+    const char *path = path_find(workshop->source, workshop->arena, &tag);
+    if (path == NULL)
+        return workshop_refuse(
+            workshop,
+            "there is no such file or folder, and a registry's image starts with " REGISTRY_PREFIX);
+    if (stat(path, &facts) < 0 ||
+        symlink(path, path_join(workshop->folder, SOURCE_LINK_NAME, workshop->arena)) < 0)
+        return workshop_refuse(workshop, strerror(errno));
+    if (S_ISDIR(facts.st_mode))
+        return folder_fetch(workshop, path, tag);
+    return S_ISREG(facts.st_mode) ? archive_fetch(workshop, tag)
+                                  : workshop_refuse(workshop, "it is not a file or a folder");
+}

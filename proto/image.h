@@ -1,0 +1,23 @@
+/* image.h: how an image is named: NAME for whatever a worker has by that name, or NAME@sha256:HEX
+ * for that very image. */
+#pragma once
+#include "base/words.h"
+#include "proto/error.h"
+
+#define IMAGE_NAME_BYTES_MAX 64
+#define IMAGE_DIGEST_PREFIX "sha256:"
+#define IMAGE_DIGEST_DIGITS 64
+#define IMAGE_REFERENCE_SIZE \
+    (IMAGE_NAME_BYTES_MAX + sizeof("@" IMAGE_DIGEST_PREFIX) + IMAGE_DIGEST_DIGITS)
+
+/* On one worker's host. */
+#define IMAGES_MAX 1024
+
+bool image_digest_is_valid(const char *digest);
+
+/* `field` is for the error. */
+int image_reference_check(const char *field, const char *reference, struct error *error);
+
+/* Whether `wanted` is `reference`, or is its name alone. */
+bool image_matches(const char *wanted, const char *reference);
+bool images_have(const struct words *references, const char *wanted);

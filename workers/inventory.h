@@ -1,0 +1,16 @@
+/* inventory.h: the images on a worker's host, which its operator changes while it runs. */
+#pragma once
+#include "base/loop.h"
+#include "base/words.h"
+
+struct inventory;
+
+/* The path must outlive it. */
+struct inventory *inventory_new(struct event_base *loop, const char *state_path,
+                                void (*on_changed)(void *context), void *context);
+
+/* Accepts NULL. */
+void inventory_free(struct inventory *inventory);
+
+/* Each as NAME@DIGEST. They last until the loop's next turn. */
+struct words inventory_list(const struct inventory *inventory);
