@@ -30,12 +30,12 @@
     X(RESIZE, "Jobs/Resize", PB_RESIZE_REQUEST, PB_JOB_STATUS)                                     \
     X(CANCEL, "Jobs/Cancel", PB_CANCEL_REQUEST, PB_JOB_STATUS)                                     \
     X(GET, "Jobs/Get", PB_GET_REQUEST, PB_JOB_STATUS)                                              \
-    X(LIST, "Jobs/List", PB_JOBS_LIST_REQUEST, PB_JOBS_LIST_RESPONSE)                              \
+    X(LIST, "Jobs/List", PB_LIST_JOBS_REQUEST, PB_LIST_JOBS_RESPONSE)                              \
     X(LIST_LANGUAGES, "Jobs/ListLanguages", PB_LIST_LANGUAGES_REQUEST, PB_LIST_LANGUAGES_RESPONSE) \
     X(ACQUIRE, "Sandboxes/Acquire", PB_ACQUIRE_REQUEST, PB_SANDBOX)                                \
     X(STOP, "Sandboxes/Stop", PB_SANDBOX_REQUEST, PB_SANDBOX)                                      \
     X(RELEASE, "Sandboxes/Release", PB_SANDBOX_REQUEST, PB_SANDBOX)                                \
-    X(LIST_SANDBOXES, "Sandboxes/List", PB_SANDBOXES_LIST_REQUEST, PB_SANDBOXES_LIST_RESPONSE)     \
+    X(LIST_SANDBOXES, "Sandboxes/List", PB_LIST_SANDBOXES_REQUEST, PB_LIST_SANDBOXES_RESPONSE)     \
     X(CHECKPOINT, "Sandboxes/Checkpoint", PB_SANDBOX_REQUEST, PB_CHECKPOINT_RESPONSE)              \
     X(RESTORE, "Sandboxes/Restore", PB_RESTORE_REQUEST, PB_CHECKPOINT_RESPONSE)                    \
     X(FORK, "Sandboxes/Fork", PB_FORK_REQUEST, PB_SANDBOX)                                         \

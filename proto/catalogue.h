@@ -302,6 +302,9 @@
     X(LANGUAGE_MISSING, "language.unavailable", PRECONDITION, false, \
       "The worker's host has no interpreter or compiler for {target}.", \
       "Install the package '{package}' there.") \
+    X(RUNTIME_MISSING, "language.unavailable", PRECONDITION, false, \
+      "The folder under 'languages.{target}.runtime' is missing on the worker's host, or is not approved there.", \
+      "Install it there, and name it to 'sandgate executable approve' with --runtime-root.") \
     X(LANGUAGE_NOT_IN_IMAGE, "language.unavailable", PRECONDITION, false, \
       "There is no interpreter or compiler for {target} in the image '{image}'.", \
       "Use an image that has '{program}' on its PATH.") \
@@ -371,6 +374,9 @@
     X(STORE_UNAVAILABLE, "store.unavailable", UNAVAILABLE, true, \
       "The broker cannot use its store just now.", \
       "Try again shortly. Its administrator should check its log and its disk.") \
+    X(STORE_UNREACHABLE, "store.unusable", PRECONDITION, false, \
+      "Cannot connect to {target}: {reason}.", \
+      "Check that its server is running, and the URL under 'store' in the configuration.") \
     X(STORE_UNUSABLE, "store.unusable", PRECONDITION, false, \
       "Cannot open the store {target}: {reason}.", \
       "Use the version of Sandgate that wrote it, restore it, or choose another --state.") \

@@ -72,12 +72,12 @@ void result_set_fetched(PbResult *result, Bytes fetched)
         PbFile *file = result->files[i];
         if (!file->chunked)
             continue;
-        if (file->size_bytes > fetched.len - offset)
+        if (file->size > fetched.len - offset)
             return;
-        if (file->size_bytes > 0)
-            file->content_bytes = bytes_of(fetched.data + offset, file->size_bytes);
+        if (file->size > 0)
+            file->content_bytes = bytes_of(fetched.data + offset, file->size);
         file->chunked = false;
-        offset += file->size_bytes;
+        offset += file->size;
     }
 }
 
@@ -111,6 +111,6 @@ uint64_t files_chunked_bytes(PbFile *const *files, size_t count)
     uint64_t total = 0;
 
     for (size_t i = 0; i < count; i++)
-        total += files[i]->chunked ? files[i]->size_bytes : 0;
+        total += files[i]->chunked ? files[i]->size : 0;
     return total;
 }

@@ -25,6 +25,7 @@
 #define FAREWELL_MS 3000
 
 #define CLOSING_SECONDS 20
+#define STALL_SECONDS 30
 
 struct settings {
     struct locations locations;
@@ -96,6 +97,25 @@ static void on_launcher_broken(void *context)
     worker_drain(worker, EXIT_SANDGATE);
 }
 
+static void on_stall(int number)
+{
+    static const char text[] = "sandgate-worker: This worker is stuck, so it ends itself.\n";
+
+    _exit(write(STDERR_FILENO, text, sizeof(text) - 1) < 0 ? EXIT_FAILURE : EXIT_SANDGATE);
+}
+
+/* NNG 1.5 can hang while it closes the link to a broker that we have left, and then serves no other
+ * link either. To exit ends our jobs, and lets a service manager start us again. */
+static void on_pulse(int fd, short what, void *context)
+{
+    const struct worker *worker = context;
+
+    if (strchr(worker->broker.addresses, ',') != NULL) {
+        signal(SIGALRM, on_stall);
+        alarm(STALL_SECONDS);
+    }
+}
+
 static void worker_serve(struct worker *worker, const struct settings *settings)
 {
     struct shutdown shutdown = {.worker = worker, .drain_ms = settings->daemon.drain_ms};
@@ -105,12 +125,14 @@ static void worker_serve(struct worker *worker, const struct settings *settings)
         loop_signal(worker->loop, SIGTERM, on_shutdown_step, &shutdown),
         loop_signal(worker->loop, SIGINT, on_shutdown_step, &shutdown),
         loop_signal(worker->loop, SIGQUIT, on_quit, worker),
+        loop_repeat(worker->loop, 1000, on_pulse, worker),
     };
 
     shutdown.timer = events[0];
     worker->drain_order = events[1];
     worker->session = session_new(worker);
     event_base_dispatch(worker->loop);
+    alarm(0);
     for (size_t i = 0; i < COUNT_OF(events); i++)
         loop_forget(&events[i]);
 }

@@ -234,7 +234,8 @@ static void warmth_seek(struct task *task, const PbPlan *plan)
         task->assignment->profile.len > 0 || task->proxy != NULL)
         return;
 
-    struct lanes *warm = warmth_offer(worker->warmth, task->assignment, task->job, plan);
+    struct lanes *warm = warmth_offer(worker->warmth, task->assignment, task->job, plan,
+                                      worker->steward.honours_shortcuts);
     task->is_warm = warm != NULL &&
                     lanes_host(warm)->abilities.cgroup_version == task->abilities.cgroup_version;
     if (task->is_warm)

@@ -46,8 +46,8 @@ static void on_broken(void *context)
     ((struct wish *)context)->is_broken = true;
 }
 
-/* The interpreter starts up with a lane's rights. So nothing that a caller or a broker chose may
- * steer it: no option, and no variable but this one. */
+/* The interpreter starts up with a lane's rights. So nothing that a caller or another host's broker
+ * chose may steer it: no option, and no variable but this one. */
 static bool variable_is_harmless(const char *name, const char *value)
 {
     uint32_t seed = 0;
@@ -80,13 +80,15 @@ static bool job_can_start_warm(const PbAssignment *assignment, const PbJob *job,
     return true;
 }
 
-static Bytes layout_pack(const char *owner, const PbPlan *plan, struct arena *arena)
+static Bytes layout_pack(const char *owner, const PbPlan *plan, const struct words *preload,
+                         struct arena *arena)
 {
     PbLayout *layout = pb_layout_new(arena);
 
     layout->warmth = pb_warmth_new(arena);
     layout->warmth->owner = (char *)owner;
     layout->warmth->interpreter = plan->argv[0];
+    layout->warmth->preload = words_join(preload, " ", arena);
     layout->warmth->environment = plan->environment;
     layout->warmth->n_environment = plan->n_environment;
     return message_pack(arena, layout);
@@ -112,13 +114,15 @@ static struct wish *wish_note(struct warmth *warmth, Bytes layout)
 }
 
 struct lanes *warmth_offer(struct warmth *warmth, const PbAssignment *assignment, const PbJob *job,
-                           const PbPlan *plan)
+                           const PbPlan *plan, bool honours_preload)
 {
     if (!job_can_start_warm(assignment, job, plan))
         return NULL;
 
     AUTO_ARENA struct arena *arena = arena_new();
-    struct wish *wish = wish_note(warmth, layout_pack(assignment->owner, plan, arena));
+    struct words preload = {assignment->language->preload,
+                            honours_preload ? assignment->language->n_preload : 0};
+    struct wish *wish = wish_note(warmth, layout_pack(assignment->owner, plan, &preload, arena));
     struct lanes_settings settings = warmth->settings;
 
     if (wish == NULL || wish->is_broken)

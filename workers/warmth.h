@@ -16,4 +16,4 @@ void warmth_free(struct warmth *warmth);
  * now. The job must have nothing from a profile. Asking for the same twice has them started for
  * later. */
 struct lanes *warmth_offer(struct warmth *warmth, const PbAssignment *assignment, const PbJob *job,
-                           const PbPlan *plan);
+                           const PbPlan *plan, bool honours_preload);

@@ -3,11 +3,13 @@
 #include <strings.h>
 
 #include "authz/policy/settings.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "proto/document.h"
 #include "proto/language.h"
 
 #define LANGUAGES_MAX 256
+#define FLAGS_WORD "{flags}"
 
 /* The text of languages.yaml. */
 extern const char built_in_languages[];
@@ -52,6 +54,10 @@ static void language_override(PbLanguage *language, const PbLanguage *given, str
     list_override(&language->compile, &language->n_compile, given->compile, given->n_compile);
     list_override(&language->run, &language->n_run, given->run, given->n_run);
     list_override(&language->version, &language->n_version, given->version, given->n_version);
+    list_override(&language->flags, &language->n_flags, given->flags, given->n_flags);
+    list_override(&language->preload, &language->n_preload, given->preload, given->n_preload);
+    if (!text_is_empty(given->runtime))
+        language->runtime = given->runtime;
     if (!text_is_empty(given->package))
         language->package = given->package;
     if (!text_is_empty(given->source))
@@ -77,6 +83,12 @@ static int language_check(const struct policy *policy, const PbLanguage *languag
     if (language->n_compile > 0 && language_inline_mode(language->name) != NULL)
         return error_set(error, ERROR_INVALID_VALUE, path, "cannot be compiled",
                          "Remove 'compile'");
+    if (!text_is_empty(language->runtime) &&
+        (!path_is_storable(language->runtime) || strchr(language->runtime, ':') != NULL))
+        return error_set(error, ERROR_INVALID_VALUE,
+                         arena_format(policy->arena, "%s.runtime", path),
+                         "has a path that is not absolute, or cannot be on PATH",
+                         "Give one like /opt/venv, with no colon");
 
     for (size_t i = 0; i < policy->language_count; i++)
         for (size_t j = 0; policy->languages[i] != language && j <= language->n_aliases; j++)
@@ -115,6 +127,23 @@ static int languages_add(const PbConfig *config, struct policy *policy, struct e
     return 0;
 }
 
+static void flags_place(PbLanguage *language, struct arena *arena)
+{
+    char ***items = language->n_compile > 0 ? &language->compile : &language->run;
+    size_t *count = language->n_compile > 0 ? &language->n_compile : &language->n_run;
+    struct words given = {TAKE_POINTER(*items), TAKE(*count, 0)};
+    bool has_place = words_have(&(struct words){given.items + 1, given.count - 1}, FLAGS_WORD);
+
+    for (size_t i = 0; i < given.count; i++) {
+        bool is_place = i > 0 && text_equal(given.items[i], FLAGS_WORD);
+
+        if (!is_place)
+            ARENA_APPEND(arena, *items, *count, given.items[i]);
+        for (size_t j = 0; (has_place ? is_place : i == 0) && j < language->n_flags; j++)
+            ARENA_APPEND(arena, *items, *count, language->flags[j]);
+    }
+}
+
 int languages_apply(const PbConfig *config, struct policy *policy, struct error *error)
 {
     AUTO(document_free) struct document *document = document_new();
@@ -123,7 +152,10 @@ int languages_apply(const PbConfig *config, struct policy *policy, struct error 
     if (document_add(document, "languages.yaml", built_in_languages, strlen(built_in_languages),
                      error) < 0 ||
         document_to_message(document, policy->arena, PB_CONFIG, &built_in, error) < 0 ||
-        languages_add(built_in, policy, error) < 0)
+        languages_add(built_in, policy, error) < 0 || languages_add(config, policy, error) < 0)
         return -EINVAL;
-    return languages_add(config, policy, error);
+
+    for (size_t i = 0; i < policy->language_count; i++)
+        flags_place((PbLanguage *)policy->languages[i], policy->arena);
+    return 0;
 }

@@ -15,13 +15,13 @@ languages:
     aliases: [gcc]
     package: gcc
     source: main.c
-    compile: [gcc, -std=gnu17, -O2, -pipe, -I., -o, "{build}/main", "{source}", -lm]
+    compile: [gcc, -std=gnu17, -O2, -pipe, -I., -o, "{build}/main", "{source}", "{flags}", -lm]
     run: ["{build}/main"]
   cpp:
     aliases: [c++, cxx, g++]
     package: g++
     source: main.cpp
-    compile: [g++, -std=gnu++17, -O2, -pipe, -I., -o, "{build}/main", "{source}"]
+    compile: [g++, -std=gnu++17, -O2, -pipe, -I., -o, "{build}/main", "{source}", "{flags}"]
     run: ["{build}/main"]
   javascript:
     aliases: [js, node, nodejs]
@@ -56,7 +56,7 @@ languages:
     aliases: [golang]
     package: golang-go
     source: main.go
-    compile: [go, build, -ldflags=-s -w, -o, "{build}/main", "{source}"]
+    compile: [go, build, -ldflags=-s -w, "{flags}", -o, "{build}/main", "{source}"]
     run: ["{build}/main"]
     version: [version]
     env: {GOCACHE: /tmp/go-cache, GOPATH: /tmp/go, CGO_ENABLED: "0"}

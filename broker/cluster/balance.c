@@ -149,7 +149,7 @@ const char *balance_choose_home(const struct cluster *cluster, const char *envir
             const PbWorkerStatus *worker = peer->bulletin->workers[i];
 
             if (status_serves(worker, environment, need) &&
-                worker->running_sandboxes < worker->sandboxes_max)
+                worker->running_sandboxes < worker->max_sandboxes)
                 return peer->id;
         }
     }

@@ -78,7 +78,7 @@ struct listing {
 static int page_read(struct database *database, void *context)
 {
     struct listing *listing = context;
-    const PbSandboxesListRequest *request = listing->call->request;
+    const PbListSandboxesRequest *request = listing->call->request;
 
     listing->rows = NULL;
     listing->count = 0;
@@ -91,7 +91,7 @@ static void on_page_read(void *context, int status)
 {
     const struct listing *listing = context;
     struct call *call = listing->call;
-    PbSandboxesListResponse *page = pb_sandboxes_list_response_new(call->arena);
+    PbListSandboxesResponse *page = pb_list_sandboxes_response_new(call->arena);
 
     if (status < 0) {
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");

@@ -20,7 +20,7 @@ struct listing {
     struct job_filter filter;
     size_t page_size;
     size_t page_bytes;
-    PbJobsListResponse *response;
+    PbListJobsResponse *response;
 };
 
 static void get_follow(struct call *call)
@@ -36,7 +36,7 @@ void get_handle(struct call *call)
 static bool row_list(void *context, const struct job_row *row)
 {
     struct listing *listing = context;
-    PbJobsListResponse *response = listing->response;
+    PbListJobsResponse *response = listing->response;
     struct arena *arena = listing->call->arena;
 
     if (response->n_jobs == listing->page_size || listing->page_bytes > PAGE_BYTES) {
@@ -60,7 +60,7 @@ static int page_read(struct database *database, void *context)
 {
     struct listing *listing = context;
 
-    listing->response = pb_jobs_list_response_new(listing->call->arena);
+    listing->response = pb_list_jobs_response_new(listing->call->arena);
     listing->page_bytes = 0;
     return database_jobs_walk(database, &listing->filter, row_list, listing);
 }
@@ -79,7 +79,7 @@ void list_handle(struct call *call)
 {
     static const char *const states[] = {STATE_AWAITING_APPROVAL, STATE_QUEUED, STATE_RUNNING,
                                          STATE_FINISHED, NULL};
-    const PbJobsListRequest *request = call->request;
+    const PbListJobsRequest *request = call->request;
     struct error error;
     size_t chosen = 0;
 

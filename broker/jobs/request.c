@@ -186,7 +186,7 @@ static int file_check(struct checker *checker, const PbFile *file)
         return invalid(checker, file->path, "has a mode that is not permission bits",
                        "Give it as a decimal number up to 511: 420 is 0644, and 493 is 0755");
     return input_check(checker, file->path,
-                       file->chunked ? file->size_bytes
+                       file->chunked ? file->size
                                      : bytes_or_text(file->content_bytes, file->content).len);
 }
 

@@ -64,7 +64,7 @@ static int room_check(const struct job *job, enum stream stream, uint64_t end, s
 
     if (stream == STREAM_FILES && end > job->ticket->upload_bytes)
         return error_set(error, ERROR_INVALID_VALUE, "data", "goes past the job's chunked files",
-                         "Send exactly as many bytes as their size_bytes add up to");
+                         "Send exactly as many bytes as their sizes add up to");
     if (stream == STREAM_FILES)
         return 0;
     if (job->ticket->inline_stdin_bytes + end > input_bytes)

@@ -356,6 +356,14 @@ static PbOrder *order_new(const struct job *job, struct arena *arena)
     return order;
 }
 
+static void runtimes_add(PbAssignment *assignment, const struct policy *policy, struct arena *arena)
+{
+    for (size_t i = 0; i < policy->language_count; i++)
+        if (!text_is_empty(policy->languages[i]->runtime))
+            ARENA_APPEND(arena, assignment->runtimes, assignment->n_runtimes,
+                         arena_string(arena, policy->languages[i]->runtime));
+}
+
 void pool_order_start(struct job *job, Bytes payload)
 {
     struct arena *arena = arena_new();
@@ -366,8 +374,10 @@ void pool_order_start(struct job *job, Bytes payload)
     order->start->owner = arena_string(arena, job->owner);
     order->start->language =
         message_copy(arena, languages_find(job->broker->authority.policy, job->ticket->language));
-    if (!job_takes_slot(job))
+    if (!job_takes_slot(job)) {
         order->start->placement = placement_describe(job, arena);
+        runtimes_add(order->start, job->broker->authority.policy, arena);
+    }
     worker_post(job->worker, order, arena);
 }
 

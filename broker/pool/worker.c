@@ -109,7 +109,7 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
     status->n_lacks = worker->lacks.count;
     status->images = worker->images.items;
     status->n_images = worker->images.count;
-    status->sandboxes_max = worker->sandboxes_max;
+    status->max_sandboxes = worker->sandboxes_max;
     status->running_sandboxes = worker->running_sandboxes;
     return status;
 }

@@ -15,7 +15,8 @@ int database_open(const char *place, bool disposable, struct database **ret_data
     if ((is_url ? postgres_open(place, &database) : sqlite_open(place, disposable, &database)) <
         0) {
         /* A URL may hold a password. */
-        error_set(error, ERROR_STORE_UNUSABLE, is_url ? "PostgreSQL" : place, database->problem);
+        error_set(error, is_url ? ERROR_STORE_UNREACHABLE : ERROR_STORE_UNUSABLE,
+                  is_url ? "PostgreSQL" : place, database->problem);
         database_close(database);
         return -EIO;
     }

@@ -27,7 +27,7 @@ void parcel_add_file(struct parcel *parcel, PbFile *file)
     file->content = "";
     file->content_bytes = bytes_of(NULL, 0);
     file->chunked = true;
-    file->size_bytes = (uint32_t)content.len;
+    file->size = (uint32_t)content.len;
     piece_add(parcel, &parcel->files_input, (struct piece){NULL, content.data, content.len});
 }
 
@@ -35,7 +35,7 @@ void parcel_add_local_file(struct parcel *parcel, PbFile *file, const char *loca
 {
     file->chunked = true;
     ARENA_APPEND(parcel->arena, parcel->job->files, parcel->job->n_files, file);
-    piece_add(parcel, &parcel->files_input, (struct piece){local_path, NULL, file->size_bytes});
+    piece_add(parcel, &parcel->files_input, (struct piece){local_path, NULL, file->size});
 }
 
 /* The cases' contents follow the files' in one stream, so no file may be added after these. */

@@ -34,7 +34,7 @@ int parcel_init(struct parcel *parcel, PbJob *job, struct arena *arena, struct e
 /* Adds a file, folder or link that holds its own content, if it has any. */
 void parcel_add_file(struct parcel *parcel, PbFile *file);
 
-/* Adds a file of `file->size_bytes`, which will be read from `local_path` as it is sent. */
+/* Adds a file of `file->size`, which will be read from `local_path` as it is sent. */
 void parcel_add_local_file(struct parcel *parcel, PbFile *file, const char *local_path);
 
 /* Gives the job what `fd` holds as standard input. With `waits`, the part that travels in the

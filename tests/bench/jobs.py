@@ -17,19 +17,24 @@ DECISION_TARGET_US = 5
 PROFILE_TARGET_MS = 1
 
 
-def runc_command() -> list[str]:
-    """A bundle with runc's own defaults, the host's /usr, and a cgroup beneath ours."""
+def runc_command(bundle: Path, mounts: list[dict[str, object]]) -> list[str]:
+    """For a bundle that has its rootfs. It gets runc's own defaults, and a cgroup beneath ours."""
+    subprocess.run(["runc", "spec"], cwd=bundle, check=True)
+    spec = json.loads((bundle / "config.json").read_text())
+    spec["process"].update(args=["/bin/true"], terminal=False)
+    spec["mounts"] += mounts
+    (bundle / "config.json").write_text(json.dumps(spec))
+    # Each container needs a name of its own. The shell is a small part of the time.
+    return ["/bin/sh", "-c", f"exec runc --root {bundle}/state run --bundle {bundle} bench-$$"]
+
+
+def runc_on_host() -> list[str]:
     bundle = Path(os.environ["SANDGATE_CONFIG"]).with_name("bundle")
     (bundle / "rootfs/usr").mkdir(parents=True)
     for name in ("bin", "lib", "lib64"):
         (bundle / "rootfs" / name).symlink_to(f"usr/{name}")
-    subprocess.run(["runc", "spec"], cwd=bundle, check=True)
-    spec = json.loads((bundle / "config.json").read_text())
-    spec["process"].update(args=["/bin/true"], terminal=False)
-    spec["mounts"].append({"destination": "/usr", "source": "/usr", "options": ["rbind", "ro"]})
-    (bundle / "config.json").write_text(json.dumps(spec))
-    # Each container needs a name of its own. The shell is a small part of the time.
-    return ["/bin/sh", "-c", f"exec runc --root {bundle}/state run --bundle {bundle} bench-$$"]
+    return runc_command(
+        bundle, [{"destination": "/usr", "source": "/usr", "options": ["rbind", "ro"]}])
 
 
 def compare_speed(plots: dict[str, dict[str, float]]) -> list[bool]:
@@ -39,7 +44,7 @@ def compare_speed(plots: dict[str, dict[str, float]]) -> list[bool]:
         "bubblewrap": ("spawn", BUBBLEWRAP, 1000),
     }
     if shutil.which("runc") is not None and os.geteuid() == 0:
-        contenders["runc"] = ("spawn", runc_command(), 100)
+        contenders["runc"] = ("spawn", runc_on_host(), 100)
     latencies: dict[str, list[float]] = {name: [] for name in contenders}
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(ROUNDS):

@@ -13,6 +13,7 @@ from pathlib import Path
 import batch
 import doors
 import held
+import images
 import jobs
 import plot
 import scale
@@ -25,6 +26,7 @@ def main() -> int:
         "batch": lambda: batch.run(plots.setdefault("HumanEval: programs/s, higher is better", {})),
         "growth": lambda: batch.watch_growth(arguments.lines),
         "held": held.run,
+        "images": images.run,
         "doors": doors.run,
         "scale": scale.run,
     }

@@ -17,7 +17,8 @@ chown -R {user}:{user} delegated
 echo $$ > delegated/cgroup.procs
 cd /run/project
 setpriv --reuid {user} --regid {user} --clear-groups /usr/bin/python3 -m pytest \
-    --one-account --timeout 600 -p no:xdist --color no tests/e2e/sandbox
+    --one-account --timeout 600 -p no:xdist --color no tests/e2e/sandbox \\
+    tests/e2e/images/test_image_jobs.py tests/e2e/images/test_image_layers.py
 echo "pytest exited with $?"
 """
 

@@ -264,7 +264,7 @@ static void environments_and_safety(void)
         {PROFILE("safety: {require_approval: true}"), "approval.input_open",
          "{\"shell\": \"x\", \"stdin_open\": true}"},
         {PROFILE("safety: {require_approval: true}"), "approval.input_open",
-         "{\"shell\": \"x\", \"files\": [{\"chunked\": true, \"size_bytes\": 1}]}"},
+         "{\"shell\": \"x\", \"files\": [{\"chunked\": true, \"size\": 1}]}"},
         {PROFILE("environment: absent"), "config.invalid"}, );
 }
 

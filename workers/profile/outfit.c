@@ -171,6 +171,59 @@ static int programs_fit(struct fitting *fitting)
     return 0;
 }
 
+static int runtime_add(struct fitting *fitting, const char *path, bool goes_on_path)
+{
+    struct arena *arena = fitting->arena;
+    const char *logical = path_absolute(path, "/", arena);
+    const char *canonical = path_canonical(path_join(logical, ".", arena), arena);
+
+    if (canonical == NULL)
+        return error_set_file(fitting->error, "enter", logical, errno_status(-1));
+    roots_add(&fitting->roots, logical, canonical, RIGHT_READ | RIGHT_EXECUTE);
+    layout_add_name(fitting->outfit.layout, logical, canonical, arena);
+    if (goes_on_path)
+        folder_put_on_path(fitting, path_join(logical, "bin", arena));
+    return 0;
+}
+
+/* Another host's broker cannot open a folder by itself. It must be an approved program's. */
+static bool runtime_is_usable(struct fitting *fitting, const char *path)
+{
+    struct ledger *ledger = &fitting->steward->executables;
+    const char *canonical = path_canonical(path, fitting->arena);
+
+    if (canonical == NULL || fitting->steward->honours_shortcuts)
+        return canonical != NULL;
+
+    ledger_refresh(ledger, fitting->error);
+    for (size_t i = 0; i < ledger->count; i++)
+        if (text_equal(((const PbExecutable *)ledger->records[i])->runtime_root_canonical,
+                       canonical))
+            return true;
+    return false;
+}
+
+/* An image brings its own programs, and a profile's pins come before a language's folder. */
+static int languages_fit(struct fitting *fitting)
+{
+    const PbAssignment *assignment = fitting->assignment;
+    const PbLanguage *language = assignment->language;
+    int status = 0;
+
+    if (fitting->is_inline || !text_is_empty(assignment->image) ||
+        rights_list_programs(fitting->profile))
+        return 0;
+    for (size_t i = 0; status == 0 && i < assignment->n_runtimes; i++)
+        if (runtime_is_usable(fitting, assignment->runtimes[i]))
+            status = runtime_add(fitting, assignment->runtimes[i], false);
+    if (status < 0 || language == NULL || text_is_empty(language->runtime))
+        return status;
+
+    if (!runtime_is_usable(fitting, language->runtime))
+        return error_set(fitting->error, ERROR_RUNTIME_MISSING, language->name);
+    return runtime_add(fitting, language->runtime, true);
+}
+
 static int shortcuts_fit(struct fitting *fitting)
 {
     const PbJob *job = fitting->job;
@@ -182,16 +235,9 @@ static int shortcuts_fit(struct fitting *fitting)
                          "a worker that was started on its own opens only confirmed folders",
                          "Use a profile, or the worker that 'sandgate serve' starts");
 
-    for (size_t i = 0; i < job->n_runtimes && !fitting->is_inline; i++) {
-        const char *logical = path_absolute(job->runtimes[i], "/", arena);
-        const char *canonical = path_canonical(path_join(logical, ".", arena), arena);
-
-        if (canonical == NULL)
-            return error_set_file(fitting->error, "enter", logical, errno_status(-1));
-        roots_add(&fitting->roots, logical, canonical, RIGHT_READ | RIGHT_EXECUTE);
-        layout_add_name(fitting->outfit.layout, logical, canonical, arena);
-        folder_put_on_path(fitting, path_join(logical, "bin", arena));
-    }
+    for (size_t i = 0; i < job->n_runtimes && !fitting->is_inline; i++)
+        if (runtime_add(fitting, job->runtimes[i], true) < 0)
+            return -EINVAL;
 
     if (job->n_allow_hosts > 0 && network_from_shortcuts(job->allow_hosts, job->n_allow_hosts,
                                                          arena, &network, fitting->error) < 0)
@@ -289,7 +335,8 @@ int outfit_make(struct steward *steward, const struct abilities *abilities,
                 struct outfit *ret_outfit, struct error *error)
 {
     static int (*const parts[])(struct fitting *) = {
-        confinement_fit, paths_fit, programs_fit, shortcuts_fit, layout_fit, image_fit, secrets_fit,
+        confinement_fit, paths_fit,  programs_fit, languages_fit,
+        shortcuts_fit,   layout_fit, image_fit,    secrets_fit,
     };
     PbProfile *profile = NULL;
 

@@ -109,8 +109,8 @@ const struct command sandbox_release_command = {
 static int list_run(struct invocation *invocation)
 {
     struct arena *arena = invocation->arena;
-    PbSandboxesListRequest *request = pb_sandboxes_list_request_new(arena);
-    PbSandboxesListResponse *page = NULL;
+    PbListSandboxesRequest *request = pb_list_sandboxes_request_new(arena);
+    PbListSandboxesResponse *page = NULL;
     struct table table = {.arena = arena};
 
     table_add(&table, "SANDBOX", "STATE", "PROFILE", "IMAGE", "CREATED", "USED");

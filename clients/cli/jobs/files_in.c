@@ -78,7 +78,7 @@ static int content_add(const struct item *item, PbFile *file, const struct stat 
 
     int status = errno_status(access(item->local, R_OK));
     if (status == 0 && parcel->inline_file_bytes + (size_t)facts->st_size > INLINE_INPUT_BYTES) {
-        file->size_bytes = (uint32_t)facts->st_size;
+        file->size = (uint32_t)facts->st_size;
         parcel_add_local_file(parcel, file, item->local);
         return 0;
     }

@@ -31,7 +31,7 @@ static void row_add(struct table *table, const PbJobStatus *job)
 static int jobs_run(struct invocation *invocation)
 {
     const struct listing_settings *settings = invocation->settings;
-    PbJobsListRequest *request = pb_jobs_list_request_new(invocation->arena);
+    PbListJobsRequest *request = pb_list_jobs_request_new(invocation->arena);
     struct table table = {.arena = invocation->arena};
     size_t left = settings->limit != 0 ? settings->limit : LIMIT_USUAL;
 
@@ -40,7 +40,7 @@ static int jobs_run(struct invocation *invocation)
     table_add(&table, "JOB", "STATUS", "OWNER", "CREATED", "COMMAND");
     do {
         AUTO_ARENA struct arena *arena = arena_new();
-        PbJobsListResponse *page = NULL;
+        PbListJobsResponse *page = NULL;
 
         request->page_size = (uint32_t)left;
         if (invocation_call(invocation, CALL_LIST, request, arena, &page) < 0)

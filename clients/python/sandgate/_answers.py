@@ -60,6 +60,7 @@ class Result(Stage):
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
     attempts: int = 0
     environment: str = ""
+    image: str = ""
     network_denied: Sequence[NetworkDenial] = ()
     checkpoint: int = 0
     compile: Stage | None = None

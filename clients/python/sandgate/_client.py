@@ -89,10 +89,10 @@ class AsyncClient:
     async def cancel(self, job_id: str) -> None:
         await self._caller.call("Jobs/Cancel", job_id=job_id)
 
-    def sandbox(self, key: str | None = None, *, profile: str = "",
+    def sandbox(self, key: str | None = None, *, profile: str = "", image: str = "",
                 env: Mapping[str, str] | None = None, limits: Limits | None = None) -> AsyncSandbox:
         """A held sandbox. With no key it is a new one, which leaving its `with` block removes."""
-        settings = {"profile": profile, "env": env, "limits": limits_fields(limits)}
+        settings = {"profile": profile, "image": image, "env": env, "limits": limits_fields(limits)}
         return AsyncSandbox(self._caller, key, settings)
 
     async def whoami(self) -> Principal:

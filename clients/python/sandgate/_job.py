@@ -65,6 +65,8 @@ class Job:
 
     limits: Limits | None = None
     profile: str = ""
+    image: str = ""
+    user: str = ""
     priority: Literal["", "interactive", "batch"] = ""
     retries: int = 0
     runtimes: Sequence[str] = ()

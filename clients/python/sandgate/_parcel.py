@@ -74,7 +74,7 @@ class Parcel:
         fields = dict(path=path, kind=file.kind, mode=file.mode, link_target=file.link_target)
         if self._goes_inline(content):
             return {**fields, "content_bytes": content}
-        return {**fields, "chunked": True, "size_bytes": len(content)}
+        return {**fields, "chunked": True, "size": len(content)}
 
     def _case(self, case: Case) -> dict[str, Any]:
         stdin = bytes_of(case.stdin, "cases.stdin")

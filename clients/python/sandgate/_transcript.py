@@ -75,6 +75,6 @@ def _files_of(files: Any, fetched: io.BytesIO) -> dict[str, File]:
     return {
         file.path: record_of(
             File, file, kind=file.kind or "file",
-            content=fetched.read(file.size_bytes) if file.chunked else file.content_bytes)
+            content=fetched.read(file.size) if file.chunked else file.content_bytes)
         for file in files
     }

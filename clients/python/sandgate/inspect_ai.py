@@ -29,6 +29,7 @@ class SandgateConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     profile: str = ""
+    image: str = ""
     memory_mib: int = 0
     tasks: int = 0
     cpus: float = 0
@@ -37,10 +38,11 @@ class SandgateConfig(BaseModel):
 class SandgateEnvironment(SandboxEnvironment):
     """One held sandbox for each sample. The broker is named by the SANDGATE_* variables."""
 
-    def __init__(self, client: AsyncClient, sandbox: AsyncSandbox) -> None:
+    def __init__(self, client: AsyncClient, sandbox: AsyncSandbox, has_users: bool) -> None:
         super().__init__()
         self.client = client
         self.sandbox = sandbox
+        self.has_users = has_users
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> SandgateConfig:
@@ -54,9 +56,9 @@ class SandgateEnvironment(SandboxEnvironment):
         async with contextlib.AsyncExitStack() as on_failure:
             client = await on_failure.enter_async_context(AsyncClient())
             sandbox = await on_failure.enter_async_context(
-                client.sandbox(profile=settings.profile, limits=limits))
+                client.sandbox(profile=settings.profile, image=settings.image, limits=limits))
             on_failure.pop_all()
-        return {"default": cls(client, sandbox)}
+        return {"default": cls(client, sandbox, has_users=bool(settings.image))}
 
     @classmethod
     async def sample_cleanup(cls, task_name: str, config: Any,
@@ -71,13 +73,13 @@ class SandgateEnvironment(SandboxEnvironment):
                    env: dict[str, str] | None = None, user: str | None = None,
                    timeout: int | None = None, timeout_retry: bool = True,
                    concurrency: bool = True) -> "ExecResult[str]":
-        if user not in _OUR_USER:
+        if user not in _OUR_USER and not self.has_users:
             return _failure(f"Cannot run as '{user}': the sandbox's only user is 'sandbox'.")
         wall_ms = min(int((timeout or 0) * 1000), _WALL_MS_MAX)
         with _as_inspect_errors():
             try:
                 result = await self._run(wall_ms, argv=cmd, stdin=input or b"", cwd=cwd or "",
-                                         env=env)
+                                         env=env, user=(user or "") if self.has_users else "")
                 return _outcome_of(result)
             except InvalidError as error:
                 return _failure(str(error))

@@ -100,3 +100,35 @@ def test_the_configuration_changes_and_adds_languages(site):
 def test_a_bad_language_is_explained(site, text, words):
     site.write(site.config, ROLES + f"languages: {text}")
     assert words in site.command("policy", "check").err
+
+
+def test_flags_reach_the_compiler_or_the_interpreter(site):
+    site.serve(ROLES + "languages: {c: {flags: [-DCODE=7]}, python: {flags: [-O]}}")
+    results = site.batch([{"language": "c", "code": "int main() { return CODE; }"},
+                          {"language": "python", "code": "assert False"}])
+    assert [result["exit_code"] for result in results] == [7, 0]
+
+
+def runtime_make(site):
+    site.write("runtime/bin/python3", "#!/bin/sh\necho mine").chmod(0o755)
+    return ROLES + f"languages: {{python: {{runtime: '{site.home}/runtime'}}}}"
+
+
+def test_a_languages_runtime_is_its_own_but_restarts_no_held_sandbox(site):
+    site.serve(runtime_make(site))
+    main = site.write("main.py", "print('usual')")
+    assert site.output("run", "--lang=python", main) == "mine\n"
+    site.shell(f"test ! -e {site.home}/runtime")
+    site.shell("touch /tmp/mark", "--sandbox=key")
+    assert site.output("run", "--sandbox=key", "--lang=python", main) == "mine\n"
+    site.shell("test -e /tmp/mark", "--sandbox=key")
+
+
+def test_a_worker_on_its_own_opens_only_an_approved_runtime(site):
+    site.serve(runtime_make(site), slots=0)
+    site.worker()
+    main = site.write("main.py", "")
+    assert "--runtime-root" in site.result("--lang=python", main)["error"]["resolution"]
+    site.output("executable", "approve", "python3", "--path=runtime/bin/python3",
+                "--runtime-root=runtime")
+    assert site.output("run", "--lang=python", main) == "mine\n"

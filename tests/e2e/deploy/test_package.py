@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from support.debian import PRIVATE, root_make, run
 from support.product import BUILD, PROJECT
 
-PRIVATE = ["unshare", "--mount", "--propagation=private"]
 HERE = Path(__file__).parent
 
 # A chroot would not do: it forbids user namespaces.
@@ -39,28 +38,8 @@ TTYPath=/dev/ttyS0
 """
 
 
-def run(*argv):
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                          stderr=subprocess.STDOUT, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout
-    return done.stdout
-
-
 def inside(root, script):
     return run(*PRIVATE, "sh", "-ec", ENTER, root, "sh", "-ec", script)
-
-
-def root_make(root, package):
-    """The host's own release, from those of its sources that the distribution itself runs."""
-    release = run("sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME").strip()
-    sources = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) $(COMPONENT)",
-                  "Created-By: Packages", f"Codename: {release}")
-    settings = [f"--aptopt={line}" for line in run("apt-config", "dump", "Acquire").splitlines()
-                if "::Proxy" in line or "::Check-" in line]
-    run(*PRIVATE, "mmdebstrap", "--mode=root", "--variant=apt", *settings,
-        f"--include=systemd,python3-minimal,{package}",
-        "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount",
-        release, root, *sorted(set(sources.splitlines())))
 
 
 def boot(root, disk):
@@ -85,7 +64,8 @@ def test_the_package(deploy, tmp_path):
     print(run("lintian", "--fail-on=error", package))
 
     root = tmp_path / "root"
-    root_make(root, package)
+    root_make(root, f"--include=systemd,python3-minimal,{package}",
+              "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount")
     assert inside(root, "systemd-analyze verify --man=no /lib/systemd/system/sandgate-*") == ""
     assert inside(root, "setpriv --reuid=sandgate --regid=sandgate --clear-groups "
                         "sandgate run -- python3 -c 'print(6*7)' 2>/dev/null") == "42\n"

@@ -59,7 +59,7 @@ def test_a_job_can_be_one_of_its_users(boxed, on_box):
         error = boxed.result(*on_box, "--user=worker", "true")["error"]
         assert error["code"] == "image.user_unavailable" and "/etc/subuid" in error["resolution"]
         return
-    text = "id; echo $HOME; touch ~/own /sandbox/shared; touch /etc/x || grep CapPrm /proc/$$/status"
+    text = "id; echo $HOME; touch ~/own /sandbox/a && ! touch /etc/a && grep CapPrm /proc/$$/status"
     assert boxed.shell(text, *on_box, "--user=worker").splitlines() == [
         "uid=500(worker) gid=500(worker) groups=50(staff)", "/home/worker",
         "CapPrm:\t0000000000000000"]

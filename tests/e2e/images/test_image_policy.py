@@ -41,7 +41,8 @@ def test_a_profile_permits_pins_and_chooses_images(site, layout):
                       ["--profile=choosing", "--sandbox=key", "--user=root"], ["--sandbox=key"]):
         assert site.result(*arguments, "true")["image"] == reference, arguments
     assert site.result("--profile=listing", "true")["image"] == ""
-    assert OTHER_DIGEST in site.result("--profile=pinning", "--image=box", "true")["error"]["message"]
+    pinned = site.result("--profile=pinning", "--image=box", "true")
+    assert pinned["error"]["target"] == f"box@{OTHER_DIGEST}"
 
 
 def test_a_running_job_ends_when_its_image_is_taken_off_the_profile(site, layout):

@@ -100,3 +100,12 @@ def test_the_configuration_can_turn_it_off(site):
     site.serve(ROLES + "languages: {python: {warm: false}}")
     results = site.batch([{"language": "python", "code": "import time; time.sleep(0.05)"}] * 30)
     assert {(result["verdict"], result["usage"]["warm"]) for result in results} == {("ok", False)}
+
+
+def test_a_preloaded_numpy_computes_and_draws_fresh_numbers(site):
+    pytest.importorskip("numpy")
+    site.serve(ROLES + "languages: {python: {preload: [numpy, not_there]}}")
+    code = ("import sys; assert 'numpy' in sys.modules\nimport numpy as n\n"
+            "print((n.ones((300, 300)) @ n.ones((300, 300))).sum(), n.random.random())")
+    outputs = [warm(site.caller(), code).stdout for _ in range(6)]
+    assert len(set(outputs)) == 6 and all(text.startswith("27000000.0 ") for text in outputs)

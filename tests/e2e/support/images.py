@@ -76,8 +76,9 @@ class ImageSite(Site):
 
     def clear(self):
         if (self.state / "broker.sock").exists():
-            for sandbox in self.listing("sandbox", "list"):
-                self.output("sandbox", "release", sandbox["sandbox"])
+            for token in {None, self.owner_token or None}:
+                for sandbox in self.listing("sandbox", "list", token=token):
+                    self.output("sandbox", "release", sandbox["sandbox"], token=token)
         wait_for(lambda: not folders_of(self))
         for image in self.listing("image", "list"):
             self.remove_when_free(image["name"])

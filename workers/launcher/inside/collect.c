@@ -43,9 +43,9 @@ static int regular_collect(struct collection *collection, PbFile *file)
     if ((uint64_t)facts.st_size > FETCHED_BYTES_MAX - collection->content_bytes)
         return -EFBIG;
     file->chunked = true;
-    file->size_bytes = (uint32_t)facts.st_size;
-    collection->content_bytes += file->size_bytes;
-    collection->delivery_status = fd_copy(fd, collection->contents_fd, file->size_bytes);
+    file->size = (uint32_t)facts.st_size;
+    collection->content_bytes += file->size;
+    collection->delivery_status = fd_copy(fd, collection->contents_fd, file->size);
     return 0;
 }
 

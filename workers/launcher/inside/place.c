@@ -34,7 +34,7 @@ static int regular_place(const PbFile *file, int contents_fd)
 
     if (fd < 0)
         return errno_status(fd);
-    return file->chunked ? fd_copy(contents_fd, fd, file->size_bytes)
+    return file->chunked ? fd_copy(contents_fd, fd, file->size)
                          : fd_write_all(fd, content.data, content.len);
 }
 

@@ -65,6 +65,7 @@ int handover_exec(const struct host *host, unsigned lane_number, int worker_fd)
         words_add(&variables, arena, "%s", warmth->environment[i]);
     words_add(&variables, arena, "LD_PRELOAD=/proc/self/fd/%d", handover->library_fd);
     words_add(&variables, arena, HANDOVER_VARIABLE "=%d", fd);
+    words_add(&variables, arena, "SANDGATE_PRELOAD=%s", warmth->preload);
 
     if (chdir(SANDBOX_HOME) == 0)
         execve(warmth->interpreter, (char *[]){warmth->interpreter, WARM_SOURCE_PATH, NULL},

@@ -94,6 +94,29 @@ class Finder:
         reveal(placeholder.__name__)
 
 
+def stop_threads() -> None:
+    """Pools such as OpenBLAS's stop for the C library's fork, which sandboxes are not made with."""
+    child = os.fork()
+    if child == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+    if len(os.listdir("/proc/self/task")) > 1:
+        raise RuntimeError("a module has left a thread running")
+
+
+def preload_chosen(names: list[str]) -> None:
+    """Import the operator's modules. They stay in view, since not every package can be hidden."""
+    for name in names:
+        try:
+            __import__(name)
+        except ImportError:
+            pass  # A job that wants it hears why.
+    if "numpy.random" in sys.modules:
+        os.register_at_fork(after_in_child=sys.modules["numpy.random"].seed)
+    if names:
+        stop_threads()
+
+
 def add_argument(argument: str) -> None:
     sys.argv.append(argument)
     getattr(sys, "orig_argv", []).append(argument)
@@ -129,6 +152,7 @@ import gc  # noqa: E402
 spec_type: type[ModuleSpec] = type(getattr(sys, "__spec__"))
 hide()
 sys.meta_path.insert(0, Finder)
+preload_chosen(os.environ.pop("SANDGATE_PRELOAD").split())
 gc.collect()
 gc.freeze()
 # A normal exit must be able to collect what is frozen, such as the names of __main__.
