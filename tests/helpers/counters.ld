@@ -3,12 +3,12 @@ SECTIONS
 {
     .counters (NOLOAD) : ALIGN(CONSTANT(MAXPAGESIZE))
     {
-        counters_start = .;
+        HIDDEN(counters_start = .);
         *(.bss.__gcov0.*)
         . = ALIGN(CONSTANT(MAXPAGESIZE));
-        counters_end = .;
+        HIDDEN(counters_end = .);
     }
     /* Past the note's header. */
-    counters_build_id = ADDR(.note.gnu.build-id) + 16;
+    HIDDEN(counters_build_id = ADDR(.note.gnu.build-id) + 16);
 }
 INSERT BEFORE .bss;
