@@ -19,7 +19,7 @@ const struct option location_options[] = {
     {"state", 0, OPTION_TEXT, offsetof(struct locations, state), "DIR",
      "the state folder (SANDGATE_STATE; ~/.local/state/sandgate)"},
     {"broker", 0, OPTION_TEXT, offsetof(struct locations, broker), "URL",
-     "brokers, with commas between, like tcp://127.0.0.1:7700 (SANDGATE_BROKER)"},
+     "brokers, comma-separated, like tcp://127.0.0.1:7700 (SANDGATE_BROKER)"},
     {"token-file", 0, OPTION_TEXT, offsetof(struct locations, token_file), "FILE",
      "a file that holds your token (or the token in SANDGATE_TOKEN)"},
     {"ca-file", 0, OPTION_TEXT, offsetof(struct locations, ca_file), "FILE",
