@@ -49,7 +49,7 @@ def test_a_json_body(trial, path):
     size = trial.amount(limit_mib * MIB)
     if 64 * MIB <= size <= READ_BYTES_MAX and not trial.is_full:
         pytest.skip("it is slow; give --full")
-    site = trial.open(memory=max(256, 8 * limit_mib) * MIB)
+    site = trial.open(memory=max(256, 16 * limit_mib) * MIB)
     caller = site.enter("http", site.agent)
     if size > READ_BYTES_MAX:
         # libevent refuses this by its announced length, with no word of ours.
