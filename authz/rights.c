@@ -177,21 +177,30 @@ static int images_validate(const PbProfile *profile, const char *path, struct ar
     return image_reference_check(arena_format(arena, "%s.image", path), profile->image, error);
 }
 
-static const char *image_granted_by(const char *permitted, const char *asked)
+/* Its default image is permitted too. */
+static const char *image_entry(const PbProfile *profile, size_t index)
 {
-    if (text_equal(permitted, "*") || image_matches(permitted, asked))
-        return asked;
-    return image_matches(asked, permitted) ? permitted : NULL;
+    size_t listed = profile->images != NULL ? profile->images->n_names : 0;
+
+    if (index < listed)
+        return profile->images->names[index];
+    return index == listed && !text_is_empty(profile->image) ? profile->image : NULL;
 }
 
+/* A name that any entry pins is granted only with such a digest, whatever the others say. */
 const char *rights_grant_image(const PbProfile *profile, const char *asked)
 {
-    const char *granted = image_granted_by(profile->image, asked);
+    const char *entry = NULL;
+    bool is_permitted = false;
+    bool is_pinned = false;
 
-    for (size_t i = 0; granted == NULL && profile->images != NULL && i < profile->images->n_names;
-         i++)
-        granted = image_granted_by(profile->images->names[i], asked);
-    return granted;
+    for (size_t i = 0; (entry = image_entry(profile, i)) != NULL; i++) {
+        if (image_is_pinned(entry) && image_matches(asked, entry))
+            return entry;
+        is_pinned |= image_is_pinned(entry) && image_names_equal(entry, asked);
+        is_permitted |= text_equal(entry, "*") || image_matches(entry, asked);
+    }
+    return is_permitted && !is_pinned ? asked : NULL;
 }
 
 int rights_validate(const PbProfile *profile, const char *path, struct error *error)

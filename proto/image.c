@@ -35,6 +35,18 @@ bool image_matches(const char *wanted, const char *reference)
            (reference[length] == '\0' || reference[length] == '@');
 }
 
+bool image_is_pinned(const char *reference)
+{
+    return strchr(reference, '@') != NULL;
+}
+
+bool image_names_equal(const char *one, const char *other)
+{
+    size_t length = strcspn(one, "@");
+
+    return length == strcspn(other, "@") && strncmp(one, other, length) == 0;
+}
+
 bool images_have(const struct words *references, const char *wanted)
 {
     for (size_t i = 0; i < references->count; i++)

@@ -21,3 +21,9 @@ int image_reference_check(const char *field, const char *reference, struct error
 /* Whether `wanted` is `reference`, or is its name alone. */
 bool image_matches(const char *wanted, const char *reference);
 bool images_have(const struct words *references, const char *wanted);
+
+/* Whether it has a digest. */
+bool image_is_pinned(const char *reference);
+
+/* Whatever their digests. */
+bool image_names_equal(const char *one, const char *other);

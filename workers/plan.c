@@ -141,6 +141,7 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
 
     plan->cwd = text_is_empty(job->cwd) ? "." : job->cwd;
     plan->home = (char *)setting->home;
+    plan->fallback_home = setting->outfit.image != NULL ? SANDBOX_HOME : "";
     plan->user = job->user;
     plan->fetch = job->fetch;
     plan->n_fetch = job->n_fetch;

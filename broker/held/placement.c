@@ -49,7 +49,8 @@ static const char *setting_in_conflict(const struct call *call, const PbJob *kep
 
     if (!text_is_empty(job->profile) && !text_equal(job->profile, kept->profile))
         return "profile";
-    if (!text_is_empty(job->image) && !image_matches(job->image, kept->image))
+    if (!text_is_empty(job->image) && !image_matches(job->image, kept->image) &&
+        !image_matches(kept->image, job->image))
         return "image";
     if (texts_differ(job->runtimes, job->n_runtimes, kept->runtimes, kept->n_runtimes))
         return "runtimes";
@@ -96,7 +97,9 @@ int placement_prepare(struct call *call, struct error *error)
         return error_set(error, ERROR_PROFILE_MISMATCH, job->sandbox, conflict);
 
     job->profile = settings->profile;
-    job->image = settings->image;
+    /* The worker checks a digest that only the call gives. */
+    if (!image_is_pinned(job->image))
+        job->image = settings->image;
     job->runtimes = settings->runtimes;
     job->n_runtimes = settings->n_runtimes;
     job->allow_hosts = settings->allow_hosts;
@@ -106,7 +109,7 @@ int placement_prepare(struct call *call, struct error *error)
 
     PbNeeds *needs = needs_of(job, call->broker->authority.policy, call->arena);
     needs->sandbox_limits = settings->limits;
-    needs->image = settings->image;
+    needs->image = job->image;
     call->petition.needs = needs;
     return 0;
 }
@@ -135,7 +138,6 @@ static int tenancy_make(struct call *call, const struct tenancy *source,
     record->key = call->work->sandbox;
     record->principal = call->principal;
     record->settings = source != NULL ? source->record->settings : settings_from_call(call);
-
     record->environment = (char *)terms->environment.name;
     record->shelf_id = source != NULL ? source->record->shelf_id : (char *)worker->shelf_id;
     record->created_ms = record->used_ms = (uint64_t)clock_calendar_ms();
@@ -155,7 +157,7 @@ static int tenancy_obtain(struct call *call, PbTicket *ticket, struct tenancy **
     /* It may have been made, or made anew, while an external provider was deciding. */
     if (conflict != NULL)
         return error_set(error, ERROR_PROFILE_MISMATCH, key, conflict);
-    if (named != NULL && !text_equal(named->record->settings->image, call->work->image))
+    if (named != NULL && !image_matches(named->record->settings->image, call->work->image))
         return error_set(error, ERROR_PROFILE_MISMATCH, key, "image");
     if (named != NULL && !text_equal(named->record->environment,
                                      grant_terms(call->decision.grant)->environment.name))

@@ -42,6 +42,9 @@ static void link_add(PbLayout *layout, const char *path, const char *target, str
 void layout_add_name(PbLayout *layout, const char *logical, const char *canonical,
                      struct arena *arena)
 {
+    for (size_t i = 0; i < layout->n_links; i++)
+        if (text_equal(layout->links[i]->path, logical))
+            return;
     if (!text_equal(logical, canonical) && !path_is_runtime(logical))
         link_add(layout, logical, canonical, arena);
 }

@@ -52,19 +52,19 @@ static int image_copy(struct workshop *workshop, const char *origin, bool is_ins
 {
     return tool_say(workshop, "skopeo", "--tmpdir=.", "copy", "--quiet", "--remove-signatures",
                     is_insecure ? "--src-tls-verify=false" : "--src-tls-verify=true", origin,
-                    "oci:" LAYOUT_IMAGE);
+                    arena_format(workshop->arena, "oci:%s", LAYOUT_IMAGE));
 }
 
 /* With no date in it, the same files always give the same digest. */
 static int blank_make(struct workshop *workshop)
 {
-    int status = tool_say(workshop, "umoci", "init", "--layout=" LAYOUT_NAME);
+    int status = tool_say(workshop, "umoci", "init", "--layout", LAYOUT_NAME);
 
     if (status == 0)
-        status = tool_say(workshop, "umoci", "new", "--image=" LAYOUT_IMAGE);
+        status = tool_say(workshop, "umoci", "new", "--image", LAYOUT_IMAGE);
     if (status < 0)
         return status;
-    return tool_say(workshop, "umoci", "config", "--image=" LAYOUT_IMAGE, "--no-history",
+    return tool_say(workshop, "umoci", "config", "--image", LAYOUT_IMAGE, "--no-history",
                     "--created=1970-01-01T00:00:00Z");
 }
 
@@ -82,7 +82,7 @@ static int folder_fetch(struct workshop *workshop, const char *path, const char 
     int status = blank_make(workshop);
     if (status < 0)
         return status;
-    return tool_say(workshop, "umoci", "insert", "--image=" LAYOUT_IMAGE, "--no-history",
+    return tool_say(workshop, "umoci", "insert", "--image", LAYOUT_IMAGE, "--no-history",
                     geteuid() == 0 ? "--rootless=false" : "--rootless", path, "/");
 }
 

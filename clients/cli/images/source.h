@@ -4,7 +4,7 @@
 
 /* In the workshop's folder: the layout, and the image in it. */
 #define LAYOUT_NAME "layout"
-#define LAYOUT_IMAGE LAYOUT_NAME ":image"
+#define LAYOUT_IMAGE (LAYOUT_NAME ":image")
 /* Also there: a link to the source, if that is a path. */
 #define SOURCE_LINK_NAME "source"
 

@@ -102,6 +102,12 @@ int unpack_describe(struct workshop *workshop, PbImage *image)
     if (architecture_check(workshop, member_text(configuration, "architecture")) < 0)
         return -EINVAL;
 
+    /* The digest covers the files only through this list, which umoci checks layer by layer. */
+    if (json_array_size(json_object_get(json_object_get(configuration, "rootfs"), "diff_ids")) !=
+        json_array_size(json_object_get(manifest, "layers")))
+        return workshop_refuse(workshop,
+                               "its manifest and its configuration list different layers");
+
     image->digest = arena_string(workshop->arena, member_text(descriptor, "digest"));
     return settings_take(workshop, json_object_get(configuration, "config"), image);
 }
@@ -127,7 +133,7 @@ static int layers_vet(struct workshop *workshop)
 static int layers_flatten(struct workshop *workshop)
 {
     const PbIdMap *ids = workshop->ids;
-    int status = tool_say(workshop, "umoci", "raw", "unpack", "--image=" LAYOUT_IMAGE, "--rootless",
+    int status = tool_say(workshop, "umoci", "raw", "unpack", "--image", LAYOUT_IMAGE, "--rootless",
                           IMAGE_ROOT_NAME);
 
     if (status < 0 || ids->root_user == geteuid())
@@ -143,9 +149,9 @@ static int layers_unpack(struct workshop *workshop)
     const PbIdMap *ids = workshop->ids;
     const char *map = arena_format(workshop->arena, "0:%u:%u", geteuid() == 0 ? ids->root_user : 0,
                                    ids->other_count + 1);
-    const char *const argv[] = {"umoci",     "raw", "unpack",    "--image", (LAYOUT_IMAGE),
-                                "--uid-map", map,   "--gid-map", map,       IMAGE_ROOT_NAME,
-                                NULL};
+    const char *const argv[] = {"umoci",      "raw",           "unpack", "--image",
+                                LAYOUT_IMAGE, "--uid-map",     map,      "--gid-map",
+                                map,          IMAGE_ROOT_NAME, NULL};
 
     return tool_run(workshop, &(struct tool_call){argv, .is_images_root = true});
 }

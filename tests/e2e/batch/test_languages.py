@@ -109,13 +109,15 @@ def test_flags_reach_the_compiler_or_the_interpreter(site):
     assert [result["exit_code"] for result in results] == [7, 0]
 
 
-def runtime_make(site):
+def runtime_make(site, name="runtime"):
     site.write("runtime/bin/python3", "#!/bin/sh\necho mine").chmod(0o755)
-    return ROLES + f"languages: {{python: {{runtime: '{site.home}/runtime'}}}}"
+    (site.home / "link").symlink_to("runtime")
+    return ROLES + f"languages: {{python: {{runtime: '{site.home}/{name}'}}}}"
 
 
-def test_a_languages_runtime_is_its_own_but_restarts_no_held_sandbox(site):
-    site.serve(runtime_make(site))
+@pytest.mark.parametrize("name", ["runtime", "link"])
+def test_a_languages_runtime_is_its_own_but_restarts_no_held_sandbox(site, name):
+    site.serve(runtime_make(site, name))
     main = site.write("main.py", "print('usual')")
     assert site.output("run", "--lang=python", main) == "mine\n"
     site.shell(f"test ! -e {site.home}/runtime")

@@ -135,3 +135,12 @@ profiles:
         facts = (folder / name).stat()
         assert (facts.st_uid, facts.st_mode & 0o6000) == (site.account or os.geteuid(), 0)
     assert "deletion" in site.result("--profile=keeping", "true")["error"]["message"]
+
+
+@pytest.mark.parametrize("replacement", ["true", "touch work", "ln -s /proc/self/exe work",
+                                         "ln -s work work"])
+def test_a_job_that_replaces_its_folder_spoils_nothing(boxed, on_box, replacement):
+    result = boxed.result(*on_box, "--fetch=/tmp/made", "--shell",
+                          f"echo text > /tmp/made; cd /; rmdir work; {replacement}")
+    assert result["verdict"] == "ok"
+    assert boxed.shell("pwd", *on_box) in ("/work\n", "/sandbox\n")

@@ -79,3 +79,11 @@ def test_a_layer_is_never_put_on_another_image(site, layout):
     site.remove_when_free("box")
     site.add("box", layout)
     assert held.shell("ls /mine") == "/mine\n"
+
+
+def test_a_sandbox_takes_its_image_by_digest_too(boxed):
+    held = Held(boxed)
+    held.call("Acquire", image="box")
+    assert held.shell("echo same", image=f"box@{boxed.image['digest']}") == "same\n"
+    assert held.run("true", image="box@sha256:" + "0" * 64).error.code == "image.unavailable"
+    assert held.shell("echo still") == "still\n"

@@ -13,13 +13,14 @@ profiles:
   listing: {{images: [box]}}
   pinning: {{images: ["box@{OTHER_DIGEST}"]}}
   choosing: {{image: box}}
+  wide: {{image: box, images: ["*", "box@{OTHER_DIGEST}"]}}
   open: {{images: "*"}}
 """
 
 
 @pytest.mark.parametrize("profile, image", [
     ("default", "box"), ("listing", "other"), ("listing", "bo"), ("choosing", "other"),
-    ("pinning", "box@sha256:" + "1" * 64),
+    ("pinning", "box@sha256:" + "1" * 64), ("wide", "box@sha256:" + "1" * 64),
 ])
 def test_an_image_that_the_profile_does_not_list_reaches_no_worker(site, profile, image):
     site.serve(POLICY, slots=0)
@@ -41,8 +42,8 @@ def test_a_profile_permits_pins_and_chooses_images(site, layout):
                       ["--profile=choosing", "--sandbox=key", "--user=root"], ["--sandbox=key"]):
         assert site.result(*arguments, "true")["image"] == reference, arguments
     assert site.result("--profile=listing", "true")["image"] == ""
-    pinned = site.result("--profile=pinning", "--image=box", "true")
-    assert pinned["error"]["target"] == f"box@{OTHER_DIGEST}"
+    for arguments in (["--profile=pinning", "--image=box"], ["--profile=wide"]):
+        assert site.result(*arguments, "true")["error"]["target"] == f"box@{OTHER_DIGEST}"
 
 
 def test_a_running_job_ends_when_its_image_is_taken_off_the_profile(site, layout):

@@ -1,5 +1,6 @@
 """'sandgate image add' takes each kind of source, and leaves nothing of a bad one."""
 
+import hashlib
 import json
 import tarfile
 
@@ -64,6 +65,20 @@ def test_a_layer_whose_paths_lead_outside_is_refused(site, name):
     bad = layout_make(site.home / "bad", lambda archive: entry_add(archive, name, b"x"))
     assert f"'{name}' leads outside" in refusal_of(site, bad)
     assert not list(site.home.rglob("escaped"))
+
+
+def test_an_image_that_lacks_a_layer_cannot_pass_for_the_whole(site):
+    bad = layout_make(site.home / "bad", busybox_add, lambda archive: entry_add(archive, "more"))
+    index = json.loads((bad / "index.json").read_text())
+    descriptor = index["manifests"][0]
+    manifest = json.loads((bad / "blobs" / descriptor["digest"].replace(":", "/")).read_text())
+    manifest["layers"].pop()
+    text = json.dumps(manifest).encode()
+    digits = hashlib.sha256(text).hexdigest()
+    (bad / "blobs/sha256" / digits).write_bytes(text)
+    descriptor.update(digest=f"sha256:{digits}", size=len(text))
+    (bad / "index.json").write_text(json.dumps(index))
+    assert "different layers" in refusal_of(site, bad)
 
 
 def test_an_archive_whose_paths_lead_outside_is_refused(site, archives):

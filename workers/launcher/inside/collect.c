@@ -125,17 +125,15 @@ int collect_files(const int fds[JOB_FD_COUNT])
 
     int status = plan_read(fds[JOB_FD_PLAN], arena, &plan);
 
+    if (status == 0)
+        status = home_enter(plan);
     if (status < 0)
         return status;
-    /* The job may have locked itself out of its home, but the home is its own to unlock. */
-    if (chdir(plan->home) < 0 && (chmod(plan->home, S_IRWXU) < 0 || chdir(plan->home) < 0))
-        return -errno;
 
     struct collection collection = {
         .arena = arena,
         .manifest = pb_manifest_new(arena),
         .contents_fd = fds[JOB_FD_FETCHED],
-
     };
     for (size_t i = 0; i < plan->n_fetch && collection.delivery_status == 0; i++)
         path_collect(&collection, plan->fetch[i], 0);

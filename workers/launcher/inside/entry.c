@@ -150,16 +150,7 @@ static int plan_take(void *context)
 
     int status = plan_read(starter->fds[JOB_FD_PLAN], starter->arena, &starter->plan);
 
-    if (status < 0 || chdir(starter->plan->home) == 0)
-        return status;
-
-    /* An image need not have the folder that it names, and an earlier job in a held sandbox may
-     * have locked or removed it. */
-    if (errno == ENOENT)
-        folder_make(AT_FDCWD, starter->plan->home, 0755);
-    else
-        chmod(starter->plan->home, S_IRWXU);
-    return errno_status(chdir(starter->plan->home));
+    return status < 0 ? status : home_enter(starter->plan);
 }
 
 /* Lanes start at different processors, so that they share as few as they can. */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "proto/result.h"
 #include "workers/launcher/step.h"
 
@@ -24,6 +25,22 @@ int plan_read(int fd, struct arena *arena, PbPlan **ret_plan)
     /* The mapping goes with the process's image, which has not long to live. */
     *ret_plan = message_unpack(arena, PB_PLAN, bytes_of(packed, (size_t)facts.st_size));
     return *ret_plan != NULL ? 0 : -EBADMSG;
+}
+
+/* An image need not have the folder that it names, and a job may lock, remove or replace it. */
+int home_enter(const PbPlan *plan)
+{
+    if (chdir(plan->home) == 0)
+        return 0;
+    if (errno == ENOENT)
+        folder_make(AT_FDCWD, plan->home, FOLDER_MODE);
+    else if (errno == EACCES)
+        chmod(plan->home, S_IRWXU);
+
+    int status = errno_status(chdir(plan->home));
+    if (status < 0 && !text_is_empty(plan->fallback_home))
+        status = errno_status(chdir(plan->fallback_home));
+    return status;
 }
 
 static int regular_place(const PbFile *file, int contents_fd)
