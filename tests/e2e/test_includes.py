@@ -23,6 +23,7 @@ PERMITTED = {
     "clients/cli/": COMMAND,
     "clients/mcp/": COMMAND,
     "clients/chat/": (*COMMAND, "authz/policy/"),
+    "clients/cli/images/": (*COMMAND, "authz/host/"),
     "clients/cli/policy/": (*COMMAND, "authz/"),
 }
 NNG_FOLDER = "proto/link/"

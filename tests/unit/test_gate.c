@@ -289,6 +289,27 @@ static void programs_and_shortcuts(void)
         {ROLE(OPEN), DENIED, "{\"shell\": \"x\", \"allow_hosts\": [\"x\"]}"}, );
 }
 
+#define DIGEST_OF(half) "@sha256:" half half
+#define ONES DIGEST_OF("11111111111111111111111111111111")
+#define TWOS DIGEST_OF("22222222222222222222222222222222")
+
+static void images(void)
+{
+    static const char refused[] = "image.not_allowed";
+    static const char by_name[] = "{\"shell\": \"x\", \"image\": \"box\"}";
+    static const char by_digest[] = "{\"shell\": \"x\", \"image\": \"box" ONES "\"}";
+
+    ROWS_CHECK({ROLE(OPEN), refused, by_name, .rule = "profiles.default.images"},
+               {PROFILE("images: [boxes]"), refused, by_name},
+               {PROFILE("images: [box]"), ALLOWED, by_name},
+               {PROFILE("images: [box]"), ALLOWED, by_digest},
+               {PROFILE("images: '*'"), ALLOWED, by_name}, {PROFILE("image: box"), ALLOWED},
+               {PROFILE("images: ['box" TWOS "', 'box" ONES "']"), ALLOWED, by_digest},
+               {PROFILE("images: ['box" TWOS "']"), refused, by_digest},
+               {PROFILE("images: ['*', box, 'box" TWOS "']"), refused, by_digest},
+               {PROFILE("images: ['*', 'boxes" TWOS "']"), ALLOWED, by_digest}, );
+}
+
 static void limits_quotas_and_their_order(void)
 {
     static const char greedy[] = "{\"shell\": \"x\", \"limits\": {\"memory_mib\": 4097}}";
@@ -397,6 +418,7 @@ CU_TestInfo gate_tests[] = {
     TEST(delegation),
     TEST(environments_and_safety),
     TEST(programs_and_shortcuts),
+    TEST(images),
     TEST(limits_quotas_and_their_order),
     TEST(each_resource_can_be_asked_about),
     TEST(narrowing_never_admits_more),

@@ -27,17 +27,20 @@ int plan_read(int fd, struct arena *arena, PbPlan **ret_plan)
     return *ret_plan != NULL ? 0 : -EBADMSG;
 }
 
+static int home_mend(const char *home, int problem)
+{
+    if (problem == -ENOENT)
+        return folder_make(AT_FDCWD, home, FOLDER_MODE);
+    return problem == -EACCES ? errno_status(chmod(home, S_IRWXU)) : problem;
+}
+
 /* An image need not have the folder that it names, and a job may lock, remove or replace it. */
 int home_enter(const PbPlan *plan)
 {
-    if (chdir(plan->home) == 0)
-        return 0;
-    if (errno == ENOENT)
-        folder_make(AT_FDCWD, plan->home, FOLDER_MODE);
-    else if (errno == EACCES)
-        chmod(plan->home, S_IRWXU);
-
     int status = errno_status(chdir(plan->home));
+
+    if (status < 0 && home_mend(plan->home, status) == 0)
+        status = errno_status(chdir(plan->home));
     if (status < 0 && !text_is_empty(plan->fallback_home))
         status = errno_status(chdir(plan->fallback_home));
     return status;
