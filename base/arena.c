@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 
@@ -23,6 +24,7 @@ struct arena {
     struct block *blocks;
     char *spare;
     size_t spare_bytes;
+    size_t shared_bytes; /* In all the blocks that `spare` has pointed into. */
 };
 
 struct arena *arena_new(void)
@@ -51,6 +53,13 @@ static char *block_add(struct arena *arena, size_t size)
     return block->bytes;
 }
 
+/* Every waiting job has an arena. Blocks grow by halves, so one more field costs it little. */
+static size_t next_shared_bytes(const struct arena *arena)
+{
+    return arena->spare == NULL ? SHARED_BLOCK_BYTES / 4
+                                : MIN(arena->shared_bytes / 2, SHARED_BLOCK_BYTES);
+}
+
 void *arena_take_raw(struct arena *arena, size_t size)
 {
     if (size + 1 > SHARED_BLOCK_BYTES / 4)
@@ -58,10 +67,13 @@ void *arena_take_raw(struct arena *arena, size_t size)
 
     size_t aligned = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
     if (aligned > arena->spare_bytes) {
-        /* Every waiting job has an arena, and most need only this smaller first block. */
-        arena->spare_bytes = arena->spare == NULL ? SHARED_BLOCK_BYTES / 4 : SHARED_BLOCK_BYTES;
+        if (aligned > next_shared_bytes(arena))
+            return block_add(arena, size);
+        arena->spare_bytes = next_shared_bytes(arena);
         arena->spare = block_add(arena, arena->spare_bytes);
+        arena->shared_bytes += arena->spare_bytes;
     }
+
     char *taken = arena->spare;
     arena->spare += aligned;
     arena->spare_bytes -= aligned;

@@ -5,20 +5,14 @@ import contextlib
 import json
 import resource
 import socket
-from pathlib import Path
 
 import pytest
 
 from support.doors import events_of
-from support.product import IS_SANITIZED, ROLES, wait_for
+from support.product import ROLES, peak_mib, wait_for
 from support.wire import request_of
 
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\x04\0\0\0\0\0"
-
-
-def peak_mib(site):
-    status = Path(f"/proc/{site.broker.pid}/status").read_text()
-    return 0 if IS_SANITIZED else int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 def connect(site, door, opening=b""):
@@ -78,7 +72,7 @@ def test_stalled_readers_hold_little_and_lose_nothing(fresh, door):
     for job_id in job_ids:
         assert wait_for(lambda: other.call("Jobs/Get", job_id=job_id).result.verdict) == "ok"
     assert other.call("Jobs/Run", shell="echo hi").stdout == "hi\n"
-    assert peak_mib(fresh) < 45
+    assert peak_mib(fresh.broker.pid) < 45
     assert sum(len(chunk.data) for message in streams[0] for chunk in message.chunks) == 15 << 20
 
 
@@ -139,7 +133,7 @@ def test_past_the_budget_the_largest_holder_is_closed(fresh, door):
                 if door == "grpc"
                 else piece * 36
             )
-    assert "bounds.buffers" in fresh.broker.log and peak_mib(fresh) < 60
+    assert "bounds.buffers" in fresh.broker.log and peak_mib(fresh.broker.pid) < 60
     fresh.caller().call("Jobs/Write", job_id=job_id, close=True)
     assert list(stream)[-1].result.verdict == "ok"
 
@@ -199,7 +193,7 @@ def test_a_thousand_streams_at_once_each_get_their_own(fresh):
     for n, response in enumerate(responses):
         chunks = [chunk for _, data in events_of(response) for chunk in json.loads(data)["chunks"]]
         assert b"".join(base64.b64decode(chunk["data"]) for chunk in chunks) == b"h%d\n" % n
-    assert peak_mib(fresh) < 80
+    assert peak_mib(fresh.broker.pid) < 80
 
 
 def test_what_needs_no_token_must_be_small(plain):

@@ -3,18 +3,16 @@
 import hashlib
 import os
 import pty
-import re
 import select
 import socket
 import subprocess
 import termios
 import urllib.request
-from pathlib import Path
 
 import pytest
 
 from support.held import folders_of
-from support.product import IS_SANITIZED, PATIENCE, descendants, wait_for
+from support.product import IS_SANITIZED, PATIENCE, descendants, peak_mib, wait_for
 
 CALCULATOR = "def add(a, b):\n    return a - b\n"
 TEST = "from calculator import add\nassert add(2, 2) == 4\n"
@@ -91,10 +89,6 @@ def test_mistakes_in_a_copy(shared):
 
 def test_with_no_broker_a_held_sandbox_says_to_start_one(site):
     assert "sandgate serve" in site.command("run", "--sandbox", "k", "--", "true").err
-
-
-def peak_mib(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="the sanitizer keeps freed memory")

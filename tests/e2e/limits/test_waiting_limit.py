@@ -4,8 +4,9 @@ import collections
 
 import pytest
 
-from limits.trial import GIB, KIB, MIB
-from support.product import ROLES
+from limits.trial import GIB, KIB, MIB, open_capped
+from support.doors import OpenSite
+from support.product import IS_SANITIZED, ROLES, peak_mib
 from support.raw_peer import RawPeer
 from support.wire import envelope, request_of, schema
 
@@ -57,6 +58,17 @@ def test_their_number(trial):
     most = trial.bound("waiting_jobs", 100_000, 20, unit="")
     trial.open(slots=0, memory=512 * MIB)
     assert_takes(trial, TRUE, most, "broker.overloaded waiting_jobs")
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="the sanitizers add to every allocation")
+def test_each_costs_the_broker_little_memory():
+    """At this rate a full queue stays under 300 MiB."""
+    with OpenSite() as site:
+        open_capped(site, slots=0)
+        submit_many(site, TRUE, 3000, 100)
+        before = peak_mib(site.broker.pid)
+        assert submit_many(site, TRUE, 5000, 100) == {"": 5000}
+        assert (peak_mib(site.broker.pid) - before) * MIB / 5000 < 3 * KIB
 
 
 def test_their_size(trial):

@@ -72,6 +72,12 @@ def descendants(pid):
     return found
 
 
+def peak_mib(pid):
+    """Nothing under the sanitizers, which keep what is freed."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return 0 if IS_SANITIZED else int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
 def is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
