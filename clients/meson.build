@@ -120,7 +120,7 @@ cli = declare_dependency(
   ),
   dependencies: [client_core, authz, zlib, dependency('libevent_extra')],
 )
-cli_main = files('cli/main.c')
+cli_main = files('cli/main.c') + link_program_sources
 
 if meson.can_run_host_binaries()
   subdir('manual')

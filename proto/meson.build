@@ -77,5 +77,6 @@ proto = declare_dependency(
   dependencies: [proto_headers, base, proto_needs],
 )
 
-# Compiled into each program that listens.
-link_listener_sources = files('link/early_hangup.c')
+# These replace other libraries' functions, so they go into programs and never into libsandgate.
+link_program_sources = files('link/stopped_transfer.c')
+link_listener_sources = files('link/early_hangup.c') + link_program_sources

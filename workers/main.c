@@ -104,8 +104,8 @@ static void on_stall(int number)
     _exit(write(STDERR_FILENO, text, sizeof(text) - 1) < 0 ? EXIT_FAILURE : EXIT_SANDGATE);
 }
 
-/* NNG 1.5 can hang while it closes the link to a broker that we have left, and then serves no other
- * link either. To exit ends our jobs, and lets a service manager start us again. */
+/* Where proto/link/stopped_transfer.c has no effect, NNG can hang while it closes the link to a
+ * broker that we have left. To exit ends our jobs, and lets a service manager start us again. */
 static void on_pulse(int fd, short what, void *context)
 {
     const struct worker *worker = context;

@@ -132,4 +132,4 @@ workers = declare_dependency(
   ),
   dependencies: authz,
 )
-worker_main = files('main.c')
+worker_main = files('main.c') + link_program_sources

@@ -17,6 +17,7 @@
 
 #define REDIAL_MIN_MS 20
 #define REDIAL_MAX_MS 500
+#define CLOSE_SECONDS_MAX 2
 
 struct link_exchange {
     TAILQ_ENTRY(link_exchange) link;
@@ -201,6 +202,31 @@ int link_client_new(struct event_base *loop, const struct link_destination *dest
     return 0;
 }
 
+static void *socket_close(void *context)
+{
+    nng_close(*(nng_socket *)context);
+    free(context);
+    return NULL;
+}
+
+/* Closing can hang (see stopped_transfer.c), and that must not keep a program from ending. */
+static void socket_close_in_time(nng_socket socket)
+{
+    nng_socket *copy = memory_new(sizeof(*copy));
+    struct timespec deadline;
+    pthread_t closer;
+
+    *copy = socket;
+    if (pthread_create(&closer, NULL, socket_close, copy) != 0) {
+        socket_close(copy);
+        return;
+    }
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += CLOSE_SECONDS_MAX;
+    if (pthread_timedjoin_np(closer, NULL, &deadline) != 0)
+        pthread_detach(closer);
+}
+
 void link_client_free(struct link_client *client)
 {
     struct link_exchange *exchange;
@@ -222,7 +248,7 @@ void link_client_free(struct link_client *client)
         free(exchange);
     }
     if (nng_socket_id(client->socket) > 0)
-        nng_close(client->socket);
+        socket_close_in_time(client->socket);
     mailbox_free(client->mailbox);
     address_done(&client->address);
     free(client);

@@ -1,6 +1,9 @@
 """The traps in NNG and protobuf-c."""
 
+import contextlib
 import json
+import os
+import re
 import signal
 import socket
 import struct
@@ -9,7 +12,7 @@ import subprocess
 import pytest
 from google.protobuf import json_format
 
-from support.product import BUILD, ROLES, free_port
+from support.product import BUILD, ROLES, free_port, wait_for
 from support.raw_peer import REP_GREETING, RawPeer
 from support.wire import envelope, request_of, response_of, schema
 
@@ -28,6 +31,35 @@ def test_a_peer_that_hangs_up_before_the_greeting_does_not_stop_the_listener(sit
     broker.process.send_signal(signal.SIGCONT)
     named = ["--broker", f"tcp://127.0.0.1:{port}"] if transport == "tcp" else []
     assert site.listing("whoami", *named, token=token)[0]["role"] == "agent"
+
+
+def nng_can_be_mended():
+    loaded = subprocess.check_output(["ldd", BUILD / "sandgate"], text=True)
+    library = os.path.realpath(re.search(r"/\S+libnng\S+", loaded)[0])
+    return ".so.1.5." in library and b"nng_stream_send" in subprocess.check_output(
+        ["readelf", "--relocs", "--wide", library])
+
+
+def descriptor_count(pid):
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+@pytest.mark.skipif(not nng_can_be_mended(), reason="this NNG binds its own calls, or is not 1.5")
+def test_connections_that_close_in_the_middle_of_a_message_are_freed(site):
+    broker = site.serve()
+    job_id = site.submit("head -c 4M /dev/zero")
+    site.wait(job_id)
+    request = envelope("Jobs/Read", request_of("Jobs/Read", job_id=job_id, max_bytes=4 << 20))
+    before = descriptor_count(broker.pid)
+    for number in range(100):
+        peer = RawPeer.dial(site)
+        peer.send(0, request)
+        peer.reader.read(1 + number * 10_000)
+        with contextlib.suppress(ConnectionError):
+            peer.connection.sendall(b"no header")
+            peer.reader.read()
+        peer.close()
+    wait_for(lambda: descriptor_count(broker.pid) <= before)
 
 
 def test_a_stalled_reader_gets_every_answer_and_requests_keep_their_order(site):
