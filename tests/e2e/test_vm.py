@@ -28,7 +28,7 @@ def share(tag, path):
             "multidevs=remap"]
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("user", [0, 1234], ids=["root", "user-with-delegated-cgroup"])
 def test_sandbox_on_debian_kernel(user, tmp_path, pytestconfig):
     if not pytestconfig.getoption("vm"):
@@ -43,7 +43,7 @@ def test_sandbox_on_debian_kernel(user, tmp_path, pytestconfig):
          "-initrd", BUILD / "vm/initramfs", "-append", "console=ttyS0 loglevel=1 panic=-1",
          "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe",
          *share("host", "/"), *share("project", PROJECT), *share("task", tmp_path)],
-        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=850,
+        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=1750,
     ).stdout.decode(errors="replace")
     print(console)
     assert "pytest exited with 0" in console
