@@ -1,9 +1,9 @@
 #include "workers/launcher/root.h"
 
 #include <fcntl.h>
-
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -101,15 +101,22 @@ static int folder_share(const char *path)
         mount_setattr(AT_FDCWD, path + 1, AT_RECURSIVE, &restricted, sizeof(restricted)));
 }
 
-/* Files are copied, since every mount is paid for again by each sandbox. */
-static int file_share(const char *path)
+/* Files are copied, since every mount is paid for again by each sandbox. The kernel does it, since
+ * a held sandbox would keep a buffer's pages for as long as it lives. */
+static int file_share(const char *path, off_t size)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
-    char *content = NULL;
-    size_t size = 0;
-    int status = file_read(AT_FDCWD, path, arena, COPY_BYTES_MAX, &content, &size);
+    if (size > (off_t)COPY_BYTES_MAX)
+        return -EFBIG;
 
-    return status < 0 ? status : file_create(AT_FDCWD, path + 1, 0644, content, size);
+    AUTO_FD int from_fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (from_fd < 0)
+        return -errno;
+
+    AUTO_FD int to_fd = open(path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    ssize_t copied = to_fd < 0 ? -1 : 1;
+    while (copied > 0)
+        copied = sendfile(to_fd, from_fd, NULL, COPY_BYTES_MAX);
+    return errno_status(copied);
 }
 
 static int path_share(const char *path)
@@ -125,7 +132,7 @@ static int path_share(const char *path)
 
     if (!text_equal(real, path) && text_starts_with(real, "/usr/"))
         return errno_status(symlink(real, path + 1));
-    return S_ISDIR(facts.st_mode) ? folder_share(path) : file_share(path);
+    return S_ISDIR(facts.st_mode) ? folder_share(path) : file_share(path, facts.st_size);
 }
 
 static int runtime_share(void *context)
