@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-
 #include <libgen.h>
 #include <poll.h>
 #include <stdio.h>

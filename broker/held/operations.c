@@ -1,6 +1,5 @@
 #include <limits.h>
 #include <sys/param.h>
-
 #include <sys/stat.h>
 
 #include "authz/providers/roles.h"

@@ -1,7 +1,6 @@
 #include "workers/launcher/archive/archive.h"
 
 #include <fcntl.h>
-
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-
 #include <sys/wait.h>
 
 #include "base/clock.h"
