@@ -42,6 +42,12 @@ static const struct cause {
      "Seccomp:\t2\n",
      "A seccomp profile forbids it, as a container's default one does. Start the container with "
      "'--security-opt seccomp=unconfined --security-opt apparmor=unconfined'"},
+    {{ENODEV, ENOENT},
+     "share the devices",
+     NULL,
+     NULL,
+     "One of null, zero, full, random, urandom and tty in the host's /dev is missing, or is not a "
+     "device. Make it again with mknod, or restart the host"},
     {{ENOSYS}, NULL, NULL, NULL, "The kernel is too old. Sandgate needs Linux 5.15 or later"},
     {{ENOMEM, EAGAIN},
      NULL,

@@ -1,5 +1,6 @@
 """Each call that builds a sandbox is made to fail in turn. No job runs, and nothing is left."""
 
+import os
 import re
 import shutil
 
@@ -36,6 +37,18 @@ def test_a_failed_step_never_runs_the_job_and_leaks_nothing(site, share):
         assert re.search(r"\[(sandbox\.\w+|job\.path_failed)\]", done.err), place
         assert not cage.processes() and not cage.cgroups(), place
         assert not list(site.home.glob("sandgate-*")), place
+
+
+@pytest.mark.parametrize("device", ["null", "urandom"])
+def test_a_file_in_place_of_a_host_device_is_never_shown(site, device):
+    if os.geteuid() != 0:
+        pytest.skip("it needs root")
+    site.write("impostor", "thrown away")
+    site.prefix = ["unshare", "--mount", "--propagation=private",
+                   "sh", "-ec", f'mount --bind impostor /dev/{device}; exec "$@"', "sh"]
+    done = site.command("run", "head", "-c", "11", f"/dev/{device}")
+    assert (done.returncode, done.out) == (125, "")
+    assert "is not a device" in done.err
 
 
 def test_the_next_start_removes_the_cgroups_of_a_killed_launcher(site):

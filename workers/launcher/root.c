@@ -158,15 +158,25 @@ static int runtime_settings_share(void *context)
     return status;
 }
 
+/* A host's /dev/null that has become a file holds whatever its programs threw away. */
+static int device_share(const char *path)
+{
+    struct stat facts;
+    int status = file_create(AT_FDCWD, path + 1, 0666, "", 0);
+
+    if (status < 0)
+        return status;
+    if (mount(path, path + 1, NULL, MS_BIND, NULL) < 0 || stat(path + 1, &facts) < 0)
+        return -errno;
+    return S_ISCHR(facts.st_mode) ? 0 : -ENODEV;
+}
+
 static int devices_share(void *context)
 {
     int status = 0;
 
-    for (size_t i = 0; status == 0 && i < COUNT_OF(devices); i++) {
-        status = file_create(AT_FDCWD, devices[i] + 1, 0666, "", 0);
-        if (status == 0)
-            status = errno_status(mount(devices[i], devices[i] + 1, NULL, MS_BIND, NULL));
-    }
+    for (size_t i = 0; status == 0 && i < COUNT_OF(devices); i++)
+        status = device_share(devices[i]);
     return status;
 }
 
