@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -27,6 +28,9 @@ int fd_write_all(int fd, const void *bytes, size_t size);
 
 /* Copies exactly `size` bytes; -ENODATA if the source ends early. */
 int fd_copy(int from_fd, int to_fd, size_t size);
+
+/* Has the kernel copy a file's first `size` bytes to a new file, and keeps holes as holes. */
+int fd_copy_sparse(int from_fd, int to_fd, uint64_t size);
 
 /* Reads to the end and adds a NUL; -EFBIG past `size_max`. `ret_size` may be NULL. */
 int fd_read_all(int fd, struct arena *arena, size_t size_max, char **ret_bytes, size_t *ret_size);

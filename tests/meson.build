@@ -21,7 +21,8 @@ fault_wraps = []
 foreach name : '''
   chdir close_range fchownat fsconfig fsmount fsopen ioctl mkdirat mount mount_setattr move_mount
   prctl setgroups sethostname setresgid setresuid setrlimit setsid signalfd symlink syscall umount2
-  unshare cgroup_file_write_number fd_write_all file_create file_set seccomp_export_bpf execvp
+  unshare cgroup_file_write_number fd_copy_sparse fd_write_all file_create file_set
+  seccomp_export_bpf execvp
 '''.split()
   fault_wraps += '-Wl,--wrap=' + name
 endforeach

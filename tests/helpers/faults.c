@@ -103,6 +103,7 @@ WRAP_IF(a != SYS_seccomp || (b == SECCOMP_SET_MODE_FILTER && d != 0), syscall, -
 WRAP(umount2, -1)
 WRAP(unshare, -1)
 WRAP(cgroup_file_write_number, -EIO)
+WRAP(fd_copy_sparse, -EIO)
 WRAP(fd_write_all, -EIO)
 WRAP(file_create, -EIO)
 WRAP(file_set, -EIO)

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -103,20 +102,18 @@ static int folder_share(const char *path)
 
 /* Files are copied, since every mount is paid for again by each sandbox. The kernel does it, since
  * a held sandbox would keep a buffer's pages for as long as it lives. */
-static int file_share(const char *path, off_t size)
+static int file_share(const char *path)
 {
-    if (size > (off_t)COPY_BYTES_MAX)
+    AUTO_FD int from_fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat facts;
+
+    if (from_fd < 0 || fstat(from_fd, &facts) < 0)
+        return errno_status(-1);
+    if (facts.st_size > (off_t)COPY_BYTES_MAX)
         return -EFBIG;
 
-    AUTO_FD int from_fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (from_fd < 0)
-        return -errno;
-
     AUTO_FD int to_fd = open(path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    ssize_t copied = to_fd < 0 ? -1 : 1;
-    while (copied > 0)
-        copied = sendfile(to_fd, from_fd, NULL, COPY_BYTES_MAX);
-    return errno_status(copied);
+    return to_fd < 0 ? -errno : fd_copy_sparse(from_fd, to_fd, (uint64_t)facts.st_size);
 }
 
 static int path_share(const char *path)
@@ -132,7 +129,7 @@ static int path_share(const char *path)
 
     if (!text_equal(real, path) && text_starts_with(real, "/usr/"))
         return errno_status(symlink(real, path + 1));
-    return S_ISDIR(facts.st_mode) ? folder_share(path) : file_share(path, facts.st_size);
+    return S_ISDIR(facts.st_mode) ? folder_share(path) : file_share(path);
 }
 
 static int runtime_share(void *context)

@@ -87,7 +87,7 @@ static int content_store(struct taking *taking, int fd, PbSnapshotEntry *entry)
 
     AUTO_FD int kept_fd = openat(taking->vault->fd, vault_content_name(entry, name),
                                  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
-    int status = kept_fd < 0 ? errno_status(kept_fd) : content_copy(fd, kept_fd, entry->size);
+    int status = kept_fd < 0 ? errno_status(kept_fd) : fd_copy_sparse(fd, kept_fd, entry->size);
 
     return status < 0 || taking->content_count > FLUSHED_SINGLY_MAX ? status
                                                                     : errno_status(fsync(kept_fd));

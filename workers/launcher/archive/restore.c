@@ -34,7 +34,7 @@ static int regular_make(const struct restoring *restoring, const PbSnapshotEntry
         openat(restoring->vault->fd, vault_content_name(entry, name), O_RDONLY | O_CLOEXEC);
     if (kept_fd < 0 || fstat(kept_fd, &facts) < 0 || (uint64_t)facts.st_size != entry->size)
         return -EIO;
-    return content_copy(kept_fd, fd, entry->size);
+    return fd_copy_sparse(kept_fd, fd, entry->size);
 }
 
 static int folder_restore(int home_fd, const PbSnapshotEntry *entry, const char *path)

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/sendfile.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -154,35 +153,4 @@ void vault_prune(struct vault *vault, uint32_t kept)
         renameat(vault->fd, name, vault->fd, DROPPED_NAME);
         dropped_remove(vault);
     }
-}
-
-/* A file that shrinks meanwhile is simply copied as far as it goes. */
-static int range_copy(int from_fd, int to_fd, off_t start, off_t end)
-{
-    ssize_t copied = lseek(to_fd, start, SEEK_SET) < 0 ? -1 : 1;
-
-    while (copied > 0 && start < end) {
-        copied = copy_file_range(from_fd, &start, to_fd, NULL, (size_t)(end - start), 0);
-        if (copied < 0)
-            copied = sendfile(to_fd, from_fd, &start, (size_t)(end - start));
-    }
-    return errno_status(copied);
-}
-
-int content_copy(int from_fd, int to_fd, uint64_t size)
-{
-    off_t end = 0;
-
-    while (end < (off_t)size) {
-        off_t start = lseek(from_fd, end, SEEK_DATA);
-
-        end = start < 0 ? start : MIN(lseek(from_fd, start, SEEK_HOLE), (off_t)size);
-        if (end < 0 && errno == ENXIO)
-            break;
-
-        int status = end < 0 ? errno_status(-1) : range_copy(from_fd, to_fd, start, end);
-        if (status < 0)
-            return status;
-    }
-    return errno_status(ftruncate(to_fd, (off_t)size));
 }

@@ -46,6 +46,3 @@ char *vault_content_name(const PbSnapshotEntry *entry, char name[VAULT_NAME_SIZE
 /* The entry with that path, or NULL. `cursor` starts at 0, and paths must come in a snapshot's
  * order. */
 const PbSnapshotEntry *snapshot_find(const PbSnapshot *snapshot, Bytes path, size_t *cursor);
-
-/* Copies the first `size` bytes to a new file, and keeps holes as holes. */
-int content_copy(int from_fd, int to_fd, uint64_t size);
