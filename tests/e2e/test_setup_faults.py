@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from support.cage import Cage
+from support.mounts import after_mounting
 from support.product import BUILD, PROGRAMS
 
 SHARES = 4
@@ -44,8 +45,7 @@ def test_a_file_in_place_of_a_host_device_is_never_shown(site, device):
     if os.geteuid() != 0:
         pytest.skip("it needs root")
     site.write("impostor", "thrown away")
-    site.prefix = ["unshare", "--mount", "--propagation=private",
-                   "sh", "-ec", f'mount --bind impostor /dev/{device}; exec "$@"', "sh"]
+    site.prefix = after_mounting(f"mount --bind impostor /dev/{device}")
     done = site.command("run", "head", "-c", "11", f"/dev/{device}")
     assert (done.returncode, done.out) == (125, "")
     assert "is not a device" in done.err

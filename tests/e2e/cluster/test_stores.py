@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from support.mounts import after_mounting
 from support.postgres import Postgres, execute
 from support.product import ROLES, wait_for
 
@@ -49,16 +50,7 @@ def test_a_filling_disk_refuses_new_work_and_still_takes_cancels(site):
     if os.geteuid() != 0:
         pytest.skip("it needs root, to mount a small disk")
     (site.state / "data").mkdir(parents=True)
-    site.prefix = [
-        "unshare",
-        "--mount",
-        "--propagation",
-        "private",
-        "sh",
-        "-c",
-        f'mount -t tmpfs -o size=24M,mode=700 none {site.state}/data && exec "$@"',
-        "sh",
-    ]
+    site.prefix = after_mounting(f"mount -t tmpfs -o size=24M,mode=700 none {site.state}/data")
     broker = site.serve(ROLES + "bounds: {reserve: 16M, lease: 3s}")
     site.prefix = []
     sleeper = site.submit("echo up; sleep 100")

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.mounts import after_mounting
 from support.product import BUILD, NOBODY, PROGRAMS
 
 # The second /proc is whole, so that sandboxes can still have theirs.
@@ -13,7 +14,7 @@ mount -t proc proc whole-proc
 mount -t tmpfs tmpfs /proc/sys/kernel
 echo {restriction} > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
 mount --bind etc /etc
-PATH=$PWD/tools:$PATH exec "$@"
+PATH=$PWD/tools:$PATH
 """
 
 
@@ -27,8 +28,7 @@ def fix(site, restriction=1, parser_status=0, folder="my build", user=0):
     site.write("tools/apparmor_parser",
                f'#!/bin/sh\necho "$@" > loaded; exit {parser_status}\n').chmod(0o755)
     site.programs = site.home / folder
-    site.prefix = ["unshare", "--mount", "--propagation=private",
-                   "sh", "-ec", UBUNTU.format(restriction=restriction), "sh",
+    site.prefix = [*after_mounting(UBUNTU.format(restriction=restriction)),
                    "setpriv", f"--reuid={user}"]
     return site.command("doctor", "--fix"), list(site.home.glob("etc/apparmor.d/*"))
 

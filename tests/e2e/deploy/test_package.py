@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support.debian import PRIVATE, root_make, run
+from support.debian import root_make, run
+from support.mounts import PRIVATE
 from support.product import BUILD, PROJECT
 
 HERE = Path(__file__).parent

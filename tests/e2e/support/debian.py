@@ -2,7 +2,7 @@
 
 import subprocess
 
-PRIVATE = ["unshare", "--mount", "--propagation=private"]
+from support.mounts import PRIVATE
 
 
 def run(*argv):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.held import folders_of
+from support.mounts import PRIVATE
 from support.product import NOBODY, Site, wait_for
 
 BUSYBOX = Path("/bin/busybox")
@@ -99,7 +100,7 @@ class SubordinateSite(ImageSite):
         ranges = self.home / "subordinates"
         ranges.write_text("nobody:1500000000:65536\n")
         self.prefix = [
-            "unshare", "--mount", "--propagation=private", "sh", "-c",
+            *PRIVATE, "sh", "-c",
             'mount --bind "$0" /etc/subuid && mount --bind "$0" /etc/subgid && exec "$@"', ranges,
             "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
         ]
