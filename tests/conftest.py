@@ -16,4 +16,5 @@ def pytest_unconfigure(config):
     if reporter is not None and not hasattr(config, "workerinput"):
         count = {name: len(reports) for name, reports in reporter.stats.items()}
         failed = count.get("failed", 0) + count.get("error", 0)
-        print(f"{count.get('passed', 0)} passed, {failed} failed")
+        print(f"{count.get('passed', 0)} passed, {failed} failed, "
+              f"{count.get('skipped', 0)} skipped")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.product import ROLES
+from support.product import PACKAGED_TOOLCHAINS, ROLES
 
 DOUBLERS = {
     "py": ("python3", "import sys\nprint(int(input()) * 2, sys.argv[1])"),
@@ -29,9 +29,9 @@ C_PROGRAM = {"language": "c", "code": DOUBLERS["c"][1], "args": ["x"], "stdin": 
 @pytest.mark.parametrize("language", DOUBLERS)
 def test_each_works_under_the_default_and_the_constrained_preset(site, language):
     tool, code = DOUBLERS[language]
-    if shutil.which(tool, path=site.environment["PATH"]) is None:
+    if shutil.which(tool, path="/usr/bin") is None:
         pytest.skip(f"{tool} is not installed")
-    site.serve(ROLES + "profiles: {small: {resources: {preset: constrained}}}")
+    site.serve(ROLES + PACKAGED_TOOLCHAINS + "profiles: {small: {resources: {preset: constrained}}}")
     results = site.batch({"language": language, "code": code, "stdin": "21\n", "args": ["中"],
                           "profile": profile} for profile in ("default", "small"))
     assert [(result["verdict"], result["stdout"]) for result in results] == [("ok", "42 中\n")] * 2

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support.product import ROLES
+from support.product import PACKAGED_TOOLCHAINS, ROLES
 
 PYTHON = subprocess.check_output(["/usr/bin/python3", "-V"], text=True).split()[1]
 MINOR = int(PYTHON.split(".")[1])
@@ -111,7 +111,8 @@ def test_bad_input(execute, plain):
 
 
 def test_runtimes_are_those_that_the_workers_have(fresh):
-    fresh.open(ROLES + "languages: {lisp: {source: a.lisp, run: [no-such-lisp], package: sbcl}}")
+    fresh.open(ROLES + PACKAGED_TOOLCHAINS
+               + "  lisp: {source: a.lisp, run: [no-such-lisp], package: sbcl}")
     _, runtimes = fresh.enter("http", fresh.token("agent")).fetch("/api/v2/runtimes", verb="GET")
     assert {"language": "python", "version": PYTHON, "aliases": ["python3", "py"]} in runtimes
     assert "lisp" not in [runtime["language"] for runtime in runtimes]

@@ -34,6 +34,14 @@ authorization:
     guest: {sandbox: {allow: false}, tools: {allow: [upload]}}
 """
 
+# Entries for `languages` that choose the Go and Rust that tests/run installs. A job's usual PATH
+# starts with /usr/local, where a host may have others, such as a rustup that needs its user's home.
+PACKAGED_TOOLCHAINS = """
+languages:
+  go: {runtime: /usr}
+  rust: {runtime: /usr}
+"""
+
 
 def wait_for(condition):
     """Return the condition's first true value."""
