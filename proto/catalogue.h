@@ -173,6 +173,9 @@
     X(SANDBOX_NOT_FOUND, "sandbox.not_found", NOT_FOUND, false, \
       "You have no sandbox '{target}'.", \
       "'sandgate sandbox list' shows yours.") \
+    X(OTHERS_SANDBOX_NOT_FOUND, "sandbox.not_found", NOT_FOUND, false, \
+      "'{owner}' has no sandbox '{target}'.", \
+      "'sandgate sandbox list --all' shows every sandbox with its owner.") \
     X(SANDBOX_EXISTS, "sandbox.exists", CONFLICT, false, \
       "You already have a sandbox '{target}'.", \
       "Choose another key, or release that sandbox first.") \
@@ -224,6 +227,9 @@
     X(LIMIT_TOO_HIGH, "limit.too_high", DENIED, false, \
       "The job asks for {target} = {asked}, but at most {ceiling} is allowed.", \
       "Lower the limit, or ask an administrator for a profile that allows more.") \
+    X(LIMIT_ABOVE_SANDBOX, "limit.too_high", DENIED, false, \
+      "The job asks for {target} = {asked}, but its held sandbox has only {ceiling} for all its jobs.", \
+      "Lower the limit, or acquire a new sandbox with a higher one.") \
     X(PROFILE_UNKNOWN, "profile.unknown", NOT_FOUND, false, \
       "There is no profile named '{target}'.", \
       "Check its spelling, or leave it out to use the default profile.") \
@@ -389,6 +395,12 @@
     X(OUTPUT_EXPIRED, "output.expired", NOT_FOUND, false,                                           \
       "The output of the job '{target}' has been removed, to keep within the broker's budget.",     \
       "'sandgate wait' still gives its verdict. Read output sooner, or raise bounds.kept_output.")  \
+    X(CONTENTS_NOT_KEPT, "output.not_kept", NOT_FOUND, false, \
+      "The job '{target}' is a call on a held sandbox. What it brings out goes only to its caller, and is not kept.", \
+      "'sandgate wait' still gives its verdict. To get a file, read or copy it again.") \
+    X(ANSWER_NOT_KEPT, "output.not_kept", UNAVAILABLE, true, \
+      "The answer of the file call '{target}' was not kept, because it holds the contents of files.", \
+      "Make the call again.") \
     X(WORKER_NOT_FOUND, "worker.not_found", NOT_FOUND, false,                                       \
       "There is no worker with the id or name '{target}'.",                                         \
       "'sandgate status' lists them.")                                                              \
