@@ -287,33 +287,31 @@ static int image_check(struct hearing *hearing)
     return 0;
 }
 
-/* Even the owner cannot give one job more memory, tasks or cpus than its whole sandbox has. */
+/* A job in a held sandbox has the profile's ceilings, and the sandbox's limits as its defaults. */
 static int job_limits_grant(struct hearing *hearing, const PbLimits *asked, PbLimits *ret_limits)
 {
-    const PbLimits *whole = &hearing->grant.terms.sandbox_limits;
-    bool is_held = hearing->petition->needs->sandbox_limits != NULL;
-    int status = limits_grant(is_held ? whole : &hearing->profile->limits, asked,
-                              caller_sets_own_terms(hearing), ret_limits, hearing->error);
-    PbLimits shared = {
-        .memory_mib = ret_limits->memory_mib, .tasks = ret_limits->tasks, .cpus = ret_limits->cpus};
+    int status = limits_grant(&hearing->profile->limits, asked, caller_sets_own_terms(hearing),
+                              ret_limits, hearing->error);
 
-    return status < 0 || !is_held ? status
-                                  : limits_grant(whole, &shared, false, &shared, hearing->error);
+    if (status < 0 || hearing->petition->needs->sandbox_limits == NULL)
+        return profile_blame(hearing, status, "resources");
+    return blame(hearing,
+                 limits_grant_within(&hearing->grant.terms.sandbox_limits, asked, ret_limits,
+                                     hearing->error),
+                 "sandbox");
 }
 
 static int limits_check(struct hearing *hearing)
 {
     const PbNeeds *needs = hearing->petition->needs;
     struct terms *terms = &hearing->grant.terms;
-    int status = 0;
 
-    /* A job in a held sandbox tightens the sandbox's limits, as those tighten the profile's. */
-    if (needs->sandbox_limits != NULL)
-        status =
-            limits_grant(&hearing->profile->limits, needs->sandbox_limits,
-                         caller_sets_own_terms(hearing), &terms->sandbox_limits, hearing->error);
-    if (status == 0)
-        status = job_limits_grant(hearing, needs->limits, &terms->limits);
+    if (needs->sandbox_limits != NULL &&
+        limits_grant(&hearing->profile->limits, needs->sandbox_limits,
+                     caller_sets_own_terms(hearing), &terms->sandbox_limits, hearing->error) < 0)
+        return profile_blame(hearing, -EACCES, "resources");
+
+    int status = job_limits_grant(hearing, needs->limits, &terms->limits);
     if (status == 0 && needs->compile_limits != NULL)
         status = job_limits_grant(hearing, needs->compile_limits, &terms->compile_limits);
 
@@ -322,7 +320,7 @@ static int limits_check(struct hearing *hearing)
     if (needs->sandbox_limits != NULL && needs->is_background &&
         (needs->limits == NULL || needs->limits->wall_ms == 0))
         terms->limits.wall_ms = 0;
-    return profile_blame(hearing, status, "resources");
+    return status;
 }
 
 static int quota_check(struct hearing *hearing)

@@ -151,3 +151,31 @@ int limits_grant(const PbLimits *profile, const PbLimits *asked, bool may_raise,
     *ret_limits = limits;
     return 0;
 }
+
+int limits_grant_within(const PbLimits *sandbox, const PbLimits *asked, PbLimits *ret_limits,
+                        struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbLimits limits;
+
+    if (limits_grant(sandbox, asked, true, &limits, error) < 0)
+        return -EACCES;
+
+    const struct shared_limit {
+        const char *name;
+        double asked;
+        double ceiling; /* Zero means none. */
+    } shared[] = {
+        {"memory_mib", limits.memory_mib, sandbox->memory_mib},
+        {"tasks", limits.tasks, sandbox->tasks},
+        {"cpus", limits.cpus, sandbox->cpus},
+        {"disk_mib", limits.disk_mib, sandbox->disk_mib},
+    };
+    for (const struct shared_limit *limit = shared; limit < shared + COUNT_OF(shared); limit++)
+        if (limit->ceiling != 0 && limit->asked > limit->ceiling)
+            return error_set(error, ERROR_LIMIT_ABOVE_SANDBOX, limit->name,
+                             arena_format(arena, "%.10g", limit->asked),
+                             arena_format(arena, "%.10g", limit->ceiling));
+    *ret_limits = limits;
+    return 0;
+}
