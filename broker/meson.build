@@ -62,6 +62,8 @@ broker = declare_dependency(
       'held/holding.c',
       'held/operations.c',
       'held/placement.c',
+      'held/recheck.c',
+      'held/takeover.c',
       'held/tenancy.c',
       'held/upkeep.c',
       'held/uploads.c',

@@ -116,6 +116,7 @@ workers = declare_dependency(
       'held/home.c',
       'held/keep.c',
       'held/shelf.c',
+      'held/vacancies.c',
       'held/visit.c',
       'inline/inline.c',
       'profile/layout.c',

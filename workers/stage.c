@@ -145,6 +145,9 @@ static void on_ended(void *context, const struct report *heard)
                        : result;
     if (task->result != NULL)
         task->result->image = text_or_empty(task->image);
+    if (task->result != NULL && keep != NULL)
+        task->result->left_processes =
+            ended.outcome.has_leftovers || heard->outcome.ending == ENDING_SANDBOX_DIED;
     stage_clear(task);
     if (result == NULL || task->result != NULL) {
         task_conclude(task);

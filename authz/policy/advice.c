@@ -57,10 +57,12 @@ static void tools_review(struct adviser *adviser, const char *role)
 static bool route_exists(const struct policy *policy, const char *name)
 {
     static const char *const routes[] = {
-        ROUTE_APPROVALS_DECIDE, ROUTE_AUDIT_READ,    ROUTE_JOBS_CONTROL_ANY,
-        ROUTE_JOBS_READ_ANY,    ROUTE_POLICY_RELOAD, ROUTE_PRINCIPALS_DELEGATE,
-        ROUTE_STATUS_READ,      ROUTE_TOKENS_READ,   ROUTE_TOKENS_WRITE,
-        ROUTE_WORKERS_DRAIN,
+        ROUTE_APPROVALS_DECIDE,      ROUTE_AUDIT_READ,
+        ROUTE_JOBS_CONTROL_ANY,      ROUTE_JOBS_READ_ANY,
+        ROUTE_POLICY_RELOAD,         ROUTE_PRINCIPALS_DELEGATE,
+        ROUTE_STATUS_READ,           ROUTE_TOKENS_READ,
+        ROUTE_TOKENS_WRITE,          ROUTE_WORKERS_DRAIN,
+        ROUTE_SANDBOXES_CONTROL_ANY, ROUTE_SANDBOXES_READ_ANY,
     };
 
     for (size_t i = 0; i < COUNT_OF(routes); i++)

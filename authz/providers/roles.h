@@ -22,6 +22,8 @@
 #define ROUTE_JOBS_READ_ANY "jobs:read_any"
 #define ROUTE_POLICY_RELOAD "policy:reload"
 #define ROUTE_PRINCIPALS_DELEGATE "principals:delegate"
+#define ROUTE_SANDBOXES_CONTROL_ANY "sandboxes:control_any"
+#define ROUTE_SANDBOXES_READ_ANY "sandboxes:read_any"
 #define ROUTE_STATUS_READ "status:read"
 #define ROUTE_TOKENS_READ "tokens:read"
 #define ROUTE_TOKENS_WRITE "tokens:write"

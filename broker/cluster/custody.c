@@ -1,6 +1,7 @@
 /* Jobs and sandboxes entering and leaving this broker's keeping. */
 #include "base/text.h"
 #include "broker/cluster/parts.h"
+#include "broker/held/takeover.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
 #include "broker/jobs/lifecycle.h"
@@ -207,11 +208,14 @@ void custody_take_worker(struct call *call, void (*next)(struct call *call))
 {
     const PbRegisterRequest *request = call->request;
     struct taking *taking = arena_take(call->arena, sizeof(*taking));
+    struct words shelves = takeover_list_shelves(call, call->arena);
 
     *taking = (struct taking){
         call, next, {request->worker_id, call->principal->token_id, request->epoch}};
     if (request->shelf != NULL)
-        taking->claim.shelf =
-            shelf_name(pool_environment_of(call), pool_shelf_of(call), call->arena);
+        words_add(&shelves, call->arena, "%s", pool_shelf_of(call));
+    for (size_t i = 0; i < shelves.count; i++)
+        words_add(&taking->claim.shelves, call->arena, "%s",
+                  shelf_name(pool_environment_of(call), shelves.items[i], call->arena));
     store_submit(call->broker->store, &(struct errand){taking_work, on_taken, taking});
 }

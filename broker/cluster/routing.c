@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/cluster/parts.h"
+#include "broker/held/calls.h"
 #include "broker/held/tenancy.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/request.h"
@@ -167,7 +168,7 @@ static int locating_work(struct database *database, void *context)
 
 static bool sandbox_is_here(const struct call *call)
 {
-    return tenancy_find(call->broker, owner_of(call->principal, call->arena),
+    return tenancy_find(call->broker, call_sandbox_owner(call),
                         *(char **)message_member(call->request, "sandbox")) != NULL;
 }
 
@@ -214,7 +215,7 @@ static const char *home_choose(const struct call *call)
 static void sandbox_locate(struct call *call)
 {
     struct locating *locating = arena_take(call->arena, sizeof(*locating));
-    const char *owner = owner_of(call->principal, call->arena);
+    const char *owner = call_sandbox_owner(call);
     const char *home = home_choose(call);
 
     locating->call = call;

@@ -12,9 +12,17 @@ void operation_follow(struct call *call);
 /* Puts an operation's request in its job's stdin as JSON, for an approver to read. */
 void operation_reveal(const char *operation, PbJob *job, struct arena *arena);
 
-/* holding.c. The first serves both Stop and Release. */
+/* holding.c. The first three serve both Stop and Release. A call about other owners' sandboxes
+ * needs a route in place of the right to a sandbox. */
+int stop_prepare(struct call *call, struct error *error);
+void stop_describe(const void *request, PbAuditRecord *record, struct arena *arena);
 void stop_handle(struct call *call);
+int list_sandboxes_prepare(struct call *call, struct error *error);
+void list_sandboxes_describe(const void *request, PbAuditRecord *record, struct arena *arena);
 void list_sandboxes_handle(struct call *call);
+
+/* Whose sandbox the call names: its caller's, unless a Stop or a Release gives an owner. */
+const char *call_sandbox_owner(const struct call *call);
 
 /* uploads.c */
 int upload_prepare(struct call *call, struct error *error);

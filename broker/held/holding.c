@@ -1,5 +1,6 @@
 /* Stopping, releasing and listing held sandboxes. */
 #include "authz/delegation.h"
+#include "authz/providers/roles.h"
 #include "base/text.h"
 #include "broker/held/calls.h"
 #include "broker/held/tenancy.h"
@@ -7,11 +8,56 @@
 #include "broker/store/engine.h"
 
 #define PAGE_SIZE 1000
+#define OWNER_BYTES_MAX 1024
 
 struct stopping {
     struct call *call;
     PbSandbox *sandbox;
 };
+
+const char *call_sandbox_owner(const struct call *call)
+{
+    const PbSandboxRequest *request = call->request;
+    bool gives_owner =
+        (call->id == CALL_STOP || call->id == CALL_RELEASE) && !text_is_empty(request->owner);
+
+    return gives_owner ? request->owner : owner_of(call->principal, call->arena);
+}
+
+static bool sandbox_is_anothers(const struct call *call)
+{
+    return !text_equal(call_sandbox_owner(call), owner_of(call->principal, call->arena));
+}
+
+static void route_require(struct call *call, const char *route)
+{
+    call->petition.permission = PERMISSION_ROUTE;
+    call->petition.route = route;
+}
+
+int stop_prepare(struct call *call, struct error *error)
+{
+    if (sandbox_is_anothers(call))
+        route_require(call, ROUTE_SANDBOXES_CONTROL_ANY);
+    if (strlen(call_sandbox_owner(call)) > OWNER_BYTES_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "owner", "1KiB",
+                         "Give it as 'sandgate sandbox list --all' shows it");
+    return 0;
+}
+
+/* The owner comes before the key, which may be long enough to fill the summary. */
+void stop_describe(const void *request, PbAuditRecord *record, struct arena *arena)
+{
+    const PbSandboxRequest *given = request;
+    const char *method = strrchr(record->method, '/') + 1;
+
+    if (text_is_empty(given->owner))
+        operation_describe(request, record, arena);
+    else
+        record->summary = text_shorten(
+            arena, arena_format(arena, "%s --owner %s %s", method, given->owner, given->sandbox),
+            SUMMARY_BYTES_MAX);
+}
 
 static void on_saved(void *context, int status)
 {
@@ -42,7 +88,7 @@ static struct tenancy *released_find(const struct call *call, const char *owner)
 void stop_handle(struct call *call)
 {
     const PbSandboxRequest *request = call->request;
-    const char *owner = owner_of(call->principal, call->arena);
+    const char *owner = call_sandbox_owner(call);
     struct stopping *stopping = arena_take(call->arena, sizeof(*stopping));
     struct tenancy *tenancy = released_find(call, owner);
 
@@ -52,7 +98,10 @@ void stop_handle(struct call *call)
         /* An upload that was never copied in has a key and no sandbox. */
         if (call->id == CALL_RELEASE)
             uploads_remove(call->broker, owner, request->sandbox);
-        call_fail(call, ERROR_SANDBOX_NOT_FOUND, request->sandbox);
+        if (sandbox_is_anothers(call))
+            call_fail(call, ERROR_OTHERS_SANDBOX_NOT_FOUND, request->sandbox, owner);
+        else
+            call_fail(call, ERROR_SANDBOX_NOT_FOUND, request->sandbox);
         return;
     }
 
@@ -70,7 +119,7 @@ void stop_handle(struct call *call)
 /* The store's thread fills this in the call's arena, which the loop leaves alone meanwhile. */
 struct listing {
     struct call *call;
-    const char *owner;
+    const char *owner; /* NULL for everyone's. */
     struct sandbox_row *rows;
     size_t count;
 };
@@ -113,10 +162,24 @@ static void on_page_read(void *context, int status)
     call_answer(call, page);
 }
 
+int list_sandboxes_prepare(struct call *call, struct error *error)
+{
+    if (((const PbListSandboxesRequest *)call->request)->all_owners)
+        route_require(call, ROUTE_SANDBOXES_READ_ANY);
+    return 0;
+}
+
+void list_sandboxes_describe(const void *request, PbAuditRecord *record, struct arena *arena)
+{
+    if (((const PbListSandboxesRequest *)request)->all_owners)
+        record->summary = "List --all";
+}
+
 void list_sandboxes_handle(struct call *call)
 {
+    const PbListSandboxesRequest *request = call->request;
     struct listing *listing = arena_take(call->arena, sizeof(*listing));
 
-    *listing = (struct listing){call, owner_of(call->principal, call->arena)};
+    *listing = (struct listing){call, request->all_owners ? NULL : call_sandbox_owner(call)};
     store_submit(call->broker->store, &(struct errand){page_read, on_page_read, listing});
 }

@@ -3,6 +3,7 @@
 #include "authz/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "broker/held/takeover.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
 #include "broker/pool/pool.h"
@@ -93,6 +94,10 @@ int placement_prepare(struct call *call, struct error *error)
     const char *conflict = setting_in_conflict(call, settings);
     PbJob *job = call->work;
 
+    if (call->id == CALL_CHECKPOINT &&
+        !text_is_empty(((const PbSandboxRequest *)call->request)->owner))
+        return error_set(error, ERROR_INVALID_VALUE, "owner", "goes only with Stop and Release",
+                         "Leave it out");
     if (conflict != NULL)
         return error_set(error, ERROR_PROFILE_MISMATCH, job->sandbox, conflict);
 
@@ -166,6 +171,8 @@ static int tenancy_obtain(struct call *call, PbTicket *ticket, struct tenancy **
                           call->id == CALL_CHECKPOINT || call->id == CALL_CONNECT))
         return error_set(error, ERROR_SANDBOX_NOT_FOUND, key);
 
+    if (named != NULL)
+        takeover_try(named);
     if (call->id != CALL_FORK) {
         *ret_tenancy = named;
         return named != NULL ? 0 : tenancy_make(call, NULL, ret_tenancy, error);
@@ -183,6 +190,15 @@ static bool operation_needs_processes(const char *operation)
            !operation_is(operation, CALL_FORK);
 }
 
+/* The owners of the last run's processes are forgotten only here. When a sandbox is stopped, the
+ * order may yet be lost on the way to its worker. */
+static void sandbox_start(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib)
+{
+    if (tenancy->runner == NULL)
+        tenancy_clear_process_owners(tenancy);
+    upkeep_count_running(tenancy, worker, memory_mib);
+}
+
 int placement_admit(struct call *call, PbTicket *ticket, struct error *error)
 {
     uint32_t memory_mib = grant_terms(call->decision.grant)->sandbox_limits.memory_mib;
@@ -197,7 +213,7 @@ int placement_admit(struct call *call, PbTicket *ticket, struct error *error)
     if (worker != NULL && tenancy->runner == NULL && operation_needs_processes(ticket->operation)) {
         if (!worker_has_room(worker, memory_mib))
             return error_set(error, ERROR_NO_CAPACITY, tenancy->record->key);
-        upkeep_count_running(tenancy, worker, memory_mib);
+        sandbox_start(tenancy, worker, memory_mib);
     }
     ticket->sandbox_id = arena_string(call->arena, tenancy->id);
     tenancy_use(tenancy, call->principal, call->decision.grant);
@@ -257,11 +273,12 @@ void placement_job_ended(const struct job *job)
 
 struct worker *placement_worker(const struct job *job)
 {
-    const struct tenancy *tenancy = tenancy_of(job);
+    struct tenancy *tenancy = tenancy_of(job);
 
     if (tenancy == NULL || tenancy->record->is_released ||
         !text_equal(tenancy->record->environment, grant_terms(job->grant)->environment.name))
         return NULL;
+    takeover_try(tenancy);
     return pool_find_shelf(job->broker->pool, tenancy->record);
 }
 
@@ -272,7 +289,7 @@ PbPlacement *placement_describe(const struct job *job, struct arena *arena)
     PbPlacement *placement = pb_placement_new(arena);
 
     if (operation_needs_processes(job->ticket->operation))
-        upkeep_count_running(tenancy, job->worker, terms->sandbox_limits.memory_mib);
+        sandbox_start(tenancy, job->worker, terms->sandbox_limits.memory_mib);
 
     placement->sandbox_id = arena_string(arena, tenancy->id);
     placement->may_create = !tenancy->record->is_made &&

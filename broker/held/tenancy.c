@@ -165,6 +165,29 @@ void tenancy_use(struct tenancy *tenancy, const PbPrincipal *principal, const st
     arena_free(TAKE(tenancy->use_arena, arena));
 }
 
+void tenancy_add_process_owner(struct tenancy *tenancy, const PbProcessOwner *owner)
+{
+    PbTenancy *record = tenancy->record;
+    struct arena *arena = arena_new();
+    PbProcessOwner **owners = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < record->n_process_owners; i++)
+        ARENA_APPEND(arena, owners, count, message_copy(arena, record->process_owners[i]));
+    ARENA_APPEND(arena, owners, count, message_copy(arena, owner));
+    record->process_owners = owners;
+    record->n_process_owners = count;
+    arena_free(TAKE(tenancy->process_owners_arena, arena));
+}
+
+void tenancy_clear_process_owners(struct tenancy *tenancy)
+{
+    tenancy->record->process_owners = NULL;
+    tenancy->record->n_process_owners = 0;
+    tenancy->record->has_unlisted_owners = false;
+    arena_free(TAKE_POINTER(tenancy->process_owners_arena));
+}
+
 void tenancy_retire(struct tenancy *tenancy)
 {
     tenancy->record->is_released = true;
@@ -180,6 +203,7 @@ static void tenancy_free(void *value)
     struct tenancy *tenancy = value;
 
     arena_free(tenancy->use_arena);
+    arena_free(tenancy->process_owners_arena);
     arena_free(tenancy->arena);
 }
 
@@ -203,6 +227,7 @@ void tenancies_clear(struct broker *broker)
     if (broker->tenancies == NULL)
         return;
     loop_forget(&broker->tenancies->sweep);
+    loop_forget(&broker->tenancies->recheck);
     index_clear(&broker->tenancies->by_name, NULL);
     index_clear(&broker->tenancies->by_id, tenancy_free);
 }
@@ -217,6 +242,7 @@ PbSandbox *tenancy_describe_record(const PbTenancy *record, struct arena *arena)
     PbSandbox *sandbox = pb_sandbox_new(arena);
 
     sandbox->sandbox = record->key;
+    sandbox->owner = (char *)owner_of(record->principal, arena);
     sandbox->state = record->is_running ? "running" : "stopped";
     if (record->is_released)
         sandbox->state = "released";

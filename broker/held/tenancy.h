@@ -24,6 +24,8 @@ struct tenancy {
 
     struct arena *use_arena; /* Holds the record's principal and footing; NULL after a restart. */
     struct worker *runner;   /* NULL while it is stopped. */
+    struct arena *process_owners_arena;
+    bool awaits_recheck;
 
     size_t job_count; /* Unfinished ones. */
     bool is_dirty;
@@ -35,6 +37,7 @@ struct tenancies {
     struct index by_id;
     struct index by_name; /* Without the released ones. */
     struct event *sweep;
+    struct event *recheck;
 };
 
 /* A sandbox's name among all owners', and a shelf's among all environments'. */
@@ -62,6 +65,10 @@ struct tenancy *tenancy_add(struct broker *broker, const PbTenancy *record);
 
 /* Notes who is using it now, and under what grant. */
 void tenancy_use(struct tenancy *tenancy, const PbPrincipal *principal, const struct grant *grant);
+
+/* Copies the owner into the record's `process_owners`, and empties that list. */
+void tenancy_add_process_owner(struct tenancy *tenancy, const PbProcessOwner *owner);
+void tenancy_clear_process_owners(struct tenancy *tenancy);
 
 /* `on_saved` may be NULL. */
 void tenancy_save(struct tenancy *tenancy, void (*on_saved)(void *context, int status),

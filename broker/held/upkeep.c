@@ -5,21 +5,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "broker/audit.h"
 #include "broker/cluster/cluster.h"
 #include "broker/held/calls.h"
+#include "broker/held/recheck.h"
+#include "broker/held/takeover.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/pool/pool.h"
 
 #define SWEEP_INTERVAL_MS 10000
-
-/* One sandbox on its way through the gate. It may be gone by the time that there is an answer. */
-struct recheck {
-    struct arena *arena;
-    struct broker *broker;
-    const char *id;
-    struct petition petition;
-};
+#define RECHECK_PAUSE_MS 1000
 
 static void runner_set(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib)
 {
@@ -107,58 +101,28 @@ void upkeep_stop(struct tenancy *tenancy)
 void upkeep_release(struct tenancy *tenancy)
 {
     tenancy_retire(tenancy);
+    takeover_try(tenancy);
     upkeep_stop(tenancy);
     uploads_remove(tenancy->broker, tenancy->owner, tenancy->record->key);
 }
 
-static void on_decided(void *context, const struct decision *decision, const struct error *refusal)
+void upkeep_recheck_later(struct tenancy *tenancy)
 {
-    struct recheck *recheck = context;
-    struct tenancy *tenancy = tenancy_find_id(recheck->broker, recheck->id);
-    struct error narrowing;
+    struct tenancies *tenancies = tenancy->broker->tenancies;
 
-    if (tenancy != NULL && refusal == NULL && tenancy->record->footing != NULL &&
-        grant_check_narrowing(decision->grant, tenancy->record->footing, &narrowing) < 0)
-        refusal = &narrowing;
-    /* As for jobs, a provider's outage is not a denial. */
-    if (tenancy != NULL && tenancy->runner != NULL && refusal != NULL && !refusal->retryable) {
-        PbAuditRecord *record = audit_describe(recheck->broker, recheck->petition.principal,
-                                               decision, refusal, recheck->arena);
-
-        record->method = "review";
-        record->summary = text_shorten(
-            recheck->arena, arena_format(recheck->arena, "sandbox %s", tenancy->record->key),
-            SUMMARY_BYTES_MAX);
-        audit_note(recheck->broker->audit, record);
-        upkeep_stop(tenancy);
-    }
-    arena_free(recheck->arena);
+    tenancy->awaits_recheck = true;
+    if (!evtimer_pending(tenancies->recheck, NULL))
+        timer_start(tenancies->recheck, RECHECK_PAUSE_MS);
 }
 
-static void tenancy_review(const struct tenancy *tenancy)
+static void on_recheck_due(int fd, short what, void *context)
 {
-    struct arena *arena = arena_new();
-    const PbTenancy *record = message_copy(arena, tenancy->record);
-    struct recheck *recheck = arena_take(arena, sizeof(*recheck));
-    PbNeeds *needs = needs_of(record->settings, tenancy->broker->authority.policy, arena);
-
-    needs->sandbox_limits = pb_limits_new(arena);
-    needs->limits = NULL;
-    needs->image = record->settings->image;
-    *recheck = (struct recheck){arena,
-                                tenancy->broker,
-                                arena_string(arena, tenancy->id),
-                                {record->principal, PERMISSION_JOB_START, .needs = needs}};
-    authority_decide(&tenancy->broker->authority, &recheck->petition, arena, on_decided, recheck);
-}
-
-void upkeep_review(struct broker *broker)
-{
+    const struct broker *broker = context;
     struct tenancy *tenancy;
 
     TAILQ_FOREACH (tenancy, &broker->tenancies->all, link)
-        if (tenancy->runner != NULL)
-            tenancy_review(tenancy);
+        if (tenancy->awaits_recheck)
+            recheck_sandbox(tenancy);
 }
 
 void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const PbShelf *shelf)
@@ -169,6 +133,8 @@ void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const P
     struct job *job;
 
     TAILQ_FOREACH (tenancy, &broker->tenancies->all, link) {
+        if (tenancy->job_count > 0 || tenancy->record->is_released)
+            takeover_try(tenancy);
         if (!worker_has_shelf(worker, tenancy->record))
             continue;
 
@@ -178,7 +144,7 @@ void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const P
         /* After a restart we know only what the worker says, and its right is checked again. */
         if (is_running && tenancy->use_arena == NULL && !tenancy->record->is_released) {
             upkeep_count_running(tenancy, worker, tenancy->record->memory_mib);
-            tenancy_review(tenancy);
+            recheck_sandbox(tenancy);
         } else if (tenancy->record->is_released || (is_running && tenancy->runner == NULL)) {
             order_send(tenancy);
         } else if (!is_running && tenancy->job_count == 0) {
@@ -259,6 +225,7 @@ static void on_sweep(int fd, short what, void *context)
 
 void upkeep_start(struct broker *broker)
 {
+    broker->tenancies->recheck = timer_new(broker->loop, on_recheck_due, broker);
     broker->tenancies->sweep = timer_new(broker->loop, on_sweep, broker);
     timer_start(broker->tenancies->sweep, 0);
 }

@@ -23,8 +23,8 @@ void upkeep_release(struct tenancy *tenancy);
 void upkeep_receive(struct broker *broker, const char *id, Bytes record);
 void upkeep_surrender(struct tenancy *tenancy);
 
-/* Takes each running sandbox back to the gate, and stops those whose right has gone. */
-void upkeep_review(struct broker *broker);
+/* Calls recheck_sandbox within a second. */
+void upkeep_recheck_later(struct tenancy *tenancy);
 
 /* A worker has registered, and may have missed orders; or it has gone. */
 void upkeep_worker_arrived(struct broker *broker, struct worker *worker, const PbShelf *shelf);

@@ -4,8 +4,7 @@
 
 #include "base/clock.h"
 #include "broker/audit.h"
-#include "broker/held/tenancy.h"
-#include "broker/held/upkeep.h"
+#include "broker/held/recheck.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/registry.h"
 #include "broker/pool/pool.h"
@@ -136,7 +135,7 @@ void review_all(struct review *review)
         job_add(review, job);
     TAILQ_CONCAT(&review->pending, &review->undecided, review_link);
     seats_fill(review);
-    upkeep_review(review->broker);
+    recheck_all(review->broker);
     TAILQ_FOREACH (job, &review->broker->registry.all, registry_link)
         if (job->is_under_review)
             lifecycle_reconsider(job);
@@ -155,11 +154,7 @@ void review_tokens(struct review *review)
     TAILQ_FOREACH (job, &broker->registry.all, registry_link)
         if (!keyring_vouches_for(keyring, job->ticket->principal->token_id))
             job_refuse(job, &(struct decision){.rule = "identity", .user_role = ""}, &error);
-    struct tenancy *tenancy;
-    TAILQ_FOREACH (tenancy, &broker->tenancies->all, link)
-        if (tenancy->runner != NULL &&
-            !keyring_vouches_for(keyring, tenancy->record->principal->token_id))
-            upkeep_stop(tenancy);
+    recheck_tokens(broker);
     pool_dismiss_unvouched(broker->pool);
 
     if (next_expiry_ms != 0)

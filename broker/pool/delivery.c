@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "broker/audit.h"
+#include "broker/held/recheck.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/record.h"
 #include "broker/jobs/registry.h"
@@ -291,6 +292,8 @@ void finish_handle(struct call *call)
     job->worker->finishes_unanswered++;
     if (result != NULL)
         denials_audit(job, result);
+    if (result != NULL && result->left_processes)
+        recheck_note_leftovers(job);
     /* Only a worker that is stopping hands a job back, and it must not be given the job again. */
     if (result == NULL)
         job->worker->slots = 0;

@@ -7,6 +7,7 @@
 #include "broker/cluster/cluster.h"
 #include "broker/embedded.h"
 #include "broker/held/placement.h"
+#include "broker/held/takeover.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
 #include "broker/jobs/lifecycle.h"
@@ -66,6 +67,7 @@ static void worker_free(void *value)
     loop_forget(&worker->expiry);
     arena_free(worker->lacks_arena);
     arena_free(worker->images_arena);
+    arena_free(worker->vacant_arena);
     free(worker);
 }
 
@@ -192,6 +194,8 @@ static void worker_place(struct worker *worker, const struct call *call)
         text_copy(worker->shelf_id, sizeof(worker->shelf_id), pool_shelf_of(call));
         worker->sandboxes_max = shelf->count_max;
         worker->memory_max_mib = shelf->memory_max_mib;
+        arena_free(TAKE(worker->vacant_arena, arena_new()));
+        worker->vacant_shelves = takeover_list_shelves(call, worker->vacant_arena);
     }
     worker_set_images(worker, &(struct words){request->images, request->n_images});
     worker->registered_ms = clock_steady_ms();

@@ -37,6 +37,8 @@ struct worker {
     struct arena *images_arena;
 
     char shelf_id[IDENTIFIER_SIZE]; /* Empty if it holds no sandboxes. */
+    struct words vacant_shelves;    /* As in takeover.h. */
+    struct arena *vacant_arena;
     uint32_t sandboxes_max;
     uint32_t memory_max_mib;
     uint32_t running_sandboxes;

@@ -150,7 +150,8 @@ struct sandbox_row {
 /* An empty record removes the row. Does nothing if the sandbox has another keeper. */
 int database_sandbox_save(struct database *database, const struct sandbox_row *row);
 
-/* An owner's that have not been released, oldest first from after that id. */
+/* An owner's that have not been released, or with NULL everyone's, oldest first from after that id.
+ */
 int database_sandboxes_list(struct database *database, const char *owner, const char *after_id,
                             size_t count_max, struct arena *arena, struct sandbox_row **ret_rows,
                             size_t *ret_count);

@@ -4,12 +4,15 @@
 /* What an upload counts for besides its content, so that empty ones are bounded too. */
 #define UPLOAD_OVERHEAD_BYTES 512
 
+#define PAGE_CONDITION " id > ?2 AND name IS NOT NULL ORDER BY id LIMIT ?3"
+
 int database_sandbox_save(struct database *database, const struct sandbox_row *row)
 {
     static const char saving[] =
         "INSERT INTO sandboxes (id, keeper, owner, name, shelf, record) VALUES (?1, ?2, ?3, ?4, "
         "?5, ?6)"
-        " ON CONFLICT (id) DO UPDATE SET name = ?4, record = ?6 WHERE sandboxes.keeper = ?2";
+        " ON CONFLICT (id) DO UPDATE SET name = ?4, shelf = ?5, record = ?6"
+        " WHERE sandboxes.keeper = ?2";
     static const char removing[] = "DELETE FROM sandboxes WHERE id = ?1 AND keeper = ?2";
     AUTO_QUERY struct query query = query_start(database, row->record.len > 0 ? saving : removing);
 
@@ -42,9 +45,10 @@ int database_sandboxes_list(struct database *database, const char *owner, const 
                             size_t count_max, struct arena *arena, struct sandbox_row **ret_rows,
                             size_t *ret_count)
 {
-    AUTO_QUERY struct query query =
-        query_start(database, "SELECT id, record FROM sandboxes WHERE owner = ? AND id > ? AND "
-                              "name IS NOT NULL ORDER BY id LIMIT ?");
+    static const char own[] =
+        "SELECT id, record FROM sandboxes WHERE owner = ?1 AND" PAGE_CONDITION;
+    static const char everyones[] = "SELECT id, record FROM sandboxes WHERE" PAGE_CONDITION;
+    AUTO_QUERY struct query query = query_start(database, owner != NULL ? own : everyones);
 
     query_bind_text(&query, owner);
     query_bind_text(&query, after_id);

@@ -43,7 +43,7 @@ struct worker_claim {
     const char *worker_id;
     const char *token_id;
     uint32_t epoch;
-    const char *shelf; /* As in sandbox_row; NULL if it has none. */
+    struct words shelves; /* Its own and the vacant ones beside it, each as in sandbox_row. */
 };
 
 /* Takes a worker's jobs and sandboxes, and makes each of its jobs an arrival. -ESTALE if it has

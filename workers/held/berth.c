@@ -224,6 +224,7 @@ static struct berth *berth_obtain(struct shelf *shelf, const char *id)
     if (berth != NULL)
         return berth;
 
+    shelf_take_over(shelf, id);
     berth = memory_new(sizeof(*berth));
     berth->shelf = shelf;
     berth->turn = timer_new(shelf->worker->loop, on_turn, berth);
@@ -247,6 +248,7 @@ void berth_free(struct berth *berth)
 
 void berth_admit(struct shelf *shelf, struct visit *visit)
 {
+    shelf_take_over(shelf, visit->placement->source_id);
     visit->berth = berth_obtain(shelf, visit->placement->sandbox_id);
     TAILQ_INSERT_TAIL(&visit->berth->waiting, visit, link);
     turn_ask(visit->berth);

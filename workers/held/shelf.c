@@ -1,23 +1,24 @@
 #include "workers/held/shelf.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
-#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/identifier.h"
+#include "base/log.h"
 #include "base/packet.h"
 #include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "proto/locations.h"
+#include "proto/shelf_file.h"
 #include "workers/held/berth.h"
 #include "workers/held/keep.h"
+#include "workers/held/vacancies.h"
+#include "workers/session.h"
 #include "workers/spawn.h"
 #include "workers/worker.h"
-
-#define SHELVES_MAX 1024
-#define VERSION_PREFIX "1 "
 
 static int shelf_lock(struct shelf *shelf, const char *path, bool waits)
 {
@@ -39,21 +40,12 @@ static int shelf_lock(struct shelf *shelf, const char *path, bool waits)
 
 static int id_obtain(struct shelf *shelf)
 {
-    char text[2 * IDENTIFIER_SIZE];
-    int status = fd_peek(shelf->lock_fd, text, sizeof(text));
+    int status = shelf_file_read(path_join(shelf->path, "shelf", shelf->arena), shelf->id);
 
-    if (status < 0)
+    if (status != -ENODATA)
         return status;
-    if (!text_is_empty(text)) {
-        text[strcspn(text, "\n")] = '\0';
-        text_copy(shelf->id, sizeof(shelf->id), text + MIN(strlen(text), strlen(VERSION_PREFIX)));
-        return text_starts_with(text, VERSION_PREFIX) ? 0 : -EPROTO;
-    }
-
     identifier_new('h', shelf->id);
-    snprintf(text, sizeof(text), VERSION_PREFIX "%s\n", shelf->id);
-    status = fd_write_all(shelf->lock_fd, text, strlen(text));
-    return status < 0 ? status : errno_status(fsync(shelf->lock_fd));
+    return shelf_file_write(shelf->lock_fd, shelf->id);
 }
 
 static int shelf_open(struct shelf *shelf, const struct shelf_settings *settings)
@@ -65,11 +57,17 @@ static int shelf_open(struct shelf *shelf, const struct shelf_settings *settings
         return status;
 
     /* Only the worker of a broker that has just died can still have that one. */
-    status = settings->is_local ? shelf_lock(shelf, path_join(parent, "local", shelf->arena), true)
-                                : -EWOULDBLOCK;
+    status = settings->is_local
+                 ? shelf_lock(shelf, path_join(parent, SHELF_LOCAL_NAME, shelf->arena), true)
+                 : -EWOULDBLOCK;
     for (unsigned number = 1; status == -EWOULDBLOCK && number <= SHELVES_MAX; number++)
         status = shelf_lock(shelf, arena_format(shelf->arena, "%s/%u", parent, number), false);
     return status < 0 ? status : id_obtain(shelf);
+}
+
+static void on_vacancies_changed(void *context)
+{
+    session_restart(((struct worker *)context)->session);
 }
 
 int shelf_new(struct worker *worker, const struct shelf_settings *settings,
@@ -91,6 +89,8 @@ int shelf_new(struct worker *worker, const struct shelf_settings *settings,
         shelf_free(shelf);
         return error_set_file(error, "keep held sandboxes in", settings->state_path, status);
     }
+    shelf->vacancies = vacancies_new(worker->loop, arena_string(arena, settings->state_path),
+                                     on_vacancies_changed, worker);
     *ret_shelf = shelf;
     return 0;
 }
@@ -110,6 +110,7 @@ void shelf_free(struct shelf *shelf)
     while (!TAILQ_EMPTY(&shelf->berths))
         berth_free(TAILQ_FIRST(&shelf->berths));
     holder_end(shelf, LAUNCHER_PATIENCE_MS);
+    vacancies_free(shelf->vacancies);
     fd_release(&shelf->lock_fd);
     arena_free(shelf->arena);
 }
@@ -125,10 +126,32 @@ PbShelf *shelf_describe(const struct shelf *shelf, struct arena *arena)
     described->shelf_id = (char *)shelf->id;
     described->count_max = shelf->caps.sandboxes_max;
     described->memory_max_mib = shelf->caps.sandbox_memory_mib;
+    vacancies_describe(shelf->vacancies, described, arena);
     TAILQ_FOREACH (berth, &shelf->berths, link)
         if (berth->keep != NULL && berth->keep->state <= KEEP_RUNNING)
             ARENA_APPEND(arena, described->running_ids, described->n_running_ids, berth->id);
     return described;
+}
+
+/* If the folder cannot be moved, the sandbox counts as lost for now, and its next use tries again.
+ */
+void shelf_take_over(const struct shelf *shelf, const char *sandbox_id)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    const char *parent = path_folder(shelf->path, arena);
+    const char *here = path_join(shelf->path, sandbox_id, arena);
+    char **names = NULL;
+    size_t count = 0;
+
+    if (!sandbox_id_is_valid(sandbox_id) || access(here, F_OK) == 0)
+        return;
+    folder_list(AT_FDCWD, parent, arena, 2 * SHELVES_MAX, &names, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *there = arena_format(arena, "%s/%s/%s", parent, names[i], sandbox_id);
+
+        if (access(there, F_OK) == 0 && rename(there, here) < 0)
+            log_line("Cannot move %s to %s: %s.", there, here, strerror(errno));
+    }
 }
 
 int shelf_order_hold(struct shelf *shelf, const struct order *hold, const int *fds)

@@ -1,11 +1,14 @@
 /* shelf.h: where a worker keeps its held sandboxes.
  *
- *     STATE/held/NAME/shelf             the layout's version and the shelf's id; its worker locks
- * it STATE/held/NAME/ID/home           a sandbox's files, as in home.h
+ *     STATE/held/NAME/shelf             as in shelf_file.h; its worker locks it
+ *     STATE/held/NAME/ID/home           a sandbox's files, as in home.h
  *     STATE/held/NAME/ID/checkpoints
  *
  * NAME is "local" for the worker of 'sandgate serve'. Any other takes the first free number, so one
  * that is restarted finds its shelf again.
+ *
+ * A shelf that no worker has locked is vacant. The broker may give its sandboxes to another worker
+ * on the same state folder, which then moves them to its own shelf.
  */
 #pragma once
 
@@ -24,6 +27,7 @@ struct shelf {
     const char *path; /* Canonical. */
     char id[IDENTIFIER_SIZE];
     int lock_fd;
+    struct vacancies *vacancies;
     struct daemon_settings caps;
     struct words hidden_paths;
 
@@ -50,6 +54,9 @@ void shelf_free(struct shelf *shelf);
 
 /* For a registration. NULL for NULL. */
 PbShelf *shelf_describe(const struct shelf *shelf, struct arena *arena);
+
+/* Moves the sandbox's folder here, if it is on another shelf of the same state folder. */
+void shelf_take_over(const struct shelf *shelf, const char *sandbox_id);
 
 /* Sends HOLD, with its two descriptors. */
 int shelf_order_hold(struct shelf *shelf, const struct order *hold, const int *fds);

@@ -95,15 +95,15 @@ int database_worker_take(struct database *database, const char *own_id,
 {
     int status = epoch_claim(database, claim);
 
-    if (status == 0 && claim->shelf != NULL)
+    for (size_t i = 0; status == 0 && i < claim->shelves.count; i++)
         status = statement_run(database,
                                "WITH found AS (SELECT id, keeper FROM sandboxes WHERE shelf = ?2 "
                                "AND keeper <> ?1 FOR UPDATE),"
                                " moved AS (UPDATE sandboxes SET keeper = ?1, is_arriving = 1"
                                "  FROM found WHERE sandboxes.id = found.id RETURNING found.keeper "
                                "AS former)" TELL_FORMER,
-                               own_id, claim->shelf);
-    if (status == 0 && claim->shelf != NULL)
+                               own_id, claim->shelves.items[i]);
+    if (status == 0 && claim->shelves.count > 0)
         status = sandbox_jobs_take(database, own_id);
     /* Those that are ours already may have come in a commit whose answer was lost. */
     if (status == 0)

@@ -7,6 +7,11 @@
 
 #define JSON_HELP "print the answer as JSON"
 
+struct sandbox_settings {
+    char *owner;
+    bool all_owners;
+};
+
 /* Gives the request its sandbox and a key, and prints the answer if --json asks for that. */
 static int sandbox_call(struct invocation *invocation, enum call_id id, void *request,
                         void *ret_response)
@@ -62,8 +67,8 @@ const struct command sandbox_acquire_command = {
     .usage = "KEY",
     .details =
         "Makes the sandbox at once, or finds it. 'sandgate run --sandbox KEY' then runs in it.\n"
-        "Memory, tasks and cpus bound all its processes together; the other limits and the\n"
-        "variables are its jobs' defaults. None of them can change later.\n",
+        "Memory, tasks, cpus and disk bound all its processes together. The other limits and the\n"
+        "variables are defaults, which each job may override. None of them can change later.\n",
     .options = {setting_options},
     .settings_size = sizeof(struct job_settings),
     .operands_min = 1,
@@ -72,9 +77,28 @@ const struct command sandbox_acquire_command = {
     .run = acquire_run,
 };
 
+static const struct option owner_options[] = {
+    {"owner", 0, OPTION_TEXT, offsetof(struct sandbox_settings, owner), "NAME",
+     "another owner's sandbox; needs the route sandboxes:control_any"},
+    {0},
+};
+
+static int owned_sandbox_call(struct invocation *invocation, enum call_id id)
+{
+    const struct sandbox_settings *settings = invocation->settings;
+    PbSandboxRequest *request = pb_sandbox_request_new(invocation->arena);
+
+    /* An empty shell variable must not turn the command on the caller's own sandbox. */
+    if (settings->owner != NULL && text_is_empty(settings->owner))
+        return invocation_refuse(invocation, "The owner is empty",
+                                 "Give it as 'sandgate sandbox list --all' shows it");
+    request->owner = text_or_empty(settings->owner);
+    return sandbox_call(invocation, id, request, NULL);
+}
+
 static int stop_run(struct invocation *invocation)
 {
-    return sandbox_call(invocation, CALL_STOP, pb_sandbox_request_new(invocation->arena), NULL);
+    return owned_sandbox_call(invocation, CALL_STOP);
 }
 
 const struct command sandbox_stop_command = {
@@ -84,6 +108,8 @@ const struct command sandbox_stop_command = {
     .details =
         "Cancels the sandbox's jobs and ends whatever they left running. /sandbox stays, and\n"
         "the next use resumes it.\n",
+    .options = {owner_options},
+    .settings_size = sizeof(struct sandbox_settings),
     .operands_min = 1,
     .operands_max = 1,
     .json_help = JSON_HELP,
@@ -92,7 +118,7 @@ const struct command sandbox_stop_command = {
 
 static int release_run(struct invocation *invocation)
 {
-    return sandbox_call(invocation, CALL_RELEASE, pb_sandbox_request_new(invocation->arena), NULL);
+    return owned_sandbox_call(invocation, CALL_RELEASE);
 }
 
 const struct command sandbox_release_command = {
@@ -100,20 +126,33 @@ const struct command sandbox_release_command = {
     .summary = "remove it, with its files and checkpoints",
     .usage = "KEY",
     .details = "Stops the sandbox and removes all that it has. Its key is then free.\n",
+    .options = {owner_options},
+    .settings_size = sizeof(struct sandbox_settings),
     .operands_min = 1,
     .operands_max = 1,
     .json_help = JSON_HELP,
     .run = release_run,
 };
 
+/* Only a listing of everyone's sandboxes has the last column. */
+static void row_add(struct table *table, const PbSandbox *sandbox, bool shows_owner)
+{
+    table_add(table, sandbox->sandbox, sandbox->state, sandbox->profile, sandbox->image,
+              table_time(sandbox->created_at, table->arena),
+              table_time(sandbox->used_at, table->arena), shows_owner ? sandbox->owner : NULL);
+}
+
 static int list_run(struct invocation *invocation)
 {
+    const struct sandbox_settings *settings = invocation->settings;
     struct arena *arena = invocation->arena;
     PbListSandboxesRequest *request = pb_list_sandboxes_request_new(arena);
     PbListSandboxesResponse *page = NULL;
     struct table table = {.arena = arena};
 
-    table_add(&table, "SANDBOX", "STATE", "PROFILE", "IMAGE", "CREATED", "USED");
+    request->all_owners = settings->all_owners;
+    table_add(&table, "SANDBOX", "STATE", "PROFILE", "IMAGE", "CREATED", "USED",
+              settings->all_owners ? "OWNER" : NULL);
     do {
         if (invocation_call(invocation, CALL_LIST_SANDBOXES, request, arena, &page) < 0)
             return -EREMOTEIO;
@@ -122,8 +161,7 @@ static int list_run(struct invocation *invocation)
 
             if (invocation->json)
                 json_print(sandbox);
-            table_add(&table, sandbox->sandbox, sandbox->state, sandbox->profile, sandbox->image,
-                      table_time(sandbox->created_at, arena), table_time(sandbox->used_at, arena));
+            row_add(&table, sandbox, settings->all_owners);
         }
         request->page_token = page->next_page_token;
     } while (!text_is_empty(request->page_token));
@@ -133,10 +171,18 @@ static int list_run(struct invocation *invocation)
     return EXIT_SUCCESS;
 }
 
+static const struct option list_options[] = {
+    {"all", 0, OPTION_FLAG, offsetof(struct sandbox_settings, all_owners), NULL,
+     "everyone's sandboxes; needs the route sandboxes:read_any"},
+    {0},
+};
+
 const struct command sandbox_list_command = {
     .name = "sandbox list",
     .summary = "list your held sandboxes",
     .details = "Lists your held sandboxes, oldest first.\n",
+    .options = {list_options},
+    .settings_size = sizeof(struct sandbox_settings),
     .json_help = "print JSON Lines",
     .run = list_run,
 };

@@ -204,3 +204,14 @@ def test_one_callers_questions_leave_room_for_anothers(site, opa):
         agent.send("Jobs/Submit", argv=["true"])
         opa.process.send_signal(signal.SIGCONT)
         assert agent.receive("Jobs/Submit").job_id
+
+
+def test_a_held_sandbox_is_asked_about_again_after_an_outage(site, opa):
+    site.serve(opa.policy("v1/data/odd/bare"))
+    site.shell("setsid sleep 999 > log 2>&1 &", "--sandbox=k", token=site.token("agent", "denied"))
+    opa.stop()
+    site.write(site.config, opa.policy("v1/data/odd/picky"))
+    site.output("reload")
+    assert site.listing("sandbox", "list", "--all")[0]["state"] == "running"
+    opa.start()
+    wait_for(lambda: site.listing("sandbox", "list", "--all")[0]["state"] == "stopped")

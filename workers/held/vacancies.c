@@ -1,0 +1,91 @@
+#include "workers/held/vacancies.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "proto/digest.h"
+#include "proto/shelf_file.h"
+
+#define POLL_MS 500
+
+struct vacancies {
+    const char *state_path;
+    struct event *poll;
+    char described[DIGEST_TEXT_SIZE]; /* What the broker was last told. */
+    void (*on_changed)(void *context);
+    void *context;
+};
+
+/* The lock is shared, so that two workers which look at once do not take each other for its user.
+ */
+static bool shelf_is_vacant(const char *path)
+{
+    AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0;
+}
+
+static PbShelf *vacancies_find(const char *state_path, struct arena *arena)
+{
+    PbShelf *found = pb_shelf_new(arena);
+    char **names = NULL;
+    size_t count = 0;
+
+    folder_list(AT_FDCWD, path_join(state_path, "held", arena), arena, 2 * SHELVES_MAX, &names,
+                &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *path = shelf_file_path(state_path, names[i], arena);
+        char *id = arena_take(arena, IDENTIFIER_SIZE);
+
+        if (!shelf_is_vacant(path) || shelf_file_read(path, id) < 0)
+            continue;
+        ARENA_APPEND(arena, found->vacant_ids, found->n_vacant_ids, id);
+        if (text_equal(names[i], SHELF_LOCAL_NAME))
+            found->vacant_local_id = id;
+    }
+    return found;
+}
+
+static void on_poll(int fd, short what, void *context)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct vacancies *vacancies = context;
+    char digest[DIGEST_TEXT_SIZE];
+
+    digest_of(message_pack(arena, vacancies_find(vacancies->state_path, arena)), digest);
+    if (!text_equal(digest, vacancies->described))
+        vacancies->on_changed(vacancies->context);
+}
+
+void vacancies_describe(struct vacancies *vacancies, PbShelf *shelf, struct arena *arena)
+{
+    const PbShelf *found = vacancies_find(vacancies->state_path, arena);
+
+    digest_of(message_pack(arena, found), vacancies->described);
+    shelf->vacant_ids = found->vacant_ids;
+    shelf->n_vacant_ids = found->n_vacant_ids;
+    shelf->vacant_local_id = found->vacant_local_id;
+}
+
+struct vacancies *vacancies_new(struct event_base *loop, const char *state_path,
+                                void (*on_changed)(void *context), void *context)
+{
+    struct vacancies *vacancies = memory_new(sizeof(*vacancies));
+
+    vacancies->state_path = state_path;
+    vacancies->poll = loop_repeat(loop, POLL_MS, on_poll, vacancies);
+    vacancies->on_changed = on_changed;
+    vacancies->context = context;
+    return vacancies;
+}
+
+void vacancies_free(struct vacancies *vacancies)
+{
+    if (vacancies != NULL)
+        loop_forget(&vacancies->poll);
+    free(vacancies);
+}

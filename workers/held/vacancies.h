@@ -1,0 +1,17 @@
+/* vacancies.h: the shelves in a state folder that no worker has locked, as workers come and go. */
+#pragma once
+
+#include "base/loop.h"
+#include "proto/schema.h"
+
+struct vacancies;
+
+/* The path must outlive it. */
+struct vacancies *vacancies_new(struct event_base *loop, const char *state_path,
+                                void (*on_changed)(void *context), void *context);
+
+/* Accepts NULL. */
+void vacancies_free(struct vacancies *vacancies);
+
+/* Fills `vacant_ids` and `vacant_local_id` with how things are now. */
+void vacancies_describe(struct vacancies *vacancies, PbShelf *shelf, struct arena *arena);
