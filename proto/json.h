@@ -20,6 +20,11 @@ enum json_dialect {
 /* The caller owns the tree. */
 int json_parse(const char *text, size_t size, json_t **ret_tree, struct error *error);
 
+/* The same, but a string value may hold bytes that are not UTF-8, and lone surrogates, which each
+ * become three bytes. This is for input that carries a model's output. text_is_valid tells such a
+ * value from text, and json_to_message refuses it. */
+int json_parse_bytes(const char *text, size_t size, json_t **ret_tree, struct error *error);
+
 /* The message lives in the arena and shares nothing with the tree. */
 int json_to_message(struct arena *arena, const MessageType *type, json_t *tree,
                     enum json_dialect dialect, void *ret_message, struct error *error);

@@ -124,8 +124,11 @@ static int string_read(struct reader *reader, json_t *value, const char *path, v
     if (!json_is_string(value))
         return mismatch(reader, path, "text", "\"text\"");
     if (!text_is_valid(json_string_value(value), json_string_length(value)))
-        return error_set(reader->error, ERROR_INVALID_VALUE, path, "holds a NUL",
-                         "Send such data as base64 in a bytes field, such as stdin_bytes");
+        return error_set(reader->error, ERROR_INVALID_VALUE, path,
+                         text_of(value) == NULL ? "holds a NUL" : "is not UTF-8 text",
+                         text_of(value) == NULL
+                             ? "Send such data as base64 in a bytes field, such as stdin_bytes"
+                             : "Save it as UTF-8, with no lone surrogate such as \\ud83d");
     *(char **)slot = arena_string(reader->arena, json_string_value(value));
     return 0;
 }

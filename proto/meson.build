@@ -50,6 +50,7 @@ proto_library = static_library(
     'id_map.c',
     'image.c',
     'job.c',
+    'json_bytes.c',
     'json_parse.c',
     'json_read.c',
     'json_write.c',
