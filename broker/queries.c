@@ -18,10 +18,37 @@ int authorize_prepare(struct call *call, struct error *error)
                       &call->petition.query, error);
 }
 
+/* The limits are included as they apply, since a preset's figures are not in the configuration. */
+static char *profile_digest(const struct policy *policy, const char *name, struct arena *arena)
+{
+    const struct profile *profile = index_find(&policy->profiles, name);
+    PbConfig *settings = pb_config_new(arena);
+
+    if (profile == NULL)
+        return "";
+
+    PbProfile others = *profile->given;
+    others.resources = NULL;
+    settings->languages = policy->config->languages;
+    settings->n_languages = policy->config->n_languages;
+
+    const void *parts[] = {&profile->limits, &others, settings};
+    char digests[COUNT_OF(parts)][DIGEST_TEXT_SIZE];
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        digest_of(message_pack(arena, parts[i]), digests[i]);
+    return digest_of(bytes_of(digests, sizeof(digests)), arena_take(arena, DIGEST_TEXT_SIZE));
+}
+
 void authorize_handle(struct call *call)
 {
+    const struct access_query *query = &call->petition.query;
+    PbAuthorizeResponse *response = query_answer(&call->decision, call->arena);
+
+    if (response->allowed && query->resource == RESOURCE_PROFILE)
+        response->profile_digest =
+            profile_digest(call->broker->authority.policy, query->targets[0], call->arena);
     audit_note(call->broker->audit, call_audit_record(call, call->decision.denial));
-    call_answer(call, query_answer(&call->decision, call->arena));
+    call_answer(call, response);
 }
 
 void authorize_describe(const void *request, PbAuditRecord *record, struct arena *arena)

@@ -57,6 +57,7 @@ cli = declare_dependency(
       'cli/batch/batch.c',
       'cli/batch/entry.c',
       'cli/batch/html.c',
+      'cli/batch/job_digest.c',
       'cli/batch/junit.c',
       'cli/batch/lines.c',
       'cli/batch/markup.c',

@@ -242,6 +242,9 @@
     X(LINE_MALFORMED, "request.malformed", INVALID, false, \
       "The line is not JSON: {problem}.", \
       "Save the file as UTF-8, with one JSON object on each line and nothing else.") \
+    X(CODE_NOT_TEXT, "job.code_invalid", INVALID, false, \
+      "'{target}' holds no program, or has a NUL, a lone surrogate or invalid UTF-8.", \
+      "This counts as the program's failure. If the code was right, save it as UTF-8.") \
     X(UNKNOWN_FIELD, "request.unknown_field", INVALID, false, \
       "There is no key named '{target}'.", \
       "Correct or remove it. The nearest valid key is '{nearest}'.") \

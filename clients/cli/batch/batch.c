@@ -104,14 +104,13 @@ static int tally_prepare(struct invocation *invocation, struct tally *tally)
                : report_open(&tally->reports[1], &invocation->error);
 }
 
-static int output_open(struct invocation *invocation, const struct runner_settings *runner,
-                       int *ret_fd)
+static int output_open(struct invocation *invocation, struct results_file **ret_file)
 {
     const struct batch_settings *settings = invocation->settings;
     enum results_mode mode = settings->overwrites ? RESULTS_OVERWRITE : RESULTS_NEW;
 
-    return results_file_open(settings->output, settings->resumes ? RESULTS_RESUME : mode,
-                             runner->roll, runner->tally, ret_fd, &invocation->error);
+    return results_file_open(settings->output, settings->resumes ? RESULTS_RESUME : mode, ret_file,
+                             &invocation->error);
 }
 
 static int exit_code_of(const struct scores *scores, int status)
@@ -145,9 +144,8 @@ static int batch_run(struct invocation *invocation)
     const struct batch_settings *settings = invocation->settings;
     bool has_file = settings->output != NULL && !text_equal(settings->output, "-");
     __attribute__((cleanup(tally_done))) struct tally tally = {0};
-    __attribute__((cleanup(roll_done))) struct roll roll = {0};
+    AUTO(results_file_free) struct results_file *file = NULL;
     AUTO_FD int input_fd = -1;
-    AUTO_FD int file_fd = -1;
     AUTO_FD int interrupt_fd = -1;
     PbJob *defaults = NULL;
     struct runner_settings runner = {
@@ -155,21 +153,21 @@ static int batch_run(struct invocation *invocation)
         .output_name = has_file ? settings->output : "standard output",
         .window = settings->window != 0 ? settings->window : WINDOW_USUAL,
         .tally = &tally,
-        .roll = &roll,
     };
 
     if (settings_check(invocation, has_file) < 0 ||
         job_options_read_settings(invocation, &defaults) < 0 ||
         input_open(invocation, runner.input_name, &input_fd) < 0 ||
         tally_prepare(invocation, &tally) < 0 || invocation_connect(invocation) < 0 ||
-        (has_file && output_open(invocation, &runner, &file_fd) < 0) ||
+        (has_file && output_open(invocation, &file) < 0) ||
         interrupts_open(&interrupt_fd, &invocation->error) < 0)
         return -EINVAL;
 
     runner.connection = invocation->connection;
     runner.defaults = defaults;
     runner.input_fd = input_fd;
-    runner.output_fd = has_file ? file_fd : STDOUT_FILENO;
+    runner.results_file = file;
+    runner.output_fd = has_file ? results_file_fd(file) : STDOUT_FILENO;
     runner.interrupt_fd = interrupt_fd;
     tally_start(&tally, lines_count(input_fd), isatty(STDERR_FILENO) && !isatty(runner.output_fd));
     return batch_conclude(invocation, &tally, runner_run(&runner, &invocation->error));
@@ -181,7 +179,7 @@ static const struct option batch_options[] = {
     {"overwrite", 0, OPTION_FLAG, offsetof(struct batch_settings, overwrites), NULL,
      "replace that file if it exists"},
     {"resume", 0, OPTION_FLAG, offsetof(struct batch_settings, resumes), NULL,
-     "keep what that file has judged, and run the rest"},
+     "keep that file's results for unchanged jobs, and run the rest"},
     {"pass-at", 0, OPTION_TEXT, offsetof(struct batch_settings, pass_at), "K,...",
      "add pass@k to the summary"},
     {"group-by", 0, OPTION_TEXT, offsetof(struct batch_settings, group_label), "LABEL",

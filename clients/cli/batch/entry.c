@@ -3,10 +3,13 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "proto/base64.h"
 #include "proto/job.h"
 #include "proto/json.h"
 
 #define RETRIES_USUAL 2
+/* A broker accepts fewer, so a line that is refused here keeps all that it could have had. */
+#define LABELS_MAX 1024
 
 static void limits_default(PbJob *job, const PbLimits *defaults, struct arena *arena)
 {
@@ -47,7 +50,7 @@ static int line_parse(Bytes line, json_t **ret_tree, struct error *error)
 {
     struct error cause;
 
-    if (json_parse((const char *)line.data, line.len, ret_tree, &cause) == 0)
+    if (json_parse_bytes((const char *)line.data, line.len, ret_tree, &cause) == 0)
         return 0;
     if (error_is(&cause, ERROR_REQUEST_MALFORMED))
         return error_set(error, ERROR_LINE_MALFORMED, "line", error_detail(&cause, "problem"));
@@ -56,36 +59,125 @@ static int line_parse(Bytes line, json_t **ret_tree, struct error *error)
     return -EINVAL;
 }
 
-/* In a message, no code is the same as an empty program, which would count as a pass. */
-static bool code_is_missing(const PbJob *job, const json_t *tree)
+static bool is_other_than_text(const json_t *value)
 {
-    return !text_is_empty(job->language) && !job->probe &&
-           !json_is_string(json_object_get(tree, "code"));
+    return json_is_string(value) &&
+           !text_is_valid(json_string_value(value), json_string_length(value));
+}
+
+static char *text_or_nearest(const json_t *value, struct arena *arena)
+{
+    return text_from_bytes(arena, text_or_empty(json_string_value(value)),
+                           json_string_length(value));
+}
+
+static PbJob *notes_read(const json_t *tree, struct arena *arena)
+{
+    PbJob *job = pb_job_new(arena);
+    json_t *labels = json_object_get(tree, "labels");
+
+    job->id = text_or_nearest(json_object_get(tree, "id"), arena);
+    for (void *at = json_object_iter(labels); at != NULL && job->n_labels < LABELS_MAX;
+         at = json_object_iter_next(labels, at))
+        if (json_is_string(json_object_iter_value(at)))
+            message_map_put(job, "labels", arena_string(arena, json_object_iter_key(at)),
+                            text_or_nearest(json_object_iter_value(at), arena), arena);
+    return job;
+}
+
+/* A file or standard input can hold any bytes, and the program is the judge of them. */
+static void content_encode(json_t *object, const char *key, const char *bytes_key,
+                           struct arena *arena)
+{
+    const json_t *value = json_object_get(object, key);
+
+    if (!is_other_than_text(value) || json_object_get(object, bytes_key) != NULL)
+        return;
+
+    Bytes bytes = bytes_of(json_string_value(value), json_string_length(value));
+    json_object_set_new(object, bytes_key, json_string_nocheck(base64_encode(arena, bytes)));
+    json_object_del(object, key);
+}
+
+static void contents_encode(json_t *tree, struct arena *arena)
+{
+    const json_t *files = json_object_get(tree, "files");
+
+    content_encode(tree, "stdin", "stdin_bytes", arena);
+    for (size_t i = 0; i < json_array_size(files); i++)
+        content_encode(json_array_get(files, i), "content", "content_bytes", arena);
+}
+
+/* Returns whether the value, or an item of it, was other than text. It is text afterwards. */
+static bool text_force(json_t *value, struct arena *arena)
+{
+    bool has_changed = is_other_than_text(value);
+
+    if (has_changed)
+        json_string_set(value, text_or_nearest(value, arena));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        has_changed |= text_force(json_array_get(value, i), arena);
+    return has_changed;
+}
+
+/* Returns the key of code that is not text, or NULL. The rest of the line can then be read. */
+static const char *code_force_text(json_t *tree, struct arena *arena)
+{
+    static const char *const keys[] = {"args", "argv", "shell", "code"};
+    json_t *labels = json_object_get(tree, "labels");
+    const char *found = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (text_force(json_object_get(tree, keys[i]), arena))
+            found = keys[i];
+
+    /* A label may quote the code. */
+    for (void *at = json_object_iter(labels); found != NULL && at != NULL;
+         at = json_object_iter_next(labels, at))
+        text_force(json_object_iter_value(at), arena);
+    return found;
+}
+
+/* Returns the key under which a model gave no code at all, or NULL. In a message, null is the same
+ * as an empty program, which would pass. */
+static const char *absent_code_find(const PbJob *job, const json_t *tree)
+{
+    if (!text_is_empty(job->language))
+        return !job->probe && json_is_null(json_object_get(tree, "code")) ? "code" : NULL;
+    if (job_has_program(job) || !text_is_empty(job->code) || !text_is_empty(job->sandbox))
+        return NULL;
+    return json_object_get(tree, "shell") != NULL ? "shell" : NULL;
 }
 
 int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **ret_job,
                struct error *error)
 {
     AUTO_JSON json_t *tree = NULL;
+    int status = line_parse(line, &tree, error);
 
-    *ret_job = pb_job_new(arena);
-    if (line_parse(line, &tree, error) < 0)
+    *ret_job = notes_read(tree, arena);
+    if (status < 0)
         return -EINVAL;
 
-    (*ret_job)->id =
-        arena_string(arena, text_or_empty(json_string_value(json_object_get(tree, "id"))));
+    const char *bad_key = code_force_text(tree, arena);
+    contents_encode(tree, arena);
     if (json_to_message(arena, PB_JOB, tree, JSON_DIALECT_JSON, ret_job, error) < 0)
         return -EINVAL;
-
-    if (code_is_missing(*ret_job, tree))
-        return error_set(error, ERROR_INVALID_VALUE, "code", "is missing or null",
+    if (!text_is_empty((*ret_job)->language) && !(*ret_job)->probe &&
+        json_object_get(tree, "code") == NULL)
+        return error_set(error, ERROR_INVALID_VALUE, "code", "is missing",
                          "Give the program's text, or \"\" for an empty one");
+    if (bad_key == NULL)
+        bad_key = absent_code_find(*ret_job, tree);
 
     /* What a job has done in a held sandbox stays done. */
     if (json_object_get(tree, "retries") == NULL && text_is_empty((*ret_job)->sandbox))
         (*ret_job)->retries = RETRIES_USUAL;
     defaults_apply(*ret_job, defaults, arena);
-    return 0;
+    if (bad_key == NULL)
+        return 0;
+    error_set(error, ERROR_CODE_NOT_TEXT, bad_key);
+    return -ENOEXEC;
 }
 
 bool entry_starts_document(Bytes line)

@@ -3,7 +3,8 @@
 
 #include "proto/error.h"
 
-/* It always gives a job. If it fails, that has only the line's id, or nothing. */
+/* It always gives a job. Returns -ENOEXEC if the line is a job, but its code cannot be a program.
+ * After any other failure, only the job's id and labels may be used. */
 int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **ret_job,
                struct error *error);
 

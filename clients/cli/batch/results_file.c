@@ -4,113 +4,320 @@
 #include <sys/file.h>
 
 #include "base/file.h"
+#include "base/index.h"
+#include "base/log.h"
+#include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "clients/cli/batch/lines.h"
+#include "clients/cli/batch/roll.h"
 #include "proto/json.h"
 #include "proto/result.h"
 
-struct resumption {
-    const char *path;
-    struct roll *roll;
-    struct tally *tally;
-    int draft_fd;
-    struct error *error;
+#define UNUSED_SUFFIX ".unused"
+
+/* A result of an earlier run. Its text stays in the file. */
+struct earlier {
+    const char *job_digest;
+    off_t offset;
+    size_t size;
+    size_t line_number;
+    size_t claimed_by; /* The number of a line of this batch, or 0. */
+    struct earlier *next_alike;
 };
 
-static int line_resume(const struct resumption *resumption, Bytes line, size_t number)
+/* The earlier results with one digest that have not been claimed. */
+struct unclaimed {
+    struct earlier *first;
+};
+
+struct results_file {
+    struct arena *arena;
+    const char *path;
+    int fd;
+    mode_t mode;
+    struct earlier *earlier; /* In the order of their line numbers, once all are read. */
+    size_t earlier_count;
+    off_t earlier_bytes; /* New results start here. */
+    struct index unclaimed;
+};
+
+typedef int draft_fill_fn(struct results_file *file, int draft_fd, struct error *error);
+
+void results_file_free(struct results_file *file)
+{
+    if (file == NULL)
+        return;
+    fd_release(&file->fd);
+    index_clear(&file->unclaimed, NULL);
+    arena_free(file->arena);
+}
+
+int results_file_fd(const struct results_file *file)
+{
+    return file->fd;
+}
+
+bool results_file_has_earlier(const struct results_file *file)
+{
+    return file != NULL && file->earlier_count > 0;
+}
+
+static int draft_check(const struct results_file *file, int status, struct error *error)
+{
+    return status < 0 ? error_set_file(error, "write beside", file->path, status) : 0;
+}
+
+static int file_rewrite(struct results_file *file, draft_fill_fn *fill, struct error *error)
+{
+    struct arena *arena = file->arena;
+    const char *path = path_canonical_or_planned(path_absolute(file->path, NULL, arena), arena);
+    const char *draft = arena_format(arena, "%s.resuming", path);
+
+    unlink(draft);
+    AUTO_FD int draft_fd =
+        open(draft, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
+    if (draft_fd < 0 || flock(draft_fd, LOCK_EX) < 0)
+        return error_set_file(error, "create", draft, -errno);
+
+    int status = fill(file, draft_fd, error);
+    if (status == 0 && (fsync(draft_fd) < 0 || rename(draft, path) < 0))
+        status = error_set_file(error, "replace", file->path, -errno);
+    if (status < 0) {
+        unlink(draft);
+        return status;
+    }
+    fd_release(&file->fd);
+    file->fd = TAKE_FD(draft_fd);
+    return 0;
+}
+
+static int earlier_add(struct results_file *file, Bytes line, const PbResult *result, int draft_fd)
+{
+    bool is_whole = line.data[line.len - 1] == '\n';
+    struct earlier earlier = {arena_string(file->arena, result->job_digest), file->earlier_bytes,
+                              line.len + !is_whole, result->line};
+
+    ARENA_APPEND(file->arena, file->earlier, file->earlier_count, earlier);
+    file->earlier_bytes += (off_t)earlier.size;
+
+    int status = fd_write_all(draft_fd, line.data, line.len);
+    return status < 0 || is_whole ? status : fd_write_all(draft_fd, "\n", 1);
+}
+
+/* One run of a job is one sample, however often its result was copied into the file. */
+static bool result_is_repeat(const PbResult *result, struct roll *job_ids, size_t number)
+{
+    return !text_is_empty(result->job_id) && roll_add(job_ids, result->job_id, number) != number;
+}
+
+static int line_keep(struct results_file *file, Bytes line, size_t number, struct roll *job_ids,
+                     int draft_fd, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    bool is_whole = line.data[line.len - 1] == '\n';
     PbResult *result = NULL;
-    int status = json_decode(arena, PB_RESULT, (const char *)line.data, line.len, &result,
-                             resumption->error);
+    int status = json_decode(arena, PB_RESULT, (const char *)line.data, line.len, &result, error);
 
-    if (status < 0 && !is_whole && line.data[0] == '{')
+    if (status < 0 && line.data[line.len - 1] != '\n' && line.data[0] == '{')
         return 0;
     if (status < 0 || text_is_empty(result->verdict) || result->line == 0)
         return error_set(
-            resumption->error, ERROR_INVALID_VALUE, resumption->path,
+            error, ERROR_INVALID_VALUE, file->path,
             arena_format(arena, "has something other than a result on line %zu", number),
             "Name the file that the batch wrote, or remove that line");
-    if (!result_is_judged(result) ||
-        TAKE(roll_obtain(resumption->roll, result->id, result->line)->has_result, true))
+    if (!result_is_judged(result) || result_is_repeat(result, job_ids, number))
         return 0;
-
-    tally_add_earlier(resumption->tally, result);
-    status = fd_write_all(resumption->draft_fd, line.data, line.len);
-    if (status == 0 && !is_whole)
-        status = fd_write_all(resumption->draft_fd, "\n", 1);
-    return status < 0 ? error_set_file(resumption->error, "write beside", resumption->path, status)
-                      : 0;
+    return draft_check(file, earlier_add(file, line, result, draft_fd), error);
 }
 
-static int lines_resume(const struct resumption *resumption, int fd)
+static int judged_copy(struct results_file *file, int draft_fd, struct error *error)
 {
-    struct lines *lines = lines_new(fd);
+    __attribute__((cleanup(roll_done))) struct roll job_ids = {0};
+    struct lines *lines = lines_new(file->fd);
     Bytes line;
     int reading = 0;
     int status = 0;
 
     while (status == 0 && (reading = lines_next(lines, &line)) == 0)
-        status = line_resume(resumption, line, lines_number(lines));
+        status = line_keep(file, line, lines_number(lines), &job_ids, draft_fd, error);
     lines_free(lines);
-    return status < 0 || reading == -ENODATA
-               ? status
-               : error_set_file(resumption->error, "read", resumption->path, reading);
+    return status < 0 || reading == -ENODATA ? status
+                                             : error_set_file(error, "read", file->path, reading);
 }
 
-/* It is written anew and renamed into place, so that a kill meanwhile loses nothing. */
-static int file_resume(struct resumption *resumption, int *fd, const struct stat *facts)
+static int earlier_compare(const void *left, const void *right)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
-    const char *path =
-        path_canonical_or_planned(path_absolute(resumption->path, NULL, arena), arena);
-    const char *draft = arena_format(arena, "%s.resuming", path);
+    const struct earlier *first = left;
+    const struct earlier *second = right;
 
-    unlink(draft);
-    AUTO_FD int draft_fd =
-        open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, facts->st_mode & DEFFILEMODE);
-    if (draft_fd < 0 || flock(draft_fd, LOCK_EX) < 0)
-        return error_set_file(resumption->error, "create", draft, -errno);
+    if (first->line_number != second->line_number)
+        return first->line_number < second->line_number ? -1 : 1;
+    return (first->offset > second->offset) - (first->offset < second->offset);
+}
 
-    resumption->draft_fd = draft_fd;
-    int status = lines_resume(resumption, *fd);
-    if (status == 0 && (fsync(draft_fd) < 0 || rename(draft, path) < 0))
-        status = error_set_file(resumption->error, "replace", resumption->path, -errno);
-    if (status < 0) {
-        unlink(draft);
-        return status;
+/* Equal jobs claim results in the order of their lines. The file's own order would favour those
+ * that ended first. */
+static void earlier_index(struct results_file *file)
+{
+    size_t undigested = 0;
+
+    if (file->earlier_count > 0)
+        qsort(file->earlier, file->earlier_count, sizeof(*file->earlier), earlier_compare);
+    for (size_t i = file->earlier_count; i-- > 0;) {
+        struct earlier *earlier = &file->earlier[i];
+        struct unclaimed *alike = index_find(&file->unclaimed, earlier->job_digest);
+
+        if (alike == NULL) {
+            alike = arena_take(file->arena, sizeof(*alike));
+            index_add(&file->unclaimed, earlier->job_digest, alike);
+        }
+        earlier->next_alike = TAKE(alike->first, earlier);
+        undigested += text_is_empty(earlier->job_digest);
     }
-    fd_release(fd);
-    *fd = TAKE_FD(draft_fd);
-    return 0;
+    if (undigested > 0)
+        log_line("%zu of the results in '%s' have no job_digest to show which job they are for, so "
+                 "their jobs run again.",
+                 undigested, file->path);
 }
 
-int results_file_open(const char *path, enum results_mode mode, struct roll *roll,
-                      struct tally *tally, int *ret_fd, struct error *error)
+int results_file_open(const char *path, enum results_mode mode, struct results_file **ret_file,
+                      struct error *error)
 {
-    AUTO_FD int fd =
-        open(path, (mode == RESULTS_RESUME ? O_RDWR : O_WRONLY) | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+    struct arena *arena = arena_new();
+    AUTO(results_file_free) struct results_file *file = arena_take(arena, sizeof(*file));
     struct stat facts;
-    int status = 0;
 
-    if (fd < 0 || fstat(fd, &facts) < 0)
+    file->arena = arena;
+    file->path = path;
+    file->fd =
+        open(path, (mode == RESULTS_RESUME ? O_RDWR : O_WRONLY) | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+    if (file->fd < 0 || fstat(file->fd, &facts) < 0)
         return error_set_file(error, "create", path, -errno);
-    if (S_ISREG(facts.st_mode) && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+    if (S_ISREG(facts.st_mode) && flock(file->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_set(error, ERROR_INVALID_VALUE, path, "is being written by another batch",
                          "Wait for that one, or stop it");
+    file->mode = facts.st_mode & DEFFILEMODE;
 
     bool has_content = S_ISREG(facts.st_mode) && facts.st_size > 0;
     if (has_content && mode == RESULTS_NEW)
         return error_set(error, ERROR_INVALID_VALUE, path, "exists already",
                          "Add --resume or --overwrite, or give the results another name");
-    if (has_content && mode == RESULTS_OVERWRITE && ftruncate(fd, 0) < 0)
+    if (has_content && mode == RESULTS_OVERWRITE && ftruncate(file->fd, 0) < 0)
         return error_set_file(error, "empty", path, -errno);
-    if (has_content && mode == RESULTS_RESUME)
-        status = file_resume(&(struct resumption){path, roll, tally, .error = error}, &fd, &facts);
+    if (has_content && mode == RESULTS_RESUME && file_rewrite(file, judged_copy, error) < 0)
+        return -EINVAL;
 
+    earlier_index(file);
+    *ret_file = TAKE_POINTER(file);
+    return 0;
+}
+
+/* The result has the number of the line that claimed it. */
+static int claimed_read(const struct results_file *file, const struct earlier *earlier,
+                        struct arena *arena, PbResult **ret_result, struct error *error)
+{
+    char *text = arena_take_raw(arena, earlier->size);
+    ssize_t got = pread(file->fd, text, earlier->size, earlier->offset);
+
+    if (got != (ssize_t)earlier->size)
+        return error_set_file(error, "read", file->path, got < 0 ? -errno : -ENODATA);
+    if (json_decode(arena, PB_RESULT, text, earlier->size, ret_result, error) < 0)
+        return -EINVAL;
+    (*ret_result)->line = (uint32_t)earlier->claimed_by;
+    return 0;
+}
+
+int results_file_claim(struct results_file *file, const char *job_digest, size_t line_number,
+                       struct arena *arena, PbResult **ret_result, struct error *error)
+{
+    struct unclaimed *alike = index_find(&file->unclaimed, job_digest);
+
+    *ret_result = NULL;
+    if (alike == NULL || alike->first == NULL)
+        return 0;
+
+    struct earlier *earlier = alike->first;
+    alike->first = earlier->next_alike;
+    earlier->claimed_by = line_number;
+    return claimed_read(file, earlier, arena, ret_result, error);
+}
+
+static int range_copy(const struct results_file *file, off_t offset, size_t size, int to_fd)
+{
+    return lseek(file->fd, offset, SEEK_SET) < 0 ? -errno : fd_copy(file->fd, to_fd, size);
+}
+
+static int earlier_write(const struct results_file *file, const struct earlier *earlier,
+                         int draft_fd, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbResult *result = NULL;
+
+    if (earlier->claimed_by == 0 || earlier->claimed_by == earlier->line_number)
+        return draft_check(file, range_copy(file, earlier->offset, earlier->size, draft_fd), error);
+    if (claimed_read(file, earlier, arena, &result, error) < 0)
+        return -EINVAL;
+
+    AUTO_FREE char *text = json_encode(result);
+    size_t length = strlen(text);
+    text[length] = '\n';
+    return draft_check(file, fd_write_all(draft_fd, text, length + 1), error);
+}
+
+static int current_copy(struct results_file *file, int draft_fd, struct error *error)
+{
+    struct stat facts;
+
+    if (fstat(file->fd, &facts) < 0)
+        return error_set_file(error, "read", file->path, -errno);
+    for (size_t i = 0; i < file->earlier_count; i++)
+        if (earlier_write(file, &file->earlier[i], draft_fd, error) < 0)
+            return -EINVAL;
+
+    size_t new_bytes = (size_t)(facts.st_size - file->earlier_bytes);
+    return draft_check(file, range_copy(file, file->earlier_bytes, new_bytes, draft_fd), error);
+}
+
+/* They are on the disk in the other file before they leave this one. */
+static int unclaimed_move(struct results_file *file, struct error *error)
+{
+    const char *path = arena_format(file->arena, "%s" UNUSED_SUFFIX, file->path);
+    AUTO_FD int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, file->mode);
+    size_t kept = 0;
+    int status = errno_status(fd);
+
+    for (size_t i = 0; status == 0 && i < file->earlier_count; i++) {
+        const struct earlier *earlier = &file->earlier[i];
+
+        if (earlier->claimed_by != 0)
+            file->earlier[kept++] = *earlier;
+        else
+            status = range_copy(file, earlier->offset, earlier->size, fd);
+    }
     if (status == 0)
-        *ret_fd = TAKE_FD(fd);
-    return status;
+        status = errno_status(fsync(fd));
+    if (status < 0)
+        return error_set_file(error, "write", path, status);
+
+    log_line(
+        "%zu of the earlier results matched no job with its present limits, and moved to '%s'.",
+        file->earlier_count - kept, path);
+    file->earlier_count = kept;
+    return 0;
+}
+
+int results_file_finish(struct results_file *file, bool has_read_all, struct error *error)
+{
+    bool moves = false;
+    bool renumbers = false;
+
+    for (size_t i = 0; file != NULL && i < file->earlier_count; i++) {
+        const struct earlier *earlier = &file->earlier[i];
+
+        moves |= has_read_all && earlier->claimed_by == 0;
+        renumbers |= earlier->claimed_by != 0 && earlier->claimed_by != earlier->line_number;
+    }
+    if (moves && unclaimed_move(file, error) < 0)
+        return -EINVAL;
+    return moves || renumbers ? file_rewrite(file, current_copy, error) : 0;
 }

@@ -1,17 +1,39 @@
-/* results_file.h: the file that a batch's results go to. */
+/* results_file.h: the file that a batch's results go to, and the results that it held before.
+ *
+ * An earlier result counts once a job of this batch claims it. The file is only ever appended to or
+ * replaced whole, so a batch that is killed at any moment loses no result. */
 #pragma once
 
-#include "clients/cli/batch/roll.h"
-#include "clients/cli/batch/tally.h"
+#include "proto/error.h"
 
 enum results_mode {
     RESULTS_NEW, /* A file that has something in it is refused. */
     RESULTS_OVERWRITE,
-    /* What was judged stays, and goes on the roll and in the tally. Any other result is dropped,
-     * and so is a last line that was cut short. */
+    /* What was judged stays. Any other result is dropped, and so is a last line that was cut short.
+     */
     RESULTS_RESUME,
 };
 
-/* Gives a descriptor to add results to. The file is locked for as long as that is open. */
-int results_file_open(const char *path, enum results_mode mode, struct roll *roll,
-                      struct tally *tally, int *ret_fd, struct error *error);
+struct results_file;
+
+/* The file is locked until it is freed. `path` is not copied. */
+int results_file_open(const char *path, enum results_mode mode, struct results_file **ret_file,
+                      struct error *error);
+
+/* Accepts NULL. */
+void results_file_free(struct results_file *file);
+DEFINE_RELEASE(struct results_file *, results_file_free)
+
+/* New results are written here, until results_file_finish. */
+int results_file_fd(const struct results_file *file);
+
+/* Whether it holds results of an earlier run. Accepts NULL. */
+bool results_file_has_earlier(const struct results_file *file);
+
+/* Gives the job on that line an earlier result with its digest, or NULL if there is none left. */
+int results_file_claim(struct results_file *file, const char *job_digest, size_t line_number,
+                       struct arena *arena, PbResult **ret_result, struct error *error);
+
+/* Gives each claimed result its job's present line number. If every job was read, the results that
+ * none claimed move to the end of PATH.unused, and the user is told. Accepts NULL. */
+int results_file_finish(struct results_file *file, bool has_read_all, struct error *error);

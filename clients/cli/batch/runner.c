@@ -1,5 +1,6 @@
 #include "clients/cli/batch/runner.h"
 
+#include <ctype.h>
 #include <sys/queue.h>
 
 #include "base/file.h"
@@ -7,11 +8,13 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "clients/cli/batch/entry.h"
+#include "clients/cli/batch/job_digest.h"
 #include "clients/cli/batch/lines.h"
 #include "clients/cli/batch/roll.h"
 #include "clients/cli/interrupts.h"
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
+#include "proto/digest.h"
 #include "proto/json.h"
 #include "proto/result.h"
 
@@ -29,6 +32,7 @@ struct flight {
     struct arena *arena;
     size_t line_number;
     size_t line_bytes;
+    char *job_digest; /* NULL until the line is known to be a job. */
     struct parcel parcel;
     struct tracker *tracker;
     struct transcript transcript;
@@ -37,12 +41,15 @@ struct flight {
 struct runner {
     struct runner_settings settings;
     struct lines *lines;
+    struct roll ids;
+    struct profile_digests profiles;
     struct event *readable;
     TAILQ_HEAD(, flight) flights;
     size_t flight_count;
     size_t flight_bytes;
     size_t errors_shown;
     bool has_read_line;
+    bool has_read_all;
     bool reads_no_more;
     int status;
     struct error *error;
@@ -69,14 +76,26 @@ static void error_show(struct runner *runner, size_t line_number, const PbError 
              error->resolution, error->code);
 }
 
-static void result_write(struct runner *runner, size_t line_number, const PbResult *result)
+static void runner_fail(struct runner *runner, int status, const struct error *error)
 {
+    if (runner->status != 0)
+        return;
+    *runner->error = *error;
+    runner_stop(runner, status);
+}
+
+/* The result stands alone in its file, so it says which line and which job it is for. */
+static void result_write(const struct flight *flight, PbResult *result)
+{
+    struct runner *runner = flight->runner;
+
+    result->line = (uint32_t)flight->line_number;
+    result->job_digest = text_or_empty(flight->job_digest);
+    if (result->error != NULL && (!result_is_judged(result) || text_is_empty(result->job_id)))
+        error_show(runner, flight->line_number, result->error);
+
     AUTO_FREE char *line = json_encode(result);
     size_t length = strlen(line);
-
-    if (result->error != NULL && !result_is_judged(result))
-        error_show(runner, line_number, result->error);
-
     line[length] = '\n';
     int status = fd_write_all(runner->settings.output_fd, line, length + 1);
     if (status == 0)
@@ -86,22 +105,25 @@ static void result_write(struct runner *runner, size_t line_number, const PbResu
                     error_set_file(runner->error, "write", runner->settings.output_name, status));
 }
 
-/* The result stands alone in its file, so it says which line it is for. */
 static void refusal_write(struct flight *flight, const struct error *error)
 {
     PbResult *result = result_from_error(flight->arena, error);
     const PbJob *job = flight->parcel.job;
 
     result->error = error_message_translate(result->error, flight->arena);
-
     if (job != NULL) {
         result->id = job->id;
-        for (size_t i = 0; i < job->n_labels; i++)
-            message_map_put(result, "labels", job->labels[i]->key, job->labels[i]->value,
-                            flight->arena);
+        /* The entries of all maps from text to text have one layout. */
+        result->labels = (PbResultLabelsEntry **)job->labels;
+        result->n_labels = job->n_labels;
     }
-    result->line = (uint32_t)flight->line_number;
-    result_write(flight->runner, flight->line_number, result);
+    if (job != NULL && error_is(error, ERROR_CODE_NOT_TEXT)) {
+        result->verdict = VERDICT_FAILED;
+        result->total = (uint32_t)job->n_cases;
+    }
+    result_write(flight, result);
+    if (error_is(error, ERROR_BROKER_UNREACHABLE))
+        runner_fail(flight->runner, -ENOTCONN, error);
 }
 
 static void on_output(void *context, enum stream stream, Bytes data)
@@ -122,45 +144,77 @@ static void on_done(void *context, const PbResult *result, const struct error *e
     TAILQ_REMOVE(&runner->flights, flight, link);
     runner->flight_count--;
     runner->flight_bytes -= flight->line_bytes;
-    if (error != NULL) {
+    if (error != NULL)
         refusal_write(flight, error);
-    } else {
-        PbResult *whole = transcript_complete(&flight->transcript, result, flight->arena);
-        whole->line = (uint32_t)flight->line_number;
-        result_write(runner, flight->line_number, whole);
-    }
-    if (error != NULL && error_is(error, ERROR_BROKER_UNREACHABLE) && runner->status == 0) {
-        *runner->error = *error;
-        runner_stop(runner, -ENOTCONN);
-    }
+    else
+        result_write(flight, transcript_complete(&flight->transcript, result, flight->arena));
     tracker_free(flight->tracker);
     transcript_clear(&flight->transcript);
     arena_free(flight->arena);
 }
 
-/* Returns -EALREADY, with no error, if an earlier run has judged the job. */
-static int job_enrol(struct flight *flight, const PbJob *job, struct error *error)
+static int id_check(const struct flight *flight, const char *id, struct error *error)
 {
-    struct roll *roll = flight->runner->settings.roll;
-    struct roll_entry *entry = text_is_empty(job->id) ? roll_find(roll, "", flight->line_number)
-                                                      : roll_obtain(roll, job->id, 0);
+    size_t first = text_is_empty(id) ? flight->line_number
+                                     : roll_add(&flight->runner->ids, id, flight->line_number);
 
-    if (entry != NULL && entry->line_number != 0)
-        return error_set(error, ERROR_INVALID_VALUE, "id",
-                         arena_format(flight->arena, "is that of line %zu too", entry->line_number),
-                         "Give each line its own, and group samples of one problem with a label");
-    if (entry != NULL)
-        entry->line_number = flight->line_number;
-    return entry != NULL && entry->has_result ? -EALREADY : 0;
+    if (first == flight->line_number)
+        return 0;
+    return error_set(error, ERROR_INVALID_VALUE, "id",
+                     arena_format(flight->arena, "is that of line %zu too", first),
+                     "Give each line its own, and group samples of one problem with a label");
 }
 
+/* Code that is not text is not in the job as it was written, so the line stands for it. */
+static int digest_make(struct flight *flight, Bytes line, bool has_program, struct error *error)
+{
+    struct runner *runner = flight->runner;
+    const PbJob *job = flight->parcel.job;
+    char line_digest[DIGEST_TEXT_SIZE];
+    const char *context = NULL;
+
+    if (!has_program) {
+        while (line.len > 0 && isspace(line.data[line.len - 1]))
+            line.len--;
+        context = digest_of(line, line_digest);
+    } else if (profile_digests_get(&runner->profiles, runner->settings.connection, job->profile,
+                                   &context, error) < 0) {
+        /* Going on would set aside results that may well be this batch's. */
+        if (results_file_has_earlier(runner->settings.results_file))
+            runner_fail(runner, -ENOTCONN, error);
+        return -EINVAL;
+    }
+    flight->job_digest = job_digest(job, context, flight->arena);
+    return 0;
+}
+
+/* Returns whether the job needs no more, because an earlier run has judged it. */
+static bool earlier_result_claim(const struct flight *flight)
+{
+    struct runner *runner = flight->runner;
+    struct results_file *file = runner->settings.results_file;
+    PbResult *result = NULL;
+    struct error error;
+
+    if (file != NULL && results_file_claim(file, flight->job_digest, flight->line_number,
+                                           flight->arena, &result, &error) < 0)
+        runner_fail(runner, -EIO, &error);
+    else if (result != NULL)
+        tally_add_earlier(runner->settings.tally, result);
+    return result != NULL;
+}
+
+/* Returns -EALREADY, with no error, if an earlier run has judged the job. */
 static int job_read(struct flight *flight, Bytes line, struct error *error)
 {
     int status = entry_read(line, flight->runner->settings.defaults, flight->arena,
                             &flight->parcel.job, error);
 
-    if (status == 0)
-        status = job_enrol(flight, flight->parcel.job, error);
+    if ((status < 0 && status != -ENOEXEC) || id_check(flight, flight->parcel.job->id, error) < 0 ||
+        digest_make(flight, line, status == 0, error) < 0)
+        return -EINVAL;
+    if (earlier_result_claim(flight))
+        return -EALREADY;
     return status < 0 ? status
                       : parcel_init(&flight->parcel, flight->parcel.job, flight->arena, error);
 }
@@ -179,8 +233,8 @@ static void flight_start(struct runner *runner, const Bytes *line)
     int status = line != NULL ? job_read(flight, *line, &error)
                               : error_set(&error, ERROR_TOO_LARGE, "line", "256MiB",
                                           "Check that each job has its own line");
-    if (status < 0) {
-        if (status != -EALREADY)
+    if (status < 0 || runner->status != 0) {
+        if (status != -EALREADY && runner->status == 0)
             refusal_write(flight, &error);
         arena_free(arena);
         return;
@@ -221,7 +275,7 @@ static void window_fill(struct runner *runner)
             runner->readable = loop_watch(settings->connection->loop, settings->input_fd, EV_READ,
                                           on_readable, runner);
         else if (status == -ENODATA)
-            runner->reads_no_more = true;
+            runner->reads_no_more = runner->has_read_all = true;
         else if (status == -EBADMSG)
             runner_stop(runner, error_set(runner->error, ERROR_INVALID_VALUE, settings->input_name,
                                           "is gzipped, and is damaged or cut short",
@@ -260,5 +314,12 @@ int runner_run(const struct runner_settings *settings, struct error *error)
     loop_forget(&interrupt);
     loop_forget(&runner.readable);
     lines_free(runner.lines);
+    roll_done(&runner.ids);
+    profile_digests_done(&runner.profiles);
+
+    struct error failure;
+    tally_hide_bar(settings->tally);
+    if (results_file_finish(settings->results_file, runner.has_read_all, &failure) < 0)
+        runner_fail(&runner, -EIO, &failure);
     return runner.status;
 }

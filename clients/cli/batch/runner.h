@@ -1,6 +1,7 @@
 /* runner.h: keeps a bounded window of a batch's jobs in flight, and writes each result as it ends.
  */
 #pragma once
+#include "clients/cli/batch/results_file.h"
 #include "clients/cli/batch/tally.h"
 #include "clients/core/connection.h"
 
@@ -13,8 +14,8 @@ struct runner_settings {
     int interrupt_fd;
     uint32_t window;
     struct tally *tally;
-    struct roll *roll;
-    const PbJob *defaults; /* Limits and other settings for the lines that lack them. */
+    struct results_file *results_file; /* NULL if the results go to standard output. */
+    const PbJob *defaults;             /* Limits and other settings for the lines that lack them. */
 };
 
 /* Returns when every line has its result; or the number of a signal that ended the batch early; or

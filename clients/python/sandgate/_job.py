@@ -52,9 +52,10 @@ class Job:
 
     argv: Sequence[str] = ()
     _: dataclasses.KW_ONLY
-    shell: str = ""
+    shell: str | None = ""
     language: str = ""
-    code: str = ""
+    code: str | None = ""
+    """Code that is None, or has a NUL or a lone surrogate, gets the verdict "failed"."""
     args: Sequence[str] = ()
 
     stdin: str | bytes = b""

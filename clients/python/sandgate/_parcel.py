@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from sandgate._code import result_of_invalid_code
 from sandgate._errors import invalid
 from sandgate._job import Case, File, Job, Limits
 
@@ -23,6 +24,13 @@ def bytes_of(content: str | bytes, name: str) -> bytes:
         raise invalid(name, "has a lone surrogate, which is not text", "Give it bytes") from error
 
 
+def _input_of(content: str | bytes, name: str) -> bytes:
+    """A model's output may have a lone surrogate, and the program is the judge of its input."""
+    if isinstance(content, str):
+        return content.encode(errors="surrogatepass")
+    return bytes_of(content, name)
+
+
 def limits_fields(limits: Limits | None, name: str = "limits") -> dict[str, Any] | None:
     if limits is not None and not isinstance(limits, Limits):
         raise invalid(name, "is not a sandgate.Limits", "Write it as Limits(wall_ms=3000)")
@@ -30,10 +38,14 @@ def limits_fields(limits: Limits | None, name: str = "limits") -> dict[str, Any]
 
 
 class Parcel:
-    """`request` has the fields of a Job, and `inputs` what Jobs/Write is to send, by stream."""
+    """`request` has the fields of a Job, and `inputs` what Jobs/Write is to send, by stream.
+
+    A job with a `failure` is not sent: that is its result.
+    """
 
     def __init__(self, job: Job) -> None:
         _check_shapes(job)
+        self.failure = result_of_invalid_code(job)
         self._room = _INLINE_BYTES
         self._chunked: list[bytes] = []
         self.inputs: dict[str, bytes] = {}
@@ -50,7 +62,7 @@ class Parcel:
         if self._chunked:
             self.inputs["files"] = b"".join(self._chunked)
             self._chunked.clear()
-        self._add_stdin(bytes_of(job.stdin, "stdin"))
+        self._add_stdin(_input_of(job.stdin, "stdin"))
 
     def _add_stdin(self, stdin: bytes) -> None:
         if len(stdin) <= _INLINE_BYTES:
@@ -69,7 +81,7 @@ class Parcel:
         return True
 
     def _file(self, path: str, given: str | bytes | File) -> dict[str, Any]:
-        file = given if isinstance(given, File) else File(bytes_of(given, path))
+        file = given if isinstance(given, File) else File(_input_of(given, path))
         content = bytes_of(file.content, path)
         fields = dict(path=path, kind=file.kind, mode=file.mode, link_target=file.link_target)
         if self._goes_inline(content):

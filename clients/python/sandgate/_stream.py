@@ -34,6 +34,8 @@ async def abandon(caller: Caller, job_id: str) -> None:
 
 
 async def submit(caller: Caller, parcel: Parcel) -> str:
+    if parcel.failure is not None:
+        parcel.failure.check()
     job_id: str = (await caller.call("Jobs/Submit", **parcel.request, max_bytes=1)).job_id
     try:
         await send_inputs(caller, job_id, parcel)
@@ -58,9 +60,9 @@ class AsyncStream:
         self._parcel = parcel
         self._transcript = Transcript()
         self._unread: collections.deque[Output] = collections.deque()
-        self._result: Result | None = None
+        self._result: Result | None = None if parcel is None else parcel.failure
         self._input_failure: Exception | None = None
-        self._is_started = False
+        self._is_started = self._result is not None
         self._is_closed = False
         # Another thread may close the stream, and so take this away.
         self._subscription: Subscription | None = None
@@ -99,7 +101,8 @@ class AsyncStream:
     async def cancel(self) -> None:
         """Ends the job. The stream goes on to its result."""
         await self._start()
-        await self._caller.call("Jobs/Cancel", job_id=self.job_id)
+        if self._result is None:
+            await self._caller.call("Jobs/Cancel", job_id=self.job_id)
 
     async def signal(self, number: int) -> None:
         """Sends a signal to the running job. The number is Linux's."""

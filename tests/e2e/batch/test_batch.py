@@ -24,7 +24,7 @@ def test_waiting_is_not_charged_to_the_job(site):
 
 def test_a_bad_line_is_named_and_the_rest_run(shared):
     lines = [b'{"id": "good", "argv": ["true"]}', b"not json", b'{"id": "typo", "agrv": ["true"]}',
-             b'{"shell": "a", "shell": "b"}', b'{"shell": "\xff"}', b'{"shell": "a\\u0000b"}',
+             b'{"shell": "a", "shell": "b"}', b'{"cwd": "\xff"}', b'{"cwd": "a\\u0000b"}',
              b"[" * 100_000, b'{"shell": "true", "limits": {"wallMs": 9000}}']
     done = shared.command("batch", "-", stdin=b"\n".join(lines))
     results = sorted(map(json.loads, done.stdout.splitlines()), key=lambda result: result["line"])
@@ -111,19 +111,12 @@ def test_a_json_array_is_explained(shared, indent):
 
 @pytest.mark.parametrize("text", [
     b"```json", b"// a note", b'{"shell": "true",}', b'{"shell": "true"}\r{"shell": "true"}',
-    '{"shell": "true"}'.encode("utf-16"), '{"shell": "echo é"}'.encode("latin-1"),
+    '{"shell": "true"}'.encode("utf-16"), '{"env": {"é": ""}}'.encode("latin-1"),
 ])
 def test_a_line_that_is_not_json_is_explained(shared, text):
     done = shared.command("batch", "-", stdin=text)
     assert (done.returncode, json.loads(done.stdout)["verdict"]) == (125, "error")
     assert "line 1: The line is not JSON" in done.err and "UTF-8, with one JSON object" in done.err
-
-
-def test_missing_code_is_no_pass(shared):
-    missing, null, empty = shared.batch(
-        {"language": "python", **fields} for fields in ({}, {"code": None}, {"code": ""}))
-    assert [missing["error"]["target"], null["error"]["target"]] == ["code", "code"]
-    assert [result["verdict"] for result in (missing, null, empty)] == ["error", "error", "ok"]
 
 
 def test_a_repeated_id_is_refused(shared):
@@ -181,10 +174,12 @@ def test_killed_at_random_and_resumed_it_has_one_result_for_each_line(site):
 def test_resume_runs_again_only_what_was_not_judged(site):
     verdicts = ["ok", "wall_limit", "lost", "error", "cancelled"]
     jobs = site.write("jobs", lines_of({"id": name, "shell": "echo new"} for name in verdicts))
-    results = site.write("results", lines_of({"id": name, "verdict": name, "line": number}
-                                             for number, name in enumerate(verdicts, 1)))
+    results = site.home / "results"
+    site.output("batch", jobs, "-o", results)
+    results.write_bytes(lines_of({**result, "verdict": result["id"], "stdout": "old"}
+                                 for result in results_in(results)))
     site.output("batch", jobs, "-o", results, "--resume")
-    assert [result.get("stdout") for result in results_in(results)] == [None] * 2 + ["new\n"] * 3
+    assert [result["stdout"] for result in results_in(results)] == ["old"] * 2 + ["new\n"] * 3
 
     other = site.write("notes", "not results\n")
     assert "line 1" in site.command("batch", jobs, "-o", other, "--resume").err

@@ -180,7 +180,7 @@ def test_calling_for_someone_else(broker):
     ({"shell": "true", "limits": Limits(wall_ms=-1)}, "limits"),
     ({"shell": "true", "stdin": 5}, "stdin"),
     ({"shell": "true", "files": ["a"]}, "files"),
-    ({"shell": "echo \udc80"}, "shell"),
+    ({"shell": "true", "cwd": "\udc80"}, "cwd"),
     ({"language": "klingon", "code": "x"}, "klingon"),
 ])
 def test_bad_input_is_named(client, fields, target):
