@@ -59,6 +59,7 @@ broker = declare_dependency(
       'doors/nng.c',
       'doors/status.c',
       'doors/tls.c',
+      'held/contents.c',
       'held/holding.c',
       'held/operations.c',
       'held/placement.c',

@@ -192,6 +192,9 @@ static int chunks_absorb(struct job *job, const struct fetch *fetch)
 /* As chunks_absorb. A job that has entered the registry meanwhile needs nothing from the store. */
 static int fetch_apply(struct fetch *fetch, struct job *job)
 {
+    /* Our copy must not outlast the output in the store. */
+    if (job->phase == PHASE_FINISHED && fetch->row.has_expired)
+        job_output_expire(job);
     if (!job->mirror.is_one || job->phase == PHASE_FINISHED)
         return 1;
     row_absorb(job, &fetch->row);

@@ -5,6 +5,7 @@
 #include "authz/providers/roles.h"
 #include "base/text.h"
 #include "broker/held/calls.h"
+#include "broker/held/contents.h"
 #include "broker/held/placement.h"
 #include "broker/held/tenancy.h"
 #include "broker/jobs/job.h"
@@ -178,6 +179,8 @@ static int response_make(struct call *call, void **ret_response, struct error *e
     }
 
     int status = job_stream_read(job, STREAM_STDOUT, 0, 16 * MIB, call->arena, &packed);
+    if (status < 0 && contents_are_output(job->ticket) && (job->has_expired || status == -ENOENT))
+        return error_set(error, ERROR_ANSWER_NOT_KEPT, job->id);
     if (status < 0)
         return job_stream_explain(job, status, error);
     status = wire_decode(call->arena, type, packed, WIRE_REPLY, ret_response, error);
@@ -200,6 +203,8 @@ void operation_follow(struct call *call)
 
     int status = job->phase == PHASE_FINISHED ? response_make(call, &response, &error)
                                               : error_set(&error, ERROR_JOB_STILL_RUNNING, job->id);
+    if (job->phase == PHASE_FINISHED && !call->is_abandoned)
+        contents_remove(job);
     if (status < 0)
         call_refuse(call, &error);
     else if (call->id == CALL_UPLOAD)

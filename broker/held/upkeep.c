@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "broker/cluster/cluster.h"
 #include "broker/held/calls.h"
+#include "broker/held/contents.h"
 #include "broker/held/recheck.h"
 #include "broker/held/takeover.h"
 #include "broker/jobs/lifecycle.h"
@@ -96,6 +97,7 @@ void upkeep_stop(struct tenancy *tenancy)
             lifecycle_stop(job, NULL);
     upkeep_count_running(tenancy, NULL, 0);
     order_send(tenancy);
+    contents_remove_all(tenancy);
 }
 
 void upkeep_release(struct tenancy *tenancy)

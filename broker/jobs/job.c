@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "broker/call.h"
 #include "broker/cluster/cluster.h"
+#include "broker/held/contents.h"
 #include "broker/jobs/accounts.h"
 #include "proto/result.h"
 
@@ -182,9 +183,31 @@ PbJobStatus *job_to_status(const struct job *job, struct arena *arena)
     return status;
 }
 
+uint64_t job_output_size(const struct job *job)
+{
+    uint64_t total = 0;
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        total += job->sizes[stream];
+    return total;
+}
+
+void job_output_expire(struct job *job)
+{
+    if (job->is_spooled)
+        spool_remove(&job->broker->spool, job->id, 0, OUTPUT_STREAM_COUNT);
+    job->is_spooled = false;
+    job->has_expired = true;
+    memset(job->output, 0, sizeof(job->output));
+}
+
 int job_stream_explain(const struct job *job, int status, struct error *error)
 {
-    if (job->has_expired || (status == -ENOENT && job->phase == PHASE_FINISHED))
+    bool is_removed = job->has_expired || (status == -ENOENT && job->phase == PHASE_FINISHED);
+
+    if (is_removed && contents_are_output(job->ticket))
+        return error_set(error, ERROR_CONTENTS_NOT_KEPT, job->id);
+    if (is_removed)
         return error_set(error, ERROR_OUTPUT_EXPIRED, job->id);
     return error_set(error, ERROR_OUTPUT_LOST, job->id, strerror(-status));
 }

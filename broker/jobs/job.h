@@ -81,7 +81,7 @@ struct job {
     bool is_spooled;      /* Else a finished job's output is in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
     bool has_lost_output;
-    bool has_expired; /* Its output has been removed, to keep within the budget. */
+    bool has_expired; /* Its output has been removed. */
     PbResult *result;
     PbResult *imposed_result; /* Why we stopped it, if that was not a plain cancel. */
 
@@ -131,6 +131,12 @@ uint32_t job_output_attempt(const struct job *job);
 struct job_row job_to_row(const struct job *job, struct arena *arena);
 
 PbJobStatus *job_to_status(const struct job *job, struct arena *arena);
+
+/* The size of its output streams together. */
+uint64_t job_output_size(const struct job *job);
+
+/* Removes a finished job's output from the spool and from memory. Its row is the caller's task. */
+void job_output_expire(struct job *job);
 
 /* Says why job_stream_read failed. Returns a negative errno. */
 int job_stream_explain(const struct job *job, int status, struct error *error);

@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "broker/held/contents.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/registry.h"
 #include "broker/jobs/tether.h"
@@ -93,12 +94,16 @@ static bool progress_has_news(const struct job *job, const PbReadRequest *reques
 static PbProgress *progress_make(struct call *call, const PbReadRequest *request,
                                  struct arena *arena)
 {
-    const struct job *job = call->job;
+    struct job *job = call->job;
     PbProgress *progress = pb_progress_new(arena);
     PbOffsets from = progress_start(job, request);
     size_t budget = reply_budget(request->max_bytes);
 
-    progress->job_id = (char *)job->id;
+    if (!request->result_only && !contents_may_stream(call)) {
+        call_fail(call, ERROR_CONTENTS_NOT_KEPT, job->id);
+        return NULL;
+    }
+    progress->job_id = job->id;
     progress->state = job_state(job);
     progress->attempt = job_output_attempt(job);
     progress->next = arena_copy(arena, &from, sizeof(from));
@@ -108,10 +113,16 @@ static PbProgress *progress_make(struct call *call, const PbReadRequest *request
         output_refuse(call, status);
         return NULL;
     }
-    if (job->phase == PHASE_FINISHED &&
-        (request->result_only || progress_is_complete(job, progress->next)) &&
-        (progress->n_chunks == 0 || message_size(job->result) <= budget))
+    if (job->phase != PHASE_FINISHED ||
+        (!request->result_only && !progress_is_complete(job, progress->next)))
+        return progress;
+
+    /* Contents never come with the result. To ask for that shows that the reader has them all. */
+    if (progress->n_chunks == 0 ||
+        (message_size(job->result) <= budget && !contents_are_output(job->ticket)))
         progress->result = job->result;
+    if (progress->result != NULL && !request->result_only && !call->is_abandoned)
+        contents_remove(job);
     return progress;
 }
 
@@ -262,10 +273,13 @@ static void run_answer(struct call *call)
     /* Cases have their output a second time, and at worst all of it is U+FFFD. */
     int status = output_add(call, result, result->n_cases > 0 ? left / 2 : left);
 
-    if (status < 0)
+    if (status < 0) {
         output_refuse(call, status);
-    else
-        call_answer(call, result);
+        return;
+    }
+    if (!result->truncated && !call->is_abandoned)
+        contents_remove(call->job);
+    call_answer(call, result);
 }
 
 void run_follow(struct call *call)

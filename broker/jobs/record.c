@@ -1,8 +1,11 @@
 #include "broker/jobs/record.h"
 
+#include <sys/param.h>
+
 #include "authz/grant_private.h"
 #include "base/clock.h"
 #include "broker/cluster/cluster.h"
+#include "broker/held/contents.h"
 #include "broker/store/engine.h"
 #include "broker/store/retention.h"
 #include "broker/store/shared.h"
@@ -69,6 +72,8 @@ static void on_written(void *context, int status)
             spool_remove(snapshot->spool, job->id, OUTPUT_STREAM_COUNT, STREAM_COUNT);
         if (status == 0)
             retention_count_output(job->broker->retention, snapshot->row.output_bytes);
+        if (status == 0 && job->ticket->cancelled)
+            contents_remove(job);
         snapshot->on_finished(job, status);
     }
     job_release(job);
@@ -205,6 +210,9 @@ void record_result(struct job *job, void (*on_done)(struct job *job, int status)
         snapshot->row.output[stream] = job->output[stream];
         snapshot->row.output_bytes += job->sizes[stream];
     }
+    /* Contents are always counted, which is how the store finds them when their sandbox stops. */
+    if (snapshot->row.output_bytes > 0 && contents_are_output(job->ticket))
+        snapshot->row.output_bytes = MAX(snapshot->row.output_bytes, COUNTED_BYTES_MIN);
     snapshot->flushes_spool = job->is_spooled;
     snapshot->has_spare_chunks = job_has_input_files(job) || job->attempt > 1;
     snapshot->sizes[STREAM_STDIN] = snapshot->sizes[STREAM_FILES] = 0;

@@ -29,6 +29,9 @@ int database_begin(struct database *database, bool durable);
 int database_commit(struct database *database);
 void database_rollback(struct database *database);
 
+/* Less output than this counts as part of its result, and not against the budget for output. */
+#define COUNTED_BYTES_MIN (4 * KIB)
+
 /* One job. Each function says which members it uses. */
 struct job_row {
     const char *id;
@@ -99,6 +102,13 @@ int database_jobs_walk_unfinished(struct database *database, job_row_visitor *vi
 /* Those that await approval, oldest first from after that id. */
 int database_jobs_walk_awaiting(struct database *database, const char *after_id, size_t count_max,
                                 job_row_visitor *visit, void *context);
+
+/* The finished jobs with counted output that have the row's owner and sandbox_id. */
+int database_jobs_walk_output(struct database *database, const struct job_row *row,
+                              job_row_visitor *visit, void *context);
+
+/* Removes a finished job's output, except from the spool. */
+int database_output_remove(struct database *database, const char *id, bool frees_key);
 
 /* While more than `bytes_max` of output is kept, removes the oldest of the owner who has the most,
  * up to `count_max` jobs' worth, and visits each job with its id and is_spooled. */
@@ -176,6 +186,6 @@ int database_upload_save(struct database *database, const struct upload_row *row
 /* Fills the content. */
 int database_upload_load(struct database *database, struct upload_row *row, struct arena *arena);
 
-/* All with the row's owner and key. */
+/* All with the row's owner and key. SQLite then also empties its write-ahead log. */
 int database_uploads_remove(struct database *database, const struct upload_row *row);
 int database_uploads_expire(struct database *database, int64_t before_ms, size_t count_max);

@@ -9,6 +9,7 @@ struct database {
     const struct engine *engine;
     const char *statements[STATEMENTS_MAX];
     char problem[256];
+    bool has_removed_files; /* The transaction removes what a released sandbox left here. */
 };
 
 struct engine {

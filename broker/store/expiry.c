@@ -67,18 +67,21 @@ static int oldest_find(struct database *database, const char *owner, struct aren
     return 0;
 }
 
-static int output_remove(struct database *database, const struct job_row *row)
+int database_output_remove(struct database *database, const char *id, bool frees_key)
 {
     AUTO_QUERY struct query query =
         query_start(database, "UPDATE jobs SET has_expired = 1, output_bytes = 0, is_spooled = 0,"
-                              " stdout = NULL, stderr = NULL, fetched = NULL WHERE id = ?");
+                              " stdout = NULL, stderr = NULL, fetched = NULL,"
+                              " key = CASE WHEN ? = 0 THEN key END WHERE id = ?");
 
-    query_bind_text(&query, row->id);
+    query_bind_integer(&query, frees_key);
+    query_bind_text(&query, id);
 
     int status = query_step(&query);
     /* The row has no attempt, so no chunk is spared. */
-    return status == 0 && database_is_shared(database) ? database_chunks_trim(database, row)
-                                                       : status;
+    return status == 0 && database_is_shared(database)
+               ? database_chunks_trim(database, &(struct job_row){.id = id})
+               : status;
 }
 
 int database_output_expire(struct database *database, uint64_t bytes_max, size_t count_max,
@@ -99,7 +102,7 @@ int database_output_expire(struct database *database, uint64_t bytes_max, size_t
                 largest = holder;
         status = oldest_find(database, largest->owner, arena, &row);
         if (status == 0)
-            status = output_remove(database, &row);
+            status = database_output_remove(database, row.id, false);
         if (status == 0)
             visit(context, &row);
         largest->bytes -= (int64_t)row.output_bytes;

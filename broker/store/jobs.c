@@ -4,9 +4,6 @@
 #include "broker/store/engine.h"
 #include "broker/store/rows.h"
 
-/* Less output than this counts as part of its result, and not against the budget for output. */
-#define COUNTED_BYTES_MIN (4 * KIB)
-
 #define PROGRESS_UPDATE                                                                          \
     "UPDATE jobs SET state = ?, worker_id = ?, worker_is_embedded = ?, attempt = ?, ticket = ?," \
     " revision = revision + 1 WHERE id = ? AND term = ? AND state <> 'finished'"
@@ -214,6 +211,18 @@ int database_jobs_walk_unfinished(struct database *database, job_row_visitor *vi
         database, "SELECT " JOB_COLUMNS
                   " FROM jobs WHERE keeper = '' AND finished_ms IS NULL ORDER BY number");
 
+    return rows_walk(&query, visit, context);
+}
+
+int database_jobs_walk_output(struct database *database, const struct job_row *row,
+                              job_row_visitor *visit, void *context)
+{
+    AUTO_QUERY struct query query =
+        query_start(database, "SELECT " JOB_COLUMNS " FROM jobs"
+                              " WHERE owner = ? AND output_bytes > 0 AND sandbox_id = ?");
+
+    query_bind_text(&query, row->owner);
+    query_bind_text(&query, row->sandbox_id);
     return rows_walk(&query, visit, context);
 }
 

@@ -122,6 +122,7 @@ int database_uploads_remove(struct database *database, const struct upload_row *
     AUTO_QUERY struct query query =
         query_start(database, "DELETE FROM uploads WHERE owner = ? AND key = ?");
 
+    database->has_removed_files = true;
     query_bind_text(&query, row->owner);
     query_bind_text(&query, row->key);
     return query_step(&query);

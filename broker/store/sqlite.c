@@ -114,9 +114,22 @@ static int begin(struct database *database, bool durable)
     return statement_run(database, "BEGIN");
 }
 
+/* Deleted rows are overwritten with zeros, but the log still holds their earlier pages. This does
+ * not wait for another program that is reading the store, such as a backup. */
+static void log_truncate(sqlite3 *connection)
+{
+    sqlite3_busy_timeout(connection, 0);
+    sqlite3_wal_checkpoint_v2(connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(connection, BUSY_PATIENCE_MS);
+}
+
 static int commit(struct database *database)
 {
-    return statement_run(database, "COMMIT");
+    int status = statement_run(database, "COMMIT");
+
+    if (status == 0 && TAKE(database->has_removed_files, false))
+        log_truncate(sqlite_of(database)->connection);
+    return status;
 }
 
 static void rollback(struct database *database)
@@ -192,6 +205,7 @@ int sqlite_open(const char *path, bool disposable, struct database **ret_databas
                                                : "PRAGMA synchronous = NORMAL");
     if (status == 0)
         status = script_run(sqlite, "PRAGMA journal_mode = WAL;"
+                                    "PRAGMA secure_delete = ON;"
                                     "PRAGMA journal_size_limit = 33554432;"
                                     "PRAGMA wal_autocheckpoint = 4000");
     return status < 0 ? status : schema_migrate(sqlite, version);

@@ -15,3 +15,17 @@ def test_an_operator_reaches_anothers_sandbox(pair):
     assert held.state == "stopped"
     pair.front.output("sandbox", "release", held.key, "--owner=tenant")
     assert held.state is None
+
+
+def test_neither_broker_keeps_the_contents_of_files(pair):
+    held = Held(pair.front, pair.agent)
+    held.shell("yes | head -c 3M > f")
+    assert held.call("ReadFile", path="f").data.startswith(b"y\n")
+    pair.front.output("cp", f"{held.key}:f", ".", token=pair.agent)
+    assert (pair.front.home / "f").stat().st_size == 3 << 20
+
+    for job in held.caller.call("Jobs/List", page_size=2).jobs:
+        for site in pair.sites:
+            assert "is not kept" in site.command("logs", job.job_id, token=pair.agent).err
+            assert not list(site.state.glob(f"**/spool/{job.job_id}*"))
+        assert not pair.back.query(f"SELECT finish FROM chunks WHERE job_id = '{job.job_id}'")
