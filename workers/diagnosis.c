@@ -54,6 +54,11 @@ static const struct cause {
      NULL,
      NULL,
      "The host is short of memory or processes. Free some, or use fewer --slots"},
+    {{ETIMEDOUT, EPIPE},
+     "start sandgate-launcher",
+     NULL,
+     NULL,
+     "Check that the folders of the job's profile can be listed, and run 'sandgate doctor'"},
     {{EMFILE, ENFILE}, NULL, NULL, NULL, "Raise the limit on open files, or use fewer --slots"},
 };
 

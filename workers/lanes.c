@@ -9,7 +9,12 @@
 #include "base/program.h"
 #include "base/words.h"
 #include "workers/diagnosis.h"
+#include "workers/reaper.h"
 #include "workers/spawn.h"
+
+/* How long a launcher may take to build its first sandbox. */
+#define START_PATIENCE_MS 60000
+#define STEP_START "start " LAUNCHER
 
 #define TERMINAL_USUAL_ROWS 24
 #define TERMINAL_USUAL_COLUMNS 80
@@ -38,6 +43,8 @@ struct lanes {
     bool has_started;
     bool is_broken;
     struct event *review;
+    struct event *start_deadline; /* NULL unless the launcher is starting. */
+    struct failure start_failure; /* Its step is empty unless the start has failed. */
 };
 
 static void claim_end(struct claim *claim, const struct report *report)
@@ -65,12 +72,23 @@ static void on_review(int fd, short what, void *context)
         next = TAILQ_NEXT(claim, link);
         if (claim->order.kind == ORDER_STOP)
             waiting_end(lanes, claim, &(struct report){.outcome.ending = ENDING_STOPPED});
+        else if (lanes_start_failure(lanes) != NULL)
+            waiting_end(lanes, claim,
+                        &(struct report){.outcome.ending = ENDING_SETUP_FAILED,
+                                         .failure = lanes->start_failure});
         else if (lanes->is_broken)
             waiting_end(lanes, claim, &(struct report){.outcome.ending = ENDING_SANDBOX_DIED});
     }
 }
 
-/* A send to a lane that has died fails, and its hang-up then ends the claim. */
+/* A send fails if its receiver has died or has stopped reading. The hang-up then ends the claim,
+ * and later sends fail at once. */
+static void order_send(int fd, const struct order *order, const int *fds, size_t fd_count)
+{
+    if (packet_send(fd, order, sizeof(*order), fds, fd_count) < 0)
+        shutdown(fd, SHUT_RDWR);
+}
+
 static void claims_match(struct lanes *lanes)
 {
     struct claim *claim;
@@ -83,9 +101,7 @@ static void claims_match(struct lanes *lanes)
         lane->is_parked = false;
         lane->claim = claim;
         claim->lane = lane;
-        if (packet_send(lane->fd, &claim->order, sizeof(claim->order), claim->fds, JOB_FD_COUNT) <
-            0)
-            shutdown(lane->fd, SHUT_RDWR);
+        order_send(lane->fd, &claim->order, claim->fds, JOB_FD_COUNT);
         fds_release(claim->fds, JOB_FD_COUNT);
         if (claim->order.signal != 0)
             lanes_signal(claim, claim->order.signal);
@@ -128,6 +144,45 @@ static void lane_lose(struct lane *lane)
         claim_end(lane->claim, &(struct report){.outcome.ending = ENDING_SANDBOX_DIED});
 }
 
+static void start_fail(struct lanes *lanes, const struct failure *failure)
+{
+    loop_forget(&lanes->start_deadline);
+    for (unsigned i = 0; i < lanes->open_end; i++)
+        lane_close(&lanes->all[i]);
+    lanes->start_failure = *failure;
+    lanes->is_broken = true;
+    timer_start(lanes->review, 0);
+    lanes->settings.on_broken(lanes->settings.context);
+}
+
+static void on_start_deadline(int fd, short what, void *context)
+{
+    struct lanes *lanes = context;
+
+    start_fail(lanes, &lanes->host.failure);
+}
+
+/* Hears the first report of a launcher that nobody waits for. */
+static void start_hear(struct lane *lane)
+{
+    struct lanes *lanes = lane->lanes;
+    struct report *host = &lanes->host;
+    int status = packet_receive(lane->fd, host, sizeof(*host), NULL, 0);
+
+    if (status < 0) {
+        start_fail(lanes, &(struct failure){STEP_START, .error_number = -status});
+    } else if (host->kind != REPORT_READY ||
+               (lanes->settings.needs_cgroup && host->abilities.cgroup_version == 0)) {
+        start_fail(lanes, &host->failure);
+    } else {
+        loop_forget(&lanes->start_deadline);
+        lanes->has_started = true;
+        if (lanes->settings.on_started != NULL)
+            lanes->settings.on_started(lanes->settings.context);
+        lane_park(lane);
+    }
+}
+
 static void on_readable(int fd, short what, void *context)
 {
     struct lane *lane = context;
@@ -136,7 +191,9 @@ static void on_readable(int fd, short what, void *context)
 
     AUTO_FD int listener_fd = -1;
 
-    if (packet_receive(fd, &report, sizeof(report), &listener_fd, 1) < 0) {
+    if (lane->lanes->start_deadline != NULL) {
+        start_hear(lane);
+    } else if (packet_receive(fd, &report, sizeof(report), &listener_fd, 1) < 0) {
         lane_lose(lane);
     } else if (report.kind == REPORT_LISTENING && lane->claim != NULL && listener_fd >= 0) {
         lane->claim->on_listening(lane->claim->context, TAKE_FD(listener_fd));
@@ -155,6 +212,7 @@ static void on_readable(int fd, short what, void *context)
 static void lane_watch(struct lanes *lanes, struct lane *lane, int fd)
 {
     *lane = (struct lane){.lanes = lanes, .fd = fd};
+    spawn_limit_sends(fd);
     lane->readable = loop_watch(lanes->loop, fd, EV_READ, on_readable, lane);
     lanes->open_end = MAX(lanes->open_end, (unsigned)(lane - lanes->all) + 1);
 }
@@ -204,6 +262,8 @@ static int launcher_start(struct lanes *lanes, struct error *error)
 
     lanes->has_started = true;
 
+    if (status == 0 && !fd_await_readable(lanes->all[0].fd, START_PATIENCE_MS))
+        status = -ETIMEDOUT;
     if (status == 0)
         status = packet_receive(lanes->all[0].fd, &lanes->host, sizeof(lanes->host), NULL, 0);
     if (status < 0)
@@ -231,15 +291,26 @@ static struct lanes *lanes_make(struct event_base *loop, const struct lanes_sett
 struct lanes *lanes_new_held(struct event_base *loop, const struct lanes_settings *settings,
                              int keeper_fd)
 {
+    spawn_limit_sends(keeper_fd);
     return lanes_make(loop, settings, keeper_fd);
 }
 
 struct lanes *lanes_new_unawaited(struct event_base *loop, const struct lanes_settings *settings)
 {
     struct lanes *lanes = lanes_make(loop, settings, -1);
+    int status = launcher_spawn(lanes);
 
-    launcher_spawn(lanes);
+    /* This stands until the launcher reports. */
+    lanes->host.failure =
+        (struct failure){STEP_START, .error_number = status < 0 ? -status : ETIMEDOUT};
+    lanes->start_deadline = timer_new(loop, on_start_deadline, lanes);
+    timer_start(lanes->start_deadline, status < 0 ? 0 : START_PATIENCE_MS);
     return lanes;
+}
+
+const struct failure *lanes_start_failure(const struct lanes *lanes)
+{
+    return lanes->start_failure.step[0] != '\0' ? &lanes->start_failure : NULL;
 }
 
 bool lanes_have_started(const struct lanes *lanes)
@@ -271,8 +342,16 @@ void lanes_free(struct lanes *lanes)
     if (lanes->launcher_pid > 0)
         program_reap(lanes->launcher_pid, LAUNCHER_PATIENCE_MS);
     loop_forget(&lanes->review);
+    loop_forget(&lanes->start_deadline);
     free(lanes->all);
     free(lanes);
+}
+
+void lanes_free_unawaited(struct lanes *lanes)
+{
+    if (lanes != NULL && lanes->launcher_pid > 0)
+        reaper_adopt(lanes->loop, TAKE(lanes->launcher_pid, 0), LAUNCHER_PATIENCE_MS);
+    lanes_free(lanes);
 }
 
 const struct report *lanes_host(const struct lanes *lanes)
@@ -305,7 +384,7 @@ void lanes_signal(struct claim *claim, int signal)
     struct order order = {.kind = ORDER_SIGNAL, .signal = signal};
 
     if (claim->lane != NULL)
-        packet_send(claim->lane->fd, &order, sizeof(order), NULL, 0);
+        order_send(claim->lane->fd, &order, NULL, 0);
     else
         claim->order.signal = signal;
 }
@@ -321,14 +400,14 @@ void lanes_resize(struct claim *claim, const PbTerminal *size)
     claim->order.rows = order.rows;
     claim->order.columns = order.columns;
     if (claim->lane != NULL)
-        packet_send(claim->lane->fd, &order, sizeof(order), NULL, 0);
+        order_send(claim->lane->fd, &order, NULL, 0);
 }
 
 void lanes_stop(struct lanes *lanes, struct claim *claim)
 {
     claim->order.kind = ORDER_STOP;
     if (claim->lane != NULL)
-        packet_send(claim->lane->fd, &claim->order, sizeof(claim->order), NULL, 0);
+        order_send(claim->lane->fd, &claim->order, NULL, 0);
     else
         timer_start(lanes->review, 0);
 }

@@ -29,19 +29,24 @@ struct lanes_settings {
     bool is_unconfined;
     struct words hidden_paths;
     Bytes layout; /* Packed. */
-    /* The launcher or one of its lanes has died. Every claim has ended or soon will. */
+    /* The launcher did not start, or it or a lane has died. Every claim has ended or soon will. */
     void (*on_broken)(void *context);
     void *context;
+    /* These two are for lanes_new_unawaited. The handler may be NULL. */
+    void (*on_started)(void *context);
+    bool needs_cgroup; /* A launcher that gets none has failed to start. */
 };
 
 /* Starts the launcher and waits for its first sandbox, so that a host that cannot isolate is an
- * error here. */
+ * error here. Call it only before the loop runs. */
 int lanes_new(struct event_base *loop, const struct lanes_settings *settings,
               struct lanes **ret_lanes, struct error *error);
 
-/* The same without the wait. They are of use once they have started, which may be never. */
+/* The same without the wait. If the launcher fails or takes too long, its claims end with the
+ * reason, which lanes_start_failure gives too. That is NULL unless the start has failed. */
 struct lanes *lanes_new_unawaited(struct event_base *loop, const struct lanes_settings *settings);
 bool lanes_have_started(const struct lanes *lanes);
+const struct failure *lanes_start_failure(const struct lanes *lanes);
 
 /* Lanes that a held sandbox's keeper makes as they are needed. It borrows the keeper's socket, and
  * uses only the count and the handler among the settings. */
@@ -50,6 +55,9 @@ struct lanes *lanes_new_held(struct event_base *loop, const struct lanes_setting
 
 /* Ends every job without a callback, and waits for the launcher to clear up. Accepts NULL. */
 void lanes_free(struct lanes *lanes);
+
+/* The same without the wait, for use while the loop runs. */
+void lanes_free_unawaited(struct lanes *lanes);
 
 /* The first READY: what the host can enforce and, if it has no cgroup, why not. */
 const struct report *lanes_host(const struct lanes *lanes);

@@ -29,7 +29,6 @@ static void launcher_remove(struct launchers *launchers, struct launcher *launch
 {
     TAILQ_REMOVE(&launchers->all, launcher, link);
     launchers->count--;
-    lanes_free(launcher->lanes);
     arena_free(launcher->arena);
 }
 
@@ -44,8 +43,10 @@ static void on_sweep(int fd, short what, void *context)
                         clock_steady_ms() - launcher->used_ms >= IDLE_MS;
 
         next = TAILQ_NEXT(launcher, link);
-        if (is_spare && lanes_are_idle(launcher->lanes))
+        if (is_spare && lanes_are_idle(launcher->lanes)) {
+            lanes_free_unawaited(launcher->lanes);
             launcher_remove(launchers, launcher);
+        }
     }
     if (launchers->count > 0)
         timer_start(launchers->sweep, IDLE_MS);
@@ -56,28 +57,23 @@ static void on_broken(void *context)
     ((struct launcher *)context)->is_broken = true;
 }
 
-static int launcher_add(struct launchers *launchers, Bytes layout, struct launcher **ret_launcher,
-                        struct error *error)
+static struct launcher *launcher_new(struct launchers *launchers, Bytes layout)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
+    struct arena *arena = arena_new();
     struct launcher *launcher = arena_take(arena, sizeof(*launcher));
     struct lanes_settings settings = launchers->settings;
 
     settings.layout = launcher->layout = bytes_copy(arena, layout);
     settings.on_broken = on_broken;
     settings.context = launcher;
-    if (lanes_new(launchers->loop, &settings, &launcher->lanes, error) < 0)
-        return -EINVAL;
-
-    launcher->arena = TAKE_POINTER(arena);
+    launcher->arena = arena;
+    launcher->lanes = lanes_new_unawaited(launchers->loop, &settings);
     launchers->count++;
     timer_start(launchers->sweep, 0);
-    *ret_launcher = launcher;
-    return 0;
+    return launcher;
 }
 
-int launchers_obtain(struct launchers *launchers, const PbLayout *layout, struct lanes **ret_lanes,
-                     struct error *error)
+struct lanes *launchers_obtain(struct launchers *launchers, const PbLayout *layout)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     Bytes packed = message_pack(arena, layout);
@@ -88,13 +84,12 @@ int launchers_obtain(struct launchers *launchers, const PbLayout *layout, struct
             break;
     if (launcher != NULL)
         TAILQ_REMOVE(&launchers->all, launcher, link);
-    else if (launcher_add(launchers, packed, &launcher, error) < 0)
-        return -EINVAL;
+    else
+        launcher = launcher_new(launchers, packed);
 
     launcher->used_ms = clock_steady_ms();
     TAILQ_INSERT_TAIL(&launchers->all, launcher, link);
-    *ret_lanes = launcher->lanes;
-    return 0;
+    return launcher->lanes;
 }
 
 struct launchers *launchers_new(struct event_base *loop, const struct lanes_settings *settings)
@@ -112,8 +107,10 @@ void launchers_free(struct launchers *launchers)
 {
     if (launchers == NULL)
         return;
-    while (!TAILQ_EMPTY(&launchers->all))
+    while (!TAILQ_EMPTY(&launchers->all)) {
+        lanes_free(TAILQ_FIRST(&launchers->all)->lanes);
         launcher_remove(launchers, TAILQ_FIRST(&launchers->all));
+    }
     loop_forget(&launchers->sweep);
     free(launchers);
 }

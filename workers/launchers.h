@@ -13,6 +13,6 @@ struct launchers *launchers_new(struct event_base *loop, const struct lanes_sett
 /* Ends every job without a callback. Accepts NULL. */
 void launchers_free(struct launchers *launchers);
 
-/* The lanes last for as long as they have a claim, so make one before the loop's next turn. */
-int launchers_obtain(struct launchers *launchers, const PbLayout *layout, struct lanes **ret_lanes,
-                     struct error *error);
+/* The launcher may still be starting. The lanes last for as long as they have a claim, so make one
+ * before the loop's next turn. */
+struct lanes *launchers_obtain(struct launchers *launchers, const PbLayout *layout);

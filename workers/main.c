@@ -161,6 +161,7 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
 
     /* Several layouts may be parked at once, so each has only one lane to spare. */
     lanes.count = worker->slots + 1;
+    lanes.needs_cgroup = status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version != 0;
     worker->launchers = launchers_new(worker->loop, &lanes);
     worker->warmth = warmth_new(worker->loop, &lanes);
     if (status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version == 0)

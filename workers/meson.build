@@ -100,6 +100,7 @@ workers = declare_dependency(
       'pipe.c',
       'plan.c',
       'preparation.c',
+      'reaper.c',
       'session.c',
       'spawn.c',
       'stage.c',

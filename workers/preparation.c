@@ -192,12 +192,9 @@ static int own_place_prepare(struct task *task, const PbAssignment *assignment,
     struct worker *worker = task->worker;
     const struct outfit *outfit = &setting->outfit;
 
-    task->lanes = worker->lanes;
-    if (outfit->layout != NULL &&
-        launchers_obtain(worker->launchers, outfit->layout, &task->lanes, error) < 0)
-        return -EINVAL;
-
-    task->abilities = lanes_host(task->lanes)->abilities;
+    task->lanes = outfit->layout != NULL ? launchers_obtain(worker->launchers, outfit->layout)
+                                         : worker->lanes;
+    task->abilities = lanes_host(worker->lanes)->abilities;
     if (!assignment->best_effort && task->abilities.cgroup_version == 0)
         return error_set(error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
     if (task->abilities.is_unconfined)
@@ -236,8 +233,7 @@ static void warmth_seek(struct task *task, const PbPlan *plan)
 
     struct lanes *warm = warmth_offer(worker->warmth, task->assignment, task->job, plan,
                                       worker->steward.honours_shortcuts);
-    task->is_warm = warm != NULL &&
-                    lanes_host(warm)->abilities.cgroup_version == task->abilities.cgroup_version;
+    task->is_warm = warm != NULL;
     if (task->is_warm)
         task->lanes = warm;
 }

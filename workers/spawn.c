@@ -1,10 +1,21 @@
 #include "workers/spawn.h"
 
+#include <sys/socket.h>
+
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/program.h"
 #include "base/words.h"
+
+#define SEND_PATIENCE_SECONDS 2
+
+void spawn_limit_sends(int fd)
+{
+    struct timeval patience = {.tv_sec = SEND_PATIENCE_SECONDS};
+
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+}
 
 int spawn_launcher(const struct spawn_settings *settings, int *ret_fds, pid_t *ret_pid)
 {
@@ -22,7 +33,7 @@ int spawn_launcher(const struct spawn_settings *settings, int *ret_fds, pid_t *r
 
     while (made < settings->socket_count &&
            (status = packet_pair(&ret_fds[made], &far_fds[made])) == 0)
-        made++;
+        spawn_limit_sends(ret_fds[made++]);
     if (status == 0 && (status = file_in_memory("layout", settings->layout.data,
                                                 settings->layout.len, &far_fds[made])) == 0)
         made++;

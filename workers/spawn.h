@@ -17,5 +17,8 @@ struct spawn_settings {
     Bytes layout; /* Packed. */
 };
 
+/* Makes a send on a socket to a launcher's process fail, if that has stopped reading. */
+void spawn_limit_sends(int fd);
+
 /* Gives our end of each socket. Those that were made are the caller's even if it fails. */
 int spawn_launcher(const struct spawn_settings *settings, int *ret_fds, pid_t *ret_pid);

@@ -26,7 +26,7 @@ struct warmth {
 static void wish_forget(struct warmth *warmth, struct wish *wish)
 {
     warmth->launcher_count -= wish->lanes != NULL;
-    lanes_free(wish->lanes);
+    lanes_free_unawaited(wish->lanes);
     free(wish->layout.data);
     *wish = (struct wish){0};
 }
@@ -155,8 +155,10 @@ void warmth_free(struct warmth *warmth)
     if (warmth == NULL)
         return;
 
-    for (size_t i = 0; i < WISHES_MAX; i++)
+    for (size_t i = 0; i < WISHES_MAX; i++) {
+        lanes_free(TAKE_POINTER(warmth->wishes[i].lanes));
         wish_forget(warmth, &warmth->wishes[i]);
+    }
     loop_forget(&warmth->sweep);
     free(warmth);
 }
