@@ -29,6 +29,7 @@ struct origin {
     struct call **slot;
     size_t body_bytes_max; /* In place of bounds.message. */
     size_t context_size;   /* If set, the call keeps its own copy of `context`. */
+    int64_t answer_by_ms;  /* When the caller needs its job's result, on the steady clock. */
     bool is_hop;           /* Another broker passed it on, and it goes no further. */
 };
 

@@ -69,6 +69,7 @@ static char **arguments_make(const struct embedded *embedded, const struct envir
                            arena));
     words_add(&argv, arena, "--state=%s", settings->named_state_path);
     words_add(&argv, arena, "--slots=%u", embedded->daemon.slots);
+    words_add(&argv, arena, "--max-jobs=%u", embedded->daemon.jobs_max);
     words_add(&argv, arena, "--drain-time=%ums", embedded->daemon.drain_ms);
     words_add(&argv, arena, "--max-sandboxes=%u",
               settings->is_private && !settings->is_holding ? 0 : embedded->daemon.sandboxes_max);

@@ -6,9 +6,13 @@
 #include "base/program.h"
 #include "base/text.h"
 
+#define JOBS_FOR_EACH_SLOT 64
+
 const struct option daemon_options[] = {
     {"slots", 0, OPTION_COUNT, offsetof(struct daemon_settings, slots), "N",
-     "how many jobs run here at once (one for each core)"},
+     "how many jobs use a processor here at once (one for each core)"},
+    {"max-jobs", 0, OPTION_COUNT, offsetof(struct daemon_settings, jobs_max), "N",
+     "how many jobs are here at once, asleep and paused ones too (64 for each slot)"},
     {"drain-time", 0, OPTION_DURATION, offsetof(struct daemon_settings, drain_ms), "TIME",
      "how long running jobs may go on after SIGTERM or Ctrl-C (10s)"},
     {"max-sandboxes", 0, OPTION_COUNT, offsetof(struct daemon_settings, sandboxes_max), "N",
@@ -48,5 +52,10 @@ int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, stru
     if (settings->slots < fewest || settings->slots > SLOTS_MAX)
         return error_set(error, ERROR_USAGE, "slots", "--slots is out of range",
                          fewest == 0 ? "Give it 0 to 1024" : "Give it 1 to 1024");
+    if (settings->jobs_max == 0)
+        settings->jobs_max = MIN(settings->slots * JOBS_FOR_EACH_SLOT, WORKER_JOBS_MAX);
+    if (settings->jobs_max < settings->slots || settings->jobs_max > WORKER_JOBS_MAX)
+        return error_set(error, ERROR_USAGE, "max-jobs", "--max-jobs is out of range",
+                         "Give it at least as many as --slots, and at most 2048");
     return 0;
 }

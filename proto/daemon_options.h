@@ -6,9 +6,12 @@
 /* `slots` before any option has set it. */
 #define SLOTS_UNSET UINT32_MAX
 #define SLOTS_MAX 1024
+/* With those that have yielded their slots. */
+#define WORKER_JOBS_MAX 2048
 
 struct daemon_settings {
     uint32_t slots;
+    uint32_t jobs_max; /* 0 before any option has set it. */
     uint32_t drain_ms;
     uint32_t sandboxes_max;
     uint32_t sandbox_memory_mib; /* 0 for no cap. */
@@ -28,5 +31,5 @@ extern const struct option worker_options[];
 
 int daemon_log_format_apply(const struct daemon_settings *settings, struct error *error);
 
-/* Applies the default of one slot for each core, and checks the range. */
+/* Applies the defaults for `slots` and `jobs_max`, and checks their ranges. */
 int daemon_slots_resolve(struct daemon_settings *settings, uint32_t fewest, struct error *error);

@@ -188,6 +188,7 @@ static void facts_adopt(struct course *course, const PbResult *ended)
 
     if (ended->usage != NULL && !course->is_compiling) {
         result->usage->wall_ms += ended->usage->wall_ms;
+        result->usage->paused_ms += ended->usage->paused_ms;
         result->usage->cpu_ms += ended->usage->cpu_ms;
         result->usage->memory_peak_mib =
             MAX(result->usage->memory_peak_mib, ended->usage->memory_peak_mib);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/packet.h"
 #include "base/program.h"
@@ -18,6 +19,8 @@
 
 #define TERMINAL_USUAL_ROWS 24
 #define TERMINAL_USUAL_COLUMNS 80
+/* How long a launcher's extra lanes outlast the need for them. */
+#define EXTRA_LANES_KEPT_MS 15000
 
 struct lane {
     TAILQ_ENTRY(lane) link; /* While it is parked. */
@@ -26,6 +29,7 @@ struct lane {
     struct event *readable;
     struct claim *claim;
     bool is_parked;
+    bool is_tentative; /* A launcher's extra lane, which has yet to build a sandbox. */
 };
 
 TAILQ_HEAD(claims, claim);
@@ -35,6 +39,7 @@ struct lanes {
     struct event_base *loop;
     pid_t launcher_pid;
     int keeper_fd;     /* -1 unless the lanes are a held sandbox's. */
+    int orders_fd;     /* The launcher's; -1 if there is none. */
     unsigned open_end; /* No lane from here on has ever been opened. */
     struct report host;
     struct lane *all;
@@ -42,9 +47,11 @@ struct lanes {
     struct claims waiting; /* No more than the worker has tasks. */
     bool has_started;
     bool is_broken;
+    bool has_failed_to_grow;
     struct event *review;
     struct event *start_deadline; /* NULL unless the launcher is starting. */
     struct failure start_failure; /* Its step is empty unless the start has failed. */
+    struct event *shrink;
 };
 
 static void claim_end(struct claim *claim, const struct report *report)
@@ -124,6 +131,7 @@ static void lane_park(struct lane *lane)
         return;
     }
     lane->is_parked = true;
+    lane->is_tentative = false;
     TAILQ_INSERT_TAIL(&lane->lanes->parked, lane, link);
     on_review(-1, 0, lane->lanes);
     claims_match(lane->lanes);
@@ -183,6 +191,15 @@ static void start_hear(struct lane *lane)
     }
 }
 
+/* The jobs that wanted it wait for the lanes that there are. */
+static void lane_give_up(struct lane *lane, const struct failure *failure)
+{
+    if (!TAKE(lane->lanes->has_failed_to_grow, true))
+        log_line("No more sandboxes can be built at once (%s: %s), so jobs wait for one.",
+                 failure->step, strerror(failure->error_number));
+    lane_close(lane);
+}
+
 static void on_readable(int fd, short what, void *context)
 {
     struct lane *lane = context;
@@ -193,8 +210,19 @@ static void on_readable(int fd, short what, void *context)
 
     if (lane->lanes->start_deadline != NULL) {
         start_hear(lane);
-    } else if (packet_receive(fd, &report, sizeof(report), &listener_fd, 1) < 0) {
+        return;
+    }
+
+    int status = packet_receive(fd, &report, sizeof(report), &listener_fd, 1);
+
+    if (lane->is_tentative && status < 0) {
+        lane_give_up(lane, &(struct failure){"start a lane", .error_number = -status});
+    } else if (lane->is_tentative && report.kind == REPORT_FAILED) {
+        lane_give_up(lane, &report.failure);
+    } else if (status < 0) {
         lane_lose(lane);
+    } else if (report.kind == REPORT_ACTIVITY && lane->claim != NULL) {
+        lane->claim->on_activity(lane->claim->context, &report.activity);
     } else if (report.kind == REPORT_LISTENING && lane->claim != NULL && listener_fd >= 0) {
         lane->claim->on_listening(lane->claim->context, TAKE_FD(listener_fd));
     } else if (report.kind == REPORT_READY) {
@@ -217,9 +245,11 @@ static void lane_watch(struct lanes *lanes, struct lane *lane, int fd)
     lanes->open_end = MAX(lanes->open_end, (unsigned)(lane - lanes->all) + 1);
 }
 
-/* Asks the keeper for a lane, unless those that are being built will do for the waiting claims. */
+/* Asks the keeper or the launcher for a lane, unless those that are being built will do for the
+ * waiting claims. */
 static void lanes_grow(struct lanes *lanes)
 {
+    bool is_held = lanes->keeper_fd >= 0;
     struct lane *unused = lanes->all + lanes->open_end;
     const struct claim *claim;
     AUTO_FD int fd = -1;
@@ -232,25 +262,53 @@ static void lanes_grow(struct lanes *lanes)
         wanted -= lane->fd >= 0 && lane->claim == NULL;
         unused = lane->fd < 0 ? lane : unused;
     }
-    if (wanted <= 0 || unused == lanes->all + lanes->settings.count)
+    if (wanted <= 0 || unused == lanes->all + lanes->settings.count_max)
         return;
 
-    if (packet_pair(&fd, &far_fd) == 0 &&
-        packet_send(lanes->keeper_fd, &(struct order){.kind = ORDER_LANE}, sizeof(struct order),
-                    &far_fd, 1) == 0)
-        lane_watch(lanes, unused, TAKE_FD(fd));
-    else
-        lanes->is_broken = true;
+    struct order order = {.kind = ORDER_LANE, .lane_number = (unsigned)(unused - lanes->all)};
+    int order_fd = is_held ? lanes->keeper_fd : lanes->orders_fd;
+    if (packet_pair(&fd, &far_fd) < 0 ||
+        packet_send(order_fd, &order, sizeof(order), &far_fd, 1) < 0) {
+        lanes->is_broken |= is_held;
+        return;
+    }
+    lane_watch(lanes, unused, TAKE_FD(fd));
+    unused->is_tentative = !is_held;
+    if (!is_held)
+        timer_start(lanes->shrink, EXTRA_LANES_KEPT_MS);
+}
+
+/* Closes a launcher's extra lanes that are parked, as long as its usual number stay ready. */
+static void on_shrink(int fd, short what, void *context)
+{
+    struct lanes *lanes = context;
+    struct lane *lane;
+    unsigned parked = 0;
+
+    TAILQ_FOREACH (lane, &lanes->parked, link)
+        parked++;
+    for (lane = lanes->all + lanes->settings.count; lane < lanes->all + lanes->open_end; lane++) {
+        if (lane->is_parked && parked > lanes->settings.count) {
+            TAILQ_REMOVE(&lanes->parked, lane, link);
+            lane->is_parked = false;
+            lane_close(lane);
+            parked--;
+        }
+        if (lane->fd >= 0)
+            timer_start(lanes->shrink, EXTRA_LANES_KEPT_MS);
+    }
 }
 
 static int launcher_spawn(struct lanes *lanes)
 {
     const struct lanes_settings *settings = &lanes->settings;
     struct spawn_settings spawn = {settings->is_unconfined ? MODE_UNCONFINED : MODE_SANDBOX,
-                                   settings->count, settings->hidden_paths, settings->layout};
-    AUTO_FREE int *fds = memory_new(settings->count * sizeof(*fds));
+                                   settings->count + 1, settings->hidden_paths, settings->layout};
+    AUTO_FREE int *fds = memory_new(spawn.socket_count * sizeof(*fds));
     int status = spawn_launcher(&spawn, fds, &lanes->launcher_pid);
 
+    if (fds[settings->count] > 0)
+        lanes->orders_fd = fds[settings->count];
     for (unsigned i = 0; i < settings->count && fds[i] > 0; i++)
         lane_watch(lanes, &lanes->all[i], fds[i]);
     return status;
@@ -281,7 +339,10 @@ static struct lanes *lanes_make(struct event_base *loop, const struct lanes_sett
     lanes->settings = *settings;
     lanes->loop = loop;
     lanes->keeper_fd = keeper_fd;
-    lanes->all = memory_new(settings->count * sizeof(*lanes->all));
+    lanes->orders_fd = -1;
+    lanes->settings.count_max = MAX(settings->count, settings->count_max);
+    lanes->all = memory_new(lanes->settings.count_max * sizeof(*lanes->all));
+    lanes->shrink = timer_new(loop, on_shrink, lanes);
     lanes->review = timer_new(loop, on_review, lanes);
     TAILQ_INIT(&lanes->parked);
     TAILQ_INIT(&lanes->waiting);
@@ -339,6 +400,8 @@ void lanes_free(struct lanes *lanes)
         return;
     for (unsigned i = 0; i < lanes->open_end; i++)
         lane_close(&lanes->all[i]);
+    fd_release(&lanes->orders_fd);
+    loop_forget(&lanes->shrink);
     if (lanes->launcher_pid > 0)
         program_reap(lanes->launcher_pid, LAUNCHER_PATIENCE_MS);
     loop_forget(&lanes->review);
@@ -373,10 +436,16 @@ void lanes_run(struct lanes *lanes, struct claim *claim)
     claim->lane = NULL;
     TAILQ_INSERT_TAIL(&lanes->waiting, claim, link);
     claims_match(lanes);
-    if (lanes->keeper_fd >= 0 && !lanes->is_broken)
+    if (!TAILQ_EMPTY(&lanes->waiting) && !lanes->is_broken)
         lanes_grow(lanes);
     if (lanes->is_broken)
         timer_start(lanes->review, 0);
+}
+
+void lanes_order(const struct claim *claim, enum order_kind kind)
+{
+    if (claim->lane != NULL)
+        order_send(claim->lane->fd, &(struct order){.kind = kind}, NULL, 0);
 }
 
 void lanes_signal(struct claim *claim, int signal)

@@ -17,6 +17,7 @@ struct claim {
     int fds[JOB_FD_COUNT]; /* Closed once they have been passed on. */
     void (*on_listening)(void *context,
                          int listener_fd); /* For the order's ports. It takes the socket. */
+    void (*on_activity)(void *context, const struct activity *activity);
     void (*on_ended)(void *context, const struct report *report);
     void *context;
 
@@ -35,6 +36,8 @@ struct lanes_settings {
     /* These two are for lanes_new_unawaited. The handler may be NULL. */
     void (*on_started)(void *context);
     bool needs_cgroup; /* A launcher that gets none has failed to start. */
+    /* If above `count`: how many lanes there may be while that many jobs need one. */
+    unsigned count_max;
 };
 
 /* Starts the launcher and waits for its first sandbox, so that a host that cannot isolate is an
@@ -66,6 +69,9 @@ bool lanes_are_idle(const struct lanes *lanes);
 
 /* Starts the job as soon as a sandbox is parked. */
 void lanes_run(struct lanes *lanes, struct claim *claim);
+
+/* Sends an order that is only a kind. It does nothing while the claim has no lane. */
+void lanes_order(const struct claim *claim, enum order_kind kind);
 
 void lanes_signal(struct claim *claim, int signal);
 void lanes_resize(struct claim *claim, const PbTerminal *size);

@@ -15,6 +15,7 @@
 #include "workers/doctor.h"
 #include "workers/held/shelf.h"
 #include "workers/launchers.h"
+#include "workers/scheduler.h"
 #include "workers/session.h"
 #include "workers/task.h"
 #include "workers/warmth.h"
@@ -97,6 +98,11 @@ static void on_launcher_broken(void *context)
     worker_drain(worker, EXIT_SANDGATE);
 }
 
+static void on_yielded(void *context)
+{
+    session_report_yielded(((struct worker *)context)->session);
+}
+
 static void on_stall(int number)
 {
     static const char text[] = "sandgate-worker: This worker is stuck, so it ends itself.\n";
@@ -156,6 +162,7 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
         .hidden_paths = settings->hidden,
         .on_broken = on_launcher_broken,
         .context = worker,
+        .count_max = worker->jobs_max,
     };
     int status = lanes_new(worker->loop, &lanes, &worker->lanes, error);
 
@@ -228,6 +235,10 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
                   settings->daemon.scratch);
     }
     worker->slots = settings->daemon.slots;
+    worker->jobs_max = settings->daemon.jobs_max;
+    worker->scheduler = scheduler_new(
+        worker->loop,
+        &(struct scheduler_settings){worker->slots, worker->jobs_max, on_yielded, worker});
     worker->cores = program_core_count();
     int status = nature_find(&settings->daemon, channel.url, arena, &worker->nature, error);
     if (status == 0)
@@ -256,6 +267,7 @@ static int worker_run(struct settings *settings, struct arena *arena)
     warmth_free(worker.warmth);
     shelf_free(worker.shelf);
     tasks_free(&worker);
+    scheduler_free(worker.scheduler);
     proxies_free(&worker.proxies);
     steward_done(&worker.steward);
     session_free(worker.session);

@@ -20,7 +20,7 @@
 #define AWAY_AFTER_MS 1000
 #define REGISTER_AGAIN_MS 3000
 
-#define DROPPED_KEPT SLOTS_MAX
+#define DROPPED_KEPT WORKER_JOBS_MAX
 
 struct dropped {
     char job_id[IDENTIFIER_SIZE];
@@ -52,6 +52,7 @@ struct session {
     int64_t renewal_sent_ms;
     bool is_registered;
     bool is_away;
+    bool has_unreported_yields;
 
     struct dropped dropped[DROPPED_KEPT];
     size_t dropped_count;
@@ -145,7 +146,8 @@ static void lease_renew(struct session *session)
     int64_t left_ms = session->renewal_sent_ms + session->lease_ms - clock_steady_ms();
 
     timer_start(session->expiry_timer, left_ms > 0 ? left_ms : 0);
-    timer_start(session->heartbeat_timer, session->lease_ms / HEARTBEATS_IN_A_LEASE);
+    timer_start(session->heartbeat_timer,
+                session->has_unreported_yields ? 0 : session->lease_ms / HEARTBEATS_IN_A_LEASE);
 }
 
 static void on_expiry(int fd, short what, void *context)
@@ -175,11 +177,23 @@ static void on_heartbeat_due(int fd, short what, void *context)
     AUTO_ARENA struct arena *arena = arena_new();
     struct session *session = context;
     PbHeartbeatRequest *request = pb_heartbeat_request_new(arena);
+    const struct task *task;
 
     request->worker_id = session->worker->id;
+    TAILQ_FOREACH (task, &session->worker->tasks, link)
+        if (task->entry.has_yielded)
+            ARENA_APPEND(arena, request->yielded, request->n_yielded, task->hold);
+    session->has_unreported_yields = false;
     session->renewal_sent_ms = clock_steady_ms();
     channel_call(session->worker->channel, CALL_HEARTBEAT, request, on_heartbeat, session,
                  &session->heartbeat);
+}
+
+void session_report_yielded(struct session *session)
+{
+    session->has_unreported_yields = true;
+    if (session->is_registered && session->heartbeat == NULL)
+        timer_start(session->heartbeat_timer, 0);
 }
 
 static void lease_ask(struct session *session);
@@ -236,6 +250,8 @@ static void on_registered(void *context, void *response, const struct error *err
     session->is_away = false;
     session->is_registered = true;
     session->lease_ms = registered->lease_ms;
+    /* This broker may not have heard which of our jobs have yielded. */
+    session->has_unreported_yields = !TAILQ_EMPTY(&session->worker->tasks);
     lease_renew(session);
 
     for (size_t i = 0; i < registered->n_stale; i++) {
@@ -290,6 +306,7 @@ static void registration_send(struct session *session)
     request->worker_id = worker->id;
     request->name = text_from_bytes(arena, host_name, strlen(host_name));
     request->slots = worker->is_draining ? 0 : worker->slots;
+    request->max_jobs = worker->jobs_max;
     request->epoch = ++session->epoch;
     request->shelf = shelf_describe(worker->shelf, arena);
     request->images = inventory_list(session->inventory).items;

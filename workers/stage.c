@@ -1,5 +1,6 @@
 #include "workers/stage.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/text.h"
@@ -135,6 +136,7 @@ static void on_ended(void *context, const struct report *heard)
     if (ended.outcome.ending == ENDING_SANDBOX_DIED && task->stop == TASK_STOP_CANCEL)
         ended.outcome.ending = ENDING_STOPPED;
 
+    task->has_started |= ended.outcome.ending != ENDING_STOPPED || ended.outcome.wall_us > 0;
     output_finish(task, ended.outcome.has_leftovers ? keep : NULL);
     PbResult *result = result_make(task, &ended);
     if (result != NULL && proxy != NULL)
@@ -150,6 +152,8 @@ static void on_ended(void *context, const struct report *heard)
             ended.outcome.has_leftovers || heard->outcome.ending == ENDING_SANDBOX_DIED;
     stage_clear(task);
     if (result == NULL || task->result != NULL) {
+        scheduler_remove(task->worker->scheduler, &task->entry,
+                         ended.outcome.ending == ENDING_BY_ITSELF);
         task_conclude(task);
         return;
     }
@@ -167,6 +171,13 @@ static void on_listening(void *context, int listener_fd)
     proxy_listen(((struct task *)context)->proxy, listener_fd);
 }
 
+static void on_activity(void *context, const struct activity *activity)
+{
+    struct task *task = context;
+
+    scheduler_note_activity(task->worker->scheduler, &task->entry, activity);
+}
+
 static void on_compiler_output(void *context)
 {
     struct task *task = context;
@@ -178,6 +189,10 @@ static void on_compiler_output(void *context)
 static void stage_start(struct task *task)
 {
     feed_free(TAKE_POINTER(task->expectation));
+    if (task->stop == TASK_STOP_NONE && task->assignment->placement == NULL &&
+        !scheduler_may_start(task->worker->scheduler, &task->entry))
+        return;
+
     if (task->course != NULL && task->course->is_compiling)
         task->compiler_capture =
             capture_new(task->worker->loop, &(struct capture_settings){on_compiler_output, task});
@@ -197,21 +212,36 @@ static void on_next_stage(int fd, short what, void *context)
     stage_start(context);
 }
 
+static void entry_fill(struct task *task)
+{
+    uint32_t within_ms = task->assignment->answer_within_ms;
+
+    task->entry = (struct scheduler_entry){
+        .owner = task->assignment->owner,
+        .is_batch = text_equal(task->job->priority, "batch"),
+        .deadline_ms = within_ms != 0 ? clock_steady_ms() + within_ms : 0,
+        .claim = &task->claim,
+        .start = task->next_stage,
+    };
+}
+
 void stages_begin(struct task *task, const PbAssignment *assignment)
 {
     task->claim.on_listening = on_listening;
+    task->claim.on_activity = on_activity;
     task->claim.on_ended = on_ended;
     task->claim.context = task;
     task->is_running = true;
+    task->next_stage = timer_new(task->worker->loop, on_next_stage, task);
     if (preparation_accept(task, assignment, &task->fault) < 0)
         task->stop = TASK_STOP_FAULT;
+    else
+        entry_fill(task);
 
-    if (task->course == NULL) {
+    if (task->course == NULL)
         stage_start(task);
-        return;
-    }
-    task->next_stage = timer_new(task->worker->loop, on_next_stage, task);
-    next_stage_prepare(task);
+    else
+        next_stage_prepare(task);
 }
 
 void stage_stop(struct task *task)

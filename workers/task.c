@@ -115,6 +115,7 @@ static void task_deliver(struct task *task)
 
         request->hold = task->hold;
         request->result = task->result;
+        request->never_started = task->result == NULL && !task->has_started;
         request->n_chunks = capture_chunks(task->capture, arena, &request->chunks);
         channel_call(channel, CALL_FINISH, request, on_finished, task, slot);
     } else if (unstored > 0) {
@@ -210,8 +211,10 @@ struct task *task_find(const struct worker *worker, const PbHold *hold)
 
 void task_signal(struct task *task, int signal)
 {
-    if (task->is_running && task->stop == TASK_STOP_NONE)
-        lanes_signal(&task->claim, signal);
+    if (!task->is_running || task->stop != TASK_STOP_NONE)
+        return;
+    lanes_signal(&task->claim, signal);
+    scheduler_note_signal(&task->entry);
 }
 
 void task_resize(struct task *task, const PbTerminal *size)

@@ -1,6 +1,6 @@
 /* task.h: one attempt at one job on this worker, from its order until the broker has its result. */
 #pragma once
-#include "workers/lanes.h"
+#include "workers/scheduler.h"
 #include "workers/worker.h"
 
 /* Why a task was told to end. A later one in this list overrides an earlier one. */
@@ -29,6 +29,8 @@ struct task {
     struct lanes *lanes; /* Valid only while it is running. NULL between stages too. */
     struct abilities abilities;
     struct claim claim;
+    struct scheduler_entry entry; /* Unused in a held sandbox. */
+    bool has_started;
     bool is_running; /* Until its last claim has ended. */
     bool is_warm;
     struct feed *stdin_feed;

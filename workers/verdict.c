@@ -141,6 +141,7 @@ PbResult *verdict_judge(struct arena *arena, const struct report *ended,
     result->enforced = verdict_enforced(arena, abilities);
     result->usage = pb_usage_new(arena);
     result->usage->wall_ms = (double)outcome->wall_us / 1000;
+    result->usage->paused_ms = (double)outcome->paused_us / 1000;
     result->usage->cpu_ms = (double)outcome->cpu_us / 1000;
     result->usage->memory_peak_mib = (double)peak_hundredths / 100;
     return result;

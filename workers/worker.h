@@ -19,6 +19,7 @@ struct worker {
     struct lanes *lanes;         /* For jobs that see nothing of the host. */
     struct launchers *launchers; /* For the others. */
     struct warmth *warmth;
+    struct scheduler *scheduler;
     struct shelf *shelf; /* NULL if it holds no sandboxes. */
     struct steward steward;
     struct proxies proxies;
@@ -28,6 +29,7 @@ struct worker {
     TAILQ_HEAD(, task) tasks;
     struct environment nature; /* What it really is. It has no name. */
     uint32_t slots;
+    uint32_t jobs_max;
     uint32_t cores;
     bool is_draining; /* It takes no more jobs, and stops when it has none. */
     int exit_code;

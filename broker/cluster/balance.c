@@ -42,7 +42,7 @@ static struct load peer_load(const struct peer_broker *peer, const char *environ
 
         if (status_serves(worker, environment, need)) {
             load.slots += worker->slots;
-            load.jobs += worker->busy_slots;
+            load.jobs += worker->jobs;
         }
     }
     return load;
@@ -57,7 +57,7 @@ static struct load own_load(const struct pool *pool, const struct crew *crew,
          worker = TAILQ_NEXT(worker, link)) {
         if (worker->crew == crew && worker_is_ready(worker) && !worker_lacks(worker, need)) {
             load.slots += worker->slots;
-            load.jobs += worker->busy_slots;
+            load.jobs += worker->job_count;
         }
     }
     return load;
@@ -132,6 +132,14 @@ void balance_soon(struct cluster *cluster)
 bool balance_has_taker(const struct cluster *cluster, const char *environment, const char *need)
 {
     return cluster != NULL && peer_choose(cluster, environment, need, &(struct load){0}) != NULL;
+}
+
+bool balance_has_idle_slot(const struct cluster *cluster, const char *environment, const char *need)
+{
+    struct load load = {0};
+
+    return cluster != NULL && peer_choose(cluster, environment, need, &load) != NULL &&
+           load.jobs < load.slots;
 }
 
 const char *balance_choose_home(const struct cluster *cluster, const char *environment,

@@ -61,6 +61,10 @@ void balance_soon(struct cluster *cluster);
 /* Whether another broker has a worker in that environment that is not known to lack the need. */
 bool balance_has_taker(const struct cluster *cluster, const char *environment, const char *need);
 
+/* Whether another broker has fewer jobs than slots among such workers. */
+bool balance_has_idle_slot(const struct cluster *cluster, const char *environment,
+                           const char *need);
+
 /* custody.c. Takes what the registering worker had at other brokers, then runs `next`. */
 void custody_take_worker(struct call *call, void (*next)(struct call *call));
 

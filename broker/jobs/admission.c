@@ -1,5 +1,7 @@
 /* A job that the gate has approved is written to the store, with its key and its audit record,
  * before anything else happens to it. */
+#include <sys/param.h>
+
 #include "authz/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -47,6 +49,8 @@ static PbTicket *ticket_make(const struct call *call, Bytes payload)
     ticket->has_terminal = job->tty != NULL;
     ticket->batch = text_equal(job->priority, "batch");
     ticket->retries_left = job->retries;
+    if (call->origin.answer_by_ms != 0)
+        ticket->answer_within_ms = (uint32_t)MAX(call->origin.answer_by_ms - clock_steady_ms(), 1);
     ticket->attached = job->attached || call->id == CALL_RUN || call->id == CALL_STREAM;
     ticket->has_key = !text_is_empty(job->idempotency_key);
     ticket->stdin_open = job->stdin_open;

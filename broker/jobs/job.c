@@ -9,6 +9,7 @@
 #include "broker/cluster/cluster.h"
 #include "broker/held/contents.h"
 #include "broker/jobs/accounts.h"
+#include "broker/pool/pool.h"
 #include "proto/result.h"
 
 static struct job *job_make(struct broker *broker, const char *id, struct arena *arena,
@@ -126,6 +127,8 @@ bool job_is_within_quota(const struct job *job)
 {
     uint32_t running_max = grant_terms(job->grant)->quota.running_max;
 
+    if (!pool_has_room_for_owner(job))
+        return false;
     if (running_max == 0)
         return true;
 

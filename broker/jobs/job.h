@@ -75,6 +75,7 @@ struct job {
     struct worker *worker;
     char worker_id[IDENTIFIER_SIZE]; /* Of the latest lease; it outlasts `worker`. */
     bool worker_is_embedded;
+    bool has_yielded; /* It is still its worker's, but another job may have its slot. */
 
     uint64_t sizes[STREAM_COUNT];
     uint64_t stdin_taken; /* How far the worker has read. */
@@ -118,7 +119,7 @@ bool job_awaits_approval(const struct job *job);
 /* A job in a held sandbox does not: it goes straight to the sandbox's worker. */
 bool job_takes_slot(const struct job *job);
 
-/* Whether its owner's quota lets one more job run. */
+/* Whether its owner's quota, and its owner's share of the workers, let one more job run. */
 bool job_is_within_quota(const struct job *job);
 
 /* What callers are told: one of the STATE_ names. */

@@ -343,6 +343,8 @@ void lifecycle_finish(struct job *job, const PbResult *result)
         queue_remove(job->queue, job);
     if (job->phase != PHASE_RUNNING)
         job->waited_us += clock_steady_us() - job->queued_us;
+    if (job->phase != PHASE_RUNNING && job->worker != NULL)
+        job->ticket->unstarted_attempts++;
     pool_release(job);
     loop_forget(&job->tether_timer);
     phase_enter(job, PHASE_FINISHING);
@@ -361,6 +363,8 @@ static void job_requeue(struct job *job)
 {
     if (job->phase == PHASE_RUNNING)
         job->queued_us = clock_steady_us();
+    /* Before its row is written, which would else go on saying that it runs. */
+    phase_enter(job, PHASE_HELD);
     spool_remove(&job->broker->spool, job->id, 0, OUTPUT_STREAM_COUNT);
     job->is_spooled = false;
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
@@ -371,10 +375,12 @@ static void job_requeue(struct job *job)
     job_wake(job);
 }
 
-void lifecycle_interrupt(struct job *job, bool was_orderly, const char *reason)
+void lifecycle_interrupt(struct job *job, enum interruption how, const char *reason)
 {
-    bool may_have_run = job->phase == PHASE_RUNNING && !was_orderly;
+    bool may_have_run = job->phase == PHASE_RUNNING && how == INTERRUPTION_LOST;
 
+    if (job->phase != PHASE_RUNNING || how == INTERRUPTION_NEVER_STARTED)
+        job->ticket->unstarted_attempts++;
     pool_release(job);
     if (job->phase == PHASE_ADMITTING)
         return;

@@ -31,8 +31,14 @@ void lifecycle_dispatch(struct broker *broker);
 /* Ends the job with a result, of which it takes a copy. Does nothing if it already has one. */
 void lifecycle_finish(struct job *job, const PbResult *result);
 
-/* Its worker will not finish it. Unless that `was_orderly`, running it again costs a retry. */
-void lifecycle_interrupt(struct job *job, bool was_orderly, const char *reason);
+enum interruption {
+    INTERRUPTION_LOST, /* It may have run, so running it again costs a retry. */
+    INTERRUPTION_HANDED_BACK,
+    INTERRUPTION_NEVER_STARTED, /* It does not count among the result's `attempts` either. */
+};
+
+/* Its worker will not finish it. */
+void lifecycle_interrupt(struct job *job, enum interruption how, const char *reason);
 
 /* Ends the job wherever it is: as cancelled, or with `error` unless that is NULL. */
 void lifecycle_stop(struct job *job, const struct error *error);

@@ -84,7 +84,7 @@ void queue_remove(struct queue *queue, struct job *job)
     line_free(line);
 }
 
-/* Each owner that is passed over holds a slot, so there are no more of them than slots. */
+/* Each owner that is passed over has a job running, which bounds how many there are. */
 static struct line *rota_next(const struct rota *rota)
 {
     struct line *line = TAILQ_FIRST(&rota->turns);

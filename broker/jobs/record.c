@@ -172,7 +172,7 @@ void record_compose(struct job *job, PbResult *result)
     /* The entries of all maps from text to text have one layout. */
     result->labels = (PbResultLabelsEntry **)job->ticket->labels;
     result->n_labels = job->ticket->n_labels;
-    result->attempts = job->attempt;
+    result->attempts = job->attempt - job->ticket->unstarted_attempts;
     result->stdout_size = (uint32_t)job->sizes[STREAM_STDOUT];
     result->stderr_size = (uint32_t)job->sizes[STREAM_STDERR];
     const struct grant *grant = job->leased_grant != NULL ? job->leased_grant : job->grant;

@@ -49,7 +49,7 @@ static void job_resume(struct job *job)
 
     tether_lose(job);
     if (was_running && job->worker_is_embedded)
-        lifecycle_interrupt(job, false, "its worker ended with the broker");
+        lifecycle_interrupt(job, INTERRUPTION_LOST, "its worker ended with the broker");
 }
 
 void recovery_resume(struct broker *broker)

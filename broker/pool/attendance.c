@@ -66,9 +66,9 @@ static void leases_settle(struct worker *worker, const PbRegisterRequest *reques
         if (job->phase != PHASE_RUNNING)
             continue;
         if (job_is_among(job, request->dropped, request->n_dropped))
-            lifecycle_interrupt(job, false, "its worker was told to drop it");
+            lifecycle_interrupt(job, INTERRUPTION_LOST, "its worker was told to drop it");
         else if (!job_is_among(job, request->holds, request->n_holds))
-            lifecycle_interrupt(job, true, "it never reached its worker");
+            lifecycle_interrupt(job, INTERRUPTION_NEVER_STARTED, "it never reached its worker");
         else if (job->ticket->cancelled)
             pool_order_cancel(job);
     }
@@ -139,7 +139,9 @@ void lease_handle(struct call *call)
 
 void heartbeat_handle(struct call *call)
 {
-    const char *worker_id = ((const PbHeartbeatRequest *)call->request)->worker_id;
+    const PbHeartbeatRequest *request = call->request;
+    const char *worker_id = request->worker_id;
+    struct broker *broker = call->broker;
     struct worker *worker = caller_as_worker(call, worker_id);
 
     if (worker == NULL || worker->connection != call->origin.connection) {
@@ -151,5 +153,12 @@ void heartbeat_handle(struct call *call)
         return;
     }
     pool_renew(worker);
+    for (size_t i = 0; i < request->n_yielded; i++) {
+        struct job *job = hold_find(broker, request->yielded[i]);
+
+        if (job != NULL && job->worker == worker)
+            pool_yield(job);
+    }
     call_answer(call, pb_heartbeat_response_new(call->arena));
+    lifecycle_dispatch(broker);
 }

@@ -278,6 +278,14 @@ static bool language_is_elsewhere(const struct job *job, const PbResult *result)
            job->ticket->consent == NULL;
 }
 
+static enum interruption interruption_of(const struct job *job, const PbFinishRequest *request)
+{
+    /* In a held sandbox, what it has done stays done, so it cannot simply start again. */
+    if (request->result != NULL || !job_takes_slot(job))
+        return INTERRUPTION_LOST;
+    return request->never_started ? INTERRUPTION_NEVER_STARTED : INTERRUPTION_HANDED_BACK;
+}
+
 void finish_handle(struct call *call)
 {
     const PbFinishRequest *request = call->request;
@@ -298,10 +306,9 @@ void finish_handle(struct call *call)
     if (result == NULL)
         job->worker->slots = 0;
     if (result != NULL && language_is_elsewhere(job, result)) {
-        lifecycle_interrupt(job, true, "its worker lacks its language");
+        lifecycle_interrupt(job, INTERRUPTION_NEVER_STARTED, "its worker lacks its language");
     } else if (result == NULL || (is_lost && job->ticket->retries_left > 0)) {
-        /* In a held sandbox, what it has done stays done, so it cannot simply start again. */
-        lifecycle_interrupt(job, result == NULL && job_takes_slot(job), "its worker stopped");
+        lifecycle_interrupt(job, interruption_of(job, request), "its worker stopped");
     } else {
         if (!chunks_inline(job, request->chunks, request->n_chunks))
             chunks_store(job, request->chunks, request->n_chunks, call->arena);

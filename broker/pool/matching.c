@@ -36,6 +36,14 @@ static bool need_can_be_met(const struct broker *broker, const struct crew *crew
     return balance_has_taker(broker->cluster, crew->environment, need);
 }
 
+/* Rather than take turns with long jobs here, a job waits to be handed to an idle slot elsewhere. */
+static bool worker_is_best_choice(const struct broker *broker, const struct worker *worker,
+                                  const char *need)
+{
+    return worker_has_idle_slot(worker) ||
+           !balance_has_idle_slot(broker->cluster, worker->crew->environment, need);
+}
+
 static struct worker *worker_for_need(const struct broker *broker, const struct crew *crew,
                                       const char *need)
 {
@@ -43,7 +51,7 @@ static struct worker *worker_for_need(const struct broker *broker, const struct 
 
     for (struct worker *worker = first; worker != NULL; worker = TAILQ_NEXT(worker, free_link))
         if (!worker_lacks(worker, need))
-            return worker;
+            return worker_is_best_choice(broker, worker, need) ? worker : NULL;
     return first == NULL || need_can_be_met(broker, crew, need) ? NULL : first;
 }
 

@@ -1,5 +1,7 @@
 #include "broker/pool/pool.h"
 
+#include <sys/param.h>
+
 #include "authz/policy/languages.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -10,11 +12,15 @@
 #include "broker/held/takeover.h"
 #include "broker/held/tenancy.h"
 #include "broker/held/upkeep.h"
+#include "broker/jobs/accounts.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/queue.h"
+#include "proto/daemon_options.h"
 
 #define WORKERS_MAX 8192
-/* Starts and cancels are bounded by a worker's slots; this bounds signals. */
+/* Of the places that a worker has beyond its slots, one in this many is kept from any one owner. */
+#define OWNERS_RESERVE_PART 4
+/* Starts and cancels are bounded by a worker's jobs; this bounds signals. */
 #define OUTBOX_MAX 4096
 /* By the end of this, a worker that was cut off has ended its jobs. */
 #define LEASE_GRACE_MS 1000
@@ -25,6 +31,7 @@ struct pool {
     struct crew *crews;
     TAILQ_HEAD(, worker) all;
     struct event *pause;
+    uint64_t owner_jobs_max; /* The sum of the workers' `owner_share`. */
 };
 
 struct crew *pool_crew(struct pool *pool, const char *environment)
@@ -52,11 +59,29 @@ struct crew *pool_first_crew(const struct pool *pool)
 
 static void worker_relist(struct worker *worker)
 {
+    struct crew *crew = worker->crew;
+
+    if (worker->is_listed_free && crew->first_crowded == worker)
+        crew->first_crowded = TAILQ_NEXT(worker, free_link);
     if (worker->is_listed_free)
-        TAILQ_REMOVE(&worker->crew->with_free_slots, worker, free_link);
-    worker->is_listed_free = worker->connection != 0 && worker->busy_slots < worker->slots;
-    if (worker->is_listed_free)
-        TAILQ_INSERT_TAIL(&worker->crew->with_free_slots, worker, free_link);
+        TAILQ_REMOVE(&crew->with_free_slots, worker, free_link);
+    worker->is_listed_free =
+        worker->connection != 0 && worker->job_count - worker->yielded_jobs < worker->slots;
+    if (!worker->is_listed_free)
+        return;
+
+    if (worker_has_idle_slot(worker) && crew->first_crowded != NULL)
+        TAILQ_INSERT_BEFORE(crew->first_crowded, worker, free_link);
+    else
+        TAILQ_INSERT_TAIL(&crew->with_free_slots, worker, free_link);
+    if (!worker_has_idle_slot(worker) && crew->first_crowded == NULL)
+        crew->first_crowded = worker;
+}
+
+static void owner_share_set(struct worker *worker, uint32_t share)
+{
+    worker->pool->owner_jobs_max -= TAKE(worker->owner_share, share);
+    worker->pool->owner_jobs_max += share;
 }
 
 static void worker_free(void *value)
@@ -75,17 +100,18 @@ static void worker_lose(struct worker *worker, const char *reason)
 {
     struct pool *pool = worker->pool;
 
-    if (worker->busy_slots > 0)
-        log_line("A worker with %u jobs is gone: %s.", worker->busy_slots, reason);
+    if (worker->job_count > 0)
+        log_line("A worker with %u jobs is gone: %s.", worker->job_count, reason);
     log_event("worker.gone", "worker_id", worker->id, "name", worker->name, "reason", reason);
     cluster_announce(pool->broker->cluster);
     worker->connection = 0;
     worker_relist(worker);
+    owner_share_set(worker, 0);
     index_remove(&pool->workers, worker->id);
     TAILQ_REMOVE(&pool->all, worker, link);
 
     while (!TAILQ_EMPTY(&worker->jobs))
-        lifecycle_interrupt(TAILQ_FIRST(&worker->jobs), false, reason);
+        lifecycle_interrupt(TAILQ_FIRST(&worker->jobs), INTERRUPTION_LOST, reason);
     upkeep_worker_left(pool->broker, worker);
     calls_wake(&worker->pollers);
     worker_free(worker);
@@ -216,6 +242,8 @@ struct worker *pool_register(struct pool *pool, const struct call *call)
     worker_place(worker, call);
     worker->connection = call->origin.connection;
     worker->slots = request->slots;
+    uint32_t places = MIN(MAX(request->max_jobs, request->slots), WORKER_JOBS_MAX);
+    owner_share_set(worker, places - (places - request->slots) / OWNERS_RESERVE_PART);
     worker->epoch = request->epoch;
     worker->sequence = 0;
     worker_clear_outbox(worker);
@@ -257,6 +285,15 @@ struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew
     if (evtimer_pending(pool->pause, NULL) || pool->broker->is_closing)
         return NULL;
     return TAILQ_FIRST(&crew->with_free_slots);
+}
+
+bool pool_has_room_for_owner(const struct job *job)
+{
+    const struct worker *next = TAILQ_FIRST(&job->crew->with_free_slots);
+
+    return job->account->running < job->broker->pool->owner_jobs_max || next == NULL ||
+           worker_has_idle_slot(next) ||
+           balance_has_idle_slot(job->broker->cluster, job->crew->environment, NULL);
 }
 
 static bool worker_takes_orders(const struct worker *worker)
@@ -318,7 +355,7 @@ static void worker_take(struct worker *worker, struct job *job)
 {
     job->worker = worker;
     TAILQ_INSERT_TAIL(&worker->jobs, job, place_link);
-    worker->busy_slots += job_takes_slot(job);
+    worker->job_count += job_takes_slot(job);
     worker_relist(worker);
 }
 
@@ -338,6 +375,14 @@ void pool_adopt(struct pool *pool, struct job *job)
     pool_renew(worker);
 }
 
+void pool_yield(struct job *job)
+{
+    if (!job_takes_slot(job) || TAKE(job->has_yielded, true))
+        return;
+    job->worker->yielded_jobs++;
+    worker_relist(job->worker);
+}
+
 void pool_release(struct job *job)
 {
     struct worker *worker = TAKE_POINTER(job->worker);
@@ -345,7 +390,8 @@ void pool_release(struct job *job)
     if (worker == NULL)
         return;
     TAILQ_REMOVE(&worker->jobs, job, place_link);
-    worker->busy_slots -= job_takes_slot(job);
+    worker->job_count -= job_takes_slot(job);
+    worker->yielded_jobs -= TAKE(job->has_yielded, false);
     worker_relist(worker);
 }
 
@@ -376,6 +422,9 @@ void pool_order_start(struct job *job, Bytes payload)
     order->action_case = PB_ORDER_ACTION_START;
     order->start = grant_assign(job->grant, bytes_copy(arena, payload), arena);
     order->start->owner = arena_string(arena, job->owner);
+    if (job->ticket->answer_within_ms != 0)
+        order->start->answer_within_ms = (uint32_t)MAX(
+            job->created_ms + job->ticket->answer_within_ms - clock_calendar_ms(), 1);
     order->start->language =
         message_copy(arena, languages_find(job->broker->authority.policy, job->ticket->language));
     if (!job_takes_slot(job)) {

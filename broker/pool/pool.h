@@ -18,7 +18,8 @@ struct crew {
     struct queue *queue;
     struct siding *sidings;
     bool sidings_go_next;
-    TAILQ_HEAD(, worker) with_free_slots;
+    TAILQ_HEAD(, worker) with_free_slots; /* Those with an idle slot come first. */
+    struct worker *first_crowded;         /* The first in that list that has none; or NULL. */
 };
 
 struct pool *pool_new(struct broker *broker);
@@ -64,8 +65,12 @@ void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local);
 /* Drops the workers whose tokens are no longer valid. Their jobs are lost. */
 void pool_dismiss_unvouched(struct pool *pool);
 
-/* One with a free slot; NULL if there is none. Workers take turns. */
+/* One with an idle slot, or else with a yielded one; NULL if there is none. Workers take turns. */
 struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew);
+
+/* False if the job would need a yielded slot, and its owner has had its share of those. The rest
+ * are kept for other owners, so that one caller's hanging jobs cannot fill the workers. */
+bool pool_has_room_for_owner(const struct job *job);
 
 /* The worker that has a held sandbox's files, or the one that should get a new sandbox. NULL if
  * there is none that is connected and not draining. */
@@ -82,6 +87,9 @@ void pool_reserve(struct worker *worker, struct job *job);
 
 /* Gives the job back to the worker that it names, which has yet to come back itself. */
 void pool_adopt(struct pool *pool, struct job *job);
+
+/* Frees the job's slot, and leaves the job with its worker. It may be repeated. */
+void pool_yield(struct job *job);
 
 /* Frees the job's slot, if it has one. */
 void pool_release(struct job *job);

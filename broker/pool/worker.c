@@ -63,6 +63,18 @@ bool worker_is_ready(const struct worker *worker)
     return worker->connection != 0 && worker->slots > 0;
 }
 
+bool worker_has_idle_slot(const struct worker *worker)
+{
+    return worker->job_count < worker->slots;
+}
+
+/* A worker that drains has no slots, and its jobs still use those that it had. */
+uint32_t worker_busy_slots(const struct worker *worker)
+{
+    return worker->slots != 0 && worker->job_count > worker->slots ? worker->slots
+                                                                   : worker->job_count;
+}
+
 static bool need_is_unmet(const char *need, const struct words *lacks, const struct words *images)
 {
     if (need == NULL)
@@ -104,7 +116,8 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
     if (worker->connection == 0)
         status->state = "away";
     status->slots = worker->slots;
-    status->busy_slots = worker->busy_slots;
+    status->busy_slots = worker_busy_slots(worker);
+    status->jobs = worker->job_count;
     status->lacks = worker->lacks.items;
     status->n_lacks = worker->lacks.count;
     status->images = worker->images.items;

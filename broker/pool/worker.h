@@ -26,7 +26,9 @@ struct worker {
 
     uint32_t slots;
     bool is_told_to_drain;
-    uint32_t busy_slots;
+    uint32_t job_count;    /* Its jobs outside held sandboxes. */
+    uint32_t yielded_jobs; /* Those of them whose slots other jobs may have. */
+    uint32_t owner_share;  /* What it adds to the jobs that one owner may have running. */
     struct jobs jobs;
 
     /* As in matching.h. */
@@ -55,6 +57,11 @@ struct worker {
 
 /* Connected, and not draining. */
 bool worker_is_ready(const struct worker *worker);
+
+/* Whether it has fewer jobs than slots, so that one more would never have to take turns. */
+bool worker_has_idle_slot(const struct worker *worker);
+
+uint32_t worker_busy_slots(const struct worker *worker);
 
 /* Accepts a NULL need, which nobody lacks. */
 bool worker_lacks(const struct worker *worker, const char *need);

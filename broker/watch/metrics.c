@@ -49,7 +49,7 @@ static void workers_write(FILE *output, const struct pool *pool)
          worker = TAILQ_NEXT(worker, link)) {
         ready += worker_is_ready(worker);
         slots += worker_is_ready(worker) ? worker->slots : 0;
-        busy_slots += worker->busy_slots;
+        busy_slots += worker_busy_slots(worker);
         sandboxes += worker->running_sandboxes;
     }
     gauge_write(output, "workers", "Workers that take jobs.", ready);

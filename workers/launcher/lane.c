@@ -1,11 +1,13 @@
 #include "workers/launcher/lane.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/packet.h"
@@ -18,6 +20,7 @@
 
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
 #define REBUILD_PAUSE_MS 1000
+#define REAP_INTERVAL_MS 10000
 
 /* Jobs inherit this. */
 static void signals_reset(void)
@@ -135,6 +138,11 @@ static _Noreturn void lane_main(const struct host *host, struct grafts *grafts, 
     _exit(EXIT_SUCCESS);
 }
 
+static int orders_fd(const struct host *host)
+{
+    return PROGRAM_FIRST_FD + (int)host->lane_count;
+}
+
 int lane_start(const struct host *host, unsigned number, int worker_fd, struct failure *failure)
 {
     AUTO_FD int go_fd = -1;
@@ -155,8 +163,9 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
         return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
     if (pid == 0) {
         /* The sockets of the lanes that are still to be started follow this one's. */
-        for (int fd = worker_fd + 1; fd < PROGRAM_FIRST_FD + (int)host->lane_count; fd++)
-            close(fd);
+        for (unsigned later = number + 1; later < host->lane_count; later++)
+            close(PROGRAM_FIRST_FD + (int)later);
+        close(orders_fd(host));
         fd_release(&go_fd);
         parent_await(lane_go_fd, worker_fd);
         lane_main(host, &grafts, number, worker_fd);
@@ -166,4 +175,30 @@ int lane_start(const struct host *host, unsigned number, int worker_fd, struct f
     if (status == 0)
         status = packet_send(go_fd, "", 1, NULL, 0);
     return failure_note(failure, status, "map users in a user namespace", NULL);
+}
+
+/* Returns false once the worker has hung up. */
+static bool lane_order_obey(const struct host *host)
+{
+    struct report failed = {.kind = REPORT_FAILED};
+    AUTO_FD int worker_fd = -1;
+    struct order order;
+
+    if (packet_receive(orders_fd(host), &order, sizeof(order), &worker_fd, 1) < 0)
+        return false;
+    if (worker_fd < 0 || order.lane_number < host->lane_count || order.lane_number >= LANES_MAX)
+        return true;
+
+    /* A warm lane keeps its socket through an exec. */
+    fcntl(worker_fd, F_SETFD, 0);
+    if (lane_start(host, order.lane_number, worker_fd, &failed.failure) < 0)
+        report_send(worker_fd, &failed);
+    return true;
+}
+
+void lane_orders_serve(const struct host *host)
+{
+    while (!fd_await_readable(orders_fd(host), REAP_INTERVAL_MS) || lane_order_obey(host))
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            continue;
 }

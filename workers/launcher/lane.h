@@ -16,3 +16,6 @@ void parent_await(int go_fd, int worker_fd);
 /* The life of a lane whose surroundings are ready. In a held sandbox a lane is only this: each of
  * its "sandboxes" is a cgroup and an init. */
 _Noreturn void lane_serve(const struct host *host, unsigned number, int worker_fd);
+
+/* Starts the further lanes that the worker orders, until it hangs up. */
+void lane_orders_serve(const struct host *host);

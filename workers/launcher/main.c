@@ -3,7 +3,7 @@
  *
  * The only program that builds sandboxes. A worker starts it, with COUNT sockets from descriptor 3
  * on, and after those a file that holds a packed Layout. This first process stays on the host to
- * clear up after the others.
+ * start more lanes, and to clear up after the others.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -79,7 +79,7 @@ static int host_prepare(struct host *host, bool is_holder, struct arena *arena,
 static bool arguments_read(int argc, char **argv, struct host *host, struct arena *arena)
 {
     if (argc < 3 || units_parse_count(argv[2], &host->lane_count) < 0 || host->lane_count == 0 ||
-        host->lane_count > LANES_MAX)
+        host->lane_count > LANES_MAX + 1)
         return false;
 
     AUTO_FD int layout_fd = PROGRAM_FIRST_FD + (int)host->lane_count;
@@ -108,6 +108,8 @@ static int children_start(struct host *host, bool is_holder, struct arena *arena
         holder_serve(host, PROGRAM_FIRST_FD, status < 0 ? &failed : NULL);
         return status;
     }
+    /* The last socket is for orders. */
+    host->lane_count--;
     for (unsigned number = 0; number < host->lane_count; number++) {
         AUTO_FD int worker_fd = PROGRAM_FIRST_FD + (int)number;
 
@@ -116,6 +118,8 @@ static int children_start(struct host *host, bool is_holder, struct arena *arena
         if (status < 0)
             report_send(worker_fd, &failed);
     }
+    if (status == 0)
+        lane_orders_serve(host);
     return status;
 }
 

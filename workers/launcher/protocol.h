@@ -5,6 +5,9 @@
  *
  *     lane: READY (or FAILED)   worker: START [SIGNAL...] [STOP]   lane: [LISTENING...] ENDED
  *
+ * In between, a lane sends ACTIVITY and takes PAUSE, RESUME and COUNT_PAUSES, for the worker's
+ * scheduler. The launcher's last socket is not a lane's: it takes LANE, and starts one more lane.
+ *
  * For held sandboxes the launcher has one socket, and takes HOLD on it. Each sandbox then has a
  * keeper with a socket of its own, which makes lanes inside the sandbox when it is asked to:
  *
@@ -88,6 +91,10 @@ enum order_kind {
     ORDER_SIGNAL,
     ORDER_STOP,
     ORDER_RESIZE,
+    ORDER_PAUSE,
+    ORDER_RESUME,
+    /* From now on, all the time that the job has been paused counts as wall time. */
+    ORDER_COUNT_PAUSES,
     ORDER_HOLD,    /* With the keeper's socket, and a file that holds a packed Layout. */
     ORDER_LANE,    /* With the lane's socket. */
     ORDER_DRAIN,   /* With a pipe that a job's leftover processes still write to. */
@@ -97,6 +104,7 @@ enum order_kind {
 struct order {
     enum order_kind kind;
     int signal;
+    unsigned lane_number; /* With LANE, to a launcher. */
     bool has_files;
     bool has_terminal;
     uint16_t rows;
@@ -151,9 +159,18 @@ struct outcome {
     enum ending ending;
     int wait_status;
     int64_t wall_us;
+    int64_t paused_us;
     int64_t cpu_us;
     uint64_t memory_peak_bytes;
     bool has_leftovers; /* Only in a held sandbox: some of its processes live on. */
+};
+
+/* What a running job is doing. */
+struct activity {
+    bool is_asleep;
+    bool is_paused; /* It woke and took memory, so its lane has paused it without an order. */
+    bool has_alarm; /* One of its processes has a handler for SIGALRM. */
+    uint64_t memory_peak_bytes;
 };
 
 /* What this host has to hold a job with. */
@@ -168,6 +185,7 @@ enum report_kind {
     REPORT_READY,
     REPORT_FAILED,
     REPORT_LISTENING, /* With one listening socket. */
+    REPORT_ACTIVITY,
     REPORT_ENDED,
     /* Only from inside a sandbox to its lane. */
     REPORT_STARTED,
@@ -177,6 +195,7 @@ enum report_kind {
 struct report {
     enum report_kind kind;
     struct abilities abilities; /* READY */
+    struct activity activity;   /* ACTIVITY */
     struct outcome outcome;     /* ENDED */
     struct failure failure;     /* FAILED, ENDED; and with READY, why there is no cgroup */
     int64_t at_us;              /* On the steady clock, from inside a sandbox. */

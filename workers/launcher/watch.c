@@ -7,7 +7,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/packet.h"
+#include "workers/launcher/activity.h"
 #include "workers/launcher/census.h"
+#include "workers/launcher/pause.h"
 #include "workers/launcher/step.h"
 #include "workers/launcher/terminal.h"
 
@@ -25,6 +27,10 @@ struct watch {
     struct usage usage;
     int64_t started_us; /* 0 while the job's files are being put in place. */
     int64_t stopped_us; /* 0 until init is told to end the job. */
+    struct activity_meter activity;
+    struct pause pause;
+    bool wants_pause;
+    bool counts_pauses;
     bool entry_is_silent;
     bool is_over;
 };
@@ -51,6 +57,17 @@ static void job_stop(struct watch *watch)
                 NULL, 0);
 }
 
+static int64_t paused_us(const struct watch *watch, int64_t now_us)
+{
+    return watch->counts_pauses ? 0 : pause_total_us(&watch->pause, now_us);
+}
+
+static int64_t wall_us(const struct watch *watch, int64_t now_us)
+{
+    return watch->started_us != 0 ? MAX(now_us - watch->started_us - paused_us(watch, now_us), 0)
+                                  : 0;
+}
+
 static void limits_check(struct watch *watch, int64_t now_us)
 {
     struct sandbox *sandbox = watch->sandbox;
@@ -75,8 +92,7 @@ static void limits_check(struct watch *watch, int64_t now_us)
         ending_note(watch, ENDING_DISK_LIMIT);
     else if (watch->started_us != 0 && limits->cpu_us != 0 && usage->cpu_us > limits->cpu_us)
         ending_note(watch, ENDING_CPU_LIMIT);
-    else if (watch->started_us != 0 && limits->wall_us != 0 &&
-             now_us - watch->started_us >= limits->wall_us)
+    else if (limits->wall_us != 0 && wall_us(watch, now_us) >= limits->wall_us)
         ending_note(watch, ENDING_WALL_LIMIT);
 }
 
@@ -121,7 +137,8 @@ static void init_hear(struct watch *watch)
         job_stop(watch);
 
     outcome->wait_status = heard.outcome.wait_status;
-    outcome->wall_us = watch->started_us != 0 ? MAX(heard.at_us - watch->started_us, 0) : 0;
+    outcome->wall_us = wall_us(watch, heard.at_us);
+    outcome->paused_us = paused_us(watch, heard.at_us);
     outcome->cpu_us = MAX(watch->usage.cpu_us, 0);
     outcome->memory_peak_bytes = watch->usage.memory_peak_bytes != 0
                                      ? watch->usage.memory_peak_bytes
@@ -141,6 +158,9 @@ static bool worker_hear(struct watch *watch)
         packet_send(watch->sandbox->init_fd, &order, sizeof(order), NULL, 0);
     if (order.kind == ORDER_RESIZE)
         terminal_resize(watch->terminal, &order);
+    if (order.kind == ORDER_PAUSE || order.kind == ORDER_RESUME)
+        watch->wants_pause = order.kind == ORDER_PAUSE;
+    watch->counts_pauses |= order.kind == ORDER_COUNT_PAUSES;
     return order.kind != ORDER_STOP;
 }
 
@@ -148,9 +168,25 @@ static struct timespec pause_until_check(const struct watch *watch)
 {
     int64_t pause_us = TICK_US;
 
-    if (watch->started_us != 0 && watch->stopped_us == 0 && watch->limits->wall_us != 0)
-        pause_us = MIN(pause_us, watch->started_us + watch->limits->wall_us - clock_steady_us());
+    if (watch->started_us != 0 && watch->stopped_us == 0 && watch->limits->wall_us != 0 &&
+        !pause_is_on(&watch->pause))
+        pause_us = MIN(pause_us, watch->limits->wall_us - wall_us(watch, clock_steady_us()));
     return (struct timespec){.tv_nsec = MAX(pause_us, 0) * 1000};
+}
+
+/* The lane's part in the worker's scheduling, in which jobs in held sandboxes have none. */
+static void schedule_follow(struct watch *watch, int64_t now_us)
+{
+    pid_t init_pid = watch->sandbox->init_pid;
+
+    if (watch->started_us == 0 || watch->sandbox->host->holding != NULL)
+        return;
+    watch->wants_pause |= activity_check_growth(&watch->activity, &watch->usage, watch->worker_fd);
+    pause_update(&watch->pause, init_pid, watch->wants_pause, watch->usage.cpu_us, now_us);
+    if (watch->wants_pause)
+        watch->activity = (struct activity_meter){0};
+    else
+        activity_sample(&watch->activity, init_pid, &watch->usage, now_us, watch->worker_fd);
 }
 
 static void watch_turn(struct watch *watch)
@@ -181,6 +217,8 @@ static void watch_turn(struct watch *watch)
     limits_check(watch, now_us);
     if (watch->report->outcome.ending != ENDING_BY_ITSELF)
         job_stop(watch);
+    else
+        schedule_follow(watch, now_us);
     if (watch->stopped_us != 0 && now_us - watch->stopped_us > STOP_PATIENCE_US)
         kill(watch->sandbox->init_pid, SIGKILL);
 }
@@ -268,6 +306,7 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
 
     while (started && !watch.is_over)
         watch_turn(&watch);
+    pause_done(&watch.pause);
     if (watch.terminal != NULL && !terminal_flush(watch.terminal, STOP_PATIENCE_US / 1000))
         ending_note(&watch, ENDING_SANDBOX_DIED);
     terminal_free(TAKE_POINTER(watch.terminal));

@@ -1,7 +1,9 @@
 /* SandboxFusion's routes, which training harnesses call. Their clients check every status against
  * a fixed list, so whatever else we know goes in further members. */
 #include <signal.h>
+#include <sys/param.h>
 
+#include "authz/policy/policy.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/doors/foreign/harvest.h"
@@ -41,6 +43,16 @@ static void files_read(struct members *members, PbJob *job)
     }
 }
 
+/* SandboxFusion lets the stack grow to the memory limit. A profile's `stack` may allow less. */
+static uint32_t stack_choose_mib(const struct exchange *exchange, uint32_t memory_mib)
+{
+    const struct profile *profile =
+        index_find(&exchange->broker->authority.policy->profiles, PROFILE_DEFAULT);
+    uint32_t ceiling_mib = profile != NULL ? profile->limits.stack_mib : 0;
+
+    return ceiling_mib != 0 ? MIN(memory_mib, ceiling_mib) : memory_mib;
+}
+
 static int job_make(void *exchange, struct arena *arena, PbJob *job, struct error *error)
 {
     struct members members = {.arena = arena, .error = error};
@@ -64,6 +76,7 @@ static int job_make(void *exchange, struct arena *arena, PbJob *job, struct erro
     member_limit(&members, "run_timeout", SECOND_MS, &job->limits->wall_ms);
     member_limit(&members, "compile_timeout", SECOND_MS, &job->compile_limits->wall_ms);
     member_limit(&members, "memory_limit_MB", 1, &job->limits->memory_mib);
+    job->limits->stack_mib = stack_choose_mib(exchange, job->limits->memory_mib);
     files_read(&members, job);
     return members.status;
 }

@@ -1,16 +1,20 @@
 #include "broker/doors/foreign/harvest.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "proto/result.h"
 
 #define RETRY_PAUSE_MS 250
 #define RETRIES_IF_LOST 2
+/* How long before the deadline a job should end, for its result to arrive in time. */
+#define DELIVERY_MS 3000
 #define OUTPUT_BYTES_MAX (64 * MIB)
 
 struct harvest {
     struct exchange *exchange;
     struct harvest_order order;
     struct event *deadline;
+    int64_t deadline_ms; /* On the steady clock; 0 until the request has been read. */
     struct event *pause;
     struct evbuffer *streams[OUTPUT_STREAM_COUNT];
     struct evbuffer *interleaved;
@@ -74,9 +78,14 @@ static int job_decode(void *context, Bytes body, const MessageType *type, struct
         return -EINVAL;
 
     harvest->needs_body = job->probe;
-    if (!evtimer_pending(harvest->deadline, NULL))
-        timer_start(harvest->deadline,
-                    harvest->order.slack_ms + job->limits->wall_ms + job->compile_limits->wall_ms);
+    if (harvest->deadline_ms == 0) {
+        int64_t wait_ms =
+            harvest->order.slack_ms + job->limits->wall_ms + job->compile_limits->wall_ms;
+
+        harvest->deadline_ms = clock_steady_ms() + wait_ms;
+        timer_start(harvest->deadline, wait_ms);
+    }
+    harvest->exchange->call->origin.answer_by_ms = harvest->deadline_ms - DELIVERY_MS;
     *(PbJob **)ret_request = job;
     return 0;
 }

@@ -1,0 +1,30 @@
+/* pause.h: stops a job's processes while other jobs have the worker's slots, and counts how long.
+ *
+ * It uses SIGSTOP and SIGCONT, which need no cgroup. A job can arrange to be continued, so
+ * processor time that it uses during a pause does not count as paused. */
+#pragma once
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/words.h"
+
+/* Starts zeroed. */
+struct pause {
+    struct arena *arena;  /* NULL unless the job is paused. */
+    struct words stopped; /* The ids of the processes that we stopped, parents first. */
+    int64_t checked_us;
+    int64_t cpu_us; /* The job's processor time at that check; -1 right after the stop. */
+    int64_t total_us;
+};
+
+/* Call this at each look at the job, with whether it should be paused from now on. */
+void pause_update(struct pause *pause, pid_t init_pid, bool is_wanted, int64_t cpu_us,
+                  int64_t now_us);
+
+bool pause_is_on(const struct pause *pause);
+
+/* How long the job has been paused in all. */
+int64_t pause_total_us(const struct pause *pause, int64_t now_us);
+
+/* For a job that has ended. */
+void pause_done(struct pause *pause);
