@@ -1,10 +1,10 @@
 #include "authz/delegation.h"
 
+#include <strings.h>
 #include <sys/param.h>
 
 #include "base/text.h"
 
-#define TEXT_BYTES_MAX 256
 #define ATTRIBUTES_MAX 16
 
 int delegation_validate(const PbOnBehalfOf *person, struct error *error)
@@ -21,21 +21,40 @@ int delegation_validate(const PbOnBehalfOf *person, struct error *error)
         longest = MAX(longest, strlen(person->attributes[i]->key));
         longest = MAX(longest, strlen(person->attributes[i]->value));
     }
-    if (longest > TEXT_BYTES_MAX)
+    if (longest > DELEGATION_TEXT_BYTES_MAX)
         return error_set(error, ERROR_TOO_LARGE, "on_behalf_of", "256B",
                          "Shorten its user, its channel and each attribute");
     return 0;
 }
 
+/* "true" or "false" for any of their usual spellings; else the value itself. */
+static const char *value_normalize(const char *value)
+{
+    static const char *const spellings[][2] = {
+        {"true", "false"}, {"yes", "no"}, {"on", "off"}, {"y", "n"}, {"1", "0"}};
+
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        for (size_t j = 0; j < 2; j++)
+            if (strcasecmp(value, spellings[i][j]) == 0)
+                return spellings[0][j];
+    return value;
+}
+
+bool attribute_values_match(const char *left, const char *right)
+{
+    return text_equal(value_normalize(left), value_normalize(right));
+}
+
 static bool person_has(const PbOnBehalfOf *person, const char *key, const char *value)
 {
     for (size_t i = 0; i < person->n_attributes; i++)
-        if (text_equal(person->attributes[i]->key, key))
-            return text_equal(person->attributes[i]->value, value);
+        if (strcasecmp(person->attributes[i]->key, key) == 0 &&
+            attribute_values_match(person->attributes[i]->value, value))
+            return true;
     return false;
 }
 
-static bool binding_matches(const PbBinding *binding, const PbPrincipal *principal)
+bool binding_matches(const PbBinding *binding, const PbPrincipal *principal)
 {
     const PbOnBehalfOf *person = principal->on_behalf_of;
 

@@ -18,3 +18,12 @@ const char *owner_of(const PbPrincipal *principal, struct arena *arena);
 
 /* Whether they may be one person: as users where both are delegated, and else by name. */
 bool principals_coincide(const PbPrincipal *left, const PbPrincipal *right);
+
+/* The longest user, channel, or attribute's key or value. */
+#define DELEGATION_TEXT_BYTES_MAX 256
+
+/* Values match exactly, except that "yes", "True", "1" and the like are one value. */
+bool attribute_values_match(const char *left, const char *right);
+
+/* The principal must be calling for someone else. */
+bool binding_matches(const PbBinding *binding, const PbPrincipal *principal);

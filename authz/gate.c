@@ -331,6 +331,7 @@ static int quota_check(struct hearing *hearing)
 
     if (petition->measure != NULL)
         usage = petition->measure(petition->context);
+    usage.starts_program = !petition->needs->has_no_program;
     for (size_t i = 0; i < COUNT_OF(roles) && roles[i] != NULL; i++)
         if (quota_check_role(hearing->policy, roles[i], &usage, &hearing->grant.terms.quota,
                              hearing->error) < 0)

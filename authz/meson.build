@@ -20,6 +20,8 @@ authz = declare_dependency(
       'host/ledger.c',
       'host/roots.c',
       'policy/advice.c',
+      'policy/bindings.c',
+      'policy/rule_names.c',
       'policy/authorization.c',
       'policy/languages.c',
       'policy/listeners.c',

@@ -21,14 +21,16 @@ int quota_check_role(const struct policy *policy, const char *role, const struct
     /* The configuration refuses a zero, so here it means that the key was left out. */
     if (quota->running != 0 && (terms->running_max == 0 || quota->running < terms->running_max))
         terms->running_max = quota->running;
-    terms->counts_starts |= quota->per_minute != 0;
+
+    bool counts_start = quota->per_minute != 0 && usage->starts_program;
+    terms->counts_starts |= counts_start;
 
     if (usage->adds_sandbox && quota->sandboxes_setting_case != 0 &&
         usage->sandboxes >= quota->sandboxes)
         return refuse("sandboxes", role, quota->sandboxes, error);
     if (quota->queued != 0 && usage->queued >= quota->queued)
         return refuse("queued", role, quota->queued, error);
-    if (quota->per_minute != 0 && usage->started_this_minute >= quota->per_minute) {
+    if (counts_start && usage->started_this_minute >= quota->per_minute) {
         refuse("per_minute", role, quota->per_minute, error);
         error->retry_after_ms = usage->next_lapse_ms;
         return -EAGAIN;

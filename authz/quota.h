@@ -7,6 +7,7 @@
 struct quota_usage {
     uint64_t queued;
     uint64_t sandboxes;
+    bool starts_program; /* File calls and the like do not count against `per_minute`. */
     bool adds_sandbox;
     uint64_t started_this_minute;
     uint32_t next_lapse_ms; /* When the oldest of those starts stops counting. */

@@ -1,7 +1,9 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #define REPLACEMENT "\xef\xbf\xbd"
@@ -169,6 +171,25 @@ static size_t text_distance(const char *left, const char *right)
         }
     }
     return row[right_length];
+}
+
+bool text_is_trimmed(const char *text)
+{
+    return !text_is_empty(text) && !isspace((unsigned char)text[0]) &&
+           !isspace((unsigned char)text[strlen(text) - 1]);
+}
+
+bool text_resembles(const char *text, const char *word)
+{
+    for (; *text != '\0' && strncasecmp(text, word, 1) == 0; text++)
+        word++;
+    if (*text == '\0' || *word == '\0')
+        return strlen(text) + strlen(word) <= 1;
+
+    bool is_swap = strncasecmp(text, word + 1, 1) == 0 && strncasecmp(text + 1, word, 1) == 0 &&
+                   strcasecmp(text + 2, word + 2) == 0;
+    return is_swap || strcasecmp(text + 1, word + 1) == 0 || strcasecmp(text + 1, word) == 0 ||
+           strcasecmp(text, word + 1) == 0;
 }
 
 void nearest_offer(struct nearest *nearest, const char *word)

@@ -37,6 +37,13 @@ void text_copy_printable(char *destination, size_t size, const char *text);
 /* One printable line of at most `length_max` bytes, ending in "..." if it was cut. */
 char *text_shorten(struct arena *arena, const char *text, size_t length_max);
 
+/* Whether it is not empty, and has no white space at either end. */
+bool text_is_trimmed(const char *text);
+
+/* Whether it could be the word mistyped: they differ in case, and by at most one character that was
+ * added, dropped, changed or swapped with the next. */
+bool text_resembles(const char *text, const char *word);
+
 /* Finds the nearest of the words that are offered to it. Start it with only `wanted` set. */
 struct nearest {
     const char *wanted;

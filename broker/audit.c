@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "broker/jobs/job.h"
+#include "broker/store/retention.h"
 
 #define GATHER_MS 1000
 #define GATHERED_MAX 1024
@@ -55,6 +56,8 @@ static void on_written(void *context, int status)
             timer_start(audit->timer, GATHER_MS);
         return;
     }
+    for (size_t i = 0; status == 0 && i < sheet->count; i++)
+        retention_count_audit(audit->broker->retention, sheet->lines[i].record);
     if (status < 0)
         log_line("%zu audit records could not be stored, and are lost.", sheet->count);
     arena_free(sheet->arena);

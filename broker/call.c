@@ -165,7 +165,7 @@ static void petition_make(struct call *call)
         if (petition->permission == PERMISSION_JOB_START)
             petition->permission = PERMISSION_SANDBOX;
     }
-    petition->measure = usage_measure;
+    petition->measure = method->is_preliminary ? NULL : usage_measure;
     petition->context = call;
 }
 
@@ -183,7 +183,7 @@ static void on_decided(void *context, const struct decision *decision, const str
     } else if (call->mistake != NULL) {
         call_refuse(call, call->mistake);
     } else {
-        if (method->auditing == AUDITING_HERE)
+        if (method->auditing == AUDITING_HERE && !method->is_preliminary)
             audit_note(call->broker->audit, call_audit_record(call, NULL));
         method->handle(call);
     }

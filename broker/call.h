@@ -65,6 +65,7 @@ struct call {
     /* The cluster's. */
     struct route *route;
     const char *route_job_id;
+    const PbJob *stored_settings; /* Those of its sandbox, while another broker keeps that. */
 
     int64_t awaited_revision;
 

@@ -90,6 +90,8 @@ broker = declare_dependency(
       'pool/pool.c',
       'pool/worker.c',
       'store/audit.c',
+      'store/audit_budget.c',
+      'store/flusher.c',
       'store/expiry.c',
       'store/hints.c',
       'store/jobs.c',

@@ -20,6 +20,9 @@ struct method {
     int (*prepare)(struct call *call, struct error *error);
     /* Says in the audit record what the call is about. May be NULL. */
     void (*describe)(const void *request, PbAuditRecord *record, struct arena *arena);
+    /* The call will pass the gate again where it is carried out. Only there is its quota checked,
+     * and an approval audited. */
+    bool is_preliminary;
 };
 
 const struct method *method_of(enum call_id id);

@@ -94,6 +94,8 @@ int diagnosis_explain(const struct failure *failure, struct error *error)
 
 char *diagnosis_describe(const struct failure *failure, struct arena *arena)
 {
+    if (failure->error_number == 0)
+        return arena_format(arena, "cannot %s (%s)", failure->step, failure->path);
     return arena_format(arena, "cannot %s%s%s (%s)", failure->step,
                         text_is_empty(failure->path) ? "" : " ", failure->path,
                         strerror(failure->error_number));

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
+#include "authz/policy/languages.h"
 #include "authz/policy/policy.h"
 #include "base/program.h"
 #include "base/text.h"
@@ -12,6 +13,7 @@
 #include "workers/lanes.h"
 #include "workers/plan.h"
 #include "workers/verdict.h"
+#include "workers/warmth.h"
 
 struct trial {
     struct event_base *loop;
@@ -54,14 +56,9 @@ static void abilities_show(const struct report *host, struct arena *arena)
     finding("", "", diagnosis_cgroup_cure());
 }
 
-static void languages_show(struct arena *arena)
+static void languages_show(const struct policy *policy, struct arena *arena)
 {
-    AUTO(policy_free) struct policy *policy = NULL;
-    struct error error;
-
-    for (size_t i = 0;
-         (policy != NULL || policy_load(NULL, &policy, &error) == 0) && i < policy->language_count;
-         i++) {
+    for (size_t i = 0; i < policy->language_count; i++) {
         const PbLanguage *language = policy->languages[i];
         const char *path = plan_locate(language_program(language), &(struct words){0}, arena);
 
@@ -88,17 +85,24 @@ static void on_broken(void *context)
     /* The trial's claim ends too, and that is reported. */
 }
 
-static int trial_prepare(struct claim *claim, struct arena *arena, struct error *error)
+static PbLimits *trial_limits(struct arena *arena)
 {
-    PbJob *job = pb_job_new(arena);
     PbLimits *limits = pb_limits_new(arena);
-    PbPlan *plan = NULL;
 
-    job->shell = "echo test > /tmp/test";
     limits->wall_ms = 30000;
     limits->memory_mib = 64;
     limits->disk_mib = 1;
     limits->tasks = 8;
+    return limits;
+}
+
+static int trial_prepare(struct claim *claim, struct arena *arena, struct error *error)
+{
+    PbJob *job = pb_job_new(arena);
+    PbLimits *limits = trial_limits(arena);
+    PbPlan *plan = NULL;
+
+    job->shell = "echo test > /tmp/test";
     if (plan_make(arena, job, &(struct plan_setting){limits, 1, SANDBOX_HOME}, &plan, error) < 0)
         return -EINVAL;
 
@@ -131,7 +135,72 @@ static int trial_run(struct event_base *loop, struct lanes *lanes, struct arena 
     return passed ? EXIT_SUCCESS : EXIT_SANDGATE;
 }
 
-int doctor_examine(void)
+static void on_start_ended(void *loop)
+{
+    event_base_loopbreak(loop);
+}
+
+/* Starts a warm Python as a worker would. Returns why it failed, or NULL. */
+static const char *warm_python_try(struct event_base *loop, const PbLanguage *python,
+                                   struct arena *arena)
+{
+    struct plan_setting setting = {trial_limits(arena), 1, SANDBOX_HOME, .language = python};
+    struct lanes_settings settings = {
+        .count = 1, .on_broken = on_start_ended, .on_started = on_start_ended, .context = loop};
+    PbJob *job = pb_job_new(arena);
+    PbPlan *plan = NULL;
+    struct error error;
+
+    job->language = python->name;
+    if (plan_make(arena, job, &setting, &plan, &error) < 0)
+        return arena_string(arena, error.message);
+    settings.layout =
+        warmth_pack_layout(ROLE_OWNER, plan, setting.limits,
+                           &(struct words){python->preload, python->n_preload}, arena);
+
+    struct lanes *lanes = lanes_new_unawaited(loop, &settings);
+    event_base_dispatch(loop);
+
+    const struct failure *failure = lanes_start_failure(lanes);
+    const char *reason = failure != NULL ? diagnosis_describe(failure, arena) : NULL;
+    lanes_free(lanes);
+    return reason;
+}
+
+static void warm_python_show(struct event_base *loop, const struct policy *policy,
+                             struct arena *arena)
+{
+    const PbLanguage *python = languages_find(policy, "python");
+
+    if (python == NULL || plan_locate(language_program(python), &(struct words){0}, arena) == NULL)
+        return;
+    if (!python->warm || !text_is_empty(python->runtime)) {
+        finding("note", "warm start",
+                "off, since the configuration gives Python 'warm: false' or a runtime");
+        return;
+    }
+
+    const char *reason = warm_python_try(loop, python, arena);
+    finding(reason == NULL ? "ok" : "WARN", "warm start",
+            reason == NULL ? "Python jobs are forked from a running interpreter" : reason);
+    if (reason != NULL)
+        finding("", "", "Python jobs start cold, which is several times slower.");
+}
+
+/* The host can be checked whatever is wrong with its configuration. */
+static struct policy *policy_obtain(const char *config_path)
+{
+    struct policy *policy = NULL;
+    struct error error;
+
+    if (policy_load(config_path, &policy, &error) < 0) {
+        finding("WARN", "config", error.message);
+        policy_load(NULL, &policy, &error);
+    }
+    return policy;
+}
+
+int doctor_examine(const char *config_path)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     AUTO(loop_free) struct event_base *loop = loop_new();
@@ -148,7 +217,13 @@ int doctor_examine(void)
         return failure_show("isolation", &error);
 
     abilities_show(lanes_host(lanes), arena);
-    languages_show(arena);
+
+    AUTO(policy_free) struct policy *policy = policy_obtain(config_path);
+    if (policy != NULL) {
+        languages_show(policy, arena);
+        warm_python_show(loop, policy, arena);
+    }
+
     int exit_code = trial_run(loop, lanes, arena);
     lanes_free(lanes);
     return exit_code;

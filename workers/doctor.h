@@ -3,7 +3,7 @@
 #pragma once
 
 /* Prints the findings, and returns the exit code: 0 unless no job could run. */
-int doctor_examine(void);
+int doctor_examine(const char *config_path);
 
 /* Prints nothing, and returns 0 if jobs here would have a cgroup. */
 int doctor_probe(void);

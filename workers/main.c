@@ -98,9 +98,9 @@ static void on_launcher_broken(void *context)
     worker_drain(worker, EXIT_SANDGATE);
 }
 
-static void on_yielded(void *context)
+static void on_status_changed(void *context)
 {
-    session_report_yielded(((struct worker *)context)->session);
+    session_send_heartbeat(((struct worker *)context)->session);
 }
 
 static void on_stall(int number)
@@ -170,10 +170,9 @@ static int lanes_start(struct worker *worker, struct settings *settings, struct 
     lanes.count = worker->slots + 1;
     lanes.needs_cgroup = status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version != 0;
     worker->launchers = launchers_new(worker->loop, &lanes);
-    worker->warmth = warmth_new(worker->loop, &lanes);
+    worker->warmth = warmth_new(worker->loop, &lanes, on_status_changed);
     if (status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version == 0)
-        log_line("No cgroup can be used here, so only rlimits and a watchdog can hold limits. "
-                 "'sandgate doctor' says why.");
+        log_line(WARNING_NO_CGROUP);
     return status;
 }
 
@@ -236,9 +235,9 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
     }
     worker->slots = settings->daemon.slots;
     worker->jobs_max = settings->daemon.jobs_max;
-    worker->scheduler = scheduler_new(
-        worker->loop,
-        &(struct scheduler_settings){worker->slots, worker->jobs_max, on_yielded, worker});
+    worker->scheduler =
+        scheduler_new(worker->loop, &(struct scheduler_settings){worker->slots, worker->jobs_max,
+                                                                 on_status_changed, worker});
     worker->cores = program_core_count();
     int status = nature_find(&settings->daemon, channel.url, arena, &worker->nature, error);
     if (status == 0)
@@ -301,5 +300,6 @@ int main(int argc, char **argv)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (settings.probe)
         return doctor_probe();
-    return settings.doctor ? doctor_examine() : worker_run(&settings, arena);
+    return settings.doctor ? doctor_examine(locations_config(&settings.locations, arena))
+                           : worker_run(&settings, arena);
 }

@@ -10,6 +10,7 @@
 #include "workers/held/berth.h"
 #include "workers/inventory.h"
 #include "workers/task.h"
+#include "workers/warmth.h"
 
 #define REGISTER_PAUSE_MS 20
 #define HEARTBEATS_IN_A_LEASE 6
@@ -52,7 +53,7 @@ struct session {
     int64_t renewal_sent_ms;
     bool is_registered;
     bool is_away;
-    bool has_unreported_yields;
+    bool has_news;
 
     struct dropped dropped[DROPPED_KEPT];
     size_t dropped_count;
@@ -147,7 +148,7 @@ static void lease_renew(struct session *session)
 
     timer_start(session->expiry_timer, left_ms > 0 ? left_ms : 0);
     timer_start(session->heartbeat_timer,
-                session->has_unreported_yields ? 0 : session->lease_ms / HEARTBEATS_IN_A_LEASE);
+                session->has_news ? 0 : session->lease_ms / HEARTBEATS_IN_A_LEASE);
 }
 
 static void on_expiry(int fd, short what, void *context)
@@ -172,6 +173,17 @@ static void on_heartbeat(void *context, void *response, const struct error *erro
         lease_renew(context);
 }
 
+static void warnings_describe(const struct worker *worker, PbHeartbeatRequest *request,
+                              struct arena *arena)
+{
+    const char *cold = warmth_warning(worker->warmth);
+
+    if (lanes_host(worker->lanes)->abilities.cgroup_version == 0)
+        ARENA_APPEND(arena, request->warnings, request->n_warnings, WARNING_NO_CGROUP);
+    if (cold != NULL)
+        ARENA_APPEND(arena, request->warnings, request->n_warnings, (char *)cold);
+}
+
 static void on_heartbeat_due(int fd, short what, void *context)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -183,15 +195,16 @@ static void on_heartbeat_due(int fd, short what, void *context)
     TAILQ_FOREACH (task, &session->worker->tasks, link)
         if (task->entry.has_yielded)
             ARENA_APPEND(arena, request->yielded, request->n_yielded, task->hold);
-    session->has_unreported_yields = false;
+    warnings_describe(session->worker, request, arena);
+    session->has_news = false;
     session->renewal_sent_ms = clock_steady_ms();
     channel_call(session->worker->channel, CALL_HEARTBEAT, request, on_heartbeat, session,
                  &session->heartbeat);
 }
 
-void session_report_yielded(struct session *session)
+void session_send_heartbeat(struct session *session)
 {
-    session->has_unreported_yields = true;
+    session->has_news = true;
     if (session->is_registered && session->heartbeat == NULL)
         timer_start(session->heartbeat_timer, 0);
 }
@@ -250,8 +263,8 @@ static void on_registered(void *context, void *response, const struct error *err
     session->is_away = false;
     session->is_registered = true;
     session->lease_ms = registered->lease_ms;
-    /* This broker may not have heard which of our jobs have yielded. */
-    session->has_unreported_yields = !TAILQ_EMPTY(&session->worker->tasks);
+    /* This broker may not have heard our warnings, or which of our jobs have yielded. */
+    session->has_news = true;
     lease_renew(session);
 
     for (size_t i = 0; i < registered->n_stale; i++) {

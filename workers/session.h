@@ -17,8 +17,8 @@ bool session_is_settled(const struct session *session);
 /* Carries out orders, or keeps them until those numbered before them have come. */
 void session_obey(struct session *session, const PbOrders *orders);
 
-/* Tells the broker, without waiting for the next heartbeat, which jobs have yielded their slots. */
-void session_report_yielded(struct session *session);
+/* Sends the next heartbeat early, because a job has yielded its slot or a warning has changed. */
+void session_send_heartbeat(struct session *session);
 
 /* The job has been ended with no result, on the broker's word or for its silence. */
 void session_note_dropped(struct session *session, const PbHold *hold);

@@ -6,8 +6,17 @@
 
 struct warmth;
 
-/* Each launcher gets these settings. The texts must outlive it. */
-struct warmth *warmth_new(struct event_base *loop, const struct lanes_settings *settings);
+/* Each launcher gets these settings, whose texts must outlive it. The handler is called when
+ * warmth_warning changes. */
+struct warmth *warmth_new(struct event_base *loop, const struct lanes_settings *settings,
+                          void (*on_warning)(void *context));
+
+/* A sentence that says why jobs that could start warm do not; NULL if nothing is wrong. */
+const char *warmth_warning(const struct warmth *warmth);
+
+/* The packed layout of a launcher whose interpreter can run this plan for this owner. */
+Bytes warmth_pack_layout(const char *owner, const PbPlan *plan, const PbLimits *limits,
+                         const struct words *preload, struct arena *arena);
 
 /* Ends every job without a callback. Accepts NULL. */
 void warmth_free(struct warmth *warmth);

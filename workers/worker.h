@@ -8,6 +8,10 @@
 #include "workers/egress/proxy.h"
 #include "workers/profile/outfit.h"
 
+#define WARNING_NO_CGROUP                                                          \
+    "No cgroup can be used here, so only rlimits and a watchdog can hold limits. " \
+    "'sandgate doctor' says why."
+
 struct lanes;
 struct session;
 struct task;

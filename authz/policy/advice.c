@@ -54,50 +54,27 @@ static void tools_review(struct adviser *adviser, const char *role)
     }
 }
 
-static bool route_exists(const struct policy *policy, const char *name)
+/* Agent frameworks have tools by these names, so the rule may be meant. */
+static void shell_names_review(struct adviser *adviser, const char *role)
 {
-    static const char *const routes[] = {
-        ROUTE_APPROVALS_DECIDE,      ROUTE_AUDIT_READ,
-        ROUTE_JOBS_CONTROL_ANY,      ROUTE_JOBS_READ_ANY,
-        ROUTE_POLICY_RELOAD,         ROUTE_PRINCIPALS_DELEGATE,
-        ROUTE_STATUS_READ,           ROUTE_TOKENS_READ,
-        ROUTE_TOKENS_WRITE,          ROUTE_WORKERS_DRAIN,
-        ROUTE_SANDBOXES_CONTROL_ANY, ROUTE_SANDBOXES_READ_ANY,
-    };
+    static const char *const names[] = {"bash", "Bash", "sh", "terminal"};
 
-    for (size_t i = 0; i < COUNT_OF(routes); i++)
-        if (text_equal(routes[i], name))
-            return true;
-    return false;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (ruling_of(adviser, role, RESOURCE_TOOL, names[i]) == RULING_DENY_LIST &&
+            may_use(adviser, role, RESOURCE_SANDBOX, "*") &&
+            may_use(adviser, role, RESOURCE_TOOL, TOOL_SHELL))
+            warn(adviser,
+                 "authorization.roles.%s.tools: denying '%s' binds only a framework that asks "
+                 "about its own tool. Sandgate's are 'shell', 'exec' and 'code'.",
+                 role, names[i]);
 }
 
-static bool profile_exists(const struct policy *policy, const char *name)
+static void role_review(struct adviser *adviser, const char *name)
 {
-    return index_find(&policy->profiles, name) != NULL;
-}
-
-/* A misspelt name in a deny list denies nothing. */
-static void names_review(struct adviser *adviser, const char *role, const char *kind,
-                         const PbRule *rule,
-                         bool (*exists)(const struct policy *policy, const char *name))
-{
-    const PbNameSet *sets[] = {rule != NULL ? rule->allow : NULL, rule != NULL ? rule->deny : NULL};
-
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        for (size_t j = 0; sets[i] != NULL && j < sets[i]->n_names; j++)
-            if (!text_equal(sets[i]->names[j], "*") && !exists(adviser->policy, sets[i]->names[j]))
-                warn(
-                    adviser,
-                    "authorization.roles.%s.%ss: there is no %s named '%.64s'. Check its spelling.",
-                    role, kind, kind, sets[i]->names[j]);
-}
-
-static void role_review(struct adviser *adviser, const char *name, const PbRole *role)
-{
-    if (adviser->policy->checks_roles && adviser->policy->provider == &roles_provider)
+    if (adviser->policy->checks_roles && adviser->policy->provider == &roles_provider) {
         tools_review(adviser, name);
-    names_review(adviser, name, "profile", role->profiles, profile_exists);
-    names_review(adviser, name, "route", role->routes, route_exists);
+        shell_names_review(adviser, name);
+    }
     if (may_use(adviser, name, RESOURCE_ROUTE, ROUTE_APPROVALS_DECIDE) &&
         may_use(adviser, name, RESOURCE_ROUTE, ROUTE_TOKENS_WRITE) &&
         may_use(adviser, name, RESOURCE_SANDBOX, "*"))
@@ -140,8 +117,7 @@ struct words advice_for(const struct policy *policy, struct arena *arena)
     bool has_default = false;
 
     for (size_t i = 0; i < config->authorization->n_roles; i++)
-        role_review(&adviser, config->authorization->roles[i]->key,
-                    config->authorization->roles[i]->value);
+        role_review(&adviser, config->authorization->roles[i]->key);
     for (size_t i = 0; i < config->n_profiles; i++) {
         profile_review(&adviser, config->profiles[i]->key, config->profiles[i]->value->environment);
         has_default |= text_equal(config->profiles[i]->key, PROFILE_DEFAULT);

@@ -1,4 +1,6 @@
 /* The configuration's "authorization" section. */
+#include "authz/policy/bindings.h"
+#include "authz/policy/rule_names.h"
 #include "authz/policy/settings.h"
 #include "authz/providers/opa.h"
 #include "authz/providers/roles.h"
@@ -31,7 +33,7 @@ static int role_add(struct policy *policy, const char *name, PbRole *role, struc
 {
     const char *path = arena_format(policy->arena, "authorization.roles.%s", name);
 
-    if (name_check(path, name, error) < 0 ||
+    if (name_check(path, name, error) < 0 || rule_names_validate(policy, name, role, error) < 0 ||
         (role->quota != NULL && quota_validate(role->quota, path, policy->arena, error) < 0))
         return -EINVAL;
     if (text_equal(name, ROLE_OWNER))
@@ -81,7 +83,7 @@ static int references_validate(const PbAuthorization *given, const struct policy
             return role_refuse(arena_format(policy->arena, "authorization.bindings[%zu].role", i),
                                error);
     }
-    return 0;
+    return bindings_validate(given, policy->arena, error);
 }
 
 int authorization_apply(PbConfig *config, struct policy *policy, struct error *error)

@@ -71,10 +71,11 @@ void custody_take_worker(struct call *call, void (*next)(struct call *call));
 /* The job, which is in the registry, is now another broker's. */
 void custody_surrender(struct job *job);
 
-/* routing.c. Before the gate: takes over a call that names a sandbox which may be elsewhere. */
+/* routing.c. Takes over a call that names a sandbox which may be elsewhere. It passes this broker's
+ * gate before anything is written or passed on, and then the keeper's. */
 bool routing_takes_call(struct call *call);
 
-/* After it: takes over a call that would change call->job, if another broker keeps that. */
+/* After the gate: takes over a call that would change call->job, if another broker keeps that. */
 bool routing_takes_control(struct call *call);
 
 /* Passes a call to the broker that keeps its job or worker. If that has changed, it runs `again`.

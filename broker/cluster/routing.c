@@ -19,6 +19,7 @@
 struct route {
     int64_t until_ms;
     void (*again)(struct call *call);
+    void *request; /* As it was sent. */
 };
 
 struct locating {
@@ -229,6 +230,58 @@ static void sandbox_locate(struct call *call)
     store_submit(call->broker->store, &(struct errand){locating_work, on_located, locating});
 }
 
+/* The gate needs a sandbox's profile and limits, so its record is read first. */
+struct lookup {
+    struct call *call;
+    const char *name;
+    Bytes record;
+};
+
+static int lookup_work(struct database *database, void *context)
+{
+    struct lookup *lookup = context;
+    int status =
+        database_sandbox_read(database, lookup->name, lookup->call->arena, &lookup->record);
+
+    return status == -ENOENT ? 0 : status;
+}
+
+static void on_authorized(struct call *call)
+{
+    call->request = call->route->request;
+    call->stored_settings = call->work = NULL;
+    call->operation = NULL;
+    sandbox_locate(call);
+}
+
+static void on_looked_up(void *context, int status)
+{
+    const struct lookup *lookup = context;
+    struct call *call = lookup->call;
+    const PbTenancy *record = message_unpack(call->arena, PB_TENANCY, lookup->record);
+    struct method stage = *method_of(call->id);
+
+    if (status < 0) {
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
+        return;
+    }
+    /* Preparing a request changes it, and the keeper must get it as it was sent. */
+    route_of(call, sandbox_locate)->request = call->request;
+    call->request = message_copy(call->arena, call->request);
+    call->stored_settings = record != NULL ? record->settings : NULL;
+    stage.handle = on_authorized;
+    stage.is_preliminary = true;
+    call_continue(call, &stage);
+}
+
+static void sandbox_look_up(struct call *call, const char *key)
+{
+    struct lookup *lookup = arena_take(call->arena, sizeof(*lookup));
+
+    *lookup = (struct lookup){call, tenancy_name(call_sandbox_owner(call), key, call->arena)};
+    store_submit(call->broker->store, &(struct errand){lookup_work, on_looked_up, lookup});
+}
+
 static bool key_is_usable(const char *key)
 {
     return !text_is_empty(key) && strlen(key) <= SANDBOX_KEY_BYTES_MAX;
@@ -243,6 +296,9 @@ bool routing_takes_call(struct call *call)
     if (call->id == CALL_FORK ? !key_is_usable(((const PbForkRequest *)call->request)->new_sandbox)
                               : sandbox_is_here(call))
         return false;
-    sandbox_locate(call);
+    if (call->origin.is_hop)
+        sandbox_locate(call);
+    else
+        sandbox_look_up(call, *key);
     return true;
 }

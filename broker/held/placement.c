@@ -90,7 +90,11 @@ int placement_prepare(struct call *call, struct error *error)
 {
     const struct tenancy *tenancy = tenancy_of_settings(call);
     const PbJob *settings = tenancy != NULL ? message_copy(call->arena, tenancy->record->settings)
-                                            : settings_from_call(call);
+                                            : call->stored_settings;
+
+    if (settings == NULL)
+        settings = settings_from_call(call);
+
     const char *conflict = setting_in_conflict(call, settings);
     PbJob *job = call->work;
 

@@ -18,6 +18,7 @@
 #include "broker/jobs/request.h"
 #include "broker/jobs/tether.h"
 #include "broker/store/engine.h"
+#include "broker/store/retention.h"
 #include "proto/job.h"
 #include "proto/result.h"
 
@@ -126,6 +127,8 @@ static void on_written(void *context, int status)
     struct call *call = admission->call;
     AUTO(job_release) struct job *job = admission->job;
 
+    if (status == 0)
+        retention_count_audit(call->broker->retention, admission->record);
     if (status < 0 || admission->earlier.id != NULL) {
         if (admission->counted_at_ms != 0)
             account_uncount_start(job->account, admission->counted_at_ms);

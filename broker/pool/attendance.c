@@ -19,18 +19,33 @@ struct worker *caller_as_worker(const struct call *call, const char *worker_id)
     return is_caller ? worker : NULL;
 }
 
+/* After a restart, the broker knows a worker only by its jobs, and so by their environment. */
+static bool worker_id_is_taken(const struct call *call, const char *worker_id)
+{
+    const struct worker *known = pool_find(call->broker->pool, worker_id);
+    const struct job *job;
+
+    if (known == NULL)
+        return false;
+    if (known->crew != NULL)
+        return caller_as_worker(call, worker_id) == NULL;
+    TAILQ_FOREACH (job, &known->jobs, place_link)
+        if (job->ticket->footing != NULL &&
+            !text_equal(job->ticket->footing->environment_name, pool_environment_of(call)))
+            return true;
+    return false;
+}
+
 static int registration_check(const struct call *call, struct error *error)
 {
     const PbRegisterRequest *request = call->request;
-    const struct worker *known = pool_find(call->broker->pool, request->worker_id);
 
     if (request->protocol_version != WORKER_PROTOCOL_VERSION)
         return error_set(error, ERROR_WORKER_VERSION, "protocol_version",
                          arena_format(call->arena, "%u", request->protocol_version),
                          arena_format(call->arena, "%u", WORKER_PROTOCOL_VERSION));
     if (text_is_empty(request->worker_id) || strlen(request->worker_id) >= IDENTIFIER_SIZE ||
-        (known != NULL && known->crew != NULL &&
-         caller_as_worker(call, request->worker_id) == NULL))
+        worker_id_is_taken(call, request->worker_id))
         return error_set(error, ERROR_INVALID_VALUE, "worker_id", "is empty, too long or taken",
                          "Use up to 31 random characters");
     if (request->shelf != NULL && (text_is_empty(request->shelf->shelf_id) ||
@@ -153,6 +168,7 @@ void heartbeat_handle(struct call *call)
         return;
     }
     pool_renew(worker);
+    worker_set_warnings(worker, &(struct words){request->warnings, request->n_warnings});
     for (size_t i = 0; i < request->n_yielded; i++) {
         struct job *job = hold_find(broker, request->yielded[i]);
 

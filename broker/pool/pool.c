@@ -92,6 +92,7 @@ static void worker_free(void *value)
     loop_forget(&worker->expiry);
     arena_free(worker->lacks_arena);
     arena_free(worker->images_arena);
+    arena_free(worker->warnings_arena);
     arena_free(worker->vacant_arena);
     free(worker);
 }
@@ -423,8 +424,8 @@ void pool_order_start(struct job *job, Bytes payload)
     order->start = grant_assign(job->grant, bytes_copy(arena, payload), arena);
     order->start->owner = arena_string(arena, job->owner);
     if (job->ticket->answer_within_ms != 0)
-        order->start->answer_within_ms = (uint32_t)MAX(
-            job->created_ms + job->ticket->answer_within_ms - clock_calendar_ms(), 1);
+        order->start->answer_within_ms =
+            (uint32_t)MAX(job->created_ms + job->ticket->answer_within_ms - clock_calendar_ms(), 1);
     order->start->language =
         message_copy(arena, languages_find(job->broker->authority.policy, job->ticket->language));
     if (!job_takes_slot(job)) {

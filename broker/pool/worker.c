@@ -7,6 +7,9 @@
 /* A message ends with the order that takes it past this. */
 #define ORDERS_BYTES (4 * MIB)
 
+#define WARNINGS_MAX 8
+#define WARNING_BYTES_MAX 512
+
 struct pending_order {
     TAILQ_ENTRY(pending_order) link;
     struct arena *arena;
@@ -94,6 +97,15 @@ bool worker_status_lacks(const PbWorkerStatus *status, const char *need)
                          &(struct words){status->images, status->n_images});
 }
 
+void worker_set_warnings(struct worker *worker, const struct words *warnings)
+{
+    arena_free(TAKE(worker->warnings_arena, warnings->count > 0 ? arena_new() : NULL));
+    worker->warnings = (struct words){0};
+    for (size_t i = 0; i < warnings->count && i < WARNINGS_MAX; i++)
+        words_add(&worker->warnings, worker->warnings_arena, "%s",
+                  text_shorten(worker->warnings_arena, warnings->items[i], WARNING_BYTES_MAX));
+}
+
 void worker_set_images(struct worker *worker, const struct words *images)
 {
     arena_free(TAKE_POINTER(worker->images_arena));
@@ -122,6 +134,8 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
     status->n_lacks = worker->lacks.count;
     status->images = worker->images.items;
     status->n_images = worker->images.count;
+    status->warnings = worker->warnings.items;
+    status->n_warnings = worker->warnings.count;
     status->max_sandboxes = worker->sandboxes_max;
     status->running_sandboxes = worker->running_sandboxes;
     return status;

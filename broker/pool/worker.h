@@ -37,6 +37,8 @@ struct worker {
     int64_t lacks_until_ms;
     struct words images;
     struct arena *images_arena;
+    struct words warnings;
+    struct arena *warnings_arena;
 
     char shelf_id[IDENTIFIER_SIZE]; /* Empty if it holds no sandboxes. */
     struct words vacant_shelves;    /* As in takeover.h. */
@@ -67,7 +69,8 @@ uint32_t worker_busy_slots(const struct worker *worker);
 bool worker_lacks(const struct worker *worker, const char *need);
 bool worker_status_lacks(const PbWorkerStatus *status, const char *need);
 
-/* Copies them. */
+/* These copy the words. */
+void worker_set_warnings(struct worker *worker, const struct words *warnings);
 void worker_set_images(struct worker *worker, const struct words *images);
 
 PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena);

@@ -16,6 +16,7 @@
 #define COLUMN(name) ", \"" #name "\""
 #define LENGTH(name) " + length(\"" #name "\")"
 #define PARAMETER(name) ", ?"
+#define ROW_BYTES "64" TEXT_FIELDS(LENGTH)
 
 int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record)
 {
@@ -43,10 +44,15 @@ static PbAuditRecord *record_read(struct query *query, struct arena *arena)
     return record;
 }
 
-static int span_read(struct database *database, int64_t *ret_first, int64_t *ret_last)
+/* The last is the latest before `end`, since a caller's flood leaves a gap when it is removed. */
+static int span_read(struct database *database, int64_t end, int64_t *ret_first, int64_t *ret_last)
 {
-    AUTO_QUERY struct query query = query_start(
-        database, "SELECT (SELECT min(number) FROM audit), (SELECT max(number) FROM audit)");
+    AUTO_QUERY struct query query =
+        query_start(database, "SELECT (SELECT min(number) FROM audit),"
+                              " (SELECT max(number) FROM audit WHERE number < ?)");
+
+    query_bind_integer(&query, end);
+
     int status = query_fetch(&query);
     if (status < 0)
         return status;
@@ -71,11 +77,11 @@ int database_audit_list(struct database *database, const struct audit_filter *fi
     int64_t last = 0;
     int rows = 0;
 
-    int status = span_read(database, &first, &last);
+    int status = span_read(database, *position, &first, &last);
     if (status < 0)
         return status;
 
-    int64_t end = MIN(*position, last + 1);
+    int64_t end = last + 1;
     int64_t start = end - ROWS_LOOKED_AT_MAX;
     query_bind_integer(&query, start);
     query_bind_integer(&query, end);
@@ -96,41 +102,47 @@ int database_audit_list(struct database *database, const struct audit_filter *fi
     return MIN(rows, 0);
 }
 
-/* The number below which records are over the budget, if all are about as long as the latest. */
-static int budget_line_find(struct database *database, uint64_t bytes_max, int64_t *ret_number)
+int database_audit_list_sizes(struct database *database, int64_t end, size_t count_max,
+                              struct arena *arena, struct audit_size **ret_rows, size_t *ret_count)
 {
-    AUTO_QUERY struct query query = query_start(
-        database,
-        "SELECT max(number), CAST(avg(64" TEXT_FIELDS(
-            LENGTH) ") AS BIGINT)"
-                    " FROM (SELECT * FROM audit ORDER BY number DESC LIMIT 1000) AS latest");
+    AUTO_QUERY struct query query =
+        query_start(database, "SELECT number, principal, \"user\", CAST(" ROW_BYTES " AS BIGINT)"
+                              " FROM audit WHERE number < ? ORDER BY number DESC LIMIT ?");
+    int rows;
 
-    int status = query_fetch(&query);
-    if (status < 0)
-        return status;
+    query_bind_integer(&query, end);
+    query_bind_integer(&query, (int64_t)count_max);
+    while ((rows = query_step(&query)) > 0) {
+        struct audit_size row = {.number = query_integer(&query)};
 
-    int64_t last = query_integer(&query);
-    int64_t usual_bytes = query_integer(&query);
-    *ret_number = usual_bytes > 0 ? last - (int64_t)bytes_max / usual_bytes : 0;
-    return 0;
+        row.principal = arena_string(arena, query_text(&query));
+        row.user = arena_string(arena, query_text(&query));
+        row.bytes = (uint64_t)query_integer(&query);
+        ARENA_APPEND(arena, *ret_rows, *ret_count, row);
+    }
+    return rows;
+}
+
+int database_audit_remove(struct database *database, int64_t number)
+{
+    AUTO_QUERY struct query query = query_start(database, "DELETE FROM audit WHERE number = ?");
+
+    query_bind_integer(&query, number);
+    return query_step(&query);
 }
 
 /* Records are added in the order of time, so only the first few need to be looked at. */
-int database_audit_expire(struct database *database, int64_t before_ms, uint64_t bytes_max,
-                          size_t count_max, size_t *ret_count)
+int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
+                          size_t *ret_count)
 {
     AUTO_QUERY struct query query =
-        query_start(database, "DELETE FROM audit WHERE (at_ms < ? OR number < ?) AND number IN"
+        query_start(database, "DELETE FROM audit WHERE at_ms < ? AND number IN"
                               " (SELECT number FROM audit ORDER BY number LIMIT ?)");
-    int64_t line = 0;
 
-    int status = budget_line_find(database, bytes_max, &line);
-    if (status < 0)
-        return status;
     query_bind_integer(&query, before_ms);
-    query_bind_integer(&query, line);
     query_bind_integer(&query, (int64_t)count_max);
-    status = query_step(&query);
+
+    int status = query_step(&query);
     if (status == 0)
         *ret_count = query_changes(&query);
     return status;

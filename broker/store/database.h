@@ -143,10 +143,22 @@ struct audit_filter {
  * position back. It starts at INT64_MAX and ends at 0. One call looks at a bounded number. */
 int database_audit_list(struct database *database, const struct audit_filter *filter,
                         int64_t *position, struct arena *arena, PbListAuditResponse *page);
-/* Removes the oldest, if they are from before then or the records take more than about `bytes_max`.
- */
-int database_audit_expire(struct database *database, int64_t before_ms, uint64_t bytes_max,
-                          size_t count_max, size_t *ret_count);
+/* Removes the oldest, if they are from before then. */
+int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
+                          size_t *ret_count);
+
+/* Whose a record is, and about how much of the store it takes. */
+struct audit_size {
+    int64_t number;
+    const char *principal;
+    const char *user;
+    uint64_t bytes;
+};
+
+/* The records that are numbered below `end`, newest first. */
+int database_audit_list_sizes(struct database *database, int64_t end, size_t count_max,
+                              struct arena *arena, struct audit_size **ret_rows, size_t *ret_count);
+int database_audit_remove(struct database *database, int64_t number);
 
 struct sandbox_row {
     const char *id;

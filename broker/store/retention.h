@@ -7,5 +7,8 @@ struct retention *retention_new(struct broker *broker);
 /* After the store has settled. Accepts NULL. */
 void retention_free(struct retention *retention);
 
+/* An audit record has been stored. */
+void retention_count_audit(struct retention *retention, const PbAuditRecord *record);
+
 /* A job's output has been stored. */
 void retention_count_output(struct retention *retention, uint64_t bytes);

@@ -85,6 +85,10 @@ struct watch_list {
 int database_jobs_changed(struct database *database, const struct watch_list *list,
                           struct arena *arena, struct job_row **ret_rows, size_t *ret_count);
 
+/* The record of the sandbox of that name; -ENOENT if there is none. It writes nothing. */
+int database_sandbox_read(struct database *database, const char *name, struct arena *arena,
+                          Bytes *ret_record);
+
 /* The keeper of the sandbox of that name. If there is no such sandbox, the broker that may make it,
  * which for the next few seconds is the first `candidate` that anyone has offered. */
 int database_sandbox_locate(struct database *database, const char *name, const char *candidate,

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "broker/store/engine.h"
+#include "broker/store/flusher.h"
 
 #define BUSY_PATIENCE_MS 5000
 
@@ -15,6 +16,7 @@ struct sqlite {
     sqlite3_stmt *prepared[STATEMENTS_MAX];
     bool is_disposable;
     bool is_flushing;
+    struct flusher *flusher; /* For the commits that do not flush. NULL if it is disposable. */
 };
 
 static struct sqlite *sqlite_of(struct database *database)
@@ -125,10 +127,14 @@ static void log_truncate(sqlite3 *connection)
 
 static int commit(struct database *database)
 {
+    struct sqlite *sqlite = sqlite_of(database);
+    bool has_written = sqlite3_txn_state(sqlite->connection, NULL) == SQLITE_TXN_WRITE;
     int status = statement_run(database, "COMMIT");
 
+    if (status == 0 && has_written && !sqlite->is_flushing)
+        flusher_note_write(sqlite->flusher);
     if (status == 0 && TAKE(database->has_removed_files, false))
-        log_truncate(sqlite_of(database)->connection);
+        log_truncate(sqlite->connection);
     return status;
 }
 
@@ -145,6 +151,7 @@ static void sqlite_close(struct database *database)
 {
     struct sqlite *sqlite = sqlite_of(database);
 
+    flusher_free(sqlite->flusher);
     for (size_t i = 0; i < STATEMENTS_MAX; i++)
         sqlite3_finalize(sqlite->prepared[i]);
     sqlite3_close(sqlite->connection);
@@ -182,6 +189,22 @@ static int schema_migrate(struct sqlite *sqlite, int64_t version)
     return status;
 }
 
+/* A commit is safe once the write-ahead log is on the disk. SQLite takes no locks on that file, and
+ * makes it at the first read. */
+static int flusher_start(struct sqlite *sqlite)
+{
+    int status = script_run(sqlite, "SELECT count(*) FROM sqlite_master");
+    if (status < 0)
+        return status;
+
+    status = flusher_new(sqlite3_filename_wal(sqlite3_db_filename(sqlite->connection, "main")),
+                         &sqlite->flusher);
+    if (status < 0)
+        snprintf(sqlite->database.problem, sizeof(sqlite->database.problem),
+                 "its write-ahead log cannot be opened (%s)", strerror(-status));
+    return status < 0 ? -EIO : 0;
+}
+
 int sqlite_open(const char *path, bool disposable, struct database **ret_database)
 {
     static const struct engine engine = {false,        sqlite_close, begin,  commit,
@@ -208,5 +231,7 @@ int sqlite_open(const char *path, bool disposable, struct database **ret_databas
                                     "PRAGMA secure_delete = ON;"
                                     "PRAGMA journal_size_limit = 33554432;"
                                     "PRAGMA wal_autocheckpoint = 4000");
-    return status < 0 ? status : schema_migrate(sqlite, version);
+    if (status == 0)
+        status = schema_migrate(sqlite, version);
+    return status < 0 || disposable ? status : flusher_start(sqlite);
 }

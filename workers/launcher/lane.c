@@ -131,8 +131,7 @@ static _Noreturn void lane_main(const struct host *host, struct grafts *grafts, 
         lane_serve(host, number, worker_fd);
     if (status == 0) {
         signals_reset();
-        failure_note(&failed.failure, handover_exec(host, number, worker_fd), "start a warm Python",
-                     NULL);
+        failure_note(&failed.failure, handover_exec(host, number, worker_fd), STEP_WARM, NULL);
     }
     report_send(worker_fd, &failed);
     _exit(EXIT_SUCCESS);

@@ -45,6 +45,8 @@
 /* The step that fails if a host folder's owner cannot be mapped to the job's user. */
 #define STEP_OWNERSHIP "write as the owner of"
 
+#define STEP_WARM "start a warm Python"
+
 /* What jobs see, whoever they are on the host. */
 #define SANDBOX_HOME "/sandbox"
 #define SANDBOX_NAME "sandbox"
@@ -118,7 +120,8 @@ struct order {
     char own_path[256];
 };
 
-/* Something that could not be done: "cannot STEP [PATH]: strerror(error_number)". */
+/* Something that could not be done: "cannot STEP [PATH]: strerror(error_number)". If the number is
+ * zero, `path` has the reason in words. */
 struct failure {
     char step[64];
     char path[256];

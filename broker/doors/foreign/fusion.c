@@ -53,6 +53,15 @@ static uint32_t stack_choose_mib(const struct exchange *exchange, uint32_t memor
     return ceiling_mib != 0 ? MIN(memory_mib, ceiling_mib) : memory_mib;
 }
 
+/* A model wrote the code, so what is wrong with it is the program's failure. */
+static int code_read(const json_t *code, PbJob *job, struct arena *arena, struct error *error)
+{
+    if (json_is_null(code) || !text_is_valid(json_string_value(code), json_string_length(code)))
+        return error_set(error, ERROR_CODE_NOT_TEXT, "code");
+    job->code = arena_string(arena, json_string_value(code));
+    return 0;
+}
+
 static int job_make(void *exchange, struct arena *arena, PbJob *job, struct error *error)
 {
     struct members members = {.arena = arena, .error = error};
@@ -61,13 +70,14 @@ static int job_make(void *exchange, struct arena *arena, PbJob *job, struct erro
 
     if (status < 0)
         return status;
-    if (!json_is_string(json_object_get(request, "code")) ||
+
+    const json_t *code = json_object_get(request, "code");
+    if (!(json_is_string(code) || json_is_null(code)) ||
         json_string_length(json_object_get(request, "language")) == 0)
         members_reject(&members, "the request", "lacks 'code' or 'language'",
                        "Give both, as strings");
     job->priority = "batch";
     job->limits->wall_ms = job->compile_limits->wall_ms = TIMEOUT_USUAL_MS;
-    member_text(&members, json_object_get(request, "code"), "code", &job->code);
     member_text(&members, json_object_get(request, "language"), "language", &job->language);
     member_bytes(&members, json_object_get(request, "stdin"), "stdin", &job->stdin_bytes);
     member_texts(&members, json_object_get(request, "args"), "args", &job->args, &job->n_args);
@@ -78,7 +88,7 @@ static int job_make(void *exchange, struct arena *arena, PbJob *job, struct erro
     member_limit(&members, "memory_limit_MB", 1, &job->limits->memory_mib);
     job->limits->stack_mib = stack_choose_mib(exchange, job->limits->memory_mib);
     files_read(&members, job);
-    return members.status;
+    return members.status < 0 ? members.status : code_read(code, job, arena, error);
 }
 
 static json_t *stage_describe(const PbStage *stage)
@@ -123,6 +133,20 @@ static json_t *result_describe(const PbResult *result, struct arena *arena)
     return reply;
 }
 
+/* As a run that printed the reason and exited with 1. */
+static json_t *invalid_code_describe(const struct error *error, struct arena *arena)
+{
+    PbStage *stage = pb_stage_new(arena);
+    json_t *reply = reply_new("Failed", "");
+
+    stage->verdict = VERDICT_FAILED;
+    stage->ending_case = PB_STAGE_ENDING_EXIT_CODE;
+    stage->exit_code = EXIT_FAILURE;
+    stage->stderr = arena_format(arena, "%s\n", error->message);
+    json_object_set_new(reply, "run_result", stage_describe(stage));
+    return reply;
+}
+
 static void on_done(void *context, const struct harvest_outcome *outcome)
 {
     struct exchange *exchange = context;
@@ -130,6 +154,10 @@ static void on_done(void *context, const struct harvest_outcome *outcome)
 
     if (error == NULL) {
         exchange_reply_json(exchange, HTTP_OK, result_describe(outcome->result, exchange->arena));
+        return;
+    }
+    if (error_is(error, ERROR_CODE_NOT_TEXT)) {
+        exchange_reply_json(exchange, HTTP_OK, invalid_code_describe(error, exchange->arena));
         return;
     }
 

@@ -7,7 +7,7 @@
 int members_parse(struct members *members, Bytes body)
 {
     members->status =
-        json_parse((const char *)body.data, body.len, &members->object, members->error);
+        json_parse_bytes((const char *)body.data, body.len, &members->object, members->error);
     if (!json_is_object(members->object))
         members_reject(members, "the request", "is not an object", "Send one JSON object");
     return members->status;
@@ -40,7 +40,8 @@ void member_text(struct members *members, const json_t *value, const char *name,
 
     member_bytes(members, value, name, &bytes);
     if (bytes.data != NULL && !text_is_valid(bytes.data, bytes.len))
-        members_reject(members, name, "holds a NUL", "Remove it");
+        members_reject(members, name, "holds a NUL, a lone surrogate or invalid UTF-8",
+                       "Remove it");
     else if (bytes.data != NULL)
         *ret_text = (char *)bytes.data;
 }

@@ -230,6 +230,20 @@ int database_jobs_changed(struct database *database, const struct watch_list *li
     return job_rows_collect(&query, arena, ret_rows, ret_count);
 }
 
+int database_sandbox_read(struct database *database, const char *name, struct arena *arena,
+                          Bytes *ret_record)
+{
+    AUTO_QUERY struct query query = query_start(
+        database, "SELECT record FROM sandboxes WHERE name = ?1 ORDER BY id DESC LIMIT 1");
+
+    query_bind_text(&query, name);
+
+    int status = query_fetch(&query);
+    if (status == 0)
+        *ret_record = bytes_copy(arena, query_bytes(&query));
+    return status;
+}
+
 static int keeper_find(struct database *database, const char *name, struct arena *arena,
                        const char **ret_keeper)
 {

@@ -41,6 +41,9 @@ static void workers_print(const PbListWorkersResponse *list, struct arena *arena
                   words_join(&(struct words){worker->lacks, worker->n_lacks}, ", ", arena));
     }
     table_print(&table);
+    for (size_t i = 0; i < list->n_workers; i++)
+        for (size_t j = 0; j < list->workers[i]->n_warnings; j++)
+            printf("\n%s: %s\n", list->workers[i]->worker_id, list->workers[i]->warnings[j]);
 }
 
 static int workers_fetch(struct invocation *invocation, PbListWorkersResponse *all)

@@ -30,7 +30,7 @@
     "      sandbox: {allow: true}\n"                                                          \
     "      tools: {allow: \"*\"}\n"                                                           \
     "      profiles: {allow: [default, reviewed]}\n"                                          \
-    "      quota: {running: 8, queued: 1000, per_minute: 600}\n"                              \
+    "      quota: {running: 8, queued: 1000, per_minute: 600, sandboxes: 64}\n"               \
     "    approver:\n"                                                                         \
     "      routes: {allow: [\"approvals:decide\", \"audit:read\"]}\n"                         \
     "    guest:\n"                                                                            \

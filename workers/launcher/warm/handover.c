@@ -9,25 +9,30 @@
 #include "base/words.h"
 
 /* Python decides how to buffer by what it finds at start-up, and a job will have pipes. */
-static int streams_imitate(void)
+static int streams_imitate(int ret_output_fds[2])
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         int ends[2];
 
         if (pipe2(ends, O_CLOEXEC) < 0 || dup2(ends[fd != STDIN_FILENO], fd) < 0)
             return -errno;
+        if (fd == STDIN_FILENO)
+            continue;
+        ret_output_fds[fd - STDOUT_FILENO] = ends[0];
+        if (fcntl(ends[0], F_SETFD, 0) < 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0)
+            return -errno;
     }
     return 0;
 }
 
 /* The size of the stack shapes the address space, and each thread's own, from the exec on. */
-static int stack_imitate(void)
+static int stack_imitate(uint64_t stack_bytes)
 {
     struct rlimit limit;
 
     if (getrlimit(RLIMIT_STACK, &limit) < 0)
         return -errno;
-    limit.rlim_cur = MIN(limit.rlim_max, STACK_DEFAULT_BYTES);
+    limit.rlim_cur = MIN(limit.rlim_max, stack_bytes != 0 ? stack_bytes : STACK_DEFAULT_BYTES);
     return errno_status(setrlimit(RLIMIT_STACK, &limit));
 }
 
@@ -48,11 +53,11 @@ int handover_exec(const struct host *host, unsigned lane_number, int worker_fd)
                      ? file_in_memory("warm", library.data, library.len, &handover->library_fd)
                      : -ENOSYS;
     if (status == 0)
+        status = streams_imitate(handover->output_fds);
+    if (status == 0)
         status = file_in_memory("handover", handover, sizeof(*handover), &fd);
     if (status == 0)
-        status = streams_imitate();
-    if (status == 0)
-        status = stack_imitate();
+        status = stack_imitate(warmth->stack_bytes);
     if (status < 0)
         return status;
 

@@ -20,6 +20,7 @@ struct handover {
     unsigned lane_number;
     int worker_fd;
     int library_fd;
+    int output_fds[2]; /* They give what Python writes to its stdout and stderr as it starts. */
     struct sock_filter job_filter[BPF_MAXINSNS];
 };
 

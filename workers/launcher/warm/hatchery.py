@@ -4,12 +4,11 @@ It imports a few modules that programs often want, and then hides them, so that 
 the sys.modules of a new interpreter and gets each one only by importing it.
 """
 
-from __future__ import annotations
-
 import sys
 
 __name__ = "sandgate_hatchery"
-NATIVE = set(sys.modules) - {"__future__"}
+# What a new interpreter has loaded, with whatever the host's .pth files and sitecustomize import.
+NATIVE = set(sys.modules)
 
 import builtins  # noqa: E402
 import os  # noqa: E402
@@ -23,8 +22,8 @@ if TYPE_CHECKING:
 PRELOADED = "typing collections re math itertools functools heapq bisect string copy".split()
 DEPART_AT_ONCE, DEPART_IN_FULL, DEPART_INTERRUPTED = range(3)
 
-hidden: dict[str, ModuleType] = {}
-needs: dict[str, set[str]] = {}
+hidden: "dict[str, ModuleType]" = {}
+needs: "dict[str, set[str]]" = {}
 first_path = list(sys.path)
 
 
@@ -32,10 +31,11 @@ def preload() -> None:
     """Import the modules, and note what each brings with it."""
     real_import = builtins.__import__
 
-    def noting_import(name: str, scope: Any = None, *rest: Any) -> ModuleType:
+    def noting_import(name: str, scope: "Any" = None, *rest: "Any", **named: "Any") -> "ModuleType":
         before = set(sys.modules)
-        module = real_import(name, scope, *rest)
-        if scope:
+        scope = named.pop("globals", scope)
+        module = real_import(name, scope, *rest, **named)
+        if scope and "__name__" in scope:
             needs.setdefault(scope["__name__"], set()).update({name}, set(sys.modules) - before)
         return module
 
@@ -57,7 +57,7 @@ def hide() -> None:
             if getattr(module, "__spec__", None) is None:
                 needs[parent].add(name)
             else:
-                delattr(hidden[parent], child)
+                vars(hidden.get(parent) or sys.modules[parent]).pop(child, None)
 
 
 def reveal(name: str) -> None:
@@ -76,7 +76,7 @@ class Finder:
     """Answers an import with a hidden module, unless the job's own files could have answered it."""
 
     @classmethod
-    def find_spec(cls, name: str, *_: Any) -> ModuleSpec | None:
+    def find_spec(cls, name: str, *_: "Any") -> "ModuleSpec | None":
         if name not in hidden:
             return None
         if sys.path != first_path or any(entry.partition(".")[0] in hidden
@@ -86,16 +86,18 @@ class Finder:
         return spec_type(name, cls)  # type: ignore[arg-type]
 
     @staticmethod
-    def create_module(_: ModuleSpec) -> None:
+    def create_module(_: "ModuleSpec") -> None:
         return None
 
     @staticmethod
-    def exec_module(placeholder: ModuleType) -> None:
+    def exec_module(placeholder: "ModuleType") -> None:
         reveal(placeholder.__name__)
 
 
 def stop_threads() -> None:
     """Pools such as OpenBLAS's stop for the C library's fork, which sandboxes are not made with."""
+    if len(os.listdir("/proc/self/task")) == 1:
+        return
     child = os.fork()
     if child == 0:
         os._exit(0)
@@ -104,7 +106,7 @@ def stop_threads() -> None:
         raise RuntimeError("a module has left a thread running")
 
 
-def preload_chosen(names: list[str]) -> None:
+def preload_chosen(names: "list[str]") -> None:
     """Import the operator's modules. They stay in view, since not every package can be hidden."""
     for name in names:
         try:
@@ -113,8 +115,6 @@ def preload_chosen(names: list[str]) -> None:
             pass  # A job that wants it hears why.
     if "numpy.random" in sys.modules:
         os.register_at_fork(after_in_child=sys.modules["numpy.random"].seed)
-    if names:
-        stop_threads()
 
 
 def add_argument(argument: str) -> None:
@@ -149,10 +149,11 @@ import _thread  # noqa: E402
 import atexit  # noqa: E402
 import gc  # noqa: E402
 
-spec_type: type[ModuleSpec] = type(getattr(sys, "__spec__"))
+spec_type: "type[ModuleSpec]" = type(getattr(sys, "__spec__"))
 hide()
 sys.meta_path.insert(0, Finder)
 preload_chosen(os.environ.pop("SANDGATE_PRELOAD").split())
+stop_threads()
 gc.collect()
 gc.freeze()
 # A normal exit must be able to collect what is frozen, such as the names of __main__.

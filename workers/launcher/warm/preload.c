@@ -2,17 +2,29 @@
  * It finds Python's functions by name, so that it needs no headers and suits any version from 3.8.
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 
+#include "base/file.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/words.h"
 #include "workers/launcher/lane.h"
+#include "workers/launcher/step.h"
 #include "workers/launcher/warm/handover.h"
 
 #define PY_FILE_INPUT 257
+#define OPEN_FILES_MAX 4096
+
+/* What Python wrote to one stream as it started. A pipe holds no more than this. */
+struct startup_output {
+    char bytes[64 * KIB];
+    size_t size;
+};
 
 /* The text of hatchery.py. */
 extern const char hatchery_source[];
@@ -37,18 +49,66 @@ static struct {
     void (*after_fork)(void);
     void (*exit)(int status);
     int (*finalize)(void);
+    void (*print_error)(void);
 
     void *hatchery;
+    bool is_serving;
+    size_t open_files; /* Before Python started. */
+    struct startup_output outputs[2];
     struct sigaction actions[NSIG];
     struct handover handover;
 } python;
+
+static _Noreturn void start_fail(const char *reason)
+{
+    struct report failed = {.kind = REPORT_FAILED, .failure.step = STEP_WARM};
+
+    text_copy_printable(failed.failure.path, sizeof(failed.failure.path), reason);
+    report_send(python.handover.worker_fd, &failed);
+    _exit(EXIT_SANDGATE);
+}
+
+static void outputs_read(struct startup_output outputs[2])
+{
+    for (size_t i = 0; i < 2; i++) {
+        ssize_t size =
+            read(python.handover.output_fds[i], outputs[i].bytes, sizeof(outputs->bytes));
+
+        outputs[i].size = size > 0 ? (size_t)size : 0;
+    }
+}
+
+/* The reason is the last line that Python wrote, which for an exception is its message. */
+static void on_start_failed(void)
+{
+    struct startup_output *errors = &python.outputs[1];
+
+    if (python.is_serving)
+        return;
+    outputs_read(python.outputs);
+    if (errors->size == 0)
+        start_fail("Python exited as it started");
+    errors->bytes[errors->size - 1] = '\0';
+
+    const char *line = strrchr(errors->bytes, '\n');
+    start_fail(line != NULL ? line + 1 : errors->bytes);
+}
+
+static size_t open_files_count(void)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct words names = {0};
+
+    folder_list(AT_FDCWD, "/proc/self/fd", arena, OPEN_FILES_MAX, &names.items, &names.count);
+    return names.count;
+}
 
 static void *symbol_require(const char *name)
 {
     void *address = dlsym(RTLD_DEFAULT, name);
 
     if (address == NULL)
-        _exit(EXIT_SANDGATE);
+        start_fail(string_format("this Python does not export %s", name));
     return address;
 }
 
@@ -77,6 +137,8 @@ static _Noreturn void program_run(const PbPlan *plan)
         if (python.actions[number].sa_handler != SIG_DFL)
             sigaction(number, &python.actions[number], NULL);
 
+    for (int i = 0; i < 2; i++)
+        fd_write_all(STDOUT_FILENO + i, python.outputs[i].bytes, python.outputs[i].size);
     python.after_fork();
     for (size_t i = 2; i < plan->n_argv; i++)
         python.call(python.dict_get(python.hatchery, "add_argument"), "s", plan->argv[i]);
@@ -95,11 +157,20 @@ static int on_audit(const char *event, void *arguments, void *context)
     if (python.hatchery != NULL || !text_equal(event, "cpython.run_file"))
         return 0;
 
+    /* A job could not have that file to itself, as it would in a new interpreter. */
+    if (open_files_count() > python.open_files)
+        start_fail("a .pth file or sitecustomize has left a file open");
+    outputs_read(python.outputs);
+
     python.hatchery = python.dict_new();
     if (python.run_string(hatchery_source, PY_FILE_INPUT, python.hatchery, python.hatchery, NULL) ==
-            NULL ||
-        prctl(PR_GET_TID_ADDRESS, &host->thread_id) < 0)
-        _exit(EXIT_SANDGATE);
+        NULL) {
+        python.print_error();
+        on_start_failed();
+    }
+    if (prctl(PR_GET_TID_ADDRESS, &host->thread_id) < 0)
+        start_fail("the kernel lacks CONFIG_CHECKPOINT_RESTORE");
+    python.is_serving = true;
 
     for (int number = 1; number < NSIG; number++)
         sigaction(number, NULL, &python.actions[number]);
@@ -134,5 +205,8 @@ __attribute__((constructor)) static void preload_start(void)
     python.after_fork = symbol_require("PyOS_AfterFork_Child");
     python.exit = symbol_require("Py_Exit");
     python.finalize = symbol_require("Py_FinalizeEx");
+    python.print_error = symbol_require("PyErr_Print");
+    python.open_files = open_files_count();
+    atexit(on_start_failed);
     python.add_audit_hook(on_audit, NULL);
 }

@@ -1,0 +1,6 @@
+/* bindings.h: refuses bindings that can match nobody. Their users would take a later binding's
+ * role. */
+#pragma once
+#include "authz/policy/policy.h"
+
+int bindings_validate(const PbAuthorization *given, struct arena *arena, struct error *error);
