@@ -344,7 +344,7 @@ void call_abandon(struct call **slot)
         tether_drop(call);
 }
 
-void calls_hang_up(struct broker *broker, uint32_t connection, bool is_local)
+void calls_hang_up(struct broker *broker, uint64_t connection, bool is_local)
 {
     struct call *call;
     struct call *next;

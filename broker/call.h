@@ -10,7 +10,7 @@
 
 /* What a door knows about a call, and how to answer it. */
 struct origin {
-    uint32_t connection;
+    uint64_t connection;
     pid_t local_pid; /* 0 unless the caller is on the Unix socket. */
     /* Sends exactly one of `response` and `error`. */
     void (*answer)(void *context, const void *response, const struct error *error);
@@ -138,7 +138,7 @@ void call_flow(struct call *call);
 void call_abandon(struct call **slot);
 
 /* A door calls this when a connection has gone. `is_local` if it was on the Unix socket. */
-void calls_hang_up(struct broker *broker, uint32_t connection, bool is_local);
+void calls_hang_up(struct broker *broker, uint64_t connection, bool is_local);
 
 /* For the broker's exit: frees every call unanswered. */
 void calls_drop_all(struct broker *broker);

@@ -55,8 +55,11 @@ broker = declare_dependency(
       'doors/http/openapi.c',
       'doors/http/operations.c',
       'doors/http/routes.c',
+      'doors/listener.c',
       'doors/lobby.c',
-      'doors/nng.c',
+      'doors/eviction.c',
+      'doors/nng/door.c',
+      'doors/nng/framing.c',
       'doors/status.c',
       'doors/tls.c',
       'held/contents.c',
@@ -117,4 +120,4 @@ broker = declare_dependency(
   ),
   dependencies: broker_needs,
 )
-broker_main = files('main.c') + link_listener_sources
+broker_main = files('main.c')

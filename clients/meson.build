@@ -121,7 +121,7 @@ cli = declare_dependency(
   ),
   dependencies: [client_core, authz, zlib, dependency('libevent_extra')],
 )
-cli_main = files('cli/main.c') + link_program_sources
+cli_main = files('cli/main.c')
 
 if meson.can_run_host_binaries()
   subdir('manual')

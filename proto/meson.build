@@ -65,7 +65,6 @@ proto_library = static_library(
     'link/address.c',
     'link/client.c',
     'link/failover.c',
-    'link/server.c',
     'web/curl.c',
     'web/http.c',
   ),
@@ -78,7 +77,3 @@ proto = declare_dependency(
   link_with: proto_library,
   dependencies: [proto_headers, base, proto_needs],
 )
-
-# These replace other libraries' functions, so they go into programs and never into libsandgate.
-link_program_sources = files('link/stopped_transfer.c')
-link_listener_sources = files('link/early_hangup.c') + link_program_sources

@@ -26,7 +26,6 @@
 #define FAREWELL_MS 3000
 
 #define CLOSING_SECONDS 20
-#define STALL_SECONDS 30
 
 struct settings {
     struct locations locations;
@@ -103,25 +102,6 @@ static void on_status_changed(void *context)
     session_send_heartbeat(((struct worker *)context)->session);
 }
 
-static void on_stall(int number)
-{
-    static const char text[] = "sandgate-worker: This worker is stuck, so it ends itself.\n";
-
-    _exit(write(STDERR_FILENO, text, sizeof(text) - 1) < 0 ? EXIT_FAILURE : EXIT_SANDGATE);
-}
-
-/* Where proto/link/stopped_transfer.c has no effect, NNG can hang while it closes the link to a
- * broker that we have left. To exit ends our jobs, and lets a service manager start us again. */
-static void on_pulse(int fd, short what, void *context)
-{
-    const struct worker *worker = context;
-
-    if (strchr(worker->broker.addresses, ',') != NULL) {
-        signal(SIGALRM, on_stall);
-        alarm(STALL_SECONDS);
-    }
-}
-
 static void worker_serve(struct worker *worker, const struct settings *settings)
 {
     struct shutdown shutdown = {.worker = worker, .drain_ms = settings->daemon.drain_ms};
@@ -131,14 +111,12 @@ static void worker_serve(struct worker *worker, const struct settings *settings)
         loop_signal(worker->loop, SIGTERM, on_shutdown_step, &shutdown),
         loop_signal(worker->loop, SIGINT, on_shutdown_step, &shutdown),
         loop_signal(worker->loop, SIGQUIT, on_quit, worker),
-        loop_repeat(worker->loop, 1000, on_pulse, worker),
     };
 
     shutdown.timer = events[0];
     worker->drain_order = events[1];
     worker->session = session_new(worker);
     event_base_dispatch(worker->loop);
-    alarm(0);
     for (size_t i = 0; i < COUNT_OF(events); i++)
         loop_forget(&events[i]);
 }

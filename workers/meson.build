@@ -140,4 +140,4 @@ workers = declare_dependency(
   ),
   dependencies: authz,
 )
-worker_main = files('main.c') + link_program_sources
+worker_main = files('main.c')

@@ -1,37 +1,43 @@
 #include "broker/doors/lobby.h"
 
 #include <assert.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "proto/link/address.h"
+#include "broker/doors/eviction.h"
 
 #define LISTENERS_MAX 2
-#define BACKLOG 4096
+#define NNG_PLACES 8192
+/* The descriptors that connections may not take. */
+#define FILES_RESERVED 128
 #define SWEEP_MS 100
+#define COMPLAINT_INTERVAL_MS 10000
 #define HEADWAY_BYTES (64 * KIB)
 #define WRITE_BYTES_MAX (256 * KIB)
+#define STRANGER_MS 10000
+#define STRANGERS_BYTES_MAX (32 * MIB)
 
-/* A newcomer has this long to begin a call before it can be made to give way. */
-#define GRACE_MS 1000
-
-/* NNG's connections have the numbers below. */
-#define ID_MARK (UINT32_C(1) << 31)
+struct group {
+    struct evconnlistener *listeners[LISTENERS_MAX];
+    size_t listener_count;
+    struct visitors visitors;
+    size_t count;
+    bool is_paused;
+    int64_t quiet_until_ms;
+};
 
 struct lobby {
     struct broker *broker;
-    struct evconnlistener *listeners[LISTENERS_MAX];
-    size_t listener_count;
-    TAILQ_HEAD(, visitor) visitors; /* The one that was active longest ago comes first. */
-    size_t count;
+    struct group groups[LOBBY_GROUP_COUNT];
+    size_t files_max;
     size_t held_bytes;
-    uint32_t latest_id;
+    size_t strangers_bytes;
+    uint64_t latest_id;
     struct event *sweep;
-    bool is_paused;
 };
 
 static const struct bounds *bounds_of(const struct lobby *lobby)
@@ -39,57 +45,93 @@ static const struct bounds *bounds_of(const struct lobby *lobby)
     return &lobby->broker->authority.policy->bounds;
 }
 
-static void listeners_pause(struct lobby *lobby, bool is_paused)
+/* The groups that have a listener share the limit on open files equally. */
+static size_t group_places(const struct lobby *lobby, enum lobby_group which)
 {
-    if (lobby->is_paused == is_paused)
-        return;
-    lobby->is_paused = is_paused;
-    for (size_t i = 0; i < lobby->listener_count; i++)
-        (is_paused ? evconnlistener_disable : evconnlistener_enable)(lobby->listeners[i]);
+    size_t open_count = 0;
+
+    for (size_t i = 0; i < LOBBY_GROUP_COUNT; i++)
+        open_count += lobby->groups[i].listener_count > 0;
+    return MIN(which == LOBBY_WEB ? bounds_of(lobby)->connections : NNG_PLACES,
+               lobby->files_max / MAX(open_count, 1));
 }
 
-static void idlers_close(struct lobby *lobby)
+static void group_pause_if_full(struct lobby *lobby, enum lobby_group which)
 {
-    const struct bounds *bounds = bounds_of(lobby);
+    struct group *group = &lobby->groups[which];
+    bool is_full = group->count >= group_places(lobby, which);
+
+    if (TAKE(group->is_paused, is_full) == is_full)
+        return;
+    for (size_t i = 0; i < group->listener_count; i++)
+        (is_full ? evconnlistener_disable : evconnlistener_enable)(group->listeners[i]);
+}
+
+static bool group_has_newcomer(const struct group *group)
+{
+    for (size_t i = 0; i < group->listener_count; i++)
+        if (fd_await_readable(evconnlistener_get_fd(group->listeners[i]), 0))
+            return true;
+    return false;
+}
+
+static void group_make_room(struct lobby *lobby, enum lobby_group which)
+{
+    static const char *const names[] = {"gRPC and HTTP", "NNG", "the Unix socket"};
+    struct group *group = &lobby->groups[which];
+    size_t places = group_places(lobby, which);
+
+    if (group->count < places || !group_has_newcomer(group))
+        return;
+    if (clock_steady_ms() >= group->quiet_until_ms) {
+        log_line("All %zu connections for %s are taken. Those with no token give way first.",
+                 places, names[which]);
+        group->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+    }
+    eviction_make_room(&group->visitors, places);
+}
+
+static void group_close_overdue(struct lobby *lobby, enum lobby_group which)
+{
+    int64_t idle_ms = (int64_t)bounds_of(lobby)->connection_idle_ms;
+    int64_t stranger_ms = MIN(idle_ms, STRANGER_MS);
     int64_t now_ms = clock_steady_ms();
     struct visitor *next;
 
-    for (struct visitor *visitor = TAILQ_FIRST(&lobby->visitors); visitor != NULL; visitor = next) {
-        int64_t allowed_ms = (int64_t)bounds->connection_idle_ms;
-
-        if (lobby->count >= bounds->connections)
-            allowed_ms = MIN(allowed_ms, GRACE_MS);
-        if (now_ms - visitor->active_ms < allowed_ms)
-            return;
+    for (struct visitor *visitor = TAILQ_FIRST(&lobby->groups[which].visitors);
+         visitor != NULL && now_ms - visitor->active_ms >= stranger_ms; visitor = next) {
         next = TAILQ_NEXT(visitor, link);
-        if (visitor->call_count == 0)
+        if (!visitor_is_known(visitor) || (which == LOBBY_WEB && visitor->call_count == 0 &&
+                                           now_ms - visitor->active_ms >= idle_ms))
             visitor->close(visitor->context);
     }
 }
 
-static bool strangers_hold_much(const struct lobby *lobby)
+static bool strangers_hold_too_much(const struct lobby *lobby)
 {
-    const struct visitor *visitor;
-    size_t total = 0;
+    return lobby->strangers_bytes > MIN(bounds_of(lobby)->buffer_bytes / 2, STRANGERS_BYTES_MAX);
+}
 
-    TAILQ_FOREACH (visitor, &lobby->visitors, link)
-        total += visitor->is_known ? 0 : visitor->held_bytes;
-    return total > bounds_of(lobby)->buffer_bytes / 2;
+static bool memory_is_exceeded(const struct lobby *lobby)
+{
+    return lobby->held_bytes > bounds_of(lobby)->buffer_bytes || strangers_hold_too_much(lobby);
 }
 
 static void largest_close(struct lobby *lobby)
 {
-    bool spares_known = strangers_hold_much(lobby);
+    bool only_strangers = strangers_hold_too_much(lobby);
     struct visitor *largest = NULL;
-    struct visitor *visitor;
 
-    TAILQ_FOREACH (visitor, &lobby->visitors, link)
-        if (!(spares_known && visitor->is_known) &&
-            (largest == NULL || visitor->held_bytes > largest->held_bytes))
-            largest = visitor;
+    for (size_t i = 0; i < LOBBY_GROUP_COUNT; i++)
+        eviction_find_largest(&lobby->groups[i].visitors, only_strangers, &largest);
     assert(largest != NULL);
-    log_line("Closing a connection that holds %zu MiB, since bounds.buffers is reached.",
-             largest->held_bytes / MIB);
+
+    struct group *group = &lobby->groups[largest->group];
+    if (!only_strangers || clock_steady_ms() >= group->quiet_until_ms) {
+        log_line("Closing a connection that holds %zu KiB, since %sbounds.buffers is reached.",
+                 largest->held_bytes / KIB, only_strangers ? "the strangers' part of " : "");
+        group->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+    }
     largest->close(largest->context);
 }
 
@@ -97,29 +139,38 @@ static void on_sweep(int fd, short what, void *context)
 {
     struct lobby *lobby = context;
 
-    idlers_close(lobby);
-    while (lobby->held_bytes > bounds_of(lobby)->buffer_bytes)
+    while (memory_is_exceeded(lobby))
         largest_close(lobby);
-    listeners_pause(lobby, lobby->count >= bounds_of(lobby)->connections);
-    if (lobby->count > 0)
-        timer_start(lobby->sweep, SWEEP_MS);
+    for (enum lobby_group which = 0; which < LOBBY_GROUP_COUNT; which++) {
+        group_close_overdue(lobby, which);
+        group_make_room(lobby, which);
+        group_pause_if_full(lobby, which);
+        if (lobby->groups[which].count > 0)
+            timer_start(lobby->sweep, SWEEP_MS);
+    }
 }
 
 struct lobby *lobby_new(struct broker *broker)
 {
     struct lobby *lobby = memory_new(sizeof(*lobby));
+    struct rlimit files = {0};
 
+    getrlimit(RLIMIT_NOFILE, &files);
     lobby->broker = broker;
+    lobby->files_max = MAX(files.rlim_cur, (rlim_t)2 * FILES_RESERVED) - FILES_RESERVED;
     lobby->sweep = timer_new(broker->loop, on_sweep, lobby);
-    TAILQ_INIT(&lobby->visitors);
+    for (size_t i = 0; i < LOBBY_GROUP_COUNT; i++)
+        TAILQ_INIT(&lobby->groups[i].visitors);
     return lobby;
 }
 
 void lobby_close(struct lobby *lobby)
 {
-    lobby->listener_count = 0;
-    while (!TAILQ_EMPTY(&lobby->visitors))
-        TAILQ_FIRST(&lobby->visitors)->close(TAILQ_FIRST(&lobby->visitors)->context);
+    for (struct group *group = lobby->groups; group < lobby->groups + LOBBY_GROUP_COUNT; group++) {
+        group->listener_count = 0;
+        while (!TAILQ_EMPTY(&group->visitors))
+            TAILQ_FIRST(&group->visitors)->close(TAILQ_FIRST(&group->visitors)->context);
+    }
 }
 
 void lobby_free(struct lobby *lobby)
@@ -128,70 +179,32 @@ void lobby_free(struct lobby *lobby)
     free(lobby);
 }
 
-bool lobby_is_empty(const struct lobby *lobby)
+/* gRPC and HTTP have buffers of their own, which the lobby does not see. */
+bool lobby_is_flushed(const struct lobby *lobby)
 {
-    return lobby->count == 0;
+    return lobby->groups[LOBBY_WEB].count == 0 && lobby->held_bytes == 0;
 }
 
-static void on_accept_pause_over(int fd, short what, void *listener)
+void lobby_add_listener(struct lobby *lobby, enum lobby_group which,
+                        struct evconnlistener *listener)
 {
-    evconnlistener_enable(listener);
+    struct group *group = &lobby->groups[which];
+
+    assert(group->listener_count < LISTENERS_MAX);
+    group->listeners[group->listener_count++] = listener;
 }
 
-/* With no descriptors left, the socket stays ready and the loop would spin. */
-static void on_accept_failed(struct evconnlistener *listener, void *context)
-{
-    log_line("A connection could not be accepted: %s.", strerror(errno));
-    evconnlistener_disable(listener);
-    event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, on_accept_pause_over,
-                    listener, &(struct timeval){.tv_sec = 1});
-}
-
-/* Connections inherit these. A host that vanishes is noticed in about a minute. */
-static void options_set(int fd)
-{
-    static const int options[][2] = {
-        {TCP_NODELAY, 1}, {TCP_KEEPIDLE, 30}, {TCP_KEEPINTVL, 10}, {TCP_KEEPCNT, 3}};
-
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        (void)setsockopt(fd, IPPROTO_TCP, options[i][0], &options[i][1], sizeof(int));
-}
-
-int lobby_listen(struct lobby *lobby, const char *place, struct evconnlistener **ret_listener,
-                 struct error *error)
-{
-    AUTO_ARENA struct arena *arena = arena_new();
-    const char *host = address_host(address_of_place(place, arena), arena);
-    struct addrinfo wanted = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found = NULL;
-
-    int failure =
-        getaddrinfo(text_is_empty(host) ? NULL : host, strrchr(place, ':') + 1, &wanted, &found);
-    if (failure != 0)
-        return error_set(error, ERROR_LISTEN_FAILED, place, gai_strerror(failure));
-
-    struct evconnlistener *listener =
-        evconnlistener_new_bind(lobby->broker->loop, NULL, NULL,
-                                LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-                                BACKLOG, found->ai_addr, (int)found->ai_addrlen);
-    failure = errno;
-    freeaddrinfo(found);
-    if (listener == NULL)
-        return error_set(error, ERROR_LISTEN_FAILED, place, strerror(failure));
-
-    assert(lobby->listener_count < LISTENERS_MAX);
-    options_set(evconnlistener_get_fd(listener));
-    evconnlistener_set_error_cb(listener, on_accept_failed);
-    *ret_listener = lobby->listeners[lobby->listener_count++] = listener;
-    return 0;
-}
-
+/* A stranger's deadline never moves. */
 static void activity_note(struct visitor *visitor)
 {
+    struct visitors *visitors = &visitor->lobby->groups[visitor->group].visitors;
+
+    if (!visitor_is_known(visitor) || visitor->has_left)
+        return;
     visitor->active_ms = clock_steady_ms();
     visitor->moved_bytes = 0;
-    TAILQ_REMOVE(&visitor->lobby->visitors, visitor, link);
-    TAILQ_INSERT_TAIL(&visitor->lobby->visitors, visitor, link);
+    TAILQ_REMOVE(visitors, visitor, link);
+    TAILQ_INSERT_TAIL(visitors, visitor, link);
 }
 
 void visitor_hold(struct visitor *visitor, ssize_t change)
@@ -200,7 +213,9 @@ void visitor_hold(struct visitor *visitor, ssize_t change)
 
     visitor->held_bytes += (size_t)change;
     lobby->held_bytes += (size_t)change;
-    if (change > 0 && lobby->held_bytes > bounds_of(lobby)->buffer_bytes)
+    if (!visitor_is_known(visitor))
+        lobby->strangers_bytes += (size_t)change;
+    if (change > 0 && memory_is_exceeded(lobby))
         event_active(lobby->sweep, EV_TIMEOUT, 0);
 }
 
@@ -236,15 +251,15 @@ void visitor_enter(struct visitor *visitor)
 {
     struct lobby *lobby = visitor->lobby;
 
-    visitor->id = ++lobby->latest_id | ID_MARK;
+    visitor->id = ++lobby->latest_id;
     visitor->active_ms = clock_steady_ms();
-    TAILQ_INSERT_TAIL(&lobby->visitors, visitor, link);
+    TAILQ_INSERT_TAIL(&lobby->groups[visitor->group].visitors, visitor, link);
     bufferevent_set_max_single_write(visitor->socket, WRITE_BYTES_MAX);
     evbuffer_add_cb(bufferevent_get_input(visitor->socket), on_socket_change, visitor);
     evbuffer_add_cb(bufferevent_get_output(visitor->socket), on_socket_change, visitor);
-    if (lobby->count++ == 0)
-        timer_start(lobby->sweep, SWEEP_MS);
-    listeners_pause(lobby, lobby->count >= bounds_of(lobby)->connections);
+    if (lobby->groups[visitor->group].count++ == 0)
+        timer_start(lobby->sweep, 0);
+    group_pause_if_full(lobby, visitor->group);
 }
 
 void visitor_leave(struct visitor *visitor)
@@ -253,12 +268,13 @@ void visitor_leave(struct visitor *visitor)
 
     evbuffer_remove_cb(bufferevent_get_input(visitor->socket), on_socket_change, visitor);
     evbuffer_remove_cb(bufferevent_get_output(visitor->socket), on_socket_change, visitor);
-    TAILQ_REMOVE(&lobby->visitors, visitor, link);
-    lobby->held_bytes -= visitor->held_bytes;
-    lobby->count--;
-    listeners_pause(lobby, lobby->count >= bounds_of(lobby)->connections);
+    TAILQ_REMOVE(&lobby->groups[visitor->group].visitors, visitor, link);
+    visitor_hold(visitor, -(ssize_t)visitor->held_bytes);
+    visitor->has_left = true;
+    lobby->groups[visitor->group].count--;
+    group_pause_if_full(lobby, visitor->group);
     if (visitor->may_have_ties && !lobby->broker->is_closing)
-        calls_hang_up(lobby->broker, visitor->id, false);
+        calls_hang_up(lobby->broker, visitor->id, visitor->group == LOBBY_UNIX);
 }
 
 struct evbuffer *visitor_buffer_new(struct visitor *visitor)
@@ -286,22 +302,31 @@ static bool call_can_leave_ties(const char *method)
             id >= CALL_REGISTER);
 }
 
-static bool credentials_hold(const struct broker *broker, const struct credentials *credentials)
+void visitor_identify(struct visitor *visitor, const struct credentials *credentials)
 {
+    if (visitor_is_known(visitor))
+        return;
+
     AUTO_ARENA struct arena *arena = arena_new();
+    const struct broker *broker = visitor->lobby->broker;
     PbPrincipal *principal = NULL;
     struct error unused;
 
-    return identity_establish(broker->authority.keyring, "", credentials, arena, &principal,
-                              &unused) == 0;
+    if (identity_establish(broker->authority.keyring, broker->owner_name, credentials, arena,
+                           &principal, &unused) < 0)
+        return;
+    text_copy(visitor->caller, sizeof(visitor->caller), principal->name);
+    visitor->lobby->strangers_bytes -= visitor->held_bytes;
 }
 
 void visitor_call(struct visitor *visitor, struct origin origin,
                   const struct credentials *credentials, const char *method, Bytes body)
 {
     origin.connection = visitor->id;
-    visitor->is_known = visitor->is_known || credentials_hold(visitor->lobby->broker, credentials);
-    visitor->may_have_ties |= call_can_leave_ties(method);
+    visitor_identify(visitor, credentials);
+    /* Only a hang-up ends the calls that have no slot. */
+    visitor->may_have_ties |=
+        visitor_is_known(visitor) && (origin.slot == NULL || call_can_leave_ties(method));
     call_begin(visitor->lobby->broker, &origin, credentials, method, body);
 }
 
@@ -313,6 +338,5 @@ void visitor_begin_call(struct visitor *visitor)
 void visitor_end_call(struct visitor *visitor)
 {
     visitor->call_count--;
-    if (visitor->is_known)
-        activity_note(visitor);
+    activity_note(visitor);
 }

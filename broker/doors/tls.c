@@ -7,8 +7,6 @@
 #include "base/file.h"
 #include "base/path.h"
 
-#define PEM_BYTES_MAX MIB
-
 char *tls_path(const struct broker *broker, const char *given, struct arena *arena)
 {
     const char *config = path_absolute(broker->settings.config_path, NULL, arena);
@@ -34,12 +32,9 @@ static int on_protocol_offer(SSL *session, const unsigned char **ret_name,
     return SSL_TLSEXT_ERR_NOACK;
 }
 
-static int pem_read(const char *path, struct arena *arena, const char **ret_text,
-                    struct error *error)
+static int file_check_readable(const char *path, struct error *error)
 {
-    int status = file_read(AT_FDCWD, path, arena, PEM_BYTES_MAX, (char **)ret_text, NULL);
-
-    return status < 0 ? error_set_file(error, "read", path, status) : 0;
+    return access(path, R_OK) < 0 ? error_set_file(error, "read", path, -errno) : 0;
 }
 
 int tls_init(struct tls *tls, struct broker *broker, struct error *error)
@@ -51,8 +46,7 @@ int tls_init(struct tls *tls, struct broker *broker, struct error *error)
 
     const char *certificate = tls_path(broker, given->cert, broker->arena);
     const char *key = tls_path(broker, given->key, broker->arena);
-    if (pem_read(certificate, broker->arena, &tls->identity.certificate, error) < 0 ||
-        pem_read(key, broker->arena, &tls->identity.key, error) < 0)
+    if (file_check_readable(certificate, error) < 0 || file_check_readable(key, error) < 0)
         return -EINVAL;
 
     tls->context = memory_require(SSL_CTX_new(TLS_server_method()));

@@ -4,12 +4,10 @@
 #include <openssl/ssl.h>
 
 #include "broker/broker.h"
-#include "proto/link/server.h"
 
 /* It stays zeroed if the policy has no `tls`. */
 struct tls {
     SSL_CTX *context;
-    struct link_identity identity;
 };
 
 int tls_init(struct tls *tls, struct broker *broker, struct error *error);

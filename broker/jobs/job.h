@@ -87,7 +87,7 @@ struct job {
     PbResult *imposed_result; /* Why we stopped it, if that was not a plain cancel. */
 
     struct calls watchers; /* Woken whenever anything above changes. */
-    uint32_t tether;       /* An attached job's connection; 0 while it has none. */
+    uint64_t tether;       /* An attached job's connection; 0 while it has none. */
     struct event *tether_timer;
     struct event *phase_timer; /* The deadline of an upload or approval, or a pause in writing. */
     uint64_t *signal_keys;

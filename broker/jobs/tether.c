@@ -91,7 +91,7 @@ void tether_drop(struct call *call)
         tether_lose(call->job);
 }
 
-void tethers_cut(struct broker *broker, uint32_t connection)
+void tethers_cut(struct broker *broker, uint64_t connection)
 {
     struct job *job;
 

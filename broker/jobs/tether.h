@@ -15,4 +15,4 @@ void tether_lose(struct job *job);
 /* The job's caller, if it has one, is at another broker. It is given time for that to be said. */
 void tether_await(struct job *job);
 
-void tethers_cut(struct broker *broker, uint32_t connection);
+void tethers_cut(struct broker *broker, uint64_t connection);

@@ -255,7 +255,7 @@ struct worker *pool_register(struct pool *pool, const struct call *call)
     return worker;
 }
 
-void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local)
+void pool_hang_up(struct pool *pool, uint64_t connection, bool is_local)
 {
     struct worker *next;
 

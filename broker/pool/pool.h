@@ -60,7 +60,7 @@ struct worker *pool_register(struct pool *pool, const struct call *call);
 void pool_renew(struct worker *worker);
 
 /* A worker's Unix socket closes only when it has died. Over a network, its lease decides. */
-void pool_hang_up(struct pool *pool, uint32_t connection, bool is_local);
+void pool_hang_up(struct pool *pool, uint64_t connection, bool is_local);
 
 /* Drops the workers whose tokens are no longer valid. Their jobs are lost. */
 void pool_dismiss_unvouched(struct pool *pool);

@@ -21,7 +21,7 @@ struct worker {
     char name[NAME_SIZE];
     char version[16];
     bool is_embedded;
-    uint32_t connection; /* 0 while it has none. */
+    uint64_t connection; /* 0 while it has none. */
     struct event *expiry;
 
     uint32_t slots;

@@ -209,8 +209,8 @@ static void *socket_close(void *context)
     return NULL;
 }
 
-/* Closing can hang (see stopped_transfer.c), and that must not keep a program from ending. */
-static void socket_close_in_time(nng_socket socket)
+/* Returns false if closing hangs, which must not keep a program from going on or ending. */
+static bool socket_close_in_time(nng_socket socket)
 {
     nng_socket *copy = memory_new(sizeof(*copy));
     struct timespec deadline;
@@ -219,21 +219,23 @@ static void socket_close_in_time(nng_socket socket)
     *copy = socket;
     if (pthread_create(&closer, NULL, socket_close, copy) != 0) {
         socket_close(copy);
-        return;
+        return true;
     }
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += CLOSE_SECONDS_MAX;
-    if (pthread_timedjoin_np(closer, NULL, &deadline) != 0)
-        pthread_detach(closer);
+    if (pthread_timedjoin_np(closer, NULL, &deadline) == 0)
+        return true;
+    pthread_detach(closer);
+    return false;
 }
 
-void link_client_free(struct link_client *client)
+bool link_client_free(struct link_client *client)
 {
     struct link_exchange *exchange;
     struct link_exchange *next;
 
     if (client == NULL)
-        return;
+        return true;
     client->closing = true;
     TAILQ_FOREACH (exchange, &client->busy, link)
         nng_aio_stop(exchange->aio);
@@ -247,9 +249,10 @@ void link_client_free(struct link_client *client)
         nng_ctx_close(exchange->context);
         free(exchange);
     }
-    if (nng_socket_id(client->socket) > 0)
-        socket_close_in_time(client->socket);
+
+    bool has_closed = nng_socket_id(client->socket) <= 0 || socket_close_in_time(client->socket);
     mailbox_free(client->mailbox);
     address_done(&client->address);
     free(client);
+    return has_closed;
 }

@@ -26,8 +26,9 @@ struct link_destination {
 int link_client_new(struct event_base *loop, const struct link_destination *destination,
                     struct link_client **ret_client, struct error *error);
 
-/* Exchanges in progress are dropped without a callback. Not from a callback. Accepts NULL. */
-void link_client_free(struct link_client *client);
+/* Exchanges in progress are dropped without a callback. Not from a callback. Accepts NULL. Returns
+ * false if NNG did not close the socket within 2 s. */
+bool link_client_free(struct link_client *client);
 
 /* Packs and sends the message, waiting for a connection if there is none. */
 struct link_exchange *link_client_ask(struct link_client *client, const void *message,

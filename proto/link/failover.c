@@ -8,18 +8,22 @@
 #define ADDRESSES_MAX 16
 #define CONNECT_WAIT_MS 2000
 #define PATIENCE_ALONE_MS 22000
+#define PATIENCE_STUCK_MS 5000
 #define PATIENCE_USUAL_MS 1500
 #define PATIENCE_MIN_MS 250
 
 /* A probe waits behind the requests before it, on a link that may be this slow. */
 #define BYTES_EACH_MS 1024
 
-/* NNG before 1.6 can hang for good if a connection is closed just as a message arrives on it. So a
- * link that has been left is closed only once its last answers have had time to come. */
+/* If a connection closes in the middle of a message, some versions of NNG stop freeing connections
+ * for good, and then neither dial again nor report a later break. A new socket still works. So a
+ * broken link is always replaced, and one that has been left is closed only once its last answers
+ * have had time to come. */
 #define RETIRED_MAX 8
 #define RETIRED_MS 3000
 
 struct retired {
+    struct failover *failover;
     struct link_client *link;
     struct event *timer;
 };
@@ -60,7 +64,9 @@ static void retired_close(int fd, short what, void *context)
     struct retired *retired = context;
 
     loop_forget(&retired->timer);
-    link_client_free(TAKE_POINTER(retired->link));
+    /* From now on, only a probe will show that the broker has gone. */
+    if (!link_client_free(TAKE_POINTER(retired->link)))
+        retired->failover->patience_ms = MIN(retired->failover->patience_ms, PATIENCE_STUCK_MS);
 }
 
 static void link_retire(struct failover *failover, struct link_client *link)
@@ -68,7 +74,7 @@ static void link_retire(struct failover *failover, struct link_client *link)
     struct retired *retired = &failover->retired[failover->retired_count++ % RETIRED_MAX];
 
     retired_close(-1, 0, retired);
-    *retired = (struct retired){link, timer_new(failover->loop, retired_close, retired)};
+    *retired = (struct retired){failover, link, timer_new(failover->loop, retired_close, retired)};
     timer_start(retired->timer, RETIRED_MS);
 }
 
@@ -99,8 +105,7 @@ static void on_move(int fd, short what, void *context)
 
 void failover_move_on(struct failover *failover)
 {
-    if (failover_has_choice(failover))
-        leave_soon(failover, "the connection broke");
+    leave_soon(failover, "the connection broke");
 }
 
 static void on_probe_over(void *context, const char *failure, Bytes answer)

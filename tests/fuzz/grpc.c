@@ -159,9 +159,9 @@ static void converse(const struct request *request, struct attempt *attempt)
     nghttp2_session_del(session);
 
     fd_release(&fd);
-    for (int turn = 0; turn < QUIET_TURNS && !lobby_is_empty(rig.lobby); turn++)
+    for (int turn = 0; turn < QUIET_TURNS && !lobby_is_flushed(rig.lobby); turn++)
         event_base_loop(rig.loop, EVLOOP_NONBLOCK);
-    REQUIRE(lobby_is_empty(rig.lobby));
+    REQUIRE(lobby_is_flushed(rig.lobby));
 }
 
 /* Negative unless the bytes are whole messages, none of them compressed. */

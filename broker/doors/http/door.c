@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "broker/doors/foreign/versions.h"
 #include "broker/doors/http/exchange.h"
@@ -6,12 +7,36 @@
 
 #define HEADER_BYTES_MAX (16 * KIB)
 
+/* evhttp shows a request only when its body has come, but a stranger may hold little. So a token is
+ * looked for in the head, wherever it stands. This only moves the connection to another budget. */
+static void head_identify(struct http_link *link, struct evbuffer *input)
+{
+    const PbListen *listen = link->door->broker->authority.policy->config->listen;
+    struct evbuffer_ptr end = {.pos = -1};
+    char token[SECRET_SIZE] = "";
+
+    evbuffer_ptr_set(input, &end, MIN(evbuffer_get_length(input), HEADER_BYTES_MAX),
+                     EVBUFFER_PTR_SET);
+
+    struct evbuffer_ptr found =
+        evbuffer_search_range(input, SECRET_PREFIX, strlen(SECRET_PREFIX), NULL, &end);
+    if (found.pos >= 0)
+        evbuffer_copyout_from(input, &found, token, sizeof(token) - 1);
+    visitor_identify(&link->visitor, &(struct credentials){token});
+    /* A caller that needs no token shows itself by sending more than a head. */
+    if (link->visitor.held_bytes > HEADER_BYTES_MAX)
+        visitor_identify(&link->visitor,
+                         &(struct credentials){.fixed_name = listen->http_principal});
+}
+
 /* evhttp moves what it has read to the request, where it still takes memory. */
 static void on_input_change(struct evbuffer *input, const struct evbuffer_cb_info *change,
                             void *context)
 {
     struct http_link *link = context;
 
+    if (change->n_added > 0 && !visitor_is_known(&link->visitor))
+        head_identify(link, input);
     link->request_bytes += change->n_deleted;
     visitor_hold(&link->visitor, (ssize_t)change->n_deleted);
 }
