@@ -113,7 +113,8 @@ void grpc_request_begin(struct grpc_stream *stream)
                             "This port serves only gRPC. For JSON, use the port of listen.http.\n");
         return;
     }
-    visitor_identify(&stream->link->visitor, &(struct credentials){stream->token});
+    visitor_identify(&stream->link->visitor,
+                     &(struct credentials){token_from_header(stream->authorization)});
     stream->is_reflection = grpc_path_is_reflection(stream->path);
     if (stream->timeout == NULL)
         return;

@@ -1,6 +1,7 @@
 #include "broker/doors/nng/framing.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
