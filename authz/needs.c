@@ -36,7 +36,7 @@ PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *a
         ARENA_APPEND(arena, needs->tools, needs->n_tools, tool_of(job, language));
     if (job->n_files > 0)
         ARENA_APPEND(arena, needs->tools, needs->n_tools, TOOL_WRITE_FILE);
-    if (job->n_fetch > 0)
+    if (job_fetch_count(job) > 0)
         ARENA_APPEND(arena, needs->tools, needs->n_tools, TOOL_READ_FILE);
 
     /* A name that is shortened ends in dots past the length of any alias, and so matches none. */

@@ -5,6 +5,8 @@
 
 /* The exit code for "bad usage, or Sandgate itself failed". */
 #define EXIT_SANDGATE 125
+/* As a shell has it. */
+#define EXIT_SIGNALED(number) (128 + (number))
 /* The exit code for "the gate denied it". */
 #define EXIT_DENIED 77
 

@@ -106,15 +106,23 @@ static enum wire_mode wire_mode_for(const struct call *call, Bytes body)
                                                                                    : WIRE_REQUEST;
 }
 
+size_t call_body_bytes_max(const struct broker *broker, enum call_id id)
+{
+    /* A result lists the files that its job fetched. */
+    return broker->authority.policy->bounds.message_bytes +
+           (id == CALL_FINISH ? 2 * MANIFEST_BYTES_MAX : 0);
+}
+
 static int request_decode(struct call *call, Bytes body, struct error *error)
 {
-    const struct bounds *bounds = &call->broker->authority.policy->bounds;
     const struct origin *origin = &call->origin;
     const MessageType *type = call_type_of(call->id)->request;
 
-    int status = call_size_check(
-        body.len, origin->body_bytes_max != 0 ? origin->body_bytes_max : bounds->message_bytes,
-        error);
+    int status =
+        call_size_check(body.len,
+                        origin->body_bytes_max != 0 ? origin->body_bytes_max
+                                                    : call_body_bytes_max(call->broker, call->id),
+                        error);
     if (status == 0 && origin->decode != NULL)
         status = origin->decode(origin->context, body, type, call->arena, &call->request, error);
     else if (status == 0)

@@ -81,6 +81,7 @@ void call_begin(struct broker *broker, const struct origin *origin,
                 const struct credentials *credentials, const char *method, Bytes body);
 
 /* For a door that knows a body's size before it has the body. */
+size_t call_body_bytes_max(const struct broker *broker, enum call_id id);
 int call_size_check(size_t size, size_t size_max, struct error *error);
 
 /* Takes a call that has done one thing back to the gate, to do another. Copies the stage. */

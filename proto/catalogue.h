@@ -203,6 +203,9 @@
     X(CHECKPOINT_FIRST_FAILED, "safety.checkpoint_required", DENIED, false, \
       "Nothing was done, because the checkpoint that must come first failed: {reason}.", \
       "Check the worker's disk, or fork the sandbox from an earlier checkpoint.") \
+    X(SANDBOX_DISK_FULL, "sandbox.disk_full", EXHAUSTED, false, \
+      "The sandbox's files and checkpoints have reached its disk limit, or your share of the worker's disk.", \
+      "Delete files, drop old checkpoints with 'sandgate sandbox checkpoint --keep 1', or release another sandbox.") \
     X(FILE_CALL_FAILED, "sandbox.file_failed", PRECONDITION, false, \
       "Cannot {action} '{target}' in the sandbox: {reason}.", \
       "Check that it exists and is of the right kind, and that a job could do the same.") \
@@ -422,6 +425,12 @@
     X(SETUP_FAILED, "sandbox.setup_failed", PRECONDITION, false, \
       "No sandbox could be built, so nothing ran: cannot {target} ({reason}).", \
       "{cure}.") \
+    X(CPUS_UNENFORCEABLE, "sandbox.limits_unenforceable", PRECONDITION, false, \
+      "The worker has no cgroup to hold a job to part of a processor, so the job was not run.", \
+      "Give 'cpus' a whole number, or run 'sandgate doctor' on its host to see how to get a cgroup.") \
+    X(FETCH_INCOMPLETE, "fetch.incomplete", EXHAUSTED, false, \
+      "The job ran, but '{target}' could not be fetched whole: {reason}.", \
+      "Fetch at most 1 GiB and about 100,000 files at a time, or pack them with tar first.") \
     X(LIMITS_UNENFORCEABLE, "sandbox.limits_unenforceable", PRECONDITION, false, \
       "The worker has no cgroup to hold the job's limits, so the job was not run.", \
       "Run 'sandgate doctor' on its host, or set 'enforcement: best_effort' in the configuration.")

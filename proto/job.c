@@ -8,6 +8,28 @@ bool job_has_program(const PbJob *job)
     return job->n_argv > 0 || !text_is_empty(job->shell) || !text_is_empty(job->language);
 }
 
+size_t job_fetch_count(const PbJob *job)
+{
+    return job->n_fetch + job->n_fetch_bytes;
+}
+
+char *job_fetch_path(const PbJob *job, size_t position, struct arena *arena)
+{
+    if (position < job->n_fetch)
+        return job->fetch[position];
+
+    Bytes path = job->fetch_bytes[position - job->n_fetch];
+    return arena_copy(arena, path.data, path.len);
+}
+
+void job_add_fetch(PbJob *job, const char *path, struct arena *arena)
+{
+    if (text_is_valid(path, strlen(path)))
+        ARENA_APPEND(arena, job->fetch, job->n_fetch, (char *)path);
+    else
+        ARENA_APPEND(arena, job->fetch_bytes, job->n_fetch_bytes, bytes_of(path, strlen(path)));
+}
+
 void job_inherit_variables(PbJob *job, const PbJob *parent, struct arena *arena)
 {
     PbJobEnvEntry **own = TAKE_POINTER(job->env);

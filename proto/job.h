@@ -5,6 +5,11 @@
 
 bool job_has_program(const PbJob *job);
 
+/* The paths in `fetch` and `fetch_bytes` together. Adding one keeps a pointer to it. */
+size_t job_fetch_count(const PbJob *job);
+char *job_fetch_path(const PbJob *job, size_t position, struct arena *arena);
+void job_add_fetch(PbJob *job, const char *path, struct arena *arena);
+
 /* How long the job's "files" stream is: its chunked files, and then its chunked cases. */
 uint64_t job_chunked_bytes(const PbJob *job);
 

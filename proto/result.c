@@ -106,6 +106,18 @@ bool file_is_kind(const PbFile *file, const char *kind)
     return text_equal(text_is_empty(file->kind) ? FILE_KIND_FILE : file->kind, kind);
 }
 
+const char *file_path(const PbFile *file, struct arena *arena)
+{
+    return file->path_bytes.len > 0 ? arena_copy(arena, file->path_bytes.data, file->path_bytes.len)
+                                    : file->path;
+}
+
+void file_set_path(PbFile *file, const char *path, struct arena *arena)
+{
+    file->path = text_from_bytes(arena, path, strlen(path));
+    file->path_bytes = bytes_of(path, text_equal(file->path, path) ? 0 : strlen(path));
+}
+
 uint64_t files_chunked_bytes(PbFile *const *files, size_t count)
 {
     uint64_t total = 0;

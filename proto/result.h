@@ -53,5 +53,14 @@ PbStage *result_run_stage(const PbResult *result, struct arena *arena);
 #define FILE_KIND_LINK "link"
 bool file_is_kind(const PbFile *file, const char *kind);
 
+/* A File's `if_exists`. */
+#define FILE_REPLACE "replace"
+#define FILE_OVERWRITE "overwrite"
+#define FILE_APPEND "append"
+
+/* A File's exact path, which need not be text. Setting it keeps a pointer to it. */
+const char *file_path(const PbFile *file, struct arena *arena);
+void file_set_path(PbFile *file, const char *path, struct arena *arena);
+
 /* How long the stream is that holds the contents of these files. */
 uint64_t files_chunked_bytes(PbFile *const *files, size_t count);

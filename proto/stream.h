@@ -20,7 +20,7 @@ enum stream {
 
 /* The most that one job can fetch: its files' contents, and the list of them. */
 #define FETCHED_BYTES_MAX GIB
-#define MANIFEST_BYTES_MAX (768 * KIB)
+#define MANIFEST_BYTES_MAX (16 * MIB)
 /* What an entry in that list takes besides its path: tags, kind, mode and size. */
 #define MANIFEST_ENTRY_BYTES 40
 

@@ -127,7 +127,8 @@ void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuf
     uint64_t so_far = capture_size(capture, STREAM_STDOUT) + capture_size(capture, STREAM_STDERR);
 
     /* All the stages together have the most that any job can. */
-    capture->limit_bytes = MIN(limit_bytes, GIB - so_far);
+    capture->limit_bytes =
+        limit_bytes == CAPTURE_UNLIMITED ? limit_bytes : MIN(limit_bytes, GIB - so_far);
     capture->printed_bytes = 0;
     capture->overflowed = false;
     capture->copy = copy;

@@ -4,6 +4,8 @@
 #include "base/loop.h"
 #include "proto/stream.h"
 
+#define CAPTURE_UNLIMITED UINT64_MAX
+
 struct capture;
 
 struct evbuffer;

@@ -131,8 +131,10 @@ static void built_add(struct drafting *drafting)
     for (size_t i = 0; i < built->n_files; i++) {
         PbFile *file = arena_copy(drafting->arena, built->files[i], sizeof(*file));
 
-        file->path = arena_format(drafting->arena, "%s%s", drafting->build,
-                                  file->path + strlen(built->files[0]->path));
+        const char *name = file_path(file, drafting->arena) + strlen(built->files[0]->path);
+
+        file_set_path(file, arena_format(drafting->arena, "%s%s", drafting->build, name),
+                      drafting->arena);
         ARENA_APPEND(drafting->arena, drafting->plan->built, drafting->plan->n_built, file);
     }
 }

@@ -1,23 +1,32 @@
 # Each sandbox forks the launcher twice, and pays for every mapping that it has.
 launcher_is_static = get_option('static_launcher') and get_option('b_sanitize') == 'none'
 libseccomp = dependency('libseccomp', static: launcher_is_static)
+libpcre2 = dependency('libpcre2-8', static: launcher_is_static)
 
 launcher_library = static_library(
   'launcher',
   files(
     'launcher/activity.c',
+    'launcher/archive/allowance.c',
     'launcher/archive/archive.c',
+    'launcher/archive/attributes.c',
     'launcher/archive/checkpoint.c',
     'launcher/archive/restore.c',
     'launcher/archive/vault.c',
     'launcher/census.c',
     'launcher/cgroup_files.c',
     'launcher/cgroup_leaf.c',
+    'launcher/disk/quota.c',
+    'launcher/disk/usage.c',
     'launcher/family.c',
     'launcher/filter.c',
     'launcher/grafts.c',
+    'launcher/held/disk_watch.c',
     'launcher/held/holder.c',
     'launcher/held/keeper.c',
+    'launcher/held/monitor.c',
+    'launcher/held/monitor_link.c',
+    'launcher/held/processes.c',
     'launcher/host/cgroup_path.c',
     'launcher/host/cgroup_tree.c',
     'launcher/host/delegation.c',
@@ -27,20 +36,24 @@ launcher_library = static_library(
     'launcher/image/layer.c',
     'launcher/inside/collect.c',
     'launcher/inside/confine.c',
+    'launcher/inside/draft.c',
     'launcher/inside/entry.c',
     'launcher/inside/init.c',
     'launcher/inside/landlock.c',
     'launcher/inside/place.c',
     'launcher/inside/regular.c',
+    'launcher/kernel_memory.c',
     'launcher/lane.c',
     'launcher/network.c',
     'launcher/operations/connect.c',
+    'launcher/operations/expression.c',
     'launcher/operations/operation.c',
     'launcher/operations/pattern.c',
     'launcher/operations/reading.c',
     'launcher/operations/search.c',
     'launcher/operations/writing.c',
     'launcher/pause.c',
+    'launcher/proc_text.c',
     'launcher/pump.c',
     'launcher/root.c',
     'launcher/sandbox.c',
@@ -50,12 +63,12 @@ launcher_library = static_library(
     'launcher/warm/handover.c',
     'launcher/watch.c',
   ),
-  dependencies: [proto_headers, libseccomp.partial_dependency(compile_args: true)],
+  dependencies: [proto_headers, libseccomp.partial_dependency(compile_args: true), libpcre2.partial_dependency(compile_args: true)],
   kwargs: library_settings,
 )
 launcher = declare_dependency(
   link_with: [launcher_library, proto_library, base_library],
-  dependencies: [proto_headers, libseccomp, dependency('libprotobuf-c', static: launcher_is_static)],
+  dependencies: [proto_headers, libseccomp, libpcre2, dependency('libprotobuf-c', static: launcher_is_static)],
 )
 
 # The library that a warm Python loads is carried inside the launcher. A sanitized one could not be
@@ -72,7 +85,7 @@ if get_option('b_sanitize') == 'none'
     ),
     link_with: [launcher_library, proto_library, base_library],
     link_args: ['-s', '-Wl,--no-undefined'],
-    dependencies: [proto_headers, dependency('libseccomp'), protobuf_c],
+    dependencies: [proto_headers, dependency('libseccomp'), dependency('libpcre2-8'), protobuf_c],
     kwargs: library_settings,
   )
 endif

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/job.h"
 #include "proto/language.h"
 #include "workers/command.h"
 #include "workers/inline/inline.h"
@@ -143,8 +144,8 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
     plan->home = (char *)setting->home;
     plan->fallback_home = setting->outfit.image != NULL ? SANDBOX_HOME : "";
     plan->user = job->user;
-    plan->fetch = job->fetch;
-    plan->n_fetch = job->n_fetch;
+    for (size_t i = 0; i < job_fetch_count(job); i++)
+        ARENA_APPEND(arena, plan->fetch, plan->n_fetch, job_fetch_path(job, i, arena));
     for (size_t i = 0; i < job->n_files; i++)
         ARENA_APPEND(arena, plan->files, plan->n_files, job->files[i]);
     plan->replaces_files = setting->code_folder != NULL;

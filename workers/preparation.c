@@ -124,6 +124,9 @@ static int outputs_open(struct task *task, const PbPlan *plan, const PbLimits *l
     /* A call's response has bounds of its own, and a connection has only those of any stream. */
     uint64_t limit_bytes = text_is_empty(plan->operation) ? limits->output_kib * KIB : GIB;
 
+    /* The broker drops a background job's oldest output. */
+    if (task->job->background && text_is_empty(plan->operation))
+        limit_bytes = CAPTURE_UNLIMITED;
     capture_restart(capture,
                     task_is_compiling(task) ? MIN(limit_bytes, COMPILER_OUTPUT_BYTES_MAX)
                                             : limit_bytes,
@@ -252,6 +255,15 @@ static void order_fill(struct task *task, const PbPlan *plan, const PbLimits *li
     task->is_interactive = job->tty != NULL || operation_is(plan->operation, CALL_CONNECT);
 }
 
+/* Affinity can hold a job only to whole processors. */
+static int cpus_check(const struct task *task, const PbLimits *limits, struct error *error)
+{
+    if (lanes_host(task->worker->lanes)->abilities.cgroup_has_cpu ||
+        limits->cpus == (double)(uint32_t)limits->cpus)
+        return 0;
+    return error_set(error, ERROR_CPUS_UNENFORCEABLE, "cpus");
+}
+
 int preparation_make(struct task *task, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -267,7 +279,10 @@ int preparation_make(struct task *task, struct error *error)
         .built = task->course != NULL ? task->course->built : NULL,
     };
 
-    if (outfit_make(&worker->steward, &lanes_host(worker->lanes)->abilities, assignment, task->job,
+    if (cpus_check(task, setting.limits, error) < 0 ||
+        (assignment->placement != NULL && assignment->placement->limits != NULL &&
+         cpus_check(task, assignment->placement->limits, error) < 0) ||
+        outfit_make(&worker->steward, &lanes_host(worker->lanes)->abilities, assignment, task->job,
                     arena, &setting.outfit, error) < 0 ||
         image_prepare(task, &setting, error) < 0)
         return -EINVAL;

@@ -32,6 +32,28 @@ void stage_clear(struct task *task)
     task->is_warm = false;
 }
 
+/* A path that is missing or unreadable has only its own error. A bound that cuts the fetch short
+ * must not pass for success. */
+static void fetch_judge(PbResult *result, struct arena *arena)
+{
+    struct error error;
+
+    for (size_t i = 0; i < result->n_files && result->error == NULL; i++) {
+        uint32_t number = result->files[i]->error_number;
+
+        if (number != E2BIG && number != EFBIG)
+            continue;
+        error_set(&error, ERROR_FETCH_INCOMPLETE, result->files[i]->path,
+                  number == EFBIG ? "there are too many bytes"
+                                  : "there are too many files or levels");
+        result->error = error_to_message(&error, arena);
+        if (text_equal(result->verdict, VERDICT_OK)) {
+            result->verdict = VERDICT_OUTPUT_LIMIT;
+            result->ending_case = 0;
+        }
+    }
+}
+
 static PbResult *manifest_adopt(struct task *task, PbResult *result)
 {
     PbManifest *manifest = NULL;
@@ -45,6 +67,8 @@ static PbResult *manifest_adopt(struct task *task, PbResult *result)
                     &error) == 0) {
         result->files = manifest->files;
         result->n_files = manifest->n_files;
+        if (task->compiler_capture == NULL)
+            fetch_judge(result, task->arena);
         return result;
     }
     error_set(&error, ERROR_OUTPUT_LOST, task->hold->job_id, "its list of files is unreadable");

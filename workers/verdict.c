@@ -118,7 +118,8 @@ static PbResult *ending_judge(struct arena *arena, const struct report *ended)
         break;
     case ENDING_BAD_PATTERN:
         error_set(&error, ERROR_INVALID_VALUE, "pattern",
-                  "is not a POSIX extended regular expression", "Mend it, or set 'literal'");
+                  arena_format(arena, "is not a regular expression (%s)", failure->path),
+                  "Mend it, or set 'literal'");
         break;
     case ENDING_SETUP_FAILED:
         diagnosis_explain(failure, &error);
@@ -138,6 +139,12 @@ PbResult *verdict_judge(struct arena *arena, const struct report *ended,
     PbResult *result = ending_judge(arena, ended);
     uint64_t peak_hundredths = outcome->memory_peak_bytes * 100 / MIB;
 
+    struct error error;
+
+    if (outcome->is_disk_full && result->error == NULL) {
+        error_set(&error, ERROR_SANDBOX_DISK_FULL, "disk");
+        result->error = error_to_message(&error, arena);
+    }
     result->enforced = verdict_enforced(arena, abilities);
     result->usage = pb_usage_new(arena);
     result->usage->wall_ms = (double)outcome->wall_us / 1000;

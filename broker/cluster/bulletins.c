@@ -101,7 +101,7 @@ static void bulletin_heed(struct cluster *cluster, const struct peer_broker *pee
         struct job *job = registry_find(cluster->broker, bulletin->tethered_ids[i]);
 
         if (job != NULL)
-            tether_await(job);
+            tether_confirm(job);
     }
 }
 

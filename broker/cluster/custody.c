@@ -55,6 +55,7 @@ void custody_assume(struct job *job)
     job->imposed_result = job->result = NULL;
     job->has_lost_output = false;
     job->phase = PHASE_ADMITTING;
+    tether_inherit(job);
     registry_add(job);
     if (text_is_empty(job->worker_id)) {
         lifecycle_admitted(job, bytes_of(NULL, 0));

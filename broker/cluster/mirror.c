@@ -181,6 +181,10 @@ static int chunks_absorb(struct job *job, const struct fetch *fetch)
     for (size_t i = 0; i < fetch->chunk_count; i++) {
         const struct chunk_row *chunk = &fetch->chunks[i];
 
+        if (job->ticket->log_bytes_max != 0 && chunk->stream <= STREAM_STDERR &&
+            chunk->offset > job->sizes[chunk->stream])
+            job->sizes[chunk->stream] = job->skipped[chunk->stream] = chunk->offset;
+
         int status = job_stream_append(job, chunk->stream, chunk->offset, chunk->data);
         if (status < 0 && status != -ESPIPE)
             return status;

@@ -16,6 +16,7 @@
 #include "proto/wire.h"
 
 #define PATTERN_BYTES_MAX 1024
+#define EXCLUSIONS_MAX 256
 
 static const struct operation {
     const char *tool; /* NULL if the sandbox is all that it needs. */
@@ -46,6 +47,15 @@ static const char *text_field(const void *request, const char *name)
     return member != NULL ? *member : NULL;
 }
 
+static size_t exclusion_count(const struct call *call)
+{
+    if (call->id == CALL_LIST_DIR)
+        return ((const PbListDirRequest *)call->request)->n_exclude;
+    if (call->id == CALL_GLOB)
+        return ((const PbGlobRequest *)call->request)->n_exclude;
+    return call->id == CALL_GREP ? ((const PbGrepRequest *)call->request)->n_exclude : 0;
+}
+
 static int request_check(const struct call *call, struct error *error)
 {
     const void *request = call->request;
@@ -65,6 +75,8 @@ static int request_check(const struct call *call, struct error *error)
     if (MAX(strlen(text_or_empty(text_field(request, "pattern"))),
             strlen(text_or_empty(text_field(request, "glob")))) > PATTERN_BYTES_MAX)
         return error_set(error, ERROR_TOO_LARGE, "pattern", "1KiB", "Use a shorter one");
+    if (exclusion_count(call) > EXCLUSIONS_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "exclude", "256", "Give fewer patterns");
     if (bytes != NULL && bytes->len > 0 && !text_is_empty(text_field(request, "content")))
         return error_set(error, ERROR_INVALID_VALUE, "content_bytes", "is given beside 'content'",
                          "Keep one of the two");

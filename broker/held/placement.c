@@ -303,5 +303,6 @@ PbPlacement *placement_describe(const struct job *job, struct arena *arena)
     placement->source_id = arena_string(arena, job->ticket->source_id);
     placement->checkpoints_first = terms->needs_checkpoint;
     placement->checkpoints_kept = (uint32_t)job->broker->authority.policy->bounds.checkpoints;
+    placement->reserve_bytes = job->broker->authority.policy->bounds.reserve_bytes;
     return placement;
 }

@@ -60,6 +60,8 @@ static PbTicket *ticket_make(const struct call *call, Bytes payload)
     ticket->language = job->language;
     ticket->upload_bytes = job_chunked_bytes(job);
     ticket->payload_bytes = payload.len;
+    if (job->background && call->operation == NULL)
+        ticket->log_bytes_max = grant_terms(call->decision.grant)->limits.output_kib * KIB;
     if (grant_terms(call->decision.grant)->needs_approval)
         ticket->consent = consent_new(call->broker, call->arena);
     return ticket;
@@ -234,6 +236,15 @@ static void admission_submit(struct call *call, const PbTicket *ticket, Bytes pa
                                                        .is_durable = !ticket->attached});
 }
 
+/* A full disk must not keep anyone from freeing some of it. */
+static int budget_check(const struct call *call, uint64_t bytes, struct error *error)
+{
+    int status = registry_budget_check(call->broker, 1, bytes, error);
+
+    return status < 0 && call->id == CALL_REMOVE_FILE && error_is(error, ERROR_DISK_LOW) ? 0
+                                                                                         : status;
+}
+
 void submit_handle(struct call *call)
 {
     Bytes payload = request_repack(call->work, call->arena);
@@ -246,8 +257,7 @@ void submit_handle(struct call *call)
         call_fail(call, ERROR_BROKER_NOT_RUNNING, call->broker->settings.named_state_path);
     } else if (!job_could_run(call->broker, grant_terms(call->decision.grant))) {
         call_fail(call, ERROR_SERVER_REQUIRED, ticket->needs->profile);
-    } else if (registry_budget_check(call->broker, 1, payload.len + ticket->upload_bytes, &error) <
-               0) {
+    } else if (budget_check(call, payload.len + ticket->upload_bytes, &error) < 0) {
         call->decision.rule = "bounds";
         admission_turn_away(call, &error);
     } else if (is_held && placement_admit(call, ticket, &error) < 0) {

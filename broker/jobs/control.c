@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <sys/param.h>
 
+#include "authz/delegation.h"
 #include "base/text.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/lifecycle.h"
@@ -110,7 +111,47 @@ static void cancel_follow(struct call *call)
     cancel_await(call);
 }
 
+struct key_lookup {
+    struct call *call;
+    struct job_row wanted;
+    struct job_row found;
+};
+
+static int key_look_up(struct database *database, void *context)
+{
+    struct key_lookup *lookup = context;
+    int status =
+        database_job_find_key(database, &lookup->wanted, lookup->call->arena, &lookup->found);
+
+    return status == -ENOENT ? 0 : status;
+}
+
+static void on_key_looked_up(void *context, int status)
+{
+    const struct key_lookup *lookup = context;
+    PbCancelRequest *request = lookup->call->request;
+
+    if (status < 0) {
+        call_fail(lookup->call, ERROR_STORE_UNAVAILABLE, "store");
+    } else if (lookup->found.id == NULL) {
+        call_fail(lookup->call, ERROR_JOB_NOT_FOUND, request->job_key);
+    } else {
+        request->job_id = (char *)lookup->found.id;
+        cancel_handle(lookup->call);
+    }
+}
+
 void cancel_handle(struct call *call)
 {
-    registry_resolve(call, ((const PbCancelRequest *)call->request)->job_id, cancel_follow);
+    const PbCancelRequest *request = call->request;
+
+    if (!text_is_empty(request->job_id) || text_is_empty(request->job_key)) {
+        registry_resolve(call, request->job_id, cancel_follow);
+        return;
+    }
+
+    struct key_lookup *lookup = arena_take(call->arena, sizeof(*lookup));
+    *lookup = (struct key_lookup){
+        call, {.owner = owner_of(call->principal, call->arena), .key = request->job_key}};
+    store_submit(call->broker->store, &(struct errand){key_look_up, on_key_looked_up, lookup});
 }

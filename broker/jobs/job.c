@@ -12,6 +12,10 @@
 #include "broker/pool/pool.h"
 #include "proto/result.h"
 
+/* A worker sends less than this before it waits for the store. */
+#define UNSAVED_BYTES_MAX (8 * MIB)
+#define DISCARDED_AT_ONCE_BYTES (256 * KIB)
+
 static struct job *job_make(struct broker *broker, const char *id, struct arena *arena,
                             PbTicket *ticket)
 {
@@ -43,6 +47,10 @@ static void result_adopt(struct job *job, const struct job_row *row)
     job->has_expired = row->has_expired;
     job->sizes[STREAM_STDOUT] = job->result->stdout_size;
     job->sizes[STREAM_STDERR] = job->result->stderr_size;
+    if (job->result->dropped != NULL) {
+        job->sizes[STREAM_STDOUT] += job->result->dropped->stdout;
+        job->sizes[STREAM_STDERR] += job->result->dropped->stderr;
+    }
     job->sizes[STREAM_FETCHED] = files_chunked_bytes(job->result->files, job->result->n_files);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         job->output[stream] = bytes_copy(job->arena, row->output[stream]);
@@ -115,7 +123,8 @@ bool job_awaits_approval(const struct job *job)
 
 bool job_is_cleared(const struct job *job)
 {
-    return job->grant != NULL && !job->is_under_review && !job_awaits_approval(job);
+    return job->grant != NULL && !job->is_under_review && !job->is_caller_away &&
+           !job_awaits_approval(job);
 }
 
 bool job_takes_slot(const struct job *job)
@@ -232,6 +241,36 @@ int job_stream_read(const struct job *job, enum stream stream, uint64_t offset, 
     return 0;
 }
 
+uint64_t job_stream_start(const struct job *job, enum stream stream)
+{
+    uint64_t kept_max = job->ticket->log_bytes_max;
+
+    if (kept_max == 0 || stream > STREAM_STDERR)
+        return 0;
+    return MAX(job->skipped[stream], job->sizes[stream] - MIN(job->sizes[stream], kept_max));
+}
+
+PbOffsets *job_dropped(const struct job *job, struct arena *arena)
+{
+    if (job_stream_start(job, STREAM_STDOUT) + job_stream_start(job, STREAM_STDERR) == 0)
+        return NULL;
+
+    PbOffsets *dropped = pb_offsets_new(arena);
+    dropped->stdout = job_stream_start(job, STREAM_STDOUT);
+    dropped->stderr = job_stream_start(job, STREAM_STDERR);
+    return dropped;
+}
+
+/* Under a shared store, the spool also holds what has yet to be saved there. */
+static void dropped_discard(const struct job *job, enum stream stream, uint64_t added_bytes)
+{
+    uint64_t lag_bytes = job->broker->cluster != NULL ? UNSAVED_BYTES_MAX : 0;
+    uint64_t end = MAX(job_stream_start(job, stream), lag_bytes) - lag_bytes;
+
+    if (end % DISCARDED_AT_ONCE_BYTES < added_bytes && end >= DISCARDED_AT_ONCE_BYTES)
+        spool_discard(&job->broker->spool, job->id, stream, end);
+}
+
 int job_stream_append(struct job *job, enum stream stream, uint64_t offset, Bytes data)
 {
     uint64_t size = job->sizes[stream];
@@ -249,9 +288,11 @@ int job_stream_append(struct job *job, enum stream stream, uint64_t offset, Byte
     Bytes fresh = bytes_of(data.data + (size - offset), data.len - (size - offset));
     job->is_spooled |= stream < OUTPUT_STREAM_COUNT;
     int status = spool_write(&job->broker->spool, job->id, stream, size, fresh);
-    if (status == 0)
-        job->sizes[stream] += fresh.len;
-    return status;
+    if (status < 0)
+        return status;
+    job->sizes[stream] += fresh.len;
+    dropped_discard(job, stream, fresh.len);
+    return 0;
 }
 
 void job_wake(struct job *job)

@@ -77,9 +77,10 @@ struct job {
     bool worker_is_embedded;
     bool has_yielded; /* It is still its worker's, but another job may have its slot. */
 
-    uint64_t sizes[STREAM_COUNT];
-    uint64_t stdin_taken; /* How far the worker has read. */
-    bool is_spooled;      /* Else a finished job's output is in `output`. */
+    uint64_t sizes[STREAM_COUNT];          /* With what a background job has dropped. */
+    uint64_t skipped[OUTPUT_STREAM_COUNT]; /* A mirror never got the bytes before these. */
+    uint64_t stdin_taken;                  /* How far the worker has read. */
+    bool is_spooled;                       /* Else a finished job's output is in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
     bool has_lost_output;
     bool has_expired; /* Its output has been removed. */
@@ -87,6 +88,7 @@ struct job {
     PbResult *imposed_result; /* Why we stopped it, if that was not a plain cancel. */
 
     struct calls watchers; /* Woken whenever anything above changes. */
+    bool is_caller_away;   /* It does not start until its caller has come back. */
     uint64_t tether;       /* An attached job's connection; 0 while it has none. */
     struct event *tether_timer;
     struct event *phase_timer; /* The deadline of an upload or approval, or a pause in writing. */
@@ -144,6 +146,12 @@ int job_stream_explain(const struct job *job, int status, struct error *error);
 
 int job_stream_read(const struct job *job, enum stream stream, uint64_t offset, size_t size_max,
                     struct arena *arena, Bytes *ret_data);
+
+/* The first offset that can be read. It is 0 unless a background job has dropped output. */
+uint64_t job_stream_start(const struct job *job, enum stream stream);
+
+/* Those offsets; NULL if they are all 0. */
+PbOffsets *job_dropped(const struct job *job, struct arena *arena);
 
 /* Adds to a stream's spool file. Bytes that it already has are skipped; -ESPIPE after a gap. */
 int job_stream_append(struct job *job, enum stream stream, uint64_t offset, Bytes data);

@@ -77,7 +77,11 @@ static PbOffsets progress_start(const struct job *job, const PbReadRequest *requ
     PbOffsets from;
 
     protobuf_c_message_init(PB_OFFSETS, &from);
-    return request->offsets != NULL && !has_restarted ? *request->offsets : from;
+    if (request->offsets != NULL && !has_restarted)
+        from = *request->offsets;
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        *offsets_at(&from, stream) = MAX(*offsets_at(&from, stream), job_stream_start(job, stream));
+    return from;
 }
 
 /* While the result is being written, wait for it: one answer can then carry everything. */
@@ -106,6 +110,7 @@ static PbProgress *progress_make(struct call *call, const PbReadRequest *request
     progress->job_id = job->id;
     progress->state = job_state(job);
     progress->attempt = job_output_attempt(job);
+    progress->dropped = job_dropped(job, arena);
     progress->next = arena_copy(arena, &from, sizeof(from));
 
     int status = request->result_only ? 0 : chunks_add(job, progress, &budget, arena);
@@ -224,18 +229,19 @@ static int text_add(struct call *call, PbResult *result, enum stream stream, siz
                     size_t *ret_used)
 {
     Bytes data;
-    int status = job_stream_read(call->job, stream, 0, allowance, call->arena, &data);
+    uint64_t start = job_stream_start(call->job, stream);
+    int status = job_stream_read(call->job, stream, start, allowance, call->arena, &data);
     if (status < 0)
         return status;
 
-    if (data.len < call->job->sizes[stream])
+    if (start + data.len < call->job->sizes[stream])
         data.len = text_whole_length(data.data, data.len);
     bool is_text = text_is_valid(data.data, data.len);
     if (!is_text)
         data.len = MIN(data.len, allowance / BINARY_GROWTH);
 
     result_set_output(result, call->arena, stream, data);
-    result->truncated |= data.len < call->job->sizes[stream];
+    result->truncated |= start + data.len < call->job->sizes[stream];
     *ret_used = is_text ? data.len : data.len * BINARY_GROWTH;
     return 0;
 }

@@ -20,7 +20,8 @@ struct snapshot {
     bool flushes_spool;
     bool is_shared;
     uint64_t sizes[STREAM_COUNT]; /* Of its spooled streams. */
-    bool has_spare_chunks;        /* Its input, or the output of earlier attempts. */
+    uint64_t starts[STREAM_COUNT];
+    bool has_spare_chunks; /* Its input, or the output of earlier attempts. */
     const char *next_keeper;
     int (*work)(struct database *database, struct snapshot *snapshot);
     bool is_stale;
@@ -42,8 +43,10 @@ static struct snapshot *snapshot_take(struct job *job)
     snapshot->row = job_to_row(job, arena);
     snapshot->is_shared = job->broker->cluster != NULL;
     for (enum stream stream = job->is_spooled ? 0 : OUTPUT_STREAM_COUNT; stream < STREAM_COUNT;
-         stream++)
+         stream++) {
         snapshot->sizes[stream] = job->sizes[stream];
+        snapshot->starts[stream] = job_stream_start(job, stream);
+    }
     return snapshot;
 }
 
@@ -108,7 +111,8 @@ static int spool_settle(struct database *database, struct snapshot *snapshot)
     if (!snapshot->flushes_spool)
         return 0;
     if (snapshot->is_shared)
-        return database_chunks_save(database, &snapshot->row, snapshot->spool, snapshot->sizes);
+        return database_chunks_save(database, &snapshot->row, snapshot->spool, snapshot->starts,
+                                    snapshot->sizes);
     return spool_flush(snapshot->spool, snapshot->row.id);
 }
 
@@ -165,6 +169,11 @@ void record_lease(struct job *job, lease_written_fn *on_done)
     snapshot_submit(snapshot, lease_write);
 }
 
+static uint64_t kept_bytes(const struct job *job, enum stream stream)
+{
+    return job->sizes[stream] - job_stream_start(job, stream);
+}
+
 void record_compose(struct job *job, PbResult *result)
 {
     result->id = job->ticket->id;
@@ -173,8 +182,9 @@ void record_compose(struct job *job, PbResult *result)
     result->labels = (PbResultLabelsEntry **)job->ticket->labels;
     result->n_labels = job->ticket->n_labels;
     result->attempts = job->attempt - job->ticket->unstarted_attempts;
-    result->stdout_size = (uint32_t)job->sizes[STREAM_STDOUT];
-    result->stderr_size = (uint32_t)job->sizes[STREAM_STDERR];
+    result->stdout_size = (uint32_t)kept_bytes(job, STREAM_STDOUT);
+    result->stderr_size = (uint32_t)kept_bytes(job, STREAM_STDERR);
+    result->dropped = job_dropped(job, job->arena);
     const struct grant *grant = job->leased_grant != NULL ? job->leased_grant : job->grant;
     if (grant != NULL)
         result->limits = (PbLimits *)&grant_terms(grant)->limits;
@@ -208,7 +218,7 @@ void record_result(struct job *job, void (*on_done)(struct job *job, int status)
     snapshot->row.is_spooled = job->is_spooled;
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
         snapshot->row.output[stream] = job->output[stream];
-        snapshot->row.output_bytes += job->sizes[stream];
+        snapshot->row.output_bytes += kept_bytes(job, stream);
     }
     /* Contents are always counted, which is how the store finds them when their sandbox stops. */
     if (snapshot->row.output_bytes > 0 && contents_are_output(job->ticket))

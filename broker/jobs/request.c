@@ -66,7 +66,8 @@ static int command_check(struct checker *checker)
     if (!text_is_empty(job->sandbox) && language_inline_mode(job->language) != NULL)
         return invalid(checker, "language", "cannot be inline Python in a held sandbox",
                        "Use 'python', or leave out 'sandbox'");
-    if (!text_is_empty(job->sandbox) && !job_has_program(job) && job->n_files + job->n_fetch > 0)
+    if (!text_is_empty(job->sandbox) && !job_has_program(job) &&
+        job->n_files + job_fetch_count(job) > 0)
         return 0;
     if ((job->n_argv > 0) + !text_is_empty(job->shell) + has_language != 1)
         return invalid(checker, "job", "must say what to run in exactly one way",
@@ -106,7 +107,7 @@ static int cases_check(struct checker *checker)
                          "Split them among several jobs");
     if (job->n_cases > 0 &&
         (bytes_or_text(job->stdin_bytes, job->stdin).len > 0 || job->stdin_open ||
-         job->n_fetch > 0 || !text_is_empty(job->sandbox) || job->tty != NULL))
+         job_fetch_count(job) > 0 || !text_is_empty(job->sandbox) || job->tty != NULL))
         return invalid(checker, "cases", "cannot go with stdin, fetch, sandbox or tty",
                        "Leave those out: each case has its own input, and starts clean");
 
@@ -167,13 +168,34 @@ static int path_check(struct checker *checker, const char *field, const char *pa
     return size_check(checker, field, strlen(path) + 1, PATH_BYTES_MAX, "Use a shorter path");
 }
 
+static int path_bytes_check(struct checker *checker, const char *field, Bytes path)
+{
+    if (path.len > 0 && memchr(path.data, '\0', path.len) != NULL)
+        return invalid(checker, field, "has a path with a NUL", "Remove it");
+    return size_check(checker, field, path.len + 1, PATH_BYTES_MAX, "Use a shorter path");
+}
+
+/* An approver reads `path`, so the exact one may differ from it only where it is not text. */
+static int exact_path_check(struct checker *checker, const PbFile *file)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    Bytes exact = file->path_bytes;
+
+    if (exact.len > 0 && !text_equal(text_from_bytes(arena, exact.data, exact.len), file->path))
+        return invalid(checker, file->path, "is not the same path as its path_bytes",
+                       "Give 'path' U+FFFD for each byte that is not UTF-8");
+    return path_bytes_check(checker, "files", exact);
+}
+
 static int file_check(struct checker *checker, const PbFile *file)
 {
+    static const char *const ways[] = {FILE_REPLACE, FILE_OVERWRITE, FILE_APPEND, NULL};
     static const char *const kinds[] = {FILE_KIND_FILE, FILE_KIND_FOLDER, FILE_KIND_LINK, NULL};
     int contents = !text_is_empty(file->content) + (file->content_bytes.len > 0) + !!file->chunked;
     size_t chosen = 0;
 
-    if (path_check(checker, "files", file->path) < 0 ||
+    if (path_check(checker, "files", file->path) < 0 || exact_path_check(checker, file) < 0 ||
+        setting_choose("files.if_exists", file->if_exists, ways, &chosen, checker->error) < 0 ||
         setting_choose("files.kind", file->kind, kinds, &chosen, checker->error) < 0)
         return -EINVAL;
     if (contents > (file_is_kind(file, FILE_KIND_FILE) ? 1 : 0))
@@ -193,14 +215,19 @@ static int file_check(struct checker *checker, const PbFile *file)
 static int files_check(struct checker *checker)
 {
     const PbJob *job = checker->job;
+    AUTO_ARENA struct arena *arena = arena_new();
     size_t fetch_bytes = 0;
     int status = text_is_empty(job->cwd) ? 0 : path_check(checker, "cwd", job->cwd);
 
     for (size_t i = 0; status == 0 && i < job->n_files; i++)
         status = file_check(checker, job->files[i]);
-    for (size_t i = 0; status == 0 && i < job->n_fetch; i++) {
-        status = path_check(checker, "fetch", job->fetch[i]);
-        fetch_bytes += strlen(job->fetch[i]) + MANIFEST_ENTRY_BYTES;
+    for (size_t i = 0; status == 0 && i < job->n_fetch_bytes; i++)
+        status = path_bytes_check(checker, "fetch_bytes", job->fetch_bytes[i]);
+    for (size_t i = 0; status == 0 && i < job_fetch_count(job); i++) {
+        const char *path = job_fetch_path(job, i, arena);
+
+        status = path_check(checker, "fetch", path);
+        fetch_bytes += strlen(path) + MANIFEST_ENTRY_BYTES;
     }
     if (status < 0)
         return status;

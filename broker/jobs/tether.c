@@ -1,6 +1,7 @@
 #include "broker/jobs/tether.h"
 
 #include "authz/delegation.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "broker/cluster/cluster.h"
 #include "broker/jobs/lifecycle.h"
@@ -19,11 +20,18 @@ static bool call_may_hold(const struct call *call, const struct job *job)
            text_equal(job->owner, owner_of(call->principal, call->arena));
 }
 
+static void absence_note(struct job *job, bool is_away)
+{
+    if (TAKE(job->is_caller_away, is_away) != is_away && !job->mirror.is_one)
+        lifecycle_reconsider(job);
+}
+
 static void tether_give(struct call *call)
 {
     call->holds_tether = true;
     call->job->tether = call->origin.connection;
     loop_forget(&call->job->tether_timer);
+    absence_note(call->job, false);
 }
 
 void tether_renew(struct call *call)
@@ -61,6 +69,22 @@ void tether_await(struct job *job)
     timer_start(job->tether_timer, (int64_t)job->broker->authority.policy->bounds.reconnect_ms);
 }
 
+void tether_confirm(struct job *job)
+{
+    tether_await(job);
+    absence_note(job, false);
+}
+
+/* A young job that can leave nothing behind is spared the wait for word of its caller. */
+void tether_inherit(struct job *job)
+{
+    bool is_old = clock_calendar_ms() - job->created_ms >
+                  (int64_t)job->broker->authority.policy->bounds.reconnect_ms;
+
+    job->is_caller_away = job->ticket->attached && job->tether == 0 &&
+                          (is_old || job->ticket->consent != NULL || !job_takes_slot(job));
+}
+
 void tether_lose(struct job *job)
 {
     struct broker *broker = job->broker;
@@ -82,6 +106,7 @@ void tether_lose(struct job *job)
     job->tether_timer = timer_new(broker->loop, on_caller_gone, job);
     timer_start(job->tether_timer,
                 job->ticket->has_key ? (int64_t)broker->authority.policy->bounds.reconnect_ms : 0);
+    absence_note(job, true);
 }
 
 void tether_drop(struct call *call)

@@ -1,5 +1,6 @@
 /* tether.h: an attached job lives only as long as its caller's connection. With an idempotency
- * key, the caller has a while to come back. These do nothing to other jobs. */
+ * key, the caller has a while to come back. A job that is waiting does not start meanwhile, since
+ * its caller may have been told that the call failed. These do nothing to other jobs. */
 #pragma once
 #include "broker/call.h"
 
@@ -14,5 +15,11 @@ void tether_lose(struct job *job);
 
 /* The job's caller, if it has one, is at another broker. It is given time for that to be said. */
 void tether_await(struct job *job);
+
+/* Another broker has said that the caller is there. */
+void tether_confirm(struct job *job);
+
+/* The job has come from another broker. Call this before it is queued. */
+void tether_inherit(struct job *job);
 
 void tethers_cut(struct broker *broker, uint64_t connection);

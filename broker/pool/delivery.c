@@ -115,8 +115,9 @@ static int chunk_store(struct job *job, const PbChunk *chunk)
 
     if (stream_parse_output(chunk->stream, &stream) < 0)
         return -EPROTO;
-    /* The worker applies the job's own limit. This is the most that any job may have. */
-    if (chunk->offset + chunk->data.len > GIB)
+    /* The worker applies the job's own limit. This is the most that any job may keep. */
+    if (chunk->offset + chunk->data.len > GIB &&
+        (job->ticket->log_bytes_max == 0 || stream == STREAM_FETCHED))
         return -EFBIG;
     return job_stream_append(job, stream, chunk->offset, chunk->data);
 }
@@ -234,8 +235,8 @@ static void denials_audit(const struct job *job, const PbResult *result)
 static void result_accept(struct job *job, const PbResult *result)
 {
     bool is_whole =
-        result->stdout_size == job->sizes[STREAM_STDOUT] &&
-        result->stderr_size == job->sizes[STREAM_STDERR] &&
+        result->stdout_size == (uint32_t)job->sizes[STREAM_STDOUT] &&
+        result->stderr_size == (uint32_t)job->sizes[STREAM_STDERR] &&
         files_chunked_bytes(result->files, result->n_files) <= job->sizes[STREAM_FETCHED];
     struct error error;
 

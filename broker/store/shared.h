@@ -97,9 +97,11 @@ int database_sandbox_locate(struct database *database, const char *name, const c
 /* chunks.c. A job's spooled streams are rows here, and a broker's spool is only its copy of them.
  */
 
-/* Copies from the spool whatever the store lacks of those sizes. -ESTALE past the row's term. */
+/* Copies from the spool whatever the store lacks of those sizes, and drops the chunks that end by
+ * `starts`. -ESTALE past the row's term. */
 int database_chunks_save(struct database *database, const struct job_row *row,
-                         const struct spool *spool, const uint64_t sizes[STREAM_COUNT]);
+                         const struct spool *spool, const uint64_t starts[STREAM_COUNT],
+                         const uint64_t sizes[STREAM_COUNT]);
 
 /* Removes all but the output of the row's attempt. */
 int database_chunks_trim(struct database *database, const struct job_row *row);

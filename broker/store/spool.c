@@ -7,6 +7,9 @@
 
 #include "base/file.h"
 
+/* A disk with fewer free inodes counts as full. */
+#define INODES_MIN 32
+
 struct name {
     char text[64];
 };
@@ -38,6 +41,13 @@ int spool_write(const struct spool *spool, const char *job_id, enum stream strea
     return fd_write_all(fd, data.data, data.len);
 }
 
+void spool_discard(const struct spool *spool, const char *job_id, enum stream stream, uint64_t end)
+{
+    AUTO_FD int fd = stream_open(spool, job_id, stream, O_WRONLY);
+
+    fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)end);
+}
+
 int spool_read(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
                size_t size, struct arena *arena, Bytes *ret_data)
 {
@@ -67,7 +77,18 @@ uint64_t spool_room(const struct spool *spool)
 
     if (fstatfs(spool->folder_fd, &facts) < 0 || facts.f_blocks == 0)
         return UINT64_MAX;
+    if (facts.f_files != 0 && facts.f_ffree < INODES_MIN)
+        return 0;
     return facts.f_bavail * (uint64_t)facts.f_bsize;
+}
+
+uint64_t spool_capacity(const struct spool *spool)
+{
+    struct statfs facts;
+
+    if (fstatfs(spool->folder_fd, &facts) < 0 || facts.f_blocks == 0)
+        return UINT64_MAX;
+    return facts.f_blocks * (uint64_t)facts.f_bsize;
 }
 
 void spool_clear(const struct spool *spool)

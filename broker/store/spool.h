@@ -13,6 +13,9 @@ struct spool {
 int spool_write(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
                 Bytes data);
 
+/* Gives the disk back the bytes before `end`. Offsets stay as they are. */
+void spool_discard(const struct spool *spool, const char *job_id, enum stream stream, uint64_t end);
+
 /* -ENODATA if the file is shorter than that. */
 int spool_read(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
                size_t size, struct arena *arena, Bytes *ret_data);
@@ -22,6 +25,9 @@ uint64_t spool_size(const struct spool *spool, const char *job_id, enum stream s
 
 /* How much more its file system would take; UINT64_MAX if it does not say. */
 uint64_t spool_room(const struct spool *spool);
+
+/* The size of that file system, in the same way. */
+uint64_t spool_capacity(const struct spool *spool);
 
 /* Removes every file. */
 void spool_clear(const struct spool *spool);

@@ -1,9 +1,9 @@
 /* interrupts.h: Ctrl-C and its like, as a descriptor, so that a command can end its jobs first. */
 #pragma once
+#include "base/program.h"
 #include "proto/error.h"
 
 /* As a shell reports a program that a signal ended. */
-#define EXIT_SIGNALED(number) (128 + (number))
 
 /* Holds back SIGINT, SIGTERM and SIGHUP, except those that were ignored, as under nohup, and
  * gives a descriptor that is readable when one has come. NNG's threads take no signals. */

@@ -157,8 +157,14 @@ static void position_advance(struct tracker *tracker, const PbProgress *progress
     if (tracker->tracking >= TRACK_RESULT || progress->next == NULL)
         return;
 
-    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
-        *offsets_at(&tracker->next, stream) = *offsets_at(progress->next, stream);
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        uint64_t asked =
+            TAKE(*offsets_at(&tracker->next, stream), *offsets_at(progress->next, stream));
+        uint64_t start = progress->dropped != NULL ? *offsets_at(progress->dropped, stream) : 0;
+
+        if (start > asked && handlers->on_dropped != NULL)
+            handlers->on_dropped(handlers->context, stream, start - asked);
+    }
 }
 
 static void output_deliver(const struct tracker *tracker, const PbProgress *progress)

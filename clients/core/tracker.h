@@ -24,6 +24,8 @@ struct tracker_handlers {
     void *context;
     /* The job has begun to wait for a second person. May be NULL. */
     void (*on_approval_needed)(void *context, const char *job_id);
+    /* A background job dropped this much before it was read. May be NULL. */
+    void (*on_dropped)(void *context, enum stream stream, uint64_t bytes);
 };
 
 /* The parcel must outlive the tracker. Its job is given a key if it has none. Unless it is only

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "base/words.h"
 #include "clients/mcp/excerpt.h"
@@ -11,6 +12,7 @@
 
 #define PATH_HELP "Relative to /sandbox, or absolute."
 #define FOLDER_HELP "The folder to start from; /sandbox by default."
+#define UNKNOWN_NOTE "[If the change had not been made yet, it will not be. Read the file to see.]"
 #define MORE_NOTE "[There are more. Narrow the search to see them.]"
 
 struct file_call {
@@ -20,12 +22,37 @@ struct file_call {
     void *message;
 };
 
+static void on_withdrawn(void *context, void *response, const struct error *error)
+{
+    /* If there is no such job, there is nothing to withdraw. */
+}
+
+/* A write that is waiting, perhaps for approval, must not happen after its caller has given up. */
+static void call_withdraw(struct mcp_request *request, bool has_given_up)
+{
+    const struct file_call *call = request->work;
+    PbCancelRequest *cancel = pb_cancel_request_new(request->arena);
+
+    cancel->job_key = *(char **)message_member(call->message, "idempotency_key");
+    if (has_given_up && !call->tool->is_read_only)
+        channel_call(request->server->connection->channel, CALL_CANCEL, cancel, on_withdrawn, NULL,
+                     NULL);
+}
+
 static void on_answered(void *context, void *response, const struct error *error)
 {
     struct mcp_request *request = context;
     const struct file_call *call = request->work;
 
-    if (error != NULL)
+    bool is_unanswered = error != NULL && error_is(error, ERROR_BROKER_UNREACHABLE);
+
+    call_withdraw(request, is_unanswered);
+    if (is_unanswered && !call->tool->is_read_only)
+        mcp_request_answer_text(request,
+                                arena_format(request->arena, "%s\n" UNKNOWN_NOTE,
+                                             mcp_error_text(error, request->arena)),
+                                true);
+    else if (error != NULL)
         mcp_request_answer_error(request, error);
     else
         mcp_request_answer_text(request, call->describe(call->message, response, request->arena),
@@ -91,6 +118,7 @@ static void file_call_start(struct mcp_request *request, json_t *arguments, stru
     *(char **)message_member(call.message, "idempotency_key") = connection_draw_key(request->arena);
     request->work = arena_copy(request->arena, &call, sizeof(call));
 
+    request->on_free = call_withdraw;
     server->has_used_sandbox = true;
     if (text_is_empty(server->profile) && text_is_empty(server->image))
         mcp_request_ask(request, call.id, call.message, on_answered);
@@ -209,17 +237,23 @@ static char *findings_join(const struct words *lines, struct arena *arena)
 static char *listing_describe(const void *message, const void *response, struct arena *arena)
 {
     const PbFileListing *listing = response;
+    const char *folder = ((const ProtobufCMessage *)message)->descriptor == PB_GLOB_REQUEST
+                             ? ((const PbGlobRequest *)message)->path
+                             : "";
     struct words lines = {0};
 
     for (size_t i = 0; i < listing->n_entries; i++) {
         const PbFileEntry *entry = listing->entries[i];
+        const char *path = text_is_empty(folder) || entry->path[0] == '/'
+                               ? entry->path
+                               : path_join(folder, entry->path, arena);
 
         if (text_equal(entry->kind, FILE_KIND_FOLDER))
-            words_add(&lines, arena, "%s/", entry->path);
+            words_add(&lines, arena, "%s/", path);
         else if (text_equal(entry->kind, FILE_KIND_FILE))
-            words_add(&lines, arena, "%s (%" PRIu64 " bytes)", entry->path, entry->size);
+            words_add(&lines, arena, "%s (%" PRIu64 " bytes)", path, entry->size);
         else
-            words_add(&lines, arena, "%s (%s)", entry->path, entry->kind);
+            words_add(&lines, arena, "%s (%s)", path, entry->kind);
     }
     if (listing->truncated || listing->n_entries == 0)
         words_add(&lines, arena, "%s", listing->truncated ? MORE_NOTE : "[No entries.]");
@@ -253,7 +287,8 @@ static void glob_call(struct mcp_request *request, json_t *arguments)
 }
 
 static const struct mcp_parameter glob_parameters[] = {
-    {"pattern", MCP_TEXT, "As in a shell; ** stands for any number of folders, as in **/*.py.",
+    {"pattern", MCP_TEXT,
+     "As in a shell; ** stands for any number of folders, as in **/*.{py,toml}.",
      .is_required = true},
     {"path", MCP_TEXT, FOLDER_HELP},
     {0},
@@ -276,7 +311,7 @@ static char *matches_describe(const void *message, const void *response, struct 
     for (size_t i = 0; i < found->n_matches; i++) {
         const PbGrepMatch *match = found->matches[i];
 
-        words_add(&lines, arena, "%s:%u:%s%s", match->path, match->line_number, match->line,
+        words_add(&lines, arena, "%s:%u:%s%s", match->full_path, match->line_number, match->line,
                   match->line_truncated ? " [The line goes on.]" : "");
     }
     if (found->truncated || found->n_matches == 0)
@@ -293,7 +328,7 @@ static void grep_call(struct mcp_request *request, json_t *arguments)
 }
 
 static const struct mcp_parameter grep_parameters[] = {
-    {"pattern", MCP_TEXT, "A POSIX extended regular expression.", .is_required = true},
+    {"pattern", MCP_TEXT, "A regular expression, as in Perl or Python.", .is_required = true},
     {"path", MCP_TEXT, "A file, or a folder to search through; /sandbox by default."},
     {"glob", MCP_TEXT, "Search only the files that match this, such as *.py."},
     {"literal", MCP_FLAG, "Take the pattern as plain text."},

@@ -1,5 +1,6 @@
 #include "workers/held/keep.h"
 
+#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -63,12 +64,15 @@ int keep_new(struct shelf *shelf, const char *home, const struct keep_terms *ter
              struct event *changed, struct keep **ret_keep)
 {
     struct worker *worker = shelf->worker;
-    struct order hold = {.kind = ORDER_HOLD, .limits = plan_limits(terms->limits)};
+    struct order hold = {
+        .kind = ORDER_HOLD, .limits = plan_limits(terms->limits), .disk_terms = terms->disk};
+    AUTO_FREE char *folder = string_format("%s/..", home);
+    AUTO_FD int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD int fd = -1;
     AUTO_FD int far_fd = -1;
     AUTO_FD int layout_fd = -1;
     AUTO_FD int image_lock_fd = -1;
-    int status = home_write_layout(home, terms->layout, &layout_fd);
+    int status = folder_fd < 0 ? -errno : home_write_layout(home, terms->layout, &layout_fd);
 
     proxy_list_ports(terms->network, hold.ports);
     if (status == 0 && terms->layout->image != NULL)
@@ -76,7 +80,7 @@ int keep_new(struct shelf *shelf, const char *home, const struct keep_terms *ter
     if (status == 0)
         status = packet_pair(&fd, &far_fd);
     if (status == 0)
-        status = shelf_order_hold(shelf, &hold, (int[]){far_fd, layout_fd});
+        status = shelf_order_hold(shelf, &hold, (int[]){far_fd, layout_fd, folder_fd});
     if (status < 0)
         return status;
 

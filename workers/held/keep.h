@@ -16,6 +16,7 @@ struct keep_terms {
     PbLayout *layout; /* Without the home. */
     PbLimits *limits;
     PbNetwork *network; /* May be NULL. */
+    struct disk_terms disk;
 };
 
 struct keep {

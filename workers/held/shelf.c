@@ -158,11 +158,13 @@ int shelf_order_hold(struct shelf *shelf, const struct order *hold, const int *f
 {
     struct spawn_settings holder = {MODE_HELD, 1, shelf->hidden_paths};
 
-    if (shelf->holder_fd >= 0 && packet_send(shelf->holder_fd, hold, sizeof(*hold), fds, 2) == 0)
+    if (shelf->holder_fd >= 0 &&
+        packet_send(shelf->holder_fd, hold, sizeof(*hold), fds, HOLD_FD_COUNT) == 0)
         return 0;
 
     /* If it has died, the sandboxes that it started run on. */
     holder_end(shelf, 0);
     int status = spawn_launcher(&holder, &shelf->holder_fd, &shelf->holder_pid);
-    return status < 0 ? status : packet_send(shelf->holder_fd, hold, sizeof(*hold), fds, 2);
+    return status < 0 ? status
+                      : packet_send(shelf->holder_fd, hold, sizeof(*hold), fds, HOLD_FD_COUNT);
 }

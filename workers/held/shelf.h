@@ -3,6 +3,8 @@
  *     STATE/held/NAME/shelf             as in shelf_file.h; its worker locks it
  *     STATE/held/NAME/ID/home           a sandbox's files, as in home.h
  *     STATE/held/NAME/ID/checkpoints
+ *     STATE/held/NAME/ID/usage          as in launcher/disk/quota.h
+ *     STATE/held/NAME/ID/monitor.sock   while it runs, as in launcher/held/monitor_link.h
  *
  * NAME is "local" for the worker of 'sandgate serve'. Any other takes the first free number, so one
  * that is restarted finds its shelf again.
@@ -58,5 +60,5 @@ PbShelf *shelf_describe(const struct shelf *shelf, struct arena *arena);
 /* Moves the sandbox's folder here, if it is on another shelf of the same state folder. */
 void shelf_take_over(const struct shelf *shelf, const char *sandbox_id);
 
-/* Sends HOLD, with its two descriptors. */
+/* Sends HOLD, with the descriptors of enum hold_fd. */
 int shelf_order_hold(struct shelf *shelf, const struct order *hold, const int *fds);

@@ -17,6 +17,7 @@ struct visit {
     struct keep_terms terms;
     bool is_best_effort;
     uint32_t wanted_checkpoint; /* For Restore and Fork. */
+    uint32_t wanted_kept;       /* For Checkpoint; 0 if the caller did not say. */
 
     bool needs_archive;
     bool has_waited_for_keep;

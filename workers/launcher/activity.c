@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "workers/launcher/family.h"
+#include "workers/launcher/proc_text.h"
 #include "workers/launcher/step.h"
 
 #define SAMPLE_US 50000
@@ -15,8 +16,8 @@
 #define GROWTH_BYTES (4 * MIB)
 #define THREADS_MAX 100000
 
-/* Positions in /proc/PID/stat, as proc(5) numbers them. */
-enum { STAT_STATE = 3, STAT_CAUGHT_SIGNALS = 34 };
+/* A position in /proc/PID/stat, as proc(5) numbers them. */
+#define STAT_CAUGHT_SIGNALS 34
 
 static bool signal_is_in(uint64_t mask, int number)
 {
@@ -28,19 +29,11 @@ static void thread_examine(const char *path, struct activity *activity)
     char text[1024] = "";
 
     file_peek(AT_FDCWD, path, text, sizeof(text));
-    /* The name before this may hold anything. */
-    const char *field = strrchr(text, ')');
-    if (field == NULL || strlen(field) < strlen(") S "))
-        return;
-    field += strlen(") ");
-    if (*field == 'R' || *field == 'D')
+    if (proc_stat_state(text) == 'R' || proc_stat_state(text) == 'D')
         activity->is_asleep = false;
 
-    for (int i = STAT_STATE; i < STAT_CAUGHT_SIGNALS && field != NULL; i++)
-        field = strchr(field + 1, ' ');
-
     /* Some runtimes catch every signal, which says nothing about an alarm. */
-    uint64_t caught = field != NULL ? strtoull(field, NULL, 10) : 0;
+    uint64_t caught = proc_stat_field(text, STAT_CAUGHT_SIGNALS);
     activity->has_alarm |= signal_is_in(caught, SIGALRM) && !signal_is_in(caught, SIGVTALRM);
 }
 

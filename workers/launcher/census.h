@@ -3,6 +3,7 @@
 #pragma once
 #include "workers/launcher/cgroup_leaf.h"
 
-/* `file_bytes` is what the job keeps in memory as files. Raises the figures in `usage`. */
-int census_take(pid_t init_pid, const struct job_limits *limits, uint64_t file_bytes,
+/* `outside_bytes` is the memory that the job holds outside its processes. Raises the figures in
+ * `usage`. */
+int census_take(pid_t init_pid, const struct job_limits *limits, uint64_t outside_bytes,
                 struct usage *usage);

@@ -1,5 +1,6 @@
 #include "workers/launcher/filter.h"
 
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -165,7 +166,7 @@ static int host_writer_rules_add(scmp_filter_ctx rules)
         {"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"fchmodat2", 2}, {"creat", 1},
         {"open", 2},  {"openat", 3}, {"mknod", 1},    {"mknodat", 2},
     };
-    int status = job_rules_add(rules);
+    int status = 0;
 
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         int number = seccomp_syscall_resolve_name(calls[i].name);
@@ -182,6 +183,33 @@ static int host_writer_rules_add(scmp_filter_ctx rules)
 static int inline_rules_add(scmp_filter_ctx rules)
 {
     return calls_add(rules, SCMP_ACT_ERRNO(EPERM), "clone fork vfork socket socketpair");
+}
+
+/* Without a cgroup, nothing could count a memfd that is no longer open, or an enlarged buffer.
+ * Programs fall back to /dev/shm, and take a buffer's size as a hint. */
+static int watchdog_rules_add(scmp_filter_ctx rules)
+{
+    int status = calls_add(rules, SCMP_ACT_ERRNO(ENOSYS), "memfd_create");
+
+    if (status == 0)
+        status = seccomp_rule_add(rules, SCMP_ACT_ERRNO(0), SCMP_SYS(setsockopt), 2,
+                                  argument_is(1, SOL_SOCKET), argument_is(2, SO_SNDBUF));
+    return status < 0 ? status
+                      : seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(fcntl), 1,
+                                         argument_is(1, F_SETPIPE_SZ));
+}
+
+static int affinity_rules_add(scmp_filter_ctx rules)
+{
+    return calls_add(rules, SCMP_ACT_ERRNO(EPERM), "sched_setaffinity");
+}
+
+/* One fallocate could take the whole disk before the monitor looks. The C library writes zeros
+ * instead, as on any file system that lacks the call. */
+static int held_rules_add(scmp_filter_ctx rules)
+{
+    return seccomp_rule_add(rules, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(fallocate), 1,
+                            SCMP_CMP(1, SCMP_CMP_MASKED_EQ, FALLOC_FL_PUNCH_HOLE, 0));
 }
 
 static int program_export(scmp_filter_ctx rules, struct arena *arena, struct filter *ret_filter)
@@ -203,34 +231,31 @@ static int program_export(scmp_filter_ctx rules, struct arena *arena, struct fil
     return status;
 }
 
-static int filter_compile(uint32_t default_action, int (*rules_add)(scmp_filter_ctx),
-                          struct arena *arena, struct filter *ret_filter)
+int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filter)
 {
-    scmp_filter_ctx rules = memory_require(seccomp_init(default_action));
+    static const struct {
+        enum filter_part part;
+        int (*add)(scmp_filter_ctx rules);
+    } adders[] = {
+        {FILTER_LANE, lane_rules_add},
+        {FILTER_JOB, job_rules_add},
+        {FILTER_HOST_WRITER, host_writer_rules_add},
+        {FILTER_WATCHDOG, watchdog_rules_add},
+        {FILTER_HELD, held_rules_add},
+        {FILTER_INLINE, inline_rules_add},
+        {FILTER_AFFINITY, affinity_rules_add},
+    };
+    scmp_filter_ctx rules =
+        memory_require(seccomp_init(parts & FILTER_LANE ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));
     int status = seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
 
-    if (status == 0)
-        status = rules_add(rules);
+    for (size_t i = 0; status == 0 && i < COUNT_OF(adders); i++)
+        if (parts & adders[i].part)
+            status = adders[i].add(rules);
     if (status == 0)
         status = program_export(rules, arena, ret_filter);
     seccomp_release(rules);
     return status;
-}
-
-int filter_compile_for_lane(struct arena *arena, struct filter *ret_filter)
-{
-    return filter_compile(SCMP_ACT_ERRNO(ENOSYS), lane_rules_add, arena, ret_filter);
-}
-
-int filter_compile_for_job(struct arena *arena, bool writes_host, struct filter *ret_filter)
-{
-    return filter_compile(SCMP_ACT_ALLOW, writes_host ? host_writer_rules_add : job_rules_add,
-                          arena, ret_filter);
-}
-
-int filter_compile_for_inline(struct arena *arena, struct filter *ret_filter)
-{
-    return filter_compile(SCMP_ACT_ALLOW, inline_rules_add, arena, ret_filter);
 }
 
 int filter_load(const struct filter *filter)

@@ -13,12 +13,20 @@ struct filter {
     struct sock_fprog program;
 };
 
-/* The programs live in the arena. */
-int filter_compile_for_lane(struct arena *arena, struct filter *ret_filter);
-int filter_compile_for_job(struct arena *arena, bool writes_host, struct filter *ret_filter);
+/* The first is the allow-list, and stands alone. The others take calls away, and can be combined.
+ */
+enum filter_part {
+    FILTER_LANE = 1,
+    FILTER_JOB = 1 << 1,
+    FILTER_HOST_WRITER = 1 << 2, /* For a job that can write in a host folder. */
+    FILTER_WATCHDOG = 1 << 3,    /* For a job that no cgroup holds. */
+    FILTER_HELD = 1 << 4,
+    FILTER_INLINE = 1 << 5,
+    FILTER_AFFINITY = 1 << 6, /* For a job whose `cpus` is held by its affinity. */
+};
 
-/* Inline Python adds this one too. */
-int filter_compile_for_inline(struct arena *arena, struct filter *ret_filter);
+/* The program lives in the arena. */
+int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filter);
 
 /* Also sets no_new_privs. */
 int filter_load(const struct filter *filter);

@@ -32,13 +32,17 @@ extern const unsigned long warm_library_size;
 
 static int filters_compile(struct host *host, bool is_holder, struct arena *arena)
 {
-    int status = filter_compile_for_lane(arena, &host->lane_filter);
+    unsigned job_parts = FILTER_JOB | (is_holder ? FILTER_HELD : 0) |
+                         (host->abilities.cgroup_version == 0 ? FILTER_WATCHDOG : 0);
+    int status = filter_compile(FILTER_LANE, arena, &host->lane_filter);
 
     if (status == 0)
-        status = filter_compile_for_job(arena, false, &host->job_filter);
+        status = filter_compile(job_parts, arena, &host->job_filter);
     if (status == 0 && (is_holder || grafts_write_host(host->layout)))
-        status = filter_compile_for_job(arena, true, &host->host_writer_filter);
-    return status < 0 ? status : filter_compile_for_inline(arena, &host->inline_filter);
+        status = filter_compile(job_parts | FILTER_HOST_WRITER, arena, &host->host_writer_filter);
+    if (status == 0 && !host->abilities.cgroup_has_cpu)
+        status = filter_compile(FILTER_AFFINITY, arena, &host->affinity_filter);
+    return status < 0 ? status : filter_compile(FILTER_INLINE, arena, &host->inline_filter);
 }
 
 static int isolation_prepare(struct host *host, bool is_holder, struct arena *arena,
@@ -60,14 +64,14 @@ static int isolation_prepare(struct host *host, bool is_holder, struct arena *ar
 static int host_prepare(struct host *host, bool is_holder, struct arena *arena,
                         struct failure *failure)
 {
+    cgroup_tree_init(&host->cgroups, &host->cgroup_failure);
+    host->abilities.cgroup_version = host->cgroups.version;
+    host->abilities.cgroup_has_cpu = host->cgroups.hierarchy_of[CONTROLLER_CPU_QUOTA] >= 0;
+
     int status =
         host->abilities.is_unconfined ? 0 : isolation_prepare(host, is_holder, arena, failure);
     if (status < 0)
         return status;
-
-    cgroup_tree_init(&host->cgroups, &host->cgroup_failure);
-    host->abilities.cgroup_version = host->cgroups.version;
-    host->abilities.cgroup_has_cpu = host->cgroups.hierarchy_of[CONTROLLER_CPU_QUOTA] >= 0;
 
     /* An answer to a caller should not wait for the next sandbox to be built. Jobs inherit this, so
      * it is done only where each has a share of the processors to itself. */

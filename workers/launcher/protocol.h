@@ -35,6 +35,7 @@
 #define HELD_LANE_TASKS 3
 /* In a held sandbox's folder on the host. */
 #define HELD_HOME_NAME "home"
+#define HELD_CHECKPOINTS_NAME "checkpoints"
 
 /* How many ports a job may have the worker listen on. */
 #define ORDER_PORTS_MAX 32
@@ -88,6 +89,28 @@ struct job_limits {
     double cpus;
 };
 
+/* What a held sandbox's disk quota is made from. */
+struct disk_terms {
+    uint64_t limit_bytes;
+    uint64_t reserve_bytes;
+    char owner_digest[65];
+};
+
+/* How a held sandbox stands with its quota when a job starts. */
+struct disk_status {
+    bool lacks_room; /* For the order's `write_bytes`. */
+    bool forbids_writing;
+    bool forbids_creating;
+};
+
+/* The descriptors that come with HOLD. */
+enum hold_fd {
+    HOLD_FD_WORKER, /* The keeper's socket. */
+    HOLD_FD_LAYOUT, /* A file that holds a packed Layout. */
+    HOLD_FD_FOLDER, /* The sandbox's folder on the host. */
+    HOLD_FD_COUNT
+};
+
 enum order_kind {
     ORDER_START,
     ORDER_SIGNAL,
@@ -97,7 +120,7 @@ enum order_kind {
     ORDER_RESUME,
     /* From now on, all the time that the job has been paused counts as wall time. */
     ORDER_COUNT_PAUSES,
-    ORDER_HOLD,    /* With the keeper's socket, and a file that holds a packed Layout. */
+    ORDER_HOLD,
     ORDER_LANE,    /* With the lane's socket. */
     ORDER_DRAIN,   /* With a pipe that a job's leftover processes still write to. */
     ORDER_COLLECT, /* Only from a lane to its sandbox's init. */
@@ -115,6 +138,9 @@ struct order {
     /* On the sandbox's loopback, for the worker to accept on. They end at the first zero. */
     uint16_t ports[ORDER_PORTS_MAX];
     struct job_limits limits;
+    struct disk_terms disk_terms;   /* With HOLD. */
+    uint64_t write_bytes;           /* In a held sandbox: what the job's request would write. */
+    struct disk_status disk_status; /* Its lane adds this. */
     /* Removed after the job: an unconfined job's folder, which is made for it too; or where a job
      * in a held sandbox has its code. Else empty. */
     char own_path[256];
@@ -165,7 +191,9 @@ struct outcome {
     int64_t paused_us;
     int64_t cpu_us;
     uint64_t memory_peak_bytes;
-    bool has_leftovers; /* Only in a held sandbox: some of its processes live on. */
+    /* These two are only for a held sandbox. */
+    bool has_leftovers; /* Some of its processes live on. */
+    bool is_disk_full;  /* The job passed the disk quota, or was kept from writing. */
 };
 
 /* What a running job is doing. */

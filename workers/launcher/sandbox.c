@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -21,11 +20,6 @@
 
 /* The network namespace is the lane's, and the cgroup namespace waits for the cgroup. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
-
-/* A job in a held sandbox is ended once it has used up the second of these of a disk that has less
- * than the first left. One that only removes files never is. */
-#define DISK_RESERVE_BYTES (256 * MIB)
-#define DISK_GRACE_BYTES (16 * MIB)
 
 #define INIT_PATIENCE_MS 10000
 
@@ -44,6 +38,17 @@ void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lan
 static int network_prepare(void *context)
 {
     return network_refresh(&((struct sandbox *)context)->network);
+}
+
+/* The watchdog can see System V objects only from inside their namespace, so the lane enters it. */
+static bool lane_shares_ipc(const struct sandbox *sandbox)
+{
+    return sandbox->host->abilities.cgroup_version == 0;
+}
+
+static int ipc_prepare(void *context)
+{
+    return lane_shares_ipc(context) ? errno_status(unshare(CLONE_NEWIPC)) : 0;
 }
 
 static int cgroup_prepare(void *context)
@@ -71,8 +76,9 @@ static int init_start(void *context)
     if (status < 0)
         return status;
 
+    int namespaces = lane_shares_ipc(sandbox) ? NAMESPACES & ~CLONE_NEWIPC : NAMESPACES;
     pid_t pid = host_makes_namespaces(sandbox->host)
-                    ? (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0)
+                    ? (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0)
                     : fork();
     if (pid == 0)
         init_main(sandbox, init_fd, entry_fd);
@@ -96,6 +102,7 @@ static int init_release(void *context)
 
 static const struct step steps[] = {
     {"make a network namespace", network_prepare},
+    {"make an IPC namespace", ipc_prepare},
     {"make the job's cgroup", cgroup_prepare},
     {"make the writable folders", scratch_prepare},
     {"make the sandbox's namespaces", init_start},
@@ -139,35 +146,16 @@ int sandbox_build(struct sandbox *sandbox, struct failure *failure)
                         "read the job's cgroup", NULL);
 }
 
-static uint64_t home_free_bytes(void)
-{
-    struct statfs facts;
-
-    return statfs(SANDBOX_HOME, &facts) == 0 ? facts.f_bavail * (uint64_t)facts.f_bsize : 0;
-}
-
 int sandbox_furnish(struct sandbox *sandbox, const struct order *start)
 {
     if (host_makes_namespaces(sandbox->host))
         return scratch_limit(&sandbox->scratch, start->limits.disk_bytes);
 
-    if (sandbox->host->holding != NULL)
-        sandbox->free_bytes_before = home_free_bytes();
-    else if (mkdir(start->own_path, S_IRWXU) < 0)
+    if (sandbox->host->holding == NULL && mkdir(start->own_path, S_IRWXU) < 0)
         return -errno;
     if (!text_is_empty(start->own_path))
         sandbox->own_path = string_copy(start->own_path);
     return 0;
-}
-
-bool sandbox_is_overfull(const struct sandbox *sandbox)
-{
-    if (sandbox->host->holding == NULL)
-        return scratch_is_overfull(&sandbox->scratch);
-
-    uint64_t free_bytes = home_free_bytes();
-    return free_bytes < DISK_RESERVE_BYTES &&
-           free_bytes + DISK_GRACE_BYTES < sandbox->free_bytes_before;
 }
 
 static void init_end(struct sandbox *sandbox)

@@ -23,7 +23,6 @@ struct sandbox {
     int entry_fd;
     char *own_path; /* As in the order; else NULL. */
     bool has_leftovers;
-    uint64_t free_bytes_before; /* On a held sandbox's disk. */
 };
 
 void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lane_number);
@@ -33,10 +32,6 @@ int sandbox_build(struct sandbox *sandbox, struct failure *failure);
 
 /* Readies the place where the job of this order may write. */
 int sandbox_furnish(struct sandbox *sandbox, const struct order *start);
-
-/* Whether the job has gone past its limit on writable space; or, in a held sandbox, is using up the
- * last of the worker's disk. */
-bool sandbox_is_overfull(const struct sandbox *sandbox);
 
 /* Ends every process in it, leftovers apart, and waits for that. It can then be built again. */
 void sandbox_destroy(struct sandbox *sandbox);

@@ -82,6 +82,13 @@ uint64_t scratch_used_bytes(const struct scratch *scratch)
     return (facts.f_blocks - facts.f_bfree) * (uint64_t)facts.f_bsize;
 }
 
+uint64_t scratch_attached_bytes(void)
+{
+    AUTO_FD int fd = open("/tmp", O_PATH | O_CLOEXEC);
+
+    return scratch_used_bytes(&(struct scratch){.mount_fd = fd});
+}
+
 bool scratch_is_overfull(const struct scratch *scratch)
 {
     struct statfs facts;

@@ -17,6 +17,9 @@ int scratch_limit(const struct scratch *scratch, uint64_t size_bytes);
 
 uint64_t scratch_used_bytes(const struct scratch *scratch);
 
+/* The same for the folders that are attached where the caller runs. */
+uint64_t scratch_attached_bytes(void);
+
 /* Whether the job has gone past the limit, in bytes or in the number of files. */
 bool scratch_is_overfull(const struct scratch *scratch);
 

@@ -3,12 +3,16 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/packet.h"
+#include "base/program.h"
 #include "workers/launcher/activity.h"
 #include "workers/launcher/census.h"
+#include "workers/launcher/held/monitor_link.h"
+#include "workers/launcher/kernel_memory.h"
 #include "workers/launcher/pause.h"
 #include "workers/launcher/step.h"
 #include "workers/launcher/terminal.h"
@@ -25,10 +29,13 @@ struct watch {
     int worker_fd;
     struct terminal *terminal; /* NULL if the job has none. */
     struct usage usage;
-    int64_t started_us; /* 0 while the job's files are being put in place. */
-    int64_t stopped_us; /* 0 until init is told to end the job. */
+    uint64_t others_bytes; /* What a held sandbox held outside its processes before this job. */
+    int64_t started_us;    /* 0 while the job's files are being put in place. */
+    int64_t stopped_us;    /* 0 until init is told to end the job. */
     struct activity_meter activity;
     struct pause pause;
+    struct monitor_link monitor; /* Only in a held sandbox. */
+    struct disk_status disk;
     bool wants_pause;
     bool counts_pauses;
     bool entry_is_silent;
@@ -59,7 +66,8 @@ static void job_stop(struct watch *watch)
 
 static int64_t paused_us(const struct watch *watch, int64_t now_us)
 {
-    return watch->counts_pauses ? 0 : pause_total_us(&watch->pause, now_us);
+    return (watch->counts_pauses ? 0 : pause_total_us(&watch->pause, now_us)) +
+           monitor_link_paused_us(&watch->monitor, now_us);
 }
 
 static int64_t wall_us(const struct watch *watch, int64_t now_us)
@@ -68,17 +76,38 @@ static int64_t wall_us(const struct watch *watch, int64_t now_us)
                                   : 0;
 }
 
+/* For the watchdog. An unconfined job shares the host's namespaces, which say nothing about it. */
+static uint64_t outside_bytes(const struct sandbox *sandbox)
+{
+    if (sandbox->host->abilities.is_unconfined || sandbox->host->abilities.cgroup_version != 0)
+        return 0;
+    return kernel_memory_bytes() + (sandbox->host->holding != NULL
+                                        ? scratch_attached_bytes()
+                                        : scratch_used_bytes(&sandbox->scratch));
+}
+
+static int usage_measure(struct watch *watch)
+{
+    struct sandbox *sandbox = watch->sandbox;
+
+    if (sandbox->host->abilities.cgroup_version != 0)
+        return cgroup_leaf_measure(&sandbox->cgroup, &watch->usage);
+
+    uint64_t bytes = outside_bytes(sandbox);
+    watch->others_bytes = MIN(watch->others_bytes, bytes);
+    return census_take(sandbox->init_pid, watch->limits, bytes - watch->others_bytes,
+                       &watch->usage);
+}
+
 static void limits_check(struct watch *watch, int64_t now_us)
 {
     struct sandbox *sandbox = watch->sandbox;
     const struct job_limits *limits = watch->limits;
     struct usage *usage = &watch->usage;
-    int status =
-        sandbox->host->abilities.cgroup_version != 0
-            ? cgroup_leaf_measure(&sandbox->cgroup, usage)
-            : census_take(sandbox->init_pid, limits, scratch_used_bytes(&sandbox->scratch), usage);
+    int status = usage_measure(watch);
     struct holding *holding = sandbox->host->holding;
 
+    monitor_link_hear(&watch->monitor);
     if (status < 0)
         ending_note(watch, ENDING_SANDBOX_DIED);
     else if (usage->hit_host_memory &&
@@ -88,7 +117,7 @@ static void limits_check(struct watch *watch, int64_t now_us)
         ending_note(watch, ENDING_MEMORY_LIMIT);
     else if (usage->hit_task_limit)
         ending_note(watch, ENDING_TASK_LIMIT);
-    else if (sandbox_is_overfull(sandbox))
+    else if (watch->monitor.is_over_quota || scratch_is_overfull(&sandbox->scratch))
         ending_note(watch, ENDING_DISK_LIMIT);
     else if (watch->started_us != 0 && limits->cpu_us != 0 && usage->cpu_us > limits->cpu_us)
         ending_note(watch, ENDING_CPU_LIMIT);
@@ -112,6 +141,27 @@ static void entry_hear(struct watch *watch)
     }
 }
 
+/* A shell reports its child's signal as an exit code. */
+static bool status_is_signal(int wait_status, int signal)
+{
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) == EXIT_SIGNALED(signal)
+                                  : WTERMSIG(wait_status) == signal;
+}
+
+/* The monitor looks at the disk once more, since a job can pass the quota just before it exits. */
+static void quota_judge(struct watch *watch)
+{
+    struct outcome *outcome = &watch->report->outcome;
+
+    monitor_link_finish(&watch->monitor);
+    if (watch->monitor.is_over_quota ||
+        (watch->disk.forbids_writing && status_is_signal(outcome->wait_status, SIGXFSZ)))
+        ending_note(watch, ENDING_DISK_LIMIT);
+    outcome->is_disk_full = outcome->ending == ENDING_DISK_LIMIT ||
+                            (outcome->ending == ENDING_BY_ITSELF && outcome->wait_status != 0 &&
+                             (watch->disk.forbids_writing || watch->disk.forbids_creating));
+}
+
 static void init_hear(struct watch *watch)
 {
     struct outcome *outcome = &watch->report->outcome;
@@ -132,10 +182,6 @@ static void init_hear(struct watch *watch)
         MAX(watch->usage.memory_peak_bytes, heard.outcome.memory_peak_bytes);
     limits_check(watch, heard.at_us);
 
-    watch->sandbox->has_leftovers = outcome->has_leftovers = heard.outcome.has_leftovers;
-    if (outcome->has_leftovers && outcome->ending != ENDING_BY_ITSELF)
-        job_stop(watch);
-
     outcome->wait_status = heard.outcome.wait_status;
     outcome->wall_us = wall_us(watch, heard.at_us);
     outcome->paused_us = paused_us(watch, heard.at_us);
@@ -143,6 +189,12 @@ static void init_hear(struct watch *watch)
     outcome->memory_peak_bytes = watch->usage.memory_peak_bytes != 0
                                      ? watch->usage.memory_peak_bytes
                                      : heard.outcome.memory_peak_bytes;
+    if (watch->sandbox->host->holding != NULL)
+        quota_judge(watch);
+
+    watch->sandbox->has_leftovers = outcome->has_leftovers = heard.outcome.has_leftovers;
+    if (outcome->has_leftovers && outcome->ending != ENDING_BY_ITSELF)
+        job_stop(watch);
 }
 
 /* Returns false if the worker wants the job ended, or has gone. */
@@ -169,7 +221,7 @@ static struct timespec pause_until_check(const struct watch *watch)
     int64_t pause_us = TICK_US;
 
     if (watch->started_us != 0 && watch->stopped_us == 0 && watch->limits->wall_us != 0 &&
-        !pause_is_on(&watch->pause))
+        !pause_is_on(&watch->pause) && watch->monitor.paused_since_us == 0)
         pause_us = MIN(pause_us, watch->limits->wall_us - wall_us(watch, clock_steady_us()));
     return (struct timespec){.tv_nsec = MAX(pause_us, 0) * 1000};
 }
@@ -251,8 +303,20 @@ static bool job_start(struct watch *watch, const struct order *start, int *fds)
         return false;
     }
 
+    status = sandbox->host->holding == NULL
+                 ? 0
+                 : monitor_link_open(&watch->monitor, sandbox->host->holding->monitor_fd,
+                                     start->write_bytes, &watch->disk);
+    if (status < 0) {
+        setup_failure_note(watch, status, "reach the sandbox's monitor");
+        return false;
+    }
+
+    struct order order = *start;
+    watch->others_bytes = sandbox->host->holding != NULL ? outside_bytes(sandbox) : 0;
+    order.disk_status = watch->disk;
     watch->started_us = start->has_files ? 0 : clock_steady_us();
-    status = packet_send(sandbox->entry_fd, start, sizeof(*start), fds, JOB_FD_FETCHED);
+    status = packet_send(sandbox->entry_fd, &order, sizeof(order), fds, JOB_FD_FETCHED);
     if (status < 0) {
         /* A tiny memory limit can kill the entry process before it hears of the job. */
         limits_check(watch, watch->started_us);
@@ -294,6 +358,7 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
         .limits = &start->limits,
         .report = report,
         .worker_fd = worker_fd,
+        .monitor = MONITOR_LINK_NONE,
     };
 
     *report = (struct report){.kind = REPORT_ENDED};
@@ -307,6 +372,7 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
     while (started && !watch.is_over)
         watch_turn(&watch);
     pause_done(&watch.pause);
+    monitor_link_finish(&watch.monitor);
     if (watch.terminal != NULL && !terminal_flush(watch.terminal, STOP_PATIENCE_US / 1000))
         ending_note(&watch, ENDING_SANDBOX_DIED);
     terminal_free(TAKE_POINTER(watch.terminal));

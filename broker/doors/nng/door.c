@@ -177,10 +177,15 @@ static bool message_may_pass(struct nng_link *link)
 
     if (framing_take_backtrace(&content, &backtrace) < 0)
         return false;
-    visitor_identify(&link->visitor,
-                     &(struct credentials){framing_peek_envelope(content, arena)->token});
+
+    const PbEnvelope *envelope = framing_peek_envelope(content, arena);
+    enum call_id id = CALL_RUN;
+    struct error unused;
+
+    call_id_find(envelope->method, &id, &unused);
+    visitor_identify(&link->visitor, &(struct credentials){envelope->token});
     return visitor_is_known(&link->visitor) &&
-           link->missing_bytes <= link->door->broker->authority.policy->bounds.message_bytes;
+           link->missing_bytes <= call_body_bytes_max(link->door->broker, id);
 }
 
 /* A bufferevent reads only 4 KiB at a time. It meets the end of the stream, or an error, again. */

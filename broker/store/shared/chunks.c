@@ -63,8 +63,21 @@ static int chunk_save(struct database *database, const struct job_row *row,
     return query_step(&query);
 }
 
+static int chunks_drop(struct database *database, const struct job_row *row, enum stream stream,
+                       uint64_t end)
+{
+    AUTO_QUERY struct query query = query_start(
+        database,
+        "DELETE FROM chunks WHERE job_id = ?1 AND attempt = ?2 AND stream = ?3 AND finish <= ?4");
+
+    stream_bind(&query, row, stream);
+    query_bind_integer(&query, (int64_t)end);
+    return query_step(&query);
+}
+
 int database_chunks_save(struct database *database, const struct job_row *row,
-                         const struct spool *spool, const uint64_t sizes[STREAM_COUNT])
+                         const struct spool *spool, const uint64_t starts[STREAM_COUNT],
+                         const uint64_t sizes[STREAM_COUNT])
 {
     int status = job_mark(database, row);
 
@@ -76,6 +89,8 @@ int database_chunks_save(struct database *database, const struct job_row *row,
         for (; status == 0 && saved < sizes[stream]; saved += CHUNK_BYTES_MAX)
             status = chunk_save(database, row, spool, stream, saved,
                                 MIN(sizes[stream] - saved, CHUNK_BYTES_MAX));
+        if (status == 0 && starts[stream] > 0)
+            status = chunks_drop(database, row, stream, starts[stream]);
     }
     return status;
 }
@@ -93,11 +108,14 @@ int database_chunks_trim(struct database *database, const struct job_row *row)
 static int stream_load(struct database *database, const struct job_row *row, enum stream stream,
                        uint64_t size, struct arena *arena, struct chunk_row **chunks, size_t *count)
 {
-    /* Small chunks are joined, so that a job that wrote a line at a time is quick to read too. */
+    /* Small chunks are joined, so that a job that wrote a line at a time is quick to read too.
+     * The first may start after `size`, if a background job has dropped those before it. */
     AUTO_QUERY struct query query = query_start(
         database, "SELECT max(finish), string_agg(data, ''::bytea ORDER BY finish) FROM chunks"
-                  " WHERE job_id = ?1 AND attempt = ?2 AND stream = ?3 AND finish > ?4 AND finish "
-                  "<= ?4 + ?5");
+                  " WHERE job_id = ?1 AND attempt = ?2 AND stream = ?3 AND finish > ?4"
+                  " AND finish <= ?5 + (SELECT greatest(?4, finish - length(data)) FROM chunks"
+                  "  WHERE job_id = ?1 AND attempt = ?2 AND stream = ?3 AND finish > ?4"
+                  "  ORDER BY finish LIMIT 1)");
 
     stream_bind(&query, row, stream);
     query_bind_integer(&query, (int64_t)size);

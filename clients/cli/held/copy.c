@@ -5,7 +5,10 @@
 #include "base/text.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/jobs/files_in.h"
+#include "clients/cli/jobs/files_out.h"
 #include "clients/cli/jobs/viewer.h"
+#include "proto/job.h"
+#include "proto/result.h"
 
 /* As with scp, a local path that has a colon is written with a slash before that. */
 static bool operand_is_remote(const char *operand)
@@ -31,20 +34,15 @@ static const char *fetched_rename(const PbResult *result, const char *path, cons
 
     for (size_t i = 0; i < result->n_files; i++) {
         PbFile *file = result->files[i];
+        const char *old_path = file_path(file, arena);
 
-        if (text_starts_with(file->path, path) && file->error_number == 0)
-            file->path = arena_format(arena, "%s%s%s", name, text_ends_with(path, "/") ? "/" : "",
-                                      file->path + strlen(path));
+        if (text_starts_with(old_path, path) && file->error_number == 0)
+            file_set_path(file,
+                          arena_format(arena, "%s%s%s", name, text_ends_with(path, "/") ? "/" : "",
+                                       old_path + strlen(path)),
+                          arena);
     }
     return is_inside ? local : path_folder(path_absolute(local, NULL, arena), arena);
-}
-
-static bool result_lacks_files(const PbResult *result)
-{
-    for (size_t i = 0; i < result->n_files; i++)
-        if (result->files[i]->error_number != 0)
-            return true;
-    return false;
 }
 
 static int copy_run(struct invocation *invocation)
@@ -75,15 +73,17 @@ static int copy_run(struct invocation *invocation)
     if (goes_in && files_in_add_at(&parcel, local, path, &invocation->error) < 0)
         return -EINVAL;
     if (!goes_in)
-        ARENA_APPEND(arena, job->fetch, job->n_fetch, text_is_empty(path) ? "." : path);
+        job_add_fetch(job, text_is_empty(path) ? "." : path, arena);
 
     int status = viewer_run(&viewer);
     bool has_fetched = !goes_in && viewer.result != NULL;
     int exit_code = viewer_conclude(
         &viewer, status,
-        has_fetched ? fetched_rename(viewer.result, job->fetch[0], local, arena) : NULL);
+        has_fetched ? fetched_rename(viewer.result, job_fetch_path(job, 0, arena), local, arena)
+                    : NULL);
 
-    return exit_code == 0 && result_lacks_files(viewer.result) ? EXIT_FAILURE : exit_code;
+    return exit_code == 0 && files_out_are_incomplete(viewer.result, true) ? EXIT_FAILURE
+                                                                           : exit_code;
 }
 
 const struct command cp_command = {

@@ -10,6 +10,7 @@
 struct sandbox_settings {
     char *owner;
     bool all_owners;
+    uint32_t kept_count;
 };
 
 /* Gives the request its sandbox and a key, and prints the answer if --json asks for that. */
@@ -189,15 +190,22 @@ const struct command sandbox_list_command = {
 
 static int checkpoint_run(struct invocation *invocation)
 {
+    PbSandboxRequest *request = pb_sandbox_request_new(invocation->arena);
     PbCheckpointResponse *response = NULL;
 
-    if (sandbox_call(invocation, CALL_CHECKPOINT, pb_sandbox_request_new(invocation->arena),
-                     &response) < 0)
+    request->keep = ((const struct sandbox_settings *)invocation->settings)->kept_count;
+    if (sandbox_call(invocation, CALL_CHECKPOINT, request, &response) < 0)
         return -EREMOTEIO;
     if (!invocation->json)
         printf("%u\n", response->checkpoint);
     return EXIT_SUCCESS;
 }
+
+static const struct option checkpoint_options[] = {
+    {"keep", 0, OPTION_COUNT, offsetof(struct sandbox_settings, kept_count), "N",
+     "keep only the latest N, with this one, to free disk space"},
+    {0},
+};
 
 const struct command sandbox_checkpoint_command = {
     .name = "sandbox checkpoint",
@@ -206,6 +214,8 @@ const struct command sandbox_checkpoint_command = {
     .details =
         "Saves /sandbox as it is. Only what has changed since the last checkpoint is copied.\n"
         "The latest 20 are kept, unless bounds.checkpoints says otherwise.\n",
+    .options = {checkpoint_options},
+    .settings_size = sizeof(struct sandbox_settings),
     .operands_min = 1,
     .operands_max = 1,
     .json_help = JSON_HELP,

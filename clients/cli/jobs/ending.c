@@ -75,7 +75,7 @@ int ending_report(const PbResult *result)
     if (result->error != NULL) {
         error_from_message(&error, result->error);
         error_log(&error);
-        if (result->ending_case == 0)
+        if (result->ending_case == 0 && !text_equal(result->verdict, VERDICT_DISK_LIMIT))
             return error_exit_code(&error);
     }
     if (result->compile != NULL && text_equal(result->verdict, VERDICT_COMPILE_ERROR))

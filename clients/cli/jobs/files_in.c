@@ -102,11 +102,8 @@ static int item_add(const struct item *item, struct error *error)
 
     if (fstatat(AT_FDCWD, item->local, &facts, item->depth > 0 ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return error_set_file(error, "read", item->local, -errno);
-    if (!text_is_valid(item->path, strlen(item->path)))
-        return error_set(error, ERROR_INVALID_VALUE, item->local, "has a name that is not UTF-8",
-                         "Rename it, or send it in an archive");
 
-    file->path = item->path;
+    file_set_path(file, item->path, item->parcel->arena);
     file->mode = facts.st_mode & ACCESSPERMS;
     if (S_ISDIR(facts.st_mode))
         return folder_add(item, file, error);

@@ -59,7 +59,7 @@ static int file_save(const char *folder, const PbFile *file)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     AUTO_FD int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    char *rest = arena_string(arena, local_path_of(file->path));
+    char *rest = arena_string(arena, local_path_of(file_path(file, arena)));
     char *name = strsep(&rest, "/");
     int status = errno_status(fd);
 
@@ -69,6 +69,24 @@ static int file_save(const char *folder, const PbFile *file)
         return status;
     return file_is_kind(file, FILE_KIND_FOLDER) ? folder_enter(&fd, name)
                                                 : content_save(fd, name, file);
+}
+
+static bool file_climbs(const PbFile *file)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+
+    return path_climbs(file_path(file, arena));
+}
+
+bool files_out_are_incomplete(const PbResult *result, bool counts_missing)
+{
+    for (size_t i = 0; i < result->n_files; i++) {
+        uint32_t number = result->files[i]->error_number;
+
+        if (number != 0 ? number != ENOENT || counts_missing : file_climbs(result->files[i]))
+            return true;
+    }
+    return false;
 }
 
 int files_out_save(const PbResult *result, const char *folder, struct error *error)
@@ -84,7 +102,7 @@ int files_out_save(const PbResult *result, const char *folder, struct error *err
 
         if (file->error_number != 0)
             log_line("Cannot fetch '%s': %s.", file->path, strerror((int)file->error_number));
-        else if (path_climbs(file->path))
+        else if (file_climbs(file))
             log_line("'%s' was not saved. Fetch it by a path without '..'.", file->path);
         else if (file_is_kind(file, FILE_KIND_LINK))
             log_line("'%s' was not saved: it is a link to '%s'.", file->path, file->link_target);

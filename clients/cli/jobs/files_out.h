@@ -6,3 +6,7 @@
 /* The result holds the contents. What the job could not give is reported on standard error; only
  * what cannot be written here is a failure. */
 int files_out_save(const PbResult *result, const char *folder, struct error *error);
+
+/* Whether something could not be fetched or saved. A path that does not exist counts only if
+ * `counts_missing`, since a job need not make all that is asked for. */
+bool files_out_are_incomplete(const PbResult *result, bool counts_missing);

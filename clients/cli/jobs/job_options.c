@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "clients/cli/jobs/console.h"
 #include "clients/cli/jobs/files_in.h"
+#include "proto/job.h"
 #include "proto/language.h"
 
 #define CODE_BYTES_MAX (64 * MIB)
@@ -138,8 +139,8 @@ static void plain_settings_set(struct job_settings *settings, PbJob *job, struct
 {
     settings->limits.base = pb_limits_new(arena)->base;
     job->limits = &settings->limits;
-    job->fetch = settings->fetch.items;
-    job->n_fetch = settings->fetch.count;
+    for (size_t i = 0; i < settings->fetch.count; i++)
+        job_add_fetch(job, settings->fetch.items[i], arena);
     job->allow_hosts = settings->allow_hosts.items;
     job->n_allow_hosts = settings->allow_hosts.count;
     for (size_t i = 0; i < settings->runtimes.count; i++)

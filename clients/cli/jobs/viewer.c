@@ -71,6 +71,12 @@ static void on_approval_needed(void *context, const char *job_id)
     log_line("The job waits for a second person to run: sandgate approval grant %s", job_id);
 }
 
+static void on_dropped(void *context, enum stream stream, uint64_t bytes)
+{
+    log_line("%llu earlier bytes of the job's %s were dropped at its output limit.",
+             (unsigned long long)bytes, stream_name(stream));
+}
+
 static void on_done(void *context, const PbResult *result, const struct error *error)
 {
     struct viewer *viewer = context;
@@ -120,7 +126,8 @@ static void viewer_await(struct viewer *viewer, struct connection *connection)
 
 int viewer_run(struct viewer *viewer)
 {
-    struct tracker_handlers handlers = {on_output, on_restart, on_done, viewer, on_approval_needed};
+    struct tracker_handlers handlers = {on_output, on_restart,         on_done,
+                                        viewer,    on_approval_needed, on_dropped};
     struct invocation *invocation = viewer->invocation;
     AUTO_FD int interrupt_fd = -1;
 
@@ -164,5 +171,7 @@ int viewer_conclude(struct viewer *viewer, int status, const char *folder)
     int exit_code = ending_report(viewer->result);
     if (folder != NULL && files_out_save(viewer->result, folder, &invocation->error) < 0)
         return -EIO;
-    return exit_code;
+    return exit_code == 0 && folder != NULL && files_out_are_incomplete(viewer->result, false)
+               ? EXIT_FAILURE
+               : exit_code;
 }

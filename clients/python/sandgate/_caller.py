@@ -1,5 +1,6 @@
 """Calls to a broker, made for one person."""
 
+import contextlib
 import dataclasses
 import uuid
 from typing import Any
@@ -10,6 +11,8 @@ from sandgate._errors import SandgateError, UnavailableError
 from sandgate._link import Connection, Link
 from sandgate._retry import UNREACHABLE, Patience, error_of_failure, unreachable
 from sandgate._schema import Method, method_named
+
+_CANCEL_SECONDS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Caller:
                 return await self._exchange(method, request)
             except SandgateError as error:
                 await patience.endure(error)
+
+    async def cancel(self, **fields: str) -> None:
+        """Tries once. Failing that, the broker cancels the job when nobody comes back to it."""
+        with contextlib.suppress(SandgateError):
+            await self.call_once("Jobs/Cancel", _CANCEL_SECONDS, **fields)
 
     async def call_once(self, name: str, seconds: float, /, **fields: Any) -> Any:
         method = method_named(name)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from deerflow.sandbox import search
 from deerflow.sandbox.exceptions import SandboxError
 from deerflow.sandbox.sandbox import Sandbox as DeerFlowSandbox
 from deerflow.sandbox.search import GrepMatch, should_ignore_path, truncate_line
@@ -22,6 +23,9 @@ REAL_ROOT = "/sandbox/user-data"
 FILE_BYTES_MAX = 100 * 1024 * 1024
 
 _FOLDERS = ("workspace", "uploads", "outputs")
+# The sandbox skips these itself, so that what DeerFlow ignores does not use up an answer's cap.
+_IGNORED = [name for name in {*getattr(search, "IGNORE_PATTERNS", ()), ".git", ".venv", "venv",
+                              "node_modules", "__pycache__"} if should_ignore_path(name)]
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -115,7 +119,7 @@ class SandgateSandbox(DeerFlowSandbox):
 
     def list_dir(self, path: str, max_depth: int = 2) -> list[str]:
         with self._using() as held:
-            listing = held.list_dir(_real(path), depth=max_depth)
+            listing = held.list_dir(_real(path), depth=max_depth, exclude=_IGNORED)
         paths = [posixpath.join(path, entry.path) + ("/" if entry.kind == "folder" else "")
                  for entry in listing.entries if not should_ignore_path(entry.path)]
         return [*paths, "(more entries are not shown)"] if listing.truncated else paths
@@ -125,44 +129,26 @@ class SandgateSandbox(DeerFlowSandbox):
         # DeerFlow matches a pattern against the end of a path, at any depth.
         anywhere = pattern if pattern.startswith("**/") else f"**/{pattern}"
         with self._using() as held:
-            listing = held.glob(anywhere, _real(path))
-        found = [posixpath.join(path, entry.path) for entry in listing.entries
-                 if (include_dirs or entry.kind != "folder") and not should_ignore_path(entry.path)]
+            listing = held.glob(anywhere, _real(path), exclude=_IGNORED)
+        found = [shown for entry in listing.entries
+                 if (include_dirs or entry.kind != "folder") and (shown := _shown(entry.path, path))]
         return found[:max_results], listing.truncated or len(found) > max_results
 
     def grep(self, path: str, pattern: str, *, glob: str | None = None, literal: bool = False,
              case_sensitive: bool = False, max_results: int = 100) -> tuple[list[GrepMatch], bool]:
         with self._using() as held:
-            answer = held.grep(pattern if literal else _posix_pattern(pattern), _real(path),
-                               literal=literal, ignore_case=not case_sensitive,
+            answer = held.grep(pattern, _real(path), literal=literal, exclude=_IGNORED,
+                               ignore_case=not case_sensitive,
                                glob=f"**/{glob.removeprefix('**/')}" if glob else "")
-            # If the path is a file, its matches come under its last name.
-            folder, name = posixpath.split(path)
-            may_be_file = {match.path for match in answer.matches} == {name}
-            root = folder if may_be_file and not _is_folder(held, _real(path)) else path
-        found = [GrepMatch(posixpath.join(root, match.path), match.line_number,
-                           truncate_line(match.line))
-                 for match in answer.matches if not should_ignore_path(match.path)]
+        found = [GrepMatch(shown, match.line_number, truncate_line(match.line))
+                 for match in answer.matches if (shown := _shown(match.path, path))]
         return found[:max_results], answer.truncated or len(found) > max_results
 
 
-def _is_folder(held: Sandbox, path: str) -> bool:
-    """Asks through grep, which may be the caller's only tool."""
-    try:
-        held.grep("any", f"{path}/.", glob="no such name")
-    except NotADirectoryError:
-        return False
-    return True
-
-
-def _posix_pattern(pattern: str) -> str:
-    """Models write Python's patterns, whose commonest part that POSIX lacks is \\d."""
-    def translate(part: re.Match[str]) -> str:
-        if part[0].startswith("["):
-            return part[0].replace(r"\d", "0-9")
-        return {r"\d": "[0-9]", r"\D": "[^0-9]"}.get(part[0], part[0])
-
-    return re.sub(r"\\.|\[[^]]+\]", translate, pattern)
+def _shown(found: str, root: str) -> str | None:
+    """A path that was found under `root`, as DeerFlow knows it; None if DeerFlow ignores it."""
+    rest = found[len(_real(root)):]
+    return None if should_ignore_path(rest) else root + rest
 
 
 def _report_of(result: Result) -> str:

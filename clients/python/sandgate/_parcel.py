@@ -1,6 +1,7 @@
 """A job as it travels: a request, and the input that is too large to go in it."""
 
 import dataclasses
+import re
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from sandgate._errors import invalid
 from sandgate._job import Case, File, Job, Limits
 
 _INLINE_BYTES = 512 * 1024
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _LISTS = ("argv", "args", "fetch", "runtimes", "allow_hosts", "cases")
 
 
@@ -29,6 +31,14 @@ def _input_of(content: str | bytes, name: str) -> bytes:
     if isinstance(content, str):
         return content.encode(errors="surrogatepass")
     return bytes_of(content, name)
+
+
+def path_fields(path: str) -> dict[str, Any]:
+    """As in `os`, a name that is not UTF-8 has a surrogate for each byte that is not."""
+    text = _ESCAPED_BYTE.sub("\ufffd", path) if isinstance(path, str) else path
+    if text == path:
+        return {"path": path}
+    return {"path": text, "path_bytes": path.encode(errors="surrogateescape")}
 
 
 def limits_fields(limits: Limits | None, name: str = "limits") -> dict[str, Any] | None:
@@ -54,6 +64,9 @@ class Parcel:
             "idempotency_key": job.idempotency_key or uuid.uuid4().hex,
             "limits": limits_fields(job.limits),
             "compile_limits": limits_fields(job.compile_limits, "compile_limits"),
+            "fetch": [path for path in job.fetch if "path_bytes" not in path_fields(path)],
+            "fetch_bytes": [fields["path_bytes"] for fields in map(path_fields, job.fetch)
+                            if "path_bytes" in fields],
             # In the stream, the cases' contents follow the files'.
             "files": [self._file(path, file) for path, file in (job.files or {}).items()],
             "cases": [self._case(case) for case in job.cases],
@@ -83,7 +96,8 @@ class Parcel:
     def _file(self, path: str, given: str | bytes | File) -> dict[str, Any]:
         file = given if isinstance(given, File) else File(_input_of(given, path))
         content = bytes_of(file.content, path)
-        fields = dict(path=path, kind=file.kind, mode=file.mode, link_target=file.link_target)
+        fields = dict(path_fields(path), kind=file.kind, mode=file.mode,
+                      link_target=file.link_target)
         if self._goes_inline(content):
             return {**fields, "content_bytes": content}
         return {**fields, "chunked": True, "size": len(content)}

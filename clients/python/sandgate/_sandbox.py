@@ -1,19 +1,24 @@
 """A sandbox that keeps its files and processes between jobs."""
 
+import asyncio
+import contextlib
 import dataclasses
 import errno
 import os
+import posixpath
 import uuid
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sandgate._answers import FileEntry, GrepMatch, Listing, Matches, Result, Upload, record_of
 from sandgate._caller import Caller
 from sandgate._errors import DeniedError, NotFoundError, SandgateError, error_in
-from sandgate._job import Job, takes_fields_of
+from sandgate._job import File, Job, takes_fields_of
 from sandgate._parcel import Parcel, bytes_of
 from sandgate._stream import AsyncStream, submit
 
 _PIECE_BYTES = 4 * 1024 * 1024
+_NEEDS_EXISTING = ("Checkpoint", "Restore", "Fork", "Stop")
 
 
 class AsyncSandbox:
@@ -65,14 +70,17 @@ class AsyncSandbox:
         self._is_acquired = True
 
     async def _call(self, name: str, /, **fields: Any) -> Any:
-        await self._require()
-        try:
-            return await self._caller.call(f"Sandboxes/{name}", sandbox=self.key, **fields)
-        except SandgateError as error:
-            if error.code != "sandbox.file_failed" or not error.error_number:
+        # To make a sandbox for one of these would hide a mistake in its key.
+        if name not in _NEEDS_EXISTING or self._is_temporary:
+            await self._require()
+        key = uuid.uuid4().hex
+        with _as_os_error(fields.get("path")):
+            try:
+                return await self._caller.call(f"Sandboxes/{name}", sandbox=self.key,
+                                               idempotency_key=key, **fields)
+            except (asyncio.CancelledError, KeyboardInterrupt):
+                await self._caller.link.runtime.shield(self._caller.cancel(job_key=key))
                 raise
-            number = error.error_number
-            raise OSError(number, os.strerror(number), fields.get("path")) from error
 
     def _parcel_of(self, job: Job) -> Parcel:
         return Parcel(dataclasses.replace(job, sandbox=self.key))
@@ -121,14 +129,21 @@ class AsyncSandbox:
 
     async def write_file(self, path: str, content: str | bytes, *, append: bool = False,
                          mode: int = 0) -> None:
-        """Makes missing folders too. Large content is appended piece by piece."""
+        """Makes missing folders too. A write that fails or is interrupted changes nothing."""
         data = bytes_of(content, "content")
-        for start in range(0, max(len(data), 1), _PIECE_BYTES):
-            end = start + _PIECE_BYTES
-            # Until the last piece, the file's owner must be able to write.
-            piece_mode = mode | 0o200 if mode and end < len(data) else mode
-            await self._call("WriteFile", path=path, content_bytes=data[start:end],
-                             append=append or start > 0, mode=piece_mode)
+        if len(data) <= _PIECE_BYTES:
+            await self._call("WriteFile", path=path, content_bytes=data, append=append, mode=mode)
+            return
+
+        # A job's files go to the broker in pieces, and are put in place once all have come.
+        parcel = self._parcel_of(Job(files={path: File(data, mode=mode)}))
+        parcel.request["files"][0]["if_exists"] = "append" if append else "overwrite"
+        async with AsyncStream(self._caller, parcel, prepare=self._require) as stream:
+            result = await stream.result()
+        if result.verdict == "disk_limit":
+            raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT), path) from result.error
+        with _as_os_error(path):
+            result.check()
 
     async def edit_file(self, path: str, old_text: str, new_text: str, *,
                         replace_all: bool = False) -> int:
@@ -140,20 +155,24 @@ class AsyncSandbox:
     async def remove_file(self, path: str, *, recursive: bool = False) -> None:
         await self._call("RemoveFile", path=path, recursive=recursive)
 
-    async def list_dir(self, path: str = "", *, depth: int = 1) -> Listing:
-        return _listing_of(await self._call("ListDir", path=path, depth=depth))
+    async def list_dir(self, path: str = "", *, depth: int = 1,
+                       exclude: Sequence[str] = ()) -> Listing:
+        """The paths are relative to `path`. `exclude` has shell patterns for names to skip."""
+        return _listing_of(await self._call("ListDir", path=path, depth=depth, exclude=exclude), "")
 
-    async def glob(self, pattern: str, path: str = "") -> Listing:
-        """As in a shell, and "**" stands for any number of folders."""
-        return _listing_of(await self._call("Glob", path=path, pattern=pattern))
+    async def glob(self, pattern: str, path: str = "", *, exclude: Sequence[str] = ()) -> Listing:
+        """As in a shell, and "**" stands for any number of folders. Paths start with `path`."""
+        listing = await self._call("Glob", path=path, pattern=pattern, exclude=exclude)
+        return _listing_of(listing, path)
 
     async def grep(self, pattern: str, path: str = "", *, literal: bool = False,
-                   ignore_case: bool = False, glob: str = "") -> Matches:
-        """Searches a file or a folder for a POSIX extended regular expression."""
+                   ignore_case: bool = False, glob: str = "",
+                   exclude: Sequence[str] = ()) -> Matches:
+        """Searches a file or a folder for a regular expression. Paths start with `path`."""
         found = await self._call("Grep", path=path, pattern=pattern, literal=literal,
-                                 ignore_case=ignore_case, glob=glob)
-        return record_of(Matches, found,
-                         matches=[record_of(GrepMatch, match) for match in found.matches])
+                                 ignore_case=ignore_case, glob=glob, exclude=exclude)
+        return record_of(Matches, found, matches=[
+            record_of(GrepMatch, match, path=match.full_path) for match in found.matches])
 
     async def upload(self, path: str, content: str | bytes) -> Upload:
         """Leaves a file at the broker, even for a caller who is denied the sandbox."""
@@ -162,9 +181,9 @@ class AsyncSandbox:
                                          content_bytes=bytes_of(content, "content"))
         return record_of(Upload, answer, reason=error_in(answer, "reason"))
 
-    async def checkpoint(self) -> int:
-        """Saves /sandbox, and gives the number to restore it by."""
-        return int((await self._call("Checkpoint")).checkpoint)
+    async def checkpoint(self, *, keep: int = 0) -> int:
+        """Saves /sandbox, and gives the number to restore it by. `keep` drops all but that many."""
+        return int((await self._call("Checkpoint", keep=keep)).checkpoint)
 
     async def restore(self, checkpoint: int = 0) -> None:
         """Ends the sandbox's processes and puts its files back, by default to the latest."""
@@ -190,6 +209,17 @@ class AsyncSandbox:
             pass
 
 
-def _listing_of(listing: Any) -> Listing:
-    return record_of(Listing, listing,
-                     entries=[record_of(FileEntry, entry) for entry in listing.entries])
+@contextlib.contextmanager
+def _as_os_error(path: str | None) -> Iterator[None]:
+    try:
+        yield
+    except SandgateError as error:
+        if not error.error_number:
+            raise
+        raise OSError(error.error_number, os.strerror(error.error_number), path) from error
+
+
+def _listing_of(listing: Any, folder: str) -> Listing:
+    return record_of(Listing, listing, entries=[
+        record_of(FileEntry, entry, path=posixpath.join(folder, entry.path))
+        for entry in listing.entries])

@@ -1,7 +1,6 @@
 """Follows one job from its submission to its result, across broken connections."""
 
 import collections
-import contextlib
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -13,7 +12,6 @@ from sandgate._parcel import Parcel
 from sandgate._transcript import Transcript
 
 _CHUNK_BYTES = 960 * 1024
-_CANCEL_SECONDS = 5
 
 
 async def send_inputs(caller: Caller, job_id: str, parcel: Parcel) -> None:
@@ -27,12 +25,6 @@ async def send_inputs(caller: Caller, job_id: str, parcel: Parcel) -> None:
             offset, is_closed = written.next_offset, written.closed
 
 
-async def abandon(caller: Caller, job_id: str) -> None:
-    """Tries once. Failing that, the broker cancels the job when nobody comes back to it."""
-    with contextlib.suppress(SandgateError):
-        await caller.call_once("Jobs/Cancel", _CANCEL_SECONDS, job_id=job_id)
-
-
 async def submit(caller: Caller, parcel: Parcel) -> str:
     if parcel.failure is not None:
         parcel.failure.check()
@@ -40,7 +32,7 @@ async def submit(caller: Caller, parcel: Parcel) -> str:
     try:
         await send_inputs(caller, job_id, parcel)
     except BaseException:
-        await caller.link.runtime.shield(abandon(caller, job_id))
+        await caller.link.runtime.shield(caller.cancel(job_id=job_id))
         raise
     return job_id
 
@@ -120,7 +112,7 @@ class AsyncStream:
             return
         self._caller.open_streams.discard(self)
         if self._parcel is not None and self._result is None:
-            await abandon(self._caller, self.job_id)
+            await self._caller.cancel(job_id=self.job_id)
         await self._replace_subscription(None)
 
     async def _start(self) -> None:
@@ -148,7 +140,7 @@ class AsyncStream:
             await send_inputs(self._caller, self.job_id, parcel)
         except Exception as error:
             self._input_failure = error
-            await abandon(self._caller, self.job_id)
+            await self._caller.cancel(job_id=self.job_id)
             await self._replace_subscription(None)
 
     async def _advance(self) -> None:

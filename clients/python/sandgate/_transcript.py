@@ -73,7 +73,7 @@ def _cases_of(cases: Any, stdout: io.BytesIO, stderr: io.BytesIO) -> list[Stage]
 
 def _files_of(files: Any, fetched: io.BytesIO) -> dict[str, File]:
     return {
-        file.path: record_of(
+        file.path_bytes.decode(errors="surrogateescape") or file.path: record_of(
             File, file, kind=file.kind or "file",
             content=fetched.read(file.size) if file.chunked else file.content_bytes)
         for file in files

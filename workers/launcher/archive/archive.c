@@ -15,6 +15,7 @@
 #include "proto/message.h"
 #include "workers/launcher/archive/checkpoint.h"
 #include "workers/launcher/archive/restore.h"
+#include "workers/launcher/held/monitor_link.h"
 #include "workers/launcher/protocol.h"
 
 #define DRAFT_NAME "home.new"
@@ -29,17 +30,44 @@ static int folder_lock(const char *path, int *ret_fd)
     return status;
 }
 
-/* The new home is built beside the old, and the two change places in one step. */
-static int home_replace(const struct vault *vault, uint32_t number, const char *folder)
+static struct allowance allowance_of(const PbArchiveOrder *order, enum allowance_kind kind,
+                                     int folder_fd)
 {
+    struct allowance allowance = {kind, folder_fd, {order->limit_bytes, order->reserve_bytes}};
+
+    text_copy(allowance.terms.owner_digest, sizeof(allowance.terms.owner_digest),
+              order->owner_digest);
+    return allowance;
+}
+
+/* The sandbox is paused meanwhile, so that the checkpoint is its state at one instant. */
+static int home_save(struct vault *vault, const PbArchiveOrder *order, int folder_fd)
+{
+    enum allowance_kind kind = order->kept == 1 ? ALLOWANCE_SOLE_CHECKPOINT : ALLOWANCE_CHECKPOINT;
+    struct allowance allowance =
+        allowance_of(order, order->precedes_deletion ? ALLOWANCE_BEFORE_DELETION : kind, folder_fd);
+    AUTO_FD int pause_fd = -1;
+
+    if (order->prunes_first)
+        vault_prune(vault, order->kept);
+
+    int status = monitor_pause_sandbox(folder_fd, &pause_fd);
+    return status < 0 ? status : checkpoint_take(vault, &allowance);
+}
+
+/* The new home is built beside the old, and the two change places in one step. */
+static int home_replace(const struct vault *vault, uint32_t number, const PbArchiveOrder *order)
+{
+    const char *folder = order->target_folder;
     int status = folder_make(AT_FDCWD, folder, S_IRWXU);
     AUTO_FD int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (status < 0 || fd < 0)
         return errno_status(-1);
 
+    struct allowance allowance = allowance_of(order, ALLOWANCE_RESTORE, fd);
     tree_remove(fd, DRAFT_NAME);
-    status = restore_build(vault, number, fd, DRAFT_NAME);
+    status = restore_build(vault, number, &allowance, DRAFT_NAME);
     if (status == 0)
         status = errno_status(syncfs(fd));
     if (status == 0)
@@ -49,10 +77,13 @@ static int home_replace(const struct vault *vault, uint32_t number, const char *
     if (status == 0)
         fsync(fd);
     tree_remove(fd, DRAFT_NAME);
+    if (status == 0)
+        allowance_record(&allowance);
     return status;
 }
 
-static int vault_work(struct vault *vault, const PbArchiveOrder *order, PbArchiveReport *report)
+static int vault_work(struct vault *vault, const PbArchiveOrder *order, int folder_fd,
+                      PbArchiveReport *report)
 {
     bool restores = !text_is_empty(order->target_folder);
     uint32_t wanted = order->checkpoint != 0 ? order->checkpoint : vault->latest;
@@ -62,17 +93,22 @@ static int vault_work(struct vault *vault, const PbArchiveOrder *order, PbArchiv
     if (report->lacks_checkpoint)
         return 0;
 
-    int status = order->takes_checkpoint ? checkpoint_take(vault) : 0;
+    int status = order->takes_checkpoint ? home_save(vault, order, folder_fd) : 0;
     if (status < 0)
         return status;
     report->taken = order->takes_checkpoint ? vault->latest : 0;
 
+    /* The owner's share for a fork depends on what its source has now. */
+    struct allowance allowance = allowance_of(order, ALLOWANCE_CHECKPOINT, folder_fd);
     if (restores) {
+        allowance_record(&allowance);
         report->restored = order->restores_new ? vault->latest : wanted;
-        status = home_replace(vault, report->restored, order->target_folder);
+        status = home_replace(vault, report->restored, order);
     }
     if (status == 0)
         vault_prune(vault, order->kept);
+    if (!restores)
+        allowance_record(&allowance);
     report->oldest = vault->oldest;
     return status;
 }
@@ -92,7 +128,7 @@ static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report, stru
         return tree_remove(AT_FDCWD, order->folder);
     if (status == 0)
         status = vault_open(&vault, fd);
-    return status < 0 ? status : vault_work(&vault, order, report);
+    return status < 0 ? status : vault_work(&vault, order, fd, report);
 }
 
 int archive_serve(int order_fd, int report_fd)
@@ -104,6 +140,8 @@ int archive_serve(int order_fd, int report_fd)
 
     /* A worker that starts after ours has died must find nobody at work on its files. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* It would come if a file were opened in the instant that we hold a lease on it. */
+    signal(SIGIO, SIG_IGN);
     umask(0);
     if (lseek(order_fd, 0, SEEK_SET) < 0 || fd_read_all(order_fd, arena, MIB, &packed, &size) < 0)
         return -EBADF;

@@ -12,10 +12,15 @@
 #include "base/memory.h"
 #include "base/removal.h"
 #include "base/words.h"
+#include "proto/message.h"
+#include "workers/launcher/archive/attributes.h"
 #include "workers/launcher/inside/regular.h"
 
 #define ENTRIES_MAX 500000
 #define PATHS_BYTES_MAX (128 * MIB)
+/* A list of entries up to this size fits in any sandbox, so a full one can still drop checkpoints.
+ */
+#define FREE_LIST_BYTES (256 * KIB)
 #define BLOCK_BYTES (64 * KIB)
 /* Up to this many new contents are flushed one by one. More are flushed with the whole disk. */
 #define FLUSHED_SINGLY_MAX 16
@@ -23,6 +28,7 @@
 
 struct taking {
     struct vault *vault;
+    struct allowance *allowance;
     struct arena *arena;
     PbSnapshot *snapshot;
     PbSnapshot *previous;
@@ -93,6 +99,16 @@ static int content_store(struct taking *taking, int fd, PbSnapshotEntry *entry)
                                                                     : errno_status(fsync(kept_fd));
 }
 
+/* Writes through a mapping change no time, so the next checkpoint cannot trust the times of a file
+ * that is open for writing now. Only a file that is not can be given a read lease. */
+static bool file_is_being_written(int fd)
+{
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return errno == EAGAIN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
 static int content_record(struct taking *taking, int folder_fd, const char *name,
                           PbSnapshotEntry *entry, bool has_holes)
 {
@@ -110,8 +126,12 @@ static int content_record(struct taking *taking, int folder_fd, const char *name
         /* That is a file that was removed just now. */
         if (status < 0)
             return status == -EXDEV ? -ENOENT : status;
-        if (!may_share || has_holes || !content_is_as_before(taking, fd, earlier))
-            return content_store(taking, fd, entry);
+        if (file_is_being_written(fd))
+            entry->changed_ns = 0;
+        if (!may_share || has_holes || !content_is_as_before(taking, fd, earlier)) {
+            status = allowance_take(taking->allowance, facts.st_blocks * S_BLKSIZE);
+            return status < 0 ? status : content_store(taking, fd, entry);
+        }
     }
     entry->content_checkpoint = earlier->content_checkpoint;
     entry->content_number = earlier->content_number;
@@ -179,14 +199,17 @@ static int entry_record(struct taking *taking, int folder_fd, const char *name, 
         return -ENAMETOOLONG;
     if (snapshot->has_owners)
         layer_facts_record(entry, folder_fd, name, &facts);
-    if (S_ISREG(facts.st_mode))
+    status = attributes_record(folder_fd, name, snapshot->has_owners, entry, taking->arena);
+    if (status == 0 && S_ISREG(facts.st_mode))
         status = regular_record(taking, folder_fd, name, entry, &facts);
-    if (S_ISLNK(facts.st_mode))
+    if (status == 0 && S_ISLNK(facts.st_mode))
         status = link_record(taking, folder_fd, name, entry);
     if (status < 0)
         return status;
 
     taking->paths_bytes += entry->path.len + entry->target.len;
+    for (size_t i = 0; i < entry->n_attributes; i++)
+        taking->paths_bytes += message_size(entry->attributes[i]);
     if (snapshot->n_entries > ENTRIES_MAX || taking->paths_bytes > PATHS_BYTES_MAX)
         return -E2BIG;
     ARENA_APPEND(taking->arena, snapshot->entries, snapshot->n_entries, entry);
@@ -225,10 +248,14 @@ static int contents_flush(const struct taking *taking)
     return errno_status(taking->content_count > FLUSHED_SINGLY_MAX ? syncfs(fd) : fsync(fd));
 }
 
-int checkpoint_take(struct vault *vault)
+int checkpoint_take(struct vault *vault, struct allowance *allowance)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct taking taking = {vault, arena, pb_snapshot_new(arena), pb_snapshot_new(arena),
+    struct taking taking = {vault,
+                            allowance,
+                            arena,
+                            pb_snapshot_new(arena),
+                            pb_snapshot_new(arena),
                             .contents_name = arena_format(arena, "%u.d", vault->latest + 1)};
 
     /* With no previous one, or a damaged one, everything is copied. */
@@ -238,6 +265,8 @@ int checkpoint_take(struct vault *vault)
     taking.snapshot->has_owners = vault->has_owners;
 
     int status = entry_record(&taking, vault->home_fd, ".", "");
+    if (status == 0 && message_size(taking.snapshot) > FREE_LIST_BYTES)
+        status = allowance_take(allowance, (int64_t)message_size(taking.snapshot));
     if (status == 0)
         status = contents_flush(&taking);
     if (status == 0)

@@ -4,11 +4,14 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
+#include "workers/launcher/archive/attributes.h"
 
+#define FOLDER_BYTES 4096
 #define SECOND_NS 1000000000LL
 
 struct restoring {
     const struct vault *vault;
+    struct allowance *allowance;
     struct arena *arena;
     int home_fd;
     bool has_owners;
@@ -34,7 +37,9 @@ static int regular_make(const struct restoring *restoring, const PbSnapshotEntry
         openat(restoring->vault->fd, vault_content_name(entry, name), O_RDONLY | O_CLOEXEC);
     if (kept_fd < 0 || fstat(kept_fd, &facts) < 0 || (uint64_t)facts.st_size != entry->size)
         return -EIO;
-    return fd_copy_sparse(kept_fd, fd, entry->size);
+
+    int status = allowance_take(restoring->allowance, facts.st_blocks * S_BLKSIZE);
+    return status < 0 ? status : fd_copy_sparse(kept_fd, fd, entry->size);
 }
 
 static int folder_restore(int home_fd, const PbSnapshotEntry *entry, const char *path)
@@ -52,6 +57,12 @@ static int entry_make(const struct restoring *restoring, const PbSnapshotEntry *
     const char *path = text_of(restoring, entry->path);
     int fd = restoring->home_fd;
 
+    /* A file with a content is counted when its size is known. */
+    if (entry->content_checkpoint == 0) {
+        int status = allowance_take(restoring->allowance, S_ISDIR(entry->mode) ? FOLDER_BYTES : 0);
+        if (status < 0)
+            return status;
+    }
     if (S_ISDIR(entry->mode))
         return folder_restore(fd, entry, path);
     if (S_ISCHR(entry->mode))
@@ -79,14 +90,18 @@ static int entry_finish(const struct restoring *restoring, const PbSnapshotEntry
     uid_t user = restoring->has_owners ? entry->user : home->st_uid;
     gid_t group = restoring->has_owners ? entry->group : home->st_gid;
 
-    if (fchownat(fd, path, user, group, AT_SYMLINK_NOFOLLOW) < 0 ||
-        (!S_ISLNK(entry->mode) && fchmodat(fd, path, entry->mode & ALLPERMS, 0) < 0))
-        return errno_status(-1);
-    return errno_status(utimensat(fd, path, times, AT_SYMLINK_NOFOLLOW));
+    int status = errno_status(fchownat(fd, path, user, group, AT_SYMLINK_NOFOLLOW));
+    if (status == 0)
+        status = attributes_restore(fd, path, entry);
+    if (status == 0 && !S_ISLNK(entry->mode))
+        status = errno_status(fchmodat(fd, path, entry->mode & ALLPERMS, 0));
+    return status < 0 ? status : errno_status(utimensat(fd, path, times, AT_SYMLINK_NOFOLLOW));
 }
 
-int restore_build(const struct vault *vault, uint32_t number, int parent_fd, const char *name)
+int restore_build(const struct vault *vault, uint32_t number, struct allowance *allowance,
+                  const char *name)
 {
+    int parent_fd = allowance->folder_fd;
     AUTO_ARENA struct arena *arena = arena_new();
     PbSnapshot *snapshot = NULL;
     int status = vault_load(vault, number, arena, &snapshot);
@@ -97,7 +112,7 @@ int restore_build(const struct vault *vault, uint32_t number, int parent_fd, con
         return status;
 
     AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct restoring restoring = {vault, arena, fd, snapshot->has_owners};
+    struct restoring restoring = {vault, allowance, arena, fd, snapshot->has_owners};
 
     for (size_t i = 1; status == 0 && i < snapshot->n_entries; i++)
         status = entry_make(&restoring, snapshot->entries[i]);

@@ -11,7 +11,6 @@
 #include "base/words.h"
 #include "workers/launcher/protocol.h"
 
-#define FOLDER_NAME "checkpoints"
 #define DRAFT_NAME "draft"
 /* The oldest checkpoint, while its contents are being removed. */
 #define DROPPED_NAME "dropped"
@@ -26,10 +25,10 @@ int vault_open(struct vault *vault, int folder_fd)
     vault->home_fd =
         openat(folder_fd, HELD_HOME_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (vault->home_fd < 0 || fstat(vault->home_fd, &vault->home) < 0 ||
-        (mkdirat(folder_fd, FOLDER_NAME, S_IRWXU) < 0 && errno != EEXIST))
+        (mkdirat(folder_fd, HELD_CHECKPOINTS_NAME, S_IRWXU) < 0 && errno != EEXIST))
         return errno_status(-1);
 
-    vault->fd = openat(folder_fd, FOLDER_NAME, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    vault->fd = openat(folder_fd, HELD_CHECKPOINTS_NAME, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int status = vault->fd < 0
                      ? errno_status(-1)
                      : folder_list(vault->fd, ".", arena, NAMES_MAX, &names.items, &names.count);

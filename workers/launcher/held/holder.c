@@ -13,18 +13,13 @@
 #include "workers/launcher/cgroup_leaf.h"
 #include "workers/launcher/grafts.h"
 #include "workers/launcher/held/keeper.h"
+#include "workers/launcher/held/monitor.h"
 #include "workers/launcher/host/user_map.h"
 #include "workers/launcher/lane.h"
 #include "workers/launcher/step.h"
 
 #define NAMESPACES \
     (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)
-
-enum {
-    HOLD_FD_WORKER,
-    HOLD_FD_LAYOUT,
-    HOLD_FD_COUNT
-};
 
 static int cgroup_prepare(struct host *host)
 {
@@ -36,17 +31,37 @@ static int cgroup_prepare(struct host *host)
     return status < 0 ? status : cgroup_files_branch(&holding->cgroup.files, &host->cgroups);
 }
 
+/* The keeper waits for a packet on `go_fd`, and exits if that is closed first. */
+static int keeper_monitor(const struct host *host, const struct order *hold, pid_t pid,
+                          int folder_fd, int requests_fd, int go_fd, struct failure *failure)
+{
+    struct monitor *monitor = NULL;
+
+    if (failure_note(failure, user_map_apply_to_keeper(&host->users, pid),
+                     "map users in a user namespace", NULL) < 0 ||
+        failure_note(failure, monitor_new(pid, folder_fd, requests_fd, &hold->disk_terms, &monitor),
+                     "watch the sandbox's disk", NULL) < 0)
+        return -ECANCELED;
+    if (packet_send(go_fd, "", 1, NULL, 0) == 0)
+        monitor_serve(monitor);
+    monitor_free(monitor);
+    return 0;
+}
+
 /* Returns when the keeper, and so every process of the sandbox, has ended. */
-static int keeper_run(struct host *host, const struct order *hold, int worker_fd,
+static int keeper_run(struct host *host, const struct order *hold, const int fds[HOLD_FD_COUNT],
                       struct failure *failure)
 {
     __attribute__((cleanup(grafts_done))) struct grafts grafts;
     AUTO_FD int go_fd = -1;
     AUTO_FD int keeper_go_fd = -1;
+    AUTO_FD int requests_fd = -1;
 
     if (grafts_init(&grafts, host, HELD_LANE_NUMBER, failure) < 0 ||
         failure_note(failure, cgroup_prepare(host), "make the sandbox's cgroup", NULL) < 0 ||
-        failure_note(failure, packet_pair(&go_fd, &keeper_go_fd), "make a socket", NULL) < 0)
+        failure_note(failure, packet_pair(&go_fd, &keeper_go_fd), "make a socket", NULL) < 0 ||
+        failure_note(failure, packet_pair(&requests_fd, &host->holding->monitor_fd),
+                     "make a socket", NULL) < 0)
         return -ECANCELED;
 
     pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
@@ -54,17 +69,17 @@ static int keeper_run(struct host *host, const struct order *hold, int worker_fd
         return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
     if (pid == 0) {
         fd_release(&go_fd);
-        parent_await(keeper_go_fd, worker_fd);
-        keeper_main(host, &grafts, hold, worker_fd);
+        fd_release(&requests_fd);
+        close(fds[HOLD_FD_FOLDER]);
+        parent_await(keeper_go_fd, fds[HOLD_FD_WORKER]);
+        keeper_main(host, &grafts, hold, fds[HOLD_FD_WORKER]);
     }
 
-    int status = user_map_apply_to_keeper(&host->users, pid);
-    if (status == 0)
-        status = packet_send(go_fd, "", 1, NULL, 0);
-    fd_release(&go_fd);
     grafts_done(&grafts);
+    int status = keeper_monitor(host, hold, pid, fds[HOLD_FD_FOLDER], requests_fd, go_fd, failure);
+    fd_release(&go_fd);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    return failure_note(failure, status, "map users in a user namespace", NULL);
+    return status;
 }
 
 /* It has the keeper's socket too, so the worker sees that close only when all is cleared up. */
@@ -72,7 +87,7 @@ static _Noreturn void warden_main(const struct host *shared, const struct order 
                                   int fds[HOLD_FD_COUNT])
 {
     struct report failed = {.kind = REPORT_FAILED};
-    struct holding holding = {.limits = hold->limits};
+    struct holding holding = {.limits = hold->limits, .first_cpu = (unsigned)getpid()};
     struct host host = *shared;
 
     signal(SIGCHLD, SIG_DFL);
@@ -83,7 +98,7 @@ static _Noreturn void warden_main(const struct host *shared, const struct order 
     if (host.layout != NULL)
         user_map_adopt_layout(&host.users, host.layout, grafts_write_host(host.layout));
 
-    if (host.layout != NULL && keeper_run(&host, hold, fds[HOLD_FD_WORKER], &failed.failure) < 0)
+    if (host.layout != NULL && keeper_run(&host, hold, fds, &failed.failure) < 0)
         report_send(fds[HOLD_FD_WORKER], &failed);
     cgroup_files_remove_all(&holding.cgroup.files);
     _exit(EXIT_SUCCESS);

@@ -13,6 +13,7 @@
 #include "workers/launcher/family.h"
 #include "workers/launcher/image/layer.h"
 #include "workers/launcher/inside/confine.h"
+#include "workers/launcher/kernel_memory.h"
 #include "workers/launcher/lane.h"
 #include "workers/launcher/network.h"
 #include "workers/launcher/root.h"
@@ -200,7 +201,7 @@ static bool limits_hold(struct keeper *keeper)
 
     keeper->census_ms = clock_steady_ms();
     limits.tasks += keeper->lane_count * HELD_LANE_TASKS;
-    census_take(0, &limits, 0, &usage);
+    census_take(0, &limits, scratch_attached_bytes() + kernel_memory_bytes(), &usage);
 
     bool was_over = TAKE(keeper->was_over_limit, usage.hit_memory_limit || usage.hit_task_limit);
     return !(was_over && keeper->was_over_limit);

@@ -10,7 +10,9 @@
 struct holding {
     struct job_limits limits;
     struct cgroup_leaf cgroup; /* Of the whole. The jobs' own are beneath it. */
-    int users_fd; /* On an image: the keeper's descriptor for the jobs' user namespace. */
+    unsigned first_cpu; /* Where affinity holds `cpus`, all its jobs start from this processor. */
+    int monitor_fd;     /* Takes the requests of monitor_link.h. */
+    int users_fd;       /* On an image: the keeper's descriptor for the jobs' user namespace. */
 };
 
 struct host {
@@ -23,8 +25,9 @@ struct host {
     struct filter job_filter;
     struct filter host_writer_filter; /* In its place, if the layout has a writable host folder. */
     struct filter inline_filter;
-    struct holding *holding; /* NULL unless this is inside a held sandbox. */
-    Bytes warm_library;      /* Empty in a build that has none. */
+    struct filter affinity_filter; /* Only where no cgroup holds `cpus`. */
+    struct holding *holding;       /* NULL unless this is inside a held sandbox. */
+    Bytes warm_library;            /* Empty in a build that has none. */
     /* Only in a lane that has become a Python. The first never returns. */
     void (*warm_run)(const PbPlan *plan);
     pid_t *thread_id; /* Where the C library keeps the caller's. */

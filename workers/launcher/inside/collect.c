@@ -32,11 +32,11 @@ static bool collection_is_full(const struct collection *collection)
 }
 
 /* It is looked at again once it is open: in a host folder, other jobs may still be at work. */
-static int regular_collect(struct collection *collection, PbFile *file)
+static int regular_collect(struct collection *collection, PbFile *file, const char *path)
 {
     AUTO_FD int fd = -1;
     struct stat facts;
-    int status = regular_open(AT_FDCWD, file->path, O_RDONLY, &fd, &facts);
+    int status = regular_open(AT_FDCWD, path, O_RDONLY, &fd, &facts);
 
     if (status < 0)
         return status;
@@ -49,10 +49,10 @@ static int regular_collect(struct collection *collection, PbFile *file)
     return 0;
 }
 
-static int link_collect(struct collection *collection, PbFile *file)
+static int link_collect(struct collection *collection, PbFile *file, const char *path)
 {
     char target[PATH_MAX];
-    ssize_t length = readlink(file->path, target, sizeof(target));
+    ssize_t length = readlink(path, target, sizeof(target));
 
     if (length < 0)
         return errno_status(length);
@@ -64,44 +64,43 @@ static int link_collect(struct collection *collection, PbFile *file)
     return 0;
 }
 
-static int folder_collect(struct collection *collection, PbFile *file, int depth)
+static int folder_collect(struct collection *collection, PbFile *file, const char *path, int depth)
 {
-    const char *separator = text_ends_with(file->path, "/") ? "" : "/";
+    const char *separator = text_ends_with(path, "/") ? "" : "/";
     char **names = NULL;
     size_t count = 0;
 
     file->kind = FILE_KIND_FOLDER;
     if (depth >= DEPTH_MAX)
-        return -ELOOP;
-    int status =
-        folder_list(AT_FDCWD, file->path, collection->arena, FOLDER_ENTRIES_MAX, &names, &count);
+        return -E2BIG;
+    int status = folder_list(AT_FDCWD, path, collection->arena, FOLDER_ENTRIES_MAX, &names, &count);
 
     for (size_t i = 0; status == 0 && i < count && collection->delivery_status == 0; i++) {
         if (collection_is_full(collection))
             return -E2BIG;
         path_collect(collection,
-                     arena_format(collection->arena, "%s%s%s", file->path, separator, names[i]),
+                     arena_format(collection->arena, "%s%s%s", path, separator, names[i]),
                      depth + 1);
     }
     return status;
 }
 
 /* Only a path that was asked for by name is followed if it is a link. */
-static int file_collect(struct collection *collection, PbFile *file, int depth)
+static int file_collect(struct collection *collection, PbFile *file, const char *path, int depth)
 {
     struct stat facts;
 
     if (collection_is_full(collection))
         return -E2BIG;
-    if (fstatat(AT_FDCWD, file->path, &facts, depth > 0 ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+    if (fstatat(AT_FDCWD, path, &facts, depth > 0 ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return -errno;
 
     file->mode = facts.st_mode & ACCESSPERMS;
     if (S_ISREG(facts.st_mode))
-        return regular_collect(collection, file);
+        return regular_collect(collection, file, path);
     if (S_ISDIR(facts.st_mode))
-        return folder_collect(collection, file, depth);
-    return S_ISLNK(facts.st_mode) ? link_collect(collection, file) : -ENOTSUP;
+        return folder_collect(collection, file, path, depth);
+    return S_ISLNK(facts.st_mode) ? link_collect(collection, file, path) : -ENOTSUP;
 }
 
 static void path_collect(struct collection *collection, const char *path, int depth)
@@ -110,12 +109,10 @@ static void path_collect(struct collection *collection, const char *path, int de
     PbFile *file = pb_file_new(collection->arena);
 
     file->kind = FILE_KIND_FILE;
-    file->path = text_from_bytes(collection->arena, path, strlen(path));
+    file_set_path(file, path, collection->arena);
     ARENA_APPEND(collection->arena, manifest->files, manifest->n_files, file);
-    collection->manifest_bytes += strlen(file->path) + MANIFEST_ENTRY_BYTES;
-
-    int status = text_equal(file->path, path) ? file_collect(collection, file, depth) : -EILSEQ;
-    file->error_number = (uint32_t)-status;
+    collection->manifest_bytes += strlen(file->path) + file->path_bytes.len + MANIFEST_ENTRY_BYTES;
+    file->error_number = (uint32_t)-file_collect(collection, file, path, depth);
 }
 
 int collect_files(const int fds[JOB_FD_COUNT])

@@ -19,6 +19,7 @@
 #include "workers/launcher/image/account.h"
 #include "workers/launcher/image/layer.h"
 #include "workers/launcher/inside/confine.h"
+#include "workers/launcher/inside/landlock.h"
 #include "workers/launcher/inside/place.h"
 #include "workers/launcher/operations/operation.h"
 #include "workers/launcher/root.h"
@@ -154,22 +155,26 @@ static int plan_take(void *context)
 }
 
 /* Lanes start at different processors, so that they share as few as they can. */
-static int affinity_limit(unsigned lane_number, double cpus)
+static int affinity_limit(const struct sandbox *sandbox, unsigned wanted)
 {
+    const struct host *host = sandbox->host;
+    unsigned first =
+        host->holding != NULL ? host->holding->first_cpu : sandbox->lane_number * wanted;
     cpu_set_t allowed;
     cpu_set_t chosen;
 
     if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
         return -errno;
     unsigned total = (unsigned)CPU_COUNT(&allowed);
-    unsigned wanted = (unsigned)cpus + ((double)(unsigned)cpus < cpus);
-    unsigned rank = total - lane_number * wanted % total;
+    unsigned rank = total - first % total;
 
     CPU_ZERO(&chosen);
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         if (CPU_ISSET(cpu, &allowed) && rank++ % total < wanted)
             CPU_SET(cpu, &chosen);
-    return errno_status(sched_setaffinity(0, sizeof(chosen), &chosen));
+    if (sched_setaffinity(0, sizeof(chosen), &chosen) < 0)
+        return -errno;
+    return host->abilities.is_unconfined ? 0 : filter_load(&host->affinity_filter);
 }
 
 static int own_limits_set(void *context)
@@ -188,7 +193,7 @@ static int own_limits_set(void *context)
     if (status == 0 && abilities->cgroup_version == 0 && !abilities->is_unconfined)
         status = rlimit_lower(RLIMIT_NPROC, tasks, tasks);
     if (status == 0 && limits->cpus != 0 && !abilities->cgroup_has_cpu)
-        status = affinity_limit(starter->sandbox->lane_number, limits->cpus);
+        status = affinity_limit(starter->sandbox, (unsigned)limits->cpus);
     return status;
 }
 
@@ -212,10 +217,23 @@ static int files_put(const struct starter *starter, struct failure *failure)
 {
     struct report started = {.kind = REPORT_STARTED};
     int64_t before_us = own_cpu_us();
-    int status = place_files(starter->plan, starter->fds, failure);
+    int status = starter->order.disk_status.lacks_room
+                     ? failure_note(failure, -ENOSPC, "create", NULL)
+                     : place_files(starter->plan, starter->fds, failure);
 
     started.outcome.cpu_us = own_cpu_us() - before_us;
     return status < 0 ? status : report_send(starter->lane_fd, &started);
+}
+
+/* A sandbox that is far over its disk quota would else grow a little with each job. */
+static int writing_restrict(const struct starter *starter)
+{
+    const struct disk_status *disk = &starter->order.disk_status;
+    int status = disk->forbids_writing ? rlimit_lower(RLIMIT_FSIZE, 0, 0) : 0;
+
+    if (status < 0 || !disk->forbids_creating)
+        return status;
+    return landlock_forbid_creating(starter->sandbox->host->abilities.landlock_abi);
 }
 
 static int inline_prepare(const struct starter *starter)
@@ -247,7 +265,8 @@ static enum ending operation_become(const struct starter *starter, struct failur
     rlimit_lower(RLIMIT_DATA, starter->order.limits.memory_bytes,
                  starter->order.limits.memory_bytes);
 #endif
-    enum ending ending = operation_perform(starter->plan, starter->arena, failure);
+    enum ending ending = operation_perform(starter->plan, starter->order.disk_status.lacks_room,
+                                           starter->arena, failure);
 
     if (ending == ENDING_BY_ITSELF)
         _exit(EXIT_SUCCESS);
@@ -295,6 +314,9 @@ static enum ending program_become(struct starter *starter, struct failure *failu
     umask(022);
     if (!text_is_empty(plan->operation))
         return operation_become(starter, failure);
+    if (failure_note(failure, writing_restrict(starter), "keep a full sandbox from growing", NULL) <
+        0)
+        return ENDING_SETUP_FAILED;
     if (host->warm_run != NULL)
         host->warm_run(plan);
 

@@ -27,6 +27,9 @@ struct ruleset {
     (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE)
 #define ACCESS_OWN ~(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK)
 
+#define ACCESS_CREATE                                                                           \
+    (LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SOCK | \
+     LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SYM)
 #define ACCESS_KEEP \
     (ACCESS_OWN & ~(LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR | ACCESS_REFER))
 
@@ -116,6 +119,21 @@ static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout,
 int landlock_apply(int abi, const PbLayout *layout, const struct cgroup_tree *cgroups)
 {
     return rules_enforce(abi, COUNT_OF(rules), layout, cgroups);
+}
+
+int landlock_forbid_creating(int abi)
+{
+    if (abi == 0)
+        return 0;
+
+    struct ruleset ruleset = {.handled_files = ACCESS_CREATE | ACCESS_REFER};
+    AUTO_FD int fd = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof(ruleset), 0);
+    int status = errno_status(fd);
+
+    for (size_t i = INLINE_RULE_COUNT; status == 0 && i < COUNT_OF(rules); i++)
+        if (rules[i].access == ACCESS_OWN)
+            status = rule_add(fd, &rules[i], ruleset.handled_files);
+    return status < 0 ? status : errno_status(syscall(SYS_landlock_restrict_self, fd, 0));
 }
 
 int landlock_apply_for_inline(int abi)

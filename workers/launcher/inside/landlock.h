@@ -13,3 +13,7 @@ int landlock_detect(int *ret_abi);
  * writable, for the lanes of a held sandbox. No path in the sandbox leads to it. */
 int landlock_apply(int abi, const PbLayout *layout, const struct cgroup_tree *cgroups);
 int landlock_apply_for_inline(int abi);
+
+/* Adds a layer under which files can be made only in /tmp and /dev/shm. They can still be removed.
+ */
+int landlock_forbid_creating(int abi);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "proto/result.h"
+#include "workers/launcher/inside/draft.h"
 #include "workers/launcher/step.h"
 
 #define FILE_MODE 0644
@@ -46,44 +47,64 @@ int home_enter(const PbPlan *plan)
     return status;
 }
 
-static int regular_place(const PbFile *file, int contents_fd)
+static int content_write(const PbFile *file, int contents_fd, int fd)
 {
-    AUTO_FD int fd = open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                          file->mode != 0 ? file->mode : FILE_MODE);
     Bytes content = bytes_or_text(file->content_bytes, file->content);
 
-    if (fd < 0)
-        return errno_status(fd);
     return file->chunked ? fd_copy(contents_fd, fd, file->size)
                          : fd_write_all(fd, content.data, content.len);
 }
 
-static int file_place(const PbFile *file, int contents_fd)
+static int regular_create(const PbFile *file, const char *path, int contents_fd)
 {
-    int status = folder_make_parents(AT_FDCWD, file->path, FOLDER_MODE);
+    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          file->mode != 0 ? file->mode : FILE_MODE);
+
+    return fd < 0 ? errno_status(fd) : content_write(file, contents_fd, fd);
+}
+
+/* In a held sandbox there may be an old file, and other jobs that read it. */
+static int regular_replace(const PbFile *file, const char *path, int contents_fd)
+{
+    enum draft_mode mode = text_equal(file->if_exists, FILE_APPEND)      ? DRAFT_APPEND
+                           : text_equal(file->if_exists, FILE_OVERWRITE) ? DRAFT_OVERWRITE
+                                                                         : DRAFT_REPLACE;
+    AUTO_DRAFT struct draft draft;
+    uint64_t size;
+    int status = draft_open(&draft, path, mode);
+
+    if (status == 0)
+        status = content_write(file, contents_fd, draft.fd);
+    return status < 0 ? status : draft_commit(&draft, file->mode, &size);
+}
+
+static int file_place(const PbFile *file, const char *path, int contents_fd, bool replaces)
+{
+    int status = folder_make_parents(AT_FDCWD, path, FOLDER_MODE);
     if (status < 0)
         return status;
 
     /* A folder stays open to its owner, or the files that follow could not go into it. */
     if (file_is_kind(file, FILE_KIND_FOLDER))
-        return folder_make(AT_FDCWD, file->path,
-                           file->mode != 0 ? file->mode | S_IRWXU : FOLDER_MODE);
+        return folder_make(AT_FDCWD, path, file->mode != 0 ? file->mode | S_IRWXU : FOLDER_MODE);
     if (file_is_kind(file, FILE_KIND_LINK))
-        return errno_status(symlink(file->link_target, file->path));
-    return regular_place(file, contents_fd);
+        return errno_status(symlink(file->link_target, path));
+    return (replaces ? regular_replace : regular_create)(file, path, contents_fd);
 }
 
 int place_files(const PbPlan *plan, const int fds[JOB_FD_COUNT], struct failure *failure)
 {
+    AUTO_ARENA struct arena *arena = arena_new();
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < plan->n_files + plan->n_built; i++) {
         const PbFile *file = i < plan->n_files ? plan->files[i] : plan->built[i - plan->n_files];
+        const char *path = file_path(file, arena);
         int contents_fd = fds[i < plan->n_files ? JOB_FD_FILES : JOB_FD_BUILT];
 
-        status = file_place(file, contents_fd);
+        status = file_place(file, path, contents_fd, plan->replaces_files);
         if (status == -EEXIST && plan->replaces_files)
-            status = unlink(file->path) < 0 ? -errno : file_place(file, contents_fd);
+            status = unlink(path) < 0 ? -errno : file_place(file, path, contents_fd, true);
         failure_note(failure, status, "create", file->path);
     }
     return status;

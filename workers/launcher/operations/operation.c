@@ -22,14 +22,15 @@ static const struct performer {
     [CALL_CONNECT] = {connect_perform, "connect to"},
 };
 
-static enum ending call_perform(enum call_id id, Bytes request, struct arena *arena,
-                                struct failure *failure)
+static enum ending call_perform(enum call_id id, Bytes request, bool lacks_room,
+                                struct arena *arena, struct failure *failure)
 {
     const struct call_type *type = call_type_of(id);
     struct operation operation = {
         .arena = arena,
         .request = memory_require(message_unpack(arena, type->request, request)),
         .response = message_new(arena, id == CALL_UPLOAD ? PB_FILE_CHANGE : type->response),
+        .lacks_room = lacks_room,
         .ending = ENDING_CALL_FAILED,
     };
     char *const *path = message_member(operation.request, "path");
@@ -46,7 +47,8 @@ static enum ending call_perform(enum call_id id, Bytes request, struct arena *ar
                : ENDING_BY_ITSELF;
 }
 
-enum ending operation_perform(const PbPlan *plan, struct arena *arena, struct failure *failure)
+enum ending operation_perform(const PbPlan *plan, bool lacks_room, struct arena *arena,
+                              struct failure *failure)
 {
     /* Its files have been put in place already, and are fetched afterwards. */
     if (text_equal(plan->operation, OPERATION_COPY))
@@ -54,7 +56,7 @@ enum ending operation_perform(const PbPlan *plan, struct arena *arena, struct fa
 
     for (enum call_id id = 0; id < CALL_COUNT; id++)
         if (performers[id].perform != NULL && operation_is(plan->operation, id))
-            return call_perform(id, plan->request, arena, failure);
+            return call_perform(id, plan->request, lacks_room, arena, failure);
 
     failure_note(failure, -ENOSYS, "carry out", plan->operation);
     return ENDING_SETUP_FAILED;

@@ -16,11 +16,13 @@ struct operation {
     const void *request;
     void *response; /* Made empty beforehand. */
     const char *path;
+    bool lacks_room; /* What it would write does not fit in the sandbox's disk quota. */
     enum ending ending;
 };
 
 /* Writes the packed response to standard output, and returns ENDING_BY_ITSELF; or else fails. */
-enum ending operation_perform(const PbPlan *plan, struct arena *arena, struct failure *failure);
+enum ending operation_perform(const PbPlan *plan, bool lacks_room, struct arena *arena,
+                              struct failure *failure);
 
 /* reading.c */
 int read_file_perform(struct operation *operation);

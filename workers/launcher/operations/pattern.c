@@ -1,11 +1,14 @@
 #include "workers/launcher/operations/pattern.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/memory.h"
 #include "base/text.h"
+
+#define ALTERNATIVES_MAX 256
 
 static const char *part_after(const char *text)
 {
@@ -28,7 +31,7 @@ static bool part_matches(const char *pattern, const char *path)
 }
 
 /* Only the latest "**" ever needs to take more, which keeps this from being exponential. */
-bool pattern_matches(const char *pattern, const char *path)
+static bool pattern_matches(const char *pattern, const char *path)
 {
     const char *retry_pattern = NULL;
     const char *retry_path = NULL;
@@ -50,7 +53,7 @@ bool pattern_matches(const char *pattern, const char *path)
     return *pattern == '\0';
 }
 
-bool pattern_reaches_into(const char *pattern, const char *folder)
+static bool pattern_reaches_into(const char *pattern, const char *folder)
 {
     for (; *folder != '\0' && !part_is_any_depth(pattern); folder = part_after(folder)) {
         if (!part_matches(pattern, folder))
@@ -58,4 +61,62 @@ bool pattern_reaches_into(const char *pattern, const char *folder)
         pattern = part_after(pattern);
     }
     return *pattern != '\0';
+}
+
+static bool any_holds(bool (*holds)(const char *pattern, const char *path),
+                      const struct words *patterns, const char *path)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        if (holds(patterns->items[i], path))
+            return true;
+    return false;
+}
+
+bool patterns_match(const struct words *patterns, const char *path)
+{
+    return any_holds(pattern_matches, patterns, path);
+}
+
+bool patterns_reach_into(const struct words *patterns, const char *folder)
+{
+    return any_holds(pattern_reaches_into, patterns, folder);
+}
+
+/* The first of those marks that is neither escaped nor inside inner braces; NULL if there is none.
+ */
+static const char *mark_find(const char *text, const char *marks)
+{
+    for (int depth = 0; *text != '\0'; text++) {
+        if (depth == 0 && strchr(marks, *text) != NULL)
+            return text;
+        depth += (*text == '{') - (*text == '}');
+        text += *text == '\\' && text[1] != '\0';
+    }
+    return NULL;
+}
+
+/* Braces with no comma in them are plain characters. */
+int pattern_expand(const char *pattern, struct arena *arena, struct words *alternatives)
+{
+    const char *open = mark_find(pattern, "{");
+    const char *close = NULL;
+
+    while (open != NULL &&
+           ((close = mark_find(open + 1, "}")) == NULL || mark_find(open + 1, ",}") == close))
+        open = strchr(open + 1, '{');
+    if (open == NULL) {
+        words_add(alternatives, arena, "%s", pattern);
+        return alternatives->count > ALTERNATIVES_MAX ? -E2BIG : 0;
+    }
+
+    int status = 0;
+    for (const char *start = open + 1; status == 0 && start <= close;) {
+        const char *end = mark_find(start, ",}");
+
+        status = pattern_expand(arena_format(arena, "%.*s%.*s%s", (int)(open - pattern), pattern,
+                                             (int)(end - start), start, close + 1),
+                                arena, alternatives);
+        start = end + 1;
+    }
+    return status;
 }

@@ -1,9 +1,12 @@
 /* pattern.h: shell patterns for paths, in which a part "**" stands for any number of folders. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/words.h"
 
-bool pattern_matches(const char *pattern, const char *path);
+/* Gives the alternatives that its braces stand for, as a shell would; -E2BIG past 256. */
+int pattern_expand(const char *pattern, struct arena *arena, struct words *alternatives);
+
+bool patterns_match(const struct words *patterns, const char *path);
 
 /* Whether anything beneath that folder could match. */
-bool pattern_reaches_into(const char *pattern, const char *folder);
+bool patterns_reach_into(const struct words *patterns, const char *folder);

@@ -1,6 +1,6 @@
 /* ListDir, Glob and Grep, which are one walk with three things to do at each entry. */
 #include <fcntl.h>
-#include <regex.h>
+#include <fnmatch.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -10,6 +10,7 @@
 #include "proto/result.h"
 #include "proto/stream.h"
 #include "workers/launcher/inside/regular.h"
+#include "workers/launcher/operations/expression.h"
 #include "workers/launcher/operations/operation.h"
 #include "workers/launcher/operations/pattern.h"
 
@@ -18,15 +19,18 @@
 #define LINE_BYTES_SHOWN 500
 #define VISITS_MAX 200000
 #define DEPTH_MAX 64
+#define PROBLEM_SIZE 160
 #define FOLDER_ENTRIES_MAX 1000000
 
 struct walk {
     struct operation *operation;
     void (*visit)(struct walk *walk, int folder_fd, const char *name, const char *path,
                   const struct stat *facts);
-    const char *pattern; /* NULL for everything. */
+    struct words excluded; /* Patterns for names. */
+    struct words patterns; /* None for everything. */
     unsigned depth_max;
-    regex_t *expression;
+    struct expression *expression;
+    const char *root; /* What goes before a path, for a file call to take it. */
 
     size_t visit_count;
     size_t response_bytes;
@@ -41,6 +45,14 @@ static bool room_take(struct walk *walk, size_t count, size_t count_max, const v
     walk->is_over = count == count_max || walk->response_bytes > CHUNK_BYTES_MAX;
     walk->is_truncated |= walk->is_over;
     return !walk->is_over;
+}
+
+static bool name_is_excluded(const struct walk *walk, const char *name)
+{
+    for (size_t i = 0; i < walk->excluded.count; i++)
+        if (fnmatch(walk->excluded.items[i], name, 0) == 0)
+            return true;
+    return false;
 }
 
 static int folder_walk(struct walk *walk, int parent_fd, const char *name, const char *prefix,
@@ -58,20 +70,23 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
     for (size_t i = 0; i < names.count && !walk->is_over; i++) {
         const char *path = arena_format(arena, "%s%s", prefix, names.items[i]);
 
+        if (name_is_excluded(walk, names.items[i]))
+            continue;
         if (walk->visit_count++ == VISITS_MAX)
             walk->is_over = walk->is_truncated = true;
         if (walk->is_over || fstatat(fd, names.items[i], &facts, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
 
-        if (walk->pattern == NULL || pattern_matches(walk->pattern, path))
+        if (walk->patterns.count == 0 || patterns_match(&walk->patterns, path))
             walk->visit(walk, fd, names.items[i], path, &facts);
         if (!S_ISDIR(facts.st_mode) || depth == walk->depth_max ||
-            (walk->pattern != NULL && !pattern_reaches_into(walk->pattern, path)))
+            (walk->patterns.count > 0 && !patterns_reach_into(&walk->patterns, path)))
             continue;
-        if (depth == DEPTH_MAX ||
-            folder_walk(walk, fd, names.items[i], arena_format(arena, "%s/", path), depth + 1) ==
-                -E2BIG)
-            walk->is_truncated = true;
+
+        int inner = depth == DEPTH_MAX ? -ELOOP
+                                       : folder_walk(walk, fd, names.items[i],
+                                                     arena_format(arena, "%s/", path), depth + 1);
+        walk->is_truncated |= inner < 0 && inner != -ENOENT;
     }
     return status;
 }
@@ -103,9 +118,9 @@ static void entry_list(struct walk *walk, int folder_fd, const char *name, const
         ARENA_APPEND(arena, listing->entries, listing->n_entries, entry);
 }
 
-static int listing_make(struct walk *walk)
+static int listing_make(struct walk *walk, const char *folder, const char *prefix)
 {
-    int status = folder_walk(walk, AT_FDCWD, walk->operation->path, "", 1);
+    int status = folder_walk(walk, AT_FDCWD, folder, prefix, 1);
 
     ((PbFileListing *)walk->operation->response)->truncated = walk->is_truncated;
     return status;
@@ -115,7 +130,12 @@ int list_dir_perform(struct operation *operation)
 {
     const PbListDirRequest *request = operation->request;
 
-    return listing_make(&(struct walk){operation, entry_list, .depth_max = MAX(request->depth, 1)});
+    struct walk walk = {operation,
+                        entry_list,
+                        {request->exclude, request->n_exclude},
+                        .depth_max = MAX(request->depth, 1)};
+
+    return listing_make(&walk, operation->path, "");
 }
 
 static const char *pattern_tidy(const char *pattern)
@@ -127,7 +147,13 @@ int glob_perform(struct operation *operation)
 {
     const PbGlobRequest *request = operation->request;
 
-    return listing_make(&(struct walk){operation, entry_list, pattern_tidy(request->pattern)});
+    struct walk walk = {operation, entry_list, {request->exclude, request->n_exclude}};
+    bool is_absolute = request->pattern[0] == '/';
+    int status = pattern_expand(pattern_tidy(request->pattern), operation->arena, &walk.patterns);
+
+    if (status < 0)
+        return status;
+    return listing_make(&walk, is_absolute ? "/" : operation->path, is_absolute ? "/" : "");
 }
 
 static void match_add(struct walk *walk, const char *path, uint32_t line_number, const char *line)
@@ -138,6 +164,7 @@ static void match_add(struct walk *walk, const char *path, uint32_t line_number,
     size_t length = strlen(line);
 
     match->path = arena_string(arena, text_from_bytes(arena, path, strlen(path)));
+    match->full_path = arena_format(arena, "%s%s", walk->root, match->path);
     match->line_number = line_number;
     match->line_truncated = length > LINE_BYTES_SHOWN;
     match->line = arena_string(
@@ -169,46 +196,52 @@ static void entry_search(struct walk *walk, int folder_fd, const char *name, con
     for (uint32_t number = 1; !text_is_empty(rest) && !walk->is_over; number++) {
         const char *line = strsep(&rest, "\n");
 
-        if (regexec(walk->expression, line, 0, NULL, 0) == 0)
+        int found = expression_search(walk->expression, line);
+
+        walk->is_truncated |= found < 0;
+        if (found > 0)
             match_add(walk, path, number, line);
     }
 }
 
-static const char *literal_escape(const char *text, struct arena *arena)
+/* A file's own matches come under its last name. */
+static const char *root_of(const PbGrepRequest *request, bool is_file, struct arena *arena)
 {
-    char *escaped = arena_take(arena, 2 * strlen(text) + 1);
+    const char *path = request->path;
 
-    for (char *end = escaped; *text != '\0'; text++) {
-        if (strchr(".[\\()*+?{|^$", *text) != NULL)
-            *end++ = '\\';
-        *end++ = *text;
-    }
-    return escaped;
+    if (is_file)
+        return arena_copy(arena, path, (size_t)(basename(path) - path));
+    return text_is_empty(path) || text_ends_with(path, "/") ? path
+                                                            : arena_format(arena, "%s/", path);
 }
 
 int grep_perform(struct operation *operation)
 {
     const PbGrepRequest *request = operation->request;
     struct arena *arena = operation->arena;
-    regex_t expression;
-    struct walk walk = {operation, entry_search, .expression = &expression};
+    char *problem = arena_take(arena, PROBLEM_SIZE);
+    AUTO(expression_free)
+    struct expression *expression = expression_new(request, problem, PROBLEM_SIZE);
+    struct walk walk = {
+        operation, entry_search, {request->exclude, request->n_exclude}, .expression = expression};
+    const char *depth = strchr(request->glob, '/') != NULL ? "" : "**/";
     struct stat facts;
 
     if (stat(operation->path, &facts) < 0)
         return -errno;
-    if (regcomp(&expression,
-                request->literal ? literal_escape(request->pattern, arena) : request->pattern,
-                REG_EXTENDED | REG_NOSUB | (request->ignore_case ? REG_ICASE : 0)) != 0) {
+    if (expression == NULL) {
         operation->ending = ENDING_BAD_PATTERN;
+        operation->path = problem;
         return -EINVAL;
     }
-    if (!text_is_empty(request->glob))
-        walk.pattern = arena_format(arena, "%s%s", strchr(request->glob, '/') != NULL ? "" : "**/",
-                                    pattern_tidy(request->glob));
+    if (!text_is_empty(request->glob) &&
+        pattern_expand(arena_format(arena, "%s%s", depth, pattern_tidy(request->glob)), arena,
+                       &walk.patterns) < 0)
+        return -E2BIG;
 
+    walk.root = root_of(request, S_ISREG(facts.st_mode), arena);
     int status = S_ISREG(facts.st_mode) ? 0 : folder_walk(&walk, AT_FDCWD, operation->path, "", 1);
     entry_search(&walk, AT_FDCWD, operation->path, basename(operation->path), &facts);
     ((PbGrepResponse *)operation->response)->truncated = walk.is_truncated;
-    regfree(&expression);
     return status;
 }

@@ -1,5 +1,4 @@
-/* WriteFile, Upload, EditFile and RemoveFile. Files are written in place, as a program would, so
- * that their links stay and a folder that forbids deletion is no obstacle. */
+/* WriteFile, Upload, EditFile and RemoveFile. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,45 +6,24 @@
 #include "base/file.h"
 #include "base/removal.h"
 #include "base/text.h"
+#include "workers/launcher/inside/draft.h"
 #include "workers/launcher/inside/regular.h"
 #include "workers/launcher/operations/operation.h"
 
-/* Room is taken first, so that a full disk leaves the old content whole. */
-static int content_store(struct operation *operation, int fd, off_t start, Bytes content)
-{
-    PbFileChange *change = operation->response;
-
-    if (content.len > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, start, (off_t)content.len) < 0 &&
-        errno != EOPNOTSUPP)
-        return -errno;
-    change->size = (uint64_t)start + content.len;
-    return fd_write_all(fd, content.data, content.len);
-}
-
-static int content_replace(struct operation *operation, int fd, Bytes content)
-{
-    int status = lseek(fd, 0, SEEK_SET) < 0 ? -errno : content_store(operation, fd, 0, content);
-
-    return status < 0 ? status : errno_status(ftruncate(fd, (off_t)content.len));
-}
-
 static int file_write(struct operation *operation, Bytes content, bool appends, uint32_t mode)
 {
-    AUTO_FD int fd = -1;
-    struct stat facts;
-    int status = folder_make_parents(AT_FDCWD, operation->path, ACCESSPERMS);
-
+    int status = operation->lacks_room
+                     ? -EDQUOT
+                     : folder_make_parents(AT_FDCWD, operation->path, ACCESSPERMS);
     if (status < 0)
         return status;
 
-    status = regular_open(AT_FDCWD, operation->path, O_WRONLY | O_CREAT | (appends ? O_APPEND : 0),
-                          &fd, &facts);
-    if (status == 0 && mode != 0)
-        status = errno_status(fchmod(fd, mode));
-    if (status < 0)
-        return status;
-    return appends ? content_store(operation, fd, facts.st_size, content)
-                   : content_replace(operation, fd, content);
+    AUTO_DRAFT struct draft draft;
+    status = draft_open(&draft, operation->path, appends ? DRAFT_APPEND : DRAFT_OVERWRITE);
+    if (status == 0)
+        status = fd_write_all(draft.fd, content.data, content.len);
+    return status < 0 ? status
+                      : draft_commit(&draft, mode, &((PbFileChange *)operation->response)->size);
 }
 
 int write_file_perform(struct operation *operation)
@@ -118,7 +96,7 @@ int edit_file_perform(struct operation *operation)
     }
 
     status = edit_apply(operation, content, &content);
-    return status < 0 ? status : content_replace(operation, fd, content);
+    return status < 0 ? status : file_write(operation, content, false, 0);
 }
 
 int remove_file_perform(struct operation *operation)

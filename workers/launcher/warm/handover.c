@@ -36,18 +36,24 @@ static int stack_imitate(uint64_t stack_bytes)
     return errno_status(setrlimit(RLIMIT_STACK, &limit));
 }
 
+static void filter_copy(struct sock_filter *destination, const struct filter *filter)
+{
+    for (size_t i = 0; i < filter->program.len; i++)
+        destination[i] = filter->program.filter[i];
+}
+
 int handover_exec(const struct host *host, unsigned lane_number, int worker_fd)
 {
     Bytes library = host->warm_library;
     AUTO_ARENA struct arena *arena = arena_new();
     const PbWarmth *warmth = host->layout->warmth;
-    const struct sock_fprog *filter = &host->job_filter.program;
     struct handover *handover = arena_take(arena, sizeof(*handover));
     struct words variables = {0};
     int fd = -1;
 
     *handover = (struct handover){*host, lane_number, worker_fd};
-    memcpy(handover->job_filter, filter->filter, filter->len * sizeof(*filter->filter));
+    filter_copy(handover->job_filter, &host->job_filter);
+    filter_copy(handover->affinity_filter, &host->affinity_filter);
 
     int status = library.len > 0
                      ? file_in_memory("warm", library.data, library.len, &handover->library_fd)

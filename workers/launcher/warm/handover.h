@@ -22,6 +22,7 @@ struct handover {
     int library_fd;
     int output_fds[2]; /* They give what Python writes to its stdout and stderr as it starts. */
     struct sock_filter job_filter[BPF_MAXINSNS];
+    struct sock_filter affinity_filter[BPF_MAXINSNS];
 };
 
 /* Returns only if it fails. */

@@ -178,6 +178,7 @@ static int on_audit(const char *event, void *arguments, void *context)
 
     host->layout = pb_layout_new(arena_new());
     host->job_filter.program.filter = python.handover.job_filter;
+    host->affinity_filter.program.filter = python.handover.affinity_filter;
     host->warm_run = program_run;
     lane_serve(host, python.handover.lane_number, python.handover.worker_fd);
 }

@@ -1,0 +1,27 @@
+/* allowance.h: how much one checkpoint or one restore may write. */
+#pragma once
+#include "workers/launcher/disk/quota.h"
+
+enum allowance_kind {
+    ALLOWANCE_CHECKPOINT,
+    ALLOWANCE_SOLE_CHECKPOINT, /* The earlier checkpoints are removed once it is taken. */
+    ALLOWANCE_BEFORE_DELETION, /* A checkpoint that must not keep a full sandbox from deleting. */
+    ALLOWANCE_RESTORE,         /* Only the owner's share bounds it, so a checkpoint always opens. */
+};
+
+/* The caller fills the first three members, and zeroes the rest. */
+struct allowance {
+    enum allowance_kind kind;
+    int folder_fd;
+    struct disk_terms terms;
+
+    bool is_measured;
+    struct disk_amount room;
+};
+
+/* For one more file of that size; -EDQUOT if it does not fit. The first call measures the sandbox.
+ */
+int allowance_take(struct allowance *allowance, int64_t bytes);
+
+/* Measures the sandbox again, for its owner's other sandboxes to see. */
+void allowance_record(const struct allowance *allowance);

@@ -1,0 +1,292 @@
+#include "workers/launcher/held/monitor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/packet.h"
+#include "workers/launcher/held/disk_watch.h"
+#include "workers/launcher/held/monitor_link.h"
+#include "workers/launcher/held/processes.h"
+
+#define JOBS_MAX (2 * HELD_LANES_MAX)
+/* How often it looks whether the sandbox still has processes, when it has no job. */
+#define IDLE_CHECK_MS 2000
+/* A sandbox that passes its quota this often, without getting back under it, loses every process.
+ */
+#define OFFENCES_MAX 3
+/* When the reserve is falling, a running process that has written this much is taken as the cause.
+ */
+#define HEAVY_WRITER_BYTES (16 * MIB)
+
+/* What it waits for. The rest are the links of jobs, oldest first. */
+enum {
+    WAITED_KEEPER,
+    WAITED_REQUESTS,
+    WAITED_ARCHIVER,
+    WAITED_FIXED_COUNT
+};
+
+struct monitor {
+    pid_t keeper_pid;
+    struct disk_watch disk;
+    struct pollfd waited[WAITED_FIXED_COUNT + JOBS_MAX];
+    pid_t lane_pids[JOBS_MAX];
+    size_t job_count;
+    int64_t idle_check_ms; /* 0 while the sandbox is known to have no work. */
+    unsigned offences;
+
+    struct arena *pause_arena;     /* NULL unless the sandbox is paused. */
+    struct processes before_pause; /* What its processes were doing. */
+    struct words stopped;
+};
+
+static void notice_send(int fd, struct monitor_notice notice)
+{
+    notice.at_us = clock_steady_us();
+    packet_send(fd, &notice, sizeof(notice), NULL, 0);
+}
+
+static void jobs_notify(const struct monitor *monitor, struct monitor_notice notice, pid_t lane_pid)
+{
+    for (size_t i = 0; i < monitor->job_count; i++)
+        if (lane_pid == 0 || monitor->lane_pids[i] == lane_pid)
+            notice_send(monitor->waited[WAITED_FIXED_COUNT + i].fd, notice);
+}
+
+static void sandbox_pause(void *context)
+{
+    struct monitor *monitor = context;
+
+    if (monitor->pause_arena != NULL || monitor->disk.proc_fd < 0)
+        return;
+    monitor->pause_arena = arena_new();
+    monitor->before_pause = processes_list(monitor->disk.proc_fd, monitor->pause_arena);
+    jobs_notify(monitor, (struct monitor_notice){NOTICE_PAUSED}, 0);
+    processes_pause(monitor->disk.proc_fd, &monitor->stopped, monitor->pause_arena);
+}
+
+static void sandbox_continue(struct monitor *monitor)
+{
+    if (monitor->pause_arena == NULL)
+        return;
+    processes_continue(monitor->disk.proc_fd, &monitor->stopped);
+    jobs_notify(monitor, (struct monitor_notice){NOTICE_CONTINUED}, 0);
+    monitor->stopped = (struct words){0};
+    arena_free(TAKE_POINTER(monitor->pause_arena));
+}
+
+/* `root_pid` is as in processes_kill. */
+static void offender_kill(const struct monitor *monitor, pid_t root_pid)
+{
+    jobs_notify(monitor, (struct monitor_notice){NOTICE_OVER_QUOTA}, root_pid);
+    processes_kill(monitor->disk.proc_fd, root_pid);
+}
+
+/* Returns whether any process was at work, and had written at least that much. */
+static bool writers_kill(const struct monitor *monitor, int64_t written_bytes)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    int proc_fd = monitor->disk.proc_fd;
+    struct processes processes =
+        monitor->pause_arena != NULL ? monitor->before_pause : processes_list(proc_fd, arena);
+    pid_t killed_pid = 0;
+
+    for (const struct process *at = processes.items; at < processes.items + processes.count; at++)
+        if (!at->is_ours && at->is_active && at->root_pid != killed_pid &&
+            process_written_bytes(proc_fd, at) >= written_bytes)
+            offender_kill(monitor, killed_pid = at->root_pid);
+    return killed_pid != 0;
+}
+
+/* A server that is only waiting is spared. If nothing is at work, `lane_pid` is the suspect. */
+static void finding_enforce(struct monitor *monitor, enum disk_finding finding, pid_t lane_pid)
+{
+    if (finding == DISK_RESERVE_FALLING)
+        writers_kill(monitor, HEAVY_WRITER_BYTES);
+    else if (finding == DISK_OVER_QUOTA && ++monitor->offences >= OFFENCES_MAX)
+        offender_kill(monitor, 0);
+    else if (finding == DISK_OVER_QUOTA && !writers_kill(monitor, 0))
+        offender_kill(monitor, lane_pid);
+
+    if (finding == DISK_OVER_QUOTA)
+        disk_watch_accept(&monitor->disk);
+    if (!disk_exceeds((struct disk_amount){0}, monitor->disk.room))
+        monitor->offences = 0;
+    sandbox_continue(monitor);
+}
+
+static pid_t newest_lane_pid(const struct monitor *monitor)
+{
+    return monitor->job_count > 0 ? monitor->lane_pids[monitor->job_count - 1] : 0;
+}
+
+/* No job has run before the first request, and the keeper has mounted its /proc by then. */
+static int proc_open(struct monitor *monitor)
+{
+    AUTO_FREE char *path = string_format("/proc/%d/root/proc", monitor->keeper_pid);
+
+    if (monitor->disk.proc_fd < 0)
+        monitor->disk.proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return errno_status(monitor->disk.proc_fd);
+}
+
+static void job_begin(struct monitor *monitor)
+{
+    struct monitor_notice start = {NOTICE_START};
+    struct monitor_request request;
+    AUTO_FD int fd = -1;
+
+    if (packet_receive(monitor->waited[WAITED_REQUESTS].fd, &request, sizeof(request), &fd, 1) < 0)
+        monitor->waited[WAITED_REQUESTS].fd = -1;
+    if (fd < 0 || monitor->job_count == JOBS_MAX || proc_open(monitor) < 0 ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return;
+
+    struct disk_amount wanted = {{(int64_t)request.write_bytes, request.write_bytes > 0}};
+    finding_enforce(monitor, disk_watch_check(&monitor->disk, &wanted), newest_lane_pid(monitor));
+    start.disk = (struct disk_status){
+        .lacks_room = request.write_bytes > 0 && disk_exceeds(wanted, monitor->disk.room),
+        .forbids_writing = disk_watch_is_far_over(&monitor->disk, DISK_BYTES),
+        .forbids_creating = disk_watch_is_far_over(&monitor->disk, DISK_INODES),
+    };
+    notice_send(fd, start);
+    monitor->lane_pids[monitor->job_count] = request.lane_pid;
+    monitor->waited[WAITED_FIXED_COUNT + monitor->job_count++] =
+        (struct pollfd){TAKE_FD(fd), POLLIN};
+}
+
+static void job_end(struct monitor *monitor, size_t position)
+{
+    struct pollfd *links = monitor->waited + WAITED_FIXED_COUNT;
+
+    finding_enforce(monitor, disk_watch_check(&monitor->disk, &(struct disk_amount){0}),
+                    monitor->lane_pids[position]);
+    close(links[position].fd);
+    for (monitor->job_count--; position < monitor->job_count; position++) {
+        links[position] = links[position + 1];
+        monitor->lane_pids[position] = monitor->lane_pids[position + 1];
+    }
+    monitor->idle_check_ms = clock_steady_ms() + IDLE_CHECK_MS;
+}
+
+/* No job starts meanwhile, since no request is answered. */
+static void archiver_serve(struct monitor *monitor)
+{
+    AUTO_FD int fd = accept4(monitor->waited[WAITED_ARCHIVER].fd, NULL, NULL, SOCK_CLOEXEC);
+
+    if (fd < 0)
+        return;
+    sandbox_pause(monitor);
+    notice_send(fd, (struct monitor_notice){NOTICE_PAUSED});
+    poll((struct pollfd[]){{fd, POLLIN}, monitor->waited[WAITED_KEEPER]}, 2, -1);
+    sandbox_continue(monitor);
+}
+
+/* Once nothing is left that could write, the sandbox's size is recorded and the checks stop. */
+static void idleness_check(struct monitor *monitor)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct processes processes = processes_list(monitor->disk.proc_fd, arena);
+
+    monitor->idle_check_ms = clock_steady_ms() + IDLE_CHECK_MS;
+    if (processes_have_work(&processes))
+        return;
+    monitor->idle_check_ms = 0;
+    if (clock_steady_ms() >= monitor->disk.next_walk_ms ||
+        monitor->disk.taken.of[DISK_BYTES] > (int64_t)MIB)
+        finding_enforce(monitor, disk_watch_measure(&monitor->disk), 0);
+}
+
+static void monitor_turn(struct monitor *monitor)
+{
+    bool has_work = monitor->job_count > 0 || monitor->idle_check_ms != 0;
+    int ready_count = poll(monitor->waited, WAITED_FIXED_COUNT + monitor->job_count,
+                           has_work ? disk_watch_interval_ms(&monitor->disk) : -1);
+
+    for (size_t i = monitor->job_count; i-- > 0;)
+        if (monitor->waited[WAITED_FIXED_COUNT + i].revents != 0)
+            job_end(monitor, i);
+    if (monitor->waited[WAITED_REQUESTS].revents != 0)
+        job_begin(monitor);
+    if (monitor->waited[WAITED_ARCHIVER].revents != 0)
+        archiver_serve(monitor);
+    if (ready_count == 0)
+        finding_enforce(monitor, disk_watch_check(&monitor->disk, NULL), newest_lane_pid(monitor));
+    if (has_work && monitor->job_count == 0 && clock_steady_ms() >= monitor->idle_check_ms)
+        idleness_check(monitor);
+}
+
+void monitor_serve(struct monitor *monitor)
+{
+    while (monitor->waited[WAITED_KEEPER].revents == 0)
+        monitor_turn(monitor);
+}
+
+/* Without root, the keeper's user namespace is what lets us past the modes of a job's files. */
+static int rights_gain(pid_t keeper_pid)
+{
+    if (geteuid() == 0)
+        return 0;
+
+    AUTO_FREE char *path = string_format("/proc/%d/ns/user", keeper_pid);
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return errno_status(fd < 0 ? fd : setns(fd, CLONE_NEWUSER));
+}
+
+static int socket_open(int folder_fd, int *ret_fd)
+{
+    struct sockaddr_un address = monitor_address(folder_fd);
+
+    unlinkat(folder_fd, MONITOR_SOCKET_NAME, 0);
+    *ret_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (bind(*ret_fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return errno_status(-1);
+    return errno_status(listen(*ret_fd, 1));
+}
+
+int monitor_new(pid_t keeper_pid, int folder_fd, int requests_fd, const struct disk_terms *terms,
+                struct monitor **ret_monitor)
+{
+    struct monitor *monitor = memory_new(sizeof(*monitor));
+    int keeper_fd = (int)syscall(SYS_pidfd_open, keeper_pid, 0);
+    int status = errno_status(keeper_fd);
+
+    monitor->keeper_pid = keeper_pid;
+    monitor->disk = (struct disk_watch){folder_fd, -1, *terms, {sandbox_pause, monitor}};
+    monitor->waited[WAITED_KEEPER] = (struct pollfd){keeper_fd, POLLIN};
+    monitor->waited[WAITED_REQUESTS] = (struct pollfd){requests_fd, POLLIN};
+    monitor->waited[WAITED_ARCHIVER] = (struct pollfd){-1, POLLIN};
+    if (status == 0)
+        status = rights_gain(keeper_pid);
+    if (status == 0)
+        status = errno_status(flock(folder_fd, LOCK_EX));
+    if (status == 0)
+        status = socket_open(folder_fd, &monitor->waited[WAITED_ARCHIVER].fd);
+    flock(folder_fd, LOCK_UN);
+    if (status < 0) {
+        monitor_free(monitor);
+        return status;
+    }
+    disk_watch_accept(&monitor->disk);
+    *ret_monitor = monitor;
+    return 0;
+}
+
+void monitor_free(struct monitor *monitor)
+{
+    if (monitor == NULL)
+        return;
+    unlinkat(monitor->disk.folder_fd, MONITOR_SOCKET_NAME, 0);
+    fd_release(&monitor->waited[WAITED_KEEPER].fd);
+    fd_release(&monitor->waited[WAITED_ARCHIVER].fd);
+    fd_release(&monitor->disk.proc_fd);
+    for (size_t i = 0; i < monitor->job_count; i++)
+        close(monitor->waited[WAITED_FIXED_COUNT + i].fd);
+    free(monitor);
+}

@@ -1,0 +1,19 @@
+/* monitor.h: the process on the host that watches one running held sandbox. It is the keeper's
+ * parent. It holds the sandbox to its disk quota, and pauses it for checkpoints. */
+#pragma once
+#include <sys/types.h>
+
+#include "workers/launcher/protocol.h"
+
+struct monitor;
+
+/* For a keeper that has its user namespace, but has not been let go yet. It waits for any work on
+ * the sandbox's files to end. It borrows the sandbox's folder and the socket that lanes send to. */
+int monitor_new(pid_t keeper_pid, int folder_fd, int requests_fd, const struct disk_terms *terms,
+                struct monitor **ret_monitor);
+
+/* Returns when the keeper has exited. */
+void monitor_serve(struct monitor *monitor);
+
+/* Accepts NULL. */
+void monitor_free(struct monitor *monitor);

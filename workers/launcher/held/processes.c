@@ -1,0 +1,232 @@
+#include "workers/launcher/held/processes.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "workers/launcher/proc_text.h"
+
+#define ENTRIES_MAX 5000000
+#define KEEPER_PID 1
+/* The keeper, a lane and an init lie above any job. */
+#define JOB_DEPTH 3
+#define PAUSE_PATIENCE_MS 5000
+#define RETRY_US 500
+#define KILL_ROUNDS_MAX 100
+
+static void thread_examine(int proc_fd, const char *folder, struct process *process,
+                           struct arena *arena)
+{
+    char text[1024];
+    char state = 'X';
+
+    if (file_peek(proc_fd, arena_format(arena, "%s/stat", folder), text, sizeof(text)) == 0)
+        state = proc_stat_state(text);
+    /* The parent of a vfork waits in this state for its child, which may be stopped. */
+    if (state == 'D' &&
+        file_peek(proc_fd, arena_format(arena, "%s/wchan", folder), text, sizeof(text)) == 0 &&
+        (strstr(text, "fork") != NULL || strstr(text, "clone") != NULL))
+        state = 'T';
+    process->is_active |= state == 'R' || state == 'D';
+    process->is_still &= strchr("TtZX", state) != NULL;
+}
+
+static bool process_read(int proc_fd, const char *name, struct arena *arena,
+                         struct process *ret_process)
+{
+    struct words threads = {0};
+    char text[PROC_STATUS_SIZE];
+
+    if (!isdigit((unsigned char)*name) ||
+        file_peek(proc_fd, arena_format(arena, "%s/status", name), text, sizeof(text)) < 0)
+        return false;
+
+    *ret_process = (struct process){
+        name,
+        (pid_t)strtol(name, NULL, 10),
+        (pid_t)proc_field(text, "PPid:", 10),
+        .is_ours = (proc_field(text, "CapEff:", 16) & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0,
+        .is_still = true,
+    };
+    folder_list(proc_fd, arena_format(arena, "%s/task", name), arena, ENTRIES_MAX, &threads.items,
+                &threads.count);
+    for (size_t i = 0; i < threads.count; i++)
+        thread_examine(proc_fd, arena_format(arena, "%s/task/%s", name, threads.items[i]),
+                       ret_process, arena);
+    return true;
+}
+
+static int pid_compare(const void *left, const void *right)
+{
+    return ((const struct process *)left)->pid - ((const struct process *)right)->pid;
+}
+
+static int depth_compare(const void *left, const void *right)
+{
+    return (int)((const struct process *)left)->depth - (int)((const struct process *)right)->depth;
+}
+
+/* The list must be sorted by id. A parent that has just exited leaves its child as a root. */
+static void ancestry_find(const struct processes *processes, struct process *process)
+{
+    const struct process *at = process;
+
+    while (at != NULL && at->pid != KEEPER_PID && process->depth < processes->count) {
+        process->root_pid = at->pid;
+        process->depth++;
+        at = bsearch(&(struct process){.pid = at->parent_pid}, processes->items, processes->count,
+                     sizeof(*at), pid_compare);
+    }
+}
+
+struct processes processes_list(int proc_fd, struct arena *arena)
+{
+    struct words names = {0};
+
+    folder_list(proc_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);
+
+    struct processes processes = {arena_take(arena, (names.count + 1) * sizeof(struct process))};
+    for (size_t i = 0; i < names.count; i++)
+        processes.count +=
+            process_read(proc_fd, names.items[i], arena, &processes.items[processes.count]);
+    qsort(processes.items, processes.count, sizeof(struct process), pid_compare);
+    for (size_t i = 0; i < processes.count; i++)
+        ancestry_find(&processes, &processes.items[i]);
+    qsort(processes.items, processes.count, sizeof(struct process), depth_compare);
+    return processes;
+}
+
+bool processes_have_work(const struct processes *processes)
+{
+    for (size_t i = 0; i < processes->count; i++)
+        if (!processes->items[i].is_ours)
+            return true;
+    return false;
+}
+
+static bool signal_send(int proc_fd, const char *name, int signal)
+{
+    AUTO_FD int fd = openat(proc_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return fd >= 0 && syscall(SYS_pidfd_send_signal, fd, signal, NULL, 0) == 0;
+}
+
+/* Returns whether all were still. A process that waits for its job is stopped too, since it may
+ * have got one already. Parents stop first, so that no shell sees its child stopped. */
+static bool pause_round(int proc_fd, struct words *stopped, struct arena *stopped_arena)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct processes processes = processes_list(proc_fd, arena);
+    bool are_still = true;
+
+    for (const struct process *at = processes.items; at < processes.items + processes.count; at++) {
+        if (at->is_still || (at->is_ours && at->depth < JOB_DEPTH))
+            continue;
+        are_still = false;
+        if (signal_send(proc_fd, at->name, SIGSTOP) && !words_have(stopped, at->name))
+            words_add(stopped, stopped_arena, "%s", at->name);
+    }
+    return are_still;
+}
+
+void processes_pause(int proc_fd, struct words *stopped, struct arena *arena)
+{
+    int64_t until_ms = clock_steady_ms() + PAUSE_PATIENCE_MS;
+
+    while (!pause_round(proc_fd, stopped, arena) && clock_steady_ms() < until_ms)
+        usleep(RETRY_US);
+}
+
+void processes_continue(int proc_fd, const struct words *stopped)
+{
+    for (size_t i = stopped->count; i-- > 0;)
+        signal_send(proc_fd, stopped->items[i], SIGCONT);
+}
+
+/* Returns whether any of them could still have forked. */
+static bool kill_round(int proc_fd, pid_t root_pid)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct processes processes = processes_list(proc_fd, arena);
+    bool has_hit = false;
+
+    for (const struct process *at = processes.items; at < processes.items + processes.count; at++)
+        if (!at->is_ours && (root_pid == 0 || at->root_pid == root_pid))
+            has_hit |= signal_send(proc_fd, at->name, SIGKILL) && !at->is_still;
+    return has_hit;
+}
+
+void processes_kill(int proc_fd, pid_t root_pid)
+{
+    for (int round = 0; round < KILL_ROUNDS_MAX && kill_round(proc_fd, root_pid); round++)
+        usleep(RETRY_US);
+}
+
+static bool file_is_on_disk(int proc_fd, const char *path, const struct stat *facts, dev_t device)
+{
+    struct statfs system;
+
+    if (facts->st_dev == device)
+        return true;
+
+    AUTO_FD int fd = openat(proc_fd, path, O_PATH | O_CLOEXEC);
+    return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+static void unlinked_add(int proc_fd, const char *name, dev_t device, struct index *counted,
+                         struct disk_amount *amount, struct arena *arena)
+{
+    struct words fds = {0};
+    struct stat facts;
+
+    folder_list(proc_fd, arena_format(arena, "%s/fd", name), arena, ENTRIES_MAX, &fds.items,
+                &fds.count);
+    for (size_t i = 0; i < fds.count; i++) {
+        const char *path = arena_format(arena, "%s/fd/%s", name, fds.items[i]);
+
+        if (fstatat(proc_fd, path, &facts, 0) < 0 || facts.st_nlink != 0 ||
+            !file_is_on_disk(proc_fd, path, &facts, device))
+            continue;
+
+        char *inode = arena_format(arena, "%llu", (unsigned long long)facts.st_ino);
+        if (index_find(counted, inode) == NULL) {
+            index_add(counted, inode, inode);
+            *amount = disk_sum(*amount, (struct disk_amount){{facts.st_blocks * S_BLKSIZE, 1}});
+        }
+    }
+}
+
+struct disk_amount processes_measure_unlinked(int proc_fd, dev_t device)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct disk_amount amount = {0};
+    struct index counted = {0};
+    struct words names = {0};
+
+    folder_list(proc_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);
+    for (size_t i = 0; i < names.count; i++)
+        if (isdigit((unsigned char)*names.items[i]))
+            unlinked_add(proc_fd, names.items[i], device, &counted, &amount, arena);
+    index_clear(&counted, NULL);
+    return amount;
+}
+
+int64_t process_written_bytes(int proc_fd, const struct process *process)
+{
+    AUTO_FREE char *path = string_format("%s/io", process->name);
+    char text[512];
+    int status = file_peek(proc_fd, path, text, sizeof(text));
+
+    if (status < 0)
+        return status == -EACCES ? INT64_MAX : 0;
+    return (int64_t)proc_field(text, "write_bytes:", 10);
+}

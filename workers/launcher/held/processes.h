@@ -1,0 +1,44 @@
+/* processes.h: a held sandbox's processes, as its monitor sees them from the host.
+ *
+ * It goes through the sandbox's own /proc, so every id is one of the sandbox's, and no signal can
+ * reach a process outside. */
+#pragma once
+#include <sys/types.h>
+
+#include "base/words.h"
+#include "workers/launcher/disk/usage.h"
+
+struct process {
+    const char *name; /* In /proc. */
+    pid_t pid;
+    pid_t parent_pid;
+    pid_t root_pid; /* The keeper's child that it descends from: a lane, or a leftover process. */
+    unsigned depth;
+    bool is_ours;   /* The keeper, a lane, an init, or a process that waits for its job. */
+    bool is_active; /* One of its threads is running, or waits for the disk. */
+    bool is_still;  /* None of its threads can run until it is continued. */
+};
+
+struct processes {
+    struct process *items; /* Parents come before their children. */
+    size_t count;
+};
+
+struct processes processes_list(int proc_fd, struct arena *arena);
+
+/* Whether any of them belongs to a job. */
+bool processes_have_work(const struct processes *processes);
+
+/* Stops every job's processes, and waits up to 5 s for them to finish their system calls. It adds
+ * those that it stopped to `stopped`, and so leaves out any that a job had stopped itself. */
+void processes_pause(int proc_fd, struct words *stopped, struct arena *arena);
+void processes_continue(int proc_fd, const struct words *stopped);
+
+/* Kills the jobs' processes that descend from that child of the keeper; with 0, all of them. */
+void processes_kill(int proc_fd, pid_t root_pid);
+
+/* The files on that device, or in an image's layer, that have no name but are still open. */
+struct disk_amount processes_measure_unlinked(int proc_fd, dev_t device);
+
+/* How much the process has written to disks; INT64_MAX if it hides that. */
+int64_t process_written_bytes(int proc_fd, const struct process *process);
