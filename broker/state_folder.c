@@ -46,7 +46,7 @@ int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spoo
     if (ownership_check(data, error) < 0)
         return -EPERM;
 
-    /* Before listening: NNG would probe a live broker's socket to see whether it is stale. */
+    /* Before listening, which replaces whatever socket is in the folder. */
     AUTO_FD int lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock_fd < 0)
         return error_set_file(error, "open", lock, -errno);

@@ -12,7 +12,7 @@ const struct option daemon_options[] = {
     {"slots", 0, OPTION_COUNT, offsetof(struct daemon_settings, slots), "N",
      "how many jobs use a processor here at once (one for each core)"},
     {"max-jobs", 0, OPTION_COUNT, offsetof(struct daemon_settings, jobs_max), "N",
-     "how many jobs are here at once, asleep and paused ones too (64 for each slot)"},
+     "how many jobs it has at once, paused ones too (64 for each slot)"},
     {"drain-time", 0, OPTION_DURATION, offsetof(struct daemon_settings, drain_ms), "TIME",
      "how long running jobs may go on after SIGTERM or Ctrl-C (10s)"},
     {"max-sandboxes", 0, OPTION_COUNT, offsetof(struct daemon_settings, sandboxes_max), "N",

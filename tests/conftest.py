@@ -4,7 +4,7 @@
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long forms of tests too")
     parser.addoption("--soak", action="store_true", help="run the soak for half an hour too")
-    parser.addoption("--seed", type=int, default=1, help="for e2e/faults and e2e/soak")
+    parser.addoption("--seed", type=int, default=1, help="for the seeded tests")
     parser.addoption("--vm", action="store_true", help="run the sandbox tests under QEMU too")
     parser.addoption("--deploy", action="store_true", help="run the slow tests of deploy/ too")
     parser.addoption("--one-account", action="store_true",

@@ -12,8 +12,10 @@ const find = (selector) => document.querySelector(selector);
 let token = sessionStorage.getItem("token");
 let followed = null;
 let reviewedId = null;
+// Aborted at each sign-in and sign-out, so that no answer for one person is shown to the next.
+let session = new AbortController();
 
-async function call(method, request = {}, signal = null) {
+async function call(method, request = {}, signal = session.signal) {
   const response = await fetch(`sandgate.v1.${method}`, {
     method: "POST",
     headers: { Authorization: `Bearer ${token}` },
@@ -21,6 +23,7 @@ async function call(method, request = {}, signal = null) {
     signal,
   });
   const answer = await response.json();
+  signal.throwIfAborted();
   if (!response.ok) {
     throw Object.assign(new Error(`${answer.message} ${answer.resolution}`), { status: response.status });
   }
@@ -35,7 +38,7 @@ function element(name, properties, ...children) {
 }
 
 function tell(error) {
-  find("#notice").textContent = error?.message ?? "";
+  if (error?.name !== "AbortError") find("#notice").textContent = error?.message ?? "";
 }
 
 function button(label, action) {
@@ -113,14 +116,22 @@ function describeRequest(job) {
 async function review(approval) {
   const { job } = await call("Admin/GetApproval", { job_id: approval.job_id, max_bytes: REQUEST_BYTES_MAX });
   reviewedId = approval.job_id;
+  find("#reason").value = "";
   find("#request h2").textContent = `What ${approval.requester} would run`;
   find("#request pre").textContent = describeRequest(job);
   find("#request").hidden = false;
 }
 
-async function decide(method, fields) {
-  await call(method, { job_id: reviewedId, ...fields });
+function closeReview() {
+  reviewedId = null;
   find("#request").hidden = true;
+  find("#reason").value = find("#request h2").textContent = find("#request pre").textContent = "";
+}
+
+async function decide(method, fields) {
+  const decidedId = reviewedId;
+  await call(method, { job_id: decidedId, ...fields });
+  if (reviewedId === decidedId) closeReview();
   tell(null);
   await refresh();
 }
@@ -149,10 +160,9 @@ const panels = {
     const list = async (state) => (await call("Jobs/List", { all_owners: true, state, page_size: ROWS_MAX })).jobs;
     const [running, latest] = await Promise.all([list("running"), list("")]);
     const jobs = [...running, ...latest.filter((job) => !running.some((other) => other.job_id === job.job_id))];
-    const quietly = (error) => error.name === "AbortError" || tell(error);
     return table(["Created", "Owner", "State", "Command", ""], jobs.map((job) =>
       [timeOf(job.created_at), job.owner, job.result?.verdict ?? job.state, job.summary,
-        button("Follow", () => follow(job).catch(quietly))]));
+        button("Follow", () => follow(job))]));
   },
 
   async workers() {
@@ -174,12 +184,11 @@ const denied = new Set();
 
 async function refreshPanel(name) {
   const content = find(`#${name} .content`);
-  const tokenUsed = token;
   try {
     content.replaceChildren(...(await panels[name]()));
   } catch (error) {
-    if (token !== tokenUsed) return;
-    if (error.status === 401) signIn(null, error);
+    if (error.name === "AbortError") return;
+    if (error.status === 401) return signIn(null, error);
     if (error.status === 403) denied.add(name);
     content.replaceChildren(element("p", { className: "quiet" }, error.message));
   }
@@ -194,10 +203,14 @@ function signIn(given, error = null) {
   if (token) sessionStorage.setItem("token", token);
   else sessionStorage.removeItem("token");
   followed?.abort();
+  session.abort();
+  session = new AbortController();
   denied.clear();
   tell(error);
   find("#token").value = find("#output pre").textContent = find("#summary").textContent = "";
-  find("#request").hidden = true;
+  find("#output p").textContent = "Choose a job to follow it.";
+  for (const name of Object.keys(panels)) find(`#${name} .content`).replaceChildren();
+  closeReview();
   find("#sign-in").hidden = Boolean(token);
   find("main").hidden = find("#sign-out").hidden = !token;
 }

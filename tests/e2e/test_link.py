@@ -3,7 +3,8 @@
 import contextlib
 import json
 import os
-import re
+import random
+import select
 import signal
 import socket
 import struct
@@ -12,8 +13,8 @@ import subprocess
 import pytest
 from google.protobuf import json_format
 
-from support.product import BUILD, ROLES, free_port, wait_for
-from support.raw_peer import REP_GREETING, RawPeer
+from support.product import BUILD, PATIENCE, ROLES, free_port, wait_for
+from support.raw_peer import REP_GREETING, REQ_GREETING, RawPeer
 from support.wire import envelope, request_of, response_of, schema
 
 
@@ -33,18 +34,17 @@ def test_a_peer_that_hangs_up_before_the_greeting_does_not_stop_the_listener(sit
     assert site.listing("whoami", *named, token=token)[0]["role"] == "agent"
 
 
-def nng_can_be_mended():
-    loaded = subprocess.check_output(["ldd", BUILD / "sandgate"], text=True)
-    library = os.path.realpath(re.search(r"/\S+libnng\S+", loaded)[0])
-    return ".so.1.5." in library and b"nng_stream_send" in subprocess.check_output(
-        ["readelf", "--relocs", "--wide", library])
+@pytest.mark.parametrize("program", ["sandgate", "sandgate-broker", "sandgate-worker"])
+def test_no_program_replaces_a_function_of_libc_or_nng(program):
+    defined = subprocess.check_output(["nm", "--defined-only", BUILD / program], text=True).split()
+    assert "main" in defined
+    assert not [name for name in defined if name == "sendmsg" or name.startswith("nng_stream")]
 
 
 def descriptor_count(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
-@pytest.mark.skipif(not nng_can_be_mended(), reason="this NNG binds its own calls, or is not 1.5")
 def test_connections_that_close_in_the_middle_of_a_message_are_freed(site):
     broker = site.serve()
     job_id = site.submit("head -c 4M /dev/zero")
@@ -60,6 +60,36 @@ def test_connections_that_close_in_the_middle_of_a_message_are_freed(site):
             peer.reader.read()
         peer.close()
     wait_for(lambda: descriptor_count(broker.pid) <= before)
+
+
+def test_garbage_ends_only_its_own_connection(site):
+    broker = site.serve(slots=0)
+    request = envelope("Authz/WhoAmI", b"x" * 20_000, "sg_wrong")
+    frame = REQ_GREETING + struct.pack(">BQI", 1, len(request) + 4, 1 << 31) + request
+    chance = random.Random(21)
+    before = descriptor_count(broker.pid)
+    for _ in range(300):
+        damaged = bytearray(frame[:chance.choice([5, 12, 19, 40, 17_000, len(frame)])])
+        for _ in range(chance.randrange(3)):
+            damaged[chance.randrange(min(len(damaged), 48))] = chance.randrange(256)
+        with socket.socket(socket.AF_UNIX) as peer, contextlib.suppress(ConnectionError):
+            peer.connect(str(site.state / "broker.sock"))
+            peer.sendall(damaged)
+            peer.shutdown(socket.SHUT_WR)
+            while peer.recv(1 << 16):
+                pass
+    assert site.listing("whoami")[0]["role"] == "owner"
+    wait_for(lambda: descriptor_count(broker.pid) <= before)
+
+
+def test_a_reply_goes_back_through_the_devices_that_its_request_passed(shared):
+    peer = RawPeer.dial(shared)
+    content = struct.pack(">III", 7, 9, 1 << 31 | 5) + envelope("Authz/WhoAmI", b"")
+    for byte in struct.pack(">BQ", 1, len(content)) + content:
+        peer.connection.sendall(bytes([byte]))
+    first, rest = peer.receive()
+    assert (first, rest[:8]) == (7, content[4:12])
+    assert response_of("Authz/WhoAmI", rest[8:]).role == "owner"
 
 
 def test_a_stalled_reader_gets_every_answer_and_requests_keep_their_order(site):
@@ -93,10 +123,17 @@ def test_a_request_that_is_sent_again_carries_the_same_key(site):
         listener.listen()
         client = site.start("submit", "--broker", f"ipc://{site.home}/fake.sock", "true")
         heard = []
-        for _ in range(2):
-            peer = RawPeer(listener.accept()[0], REP_GREETING)
-            heard.append(peer.receive())
-            peer.close()
+        peers = []
+        # The socket that the client has left dials again too, and sends nothing.
+        while len(heard) < 2:
+            for ready in select.select([listener, *peers], [], [], PATIENCE)[0]:
+                if ready is listener:
+                    peers.append(RawPeer(listener.accept()[0], REP_GREETING))
+                    continue
+                with contextlib.suppress(struct.error):
+                    heard += [message for message in [ready.receive()] if message[1]]
+                peers.remove(ready)
+                ready.close()
         client.kill()
     assert heard[0][0] != heard[1][0] and heard[0][1] == heard[1][1]
     body = schema().message("Envelope").FromString(heard[0][1]).body

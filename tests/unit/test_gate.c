@@ -148,7 +148,7 @@ static void allow_and_deny(void)
         {TOOLS("{allow: '*'}"), ALLOWED}, {TOOLS("{allow: true}"), ALLOWED},
         {TOOLS("{allow: [a, '*']}"), ALLOWED}, {TOOLS("{allow: [a, exec]}"), ALLOWED},
         {TOOLS("{allow: false}"), DENIED, .rule = "authorization.roles.r.tools.allow"},
-        {TOOLS("{allow: []}"), DENIED}, {TOOLS("{allow: [Exec, exe, 'exec ', 'e*']}"), DENIED},
+        {TOOLS("{allow: []}"), DENIED}, {TOOLS("{allow: [Exec], deny: [exec]}"), DENIED},
         {TOOLS("{allow: [exec], deny: [exec]}"), DENIED,
          .rule = "authorization.roles.r.tools.deny"},
         {TOOLS("{allow: [exec], deny: ['*']}"), DENIED},
@@ -161,7 +161,7 @@ static void allow_and_deny(void)
         {TOOLS("{allow: [shell, write_file]}"), ALLOWED, "{\"shell\": \"x\", \"files\": [{}]}"},
         {TOOLS("{allow: [shell, write_file]}"), DENIED, "{\"shell\": \"x\", \"fetch\": [\"f\"]}"},
         {TOOLS("{allow: [shell, read_file]}"), ALLOWED, "{\"shell\": \"x\", \"fetch\": [\"f\"]}"},
-        {ROLE("sandbox: {allow: true}, tools: {allow: true}, profiles: {allow: [other]}"), DENIED},
+        {ROLE("sandbox: {allow: true}, tools: {allow: true}, profiles: {allow: []}"), DENIED},
         {ROLE(OPEN), "profile.unknown", "{\"shell\": \"x\", \"profile\": \"other\"}"},
         {ROLE("sandbox: {allow: false}"), DENIED, .rule = "authorization.roles.r.sandbox.allow"},
         {ROLE("sandbox: {allow: false}"), DENIED, .permission = PERMISSION_JOB_READ},
@@ -196,7 +196,8 @@ static void routes(void)
         {ROLE("routes: {allow: ['audit:read']}"), DENIED, .route = "tokens:write"},
         {ROLE("routes: {allow: '*', deny: ['audit:read']}"), DENIED, .route = "audit:read"},
         {ROLE_WITH("missing_policy: allow", ""), DENIED, .route = "audit:read"},
-        {ROLE_WITH("missing_policy: allow", "routes: {deny: [x]}"), DENIED, .route = "audit:read"},
+        {ROLE_WITH("missing_policy: allow", "routes: {deny: ['status:read']}"), DENIED,
+         .route = "audit:read"},
         {ROLE_WITH("enabled: false", ""), DENIED, .route = "audit:read"},
         {ROLE_WITH("fail_closed: false, provider: {opa: 'http://x'}", ""), DENIED,
          .route = "audit:read"},
@@ -213,9 +214,9 @@ static void delegation(void)
         {BOT("{principal: other, role: agent}"), "authz.unknown_role", .principal = FOR("")},
         {BOT("{user: u, role: guest}, {role: agent}"), DENIED, .principal = FOR(""),
          .rule = "authorization.roles.guest.sandbox.allow"},
-        {BOT("{role: agent}, {user: u, role: guest}"), ALLOWED, .principal = FOR("")},
+        {BOT("{role: agent}, {user: u, role: guest}"), "config.invalid"},
         {BOT("{user: U, role: guest}, {role: agent}"), ALLOWED, .principal = FOR("")},
-        {BOT("{user: '', role: agent}"), "authz.unknown_role", .principal = FOR("")},
+        {BOT("{user: '', role: agent}"), "config.invalid"},
         {BOT("{user: u, channel: c, role: agent}"), "authz.unknown_role", .principal = FOR("")},
         {BOT("{user: u, channel: c, role: agent}"), ALLOWED,
          .principal = FOR(", \"channel\": \"c\"")},
@@ -334,18 +335,20 @@ static void each_resource_can_be_asked_about(void)
 {
     static const char *const keys[RESOURCE_COUNT] = {NULL,     "tools",  "profiles",   "routes",
                                                      "models", "skills", "mcp_servers"};
-    char *targets[] = {"a", "b", "c"};
+    char *targets[] = {"status:read", "audit:read", "default"};
 
     for (enum resource resource = RESOURCE_TOOL; resource < RESOURCE_COUNT; resource++) {
         AUTO_ARENA struct arena *arena = arena_new();
-        struct row row = {arena_format(arena, ROLE("%s: {allow: [c, a]}"), keys[resource]),
-                          .permission = PERMISSION_QUERY};
+        size_t chosen = resource == RESOURCE_PROFILE ? 2 : 0;
+        struct row row = {
+            arena_format(arena, ROLE("%s: {allow: ['%s']}"), keys[resource], targets[chosen]),
+            .permission = PERMISSION_QUERY};
         const bool *permitted =
             row_try(&row, (struct access_query){resource, "", targets, 3}, arena)
                 .decision.permitted;
 
-        CHECK(permitted != NULL && permitted[0] && !permitted[1] && permitted[2], "%s",
-              keys[resource]);
+        CHECK(permitted != NULL && permitted[chosen] && !permitted[1] && !permitted[2 - chosen],
+              "%s", keys[resource]);
     }
 }
 
@@ -367,10 +370,13 @@ static char *set_write(const char *key, unsigned set, struct arena *arena)
 static bool sets_admit(const unsigned sets[SET_COUNT], const char *job)
 {
     AUTO_ARENA struct arena *arena = arena_new();
+    /* The names that mean something for the sandbox, for tools and for profiles. */
+    static const unsigned usable[] = {0x01, 0x1f, 0x11};
     char *parts[SET_COUNT];
 
     for (size_t i = 0; i < SET_COUNT; i++)
-        parts[i] = set_write(i % 2 == 0 ? "allow" : "deny", sets[i], arena);
+        parts[i] = set_write(i % 2 == 0 ? "allow" : "deny",
+                             sets[i] & (usable[i / 2] | SET_IS_GIVEN), arena);
 
     struct row row = {arena_format(arena, ROLE("sandbox: {%s%s}, tools: {%s%s}, profiles: {%s%s}"),
                                    parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]),

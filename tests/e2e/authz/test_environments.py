@@ -119,3 +119,18 @@ def test_a_reload_starts_and_stops_the_unconfined_worker(site):
         site.write(site.config, policy)
         site.output("reload")
         assert site.result("--profile", "host", "true")["enforced"]["isolation"] == isolation
+
+
+def test_after_a_restart_no_other_environments_worker_takes_an_id(site):
+    broker = site.serve(ROLES + "environments: {other: {}}", slots=0)
+    ours, theirs = (site.output("token", "create", f"--name={name}", f"--worker={name}").strip()
+                    for name in ("default", "other"))
+    job_id = site.submit("true")
+    hold = Spy(site, ours).orders()[0].hold
+    broker.kill()
+    site.serve(slots=0)
+
+    fields = {"protocol_version": 1, "worker_id": "spy", "slots": 1, "epoch": 2, "holds": [hold]}
+    assert site.caller(theirs).refusal("Workers/RegisterWorker", **fields).target == "worker_id"
+    assert not site.caller(ours).call("Workers/RegisterWorker", **fields).stale
+    assert site.caller().call("Jobs/Get", job_id=job_id).state == "running"

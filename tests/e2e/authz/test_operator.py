@@ -53,8 +53,7 @@ def test_explain_follows_the_bindings(site):
 @pytest.mark.parametrize("addition, warning", [
     ("    r: {tools: {allow: [exec]}}", "the tool 'exec' but not the sandbox"),
     ("    r: {sandbox: {allow: true}, tools: {allow: '*', deny: [shell]}}", "'exec' can start one"),
-    ("    r: {routes: {deny: ['audit:raed']}}", "no route named 'audit:raed'"),
-    ("    r: {profiles: {allow: [biuld]}}", "no profile named 'biuld'"),
+    ("    r: {sandbox: {allow: true}, tools: {allow: '*', deny: [bash]}}", "denying 'bash' binds"),
     ("    r: {sandbox: {allow: true}, routes: {allow: '*'}}", "approve its own jobs"),
     ("execution: {mode: kubernetes}", "profiles.default: no environment can serve it"),
     ("environments: {default: {driver: ssh}}", "safety.require_sandbox is true"),

@@ -1,5 +1,6 @@
 """Quotas."""
 
+from support.held import Held
 from support.product import ROLES
 from support.spy import Spy
 
@@ -46,3 +47,16 @@ def test_a_batch_waits_for_its_quota(site):
     site.serve(policy("{running: 1, queued: 2}"))
     results = site.batch([{"argv": ["true"]}] * 8, token=site.token("agent"))
     assert [result["verdict"] for result in results] == ["ok"] * 8
+
+
+def test_the_quota_from_init_spares_file_calls_and_bounds_sandboxes(site):
+    site.output("init")
+    site.serve()
+    token = site.token("agent")
+    held = Held(site, token)
+    for number in range(700):
+        held.call("WriteFile", path="file", content=str(number))
+    assert held.shell("cat file") == "699"
+    for number in range(63):
+        held.caller.call("Sandboxes/Acquire", sandbox=f"spare-{number}")
+    assert held.caller.refusal("Sandboxes/Acquire", sandbox="one-more").code == "quota.exceeded"

@@ -29,11 +29,19 @@ async function main() {
   seen.workers = await page.locator("#workers table").textContent();
   await page.screenshot({ path: screenshotPath, fullPage: true });
 
+  await page.fill("#reason", "only for the first");
+  await page.click("#reject");
+  await page.waitForFunction("document.querySelectorAll('#approvals button').length === 1");
+  await page.click("#approvals button");
+  await page.waitForSelector("#request:visible");
+  seen.nextReason = await page.inputValue("#reason");
   await page.click("#grant");
   await page.waitForSelector("#approvals :text('None.')");
   seen.foreignElements = await page.locator("main img, main script, main b").count();
   seen.title = await page.title();
   seen.url = page.url();
+  await page.click("#sign-out");
+  seen.afterSignOut = await page.locator("body").textContent();
   await browser.close();
   console.log(JSON.stringify(seen));
 }

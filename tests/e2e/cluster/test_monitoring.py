@@ -75,7 +75,8 @@ def test_the_page_in_a_browser(fresh, tmp_path):
     fresh.open(POLICY)
     agent = fresh.token("agent")
     fresh.await_output(fresh.submit(f"echo '{MARKUP}'; sleep 100", token=agent), "bold")
-    waiting = fresh.submit(f"echo '{MARKUP}\u202e'", "--profile", "careful", token=agent)
+    waiting = [fresh.submit(f"echo '{MARKUP}\u202e'", "--profile", "careful", token=agent)
+               for _ in range(2)]
     fresh.command("run", "true", token=fresh.token("guest"))
     wait_for(lambda: fresh.listing("audit", "--outcome", "denied"))
 
@@ -103,4 +104,6 @@ def test_the_page_in_a_browser(fresh, tmp_path):
     assert seen["output"] == MARKUP + "\n"
     assert "<b>bold</b>" in seen["request"] and "\\u202e" in seen["request"]
     assert "guest" in seen["denials"] and "1 of 2" in seen["workers"]
-    assert fresh.wait(waiting)["verdict"] == "ok"
+    assert sorted(fresh.wait(job_id)["verdict"] for job_id in waiting) == ["denied", "ok"]
+    assert seen["nextReason"] == ""
+    assert not [word for word in ("agent", "guest", "j_", "bold") if word in seen["afterSignOut"]]

@@ -25,6 +25,20 @@ exec env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin "$@"
 BOOT = ("/bin/busybox --install -s /bin; for m in /modules/*; do insmod $m; done; "
         "mkdir /dev /new; mount -t devtmpfs dev /dev; mount -t ext4 /dev/vda /new; "
         "exec switch_root /new /lib/systemd/systemd")
+# Leaves the accounts and the state folder as version 0.1.0 had them, and then upgrades.
+UPGRADE = """
+deluser --quiet sandgate-worker
+rmdir /var/lib/sandgate-worker
+setpriv --reuid=sandgate --regid=sandgate --clear-groups sh -ec '
+    export SANDGATE_STATE=/var/lib/sandgate
+    sandgate serve --slots 0 & broker=$!
+    sandgate worker & worker=$!
+    until sandgate sandbox acquire old; do sleep 0.2; done
+    sandgate run --sandbox old --shell "echo stored > file"
+    kill $worker; wait $worker; kill $broker; wait $broker' >&2
+/var/lib/dpkg/info/sandgate.postinst configure 0.1.0 >&2
+stat -c %U /var/lib/sandgate /var/lib/sandgate/data/sandgate.db /var/lib/sandgate-worker/held
+"""
 CHECK_UNIT = """
 [Unit]
 Wants=multi-user.target
@@ -70,6 +84,7 @@ def test_the_package(deploy, tmp_path):
     assert inside(root, "systemd-analyze verify --man=no /lib/systemd/system/sandgate-*") == ""
     assert inside(root, "setpriv --reuid=sandgate --regid=sandgate --clear-groups "
                         "sandgate run -- python3 -c 'print(6*7)' 2>/dev/null") == "42\n"
+    assert inside(root, UPGRADE).split()[-3:] == ["sandgate", "sandgate", "sandgate-worker"]
 
     console = boot(root, tmp_path / "disk")
     print(console)

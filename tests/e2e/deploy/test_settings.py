@@ -11,6 +11,12 @@ def test_the_configuration_passes_the_check(site, folder):
     assert site.command("policy", "check").returncode == 0
 
 
+def test_the_worker_does_not_run_as_the_brokers_user():
+    users = {line for unit in (PROJECT / "deploy/systemd").glob("*.service")
+             for line in unit.read_text().splitlines() if line.startswith("User=")}
+    assert users == {"User=sandgate", "User=sandgate-worker"}
+
+
 def test_the_slurm_script_drains_on_its_signal_and_clears_its_scratch(site, deploy):
     site.serve(ROLES, slots=0)
     token = site.write("token", site.output("token", "create", "--name=node", "--worker=default"))

@@ -160,3 +160,16 @@ def test_a_deadline_that_cannot_be_met_is_answered_with_504(fresh):
         )
     assert [connection.getresponse().status for connection in connections] == [504, 504]
     wait_for(lambda: {job["state"] for job in fresh.listing("jobs", token=token)} == {"finished"})
+
+
+@pytest.mark.parametrize("code", ["x=\0", "x=\ud83d", None])
+def test_code_that_cannot_be_valid_is_a_failed_run(run_code, code):
+    reply = run_code(code)
+    assert (reply["status"], reply["run_result"]["status"], reply["run_result"]["return_code"]) \
+        == ("Failed", "Finished", 1)
+
+
+def test_the_stack_is_as_large_as_the_memory(run_code):
+    code = ("import functools, sys; sys.setrecursionlimit(10**6)\n@functools.lru_cache(None)\n"
+            "def f(n): return n and f(n - 1) + 1\nprint(f(100_000))")
+    assert run_code(code)["run_result"]["stdout"] == "100000\n"

@@ -106,3 +106,9 @@ def test_cancel_job_ends_the_whole_tree(session):
     session.call("run_command", command=until("pid"))
     assert session.call("cancel_job", job_id=job_id) == "[The job was cancelled.]"
     assert "No such process" in session.failure("run_command", command="kill -0 $(cat pid)")
+
+
+def test_searches_take_usual_patterns_and_give_paths_that_can_be_read(session):
+    session.call("write_file", path="found/a.py", content="year = 2024\n")
+    assert session.call("grep", pattern=r"\d{4}", path="found") == "found/a.py:1:year = 2024"
+    assert session.call("glob", pattern="**/*.{py,toml}", path="found") == "found/a.py (12 bytes)"

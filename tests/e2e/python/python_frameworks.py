@@ -59,7 +59,7 @@ def provide_deerflow():
         "deerflow.sandbox.sandbox_provider": {"SandboxProvider": object},
         "deerflow.sandbox.search": {
             "GrepMatch": dataclasses.make_dataclass("GrepMatch", ["path", "line_number", "line"]),
-            "should_ignore_path": lambda path: ".git" in path.split("/"),
+            "should_ignore_path": lambda path: bool({".git", ".venv"} & set(path.split("/"))),
             "truncate_line": str,
         },
     })

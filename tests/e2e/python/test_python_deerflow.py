@@ -91,3 +91,11 @@ def test_a_denied_user_gets_an_id_and_then_the_reason(provider):
             call()
     box.update_file("/mnt/user-data/uploads/a", b"attached")
     provider.release(key)
+
+
+def test_ignored_folders_do_not_use_up_a_search(box):
+    box.execute_command(f"cd {WORKSPACE}; mkdir .venv src; echo needle > src/a.py; cd .venv;"
+                        "for n in $(seq 5200); do echo needle > $n.py; done")
+    assert box.glob(WORKSPACE, "*.py") == ([f"{WORKSPACE}/src/a.py"], False)
+    assert [match.path for match in box.grep(WORKSPACE, "needle")[0]] == [f"{WORKSPACE}/src/a.py"]
+    assert box.list_dir(WORKSPACE) == [f"{WORKSPACE}/src/", f"{WORKSPACE}/src/a.py"]

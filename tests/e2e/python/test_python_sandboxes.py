@@ -7,6 +7,7 @@ import pytest
 
 import sandgate
 from python_rig import Broker
+from sandgate._caller import Caller
 
 
 def test_only_a_sandbox_without_a_key_goes_with_its_block(client, broker):
@@ -92,3 +93,42 @@ def test_a_denied_profile_is_not_replaced_by_the_default(broker):
     with broker.client("narrow") as client, client.sandbox(profile="small") as sandbox:
         with pytest.raises(sandgate.DeniedError, match="small"):
             sandbox.write_file("a", "text")
+
+
+def test_found_paths_can_be_read(sandbox):
+    sandbox.write_file("src/a.py", "needle\n")
+    found = [sandbox.grep("needle", "src").matches[0], sandbox.grep("needle", "src/a.py").matches[0],
+             sandbox.glob("*.py", "src").entries[0]]
+    assert [sandbox.read_text(item.path) for item in found] == ["needle\n"] * 3
+
+
+@pytest.mark.parametrize("method", ["fork", "checkpoint", "restore", "stop"])
+def test_a_mistyped_key_makes_no_sandbox(client, method):
+    with pytest.raises(sandgate.NotFoundError) as raised:
+        getattr(client.sandbox("tmplate"), method)()
+    assert raised.value.code == "sandbox.not_found"
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_a_large_write_that_is_interrupted_changes_nothing(sandbox, monkeypatch, append):
+    sandbox.write_file("file", "old")
+    real_call = Caller.call
+    sent = []
+
+    async def call_until_interrupted(self, name, **fields):
+        sent.append(len(fields.get("data") or fields.get("content_bytes") or b""))
+        if sum(sent) > 10 << 20:
+            raise KeyboardInterrupt
+        return await real_call(self, name, **fields)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Caller, "call", call_until_interrupted)
+        sandbox.write_file("file", bytes(60 << 20), append=append)
+    assert sandbox.read_text("file") == "old"
+    sandbox.write_file("file", bytes(5 << 20), append=append)
+    assert sandbox.read_bytes("file") == b"old" * append + bytes(5 << 20)
+
+
+def test_a_name_that_is_not_utf8_is_given_as_os_gives_it(client):
+    name = "caf\udce9"
+    assert client.run(["true"], files={name: "x"}, fetch=[name]).files[name].content == b"x"

@@ -1,9 +1,12 @@
 """A job that is forked from a warm Python goes as one in a new interpreter does."""
 
+import os
+import sys
 import uuid
 
 import pytest
 
+from support.mounts import after_mounting
 from support.product import IS_SANITIZED, ROLES, wait_for
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a sanitized build has no warm Python")
@@ -109,3 +112,45 @@ def test_a_preloaded_numpy_computes_and_draws_fresh_numbers(site):
             "print((n.ones((300, 300)) @ n.ones((300, 300))).sum(), n.random.random())")
     outputs = [warm(site.caller(), code).stdout for _ in range(6)]
     assert len(set(outputs)) == 6 and all(text.startswith("27000000.0 ") for text in outputs)
+
+
+def test_a_job_with_a_stack_limit_is_warm_and_has_that_stack(served):
+    code = ("import functools, sys; sys.setrecursionlimit(10**6)\n@functools.lru_cache(None)\n"
+            "def f(n): return n and f(n - 1) + 1\nprint(f(100_000))")
+    assert warm(served.caller(), code, limits={"stack_mib": 1024}).stdout == "100000\n"
+
+
+@pytest.fixture
+def customize(site):
+    """Gives the system's Python a .pth file, in a mount namespace of the site's own."""
+    if os.geteuid() != 0:
+        pytest.skip("it needs root, to mount over a folder of packages")
+    folder = f"/usr/local/lib/python{sys.version_info[0]}.{sys.version_info[1]}/dist-packages"
+    site.prefix = after_mounting(f"mount --bind {site.home}/packages {folder}")
+    return lambda line: site.write("packages/custom.pth", f"import sys; {line}\n")
+
+
+@pytest.mark.parametrize("line", [
+    "import importlib.util", "import collections, re", "import typing, json, logging, random",
+    "print('out'); print('err', file=sys.stderr)", "1 / 0",
+])
+def test_it_works_whatever_site_loads(site, customize, line):
+    customize(line)
+    site.serve()
+    code = "import sys; print(sorted(sys.modules)); import typing, collections.abc as a; print(a.Set)"
+    ours, theirs = warm(site.caller(), code), run(site.caller(), code, env={"LANG": "C.UTF-8"})
+    assert (ours.verdict, ours.stdout, ours.stderr) == ("ok", theirs.stdout, theirs.stderr)
+    assert "ok    warm start" in site.output("doctor")
+
+
+@pytest.mark.parametrize("line, reason", [
+    ("import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()",
+     "left a thread running"),
+    ("sys.log = open('/dev/null')", "left a file open"),
+])
+def test_if_it_cannot_work_the_log_status_and_doctor_say_why(site, customize, line, reason):
+    customize(line)
+    broker = site.serve()
+    wait_for(lambda: run(site.caller(), "print(1)").stdout == "1\n" and reason in broker.log)
+    wait_for(lambda: reason in site.output("status"))
+    assert reason in site.output("doctor")

@@ -15,7 +15,10 @@ class RawPeer:
         self.reader = connection.makefile("rb")
         connection.settimeout(100)
         connection.sendall(greeting)
-        self.reader.read(8)
+        connection.recv(8, socket.MSG_WAITALL)
+
+    def fileno(self):
+        return self.connection.fileno()
 
     @classmethod
     def dial(cls, site):

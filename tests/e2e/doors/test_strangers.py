@@ -1,0 +1,88 @@
+"""Connections that have shown no identity get little, and give way first."""
+
+import contextlib
+import resource
+import socket
+import struct
+
+import pytest
+
+from support.doors import DOORS
+from support.product import ROLES, peak_mib, wait_for
+from support.raw_peer import REQ_GREETING
+
+MIB = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def many_files():
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+
+
+def connect(site, door, opening=b""):
+    peer = site.cleanup.enter_context(socket.socket())
+    peer.settimeout(100)
+    peer.connect(("127.0.0.1", site.ports[door]))
+    with contextlib.suppress(ConnectionError):
+        peer.sendall(opening)
+    return peer
+
+
+def is_closed(peer):
+    peer.setblocking(False)
+    try:
+        while peer.recv(1 << 16):
+            pass
+    except BlockingIOError:
+        return False
+    except ConnectionError:
+        pass
+    return True
+
+
+@pytest.mark.parametrize("door, opening", [
+    ("nng", REQ_GREETING + struct.pack(">QI", 95 * MIB, 1 << 31)),
+    ("http", b"POST /run_code HTTP/1.1\r\nContent-Length: 60000000\r\n\r\n"),
+], ids=["nng", "http"])
+def test_stalled_large_messages_hold_little_and_not_for_good(fresh, door, opening):
+    fresh.open(ROLES + "bounds: {connection_idle: 3s}", slots=0)
+    peers = [connect(fresh, door, opening + bytes(20 * MIB)) for _ in range(20)]
+    assert peak_mib(fresh.broker.pid) < 100
+    wait_for(lambda: all(map(is_closed, peers)))
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_a_large_first_request_is_known_by_its_token(fresh, door):
+    fresh.open(ROLES + "bounds: {message: 60M}", slots=0)
+    job = {"shell": "cat", "stdin": "x" * 40 * MIB}
+    assert fresh.enter(door, fresh.token("agent")).call("Jobs/Submit", **job).job_id
+
+
+def test_a_large_request_with_a_wrong_token_is_told_so(fresh):
+    fresh.open(ROLES, slots=0)
+    error = fresh.enter("nng", "sg_wrong").refusal("Jobs/Submit", stdin="x" * 50 * MIB)
+    assert error.code == "auth.invalid_token" and peak_mib(fresh.broker.pid) < 40
+
+
+@pytest.mark.parametrize("door, count", [("nng", 8400), ("http", 5000)])
+def test_a_crowd_of_strangers_keeps_nobody_out(fresh, door, count):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < count + 500:
+        pytest.skip("it needs a higher limit on open files")
+    fresh.open(ROLES, slots=0)
+    token = fresh.token("agent")
+    early = fresh.enter("nng", token)
+    assert early.call("Authz/WhoAmI").role == "agent"
+    for _ in range(count):
+        connect(fresh, door, REQ_GREETING if door == "nng" else b"POST /")
+
+    for caller in (early, fresh.caller(token), *(fresh.enter(each, token) for each in DOORS)):
+        assert caller.call("Authz/WhoAmI").role == "agent"
+    assert "give way" in fresh.broker.log
+
+
+def test_a_known_caller_with_every_place_gives_way_to_another(fresh):
+    fresh.open(ROLES + "bounds: {connections: 8}", slots=0)
+    greedy = fresh.token("agent", "greedy")
+    streams = [fresh.enter("http", greedy).stream("Jobs/Stream", shell="true") for _ in range(8)]
+    assert all(next(stream).state == "queued" for stream in streams)
+    assert fresh.enter("http", fresh.token("agent")).call("Authz/WhoAmI").name == "agent"
