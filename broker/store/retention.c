@@ -13,7 +13,6 @@
 
 /* A sweep comes early once this part of the budget for output has been added. */
 #define FRESH_SHARE 8
-#define OUTPUT_DISK_PART 8
 
 /* What a record takes besides its texts. */
 #define AUDIT_ROW_BYTES 64
@@ -67,23 +66,13 @@ static int sweep(struct database *database, void *context)
                                  &retention->records_removed);
 }
 
-/* On a small disk, the default budget would let one caller's output take it to the reserve. */
-static uint64_t output_budget(const struct broker *broker)
-{
-    const struct policy *policy = broker->authority.policy;
-
-    if (policy->config->bounds->kept_output != NULL || broker->cluster != NULL ||
-        broker->settings.is_private)
-        return policy->bounds.output_bytes;
-    return MIN(policy->bounds.output_bytes, spool_capacity(&broker->spool) / OUTPUT_DISK_PART);
-}
-
 static void sweep_schedule(struct retention *retention, bool is_behind)
 {
     uint64_t interval_ms =
         MIN(retention->broker->authority.policy->bounds.result_retention_ms, SWEEP_INTERVAL_MS);
 
-    is_behind |= retention->fresh_bytes > output_budget(retention->broker) / FRESH_SHARE;
+    is_behind |= retention->fresh_bytes >
+                 retention->broker->authority.policy->bounds.output_bytes / FRESH_SHARE;
     timer_start(retention->timer, is_behind ? CATCH_UP_INTERVAL_MS : (int64_t)interval_ms);
 }
 
@@ -157,7 +146,7 @@ static void on_timer(int fd, short what, void *context)
 
     retention->results_before_ms = clock_calendar_ms() - (int64_t)bounds->result_retention_ms;
     retention->audit_before_ms = clock_calendar_ms() - (int64_t)bounds->audit_retention_ms;
-    retention->output_bytes_max = output_budget(retention->broker);
+    retention->output_bytes_max = bounds->output_bytes;
     retention->fresh_bytes = 0;
     audit_pass_consider(retention);
     store_submit(retention->broker->store, &(struct errand){sweep, on_swept, retention});
@@ -178,10 +167,7 @@ struct retention *retention_new(struct broker *broker)
 
 void retention_count_output(struct retention *retention, uint64_t bytes)
 {
-    if (bytes == 0)
-        return;
-
-    uint64_t early_bytes = output_budget(retention->broker) / FRESH_SHARE;
+    uint64_t early_bytes = retention->broker->authority.policy->bounds.output_bytes / FRESH_SHARE;
     bool was_due = retention->fresh_bytes > early_bytes;
 
     retention->fresh_bytes += bytes;

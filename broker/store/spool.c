@@ -82,15 +82,6 @@ uint64_t spool_room(const struct spool *spool)
     return facts.f_bavail * (uint64_t)facts.f_bsize;
 }
 
-uint64_t spool_capacity(const struct spool *spool)
-{
-    struct statfs facts;
-
-    if (fstatfs(spool->folder_fd, &facts) < 0 || facts.f_blocks == 0)
-        return UINT64_MAX;
-    return facts.f_blocks * (uint64_t)facts.f_bsize;
-}
-
 void spool_clear(const struct spool *spool)
 {
     AUTO_ARENA struct arena *arena = arena_new();

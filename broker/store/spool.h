@@ -26,9 +26,6 @@ uint64_t spool_size(const struct spool *spool, const char *job_id, enum stream s
 /* How much more its file system would take; UINT64_MAX if it does not say. */
 uint64_t spool_room(const struct spool *spool);
 
-/* The size of that file system, in the same way. */
-uint64_t spool_capacity(const struct spool *spool);
-
 /* Removes every file. */
 void spool_clear(const struct spool *spool);
 

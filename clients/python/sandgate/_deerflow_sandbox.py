@@ -6,12 +6,12 @@ DeerFlow's tools speak of /mnt/user-data, where a job cannot write. That folder 
 
 import contextlib
 import errno
+import importlib
 import posixpath
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from deerflow.sandbox import search
 from deerflow.sandbox.exceptions import SandboxError
 from deerflow.sandbox.sandbox import Sandbox as DeerFlowSandbox
 from deerflow.sandbox.search import GrepMatch, should_ignore_path, truncate_line
@@ -24,8 +24,9 @@ FILE_BYTES_MAX = 100 * 1024 * 1024
 
 _FOLDERS = ("workspace", "uploads", "outputs")
 # The sandbox skips these itself, so that what DeerFlow ignores does not use up an answer's cap.
-_IGNORED = [name for name in {*getattr(search, "IGNORE_PATTERNS", ()), ".git", ".venv", "venv",
-                              "node_modules", "__pycache__"} if should_ignore_path(name)]
+_PATTERNS = getattr(importlib.import_module("deerflow.sandbox.search"), "IGNORE_PATTERNS", ())
+_IGNORED = [name for name in {*_PATTERNS, ".git", ".venv", "venv", "node_modules", "__pycache__"}
+            if should_ignore_path(name)]
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 

@@ -31,7 +31,7 @@ async function main() {
 
   await page.fill("#reason", "only for the first");
   await page.click("#reject");
-  await page.waitForFunction("document.querySelectorAll('#approvals button').length === 1");
+  await page.locator("#approvals button").nth(1).waitFor({ state: "detached" });
   await page.click("#approvals button");
   await page.waitForSelector("#request:visible");
   seen.nextReason = await page.inputValue("#reason");

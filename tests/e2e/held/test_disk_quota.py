@@ -96,7 +96,7 @@ def test_on_a_small_disk_only_the_offender_suffers(account, kind):
             assert offender.run(f"{FILL}{number}").verdict == "disk_limit"
         others = [Held(site, token) for _ in range(4)]
         for other in others:
-            assert other.run(FILL).verdict == "disk_limit"
+            assert other.run(FILL).error.code == "sandbox.disk_full"
             assert other.run("seq 200000 | xargs touch").verdict != "ok"
 
         free_bytes, free_inodes = site.free()
@@ -116,5 +116,6 @@ def test_the_monitor_measures_a_tree_of_any_depth(account_site):
     script = "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d')\n" \
              "open('big', 'wb').write(bytes(40 << 20))"
     assert held.run(f'python3 -c "{script}"').verdict == "disk_limit"
-    held.shell("rm -rf d; head -c 30M /dev/zero > fits")
+    held.shell("rm -rf d")
+    held.shell("head -c 30M /dev/zero > fits")
     assert len(folders_of(account_site)) == 1

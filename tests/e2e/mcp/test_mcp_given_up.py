@@ -1,5 +1,6 @@
 """A write that its caller has given up on does not happen later."""
 
+from support.doors import verdict_of
 from support.held import Held
 from support.mcp import Session
 from support.product import ROLES, wait_for
@@ -17,7 +18,7 @@ def test_a_cancelled_write_is_withdrawn(site):
     request_id = session.begin("write_file", path="f", content="x")
     job_id = await_approval(site)
     session.cancel(request_id)
-    assert site.wait(job_id)["verdict"] == "cancelled"
+    assert verdict_of(site.caller(), job_id) == "cancelled"
 
 
 def test_a_write_whose_caller_went_with_the_broker_is_not_carried_out(site):
@@ -33,7 +34,7 @@ def test_a_write_whose_caller_went_with_the_broker_is_not_carried_out(site):
 
     site.serve()
     site.command("approval", "grant", job_id)
-    assert site.wait(job_id)["verdict"] == "cancelled"
+    assert verdict_of(site.caller(), job_id) == "cancelled"
     assert not Held(site, token, held.key).call("ListDir").entries
 
 
@@ -47,3 +48,4 @@ def test_a_write_whose_caller_comes_back_is_carried_out(site):
     site.output("approval", "grant", job_id)
     assert not session.read()["result"]["isError"]
     assert session.call("read_file", path="f") == "x"
+    assert session.close() == (0, [])

@@ -2,12 +2,28 @@
 
 import errno
 import random
+import subprocess
+import sys
 
 import pytest
 
 import sandgate
 from python_rig import Broker
+from support.product import PROJECT
+
+# It dies once it has sent 10 MiB of 60.
+DYING_WRITER = """
+import os, sys, sandgate
 from sandgate._caller import Caller
+address, token, key, append = sys.argv[1:]
+real_call, sent = Caller.call, []
+async def call(self, name, **fields):
+    sent.append(len(fields.get("data") or fields.get("content_bytes") or b""))
+    return await real_call(self, name, **fields) if sum(sent) < 10 << 20 else os._exit(9)
+Caller.call = call
+sandgate.Client(address, token=token).sandbox(key).write_file(
+    "file", bytes(60 << 20), append=bool(append))
+"""
 
 
 def test_only_a_sandbox_without_a_key_goes_with_its_block(client, broker):
@@ -110,20 +126,12 @@ def test_a_mistyped_key_makes_no_sandbox(client, method):
 
 
 @pytest.mark.parametrize("append", [False, True])
-def test_a_large_write_that_is_interrupted_changes_nothing(sandbox, monkeypatch, append):
+def test_a_large_write_whose_client_dies_changes_nothing(sandbox, broker, append):
     sandbox.write_file("file", "old")
-    real_call = Caller.call
-    sent = []
-
-    async def call_until_interrupted(self, name, **fields):
-        sent.append(len(fields.get("data") or fields.get("content_bytes") or b""))
-        if sum(sent) > 10 << 20:
-            raise KeyboardInterrupt
-        return await real_call(self, name, **fields)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Caller, "call", call_until_interrupted)
-        sandbox.write_file("file", bytes(60 << 20), append=append)
+    died = subprocess.run(
+        [sys.executable, "-c", DYING_WRITER, broker.address, broker.token("agent"), sandbox.key,
+         "append" * append], cwd=PROJECT / "clients/python")
+    assert died.returncode == 9
     assert sandbox.read_text("file") == "old"
     sandbox.write_file("file", bytes(5 << 20), append=append)
     assert sandbox.read_bytes("file") == b"old" * append + bytes(5 << 20)

@@ -78,7 +78,9 @@ int draft_open(struct draft *draft, const char *path, enum draft_mode mode)
 
     /* To rename a file to itself changes nothing, but shows whether it may be replaced. */
     draft->is_in_place =
-        draft->old_fd >= 0 && (mode == DRAFT_APPEND || rename(draft->path, draft->path) < 0);
+        draft->old_fd >= 0 &&
+        (mode == DRAFT_APPEND || (mode == DRAFT_OVERWRITE && draft->old.st_nlink > 1) ||
+         rename(draft->path, draft->path) < 0);
     status = beside_open(draft);
     if (status == 0 || draft->old_fd < 0 || status == -ENOSPC || status == -EDQUOT)
         return status;

@@ -1,8 +1,8 @@
 /* draft.h: writes a file so that it is whole or absent, for readers too.
  *
  * The content goes to a file with no name, which then takes the path's place in one step. Where the
- * old file may be written but not replaced, as in a `read_write` mount, the finished draft is
- * copied over it. */
+ * old file cannot be replaced, as in a `read_write` mount or when it has other hard links, the
+ * finished draft is copied over it. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
