@@ -51,7 +51,7 @@ struct scheduler *scheduler_new(struct event_base *loop, const struct scheduler_
 /* Accepts NULL. */
 void scheduler_free(struct scheduler *scheduler);
 
-/* Call this before each of a job's stages. If it returns false, call it again when `start` fires. */
+/* Call this before each of a job's stages. After false, call it again when `start` fires. */
 bool scheduler_may_start(struct scheduler *scheduler, struct scheduler_entry *entry);
 
 void scheduler_note_activity(struct scheduler *scheduler, struct scheduler_entry *entry,

@@ -36,7 +36,7 @@ static bool need_can_be_met(const struct broker *broker, const struct crew *crew
     return balance_has_taker(broker->cluster, crew->environment, need);
 }
 
-/* Rather than take turns with long jobs here, a job waits to be handed to an idle slot elsewhere. */
+/* A job waits for an idle slot at another broker, rather than take turns with long jobs here. */
 static bool worker_is_best_choice(const struct broker *broker, const struct worker *worker,
                                   const char *need)
 {

@@ -1,6 +1,5 @@
 /* door.h: the listeners for NNG's REQ sockets. The broker speaks their protocol on its own loop,
- * since NNG can neither bound a stranger's connections nor, before 1.9, always free a broken one.
- */
+ * since NNG cannot bound a stranger's connections, and some versions never free a broken one. */
 #pragma once
 #include "broker/doors/lobby.h"
 #include "broker/doors/tls.h"

@@ -16,6 +16,7 @@ _QUOTED_STDERR_LENGTH = 2000
 class Usage:
     queue_ms: float = 0
     wall_ms: float = 0
+    paused_ms: float = 0
     cpu_ms: float = 0
     memory_peak_mib: float = 0
     warm: bool = False
@@ -53,6 +54,8 @@ class Result(Stage):
     job_id: str = ""
     stdout_bytes: bytes = dataclasses.field(default=b"", repr=False)
     stderr_bytes: bytes = dataclasses.field(default=b"", repr=False)
+    dropped_bytes: int = 0
+    """How much of a background job's output was dropped at its limit before it could be read."""
     files: Mapping[str, File] = dataclasses.field(default_factory=dict, repr=False)
     error: SandgateError | None = None
     limits: Limits = Limits()

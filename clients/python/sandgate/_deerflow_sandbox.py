@@ -131,8 +131,8 @@ class SandgateSandbox(DeerFlowSandbox):
         anywhere = pattern if pattern.startswith("**/") else f"**/{pattern}"
         with self._using() as held:
             listing = held.glob(anywhere, _real(path), exclude=_IGNORED)
-        found = [shown for entry in listing.entries
-                 if (include_dirs or entry.kind != "folder") and (shown := _shown(entry.path, path))]
+        entries = [entry for entry in listing.entries if include_dirs or entry.kind != "folder"]
+        found = [shown for entry in entries if (shown := _shown(entry.path, path))]
         return found[:max_results], listing.truncated or len(found) > max_results
 
     def grep(self, path: str, pattern: str, *, glob: str | None = None, literal: bool = False,

@@ -17,13 +17,13 @@ class Transcript:
         self.attempt = attempt
         self._streams = {name: io.BytesIO() for name in (*_TEXT_STREAMS, "fetched")}
         self._decoders = {name: _Decoder("replace") for name in _TEXT_STREAMS}
-
-    @property
-    def offsets(self) -> dict[str, int]:
-        """Where to read on from."""
-        return {name: kept.tell() for name, kept in self._streams.items()}
+        # Where to read on from. A background job's output can skip ahead.
+        self.offsets = dict.fromkeys(self._streams, 0)
+        self._dropped_bytes = 0
 
     def add(self, chunk: Any) -> list[Output]:
+        self._dropped_bytes += chunk.offset - self.offsets[chunk.stream]
+        self.offsets[chunk.stream] = chunk.offset + len(chunk.data)
         self._streams[chunk.stream].write(chunk.data)
         if chunk.stream not in _TEXT_STREAMS:
             return []
@@ -41,7 +41,7 @@ class Transcript:
         compiler = result.compile
         return record_of(
             Result, result, **_ending_of(result), **_texts_of(stdout, stderr),
-            stdout_bytes=stdout, stderr_bytes=stderr,
+            stdout_bytes=stdout, stderr_bytes=stderr, dropped_bytes=self._dropped_bytes,
             files=_files_of(result.files, io.BytesIO(self._streams["fetched"].getvalue())),
             error=error_in(result, "error"),
             limits=record_of(Limits, result.limits),

@@ -42,7 +42,8 @@ def test_one_user_of_a_service_evicts_no_other(site):
     site.serve(ROLES + "bounds: {kept_audit: 64K}")
     token = site.token("guest", "bridge")
     for number in range(30):
-        site.caller(token).refusal("Jobs/Run", shell=f"echo {number}", on_behalf_of={"user": "calm"})
+        site.caller(token).refusal("Jobs/Run", shell=f"echo {number}",
+                                   on_behalf_of={"user": "calm"})
     flood(site, token, lambda _: "noisy")
     wait_for(lambda: 0 < count_of(site, "bridge", "noisy") < 600)
     assert count_of(site, "bridge", "calm") == 30

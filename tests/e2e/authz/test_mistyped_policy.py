@@ -54,7 +54,8 @@ def test_a_binding_that_matches_nobody_is_refused(site, bindings, words):
 
 
 def test_a_frameworks_own_tools_can_still_be_named(site):
-    site.write(site.config, ROLES + "    other: {tools: {allow: ['*', grep], deny: [Grep, search]}}")
+    role = "    other: {tools: {allow: ['*', grep], deny: [Grep, search]}}"
+    site.write(site.config, ROLES + role)
     assert [site.command("policy", "explain", "--role=other", "--resource=tool",
                          f"--target={tool}").returncode for tool in ("grep", "Grep", "search")] \
         == [0, 77, 77]

@@ -31,7 +31,8 @@ def test_each_works_under_the_default_and_the_constrained_preset(site, language)
     tool, code = DOUBLERS[language]
     if shutil.which(tool, path="/usr/bin") is None:
         pytest.skip(f"{tool} is not installed")
-    site.serve(ROLES + PACKAGED_TOOLCHAINS + "profiles: {small: {resources: {preset: constrained}}}")
+    profiles = "profiles: {small: {resources: {preset: constrained}}}"
+    site.serve(ROLES + PACKAGED_TOOLCHAINS + profiles)
     results = site.batch({"language": language, "code": code, "stdin": "21\n", "args": ["中"],
                           "profile": profile} for profile in ("default", "small"))
     assert [(result["verdict"], result["stdout"]) for result in results] == [("ok", "42 中\n")] * 2

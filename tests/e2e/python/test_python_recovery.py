@@ -43,6 +43,21 @@ def test_input_and_output_resume_by_offset(broker, wire):
     assert wire.connections > 2
 
 
+def test_a_background_job_is_read_on_from_beyond_what_was_dropped(broker, wire, sandbox):
+    whole = "".join(f"{number}\n" for number in range(1, 2_000_001)).encode()
+    kept = 8 << 20
+    job_id = sandbox.submit(["seq", "2000000"], background=True,
+                            limits=sandgate.Limits(output_kib=kept >> 10))
+    with broker.client() as client, client.watch(job_id) as stream:
+        stream.result()
+
+    wire.cuts_after_bytes = 3_000_000
+    with broker.client(address=wire.address) as client, client.watch(job_id) as stream:
+        result = stream.result()
+    assert (result.dropped_bytes, wire.connections > 1) == (len(whole) - kept, True)
+    assert result.stdout_bytes == whole[-kept:]
+
+
 def test_a_stream_moves_to_the_next_address(broker, wire, sandbox):
     addresses = f"127.0.0.1:{free_port()}, {wire.address}, {broker.address}"
     script = "echo one; until [ -e go ]; do sleep 0.02; done; echo two"

@@ -113,7 +113,8 @@ def test_a_denied_profile_is_not_replaced_by_the_default(broker):
 
 def test_found_paths_can_be_read(sandbox):
     sandbox.write_file("src/a.py", "needle\n")
-    found = [sandbox.grep("needle", "src").matches[0], sandbox.grep("needle", "src/a.py").matches[0],
+    found = [sandbox.grep("needle", "src").matches[0],
+             sandbox.grep("needle", "src/a.py").matches[0],
              sandbox.glob("*.py", "src").entries[0]]
     assert [sandbox.read_text(item.path) for item in found] == ["needle\n"] * 3
 

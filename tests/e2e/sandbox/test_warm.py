@@ -137,7 +137,8 @@ def customize(site):
 def test_it_works_whatever_site_loads(site, customize, line):
     customize(line)
     site.serve()
-    code = "import sys; print(sorted(sys.modules)); import typing, collections.abc as a; print(a.Set)"
+    code = ("import sys; print(sorted(sys.modules))\n"
+            "import typing, collections.abc as a; print(a.Set)")
     ours, theirs = warm(site.caller(), code), run(site.caller(), code, env={"LANG": "C.UTF-8"})
     assert (ours.verdict, ours.stdout, ours.stderr) == ("ok", theirs.stdout, theirs.stderr)
     assert "ok    warm start" in site.output("doctor")

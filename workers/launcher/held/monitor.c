@@ -17,11 +17,9 @@
 #define JOBS_MAX (2 * HELD_LANES_MAX)
 /* How often it looks whether the sandbox still has processes, when it has no job. */
 #define IDLE_CHECK_MS 2000
-/* A sandbox that passes its quota this often, without getting back under it, loses every process.
- */
+/* A sandbox loses every process if it passes its quota this often without getting back under it. */
 #define OFFENCES_MAX 3
-/* When the reserve is falling, a running process that has written this much is taken as the cause.
- */
+/* When the reserve is falling, a running process that has written this much is the suspect. */
 #define HEAVY_WRITER_BYTES (16 * MIB)
 
 /* What it waits for. The rest are the links of jobs, oldest first. */
