@@ -64,7 +64,7 @@ void lobby_free(struct lobby *lobby);
 bool lobby_is_flushed(const struct lobby *lobby);
 
 /* The lobby pauses the listener while its group is full. It does not own it. */
-void lobby_add_listener(struct lobby *lobby, enum lobby_group group,
+void lobby_add_listener(struct lobby *lobby, enum lobby_group which,
                         struct evconnlistener *listener);
 
 /* Needs the first five members. What the socket's buffers hold counts from now on. */

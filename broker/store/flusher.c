@@ -57,7 +57,7 @@ static void *thread_main(void *context)
 
 int flusher_new(const char *path, struct flusher **ret_flusher)
 {
-    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
 
@@ -65,9 +65,10 @@ int flusher_new(const char *path, struct flusher **ret_flusher)
     *flusher = (struct flusher){fd, .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER};
     int status = -pthread_create(&flusher->thread, NULL, thread_main, flusher);
-    if (status != 0)
+    if (status != 0) {
+        close(fd);
         return status;
-    fd = -1;
+    }
     *ret_flusher = TAKE_POINTER(flusher);
     return 0;
 }
