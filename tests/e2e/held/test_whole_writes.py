@@ -94,7 +94,17 @@ def test_a_checkpoint_keeps_extended_attributes(held):
                "for p in 'f', 'd', '.': os.setxattr(p, 'user.k', p.encode() + bytes(1))\";"
                "chmod 400 f")
     before = held.shell(show)
-    held.call("Checkpoint")
+    # Once its time of change is old enough to be trusted, a file is not looked at again.
+    for _ in range(3):
+        held.shell("sleep 0.05")
+        held.call("Checkpoint")
     held.shell("rm -rf f d")
     held.call("Restore")
     assert held.shell(show) == before
+
+    held.shell("chmod 600 f; sleep 0.05")
+    held.call("Checkpoint")
+    held.shell("python3 -c \"import os; os.setxattr('f', 'user.k', b'later')\"")
+    held.call("Checkpoint")
+    held.call("Restore")
+    assert "later" in held.shell(show)

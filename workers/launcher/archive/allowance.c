@@ -2,6 +2,9 @@
 
 #include <errno.h>
 
+/* The monitor measures again before a quarter of the room has gone, so this part is still there. */
+#define ESTIMATED_PART 4
+
 static struct disk_amount room_find(const struct allowance *allowance,
                                     const struct quota_usage *usage)
 {
@@ -12,6 +15,7 @@ static struct disk_amount room_find(const struct allowance *allowance,
 
     switch (allowance->kind) {
     case ALLOWANCE_CHECKPOINT:
+    case ALLOWANCE_PRUNED_CHECKPOINT:
         return disk_least(share, quota_limit_room(terms, used));
     case ALLOWANCE_SOLE_CHECKPOINT:
         return disk_least(share, quota_limit_room(terms, usage->home));
@@ -23,21 +27,48 @@ static struct disk_amount room_find(const struct allowance *allowance,
     }
 }
 
+static void room_estimate(struct allowance *allowance)
+{
+    struct quota_usage usage = {0};
+
+    if (allowance->kind == ALLOWANCE_CHECKPOINT &&
+        quota_recall(allowance->folder_fd, &allowance->terms, &usage.home))
+        allowance->room = disk_scale(room_find(allowance, &usage), 1, ESTIMATED_PART);
+    allowance->certainty = ROOM_ESTIMATED;
+}
+
+static int room_measure(struct allowance *allowance)
+{
+    struct quota_usage usage = {0};
+    int status = quota_measure(allowance->folder_fd, NULL, &usage);
+    if (status < 0)
+        return status;
+
+    allowance->room = room_find(allowance, &usage);
+    allowance->taken = (struct disk_amount){0};
+    allowance->certainty = ROOM_MEASURED;
+    return 0;
+}
+
+static bool room_lacks(const struct allowance *allowance, struct disk_amount wanted)
+{
+    return disk_exceeds(disk_sum(allowance->taken, wanted), allowance->room);
+}
+
 int allowance_take(struct allowance *allowance, int64_t bytes)
 {
     struct disk_amount wanted = {{bytes, 1}};
 
-    if (!allowance->is_measured) {
-        struct quota_usage usage = {0};
-        int status = quota_measure(allowance->folder_fd, NULL, &usage);
+    if (allowance->certainty == ROOM_UNKNOWN)
+        room_estimate(allowance);
+    if (allowance->certainty == ROOM_ESTIMATED && room_lacks(allowance, wanted)) {
+        int status = room_measure(allowance);
         if (status < 0)
             return status;
-        allowance->room = room_find(allowance, &usage);
-        allowance->is_measured = true;
     }
-    if (disk_exceeds(wanted, allowance->room))
+    if (room_lacks(allowance, wanted))
         return -EDQUOT;
-    allowance->room = disk_difference(allowance->room, wanted);
+    allowance->taken = disk_sum(allowance->taken, wanted);
     return 0;
 }
 
@@ -45,6 +76,10 @@ void allowance_record(const struct allowance *allowance)
 {
     struct quota_usage usage = {0};
 
-    if (quota_measure(allowance->folder_fd, NULL, &usage) == 0)
-        quota_record(allowance->folder_fd, &allowance->terms, quota_total(&usage));
+    if (allowance->certainty == ROOM_ESTIMATED &&
+        quota_recall(allowance->folder_fd, &allowance->terms, &usage.home))
+        usage.checkpoints = allowance->taken;
+    else if (quota_measure(allowance->folder_fd, NULL, &usage) < 0)
+        return;
+    quota_record(allowance->folder_fd, &allowance->terms, quota_total(&usage));
 }

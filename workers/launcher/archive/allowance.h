@@ -4,9 +4,10 @@
 
 enum allowance_kind {
     ALLOWANCE_CHECKPOINT,
-    ALLOWANCE_SOLE_CHECKPOINT, /* The earlier checkpoints are removed once it is taken. */
-    ALLOWANCE_BEFORE_DELETION, /* A checkpoint that must not keep a full sandbox from deleting. */
-    ALLOWANCE_RESTORE,         /* Only the owner's share bounds it, so a checkpoint always opens. */
+    ALLOWANCE_PRUNED_CHECKPOINT, /* Its caller has just had older ones removed, to free space. */
+    ALLOWANCE_SOLE_CHECKPOINT,   /* The earlier checkpoints are removed once it is taken. */
+    ALLOWANCE_BEFORE_DELETION,   /* A checkpoint that must not keep a full sandbox from deleting. */
+    ALLOWANCE_RESTORE, /* Only the owner's share bounds it, so a checkpoint always opens. */
 };
 
 /* The caller fills the first three members, and zeroes the rest. */
@@ -15,13 +16,18 @@ struct allowance {
     int folder_fd;
     struct disk_terms terms;
 
-    bool is_measured;
+    enum {
+        ROOM_UNKNOWN,
+        ROOM_ESTIMATED,
+        ROOM_MEASURED
+    } certainty;
     struct disk_amount room;
+    struct disk_amount taken; /* Since the room was found. */
 };
 
-/* For one more file of that size; -EDQUOT if it does not fit. The first call measures the sandbox.
- */
+/* For one more file of that size; -EDQUOT if it does not fit. Measuring a sandbox is slow, so it is
+ * not done for a checkpoint that is far smaller than the room at the last measurement. */
 int allowance_take(struct allowance *allowance, int64_t bytes);
 
-/* Measures the sandbox again, for its owner's other sandboxes to see. */
+/* Brings the sandbox's recorded size up to date, for its owner's other sandboxes to see. */
 void allowance_record(const struct allowance *allowance);

@@ -40,19 +40,25 @@ static struct allowance allowance_of(const PbArchiveOrder *order, enum allowance
     return allowance;
 }
 
-/* The sandbox is paused meanwhile, so that the checkpoint is its state at one instant. */
-static int home_save(struct vault *vault, const PbArchiveOrder *order, int folder_fd)
+static enum allowance_kind checkpoint_kind_of(const PbArchiveOrder *order)
 {
-    enum allowance_kind kind = order->kept == 1 ? ALLOWANCE_SOLE_CHECKPOINT : ALLOWANCE_CHECKPOINT;
-    struct allowance allowance =
-        allowance_of(order, order->precedes_deletion ? ALLOWANCE_BEFORE_DELETION : kind, folder_fd);
+    if (order->precedes_deletion)
+        return ALLOWANCE_BEFORE_DELETION;
+    if (order->kept == 1)
+        return ALLOWANCE_SOLE_CHECKPOINT;
+    return order->prunes_first ? ALLOWANCE_PRUNED_CHECKPOINT : ALLOWANCE_CHECKPOINT;
+}
+
+/* The sandbox is paused meanwhile, so that the checkpoint is its state at one instant. */
+static int home_save(struct vault *vault, const PbArchiveOrder *order, struct allowance *allowance)
+{
     AUTO_FD int pause_fd = -1;
 
     if (order->prunes_first)
         vault_prune(vault, order->kept);
 
-    int status = monitor_pause_sandbox(folder_fd, &pause_fd);
-    return status < 0 ? status : checkpoint_take(vault, &allowance);
+    int status = monitor_pause_sandbox(allowance->folder_fd, &pause_fd);
+    return status < 0 ? status : checkpoint_take(vault, allowance);
 }
 
 /* The new home is built beside the old, and the two change places in one step. */
@@ -93,14 +99,15 @@ static int vault_work(struct vault *vault, const PbArchiveOrder *order, int fold
     if (report->lacks_checkpoint)
         return 0;
 
-    int status = order->takes_checkpoint ? home_save(vault, order, folder_fd) : 0;
+    struct allowance allowance = allowance_of(order, checkpoint_kind_of(order), folder_fd);
+    int status = order->takes_checkpoint ? home_save(vault, order, &allowance) : 0;
     if (status < 0)
         return status;
     report->taken = order->takes_checkpoint ? vault->latest : 0;
 
-    /* The owner's share for a fork depends on what its source has now. */
-    struct allowance allowance = allowance_of(order, ALLOWANCE_CHECKPOINT, folder_fd);
     if (restores) {
+        /* The owner's share for a fork depends on exactly what its source has now. */
+        allowance.certainty = ROOM_UNKNOWN;
         allowance_record(&allowance);
         report->restored = order->restores_new ? vault->latest : wanted;
         status = home_replace(vault, report->restored, order);

@@ -18,8 +18,7 @@
 
 #define ENTRIES_MAX 500000
 #define PATHS_BYTES_MAX (128 * MIB)
-/* A list of entries up to this size fits in any sandbox, so a full one can still drop checkpoints.
- */
+/* A list of entries up to this size is free, so a full sandbox can still drop checkpoints. */
 #define FREE_LIST_BYTES (256 * KIB)
 #define BLOCK_BYTES (64 * KIB)
 /* Up to this many new contents are flushed one by one. More are flushed with the whole disk. */
@@ -33,7 +32,8 @@ struct taking {
     PbSnapshot *snapshot;
     PbSnapshot *previous;
     size_t cursor;
-    struct index first_links; /* By inode. */
+    const PbSnapshotEntry *earlier; /* What `previous` has for the path in hand; or NULL. */
+    struct index first_links;       /* By inode. */
     const char *contents_name;
     uint32_t content_count;
     size_t paths_bytes;
@@ -109,14 +109,20 @@ static bool file_is_being_written(int fd)
     return false;
 }
 
+/* Any change to a regular file, or to its attributes, gives it a new time of change. */
+static bool entry_is_untouched(const PbSnapshotEntry *entry, const PbSnapshotEntry *earlier)
+{
+    return earlier != NULL && earlier->changed_ns != 0 &&
+           earlier->changed_ns == entry->changed_ns && earlier->inode == entry->inode;
+}
+
 static int content_record(struct taking *taking, int folder_fd, const char *name,
                           PbSnapshotEntry *entry, bool has_holes)
 {
-    const PbSnapshotEntry *earlier = snapshot_find(taking->previous, entry->path, &taking->cursor);
+    const PbSnapshotEntry *earlier = taking->earlier;
     bool may_share =
         earlier != NULL && earlier->content_checkpoint != 0 && earlier->size == entry->size;
-    bool is_untouched = may_share && earlier->changed_ns != 0 &&
-                        earlier->changed_ns == entry->changed_ns && earlier->inode == entry->inode;
+    bool is_untouched = may_share && entry_is_untouched(entry, earlier);
     AUTO_FD int fd = -1;
     struct stat facts;
 
@@ -199,7 +205,13 @@ static int entry_record(struct taking *taking, int folder_fd, const char *name, 
         return -ENAMETOOLONG;
     if (snapshot->has_owners)
         layer_facts_record(entry, folder_fd, name, &facts);
-    status = attributes_record(folder_fd, name, snapshot->has_owners, entry, taking->arena);
+    taking->earlier = snapshot_find(taking->previous, entry->path, &taking->cursor);
+    if (taking->previous->has_attributes && entry_is_untouched(entry, taking->earlier)) {
+        entry->attributes = taking->earlier->attributes;
+        entry->n_attributes = taking->earlier->n_attributes;
+    } else {
+        status = attributes_record(folder_fd, name, snapshot->has_owners, entry, taking->arena);
+    }
     if (status == 0 && S_ISREG(facts.st_mode))
         status = regular_record(taking, folder_fd, name, entry, &facts);
     if (status == 0 && S_ISLNK(facts.st_mode))
@@ -263,6 +275,7 @@ int checkpoint_take(struct vault *vault, struct allowance *allowance)
     tree_remove(vault->fd, taking.contents_name);
     taking.snapshot->version = SNAPSHOT_VERSION;
     taking.snapshot->has_owners = vault->has_owners;
+    taking.snapshot->has_attributes = true;
 
     int status = entry_record(&taking, vault->home_fd, ".", "");
     if (status == 0 && message_size(taking.snapshot) > FREE_LIST_BYTES)

@@ -96,6 +96,13 @@ static struct disk_amount record_read(int folder_fd, const char *path, const cha
     return used;
 }
 
+bool quota_recall(int folder_fd, const struct disk_terms *terms, struct disk_amount *ret_used)
+{
+    /* The home itself is an inode, so a real record is never zero. */
+    *ret_used = record_read(folder_fd, USAGE_NAME, terms->owner_digest);
+    return ret_used->of[DISK_INODES] > 0;
+}
+
 /* What the owner's other sandboxes on this worker took when they were last measured. */
 static struct disk_amount others_sum(int folder_fd, const char *owner_digest)
 {

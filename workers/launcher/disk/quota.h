@@ -23,6 +23,9 @@ struct disk_amount quota_total(const struct quota_usage *usage);
 /* Writes the file "usage". */
 void quota_record(int folder_fd, const struct disk_terms *terms, struct disk_amount used);
 
+/* Reads that file; false if there is none. */
+bool quota_recall(int folder_fd, const struct disk_terms *terms, struct disk_amount *ret_used);
+
 /* What is free above the reserve. */
 struct disk_amount quota_available(int folder_fd, const struct disk_terms *terms);
 
