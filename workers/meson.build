@@ -17,6 +17,7 @@ launcher_library = static_library(
     'launcher/cgroup_files.c',
     'launcher/cgroup_leaf.c',
     'launcher/disk/quota.c',
+    'launcher/disk/unlinked.c',
     'launcher/disk/usage.c',
     'launcher/family.c',
     'launcher/filter.c',

@@ -51,7 +51,7 @@ static int64_t entry_shortest_slice_ms(const struct scheduler *scheduler,
                                        const struct scheduler_entry *entry)
 {
     return slice_shortest_ms(&scheduler->history, entry->claim->order.limits.wall_us / 1000,
-                             entry->activity.has_alarm, scheduler->now_ms);
+                             entry->activity.has_alarm || entry->is_rerun, scheduler->now_ms);
 }
 
 static bool entry_is_within_slice(const struct scheduler *scheduler,

@@ -24,6 +24,7 @@ enum entry_state {
 struct scheduler_entry {
     const char *owner;
     bool is_batch;
+    bool is_rerun;       /* An earlier attempt may have been lost to its own alarm. */
     int64_t deadline_ms; /* When its caller needs an answer, on the steady clock; or 0. */
     struct claim *claim;
     struct event *start; /* Made active when a stage that had to wait may start. */

@@ -1,8 +1,11 @@
 #include "workers/stage.h"
 
+#include <sys/wait.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/packet.h"
+#include "base/program.h"
 #include "base/text.h"
 #include "proto/result.h"
 #include "proto/stream.h"
@@ -82,6 +85,18 @@ static bool language_is_missing(const struct task *task, const struct report *en
            ended->outcome.ending == ENDING_EXEC_FAILED && ended->failure.error_number == ENOENT;
 }
 
+/* An alarm with no handler cannot be seen from outside, so such a job may be paused. The time that
+ * it then ran out of was not its own. A second attempt has the longest time slice. */
+static bool alarm_rang_early(const struct task *task, const struct outcome *outcome)
+{
+    int status = outcome->wait_status;
+
+    return outcome->ending == ENDING_BY_ITSELF && outcome->paused_us > 0 &&
+           task->entry.claim != NULL && task->visit == NULL && !task->entry.is_rerun &&
+           (WIFSIGNALED(status) ? WTERMSIG(status) == SIGALRM
+                                : WEXITSTATUS(status) == EXIT_SIGNALED(SIGALRM));
+}
+
 /* NULL if the job is handed back. */
 static PbResult *result_make(struct task *task, const struct report *ended)
 {
@@ -89,6 +104,11 @@ static PbResult *result_make(struct task *task, const struct report *ended)
 
     if (task->stop == TASK_STOP_FAULT)
         return result_from_error(task->arena, &task->fault);
+    if (alarm_rang_early(task, &ended->outcome)) {
+        error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id,
+                  "its own alarm ran on while it was paused for other jobs");
+        return result_from_error(task->arena, &task->fault);
+    }
     if (ended->outcome.ending == ENDING_STOPPED && task->stop == TASK_STOP_HAND_BACK &&
         !is_cut_short)
         return NULL;
@@ -243,6 +263,7 @@ static void entry_fill(struct task *task)
     task->entry = (struct scheduler_entry){
         .owner = task->assignment->owner,
         .is_batch = text_equal(task->job->priority, "batch"),
+        .is_rerun = task->hold->attempt > 1,
         .deadline_ms = within_ms != 0 ? clock_steady_ms() + within_ms : 0,
         .claim = &task->claim,
         .start = task->next_stage,

@@ -23,6 +23,14 @@ static int value_validate(const char *path, const char *value, struct error *err
     return 0;
 }
 
+static int id_validate(const char *path, const char *id, struct error *error)
+{
+    if (strchr(id, ',') != NULL)
+        return error_set(error, ERROR_INVALID_VALUE, path, "is read as one id",
+                         "Write a binding for each");
+    return value_validate(path, id, error);
+}
+
 static bool key_is_misspelt_guest(const char *key)
 {
     return strcasecmp(key, ATTRIBUTE_GUEST) != 0 && text_resembles(key, ATTRIBUTE_GUEST);
@@ -50,9 +58,9 @@ static int binding_validate(const PbBinding *binding, const char *path, struct a
     if ((binding->principal_setting_case != 0 &&
          name_check(arena_format(arena, "%s.principal", path), binding->principal, error) < 0) ||
         (binding->user_setting_case != 0 &&
-         value_validate(arena_format(arena, "%s.user", path), binding->user, error) < 0) ||
+         id_validate(arena_format(arena, "%s.user", path), binding->user, error) < 0) ||
         (binding->channel_setting_case != 0 && !text_is_empty(binding->channel) &&
-         value_validate(arena_format(arena, "%s.channel", path), binding->channel, error) < 0))
+         id_validate(arena_format(arena, "%s.channel", path), binding->channel, error) < 0))
         return -EINVAL;
 
     for (size_t i = 0; i < binding->n_attributes; i++) {

@@ -19,6 +19,17 @@ static const char *const tools[] = {
     TOOL_LIST_DIR, TOOL_GLOB,  TOOL_GREP, TOOL_CHECKPOINT, TOOL_FORWARD,   TOOL_UPLOAD,
 };
 
+/* What MCP and the Python package call the calls that need a tool of another name. */
+static const struct {
+    const char *call;
+    const char *tool;
+} calls[] = {
+    {"run_command", TOOL_SHELL},    {"run_program", TOOL_EXEC},       {"run_code", TOOL_CODE},
+    {"edit_file", TOOL_WRITE_FILE}, {"remove_file", TOOL_WRITE_FILE}, {"read_text", TOOL_READ_FILE},
+    {"read_bytes", TOOL_READ_FILE}, {"tail", TOOL_READ_FILE},         {"restore", TOOL_CHECKPOINT},
+    {"fork", TOOL_CHECKPOINT},      {"connect", TOOL_FORWARD},
+};
+
 static const char *const routes[] = {
     ROUTE_APPROVALS_DECIDE,      ROUTE_AUDIT_READ,
     ROUTE_JOBS_CONTROL_ANY,      ROUTE_JOBS_READ_ANY,
@@ -70,6 +81,15 @@ static bool text_lists_tool(const char *text, const char *tool, struct arena *ar
     return strstr(arena_format(arena, " %s ", text), arena_format(arena, " %s ", tool)) != NULL;
 }
 
+static bool name_suggests_tool(const struct listed_name *name, const char *tool)
+{
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        if (text_equal(name->text, calls[i].call) && text_equal(tool, calls[i].tool))
+            return set_names(name->rule->deny, name->text);
+    return text_resembles(name->text, tool) ||
+           text_lists_tool(name->text, tool, name->policy->arena);
+}
+
 /* Frameworks ask about tools of their own, which may have any name. One that looks like ours is
  * taken for a mistake, unless the rule names ours as well. */
 static int tool_validate(const struct listed_name *name, struct error *error)
@@ -80,9 +100,8 @@ static int tool_validate(const struct listed_name *name, struct error *error)
         if (text_equal(name->text, tools[i]))
             return 0;
     for (size_t i = 0; i < COUNT_OF(tools); i++)
-        if ((text_resembles(name->text, tools[i]) ||
-             text_lists_tool(name->text, tools[i], arena)) &&
-            !set_names(name->rule->allow, tools[i]) && !set_names(name->rule->deny, tools[i]))
+        if (name_suggests_tool(name, tools[i]) && !set_names(name->rule->allow, tools[i]) &&
+            !set_names(name->rule->deny, tools[i]))
             return name_refuse(name, arena_format(arena, "is not the tool '%s'", tools[i]),
                                arena_format(arena,
                                             "Write '%s'. If you mean a framework's own tool, list "

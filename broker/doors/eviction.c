@@ -76,12 +76,42 @@ size_t eviction_make_room(struct visitors *visitors, size_t places)
     return count;
 }
 
-void eviction_find_largest(struct visitors *visitors, bool only_strangers, struct visitor **largest)
+/* What one caller's connections hold. */
+struct caller_memory {
+    size_t bytes;
+    struct visitor *largest;
+};
+
+static struct caller_memory *memory_add(struct index *callers, struct visitor *visitor,
+                                        struct arena *arena)
 {
+    struct caller_memory *memory = index_find(callers, visitor->caller);
+
+    if (memory == NULL)
+        index_add(callers, visitor->caller, memory = arena_take(arena, sizeof(*memory)));
+    memory->bytes += visitor->held_bytes;
+    if (memory->largest == NULL || visitor->held_bytes > memory->largest->held_bytes)
+        memory->largest = visitor;
+    return memory;
+}
+
+struct visitor *eviction_find_largest(struct visitors *const groups[LOBBY_GROUP_COUNT],
+                                      bool only_strangers)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct index callers = {0};
+    struct caller_memory most = {0};
     struct visitor *visitor;
 
-    TAILQ_FOREACH (visitor, visitors, link)
-        if (!(only_strangers && visitor_is_known(visitor)) &&
-            (*largest == NULL || visitor->held_bytes > (*largest)->held_bytes))
-            *largest = visitor;
+    for (size_t i = 0; i < LOBBY_GROUP_COUNT; i++)
+        TAILQ_FOREACH (visitor, groups[i], link) {
+            if (visitor->held_bytes == 0 || (only_strangers && visitor_is_known(visitor)))
+                continue;
+
+            const struct caller_memory *memory = memory_add(&callers, visitor, arena);
+            if (memory->bytes > most.bytes)
+                most = *memory;
+        }
+    index_clear(&callers, NULL);
+    return most.largest;
 }

@@ -10,6 +10,7 @@
  * in which to begin a call. */
 size_t eviction_make_room(struct visitors *visitors, size_t places);
 
-/* Among these and `*largest`, finds the connection that holds the most memory. */
-void eviction_find_largest(struct visitors *visitors, bool only_strangers,
-                           struct visitor **largest);
+/* Finds the caller whose connections hold the most memory together, and gives the largest of those.
+ * Strangers count as one caller. */
+struct visitor *eviction_find_largest(struct visitors *const groups[LOBBY_GROUP_COUNT],
+                                      bool only_strangers);

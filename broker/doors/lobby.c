@@ -120,10 +120,12 @@ static bool memory_is_exceeded(const struct lobby *lobby)
 static void largest_close(struct lobby *lobby)
 {
     bool only_strangers = strangers_hold_too_much(lobby);
-    struct visitor *largest = NULL;
+    struct visitors *groups[LOBBY_GROUP_COUNT];
 
     for (size_t i = 0; i < LOBBY_GROUP_COUNT; i++)
-        eviction_find_largest(&lobby->groups[i].visitors, only_strangers, &largest);
+        groups[i] = &lobby->groups[i].visitors;
+
+    struct visitor *largest = eviction_find_largest(groups, only_strangers);
     assert(largest != NULL);
 
     struct group *group = &lobby->groups[largest->group];

@@ -7,7 +7,7 @@
  *   eviction.h chooses who makes room.
  * - A gRPC or HTTP connection with no call in progress is closed after bounds.connection_idle. Each
  *   call and every 64 KiB start that time again, so a large request may be slow, but not endless.
- * - Past bounds.buffers in all, the connection that holds the most is closed. */
+ * - Past bounds.buffers in all, the caller who holds the most loses its largest connection. */
 #pragma once
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

@@ -49,6 +49,8 @@ def test_examples(site, page):
     for number, (command, output) in enumerate(expected):
         pattern = ".*".join(re.escape(part) for part in output.strip().split("..."))
         actual = (site.home / f"output.{number}").read_text().strip()
+        if IS_SANITIZED:
+            actual = re.sub(r"sandgate-worker: Python jobs start cold.*\n?", "", actual).strip()
         assert re.fullmatch(pattern, actual, re.DOTALL), f"$ {command}\n{actual}"
 
 

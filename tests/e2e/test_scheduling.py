@@ -35,6 +35,15 @@ def test_time_that_a_job_is_paused_is_not_its_own(site):
     assert results[2]["usage"]["wall_ms"] >= 3000
 
 
+@pytest.mark.parametrize("handler", ["signal.SIG_DFL", "lambda *_: exit(1)"])
+def test_a_pause_does_not_make_a_program_fail_by_its_own_alarm(site, handler):
+    site.serve(ROLES, slots=1)
+    work = f"import signal, time\nsignal.signal(signal.SIGALRM, {handler}); signal.alarm(6)\n" \
+           "while time.process_time() < 1.4: pass"
+    spinners = [{"shell": SPIN, "limits": {"cpu_ms": 1500}}] * 7
+    assert site.batch([{"language": "python", "code": work}, *spinners])[0]["verdict"] == "ok"
+
+
 def test_max_jobs_can_keep_a_slot_for_each_job(site):
     site.serve(ROLES, slots=0)
     site.worker("--max-jobs=2")

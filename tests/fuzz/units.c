@@ -120,14 +120,14 @@ static void glob_check(Bytes input, struct arena *arena)
     const char *pattern = input_take_line(&input, arena);
     char *path = path_absolute(input_take_line(&input, arena), "/", arena) + 1;
     struct words patterns = {(char **)&pattern, 1};
-    bool matches = patterns_match(&patterns, path);
+    bool matches = patterns_match(&patterns, path, true);
 
     if (strlen(pattern) + strlen(path) <= PATTERN_BYTES_MAX)
         REQUIRE(matches == model_matches(pattern, path, arena));
     /* A search never skips a folder that holds a match. */
     for (char *slash; matches && (slash = strrchr(path, '/')) != NULL;) {
         *slash = '\0';
-        REQUIRE(patterns_reach_into(&patterns, path));
+        REQUIRE(patterns_reach_into(&patterns, path, false));
     }
 }
 

@@ -84,6 +84,8 @@ int visit_new(struct task *task, const PbAssignment *assignment, const PbJob *jo
     digest_of(bytes_of(assignment->owner, strlen(assignment->owner)),
               visit->terms.disk.owner_digest);
     task->claim.order.write_bytes = write_bytes_of(visit, job);
+    task->claim.order.writes_only_that =
+        !text_is_empty(visit->placement->operation) && !visit_is(visit, CALL_EDIT_FILE);
     visit->is_best_effort = assignment->best_effort;
     visit->needs_archive = visit->placement->checkpoints_first || visit_is_archival(visit);
     *ret_visit = visit;
@@ -106,6 +108,7 @@ PbArchiveOrder *visit_order_archive(const struct visit *visit, const char *shelf
     order->reserve_bytes = visit->terms.disk.reserve_bytes;
     order->owner_digest = (char *)visit->terms.disk.owner_digest;
     order->precedes_deletion = visit_is(visit, CALL_REMOVE_FILE) || visit_is(visit, CALL_RESTORE);
+    order->is_required = placement->checkpoints_first;
     if (visit->terms.layout->image != NULL)
         order->ids = visit->terms.layout->image->ids;
     order->checkpoint = visit->wanted_checkpoint;

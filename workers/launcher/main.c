@@ -74,8 +74,9 @@ static int host_prepare(struct host *host, bool is_holder, struct arena *arena,
         return status;
 
     /* An answer to a caller should not wait for the next sandbox to be built. Jobs inherit this, so
-     * it is done only where each has a share of the processors to itself. */
-    if (host->abilities.cgroup_has_cpu)
+     * it is done only where each has a share of the processors to itself. The monitors of held
+     * sandboxes would inherit it too, and they must never be late. */
+    if (host->abilities.cgroup_has_cpu && !is_holder)
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BUILDERS_NICENESS);
     return 0;
 }

@@ -140,6 +140,7 @@ struct order {
     struct job_limits limits;
     struct disk_terms disk_terms;   /* With HOLD. */
     uint64_t write_bytes;           /* In a held sandbox: what the job's request would write. */
+    bool writes_only_that;          /* It runs no program, so it cannot write more. */
     struct disk_status disk_status; /* Its lane adds this. */
     /* Removed after the job: an unconfined job's folder, which is made for it too; or where a job
      * in a held sandbox has its code. Else empty. */

@@ -305,8 +305,8 @@ static bool job_start(struct watch *watch, const struct order *start, int *fds)
 
     status = sandbox->host->holding == NULL
                  ? 0
-                 : monitor_link_open(&watch->monitor, sandbox->host->holding->monitor_fd,
-                                     start->write_bytes, &watch->disk);
+                 : monitor_link_open(&watch->monitor, sandbox->host->holding->monitor_fd, start,
+                                     &watch->disk);
     if (status < 0) {
         setup_failure_note(watch, status, "reach the sandbox's monitor");
         return false;

@@ -37,17 +37,19 @@ static const struct limit {
      units_format_size, KIB, EXIT_OTHER_LIMIT},
 };
 
-static int limit_report(const struct limit *limit, const PbLimits *granted)
+/* If the result has an error, that has said what was reached, which may not be this limit. */
+static int limit_report(const struct limit *limit, const PbResult *result)
 {
-    uint32_t value = *(const uint32_t *)((const char *)granted + limit->offset);
+    uint32_t value = *(const uint32_t *)((const char *)result->limits + limit->offset);
     char text[UNITS_TEXT_SIZE];
 
     if (limit->format != NULL)
         limit->format(value * limit->unit, text);
     else
         snprintf(text, sizeof(text), "%u", value);
-    log_line("The job reached its %s limit of %s (%s). [%s]", limit->name, text, limit->option,
-             limit->verdict);
+    log_line(result->error != NULL ? "Its %s limit is %s (%s). [%s]"
+                                   : "The job reached its %s limit of %s (%s). [%s]",
+             limit->name, text, limit->option, limit->verdict);
     return limit->exit_code;
 }
 
@@ -92,7 +94,7 @@ int ending_report(const PbResult *result)
     }
     for (size_t i = 0; result->limits != NULL && i < COUNT_OF(limits); i++)
         if (text_equal(result->verdict, limits[i].verdict))
-            return limit_report(&limits[i], result->limits);
+            return limit_report(&limits[i], result);
 
     log_line("The job ended with the verdict '%s'.", result->verdict);
     return text_equal(result->verdict, VERDICT_CANCELLED) ? EXIT_CANCELLED : EXIT_SANDGATE;

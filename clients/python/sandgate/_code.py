@@ -2,7 +2,7 @@
 
 from sandgate._answers import Result
 from sandgate._errors import InvalidError
-from sandgate._job import Job
+from sandgate._job import Job, NotGiven
 
 
 def _is_other_than_text(value: object) -> bool:
@@ -22,7 +22,8 @@ def _bad_field(job: Job) -> str | None:
     # In a message, None is the same as an empty program, which would pass.
     if job.language:
         return "code" if job.code is None else None
-    return "shell" if job.shell is None and not (job.argv or job.code or job.sandbox) else None
+    is_empty = not job.shell and not isinstance(job.shell, NotGiven)
+    return "shell" if is_empty and not (job.argv or job.code or job.sandbox) else None
 
 
 def result_of_invalid_code(job: Job) -> Result | None:

@@ -46,13 +46,17 @@ class Case:
     expected_stdout: str | None = None
 
 
+class NotGiven(str):
+    """A default that is empty text, but can be told from an empty text that a model wrote."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Job:
     """Give exactly one of `argv`, `shell`, or `language` with `code`."""
 
     argv: Sequence[str] = ()
     _: dataclasses.KW_ONLY
-    shell: str | None = ""
+    shell: str | None = NotGiven()
     language: str = ""
     code: str | None = ""
     """Code that is None, or has a NUL or a lone surrogate, gets the verdict "failed"."""

@@ -18,6 +18,7 @@ from sandgate._parcel import Parcel, bytes_of
 from sandgate._stream import AsyncStream, submit
 
 _PIECE_BYTES = 4 * 1024 * 1024
+_READ_TRIES = 50
 _NEEDS_EXISTING = ("Checkpoint", "Restore", "Fork", "Stop")
 
 
@@ -106,11 +107,23 @@ class AsyncSandbox:
     async def read_bytes(self, path: str, *, start_line: int = 0, line_count: int = 0,
                          max_bytes: int = 1024 ** 3) -> bytes:
         """The file, or some of its lines, counting from 1. Past `max_bytes` it raises EFBIG."""
-        data, offset = bytearray(), 0
+        for _ in range(_READ_TRIES):
+            data = await self._read_pieces(path, start_line, line_count, max_bytes)
+            if data is not None:
+                return data
+        raise OSError(errno.EAGAIN, "File was replaced each time that it was being read", path)
+
+    async def _read_pieces(self, path: str, start_line: int, line_count: int,
+                           max_bytes: int) -> bytes | None:
+        """Gives None if the file was replaced between two pieces."""
+        data, offset, file_id = bytearray(), 0, None
         while True:
             piece = await self._call(
                 "ReadFile", path=path, offset=offset, start_line=start_line, line_count=line_count,
                 max_bytes=min(_PIECE_BYTES, max_bytes - len(data) + 1))
+            if file_id not in (None, piece.file_id):
+                return None
+            file_id = piece.file_id
             data += piece.data
             if len(data) > max_bytes:
                 raise OSError(errno.EFBIG, f"File is larger than {max_bytes} bytes", path)

@@ -23,7 +23,8 @@ def endings(site, jobs):
 
 
 def test_revoking_a_token_stops_its_jobs_and_no_others(site):
-    site.serve(ROLES, slots=1)
+    site.serve(ROLES, slots=0)
+    site.worker("--slots=1", "--max-jobs=1")
     token = site.token("agent")
     jobs = running_and_waiting(site, token)
     other = site.submit("true", token=site.token("agent", "other"))
@@ -46,7 +47,7 @@ def test_a_token_that_expires_stops_its_jobs(site):
 @pytest.mark.parametrize("how", ["reload", "SIGHUP", "restart"])
 def test_narrowing_a_role_stops_the_jobs_that_needed_the_right(site, how):
     broker = site.serve(ROLES, slots=0)
-    site.worker("--slots=1")
+    site.worker("--slots=1", "--max-jobs=1")
     token = site.token("agent")
     jobs = running_and_waiting(site, token)
     spared = site.output("submit", "true", token=token).strip()

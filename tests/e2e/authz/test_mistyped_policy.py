@@ -23,6 +23,8 @@ def test_any_spelling_of_true_matches(site, written, sent, role):
 @pytest.mark.parametrize("rule, words", [
     ("tools: {allow: '*', deny: [Shell]}", "not the tool 'shell'"),
     ("tools: {allow: '*', deny: [write-file]}", "not the tool 'write_file'"),
+    ("tools: {allow: '*', deny: [run_command]}", "not the tool 'shell'"),
+    ("tools: {allow: '*', deny: [edit_file]}", "not the tool 'write_file'"),
     ("tools: {allow: '*', deny: [exce]}", "not the tool 'exec'"),
     ("tools: {allow: '*', deny: [shell exec]}", "not the tool 'exec'"),
     ("tools: {allow: '*', deny: ['shell, exec']}", "read as one name"),
@@ -43,6 +45,7 @@ def test_a_name_that_matches_nothing_is_refused(site, rule, words):
     ("{attributes: {gest: true}, role: guest}", "not the attribute 'guest'"),
     ("{attributes: {guest: ture}, role: guest}", "true or false"),
     ("{user: '*', role: guest}", "a pattern"),
+    ("{channel: 'C1, C2', role: guest}", "read as one id"),
     ("{channel: ' C1', role: guest}", "a space"),
     ("{principal: 'chat bot', role: guest}", "not a usable name"),
     ("{role: agent}\n    - {attributes: {guest: true}, role: guest}", "never used"),

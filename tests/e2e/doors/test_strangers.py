@@ -80,6 +80,19 @@ def test_a_crowd_of_strangers_keeps_nobody_out(fresh, door, count):
     assert "give way" in fresh.broker.log
 
 
+def test_many_small_stalled_requests_cost_their_own_caller_its_connections(fresh):
+    fresh.open(ROLES + "bounds: {buffers: 32M}")
+    token = fresh.token("guest").encode()
+    opening = REQ_GREETING + struct.pack(">QI", MIB, 1 << 31) \
+        + b"\x0a\x01x\x12" + bytes([len(token)]) + token + b"\x1a\x80\x80\x30" + bytes(300 << 10)
+    peers = [connect(fresh, "nng", opening) for _ in range(150)]
+    wait_for(lambda: any(map(is_closed, peers)))
+
+    result = fresh.enter("http", fresh.token("agent")).call(
+        "Jobs/Run", shell="wc -c", stdin="x" * 4 * MIB)
+    assert (result.verdict, result.stdout) == ("ok", f"{4 * MIB}\n")
+
+
 def test_a_known_caller_with_every_place_gives_way_to_another(fresh):
     fresh.open(ROLES + "bounds: {connections: 8}", slots=0)
     greedy = fresh.token("agent", "greedy")

@@ -29,6 +29,12 @@ def small(held):
     "mkdir -p a/b; exec 3> a/b/big; chmod 0 a/b a; head -c 1G /dev/zero >&3",
     "exec 3> big; rm big; head -c 1G /dev/zero >&3",
     "seq 100000 | xargs touch",
+    "python3 -c 'import ctypes, tempfile, time\n"
+    "for _ in range(25):\n"
+    "    with tempfile.TemporaryFile(dir=\".\", buffering=0) as file:\n"
+    "        file.write(bytes(4 << 20))\n"
+    "        ctypes.CDLL(None).mmap(None, 4 << 20, 1, 1, file.fileno(), ctypes.c_long(0))\n"
+    "time.sleep(100)'",
     "python3 -c 'import os; os.posix_fallocate(os.open(\"big\", 66), 0, 1 << 30)'",
 ])
 def test_a_job_that_passes_the_limit_ends_and_the_sandbox_goes_on(small, text):
@@ -47,6 +53,33 @@ def test_a_leftover_process_is_held_too(small):
     small.run("touch /tmp/go")
     wait_for(lambda: small.run("[ -s big ] && ! kill -0 $(cat /tmp/pid)").verdict == "ok")
     assert int(small.shell("stat -c %s big")) < 512 * MIB
+
+
+def test_a_slow_leftover_writer_is_killed_and_the_job_beside_it_is_not(small):
+    small.shell("head -c 15M /dev/zero > ballast; setsid python3 -c 'import time\n"
+                "while True: open(\"log\", \"ab\").write(bytes(50000)); time.sleep(0.05)' &\n"
+                "echo $! > /tmp/pid")
+    assert small.run("exec tail --pid $(cat /tmp/pid) -f /dev/null").verdict == "ok"
+
+
+@pytest.mark.parametrize("if_exists, size", [("overwrite", 12 * MIB), ("append", 12 * MIB + 4)])
+def test_a_write_in_place_needs_its_room_only_once(site, if_exists, size):
+    site.serve("schema_version: 1\nenforcement: best_effort\nbounds: {message: 16M}")
+    held = Held(site)
+    held.call("Acquire", limits={"disk_mib": 16})
+    held.shell("echo old > file; ln file other")
+    held.call("WriteFile", path="file", content="x" * 12 * MIB, append=if_exists == "append")
+    assert held.shell("stat -c %s other") == f"{size}\n"
+
+
+def test_a_required_checkpoint_does_not_keep_a_job_from_deleting(site):
+    site.serve(ROLES + "profiles: {default: {resources: {disk: 16M}, "
+                       "safety: {require_checkpoints: true}}}")
+    held = Held(site)
+    held.shell("head -c 12M /dev/urandom > data")
+    held.shell("rm data")
+    held.call("Checkpoint", keep=1)
+    held.shell("head -c 12M /dev/urandom > data")
 
 
 def test_a_write_that_does_not_fit_is_refused_and_the_old_file_stays(small):

@@ -66,6 +66,28 @@ def test_glob_takes_braces_and_absolute_patterns(project, pattern, paths):
     assert [entry.path for entry in entries] == paths
 
 
+@pytest.mark.parametrize("pattern, paths", [
+    ("link/*.py", ["link/a.py"]), ("*/a.py", ["link/a.py", "src/a.py"]), ("**/a.py", ["src/a.py"]),
+    ("/bin/sh", ["/bin/sh"]), ("./src/.//a.py", ["src/a.py"]), ("src/../*.txt", ["src/../c.txt"]),
+    ("?.py", ["é.py"]), ("*/", ["link", "src"]), ("src/", ["src"]), ("none/*", []),
+])
+def test_glob_reads_a_pattern_as_a_shell_does(project, pattern, paths):
+    project.shell("ln -s src link; touch é.py")
+    entries = project.call("Glob", pattern=pattern, exclude=[".v*"]).entries
+    assert [entry.path for entry in entries] == paths
+
+
+def test_grep_takes_an_absolute_glob(project):
+    match, = project.call("Grep", pattern="year", path="src", glob="/sandbox/*/*.py").matches
+    assert match.full_path == "/sandbox/src/a.py"
+
+
+def test_a_listed_name_that_is_not_utf8_can_be_read(held):
+    held.shell(r"mkdir $'d\xe9'; echo needle > $'d\xe9/caf\xe9.txt'")
+    match, = held.call("Grep", pattern="needle").matches
+    assert held.call("ReadFile", path=match.full_path).data == b"needle\n"
+
+
 @pytest.mark.parametrize("path", ["", "src", "src/", "/sandbox/src", "src/a.py"])
 def test_a_match_has_a_path_that_can_be_read(project, path):
     match, = project.call("Grep", pattern="year", path=path).matches

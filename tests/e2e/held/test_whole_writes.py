@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.product import wait_for
+
 from support.held import Held
 
 MIB = 1 << 20
@@ -41,6 +43,15 @@ while not os.path.exists('done'):
     held.shell("touch done")
     assert held.result_of(reader).verdict == "ok"
     assert held.shell("ls -A") == "done\nfile\n"
+
+
+def test_edits_at_the_same_time_are_all_kept(held):
+    held.call("WriteFile", path="f", content="".join(f"<old {n}>\n" for n in range(16)) + "x" * MIB)
+    for n in range(16):
+        held.caller.send("Sandboxes/EditFile", sandbox=held.key, path="f", idempotency_key=str(n),
+                         old_text=f"<old {n}>", new_text="new")
+    wait_for(lambda: held.run("grep -q old f").verdict == "failed")
+    assert held.shell("grep -c new f") == "16\n"
 
 
 def test_a_write_follows_links_and_keeps_the_mode_and_attributes(held):

@@ -18,6 +18,9 @@ def test_map_judges_every_sample(client):
 def test_run_and_stream_give_a_result_and_submit_raises(client, sandbox):
     assert client.run(["echo", "\0"]).error.code == "job.code_invalid"
     assert sandbox.run(shell="echo \udc00").verdict == "failed"
+    assert client.run(shell="").verdict == "failed"
+    with pytest.raises(sandgate.InvalidError):
+        client.run()
     with client.stream(shell=None) as stream:
         assert (list(stream), stream.result().verdict) == ([], "failed")
     with pytest.raises(sandgate.InvalidError):

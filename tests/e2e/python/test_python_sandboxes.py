@@ -141,3 +141,18 @@ def test_a_large_write_whose_client_dies_changes_nothing(sandbox, broker, append
 def test_a_name_that_is_not_utf8_is_given_as_os_gives_it(client):
     name = "caf\udce9"
     assert client.run(["true"], files={name: "x"}, fetch=[name]).files[name].content == b"x"
+
+
+def test_a_file_that_is_replaced_between_two_pieces_is_read_again(sandbox, monkeypatch):
+    size = 6 << 20
+    sandbox.write_file("f", "a" * size)
+    call, writes = sandgate.AsyncSandbox._call, ["b" * size]
+
+    async def call_then_replace(self, name, /, **fields):
+        answer = await call(self, name, **fields)
+        if name == "ReadFile" and writes:
+            await self.write_file("f", writes.pop())
+        return answer
+
+    monkeypatch.setattr(sandgate.AsyncSandbox, "_call", call_then_replace)
+    assert set(sandbox.read_text("f")) == {"b"}

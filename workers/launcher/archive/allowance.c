@@ -19,6 +19,8 @@ static struct disk_amount room_find(const struct allowance *allowance,
         return disk_least(share, quota_limit_room(terms, used));
     case ALLOWANCE_SOLE_CHECKPOINT:
         return disk_least(share, quota_limit_room(terms, usage->home));
+    case ALLOWANCE_REQUIRED_CHECKPOINT:
+        return share;
     case ALLOWANCE_RESTORE:
         return disk_least(largest,
                           disk_sum(usage->home, disk_most(share, (struct disk_amount){0})));
@@ -31,7 +33,8 @@ static void room_estimate(struct allowance *allowance)
 {
     struct quota_usage usage = {0};
 
-    if (allowance->kind == ALLOWANCE_CHECKPOINT &&
+    if ((allowance->kind == ALLOWANCE_CHECKPOINT ||
+         allowance->kind == ALLOWANCE_REQUIRED_CHECKPOINT) &&
         quota_recall(allowance->folder_fd, &allowance->terms, &usage.home))
         allowance->room = disk_scale(room_find(allowance, &usage), 1, ESTIMATED_PART);
     allowance->certainty = ROOM_ESTIMATED;

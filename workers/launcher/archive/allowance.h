@@ -4,10 +4,11 @@
 
 enum allowance_kind {
     ALLOWANCE_CHECKPOINT,
-    ALLOWANCE_PRUNED_CHECKPOINT, /* Its caller has just had older ones removed, to free space. */
-    ALLOWANCE_SOLE_CHECKPOINT,   /* The earlier checkpoints are removed once it is taken. */
-    ALLOWANCE_BEFORE_DELETION,   /* A checkpoint that must not keep a full sandbox from deleting. */
-    ALLOWANCE_RESTORE, /* Only the owner's share bounds it, so a checkpoint always opens. */
+    ALLOWANCE_PRUNED_CHECKPOINT,   /* Its caller has just had older ones removed, to free space. */
+    ALLOWANCE_SOLE_CHECKPOINT,     /* The earlier checkpoints are removed once it is taken. */
+    ALLOWANCE_REQUIRED_CHECKPOINT, /* No job runs without it, so only the share bounds it. */
+    ALLOWANCE_BEFORE_DELETION, /* A checkpoint that must not keep a full sandbox from deleting. */
+    ALLOWANCE_RESTORE,         /* Only the owner's share bounds it, so a checkpoint always opens. */
 };
 
 /* The caller fills the first three members, and zeroes the rest. */

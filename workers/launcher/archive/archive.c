@@ -44,6 +44,8 @@ static enum allowance_kind checkpoint_kind_of(const PbArchiveOrder *order)
 {
     if (order->precedes_deletion)
         return ALLOWANCE_BEFORE_DELETION;
+    if (order->is_required)
+        return ALLOWANCE_REQUIRED_CHECKPOINT;
     if (order->kept == 1)
         return ALLOWANCE_SOLE_CHECKPOINT;
     return order->prunes_first ? ALLOWANCE_PRUNED_CHECKPOINT : ALLOWANCE_CHECKPOINT;

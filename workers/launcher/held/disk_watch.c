@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "workers/launcher/held/processes.h"
+#include "workers/launcher/disk/unlinked.h"
 
 #define INTERVAL_MIN_MS 1
 #define INTERVAL_MAX_MS 500
@@ -59,8 +59,7 @@ static int usage_measure(struct disk_watch *watch, struct quota_usage *ret_usage
 
     struct stat facts;
     if (status == 0 && watch->proc_fd >= 0 && fstat(watch->folder_fd, &facts) == 0)
-        ret_usage->home =
-            disk_sum(ret_usage->home, processes_measure_unlinked(watch->proc_fd, facts.st_dev));
+        ret_usage->home = disk_sum(ret_usage->home, unlinked_measure(watch->proc_fd, facts.st_dev));
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -15,6 +16,7 @@
 #include "workers/launcher/held/processes.h"
 
 #define JOBS_MAX (2 * HELD_LANES_MAX)
+#define MONITOR_NICENESS (-10)
 /* How often it looks whether the sandbox still has processes, when it has no job. */
 #define IDLE_CHECK_MS 2000
 /* A sandbox loses every process if it passes its quota this often without getting back under it. */
@@ -34,10 +36,14 @@ struct monitor {
     pid_t keeper_pid;
     struct disk_watch disk;
     struct pollfd waited[WAITED_FIXED_COUNT + JOBS_MAX];
-    pid_t lane_pids[JOBS_MAX];
+    struct monitor_request jobs[JOBS_MAX];
     size_t job_count;
     int64_t idle_check_ms; /* 0 while the sandbox is known to have no work. */
     unsigned offences;
+
+    struct arena *walk_arena;
+    struct processes at_walk; /* As they were at the latest walk of the files. */
+    int64_t noted_walk_ms;    /* The `next_walk_ms` that came of that walk. */
 
     struct arena *pause_arena;     /* NULL unless the sandbox is paused. */
     struct processes before_pause; /* What its processes were doing. */
@@ -53,7 +59,7 @@ static void notice_send(int fd, struct monitor_notice notice)
 static void jobs_notify(const struct monitor *monitor, struct monitor_notice notice, pid_t lane_pid)
 {
     for (size_t i = 0; i < monitor->job_count; i++)
-        if (lane_pid == 0 || monitor->lane_pids[i] == lane_pid)
+        if (lane_pid == 0 || monitor->jobs[i].lane_pid == lane_pid)
             notice_send(monitor->waited[WAITED_FIXED_COUNT + i].fd, notice);
 }
 
@@ -79,49 +85,104 @@ static void sandbox_continue(struct monitor *monitor)
     arena_free(TAKE_POINTER(monitor->pause_arena));
 }
 
-/* `root_pid` is as in processes_kill. */
-static void offender_kill(const struct monitor *monitor, pid_t root_pid)
+/* A write whose room was checked before it began is spared, since to kill it could leave a part.
+ * Returns whether the tree under `root_pid` was killed. */
+static bool offender_kill(const struct monitor *monitor, pid_t root_pid)
 {
+    for (size_t i = 0; i < monitor->job_count; i++)
+        if (monitor->jobs[i].lane_pid == root_pid && monitor->jobs[i].writes_only_that)
+            return false;
     jobs_notify(monitor, (struct monitor_notice){NOTICE_OVER_QUOTA}, root_pid);
     processes_kill(monitor->disk.proc_fd, root_pid);
+    return true;
 }
 
 /* Returns whether any process was at work, and had written at least that much. */
-static bool writers_kill(const struct monitor *monitor, int64_t written_bytes)
+static bool active_kill(const struct monitor *monitor, const struct processes *processes,
+                        int64_t written_bytes)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
-    int proc_fd = monitor->disk.proc_fd;
-    struct processes processes =
-        monitor->pause_arena != NULL ? monitor->before_pause : processes_list(proc_fd, arena);
-    pid_t killed_pid = 0;
+    bool has_killed = false;
 
-    for (const struct process *at = processes.items; at < processes.items + processes.count; at++)
-        if (!at->is_ours && at->is_active && at->root_pid != killed_pid &&
-            process_written_bytes(proc_fd, at) >= written_bytes)
-            offender_kill(monitor, killed_pid = at->root_pid);
-    return killed_pid != 0;
+    for (const struct process *at = processes->items; at < processes->items + processes->count;
+         at++)
+        if (!at->is_ours && at->is_active &&
+            process_written_bytes(monitor->disk.proc_fd, at) >= written_bytes)
+            has_killed |= offender_kill(monitor, at->root_pid);
+    return has_killed;
 }
 
-/* A server that is only waiting is spared. If nothing is at work, `lane_pid` is the suspect. */
-static void finding_enforce(struct monitor *monitor, enum disk_finding finding, pid_t lane_pid)
+static void all_kill(const struct monitor *monitor, const struct processes *processes)
 {
-    if (finding == DISK_RESERVE_FALLING)
-        writers_kill(monitor, HEAVY_WRITER_BYTES);
-    else if (finding == DISK_OVER_QUOTA && ++monitor->offences >= OFFENCES_MAX)
-        offender_kill(monitor, 0);
-    else if (finding == DISK_OVER_QUOTA && !writers_kill(monitor, 0))
-        offender_kill(monitor, lane_pid);
+    for (size_t i = 0; i < processes->count; i++)
+        if (processes->items[i].depth == 1)
+            offender_kill(monitor, processes->items[i].pid);
+}
 
+/* The suspects are, in this order: whatever is at work, the job that has just ended, whatever has
+ * written the most since the last walk, and the newest job. A server that only waits is spared. */
+static void suspect_kill(const struct monitor *monitor, const struct processes *processes,
+                         pid_t ended_lane_pid)
+{
+    const struct process *writer = processes_find_writer(processes, &monitor->at_walk);
+
+    if (active_kill(monitor, processes, 0))
+        return;
+    if (ended_lane_pid != 0)
+        offender_kill(monitor, ended_lane_pid);
+    else if (writer != NULL)
+        offender_kill(monitor, writer->root_pid);
+    else if (monitor->job_count > 0)
+        offender_kill(monitor, monitor->jobs[monitor->job_count - 1].lane_pid);
+    else
+        all_kill(monitor, processes);
+}
+
+static void offence_punish(struct monitor *monitor, enum disk_finding finding, pid_t ended_lane_pid)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct processes processes = monitor->pause_arena != NULL
+                                     ? monitor->before_pause
+                                     : processes_list(monitor->disk.proc_fd, arena);
+
+    if (finding == DISK_RESERVE_FALLING)
+        active_kill(monitor, &processes, HEAVY_WRITER_BYTES);
+    else if (++monitor->offences >= OFFENCES_MAX)
+        all_kill(monitor, &processes);
+    else
+        suspect_kill(monitor, &processes, ended_lane_pid);
+}
+
+static void walk_note(struct monitor *monitor)
+{
+    if (TAKE(monitor->noted_walk_ms, monitor->disk.next_walk_ms) == monitor->disk.next_walk_ms)
+        return;
+    arena_free(TAKE(monitor->walk_arena, arena_new()));
+    monitor->at_walk = processes_list(monitor->disk.proc_fd, monitor->walk_arena);
+}
+
+/* `ended_lane_pid` is 0 unless a job has just ended. */
+static void finding_enforce(struct monitor *monitor, enum disk_finding finding,
+                            pid_t ended_lane_pid)
+{
+    if (finding != DISK_WITHIN_QUOTA)
+        offence_punish(monitor, finding, ended_lane_pid);
     if (finding == DISK_OVER_QUOTA)
         disk_watch_accept(&monitor->disk);
     if (!disk_exceeds((struct disk_amount){0}, monitor->disk.room))
         monitor->offences = 0;
+    walk_note(monitor);
     sandbox_continue(monitor);
 }
 
-static pid_t newest_lane_pid(const struct monitor *monitor)
+/* The room that a new write needs, beside the writes that have been let in and are not done. */
+static struct disk_amount room_wanted(const struct monitor *monitor, uint64_t write_bytes)
 {
-    return monitor->job_count > 0 ? monitor->lane_pids[monitor->job_count - 1] : 0;
+    struct disk_amount wanted = {{(int64_t)write_bytes, write_bytes > 0}};
+
+    for (size_t i = 0; write_bytes > 0 && i < monitor->job_count; i++)
+        if (monitor->jobs[i].writes_only_that)
+            wanted.of[DISK_BYTES] += (int64_t)monitor->jobs[i].write_bytes;
+    return wanted;
 }
 
 /* No job has run before the first request, and the keeper has mounted its /proc by then. */
@@ -146,15 +207,17 @@ static void job_begin(struct monitor *monitor)
         fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
         return;
 
-    struct disk_amount wanted = {{(int64_t)request.write_bytes, request.write_bytes > 0}};
-    finding_enforce(monitor, disk_watch_check(&monitor->disk, &wanted), newest_lane_pid(monitor));
+    struct disk_amount wanted = room_wanted(monitor, request.write_bytes);
+    finding_enforce(monitor, disk_watch_check(&monitor->disk, &wanted), 0);
     start.disk = (struct disk_status){
         .lacks_room = request.write_bytes > 0 && disk_exceeds(wanted, monitor->disk.room),
         .forbids_writing = disk_watch_is_far_over(&monitor->disk, DISK_BYTES),
         .forbids_creating = disk_watch_is_far_over(&monitor->disk, DISK_INODES),
     };
     notice_send(fd, start);
-    monitor->lane_pids[monitor->job_count] = request.lane_pid;
+    if (start.disk.lacks_room)
+        request.write_bytes = 0;
+    monitor->jobs[monitor->job_count] = request;
     monitor->waited[WAITED_FIXED_COUNT + monitor->job_count++] =
         (struct pollfd){TAKE_FD(fd), POLLIN};
 }
@@ -164,11 +227,11 @@ static void job_end(struct monitor *monitor, size_t position)
     struct pollfd *links = monitor->waited + WAITED_FIXED_COUNT;
 
     finding_enforce(monitor, disk_watch_check(&monitor->disk, &(struct disk_amount){0}),
-                    monitor->lane_pids[position]);
+                    monitor->jobs[position].lane_pid);
     close(links[position].fd);
     for (monitor->job_count--; position < monitor->job_count; position++) {
         links[position] = links[position + 1];
-        monitor->lane_pids[position] = monitor->lane_pids[position + 1];
+        monitor->jobs[position] = monitor->jobs[position + 1];
     }
     monitor->idle_check_ms = clock_steady_ms() + IDLE_CHECK_MS;
 }
@@ -215,7 +278,7 @@ static void monitor_turn(struct monitor *monitor)
     if (monitor->waited[WAITED_ARCHIVER].revents != 0)
         archiver_serve(monitor);
     if (ready_count == 0)
-        finding_enforce(monitor, disk_watch_check(&monitor->disk, NULL), newest_lane_pid(monitor));
+        finding_enforce(monitor, disk_watch_check(&monitor->disk, NULL), 0);
     if (has_work && monitor->job_count == 0 && clock_steady_ms() >= monitor->idle_check_ms)
         idleness_check(monitor);
 }
@@ -255,6 +318,8 @@ int monitor_new(pid_t keeper_pid, int folder_fd, int requests_fd, const struct d
     int keeper_fd = (int)syscall(SYS_pidfd_open, keeper_pid, 0);
     int status = errno_status(keeper_fd);
 
+    /* A writer can fill a small disk in a tenth of a second. Only root may raise a priority. */
+    setpriority(PRIO_PROCESS, 0, MONITOR_NICENESS);
     monitor->keeper_pid = keeper_pid;
     monitor->disk = (struct disk_watch){folder_fd, -1, *terms, {sandbox_pause, monitor}};
     monitor->waited[WAITED_KEEPER] = (struct pollfd){keeper_fd, POLLIN};
@@ -272,6 +337,7 @@ int monitor_new(pid_t keeper_pid, int folder_fd, int requests_fd, const struct d
         return status;
     }
     disk_watch_accept(&monitor->disk);
+    monitor->noted_walk_ms = monitor->disk.next_walk_ms;
     *ret_monitor = monitor;
     return 0;
 }
@@ -286,5 +352,6 @@ void monitor_free(struct monitor *monitor)
     fd_release(&monitor->disk.proc_fd);
     for (size_t i = 0; i < monitor->job_count; i++)
         close(monitor->waited[WAITED_FIXED_COUNT + i].fd);
+    arena_free(monitor->walk_arena);
     free(monitor);
 }

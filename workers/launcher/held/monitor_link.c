@@ -7,10 +7,10 @@
 #include "base/file.h"
 #include "base/packet.h"
 
-int monitor_link_open(struct monitor_link *link, int monitor_fd, uint64_t write_bytes,
+int monitor_link_open(struct monitor_link *link, int monitor_fd, const struct order *order,
                       struct disk_status *ret_disk)
 {
-    struct monitor_request request = {getpid(), write_bytes};
+    struct monitor_request request = {getpid(), order->write_bytes, order->writes_only_that};
     struct monitor_notice notice;
     AUTO_FD int far_fd = -1;
     int status = packet_pair(&link->fd, &far_fd);

@@ -17,6 +17,7 @@
 struct monitor_request {
     pid_t lane_pid; /* Inside the sandbox. */
     uint64_t write_bytes;
+    bool writes_only_that;
 };
 
 struct monitor_notice {
@@ -41,7 +42,7 @@ struct monitor_link {
 #define MONITOR_LINK_NONE ((struct monitor_link){.fd = -1})
 
 /* Waits while the sandbox is paused. */
-int monitor_link_open(struct monitor_link *link, int monitor_fd, uint64_t write_bytes,
+int monitor_link_open(struct monitor_link *link, int monitor_fd, const struct order *order,
                       struct disk_status *ret_disk);
 
 /* Takes the notices that have come. These three do nothing for MONITOR_LINK_NONE. */

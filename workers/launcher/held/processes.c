@@ -3,15 +3,12 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/magic.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/index.h"
 #include "base/memory.h"
 #include "workers/launcher/proc_text.h"
 
@@ -22,6 +19,7 @@
 #define PAUSE_PATIENCE_MS 5000
 #define RETRY_US 500
 #define KILL_ROUNDS_MAX 100
+#define WRITER_BYTES_MIN (16 * KIB)
 
 static void thread_examine(int proc_fd, const char *folder, struct process *process,
                            struct arena *arena)
@@ -57,6 +55,8 @@ static bool process_read(int proc_fd, const char *name, struct arena *arena,
         .is_ours = (proc_field(text, "CapEff:", 16) & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0,
         .is_still = true,
     };
+    if (file_peek(proc_fd, arena_format(arena, "%s/io", name), text, sizeof(text)) == 0)
+        ret_process->output_bytes = (int64_t)proc_field(text, "wchar:", 10);
     folder_list(proc_fd, arena_format(arena, "%s/task", name), arena, ENTRIES_MAX, &threads.items,
                 &threads.count);
     for (size_t i = 0; i < threads.count; i++)
@@ -113,6 +113,26 @@ bool processes_have_work(const struct processes *processes)
     return false;
 }
 
+const struct process *processes_find_writer(const struct processes *processes,
+                                            const struct processes *earlier)
+{
+    const struct process *writer = NULL;
+    int64_t most_bytes = WRITER_BYTES_MIN;
+
+    for (const struct process *at = processes->items; at < processes->items + processes->count;
+         at++) {
+        int64_t bytes = at->output_bytes;
+
+        for (size_t i = 0; i < earlier->count; i++)
+            bytes -= earlier->items[i].pid == at->pid ? earlier->items[i].output_bytes : 0;
+        if (!at->is_ours && bytes > most_bytes) {
+            writer = at;
+            most_bytes = bytes;
+        }
+    }
+    return writer;
+}
+
 static bool signal_send(int proc_fd, const char *name, int signal)
 {
     AUTO_FD int fd = openat(proc_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -160,7 +180,7 @@ static bool kill_round(int proc_fd, pid_t root_pid)
     bool has_hit = false;
 
     for (const struct process *at = processes.items; at < processes.items + processes.count; at++)
-        if (!at->is_ours && (root_pid == 0 || at->root_pid == root_pid))
+        if (!at->is_ours && at->root_pid == root_pid)
             has_hit |= signal_send(proc_fd, at->name, SIGKILL) && !at->is_still;
     return has_hit;
 }
@@ -169,55 +189,6 @@ void processes_kill(int proc_fd, pid_t root_pid)
 {
     for (int round = 0; round < KILL_ROUNDS_MAX && kill_round(proc_fd, root_pid); round++)
         usleep(RETRY_US);
-}
-
-static bool file_is_on_disk(int proc_fd, const char *path, const struct stat *facts, dev_t device)
-{
-    struct statfs system;
-
-    if (facts->st_dev == device)
-        return true;
-
-    AUTO_FD int fd = openat(proc_fd, path, O_PATH | O_CLOEXEC);
-    return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
-}
-
-static void unlinked_add(int proc_fd, const char *name, dev_t device, struct index *counted,
-                         struct disk_amount *amount, struct arena *arena)
-{
-    struct words fds = {0};
-    struct stat facts;
-
-    folder_list(proc_fd, arena_format(arena, "%s/fd", name), arena, ENTRIES_MAX, &fds.items,
-                &fds.count);
-    for (size_t i = 0; i < fds.count; i++) {
-        const char *path = arena_format(arena, "%s/fd/%s", name, fds.items[i]);
-
-        if (fstatat(proc_fd, path, &facts, 0) < 0 || facts.st_nlink != 0 ||
-            !file_is_on_disk(proc_fd, path, &facts, device))
-            continue;
-
-        char *inode = arena_format(arena, "%llu", (unsigned long long)facts.st_ino);
-        if (index_find(counted, inode) == NULL) {
-            index_add(counted, inode, inode);
-            *amount = disk_sum(*amount, (struct disk_amount){{facts.st_blocks * S_BLKSIZE, 1}});
-        }
-    }
-}
-
-struct disk_amount processes_measure_unlinked(int proc_fd, dev_t device)
-{
-    AUTO_ARENA struct arena *arena = arena_new();
-    struct disk_amount amount = {0};
-    struct index counted = {0};
-    struct words names = {0};
-
-    folder_list(proc_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);
-    for (size_t i = 0; i < names.count; i++)
-        if (isdigit((unsigned char)*names.items[i]))
-            unlinked_add(proc_fd, names.items[i], device, &counted, &amount, arena);
-    index_clear(&counted, NULL);
-    return amount;
 }
 
 int64_t process_written_bytes(int proc_fd, const struct process *process)

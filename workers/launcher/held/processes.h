@@ -6,7 +6,6 @@
 #include <sys/types.h>
 
 #include "base/words.h"
-#include "workers/launcher/disk/usage.h"
 
 struct process {
     const char *name; /* In /proc. */
@@ -14,9 +13,10 @@ struct process {
     pid_t parent_pid;
     pid_t root_pid; /* The keeper's child that it descends from: a lane, or a leftover process. */
     unsigned depth;
-    bool is_ours;   /* The keeper, a lane, an init, or a process that waits for its job. */
-    bool is_active; /* One of its threads is running, or waits for the disk. */
-    bool is_still;  /* None of its threads can run until it is continued. */
+    int64_t output_bytes; /* What it and its dead children have written, to files or elsewhere. */
+    bool is_ours;         /* The keeper, a lane, an init, or a process that waits for its job. */
+    bool is_active;       /* One of its threads is running, or waits for the disk. */
+    bool is_still;        /* None of its threads can run until it is continued. */
 };
 
 struct processes {
@@ -34,11 +34,12 @@ bool processes_have_work(const struct processes *processes);
 void processes_pause(int proc_fd, struct words *stopped, struct arena *arena);
 void processes_continue(int proc_fd, const struct words *stopped);
 
-/* Kills the jobs' processes that descend from that child of the keeper; with 0, all of them. */
-void processes_kill(int proc_fd, pid_t root_pid);
+/* The job's process that has written the most since the earlier list; NULL if none wrote much. */
+const struct process *processes_find_writer(const struct processes *processes,
+                                            const struct processes *earlier);
 
-/* The files on that device, or in an image's layer, that have no name but are still open. */
-struct disk_amount processes_measure_unlinked(int proc_fd, dev_t device);
+/* Kills the jobs' processes that descend from that child of the keeper. */
+void processes_kill(int proc_fd, pid_t root_pid);
 
 /* How much the process has written to disks; INT64_MAX if it hides that. */
 int64_t process_written_bytes(int proc_fd, const struct process *process);

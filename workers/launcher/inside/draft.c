@@ -4,14 +4,17 @@
 #include <linux/limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/xattr.h>
 
 #include "base/file.h"
 #include "base/identifier.h"
+#include "base/memory.h"
 #include "workers/launcher/inside/regular.h"
 
 #define FILE_MODE 0644
 #define LINKS_MAX 40
+#define MOVED_BYTES ((off_t)(2 * MIB))
 #define UNNAMED_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
 
 static const char *folder_of(const char *path, struct arena *arena)
@@ -89,6 +92,18 @@ int draft_open(struct draft *draft, const char *path, enum draft_mode mode)
     return errno_status(draft->fd);
 }
 
+/* The draft gives up its blocks as it goes, so the content never needs its room twice. */
+static int content_move(const struct draft *draft, off_t size)
+{
+    int status = 0;
+
+    for (off_t at = 0; status == 0 && at < size; at += MOVED_BYTES) {
+        status = fd_copy(draft->fd, draft->old_fd, (size_t)MIN(size - at, MOVED_BYTES));
+        fallocate(draft->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, MOVED_BYTES);
+    }
+    return status;
+}
+
 /* Room is taken first where that is possible, and a failed append is taken back. */
 static int old_rewrite(const struct draft *draft, off_t size)
 {
@@ -99,7 +114,7 @@ static int old_rewrite(const struct draft *draft, off_t size)
          errno != EOPNOTSUPP))
         return errno_status(-1);
 
-    int status = fd_copy(draft->fd, draft->old_fd, (size_t)size);
+    int status = content_move(draft, size);
     if (draft->mode == DRAFT_APPEND)
         return status < 0 && ftruncate(draft->old_fd, start) < 0 ? errno_status(-1) : status;
     return status < 0 ? status : errno_status(ftruncate(draft->old_fd, size));

@@ -1,8 +1,12 @@
 #include "workers/launcher/operations/operation.h"
 
+#include <fcntl.h>
+#include <string.h>
+
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "proto/calls.h"
 #include "workers/launcher/step.h"
 
@@ -22,6 +26,38 @@ static const struct performer {
     [CALL_CONNECT] = {connect_perform, "connect to"},
 };
 
+/* Returns the one name in the folder that is shown as that text, or else the text itself. */
+static const char *name_recover(const char *folder, const char *shown, struct arena *arena)
+{
+    struct words names = {0};
+    const char *found = NULL;
+
+    folder_list(AT_FDCWD, folder, arena, FOLDER_ENTRIES_MAX, &names.items, &names.count);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_equal(text_from_bytes(arena, names.items[i], strlen(names.items[i])), shown) &&
+            TAKE(found, names.items[i]) != NULL)
+            return shown;
+    return found != NULL ? found : shown;
+}
+
+/* A listing shows U+FFFD for the bytes of a name that are not UTF-8. Such a path still works. */
+static const char *path_recover(const char *shown, struct arena *arena)
+{
+    char *rest = arena_string(arena, shown);
+    const char *path = "";
+
+    if (strstr(shown, "\uFFFD") == NULL)
+        return shown;
+    while (rest != NULL) {
+        const char *name = strsep(&rest, "/");
+
+        if (strstr(name, "\uFFFD") != NULL)
+            name = name_recover(arena_format(arena, "%s.", path), name, arena);
+        path = arena_format(arena, "%s%s%s", path, name, rest != NULL ? "/" : "");
+    }
+    return path;
+}
+
 static enum ending call_perform(enum call_id id, Bytes request, bool lacks_room,
                                 struct arena *arena, struct failure *failure)
 {
@@ -35,7 +71,7 @@ static enum ending call_perform(enum call_id id, Bytes request, bool lacks_room,
     };
     char *const *path = message_member(operation.request, "path");
 
-    operation.path = path == NULL || text_is_empty(*path) ? "." : *path;
+    operation.path = path == NULL || text_is_empty(*path) ? "." : path_recover(*path, arena);
     int status = performers[id].perform(&operation);
     if (status == 0) {
         Bytes packed = message_pack(arena, operation.response);

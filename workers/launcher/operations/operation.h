@@ -7,6 +7,7 @@
 #include "workers/launcher/protocol.h"
 
 /* The largest file that is edited or searched. */
+#define FOLDER_ENTRIES_MAX 1000000
 #define WHOLE_FILE_BYTES_MAX (16 * MIB)
 
 /* One call. Each of the functions below returns 0, or a negative errno which is put down to the

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/cleanup.h"
 #include "base/memory.h"
@@ -53,33 +54,51 @@ static bool pattern_matches(const char *pattern, const char *path)
     return *pattern == '\0';
 }
 
-static bool pattern_reaches_into(const char *pattern, const char *folder)
+static bool pattern_reaches_into(const char *pattern, const char *folder, bool is_link)
 {
     for (; *folder != '\0' && !part_is_any_depth(pattern); folder = part_after(folder)) {
         if (!part_matches(pattern, folder))
             return false;
         pattern = part_after(pattern);
     }
-    return *pattern != '\0';
+    return *pattern != '\0' && !(is_link && *folder != '\0');
 }
 
-static bool any_holds(bool (*holds)(const char *pattern, const char *path),
-                      const struct words *patterns, const char *path)
+bool patterns_match(const struct words *patterns, const char *path, bool is_folder)
 {
     for (size_t i = 0; i < patterns->count; i++)
-        if (holds(patterns->items[i], path))
+        if ((is_folder || !text_ends_with(patterns->items[i], "/")) &&
+            pattern_matches(patterns->items[i], path))
             return true;
     return false;
 }
 
-bool patterns_match(const struct words *patterns, const char *path)
+bool patterns_reach_into(const struct words *patterns, const char *folder, bool is_link)
 {
-    return any_holds(pattern_matches, patterns, path);
+    for (size_t i = 0; i < patterns->count; i++)
+        if (pattern_reaches_into(patterns->items[i], folder, is_link))
+            return true;
+    return false;
 }
 
-bool patterns_reach_into(const struct words *patterns, const char *folder)
+char *pattern_tidy(const char *pattern, struct arena *arena)
 {
-    return any_holds(pattern_reaches_into, patterns, folder);
+    char *tidy = arena_take(arena, strlen(pattern) + 1);
+    char *end = tidy;
+
+    for (const char *part = pattern; *part != '\0'; part = part_after(part))
+        if (!text_starts_with(part, "./") && (*part != '/' || part == pattern))
+            end = mempcpy(end, part, (size_t)(part_after(part) - part));
+    return tidy;
+}
+
+size_t pattern_plain_length(const char *pattern)
+{
+    size_t length = MIN(strcspn(pattern, "*?[{\\"), MAX(strlen(pattern), 1) - 1);
+
+    while (length > 0 && pattern[length - 1] != '/')
+        length--;
+    return length;
 }
 
 /* The first of those marks that is neither escaped nor inside inner braces; NULL if there is none.

@@ -6,7 +6,14 @@
 /* Gives the alternatives that its braces stand for, as a shell would; -E2BIG past 256. */
 int pattern_expand(const char *pattern, struct arena *arena, struct words *alternatives);
 
-bool patterns_match(const struct words *patterns, const char *path);
+/* Drops the parts of a pattern that say nothing, as in "a//b" and "./a". */
+char *pattern_tidy(const char *pattern, struct arena *arena);
 
-/* Whether anything beneath that folder could match. */
-bool patterns_reach_into(const struct words *patterns, const char *folder);
+/* The length of the folders at its start that have no wildcard, with their last slash. */
+size_t pattern_plain_length(const char *pattern);
+
+/* A pattern that ends in a slash matches only folders. */
+bool patterns_match(const struct words *patterns, const char *path, bool is_folder);
+
+/* Whether anything beneath that folder could match. As in a shell, "**" does not enter a link. */
+bool patterns_reach_into(const struct words *patterns, const char *folder, bool is_link);

@@ -63,6 +63,16 @@ static int content_fill(struct operation *operation, int fd, uint64_t start, siz
     return errno_status(got);
 }
 
+/* An inode's number is used again at once, so its time of birth is needed too. */
+static char *file_id_of(int fd, struct arena *arena)
+{
+    struct statx facts = {0};
+
+    statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &facts);
+    return arena_format(arena, "%llx-%llx-%x", facts.stx_ino, facts.stx_btime.tv_sec,
+                        facts.stx_btime.tv_nsec);
+}
+
 int read_file_perform(struct operation *operation)
 {
     const PbReadFileRequest *request = operation->request;
@@ -76,6 +86,7 @@ int read_file_perform(struct operation *operation)
         return status;
 
     content->size = (uint64_t)facts.st_size;
+    content->file_id = file_id_of(fd, operation->arena);
     uint64_t start = MIN(request->offset, content->size);
     status = lines_skip(fd, MAX(request->start_line, 1) - 1, content->size, &start);
 

@@ -1,6 +1,7 @@
 /* ListDir, Glob and Grep, which are one walk with three things to do at each entry. */
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <locale.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -20,7 +21,6 @@
 #define VISITS_MAX 200000
 #define DEPTH_MAX 64
 #define PROBLEM_SIZE 160
-#define FOLDER_ENTRIES_MAX 1000000
 
 struct walk {
     struct operation *operation;
@@ -28,6 +28,7 @@ struct walk {
                   const struct stat *facts);
     struct words excluded; /* Patterns for names. */
     struct words patterns; /* None for everything. */
+    size_t plain_length;   /* Of the start of each path, which the patterns leave out. */
     unsigned depth_max;
     struct expression *expression;
     const char *root; /* What goes before a path, for a file call to take it. */
@@ -55,12 +56,21 @@ static bool name_is_excluded(const struct walk *walk, const char *name)
     return false;
 }
 
+/* A link to a folder counts as one. */
+static bool entry_is_folder(int folder_fd, const char *name, const struct stat *facts)
+{
+    struct stat target;
+
+    if (!S_ISLNK(facts->st_mode))
+        return S_ISDIR(facts->st_mode);
+    return fstatat(folder_fd, name, &target, 0) == 0 && S_ISDIR(target.st_mode);
+}
+
 static int folder_walk(struct walk *walk, int parent_fd, const char *name, const char *prefix,
                        unsigned depth)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    AUTO_FD int fd =
-        openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC | (depth > 1 ? O_NOFOLLOW : 0));
+    AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct words names = {0};
     struct stat facts;
     int status = fd < 0
@@ -77,10 +87,15 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
         if (walk->is_over || fstatat(fd, names.items[i], &facts, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
 
-        if (walk->patterns.count == 0 || patterns_match(&walk->patterns, path))
+        const char *matched = path + walk->plain_length;
+        bool is_folder = entry_is_folder(fd, names.items[i], &facts);
+        bool is_link = S_ISLNK(facts.st_mode);
+
+        if (walk->patterns.count == 0 || patterns_match(&walk->patterns, matched, is_folder))
             walk->visit(walk, fd, names.items[i], path, &facts);
-        if (!S_ISDIR(facts.st_mode) || depth == walk->depth_max ||
-            (walk->patterns.count > 0 && !patterns_reach_into(&walk->patterns, path)))
+        if (!is_folder || depth == walk->depth_max ||
+            (walk->patterns.count > 0 ? !patterns_reach_into(&walk->patterns, matched, is_link)
+                                      : is_link))
             continue;
 
         int inner = depth == DEPTH_MAX ? -ELOOP
@@ -89,6 +104,28 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
         walk->is_truncated |= inner < 0 && inner != -ENOENT;
     }
     return status;
+}
+
+/* The folders that the pattern starts with are opened and not searched for, so they may be links or
+ * "..". An empty pattern matches everything. */
+static int pattern_walk(struct walk *walk, const char *given)
+{
+    struct operation *operation = walk->operation;
+    const char *pattern = pattern_tidy(given, operation->arena);
+    AUTO_FD int fd = open(operation->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0)
+        return errno_status(fd);
+    /* A "?" is then one character, and not one byte. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    walk->plain_length = pattern_plain_length(pattern);
+    if (!text_is_empty(given) &&
+        pattern_expand(pattern + walk->plain_length, operation->arena, &walk->patterns) < 0)
+        return -E2BIG;
+
+    const char *start = arena_copy(operation->arena, pattern, walk->plain_length);
+    int status = folder_walk(walk, fd, text_is_empty(start) ? "." : start, start, 1);
+    return status == -ENOENT || status == -ENOTDIR ? 0 : status;
 }
 
 static char *kind_of(mode_t mode)
@@ -118,9 +155,9 @@ static void entry_list(struct walk *walk, int folder_fd, const char *name, const
         ARENA_APPEND(arena, listing->entries, listing->n_entries, entry);
 }
 
-static int listing_make(struct walk *walk, const char *folder, const char *prefix)
+static int listing_make(struct walk *walk, const char *pattern)
 {
-    int status = folder_walk(walk, AT_FDCWD, folder, prefix, 1);
+    int status = pattern_walk(walk, pattern);
 
     ((PbFileListing *)walk->operation->response)->truncated = walk->is_truncated;
     return status;
@@ -135,25 +172,15 @@ int list_dir_perform(struct operation *operation)
                         {request->exclude, request->n_exclude},
                         .depth_max = MAX(request->depth, 1)};
 
-    return listing_make(&walk, operation->path, "");
-}
-
-static const char *pattern_tidy(const char *pattern)
-{
-    return text_starts_with(pattern, "./") ? pattern + strlen("./") : pattern;
+    return listing_make(&walk, "");
 }
 
 int glob_perform(struct operation *operation)
 {
     const PbGlobRequest *request = operation->request;
-
     struct walk walk = {operation, entry_list, {request->exclude, request->n_exclude}};
-    bool is_absolute = request->pattern[0] == '/';
-    int status = pattern_expand(pattern_tidy(request->pattern), operation->arena, &walk.patterns);
 
-    if (status < 0)
-        return status;
-    return listing_make(&walk, is_absolute ? "/" : operation->path, is_absolute ? "/" : "");
+    return listing_make(&walk, request->pattern);
 }
 
 static void match_add(struct walk *walk, const char *path, uint32_t line_number, const char *line)
@@ -209,6 +236,8 @@ static const char *root_of(const PbGrepRequest *request, bool is_file, struct ar
 {
     const char *path = request->path;
 
+    if (!is_file && request->glob[0] == '/')
+        return "";
     if (is_file)
         return arena_copy(arena, path, (size_t)(basename(path) - path));
     return text_is_empty(path) || text_ends_with(path, "/") ? path
@@ -224,7 +253,9 @@ int grep_perform(struct operation *operation)
     struct expression *expression = expression_new(request, problem, PROBLEM_SIZE);
     struct walk walk = {
         operation, entry_search, {request->exclude, request->n_exclude}, .expression = expression};
-    const char *depth = strchr(request->glob, '/') != NULL ? "" : "**/";
+    const char *glob = text_is_empty(request->glob) || strchr(request->glob, '/') != NULL
+                           ? request->glob
+                           : arena_format(arena, "**/%s", request->glob);
     struct stat facts;
 
     if (stat(operation->path, &facts) < 0)
@@ -234,13 +265,9 @@ int grep_perform(struct operation *operation)
         operation->path = problem;
         return -EINVAL;
     }
-    if (!text_is_empty(request->glob) &&
-        pattern_expand(arena_format(arena, "%s%s", depth, pattern_tidy(request->glob)), arena,
-                       &walk.patterns) < 0)
-        return -E2BIG;
 
     walk.root = root_of(request, S_ISREG(facts.st_mode), arena);
-    int status = S_ISREG(facts.st_mode) ? 0 : folder_walk(&walk, AT_FDCWD, operation->path, "", 1);
+    int status = S_ISREG(facts.st_mode) ? 0 : pattern_walk(&walk, glob);
     entry_search(&walk, AT_FDCWD, operation->path, basename(operation->path), &facts);
     ((PbGrepResponse *)operation->response)->truncated = walk.is_truncated;
     return status;

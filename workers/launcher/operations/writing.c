@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/file.h"
 #include "base/removal.h"
@@ -9,6 +10,15 @@
 #include "workers/launcher/inside/draft.h"
 #include "workers/launcher/inside/regular.h"
 #include "workers/launcher/operations/operation.h"
+
+/* Changes take turns, or an edit could undo one that came between its reading and its writing. The
+ * lock is on the sandbox's own /proc, which no job has a reason to lock. It lasts until we exit. */
+static int turn_await(void)
+{
+    int fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return errno_status(fd < 0 ? fd : TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)));
+}
 
 static int file_write(struct operation *operation, Bytes content, bool appends, uint32_t mode)
 {
@@ -29,15 +39,20 @@ static int file_write(struct operation *operation, Bytes content, bool appends, 
 int write_file_perform(struct operation *operation)
 {
     const PbWriteFileRequest *request = operation->request;
+    int status = turn_await();
 
-    return file_write(operation, bytes_or_text(request->content_bytes, request->content),
-                      request->append, request->mode);
+    return status < 0
+               ? status
+               : file_write(operation, bytes_or_text(request->content_bytes, request->content),
+                            request->append, request->mode);
 }
 
 int upload_perform(struct operation *operation)
 {
-    return file_write(operation, ((const PbUploadRequest *)operation->request)->content_bytes,
-                      false, 0);
+    const PbUploadRequest *request = operation->request;
+    int status = turn_await();
+
+    return status < 0 ? status : file_write(operation, request->content_bytes, false, 0);
 }
 
 static const uint8_t *text_find(Bytes content, const uint8_t *from, const char *text)
@@ -78,8 +93,10 @@ int edit_file_perform(struct operation *operation)
     struct stat facts;
     char *data = NULL;
     size_t size = 0;
-    int status = regular_open(AT_FDCWD, operation->path, O_RDWR, &fd, &facts);
+    int status = turn_await();
 
+    if (status == 0)
+        status = regular_open(AT_FDCWD, operation->path, O_RDWR, &fd, &facts);
     if (status < 0)
         return status;
 
@@ -102,7 +119,10 @@ int edit_file_perform(struct operation *operation)
 int remove_file_perform(struct operation *operation)
 {
     char *path = arena_string(operation->arena, operation->path);
+    int status = turn_await();
 
+    if (status < 0)
+        return status;
     if (!((const PbRemoveFileRequest *)operation->request)->recursive)
         return errno_status(remove(path));
 

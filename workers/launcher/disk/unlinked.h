@@ -1,0 +1,9 @@
+/* unlinked.h: measures the deleted files that a sandbox's processes still have open or mapped. They
+ * take disk space, but no walk of the sandbox's folders finds them. */
+#pragma once
+#include <sys/types.h>
+
+#include "workers/launcher/disk/usage.h"
+
+/* Counts those on that device, or in an image's layer. `proc_fd` is the sandbox's own /proc. */
+struct disk_amount unlinked_measure(int proc_fd, dev_t device);
