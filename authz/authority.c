@@ -3,10 +3,10 @@
 #include "base/text.h"
 #include "proto/web/http.h"
 
-struct consultation {
+struct pending_decision {
     struct authority *authority;
-    const struct petition *petition;
-    struct inquiry inquiry;
+    const struct authz_request *authz_request;
+    struct query_batch queries;
     char fingerprint[DIGEST_TEXT_SIZE]; /* Of the policy whose provider was asked. */
     decided_fn *on_decided;
     void *context;
@@ -32,36 +32,37 @@ void authority_swap(struct authority *authority, struct policy *policy)
     authority->generation++;
 }
 
-static void consultation_advance(void *context)
+static void pending_decision_advance(void *context)
 {
-    struct consultation *consultation = context;
-    const struct authority *authority = consultation->authority;
+    struct pending_decision *pending = context;
+    const struct authority *authority = pending->authority;
     const struct policy *policy = authority->policy;
-    struct inquiry *inquiry = &consultation->inquiry;
+    struct query_batch *queries = &pending->queries;
     struct decision decision;
     struct error error;
 
-    if (!text_equal(consultation->fingerprint, policy->fingerprint))
-        *inquiry = (struct inquiry){inquiry->arena, .on_settled = consultation_advance,
-                                    .context = context};
-    memcpy(consultation->fingerprint, policy->fingerprint, sizeof(policy->fingerprint));
+    if (!text_equal(pending->fingerprint, policy->fingerprint))
+        *queries = (struct query_batch){queries->arena, .on_settled = pending_decision_advance,
+                                        .context = context};
+    memcpy(pending->fingerprint, policy->fingerprint, sizeof(policy->fingerprint));
 
     int status =
-        gate_decide(policy, authority->keyring, consultation->petition, inquiry, &decision, &error);
+        gate_decide(policy, authority->keyring, pending->authz_request, queries, &decision, &error);
     if (status == -EINPROGRESS) {
-        if (policy->provider->ask(policy, authority->http, inquiry) == 0)
+        if (policy->provider->ask(policy, authority->http, queries) == 0)
             return;
         decision.rule = "authorization.provider";
         error_set(&error, ERROR_OVERLOADED, "questions for its provider");
     }
-    consultation->on_decided(consultation->context, &decision, status < 0 ? &error : NULL);
+    pending->on_decided(pending->context, &decision, status < 0 ? &error : NULL);
 }
 
-void authority_decide(struct authority *authority, const struct petition *petition,
+void authority_decide(struct authority *authority, const struct authz_request *authz_request,
                       struct arena *arena, decided_fn *on_decided, void *context)
 {
-    struct consultation *consultation = arena_take(arena, sizeof(*consultation));
+    struct pending_decision *pending = arena_take(arena, sizeof(*pending));
 
-    *consultation = (struct consultation){authority, petition, {arena}, "", on_decided, context};
-    consultation_advance(consultation);
+    *pending =
+        (struct pending_decision){authority, authz_request, {arena}, "", on_decided, context};
+    pending_decision_advance(pending);
 }

@@ -1,5 +1,5 @@
-/* authority.h: the policy and the tokens that are in force, and the way to the gate for callers
- * that can wait for an external provider. Event-loop thread only. */
+/* authority.h: Holds the policy and the tokens that are in force, and takes a request through the
+ * gate when it may have to wait for an external provider. Event-loop thread only. */
 #pragma once
 
 #include "authz/gate.h"
@@ -16,7 +16,8 @@ struct authority {
 /* Takes the policy. It starts with no tokens. */
 void authority_init(struct authority *authority, struct event_base *loop, struct policy *policy);
 
-/* Petitions that wait for a provider are dropped without a callback. Accepts a zeroed one. */
+/* Authorization requests that wait for a provider are dropped without a callback. Accepts a zeroed
+ * one. */
 void authority_done(struct authority *authority);
 
 /* Takes the new policy, and frees the old. */
@@ -28,6 +29,6 @@ typedef void decided_fn(void *context, const struct decision *decision,
 
 /* Calls back once: from inside this function, unless an external provider has to be asked. The
  * decision is always that of the policy in force at that moment. It lives in the arena, which like
- * the petition must last until then. */
-void authority_decide(struct authority *authority, const struct petition *petition,
+ * the authorization request must last until then. */
+void authority_decide(struct authority *authority, const struct authz_request *authz_request,
                       struct arena *arena, decided_fn *on_decided, void *context);

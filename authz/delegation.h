@@ -1,4 +1,4 @@
-/* delegation.h: calls that a service makes on behalf of a person. */
+/* delegation.h: Checks and names the calls that a service makes on behalf of a person. */
 #pragma once
 
 #include "authz/policy/policy.h"

@@ -14,350 +14,358 @@
 
 #define COMPILE_USUAL_MS 120000
 
-/* One petition on its way through the checks. */
-struct hearing {
+/* One authorization request on its way through the checks. */
+struct evaluation {
     const struct policy *policy;
     const struct keyring *keyring;
-    const struct petition *petition;
-    struct inquiry *inquiry;
+    const struct authz_request *authz_request;
+    struct query_batch *queries;
     struct decision *decision;
     struct error *error;
 
     const char *role;
     const char *user_role; /* NULL unless the call is delegated. */
     const struct profile *profile;
-    struct question latest; /* It explains the decision, unless `decision` gets another rule. */
+    struct provider_query
+        latest; /* It explains the decision, unless `decision` gets another rule. */
     struct grant grant;
 };
 
 /* Passes `status` on. If it is a refusal, it is put down to that setting. */
-static int blame(struct hearing *hearing, int status, const char *rule)
+static int blame(struct evaluation *evaluation, int status, const char *rule)
 {
     if (status < 0)
-        hearing->decision->rule = rule;
+        evaluation->decision->rule = rule;
     return status;
 }
 
-static int profile_blame(struct hearing *hearing, int status, const char *key)
+static int profile_blame(struct evaluation *evaluation, int status, const char *key)
 {
     if (status == 0)
         return 0;
     return blame(
-        hearing, status,
-        arena_format(hearing->inquiry->arena, "profiles.%s.%s", hearing->profile->name, key));
+        evaluation, status,
+        arena_format(evaluation->queries->arena, "profiles.%s.%s", evaluation->profile->name, key));
 }
 
-static bool role_permits(struct hearing *hearing, bool is_for_user, enum resource resource,
+static bool role_permits(struct evaluation *evaluation, bool is_for_user, enum resource resource,
                          const char *target)
 {
-    const char *action = hearing->petition->query.action;
+    const char *action = evaluation->authz_request->query.action;
 
-    hearing->latest = (struct question){
-        .principal = hearing->petition->principal,
+    evaluation->latest = (struct provider_query){
+        .principal = evaluation->authz_request->principal,
         .is_for_user = is_for_user,
-        .role = is_for_user ? hearing->user_role : hearing->role,
+        .role = is_for_user ? evaluation->user_role : evaluation->role,
         .resource = resource,
         .action = text_is_empty(action) ? ACTION_USUAL : action,
         .target = resource == RESOURCE_SANDBOX ? "*" : target,
     };
-    question_rule(&hearing->latest, hearing->policy, hearing->inquiry);
-    hearing->decision->has_failed_open |= hearing->latest.ruling == RULING_FAIL_OPEN;
-    return ruling_permits(hearing->latest.ruling);
+    provider_query_rule(&evaluation->latest, evaluation->policy, evaluation->queries);
+    evaluation->decision->has_failed_open |= evaluation->latest.access == ACCESS_DECISION_FAIL_OPEN;
+    return access_decision_permits(evaluation->latest.access);
 }
 
 /* A delegated call needs both roles, and has only one route open to it. */
-static int access_demand(struct hearing *hearing, enum resource resource, const char *target)
+static int access_demand(struct evaluation *evaluation, enum resource resource, const char *target)
 {
-    bool is_delegated = hearing->user_role != NULL;
+    bool is_delegated = evaluation->user_role != NULL;
 
     if (is_delegated && resource == RESOURCE_ROUTE && !text_equal(target, ROUTE_APPROVALS_DECIDE))
-        return blame(hearing, error_set(hearing->error, ERROR_ROUTE_NOT_DELEGABLE, target),
+        return blame(evaluation, error_set(evaluation->error, ERROR_ROUTE_NOT_DELEGABLE, target),
                      "on_behalf_of");
 
-    hearing->decision->rule = NULL;
-    if (role_permits(hearing, false, resource, target) &&
-        (!is_delegated || role_permits(hearing, true, resource, target)))
+    evaluation->decision->rule = NULL;
+    if (role_permits(evaluation, false, resource, target) &&
+        (!is_delegated || role_permits(evaluation, true, resource, target)))
         return 0;
-    return question_refuse(&hearing->latest, hearing->error);
+    return provider_query_refuse(&evaluation->latest, evaluation->error);
 }
 
 /* A waiting or running job comes back through here, by when its token may have gone. */
-static int token_check(struct hearing *hearing)
+static int token_check(struct evaluation *evaluation)
 {
-    if (!keyring_vouches_for(hearing->keyring, hearing->petition->principal->token_id))
-        return error_set(hearing->error, ERROR_AUTH_INVALID_TOKEN, "token");
+    if (!keyring_vouches_for(evaluation->keyring, evaluation->authz_request->principal->token_id))
+        return error_set(evaluation->error, ERROR_AUTH_INVALID_TOKEN, "token");
     return 0;
 }
 
 /* The broker's own user may be a worker too, so that a worker beside it needs no token. */
-static int service_check(struct hearing *hearing)
+static int service_check(struct evaluation *evaluation)
 {
-    const PbPrincipal *principal = hearing->petition->principal;
+    const PbPrincipal *principal = evaluation->authz_request->principal;
     bool is_worker = !text_is_empty(principal->environment);
     bool is_owner_peer = text_is_empty(principal->token_id);
 
-    if (hearing->petition->permission != PERMISSION_WORKER)
-        return is_worker ? error_set(hearing->error, ERROR_WORKER_TOKEN_MISUSED, "token") : 0;
+    if (evaluation->authz_request->permission != PERMISSION_WORKER)
+        return is_worker ? error_set(evaluation->error, ERROR_WORKER_TOKEN_MISUSED, "token") : 0;
     if (!is_worker && !is_owner_peer)
-        return error_set(hearing->error, ERROR_WORKER_TOKEN_REQUIRED, "Workers");
+        return error_set(evaluation->error, ERROR_WORKER_TOKEN_REQUIRED, "Workers");
     return 0;
 }
 
-static int delegation_check(struct hearing *hearing)
+static int delegation_check(struct evaluation *evaluation)
 {
-    if (hearing->user_role == NULL)
+    if (evaluation->user_role == NULL)
         return 0;
-    hearing->decision->rule = NULL;
-    if (role_permits(hearing, false, RESOURCE_ROUTE, ROUTE_PRINCIPALS_DELEGATE))
+    evaluation->decision->rule = NULL;
+    if (role_permits(evaluation, false, RESOURCE_ROUTE, ROUTE_PRINCIPALS_DELEGATE))
         return 0;
-    return question_refuse(&hearing->latest, hearing->error);
+    return provider_query_refuse(&evaluation->latest, evaluation->error);
 }
 
-static int sandbox_check(struct hearing *hearing)
+static int sandbox_check(struct evaluation *evaluation)
 {
-    enum permission permission = hearing->petition->permission;
+    enum permission permission = evaluation->authz_request->permission;
     const char *route =
         permission == PERMISSION_JOB_READ ? ROUTE_JOBS_READ_ANY : ROUTE_JOBS_CONTROL_ANY;
 
     if (permission < PERMISSION_SANDBOX)
         return 0;
     if ((permission == PERMISSION_JOB_READ || permission == PERMISSION_JOB_CONTROL) &&
-        access_demand(hearing, RESOURCE_ROUTE, route) == 0) {
-        hearing->grant.covers_any_job = true;
+        access_demand(evaluation, RESOURCE_ROUTE, route) == 0) {
+        evaluation->grant.covers_any_job = true;
         return 0;
     }
-    return access_demand(hearing, RESOURCE_SANDBOX, "*");
+    return access_demand(evaluation, RESOURCE_SANDBOX, "*");
 }
 
-static int route_check(struct hearing *hearing)
+static int route_check(struct evaluation *evaluation)
 {
-    if (hearing->petition->permission != PERMISSION_ROUTE)
+    if (evaluation->authz_request->permission != PERMISSION_ROUTE)
         return 0;
-    hearing->grant.covers_any_job = text_equal(hearing->petition->route, ROUTE_APPROVALS_DECIDE);
-    return access_demand(hearing, RESOURCE_ROUTE, hearing->petition->route);
+    evaluation->grant.covers_any_job =
+        text_equal(evaluation->authz_request->route, ROUTE_APPROVALS_DECIDE);
+    return access_demand(evaluation, RESOURCE_ROUTE, evaluation->authz_request->route);
 }
 
-static int upload_check(struct hearing *hearing)
+static int upload_check(struct evaluation *evaluation)
 {
-    if (hearing->petition->permission != PERMISSION_UPLOAD)
+    if (evaluation->authz_request->permission != PERMISSION_UPLOAD)
         return 0;
-    return access_demand(hearing, RESOURCE_TOOL, TOOL_UPLOAD);
+    return access_demand(evaluation, RESOURCE_TOOL, TOOL_UPLOAD);
 }
 
 /* A "no" is an answer. Only a provider that cannot say refuses the query itself. */
-static int query_check(struct hearing *hearing)
+static int query_check(struct evaluation *evaluation)
 {
-    const struct access_query *query = &hearing->petition->query;
-    struct decision *decision = hearing->decision;
-    struct arena *arena = hearing->inquiry->arena;
+    const struct access_query *query = &evaluation->authz_request->query;
+    struct decision *decision = evaluation->decision;
+    struct arena *arena = evaluation->queries->arena;
 
-    if (hearing->petition->permission != PERMISSION_QUERY)
+    if (evaluation->authz_request->permission != PERMISSION_QUERY)
         return 0;
     decision->permitted = arena_take(arena, query->count + 1);
     for (size_t i = 0; i < query->count; i++) {
-        decision->permitted[i] = access_demand(hearing, query->resource, query->targets[i]) == 0;
-        if (!decision->permitted[i] && hearing->error->retryable)
+        decision->permitted[i] = access_demand(evaluation, query->resource, query->targets[i]) == 0;
+        if (!decision->permitted[i] && evaluation->error->retryable)
             return -EAGAIN;
         if (!decision->permitted[i] && decision->denial == NULL)
-            decision->denial = arena_copy(arena, hearing->error, sizeof(*hearing->error));
+            decision->denial = arena_copy(arena, evaluation->error, sizeof(*evaluation->error));
     }
     return 0;
 }
 
-static int tools_check(struct hearing *hearing)
+static int tools_check(struct evaluation *evaluation)
 {
-    const PbNeeds *needs = hearing->petition->needs;
+    const PbNeeds *needs = evaluation->authz_request->needs;
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < needs->n_tools; i++)
-        status = access_demand(hearing, RESOURCE_TOOL, needs->tools[i]);
+        status = access_demand(evaluation, RESOURCE_TOOL, needs->tools[i]);
     return status;
 }
 
-static int profile_check(struct hearing *hearing)
+static int profile_check(struct evaluation *evaluation)
 {
-    return access_demand(hearing, RESOURCE_PROFILE, hearing->petition->needs->profile);
+    return access_demand(evaluation, RESOURCE_PROFILE, evaluation->authz_request->needs->profile);
 }
 
-/* After the role has been asked, so that a caller learns nothing of profiles that it may not use.
- */
-static int profile_find(struct hearing *hearing)
+/* After the role has been asked, so that a caller learns nothing of profiles that it may not
+ * use. */
+static int profile_find(struct evaluation *evaluation)
 {
-    const char *name = hearing->petition->needs->profile;
-    struct terms *terms = &hearing->grant.terms;
+    const char *name = evaluation->authz_request->needs->profile;
+    struct grant_parameters *parameters = &evaluation->grant.parameters;
 
-    hearing->profile = index_find(&hearing->policy->profiles, name);
-    if (hearing->profile == NULL)
-        return blame(hearing, error_set(hearing->error, ERROR_PROFILE_UNKNOWN, name), "profiles");
-    terms->environment = *hearing->profile->environment;
-    terms->guard = hearing->policy->guard;
-    terms->is_best_effort = hearing->policy->is_best_effort;
-    terms->profile = hearing->profile->packed;
-    terms->broker_ports = hearing->policy->listen_ports;
-    text_copy(terms->profile_name, sizeof(terms->profile_name), name);
+    evaluation->profile = index_find(&evaluation->policy->profiles, name);
+    if (evaluation->profile == NULL)
+        return blame(evaluation, error_set(evaluation->error, ERROR_PROFILE_UNKNOWN, name),
+                     "profiles");
+    parameters->environment = *evaluation->profile->environment;
+    parameters->guard = evaluation->policy->guard;
+    parameters->is_best_effort = evaluation->policy->is_best_effort;
+    parameters->profile = evaluation->profile->packed;
+    parameters->broker_ports = evaluation->policy->listen_ports;
+    text_copy(parameters->profile_name, sizeof(parameters->profile_name), name);
     return 0;
 }
 
-static int environment_check(struct hearing *hearing)
+static int environment_check(struct evaluation *evaluation)
 {
-    const struct guard *guard = &hearing->policy->guard;
+    const struct guard *guard = &evaluation->policy->guard;
 
-    return blame(hearing, guard_check(guard, hearing->profile->environment, hearing->error),
+    return blame(evaluation,
+                 guard_check(guard, evaluation->profile->environment, evaluation->error),
                  guard->requires_kubernetes ? "execution.mode" : "execution.managed_sandbox_only");
 }
 
-static int confinement_check(struct hearing *hearing)
+static int confinement_check(struct evaluation *evaluation)
 {
-    const struct profile *profile = hearing->profile;
+    const struct profile *profile = evaluation->profile;
 
-    bool is_held = hearing->petition->needs->sandbox_limits != NULL;
+    bool is_held = evaluation->authz_request->needs->sandbox_limits != NULL;
 
     if (environment_is_confined(profile->environment) || !(profile->requires_sandbox || is_held))
         return 0;
-    return profile_blame(hearing,
-                         error_set(hearing->error,
+    return profile_blame(evaluation,
+                         error_set(evaluation->error,
                                    is_held ? ERROR_HELD_UNCONFINED : ERROR_SANDBOX_REQUIRED,
                                    profile->name),
                          "safety.require_sandbox");
 }
 
 /* A sandbox that is used once leaves nothing to undo. */
-static int checkpoint_check(struct hearing *hearing)
+static int checkpoint_check(struct evaluation *evaluation)
 {
-    const struct profile *profile = hearing->profile;
+    const struct profile *profile = evaluation->profile;
 
-    hearing->grant.terms.needs_checkpoint =
-        profile->requires_checkpoints && !hearing->petition->needs->is_read_only;
+    evaluation->grant.parameters.needs_checkpoint =
+        profile->requires_checkpoints && !evaluation->authz_request->needs->is_read_only;
     if (!profile->requires_checkpoints || environment_is_confined(profile->environment))
         return 0;
-    return profile_blame(hearing,
-                         error_set(hearing->error, ERROR_CHECKPOINT_REQUIRED, profile->name),
+    return profile_blame(evaluation,
+                         error_set(evaluation->error, ERROR_CHECKPOINT_REQUIRED, profile->name),
                          "safety.require_checkpoints");
 }
 
-static int program_check(struct hearing *hearing)
+static int program_check(struct evaluation *evaluation)
 {
-    const struct profile *profile = hearing->profile;
-    const char *program = hearing->petition->needs->program;
+    const struct profile *profile = evaluation->profile;
+    const char *program = evaluation->authz_request->needs->program;
     const PbNameSet *shells = profile->given->shells;
     bool is_shell_text = text_is_empty(program);
 
-    if (!rights_list_programs(profile->given) || hearing->petition->needs->has_no_program ||
+    if (!rights_list_programs(profile->given) || evaluation->authz_request->needs->has_no_program ||
         (is_shell_text ? shells != NULL && shells->n_names > 0
-                       : words_have(&profile->programs, program)))
+                       : string_list_has(&profile->programs, program)))
         return 0;
-    error_set(hearing->error, ERROR_EXECUTABLE_NOT_ALLOWED, is_shell_text ? TOOL_SHELL : program,
+    error_set(evaluation->error, ERROR_EXECUTABLE_NOT_ALLOWED, is_shell_text ? TOOL_SHELL : program,
               profile->name,
               profile->programs.count > 0
-                  ? words_join(&profile->programs, ", ", hearing->inquiry->arena)
+                  ? string_list_join(&profile->programs, ", ", evaluation->queries->arena)
                   : "-");
-    return profile_blame(hearing, -EACCES, is_shell_text ? "shells" : "executables");
+    return profile_blame(evaluation, -EACCES, is_shell_text ? "shells" : "executables");
 }
 
 /* With no configuration file, the owner's word takes the place of a profile's. */
-static bool caller_sets_own_terms(const struct hearing *hearing)
+static bool caller_sets_own_limits(const struct evaluation *evaluation)
 {
-    return hearing->policy->is_built_in && text_equal(hearing->role, ROLE_OWNER);
+    return evaluation->policy->is_built_in && text_equal(evaluation->role, ROLE_OWNER);
 }
 
-static int shortcuts_check(struct hearing *hearing)
+static int shortcuts_check(struct evaluation *evaluation)
 {
-    if (!hearing->petition->needs->has_shortcuts || caller_sets_own_terms(hearing))
+    if (!evaluation->authz_request->needs->has_shortcuts || caller_sets_own_limits(evaluation))
         return 0;
-    return blame(hearing, error_set(hearing->error, ERROR_SHORTCUT_DENIED, "shortcuts"),
+    return blame(evaluation, error_set(evaluation->error, ERROR_SHORTCUT_DENIED, "shortcuts"),
                  "profiles");
 }
 
-static int image_check(struct hearing *hearing)
+static int image_check(struct evaluation *evaluation)
 {
-    const char *asked = hearing->petition->needs->image;
-    const struct profile *profile = hearing->profile;
-    struct terms *terms = &hearing->grant.terms;
+    const char *asked = evaluation->authz_request->needs->image;
+    const struct profile *profile = evaluation->profile;
+    struct grant_parameters *parameters = &evaluation->grant.parameters;
 
     if (text_is_empty(asked))
         return 0;
 
     const char *granted =
-        caller_sets_own_terms(hearing) ? asked : rights_grant_image(profile->given, asked);
+        caller_sets_own_limits(evaluation) ? asked : rights_grant_image(profile->given, asked);
     if (granted == NULL)
         return profile_blame(
-            hearing, error_set(hearing->error, ERROR_IMAGE_NOT_ALLOWED, asked, profile->name),
+            evaluation, error_set(evaluation->error, ERROR_IMAGE_NOT_ALLOWED, asked, profile->name),
             "images");
-    text_copy(terms->image, sizeof(terms->image), granted);
+    text_copy(parameters->image, sizeof(parameters->image), granted);
     return 0;
 }
 
 /* A job in a held sandbox has the profile's ceilings, and the sandbox's limits as its defaults. */
-static int job_limits_grant(struct hearing *hearing, const PbLimits *asked, PbLimits *ret_limits)
+static int job_limits_grant(struct evaluation *evaluation, const PbLimits *asked,
+                            PbLimits *ret_limits)
 {
-    int status = limits_grant(&hearing->profile->limits, asked, caller_sets_own_terms(hearing),
-                              ret_limits, hearing->error);
+    int status = limits_grant(&evaluation->profile->limits, asked,
+                              caller_sets_own_limits(evaluation), ret_limits, evaluation->error);
 
-    if (status < 0 || hearing->petition->needs->sandbox_limits == NULL)
-        return profile_blame(hearing, status, "resources");
-    return blame(hearing,
-                 limits_grant_within(&hearing->grant.terms.sandbox_limits, asked, ret_limits,
-                                     hearing->error),
+    if (status < 0 || evaluation->authz_request->needs->sandbox_limits == NULL)
+        return profile_blame(evaluation, status, "resources");
+    return blame(evaluation,
+                 limits_grant_within(&evaluation->grant.parameters.sandbox_limits, asked,
+                                     ret_limits, evaluation->error),
                  "sandbox");
 }
 
-static int limits_check(struct hearing *hearing)
+static int limits_check(struct evaluation *evaluation)
 {
-    const PbNeeds *needs = hearing->petition->needs;
-    struct terms *terms = &hearing->grant.terms;
+    const PbNeeds *needs = evaluation->authz_request->needs;
+    struct grant_parameters *parameters = &evaluation->grant.parameters;
 
     if (needs->sandbox_limits != NULL &&
-        limits_grant(&hearing->profile->limits, needs->sandbox_limits,
-                     caller_sets_own_terms(hearing), &terms->sandbox_limits, hearing->error) < 0)
-        return profile_blame(hearing, -EACCES, "resources");
+        limits_grant(&evaluation->profile->limits, needs->sandbox_limits,
+                     caller_sets_own_limits(evaluation), &parameters->sandbox_limits,
+                     evaluation->error) < 0)
+        return profile_blame(evaluation, -EACCES, "resources");
 
-    int status = job_limits_grant(hearing, needs->limits, &terms->limits);
+    int status = job_limits_grant(evaluation, needs->limits, &parameters->limits);
     if (status == 0 && needs->compile_limits != NULL)
-        status = job_limits_grant(hearing, needs->compile_limits, &terms->compile_limits);
+        status = job_limits_grant(evaluation, needs->compile_limits, &parameters->compile_limits);
 
     if (needs->compile_limits != NULL && needs->compile_limits->wall_ms == 0)
-        terms->compile_limits.wall_ms = MIN(terms->compile_limits.wall_ms, COMPILE_USUAL_MS);
+        parameters->compile_limits.wall_ms =
+            MIN(parameters->compile_limits.wall_ms, COMPILE_USUAL_MS);
     if (needs->sandbox_limits != NULL && needs->is_background &&
         (needs->limits == NULL || needs->limits->wall_ms == 0))
-        terms->limits.wall_ms = 0;
+        parameters->limits.wall_ms = 0;
     return status;
 }
 
-static int quota_check(struct hearing *hearing)
+static int quota_check(struct evaluation *evaluation)
 {
-    const struct petition *petition = hearing->petition;
-    const char *roles[] = {hearing->role, hearing->user_role};
+    const struct authz_request *authz_request = evaluation->authz_request;
+    const char *roles[] = {evaluation->role, evaluation->user_role};
     struct quota_usage usage = {0};
 
-    if (petition->measure != NULL)
-        usage = petition->measure(petition->context);
-    usage.starts_program = !petition->needs->has_no_program;
+    if (authz_request->measure != NULL)
+        usage = authz_request->measure(authz_request->context);
+    usage.starts_program = !authz_request->needs->has_no_program;
     for (size_t i = 0; i < COUNT_OF(roles) && roles[i] != NULL; i++)
-        if (quota_check_role(hearing->policy, roles[i], &usage, &hearing->grant.terms.quota,
-                             hearing->error) < 0)
-            return blame(hearing, -EAGAIN,
-                         arena_format(hearing->inquiry->arena, "authorization.roles.%s.quota.%s",
-                                      roles[i], hearing->error->target));
+        if (quota_check_role(evaluation->policy, roles[i], &usage,
+                             &evaluation->grant.parameters.quota, evaluation->error) < 0)
+            return blame(evaluation, -EAGAIN,
+                         arena_format(evaluation->queries->arena, "authorization.roles.%s.quota.%s",
+                                      roles[i], evaluation->error->target));
     return 0;
 }
 
-static int approval_check(struct hearing *hearing)
+static int approval_check(struct evaluation *evaluation)
 {
-    const struct profile *profile = hearing->profile;
+    const struct profile *profile = evaluation->profile;
 
-    hearing->grant.terms.needs_approval =
-        profile->requires_approval && !hearing->petition->needs->is_read_only;
-    if (!hearing->grant.terms.needs_approval || !hearing->petition->needs->has_streamed_input)
+    evaluation->grant.parameters.needs_approval =
+        profile->requires_approval && !evaluation->authz_request->needs->is_read_only;
+    if (!evaluation->grant.parameters.needs_approval ||
+        !evaluation->authz_request->needs->has_streamed_input)
         return 0;
-    return profile_blame(hearing,
-                         error_set(hearing->error, ERROR_APPROVAL_INPUT_OPEN, profile->name),
+    return profile_blame(evaluation,
+                         error_set(evaluation->error, ERROR_APPROVAL_INPUT_OPEN, profile->name),
                          "safety.require_approval");
 }
 
-/* tests/mutate_gate.py empties each function whose name ends in _check, to see that a test fails.
- */
+/* tests/mutate_gate.py empties each function whose name ends in _check, to see that a test
+ * fails. */
 static const struct stage {
-    int (*perform)(struct hearing *hearing);
+    int (*perform)(struct evaluation *evaluation);
     bool is_for_jobs;
 } stages[] = {
     {token_check},
@@ -382,41 +390,41 @@ static const struct stage {
 };
 
 int gate_decide(const struct policy *policy, const struct keyring *keyring,
-                const struct petition *petition, struct inquiry *inquiry, struct decision *decision,
-                struct error *error)
+                const struct authz_request *authz_request, struct query_batch *queries,
+                struct decision *decision, struct error *error)
 {
-    const PbPrincipal *principal = petition->principal;
-    struct hearing hearing = {
+    const PbPrincipal *principal = authz_request->principal;
+    struct evaluation evaluation = {
         policy,
         keyring,
-        petition,
-        inquiry,
+        authz_request,
+        queries,
         decision,
         error,
         .role = text_is_empty(principal->role) ? policy->config->authorization->default_role
                                                : principal->role,
         .user_role = principal->on_behalf_of != NULL ? delegation_role(policy, principal) : NULL,
-        .grant.permission = petition->permission,
+        .grant.permission = authz_request->permission,
     };
     int status = 0;
 
-    assert(petition->permission != 0);
-    inquiry->cursor = 0;
+    assert(authz_request->permission != 0);
+    queries->cursor = 0;
     *decision = (struct decision){
         .rule = "identity",
-        .user_role = arena_string(inquiry->arena, text_or_empty(hearing.user_role)),
+        .user_role = arena_string(queries->arena, text_or_empty(evaluation.user_role)),
     };
     for (size_t i = 0; status == 0 && i < COUNT_OF(stages); i++)
-        if (!stages[i].is_for_jobs || petition->permission == PERMISSION_JOB_START)
-            status = stages[i].perform(&hearing);
+        if (!stages[i].is_for_jobs || authz_request->permission == PERMISSION_JOB_START)
+            status = stages[i].perform(&evaluation);
 
-    if (inquiry->open_count > 0)
+    if (queries->open_count > 0)
         return -EINPROGRESS;
     if (status == 0 && decision->has_failed_open)
         decision->rule = "authorization.fail_closed";
     if (decision->rule == NULL)
-        decision->rule = question_describe(&hearing.latest, inquiry->arena);
+        decision->rule = provider_query_describe(&evaluation.latest, queries->arena);
     if (status == 0)
-        decision->grant = grant_copy(&hearing.grant, inquiry->arena);
+        decision->grant = grant_copy(&evaluation.grant, queries->arena);
     return status == 0 ? 0 : -EACCES;
 }

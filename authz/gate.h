@@ -1,5 +1,6 @@
-/* gate.h: the one gate. Every call passes it, and only it can make a grant.
- * It is a pure function of the policy, the tokens and the petition, and the first refusal wins. */
+/* gate.h: The gate is the one authorization check. Every call passes it, and only it can make a
+ * grant. It is a pure function of the policy, the tokens and the authorization request, and the
+ * first refusal wins. */
 #pragma once
 
 #include "authz/grant.h"
@@ -17,21 +18,21 @@ struct access_query {
     size_t count;
 };
 
-struct petition {
+struct authz_request {
     const PbPrincipal *principal;
     enum permission permission;
     const char *route;         /* For PERMISSION_ROUTE. */
     struct access_query query; /* For PERMISSION_QUERY. */
     const PbNeeds *needs;      /* For PERMISSION_JOB_START. */
 
-    /* Gives the owner's usage at the moment of deciding. NULL for a job that was admitted before.
-     */
+    /* Gives the owner's usage at the moment of deciding. NULL for a job that was admitted
+     * before. */
     struct quota_usage (*measure)(void *context);
     void *context;
 };
 
 struct decision {
-    const struct grant *grant; /* NULL if the petition was refused. */
+    const struct grant *grant; /* NULL if the authorization request was refused. */
     const char *rule;          /* What decided, for the audit record. */
     const char *user_role;     /* Empty unless the call is delegated. */
     bool has_failed_open;
@@ -41,8 +42,9 @@ struct decision {
     const struct error *denial;
 };
 
-/* The decision lives in the inquiry's arena, and refers to neither the policy nor the petition.
- * Returns -EINPROGRESS, with no grant and no error, if the inquiry now has open questions. */
+/* The decision lives in the query batch's arena, and refers to neither the policy nor the
+ * authorization request. Returns -EINPROGRESS, with no grant and no error, if the query batch now
+ * has open queries. */
 int gate_decide(const struct policy *policy, const struct keyring *keyring,
-                const struct petition *petition, struct inquiry *inquiry, struct decision *decision,
-                struct error *error);
+                const struct authz_request *authz_request, struct query_batch *queries,
+                struct decision *decision, struct error *error);

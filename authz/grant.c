@@ -7,7 +7,7 @@ const struct grant *grant_copy(const struct grant *grant, struct arena *arena)
 {
     struct grant *copy = arena_copy(arena, grant, sizeof(*grant));
 
-    copy->terms.profile = bytes_copy(arena, grant->terms.profile);
+    copy->parameters.profile = bytes_copy(arena, grant->parameters.profile);
     return copy;
 }
 
@@ -16,26 +16,27 @@ bool grant_covers_any_job(const struct grant *grant)
     return grant->covers_any_job;
 }
 
-const struct terms *grant_terms(const struct grant *grant)
+const struct grant_parameters *grant_parameters(const struct grant *grant)
 {
     assert(grant->permission == PERMISSION_JOB_START);
-    return &grant->terms;
+    return &grant->parameters;
 }
 
-PbFooting *grant_footing(const struct grant *grant, struct arena *arena)
+PbGrantSnapshot *grant_snapshot(const struct grant *grant, struct arena *arena)
 {
-    const struct terms *terms = grant_terms(grant);
-    PbFooting *footing = pb_footing_new(arena);
+    const struct grant_parameters *parameters = grant_parameters(grant);
+    PbGrantSnapshot *snapshot = pb_grant_snapshot_new(arena);
 
-    footing->profile = bytes_copy(arena, terms->profile);
-    footing->environment_name = arena_string(arena, terms->environment.name);
-    footing->environment = environment_to_message(&terms->environment, arena);
-    return footing;
+    snapshot->profile = bytes_copy(arena, parameters->profile);
+    snapshot->environment_name = arena_string(arena, parameters->environment.name);
+    snapshot->environment = environment_to_message(&parameters->environment, arena);
+    return snapshot;
 }
 
-int grant_check_narrowing(const struct grant *later, const PbFooting *earlier, struct error *error)
+int grant_check_narrowing(const struct grant *later, const PbGrantSnapshot *earlier,
+                          struct error *error)
 {
-    const struct terms *now = grant_terms(later);
+    const struct grant_parameters *now = grant_parameters(later);
     struct environment then;
 
     if (environment_from_message(earlier->environment, earlier->environment_name, "environment",
@@ -50,20 +51,21 @@ int grant_check_narrowing(const struct grant *later, const PbFooting *earlier, s
 
 PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena)
 {
-    struct terms *terms = (struct terms *)grant_terms(grant_copy(grant, arena));
+    struct grant_parameters *parameters =
+        (struct grant_parameters *)grant_parameters(grant_copy(grant, arena));
     PbAssignment *assignment = pb_assignment_new(arena);
 
     assignment->job = job;
-    assignment->limits = &terms->limits;
+    assignment->limits = &parameters->limits;
     assignment->compile_limits =
-        terms->compile_limits.memory_mib != 0 ? &terms->compile_limits : NULL;
-    assignment->best_effort = terms->is_best_effort;
-    assignment->environment_name = terms->environment.name;
-    assignment->environment = environment_to_message(&terms->environment, arena);
-    assignment->execution = guard_to_message(&terms->guard, arena);
-    assignment->profile = terms->profile;
-    assignment->profile_name = terms->profile_name;
-    assignment->image = terms->image;
-    assignment->broker_ports = &terms->broker_ports;
+        parameters->compile_limits.memory_mib != 0 ? &parameters->compile_limits : NULL;
+    assignment->best_effort = parameters->is_best_effort;
+    assignment->environment_name = parameters->environment.name;
+    assignment->environment = environment_to_message(&parameters->environment, arena);
+    assignment->execution = guard_to_message(&parameters->guard, arena);
+    assignment->profile = parameters->profile;
+    assignment->profile_name = parameters->profile_name;
+    assignment->image = parameters->image;
+    assignment->broker_ports = &parameters->broker_ports;
     return assignment;
 }

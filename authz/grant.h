@@ -1,5 +1,5 @@
-/* grant.h: the gate's consent. Its structure is private to this folder, so nothing else makes one.
- */
+/* grant.h: A grant is the proof that the gate permitted a call. Its structure is private to this
+ * folder, so nothing else makes one. */
 #pragma once
 
 #include "authz/guard.h"
@@ -21,13 +21,13 @@ enum permission {
 };
 
 /* What a job has been granted, and what the broker must hold it to. */
-struct terms {
+struct grant_parameters {
     PbLimits limits;
     PbLimits compile_limits; /* Zeroed if nothing is compiled. */
     PbLimits sandbox_limits; /* For a held sandbox as a whole. */
     struct environment environment;
     struct guard guard;
-    struct quota_terms quota;
+    struct quota_parameters quota;
     char profile_name[NAME_SIZE];
     Bytes profile;                    /* By rights_pack. */
     char image[IMAGE_REFERENCE_SIZE]; /* Empty for none. */
@@ -45,12 +45,13 @@ const struct grant *grant_copy(const struct grant *grant, struct arena *arena);
 bool grant_covers_any_job(const struct grant *grant);
 
 /* The rest need grants for PERMISSION_JOB_START. */
-const struct terms *grant_terms(const struct grant *grant);
+const struct grant_parameters *grant_parameters(const struct grant *grant);
 
-PbFooting *grant_footing(const struct grant *grant, struct arena *arena);
+PbGrantSnapshot *grant_snapshot(const struct grant *grant, struct arena *arena);
 
 /* Whether a job that was started on `earlier` may run on under `later`. It keeps its limits. */
-int grant_check_narrowing(const struct grant *later, const PbFooting *earlier, struct error *error);
+int grant_check_narrowing(const struct grant *later, const PbGrantSnapshot *earlier,
+                          struct error *error);
 
 /* An Assignment is the only thing that starts work on a worker, and only this makes one. */
 PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena);

@@ -1,4 +1,4 @@
-/* grant_private.h: for gate.c and grant.c alone. */
+/* grant_private.h: Defines a grant's members, which only gate.c and grant.c may use. */
 #pragma once
 
 #include "authz/grant.h"
@@ -6,5 +6,5 @@
 struct grant {
     enum permission permission;
     bool covers_any_job;
-    struct terms terms;
+    struct grant_parameters parameters;
 };

@@ -1,5 +1,6 @@
-/* guard.h: the environment guard: which kinds of worker a policy lets jobs run on. It is pure. The
- * gate applies it to what an environment is declared to be, and a worker to what it really is. */
+/* guard.h: The environment guard decides which kinds of worker a policy lets jobs run on. It is
+ * pure. The gate applies it to what an environment is declared to be, and a worker to what it
+ * really is. */
 #pragma once
 
 #include "proto/error.h"

@@ -1,4 +1,4 @@
-/* identity.h: who is asking. The gate's first check. */
+/* identity.h: Establishes who is making a call. The gate's first check. */
 #pragma once
 #include <sys/types.h>
 

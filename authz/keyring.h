@@ -1,4 +1,4 @@
-/* keyring.h: the bearer tokens that the broker knows, by the hashes of their secrets. */
+/* keyring.h: Holds the bearer tokens that the broker knows, by the hashes of their secrets. */
 #pragma once
 #include "base/identifier.h"
 #include "proto/digest.h"

@@ -17,7 +17,7 @@ authz = declare_dependency(
       'host/confirmations.c',
       'host/executables.c',
       'host/images.c',
-      'host/ledger.c',
+      'host/record_file.c',
       'host/roots.c',
       'policy/advice.c',
       'policy/bindings.c',

@@ -1,4 +1,5 @@
-/* needs.h: what a job asks of the gate. It is small, so it is kept while the job waits or runs. */
+/* needs.h: Summarizes the rights that a job needs from the gate. It is small, so it is kept while
+ * the job waits or runs. */
 #pragma once
 
 #include "authz/policy/policy.h"

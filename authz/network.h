@@ -1,4 +1,4 @@
-/* network.h: where a job may connect. These functions are pure, and look up no names. */
+/* network.h: Decides where a job may connect. These functions are pure, and look up no names. */
 #pragma once
 
 #include <netinet/in.h>
@@ -47,8 +47,8 @@ bool network_covers(const PbNetwork *later, const PbNetwork *earlier);
 /* Whether any endpoint has that host, on whichever port. */
 bool network_names_host(const PbNetwork *network, const char *host);
 
-/* Whether the destination may be looked up at all, and then whether an address of it may be used.
- */
+/* Whether the destination may be looked up at all, and then whether an address of it may be
+ * used. */
 bool network_permits_destination(const PbNetwork *network, const struct destination *destination);
 bool network_permits_ip(const PbNetwork *network, const Ip *ip, uint16_t port);
 

@@ -1,4 +1,4 @@
-/* query.h: asking the gate what one may use, without using it. */
+/* query.h: Asks the gate what a caller may use, without using it. */
 #pragma once
 
 #include "authz/gate.h"

@@ -11,7 +11,7 @@ static int refuse(const char *key, const char *role, uint32_t limit, struct erro
 }
 
 int quota_check_role(const struct policy *policy, const char *role, const struct quota_usage *usage,
-                     struct quota_terms *terms, struct error *error)
+                     struct quota_parameters *parameters, struct error *error)
 {
     const PbRole *rules = policy->checks_roles ? index_find(&policy->roles, role) : NULL;
     const PbQuota *quota = rules != NULL ? rules->quota : NULL;
@@ -19,11 +19,12 @@ int quota_check_role(const struct policy *policy, const char *role, const struct
     if (quota == NULL)
         return 0;
     /* The configuration refuses a zero, so here it means that the key was left out. */
-    if (quota->running != 0 && (terms->running_max == 0 || quota->running < terms->running_max))
-        terms->running_max = quota->running;
+    if (quota->running != 0 &&
+        (parameters->running_max == 0 || quota->running < parameters->running_max))
+        parameters->running_max = quota->running;
 
     bool counts_start = quota->per_minute != 0 && usage->starts_program;
-    terms->counts_starts |= counts_start;
+    parameters->counts_starts |= counts_start;
 
     if (usage->adds_sandbox && quota->sandboxes_setting_case != 0 &&
         usage->sandboxes >= quota->sandboxes)

@@ -1,4 +1,4 @@
-/* quota.h: how much one owner may have going. */
+/* quota.h: Checks how many jobs and sandboxes one owner may have. */
 #pragma once
 
 #include "authz/policy/policy.h"
@@ -14,11 +14,11 @@ struct quota_usage {
 };
 
 /* What the broker has to hold an admitted job to. Zeroed, it is no limit. */
-struct quota_terms {
+struct quota_parameters {
     uint32_t running_max;
     bool counts_starts;
 };
 
-/* Tightens `terms` by the role's quota, and refuses if `usage` is at it. */
+/* Tightens `parameters` by the role's quota, and refuses if `usage` is at it. */
 int quota_check_role(const struct policy *policy, const char *role, const struct quota_usage *usage,
-                     struct quota_terms *terms, struct error *error);
+                     struct quota_parameters *parameters, struct error *error);

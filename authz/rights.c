@@ -87,10 +87,10 @@ bool rights_list_programs(const PbProfile *profile)
     return profile->executables != NULL || profile->shells != NULL;
 }
 
-struct words rights_programs(const PbProfile *profile, struct arena *arena)
+struct string_list rights_programs(const PbProfile *profile, struct arena *arena)
 {
     const PbNameSet *sets[] = {profile->executables, profile->shells};
-    struct words programs = {0};
+    struct string_list programs = {0};
 
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         for (size_t j = 0; sets[i] != NULL && j < sets[i]->n_names; j++)
@@ -113,7 +113,7 @@ int alias_check(const char *path, const char *alias, struct error *error)
 static int programs_validate(const PbProfile *profile, const char *path, struct arena *arena,
                              struct error *error)
 {
-    struct words programs = rights_programs(profile, arena);
+    struct string_list programs = rights_programs(profile, arena);
     size_t executable_count = profile->executables != NULL ? profile->executables->n_names : 0;
 
     if (programs.count > LIST_MAX)
@@ -125,7 +125,7 @@ static int programs_validate(const PbProfile *profile, const char *path, struct 
 
         if (alias_check(key, programs.items[i], error) < 0)
             return -EINVAL;
-        if (words_have(&(struct words){programs.items, i}, programs.items[i]))
+        if (string_list_has(&(struct string_list){programs.items, i}, programs.items[i]))
             return error_set(error, ERROR_INVALID_VALUE, key, "repeats a program",
                              "List each once, under 'executables' or under 'shells'");
     }
@@ -244,15 +244,15 @@ Bytes rights_pack(const PbProfile *profile, struct arena *arena)
 }
 
 /* One text for each right on each path. */
-static struct words paths_itemize(const PbProfile *profile, struct arena *arena)
+static struct string_list paths_itemize(const PbProfile *profile, struct arena *arena)
 {
     const PbConfirmation *list = rights_paths(profile, arena);
-    struct words items = {0};
+    struct string_list items = {0};
 
     for (size_t i = 0; i < list->n_paths; i++)
         for (unsigned right = RIGHT_READ; right <= RIGHT_EXECUTE; right *= 2)
             if ((rights_of_access(list->paths[i]->access) | RIGHT_READ) & right)
-                words_add(
+                string_list_add(
                     &items, arena, "%u on %s", right,
                     path_absolute(list->paths[i]->logical, "/(the configuration's folder)", arena));
     return items;
@@ -263,11 +263,11 @@ bool rights_cover(Bytes later, Bytes earlier)
     AUTO_ARENA struct arena *arena = arena_new();
     const PbProfile *now = memory_require(message_unpack(arena, PB_PROFILE, later));
     const PbProfile *then = memory_require(message_unpack(arena, PB_PROFILE, earlier));
-    struct words has = paths_itemize(now, arena);
-    struct words had = paths_itemize(then, arena);
+    struct string_list has = paths_itemize(now, arena);
+    struct string_list had = paths_itemize(then, arena);
 
     for (size_t i = 0; i < had.count; i++)
-        if (!words_have(&has, had.items[i]))
+        if (!string_list_has(&has, had.items[i]))
             return false;
     return network_covers(now->network, then->network);
 }

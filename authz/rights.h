@@ -1,8 +1,8 @@
-/* rights.h: what a profile grants on a worker's host: folders, programs, images, secrets, network.
- */
+/* rights.h: Checks what a profile grants on a worker's host: folders, programs, images, secrets and
+ * network. */
 #pragma once
 
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/error.h"
 
 #define ACCESS_SECRET "secret"
@@ -28,7 +28,7 @@ PbConfirmation *rights_paths(const PbProfile *profile, struct arena *arena);
 
 /* Whether only listed programs may start a job; and their names, executables first. */
 bool rights_list_programs(const PbProfile *profile);
-struct words rights_programs(const PbProfile *profile, struct arena *arena);
+struct string_list rights_programs(const PbProfile *profile, struct arena *arena);
 
 /* The image that a job gets if it asks for that one, with its digest if either pins one. NULL if
  * the profile does not permit it. */

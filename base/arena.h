@@ -1,4 +1,5 @@
-/* arena.h: many allocations with one lifetime, such as a message and all its parts. */
+/* arena.h: An arena holds many allocations that are freed together, such as a message and all its
+ * parts. */
 #pragma once
 #include <stddef.h>
 

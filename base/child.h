@@ -1,5 +1,5 @@
-/* child.h: work in a forked process, for what cannot be undone: a change of user or of namespace.
- */
+/* child.h: Runs a function in a forked process, for steps that cannot be undone, such as a change
+ * of user or namespace. */
 #pragma once
 #include <sys/types.h>
 

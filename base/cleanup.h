@@ -1,4 +1,5 @@
-/* cleanup.h: scope-bound ownership. AUTO_ releases when a scope ends; TAKE_ hands over. */
+/* cleanup.h: These macros tie ownership to a scope. AUTO_ releases when a scope ends; TAKE_ hands
+ * over. */
 #pragma once
 #include <stdlib.h>
 #include <unistd.h>

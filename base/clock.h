@@ -1,4 +1,5 @@
-/* clock.h: the two clocks. Durations use the steady one; records use the calendar. */
+/* clock.h: Reads the steady clock and the calendar clock. Durations use the steady one; records use
+ * the calendar. */
 #pragma once
 #include <stdint.h>
 

@@ -1,5 +1,5 @@
-/* file.h: whole reads and writes, and folders. All return 0 or a negative errno.
- * A `folder_fd` may be AT_FDCWD. */
+/* file.h: Reads and writes whole files, and lists and makes folders. All functions return 0 or a
+ * negative errno. A `folder_fd` may be AT_FDCWD. */
 #pragma once
 #include <errno.h>
 #include <stdbool.h>

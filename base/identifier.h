@@ -1,4 +1,4 @@
-/* identifier.h: unguessable names, in lower-case letters and digits. */
+/* identifier.h: Makes unguessable names from lower-case letters and digits. */
 #pragma once
 #include <stddef.h>
 

@@ -1,5 +1,5 @@
-/* index.h: finds objects by a string, in logarithmic time whatever the strings are.
- * An index owns neither keys nor values. A zeroed one is empty. */
+/* index.h: An index finds objects by a string, in logarithmic time whatever the strings are. An
+ * index owns neither keys nor values. A zeroed one is empty. */
 #pragma once
 #include <stddef.h>
 

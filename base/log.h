@@ -1,5 +1,6 @@
-/* log.h: one line on standard error, after the program's name; or one JSON object.
- * Control characters are replaced, so a caller's text cannot forge a line or drive a terminal. */
+/* log.h: Writes log lines to standard error, each as text after the program's name or as one JSON
+ * object. Control characters are replaced, so a caller's text cannot forge a line or drive a
+ * terminal. */
 #pragma once
 #include <stdbool.h>
 

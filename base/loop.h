@@ -1,4 +1,5 @@
-/* loop.h: libevent's constructors, in the forms that we use. Free the results with loop_forget. */
+/* loop.h: Wraps libevent's constructors in the forms that we use. Free the results with
+ * loop_forget. */
 #pragma once
 #include <event2/buffer.h>
 #include <event2/event.h>

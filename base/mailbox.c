@@ -7,27 +7,27 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-TAILQ_HEAD(letters, letter);
+TAILQ_HEAD(loop_messages, loop_message);
 
 struct mailbox {
     pthread_mutex_t lock;
-    struct letters letters;
+    struct loop_messages messages;
     int bell_fd;
     struct event *bell;
 };
 
 void mailbox_deliver(struct mailbox *mailbox)
 {
-    struct letters arrived = TAILQ_HEAD_INITIALIZER(arrived);
-    struct letter *letter;
+    struct loop_messages arrived = TAILQ_HEAD_INITIALIZER(arrived);
+    struct loop_message *message;
 
     pthread_mutex_lock(&mailbox->lock);
-    TAILQ_CONCAT(&arrived, &mailbox->letters, link);
+    TAILQ_CONCAT(&arrived, &mailbox->messages, link);
     pthread_mutex_unlock(&mailbox->lock);
 
-    while ((letter = TAILQ_FIRST(&arrived)) != NULL) {
-        TAILQ_REMOVE(&arrived, letter, link);
-        letter->deliver(letter->context);
+    while ((message = TAILQ_FIRST(&arrived)) != NULL) {
+        TAILQ_REMOVE(&arrived, message, link);
+        message->deliver(message->context);
     }
 }
 
@@ -44,7 +44,7 @@ int mailbox_new(struct event_base *loop, struct mailbox **ret_mailbox)
 
     struct mailbox *mailbox = memory_new(sizeof(*mailbox));
     pthread_mutex_init(&mailbox->lock, NULL);
-    TAILQ_INIT(&mailbox->letters);
+    TAILQ_INIT(&mailbox->messages);
     mailbox->bell_fd = bell_fd;
     /* Edge-triggered: each ring wakes the loop, and the counter never needs reading. */
     mailbox->bell = loop_watch(loop, bell_fd, EV_READ | EV_ET, on_bell, mailbox);
@@ -62,11 +62,11 @@ void mailbox_free(struct mailbox *mailbox)
     free(mailbox);
 }
 
-void mailbox_post(struct mailbox *mailbox, struct letter *letter)
+void mailbox_post(struct mailbox *mailbox, struct loop_message *message)
 {
     pthread_mutex_lock(&mailbox->lock);
-    bool was_empty = TAILQ_EMPTY(&mailbox->letters);
-    TAILQ_INSERT_TAIL(&mailbox->letters, letter, link);
+    bool was_empty = TAILQ_EMPTY(&mailbox->messages);
+    TAILQ_INSERT_TAIL(&mailbox->messages, message, link);
     pthread_mutex_unlock(&mailbox->lock);
 
     if (was_empty)

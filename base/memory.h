@@ -1,7 +1,7 @@
-/* memory.h: heap allocation that cannot fail.
+/* memory.h: Allocates heap memory without returning a failure.
  *
- * Every input is bounded before memory is taken for it, so a refused allocation means that the
- * host is exhausted. The process then stops, which callers already have to survive. */
+ * Every input is bounded before memory is taken for it, so a refused allocation means that the host
+ * is exhausted. The process then stops, which callers already have to survive. */
 #pragma once
 #include <stddef.h>
 

@@ -23,7 +23,7 @@ base_library = static_library(
     'text.c',
     'translation.c',
     'units.c',
-    'words.c',
+    'string_list.c',
   ),
   dependencies: base_headers,
   kwargs: library_settings,

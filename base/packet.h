@@ -1,4 +1,4 @@
-/* packet.h: fixed-size messages with descriptors, over a Unix packet socket. */
+/* packet.h: Sends fixed-size messages with descriptors over a Unix packet socket. */
 #pragma once
 #include <stddef.h>
 

@@ -1,4 +1,5 @@
-/* path.h: paths as text, and opening one without following any link. Results live in the arena. */
+/* path.h: Works on paths as text, and opens a path without following any link. Results live in the
+ * arena. */
 #pragma once
 
 #include <stdbool.h>

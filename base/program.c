@@ -25,8 +25,8 @@ void program_init(void)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
 
-    /* Else each chunk of a stream gets new pages from the kernel, which costs more than moving it.
-     */
+    /* Else each chunk of a stream gets new pages from the kernel, which costs more than moving
+     * it. */
     mallopt(M_MMAP_THRESHOLD, (int)(8 * MIB));
     mallopt(M_TRIM_THRESHOLD, (int)(16 * MIB));
 }

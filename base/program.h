@@ -1,4 +1,4 @@
-/* program.h: starting Sandgate's other programs, which are installed side by side. */
+/* program.h: Starts Sandgate's other programs, which are installed side by side. */
 #pragma once
 #include <stddef.h>
 #include <sys/types.h>

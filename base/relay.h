@@ -1,4 +1,4 @@
-/* relay.h: copies both ways between two connected sockets, each way until its own end. */
+/* relay.h: Copies both ways between two connected sockets, each way until its own end. */
 #pragma once
 
 #include <event2/bufferevent.h>

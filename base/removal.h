@@ -1,4 +1,5 @@
-/* removal.h: removes a file, or a folder with all that is in it, however a job has shaped that. */
+/* removal.h: Removes a file, or a folder with all that is in it, whatever modes and depth a job
+ * gave it. */
 #pragma once
 
 /* Follows no link in the tree, and works at any depth. It opens up folders that have been locked,

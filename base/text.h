@@ -1,4 +1,4 @@
-/* text.h: UTF-8 text. "Text" means valid UTF-8 with no NUL. */
+/* text.h: Checks, compares and cuts UTF-8 text. "Text" means valid UTF-8 with no NUL. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

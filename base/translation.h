@@ -1,5 +1,5 @@
-/* translation.h: texts in the user's language, through gettext. The process's locale is left alone,
- * so that what a broker stores and sends is the same in every language. */
+/* translation.h: Translates messages into the user's language, through gettext. The process's
+ * locale is left alone, so that what a broker stores and sends is the same in every language. */
 #pragma once
 
 /* For programs, before they start threads. Lets LANG choose a language even if the host has not

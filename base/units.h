@@ -1,4 +1,5 @@
-/* units.h: numbers, durations and sizes as people type them. Fractions round up. */
+/* units.h: Parses and formats numbers, durations and sizes as people type them. Fractions round
+ * up. */
 #pragma once
 #include <stdint.h>
 

@@ -8,7 +8,7 @@
 
 #define GATHER_MS 1000
 #define GATHERED_MAX 1024
-/* While the store is failing, this many sheets wait for it. Later ones are lost, and logged. */
+/* While the store is failing, this many batches wait for it. Later ones are lost, and logged. */
 #define UNWRITTEN_MAX 64
 
 struct line {
@@ -17,8 +17,8 @@ struct line {
 };
 
 /* The records of one write. */
-struct sheet {
-    TAILQ_ENTRY(sheet) link;
+struct audit_batch {
+    TAILQ_ENTRY(audit_batch) link;
     struct audit *audit;
     struct arena *arena;
     struct line lines[GATHERED_MAX];
@@ -28,52 +28,53 @@ struct sheet {
 struct audit {
     struct broker *broker;
     struct event *timer;
-    struct sheet *current; /* NULL if nothing has gathered. */
-    struct index repeats;  /* The current sheet's records, by their content. */
-    TAILQ_HEAD(, sheet) unwritten;
+    struct audit_batch *current; /* NULL if nothing has gathered. */
+    struct index repeats;        /* The current batch's records, by their content. */
+    TAILQ_HEAD(, audit_batch) unwritten;
     size_t unwritten_count;
 };
 
-static int sheet_write(struct database *database, void *context)
+static int audit_batch_write(struct database *database, void *context)
 {
-    const struct sheet *sheet = context;
+    const struct audit_batch *batch = context;
     int status = 0;
 
-    for (size_t i = 0; status == 0 && i < sheet->count; i++)
-        status = database_audit_append(database, sheet->lines[i].at_ms, sheet->lines[i].record);
+    for (size_t i = 0; status == 0 && i < batch->count; i++)
+        status = database_audit_append(database, batch->lines[i].at_ms, batch->lines[i].record);
     return status;
 }
 
 static void on_written(void *context, int status)
 {
-    struct sheet *sheet = context;
-    struct audit *audit = sheet->audit;
+    struct audit_batch *batch = context;
+    struct audit *audit = batch->audit;
 
     if (status < 0 && audit->unwritten_count < UNWRITTEN_MAX && !audit->broker->is_closing) {
-        TAILQ_INSERT_TAIL(&audit->unwritten, sheet, link);
+        TAILQ_INSERT_TAIL(&audit->unwritten, batch, link);
         audit->unwritten_count++;
         if (!evtimer_pending(audit->timer, NULL))
             timer_start(audit->timer, GATHER_MS);
         return;
     }
-    for (size_t i = 0; status == 0 && i < sheet->count; i++)
-        retention_count_audit(audit->broker->retention, sheet->lines[i].record);
+    for (size_t i = 0; status == 0 && i < batch->count; i++)
+        retention_count_audit(audit->broker->retention, batch->lines[i].record);
     if (status < 0)
-        log_line("%zu audit records could not be stored, and are lost.", sheet->count);
-    arena_free(sheet->arena);
+        log_line("%zu audit records could not be stored, and are lost.", batch->count);
+    arena_free(batch->arena);
 }
 
 void audit_flush(struct audit *audit)
 {
-    struct sheet *sheet = TAKE_POINTER(audit->current);
+    struct audit_batch *batch = TAKE_POINTER(audit->current);
 
     event_del(audit->timer);
     index_clear(&audit->repeats, NULL);
-    if (sheet != NULL)
-        TAILQ_INSERT_TAIL(&audit->unwritten, sheet, link);
-    while ((sheet = TAILQ_FIRST(&audit->unwritten)) != NULL) {
-        TAILQ_REMOVE(&audit->unwritten, sheet, link);
-        store_submit(audit->broker->store, &(struct errand){sheet_write, on_written, sheet});
+    if (batch != NULL)
+        TAILQ_INSERT_TAIL(&audit->unwritten, batch, link);
+    while ((batch = TAILQ_FIRST(&audit->unwritten)) != NULL) {
+        TAILQ_REMOVE(&audit->unwritten, batch, link);
+        store_submit(audit->broker->store,
+                     &(struct store_operation){audit_batch_write, on_written, batch});
     }
     audit->unwritten_count = 0;
 }
@@ -83,15 +84,15 @@ static void on_timer(int fd, short what, void *context)
     audit_flush(context);
 }
 
-static struct sheet *sheet_start(struct audit *audit)
+static struct audit_batch *audit_batch_start(struct audit *audit)
 {
     struct arena *arena = arena_new();
-    struct sheet *sheet = arena_take(arena, sizeof(*sheet));
+    struct audit_batch *batch = arena_take(arena, sizeof(*batch));
 
-    sheet->audit = audit;
-    sheet->arena = arena;
+    batch->audit = audit;
+    batch->arena = arena;
     timer_start(audit->timer, GATHER_MS);
-    return sheet;
+    return batch;
 }
 
 void audit_note(struct audit *audit, const PbAuditRecord *record)
@@ -107,14 +108,14 @@ void audit_note(struct audit *audit, const PbAuditRecord *record)
         return;
     }
     if (audit->current == NULL)
-        audit->current = sheet_start(audit);
+        audit->current = audit_batch_start(audit);
 
-    struct sheet *sheet = audit->current;
-    struct line *line = &sheet->lines[sheet->count++];
+    struct audit_batch *batch = audit->current;
+    struct line *line = &batch->lines[batch->count++];
     line->at_ms = clock_calendar_ms();
-    line->record = message_copy(sheet->arena, record);
-    index_add(&audit->repeats, arena_string(sheet->arena, content), line->record);
-    if (sheet->count == GATHERED_MAX)
+    line->record = message_copy(batch->arena, record);
+    index_add(&audit->repeats, arena_string(batch->arena, content), line->record);
+    if (batch->count == GATHERED_MAX)
         audit_flush(audit);
 }
 
@@ -150,11 +151,11 @@ void audit_note_job(const struct job *job, const char *occasion, const struct de
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbAuditRecord *record =
-        audit_describe(job->broker, job->ticket->principal, decision, refusal, arena);
+        audit_describe(job->broker, job->metadata->principal, decision, refusal, arena);
 
     record->method = (char *)occasion;
     record->job_id = (char *)job->id;
-    record->summary = job->ticket->summary;
+    record->summary = job->metadata->summary;
     audit_note(job->broker->audit, record);
 }
 

@@ -1,8 +1,8 @@
-/* audit.h: the record of the gate's decisions.
+/* audit.h: Writes the gate's decisions to the audit record.
  *
  * A decision that starts a job is written with the job, before it runs. Others gather for up to a
- * second, with identical ones counted together, so that a flood of refusals cannot fill the disk
- * at the rate at which it arrives. */
+ * second, with identical ones counted together, so that a flood of refusals cannot fill the disk at
+ * the rate at which it arrives. */
 #pragma once
 #include "broker/broker.h"
 
@@ -24,8 +24,8 @@ PbAuditRecord *audit_describe(const struct broker *broker, const PbPrincipal *pr
 /* Copies the record. */
 void audit_note(struct audit *audit, const PbAuditRecord *record);
 
-/* Notes a decision on an admitted job that no call asked for. `occasion` stands in for the method.
- */
+/* Notes a decision on an admitted job that no call asked for. `occasion` stands in for the
+ * method. */
 void audit_note_job(const struct job *job, const char *occasion, const struct decision *decision,
                     const struct error *refusal);
 

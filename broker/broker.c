@@ -5,13 +5,13 @@
 #include "broker/audit.h"
 #include "broker/call.h"
 #include "broker/cluster/cluster.h"
-#include "broker/doors/doors.h"
-#include "broker/held/tenancy.h"
-#include "broker/held/upkeep.h"
+#include "broker/held/sandbox_lifecycle.h"
+#include "broker/held/sandbox_record.h"
 #include "broker/jobs/accounts.h"
+#include "broker/jobs/reauthorization.h"
 #include "broker/jobs/recovery.h"
 #include "broker/jobs/registry.h"
-#include "broker/jobs/review.h"
+#include "broker/listeners/listeners.h"
 #include "broker/methods.h"
 #include "broker/pool/pool.h"
 #include "broker/state_folder.h"
@@ -20,7 +20,7 @@
 #include "broker/watch/meter.h"
 #include "proto/locations.h"
 
-/* What a shared store holds comes with the cluster's beats instead. */
+/* What a shared store holds comes with the cluster's heartbeats instead. */
 static int memory_load(struct broker *broker, struct database *database)
 {
     int64_t revision = 0;
@@ -29,7 +29,7 @@ static int memory_load(struct broker *broker, struct database *database)
         return -EIO;
     if (database_is_shared(database))
         return 0;
-    return tenancies_load(broker, database) < 0 ? -EIO : recovery_load(broker, database);
+    return sandbox_table_load(broker, database) < 0 ? -EIO : recovery_load(broker, database);
 }
 
 static int store_open(struct broker *broker, const char *url, struct error *error)
@@ -74,12 +74,12 @@ static int broker_start(struct broker *broker, const struct broker_settings *set
     if (state_folder_take(settings->state_path, &broker->lock_fd, &broker->spool, error) < 0 ||
         store_open(broker, store_is_url(store) && !settings->is_private ? store : NULL, error) <
             0 ||
-        doors_open(broker, &broker->doors, error) < 0)
+        listeners_open(broker, &broker->listeners, error) < 0)
         return -EINVAL;
     if (broker->cluster == NULL)
         recovery_resume(broker);
-    review_tokens(broker->review);
-    upkeep_start(broker);
+    reauthorize_tokens(broker->reauthorization);
+    sandbox_lifecycle_start(broker);
     return 0;
 }
 
@@ -97,10 +97,10 @@ int broker_new(struct event_base *loop, const struct broker_settings *settings,
     broker->settings = *settings;
     broker->audit = audit_new(broker);
     broker->accounts = accounts_new(loop);
-    broker->review = review_new(broker);
+    broker->reauthorization = reauthorization_new(broker);
     broker->pool = pool_new(broker);
     broker->meter = meter_new(broker);
-    tenancies_init(broker);
+    sandbox_table_init(broker);
     TAILQ_INIT(&broker->calls);
     TAILQ_INIT(&broker->congested);
     TAILQ_INIT(&broker->registry.all);
@@ -128,19 +128,19 @@ void broker_free(struct broker *broker)
     broker->is_closing = true;
     if (broker->store != NULL) {
         store_settle(broker->store);
-        upkeep_flush(broker);
+        sandbox_lifecycle_flush(broker);
         audit_flush(broker->audit);
         cluster_leave(broker->cluster);
         store_settle(broker->store);
     }
     calls_drop_all(broker);
-    doors_free(broker->doors);
+    listeners_free(broker->listeners);
     pool_free(broker->pool);
-    review_free(broker->review);
+    reauthorization_free(broker->reauthorization);
     registry_clear(broker);
     cluster_free(broker->cluster);
     meter_free(broker->meter);
-    tenancies_clear(broker);
+    sandbox_table_clear(broker);
     accounts_free(broker->accounts);
 
     retention_free(broker->retention);

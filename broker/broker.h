@@ -1,4 +1,5 @@
-/* broker.h: the parts of a broker. One event loop owns them all. */
+/* broker.h: Defines the broker, which holds all of its modules' state. One event loop owns all of
+ * it. */
 #pragma once
 #include <sys/queue.h>
 
@@ -26,7 +27,7 @@ struct broker_settings {
     const char *named_state_path; /* The same, except for a private broker, which has its own. */
     /* It serves one command: no network listener, and nothing needs to survive it. */
     bool is_private;
-    bool is_holding; /* Though private, it holds sandboxes, which go with its state folder. */
+    bool holds_sandboxes; /* Though private, it holds sandboxes, which go with its state folder. */
 };
 
 struct broker {
@@ -44,14 +45,14 @@ struct broker {
     struct meter *meter;
 
     struct calls calls;     /* Every unanswered one. */
-    struct calls congested; /* Streams that wait for their doors to have room. */
+    struct calls congested; /* Streams that wait for their listeners to have room. */
     struct registry registry;
     struct accounts *accounts;
-    struct tenancies *tenancies;
-    struct review *review;
+    struct sandbox_table *sandbox_table;
+    struct reauthorization *reauthorization;
     struct pool *pool;
     struct embedded *embedded; /* NULL with --slots 0. Whoever made it frees it. */
-    struct doors *doors;
+    struct listeners *listeners;
     struct cluster *cluster; /* NULL unless the store is shared. */
     bool is_draining;        /* It has been asked to stop. */
     bool is_closing;

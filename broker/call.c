@@ -10,9 +10,9 @@
 #include "broker/cluster/cluster.h"
 #include "broker/held/placement.h"
 #include "broker/jobs/accounts.h"
+#include "broker/jobs/attachment.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/job.h"
-#include "broker/jobs/tether.h"
 #include "broker/methods.h"
 #include "broker/pool/pool.h"
 #include "broker/watch/meter.h"
@@ -56,11 +56,11 @@ void call_refuse(struct call *call, const struct error *error)
         return;
     }
     if (call->origin.slot != NULL || call->is_abandoned)
-        tether_drop(call);
+        attachment_drop(call);
     call_end(call, NULL, error);
 }
 
-/* Nobody hears the answer, but the door needs one to free its part. */
+/* Nobody hears the answer, but the listener needs one to free its part. */
 static void call_discard(struct call *call)
 {
     call_fail(call, ERROR_BROKER_UNREACHABLE, "this connection", "it has closed");
@@ -158,23 +158,24 @@ static struct quota_usage usage_measure(void *context)
     return usage;
 }
 
-/* An invalid request still goes to the gate, with only the part of its petition that does not
- * depend on it. A caller who has no right to the call then hears that, whatever it sent. */
-static void petition_make(struct call *call)
+/* An invalid request still goes to the gate, with only the part of its authorization request that
+ * does not depend on it. A caller who has no right to the call then hears that, whatever it
+ * sent. */
+static void authz_request_make(struct call *call)
 {
     const struct method *method = call->stage;
-    struct petition *petition = &call->petition;
+    struct authz_request *authz_request = &call->authz_request;
     struct error error;
 
-    *petition = (struct petition){call->principal, method->permission, method->route};
+    *authz_request = (struct authz_request){call->principal, method->permission, method->route};
     if (method->prepare != NULL && method->prepare(call, &error) < 0) {
         call->mistake = arena_copy(call->arena, &error, sizeof(error));
-        petition->query.count = 0;
-        if (petition->permission == PERMISSION_JOB_START)
-            petition->permission = PERMISSION_SANDBOX;
+        authz_request->query.count = 0;
+        if (authz_request->permission == PERMISSION_JOB_START)
+            authz_request->permission = PERMISSION_SANDBOX;
     }
-    petition->measure = method->is_preliminary ? NULL : usage_measure;
-    petition->context = call;
+    authz_request->measure = method->is_preliminary ? NULL : usage_measure;
+    authz_request->context = call;
 }
 
 static void on_decided(void *context, const struct decision *decision, const struct error *refusal)
@@ -206,7 +207,7 @@ static void on_decided_again(void *context, const struct decision *decision,
     call->generation = call->broker->authority.generation;
     /* With no key, to try again would be to run it again. */
     if (refusal != NULL && refusal->retryable && call->work != NULL && call->job != NULL &&
-        !call->job->ticket->has_key)
+        !call->job->metadata->has_key)
         call_fail(call, ERROR_ANSWER_WITHHELD, call->job->id);
     else if (refusal != NULL)
         call_deny(call, decision->rule, refusal);
@@ -224,16 +225,16 @@ static void call_resume(struct call *call)
         call->resume(call);
         return;
     }
-    /* The job that it started has a review of its own. What is left is to read it. */
-    if (call->petition.permission == PERMISSION_JOB_START)
-        call->petition.permission = PERMISSION_SANDBOX;
-    authority_decide(&call->broker->authority, &call->petition, call->arena, on_decided_again,
+    /* The job that it started has a reauthorization of its own. What is left is to read it. */
+    if (call->authz_request.permission == PERMISSION_JOB_START)
+        call->authz_request.permission = PERMISSION_SANDBOX;
+    authority_decide(&call->broker->authority, &call->authz_request, call->arena, on_decided_again,
                      call);
 }
 
 bool call_may_see(const struct call *call, const struct job *job)
 {
-    return call->petition.permission == PERMISSION_WORKER ||
+    return call->authz_request.permission == PERMISSION_WORKER ||
            text_equal(job->owner, owner_of(call->principal, call->arena)) ||
            (call->decision.grant != NULL && grant_covers_any_job(call->decision.grant));
 }
@@ -241,8 +242,8 @@ bool call_may_see(const struct call *call, const struct job *job)
 void call_continue(struct call *call, const struct method *stage)
 {
     call->stage = arena_copy(call->arena, stage, sizeof(*stage));
-    petition_make(call);
-    authority_decide(&call->broker->authority, &call->petition, call->arena, on_decided, call);
+    authz_request_make(call);
+    authority_decide(&call->broker->authority, &call->authz_request, call->arena, on_decided, call);
 }
 
 void call_begin(struct broker *broker, const struct origin *origin,
@@ -279,7 +280,7 @@ void call_begin(struct broker *broker, const struct origin *origin,
 uint32_t call_patience_ms(const struct call *call)
 {
     bool is_patient =
-        !call->origin.is_hop && (call->job->ticket->has_key || call->origin.slot != NULL);
+        !call->origin.is_forwarded && (call->job->metadata->has_key || call->origin.slot != NULL);
 
     return is_patient ? CALL_WAIT_FOR_EVER : CALL_WAIT_MAX_MS;
 }
@@ -349,7 +350,7 @@ void call_abandon(struct call **slot)
     if (call->parked_in != NULL)
         call_discard(call);
     else
-        tether_drop(call);
+        attachment_drop(call);
 }
 
 void calls_hang_up(struct broker *broker, uint64_t connection, bool is_local)
@@ -366,7 +367,7 @@ void calls_hang_up(struct broker *broker, uint64_t connection, bool is_local)
             call_discard(call);
     }
     pool_hang_up(broker->pool, connection, is_local);
-    tethers_cut(broker, connection);
+    attachments_cut(broker, connection);
 }
 
 void calls_drop_all(struct broker *broker)

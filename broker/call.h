@@ -1,5 +1,5 @@
-/* call.h: one call, from any door, on its one path: decode, identify, gate, handler.
- * Each call is answered exactly once, and is freed by that. */
+/* call.h: Takes a call from any listener through the same steps: decode it, identify the caller,
+ * ask the gate and run the handler. Each call is answered exactly once, and is freed by that. */
 #pragma once
 #include "authz/identity.h"
 #include "broker/broker.h"
@@ -8,7 +8,7 @@
 /* How much of a command is kept for listings and the audit record. */
 #define SUMMARY_BYTES_MAX 200
 
-/* What a door knows about a call, and how to answer it. */
+/* What a listener knows about a call, and how to answer it. */
 struct origin {
     uint64_t connection;
     pid_t local_pid; /* 0 unless the caller is on the Unix socket. */
@@ -22,15 +22,15 @@ struct origin {
     int (*decode)(void *context, Bytes body, const MessageType *type, struct arena *arena,
                   void *ret_request, struct error *error);
     /* Sends a streaming call's answers but the last, and says whether there is room for another.
-     * If not, the door calls call_flow when there is. */
+     * If not, the listener calls call_flow when there is. */
     bool (*emit)(void *context, const void *response);
-    /* Holds the call until it is answered, for a door whose callers can give up on one call. Such
-     * callers never send a call again by themselves, so it may take any time. */
+    /* Holds the call until it is answered, for a listener whose callers can give up on one call.
+     * Such callers never send a call again by themselves, so it may take any time. */
     struct call **slot;
     size_t body_bytes_max; /* In place of bounds.message. */
     size_t context_size;   /* If set, the call keeps its own copy of `context`. */
     int64_t answer_by_ms;  /* When the caller needs its job's result, on the steady clock. */
-    bool is_hop;           /* Another broker passed it on, and it goes no further. */
+    bool is_forwarded;     /* Another broker passed it on, and it goes no further. */
 };
 
 struct method;
@@ -40,8 +40,8 @@ struct call {
     struct broker *broker;
     struct arena *arena;
     struct origin origin;
-    bool is_abandoned; /* Its caller has gone. */
-    bool holds_tether; /* It tied its job to its connection. */
+    bool is_abandoned;     /* Its caller has gone. */
+    bool holds_attachment; /* It tied its job to its connection. */
 
     enum call_id id;
     void *request;
@@ -52,7 +52,7 @@ struct call {
     /* If set, this answers the call in place of a refusal. */
     void (*refuse_softly)(struct call *call, const struct error *error);
     PbPrincipal *principal;
-    struct petition petition;
+    struct authz_request authz_request;
     struct decision decision;
     unsigned generation;         /* The authority's, when the gate decided. */
     const struct error *mistake; /* What is wrong with the request; it is told after the gate. */
@@ -80,7 +80,7 @@ struct call {
 void call_begin(struct broker *broker, const struct origin *origin,
                 const struct credentials *credentials, const char *method, Bytes body);
 
-/* For a door that knows a body's size before it has the body. */
+/* For a listener that knows a body's size before it has the body. */
 size_t call_body_bytes_max(const struct broker *broker, enum call_id id);
 int call_size_check(size_t size, size_t size_max, struct error *error);
 
@@ -132,13 +132,13 @@ void calls_wake(struct calls *list);
 /* The next parking counts as its first. */
 void call_reset_wait(struct call *call);
 
-/* The door has room for more of the call's stream. Accepts NULL. */
+/* The listener has room for more of the call's stream. Accepts NULL. */
 void call_flow(struct call *call);
 
-/* The caller has given up on the call in the slot, if there is one. Its door hears no more. */
+/* The caller has given up on the call in the slot, if there is one. Its listener hears no more. */
 void call_abandon(struct call **slot);
 
-/* A door calls this when a connection has gone. `is_local` if it was on the Unix socket. */
+/* A listener calls this when a connection has gone. `is_local` if it was on the Unix socket. */
 void calls_hang_up(struct broker *broker, uint64_t connection, bool is_local);
 
 /* For the broker's exit: frees every call unanswered. */

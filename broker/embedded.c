@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "broker/doors/tls.h"
+#include "broker/listeners/tls.h"
 #include "proto/locations.h"
 
 #define WORKER "sandgate-worker"
@@ -57,34 +57,35 @@ static char **arguments_make(const struct embedded *embedded, const struct envir
                              struct arena *arena)
 {
     const struct broker_settings *settings = &embedded->broker->settings;
-    struct words argv = {0};
+    struct string_list argv = {0};
 
-    words_add(&argv, arena, WORKER);
-    words_add(&argv, arena, "--embedded");
-    words_add(&argv, arena, "--broker=%s", locations_socket(settings->state_path, arena));
-    words_add(&argv, arena, "--hide=%s", settings->state_path);
+    string_list_add(&argv, arena, WORKER);
+    string_list_add(&argv, arena, "--embedded");
+    string_list_add(&argv, arena, "--broker=%s", locations_socket(settings->state_path, arena));
+    string_list_add(&argv, arena, "--hide=%s", settings->state_path);
     if (embedded->broker->authority.policy->config->tls != NULL)
-        words_add(&argv, arena, "--hide=%s",
-                  tls_path(embedded->broker, embedded->broker->authority.policy->config->tls->key,
-                           arena));
-    words_add(&argv, arena, "--state=%s", settings->named_state_path);
-    words_add(&argv, arena, "--slots=%u", embedded->daemon.slots);
-    words_add(&argv, arena, "--max-jobs=%u", embedded->daemon.jobs_max);
-    words_add(&argv, arena, "--drain-time=%ums", embedded->daemon.drain_ms);
-    words_add(&argv, arena, "--max-sandboxes=%u",
-              settings->is_private && !settings->is_holding ? 0 : embedded->daemon.sandboxes_max);
-    words_add(&argv, arena, "--shelf-state=%s", settings->state_path);
+        string_list_add(&argv, arena, "--hide=%s",
+                        tls_path(embedded->broker,
+                                 embedded->broker->authority.policy->config->tls->key, arena));
+    string_list_add(&argv, arena, "--state=%s", settings->named_state_path);
+    string_list_add(&argv, arena, "--slots=%u", embedded->daemon.slots);
+    string_list_add(&argv, arena, "--max-jobs=%u", embedded->daemon.jobs_max);
+    string_list_add(&argv, arena, "--drain-time=%ums", embedded->daemon.drain_ms);
+    string_list_add(
+        &argv, arena, "--max-sandboxes=%u",
+        settings->is_private && !settings->holds_sandboxes ? 0 : embedded->daemon.sandboxes_max);
+    string_list_add(&argv, arena, "--broker-state=%s", settings->state_path);
     if (embedded->daemon.log_format != NULL)
-        words_add(&argv, arena, "--log-format=%s", embedded->daemon.log_format);
+        string_list_add(&argv, arena, "--log-format=%s", embedded->daemon.log_format);
     if (embedded->daemon.scratch != NULL)
-        words_add(&argv, arena, "--scratch=%s", embedded->daemon.scratch);
+        string_list_add(&argv, arena, "--scratch=%s", embedded->daemon.scratch);
     if (embedded->daemon.sandbox_memory_mib != 0)
-        words_add(&argv, arena, "--sandbox-memory=%uM", embedded->daemon.sandbox_memory_mib);
+        string_list_add(&argv, arena, "--sandbox-memory=%uM", embedded->daemon.sandbox_memory_mib);
     if (settings->config_path != NULL)
-        words_add(&argv, arena, "--config=%s", settings->config_path);
+        string_list_add(&argv, arena, "--config=%s", settings->config_path);
     if (!environment_is_confined(environment))
-        words_add(&argv, arena, "--unconfined");
-    return words_terminate(&argv, arena);
+        string_list_add(&argv, arena, "--unconfined");
+    return string_list_terminate(&argv, arena);
 }
 
 static int child_start(struct embedded *embedded, const struct environment *environment)

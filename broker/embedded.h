@@ -1,5 +1,6 @@
-/* embedded.h: the workers that 'sandgate serve' starts beside its broker, and restarts if they die:
- * one for the default environment if that is a sandbox, and one for each permitted local one. */
+/* embedded.h: Starts the local workers of 'sandgate serve', and restarts them if they die. There is
+ * one for the default environment if that is a sandbox, and one for each permitted local
+ * environment. */
 #pragma once
 #include "broker/broker.h"
 #include "proto/daemon_options.h"

@@ -16,8 +16,8 @@
 #include "base/text.h"
 #include "base/translation.h"
 #include "broker/admin/calls.h"
-#include "broker/doors/doors.h"
 #include "broker/embedded.h"
+#include "broker/listeners/listeners.h"
 #include "proto/locations.h"
 
 #define CLOSING_SECONDS 60
@@ -35,7 +35,7 @@ struct service {
 
 static const struct option internal_options[] = {
     {"private", 0, OPTION_FLAG, offsetof(struct service, settings.is_private)},
-    {"holding", 0, OPTION_FLAG, offsetof(struct service, settings.is_holding)},
+    {"holding", 0, OPTION_FLAG, offsetof(struct service, settings.holds_sandboxes)},
     {0},
 };
 
@@ -53,7 +53,7 @@ static void on_ready(void *context)
     log_line("Ready, with %u local slots and %s. Serving %s%s.", service->daemon.slots,
              service->settings.config_path != NULL ? service->settings.config_path
                                                    : "the built-in policy",
-             service->settings.state_path, doors_describe(service->broker->doors));
+             service->settings.state_path, listeners_describe(service->broker->listeners));
 }
 
 static void on_worker_gone(void *context, bool has_failed)
@@ -61,7 +61,7 @@ static void on_worker_gone(void *context, bool has_failed)
     struct service *service = context;
 
     service->exit_code = has_failed ? EXIT_SANDGATE : EXIT_SUCCESS;
-    doors_leave_loop(service->broker->doors);
+    listeners_leave_loop(service->broker->listeners);
 }
 
 static void on_stop_signal(int number, short what, void *context)
@@ -69,11 +69,11 @@ static void on_stop_signal(int number, short what, void *context)
     struct service *service = context;
 
     service->broker->is_draining = true;
-    doors_drain(service->broker->doors);
+    listeners_drain(service->broker->listeners);
     if (service->broker->embedded != NULL)
         embedded_stop(service->broker->embedded, service->settings.is_private ? SIGQUIT : SIGTERM);
     else
-        doors_leave_loop(service->broker->doors);
+        listeners_leave_loop(service->broker->listeners);
 }
 
 static void on_reload_signal(int number, short what, void *context)
@@ -152,7 +152,7 @@ int main(int argc, char **argv)
         {internal_options, &service},
         {0},
     };
-    struct words operands;
+    struct string_list operands;
     struct error error;
 
     program_init();

@@ -29,11 +29,11 @@ static int job_prepare(struct call *call, struct error *error)
     if (!job_has_program(job))
         call->operation = OPERATION_COPY;
     if (text_is_empty(job->sandbox))
-        call->petition.needs = needs_of(job, policy, call->arena);
+        call->authz_request.needs = needs_of(job, policy, call->arena);
     else if (placement_prepare(call, error) < 0)
         return -EINVAL;
 
-    if (!text_is_empty(job->user) && text_is_empty(call->petition.needs->image))
+    if (!text_is_empty(job->user) && text_is_empty(call->authz_request.needs->image))
         return error_set(error, ERROR_INVALID_VALUE, "user", "goes only with an image",
                          "Name an image, or leave it out: other sandboxes have only one user");
     return 0;

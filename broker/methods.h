@@ -1,4 +1,5 @@
-/* methods.h: the one method table. Every door reaches the broker through it. */
+/* methods.h: The method table gives each call's permission and handler. Every listener reaches the
+ * broker through it. */
 #pragma once
 #include "broker/call.h"
 
@@ -15,8 +16,8 @@ struct method {
     enum permission permission;
     const char *route;
     enum auditing auditing;
-    /* Checks what the schema cannot, and adds to the petition what the request asks. May be NULL.
-     */
+    /* Checks what the schema cannot, and adds to the authorization request what the request asks.
+     * May be NULL. */
     int (*prepare)(struct call *call, struct error *error);
     /* Says in the audit record what the call is about. May be NULL. */
     void (*describe)(const void *request, PbAuditRecord *record, struct arena *arena);

@@ -15,7 +15,7 @@ int authorize_prepare(struct call *call, struct error *error)
     PbAuthorizeRequest *request = call->request;
 
     return query_make(request->resource, request->action, &request->target, 1,
-                      &call->petition.query, error);
+                      &call->authz_request.query, error);
 }
 
 /* The limits are included as they apply, since a preset's figures are not in the configuration. */
@@ -41,7 +41,7 @@ static char *profile_digest(const struct policy *policy, const char *name, struc
 
 void authorize_handle(struct call *call)
 {
-    const struct access_query *query = &call->petition.query;
+    const struct access_query *query = &call->authz_request.query;
     PbAuthorizeResponse *response = query_answer(&call->decision, call->arena);
 
     if (response->allowed && query->resource == RESOURCE_PROFILE)
@@ -64,7 +64,7 @@ int filter_prepare(struct call *call, struct error *error)
     const PbFilterRequest *request = call->request;
 
     return query_make(request->resource, request->action, request->candidates,
-                      request->n_candidates, &call->petition.query, error);
+                      request->n_candidates, &call->authz_request.query, error);
 }
 
 void filter_handle(struct call *call)

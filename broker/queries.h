@@ -1,4 +1,5 @@
-/* queries.h: the handlers of the Authz service. The gate has done the work by the time they run. */
+/* queries.h: Declares the handlers of the Authz service. The gate has done the work by the time
+ * they run. */
 #pragma once
 
 #include "broker/call.h"

@@ -67,16 +67,18 @@ char *state_folder_database(const char *path, struct arena *arena)
     return arena_format(arena, "%s/data/sandgate.db", path);
 }
 
-int state_folder_succeed(const char *path, const char *broker_id, struct lineage *ret_lineage)
+int state_folder_succeed(const char *path, const char *broker_id,
+                         struct node_identity *ret_node_identity)
 {
     AUTO_FREE char *file = string_format("%s/data/lineage", path);
     char text[128] = "";
 
-    *ret_lineage = (struct lineage){0};
+    *ret_node_identity = (struct node_identity){0};
     if (file_peek(AT_FDCWD, file, text, sizeof(text)) < 0 ||
-        sscanf(text, "1 %31s %31s", ret_lineage->shelf_id, ret_lineage->previous_id) != 2)
-        identifier_new('h', ret_lineage->shelf_id);
-    snprintf(text, sizeof(text), "1 %s %s\n", ret_lineage->shelf_id, broker_id);
+        sscanf(text, "1 %31s %31s", ret_node_identity->sandbox_store_id,
+               ret_node_identity->previous_id) != 2)
+        identifier_new('h', ret_node_identity->sandbox_store_id);
+    snprintf(text, sizeof(text), "1 %s %s\n", ret_node_identity->sandbox_store_id, broker_id);
     return file_replace(file, 0600, text, strlen(text));
 }
 

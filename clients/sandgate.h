@@ -27,8 +27,8 @@ struct sandgate *sandgate_new(void);
 /* Accepts NULL. Results outlive their client. */
 void sandgate_free(struct sandgate *client);
 
-/* Sets "broker", "ca-file", "state", "token" or "token-file", in place of its SANDGATE_ variable.
- */
+/* Sets "broker", "ca-file", "state", "token" or "token-file", in place of its SANDGATE_
+ * variable. */
 int sandgate_set(struct sandgate *client, const char *name, const char *value);
 
 enum sandgate_stream {

@@ -1,4 +1,5 @@
-/* base64.h: the JSON form of a bytes field. It is here so that clients need no crypto library. */
+/* base64.h: Encodes and decodes base64, which is the JSON form of a bytes field. OpenSSL's decoder
+ * does not take the URL-safe alphabet or missing padding, which protobuf's JSON mapping allows. */
 #pragma once
 #include "proto/message.h"
 

@@ -1,5 +1,5 @@
-/* calls.h: the name and message types of every call, which protobuf-c's descriptors do not give
- * in a usable form. A test compares this list with the services in the .proto files. */
+/* calls.h: Lists the name and message types of every call, which protobuf-c's descriptors do not
+ * give in a usable form. A test compares this list with the services in the .proto files. */
 #pragma once
 #include "proto/schema.h"
 
@@ -11,8 +11,8 @@
 /* What a worker and its broker must agree on. */
 #define WORKER_PROTOCOL_VERSION 1
 
-/* Stock NNG clients send a request again after 60 s, so no call waits longer than this unless it
- * is safe to repeat. */
+/* Stock NNG clients send a request again after 60 s, so no call waits longer than this unless it is
+ * safe to repeat. */
 #define CALL_WAIT_MAX_MS 30000
 
 /* Up to here a broker reads a request, if only to tell which limit it has passed. Past it, NNG

@@ -1,4 +1,5 @@
-/* catalogue.h: every error that Sandgate reports. The manual's error page is made from this list.
+/* catalogue.h: Lists every error that Sandgate reports. The manual's error page is made from this
+ * list.
  *
  * X(NAME, code, category, retryable, message, resolution). In the texts, {target} is the error's
  * target; other {names} take the further values of error_set in the order of first appearance.

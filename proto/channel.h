@@ -1,4 +1,5 @@
-/* channel.h: typed calls to a broker, for clients and workers. Event-loop thread only. */
+/* channel.h: A channel makes typed calls to a broker, for clients and workers. Event-loop thread
+ * only. */
 #pragma once
 #include "base/loop.h"
 #include "proto/calls.h"
@@ -12,8 +13,8 @@ struct channel_settings {
     const char *token;   /* May be NULL. */
     const char *ca_file; /* May be NULL. */
     bool patient;        /* Wait for a broker that is not there yet. */
-    /* For this long after its first failure, a call is sent again if the connection breaks or
-     * the broker is overloaded. That is safe because our calls carry offsets or keys. */
+    /* For this long after its first failure, a call is sent again if the connection breaks or the
+     * broker is overloaded. That is safe because our calls carry offsets or keys. */
     int64_t retry_ms;
 };
 
@@ -29,8 +30,8 @@ void channel_free(struct channel *channel);
 /* With several addresses: a broker that is silent for twice this long is left for the next. */
 void channel_set_patience(struct channel *channel, int64_t patience_ms);
 
-/* Copies the request. If `slot` is not NULL it holds the call until just before `on_done`, which
- * is never called from inside this function. */
+/* Copies the request. If `slot` is not NULL it holds the call until just before `on_done`, which is
+ * never called from inside this function. */
 void channel_call(struct channel *channel, enum call_id id, const void *request,
                   channel_done_fn *on_done, void *context, struct channel_call **slot);
 

@@ -1,4 +1,4 @@
-/* comparison.h: whether a program's output is what a case expects. */
+/* comparison.h: Compares a program's output with what a test case expects. */
 #pragma once
 
 #include "base/memory.h"

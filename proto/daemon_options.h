@@ -1,5 +1,6 @@
-/* daemon_options.h: the options of the broker and the worker. They are here because the sandgate
- * command checks and documents them before it becomes one of those programs. */
+/* daemon_options.h: Defines the command-line options of the broker and the worker. They are here
+ * because the sandgate command checks and documents them before it becomes one of those
+ * programs. */
 #pragma once
 #include "proto/options.h"
 

@@ -1,4 +1,4 @@
-/* digest.h: SHA-256, as lower-case hexadecimal. */
+/* digest.h: Computes SHA-256 digests, as lower-case hexadecimal. */
 #pragma once
 #include "proto/message.h"
 

@@ -1,4 +1,4 @@
-/* document.h: YAML files as a JSON tree that remembers where each key was written. */
+/* document.h: Reads a YAML file into a JSON tree that remembers where each key was written. */
 #pragma once
 #include "proto/json.h"
 

@@ -1,4 +1,5 @@
-/* error.h: an error that a person will read, made from the catalogue or received from a peer. */
+/* error.h: Defines an error that a person will read, which is made from the catalogue or received
+ * from a peer. */
 #pragma once
 #include <errno.h>
 #include <stdbool.h>

@@ -9,7 +9,7 @@
 #include "base/child.h"
 #include "base/file.h"
 #include "base/packet.h"
-#include "base/words.h"
+#include "base/string_list.h"
 
 long long id_outside(unsigned id)
 {
@@ -61,32 +61,32 @@ int id_map_deny_groups(pid_t pid)
 static char *lines_of(unsigned root, unsigned first_other, unsigned other_count, unsigned own,
                       struct arena *arena)
 {
-    struct words lines = {0};
+    struct string_list lines = {0};
 
-    words_add(&lines, arena, "0 %u 1\n", root);
+    string_list_add(&lines, arena, "0 %u 1\n", root);
     if (other_count > 0)
-        words_add(&lines, arena, "1 %u %u\n", first_other, other_count);
+        string_list_add(&lines, arena, "1 %u %u\n", first_other, other_count);
     if (own != root)
-        words_add(&lines, arena, "%u %u 1\n", ID_MAP_COUNT, own);
-    return words_join(&lines, "", arena);
+        string_list_add(&lines, arena, "%u %u 1\n", ID_MAP_COUNT, own);
+    return string_list_join(&lines, "", arena);
 }
 
 static int helper_run(const char *program, pid_t pid, char *lines, struct arena *arena)
 {
     posix_spawn_file_actions_t actions;
-    struct words argv = {0};
+    struct string_list argv = {0};
     const char *number;
     pid_t helper_pid = 0;
 
-    words_add(&argv, arena, "%s", program);
-    words_add(&argv, arena, "%d", pid);
+    string_list_add(&argv, arena, "%s", program);
+    string_list_add(&argv, arena, "%d", pid);
     while ((number = strsep(&lines, " \n")) != NULL && *number != '\0')
-        words_add(&argv, arena, "%s", number);
+        string_list_add(&argv, arena, "%s", number);
 
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int status =
-        -posix_spawnp(&helper_pid, program, &actions, NULL, words_terminate(&argv, arena), environ);
+    int status = -posix_spawnp(&helper_pid, program, &actions, NULL,
+                               string_list_terminate(&argv, arena), environ);
     posix_spawn_file_actions_destroy(&actions);
     return status < 0 ? status : child_await(helper_pid);
 }

@@ -1,11 +1,12 @@
-/* id_map.h: user namespaces in which an image's files have the owners that the image gives them. */
+/* id_map.h: Makes user namespaces in which an image's files have the owners that the image gives
+ * them. */
 #pragma once
 #include <sys/types.h>
 
 #include "proto/schema.h"
 
-/* An image may use the ids below this. A caller who is root, and so is none of them, gets this one.
- */
+/* An image may use the ids below this. A caller who is root, and so is none of them, gets this
+ * one. */
 #define ID_MAP_COUNT 65536
 
 /* Above the ranges that distributions and systemd hand out, and below 2^31. Under root, sandboxes

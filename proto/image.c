@@ -47,7 +47,7 @@ bool image_names_equal(const char *one, const char *other)
     return length == strcspn(other, "@") && strncmp(one, other, length) == 0;
 }
 
-bool images_have(const struct words *references, const char *wanted)
+bool images_have(const struct string_list *references, const char *wanted)
 {
     for (size_t i = 0; i < references->count; i++)
         if (image_matches(wanted, references->items[i]))

@@ -1,7 +1,7 @@
-/* image.h: how an image is named: NAME for whatever a worker has by that name, or NAME@sha256:HEX
- * for that very image. */
+/* image.h: Parses an image's name. NAME means whatever a worker has by that name, and
+ * NAME@sha256:HEX means exactly that image. */
 #pragma once
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/error.h"
 
 #define IMAGE_NAME_BYTES_MAX 64
@@ -20,7 +20,7 @@ int image_reference_check(const char *field, const char *reference, struct error
 
 /* Whether `wanted` is `reference`, or is its name alone. */
 bool image_matches(const char *wanted, const char *reference);
-bool images_have(const struct words *references, const char *wanted);
+bool images_have(const struct string_list *references, const char *wanted);
 
 /* Whether it has a digest. */
 bool image_is_pinned(const char *reference);

@@ -1,4 +1,4 @@
-/* job.h: what clients and the broker both work out from a Job. */
+/* job.h: Derives the facts about a Job that both clients and the broker need. */
 #pragma once
 
 #include "proto/schema.h"

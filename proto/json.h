@@ -1,4 +1,4 @@
-/* json.h: protobuf's JSON mapping, driven by descriptors.
+/* json.h: Converts between protobuf messages and JSON, by their descriptors.
  *
  * Output uses the fields' own names and writes zero values. Input may also use lowerCamelCase.
  * An error's target is the path of the offending key, such as "limits.wall_ms" or "argv[2]". */

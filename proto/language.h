@@ -1,4 +1,4 @@
-/* language.h: what follows from a Language's definition. */
+/* language.h: Derives facts from a Language's definition. */
 #pragma once
 
 #include "proto/schema.h"

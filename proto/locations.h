@@ -1,6 +1,6 @@
-/* locations.h: where a command finds its configuration, state folder, broker and token:
- * an option, else a SANDGATE_ variable, else the XDG default. The current folder is never searched.
- */
+/* locations.h: Finds a command's configuration, state folder, broker and token. Each comes from an
+ * option, else from a SANDGATE_ variable, else from the XDG default. The current folder is never
+ * searched. */
 #pragma once
 #include "proto/options.h"
 
@@ -25,8 +25,8 @@ char *locations_config_place(const struct locations *locations, struct arena *ar
 /* An absolute path. The folder may not exist yet. */
 char *locations_state(const struct locations *locations, struct arena *arena);
 
-/* Makes a state folder if it is missing. Others may pass through it to the socket, and see nothing.
- */
+/* Makes a state folder if it is missing. Others may pass through it to the socket, and see
+ * nothing. */
 int locations_state_make(const char *path);
 
 /* The broker that was named, or NULL. */

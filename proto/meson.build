@@ -59,7 +59,7 @@ proto_library = static_library(
     'message.c',
     'options.c',
     'result.c',
-    'shelf_file.c',
+    'sandbox_store_file.c',
     'stream.c',
     'wire.c',
     'link/address.c',

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* Empty sub-messages cost two bytes on the wire and a whole structure in memory. The fixed part
- * is room for the most arguments or files that a request may have. */
+/* Empty sub-messages cost two bytes on the wire and a whole structure in memory. The fixed part is
+ * room for the most arguments or files that a request may have. */
 #define BUDGET_FIXED_BYTES (32 * MIB)
 #define BUDGET_FACTOR 2
 #define ALLOCATION_OVERHEAD_BYTES 16

@@ -1,4 +1,5 @@
-/* message.h: protobuf messages that live in arenas. Nothing here is freed on its own. */
+/* message.h: Makes, copies and packs protobuf messages that live in arenas. Nothing here is freed
+ * on its own. */
 #pragma once
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>

@@ -50,7 +50,7 @@ static int quantity_store(const struct match *match, const char *value, struct a
 static int value_store(const struct match *match, char *value, struct arena *arena,
                        struct error *error)
 {
-    struct words *words = match->slot;
+    struct string_list *words = match->slot;
 
     switch (match->option->kind) {
     case OPTION_TEXT:
@@ -119,9 +119,9 @@ static int option_read(const struct option_group *groups, char ***cursor, struct
 }
 
 int options_parse(const struct option_group *groups, char **argv, bool stop_at_operand,
-                  struct arena *arena, struct words *ret_operands, struct error *error)
+                  struct arena *arena, struct string_list *ret_operands, struct error *error)
 {
-    struct words operands = {0};
+    struct string_list operands = {0};
     bool options_ended = false;
 
     for (; *argv != NULL; argv++) {

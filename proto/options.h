@@ -1,8 +1,8 @@
-/* options.h: command lines, read from a table that also gives the help text. */
+/* options.h: Parses command lines by a table that also gives the help text. */
 #pragma once
 #include <stdio.h>
 
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/error.h"
 
 /* What each kind stores at its offset in the settings structure. */
@@ -34,9 +34,9 @@ struct option_group {
     void *settings;
 };
 
-/* Reads argv[0] onwards. What is not an option goes to `ret_operands`; with `stop_at_operand`,
- * so does everything after the first such word. */
+/* Reads argv[0] onwards. What is not an option goes to `ret_operands`; with `stop_at_operand`, so
+ * does everything after the first such word. */
 int options_parse(const struct option_group *groups, char **argv, bool stop_at_operand,
-                  struct arena *arena, struct words *ret_operands, struct error *error);
+                  struct arena *arena, struct string_list *ret_operands, struct error *error);
 
 void options_describe(const struct option *options, FILE *output);

@@ -1,4 +1,4 @@
-/* result.h: verdicts, and putting output into a Result. */
+/* result.h: Names the verdicts, and puts output into a Result. */
 #pragma once
 #include "proto/error.h"
 #include "proto/stream.h"
@@ -39,8 +39,8 @@ bool result_is_judged(const PbResult *result);
  * The result then points into `bytes`. Its cases get their parts. */
 void result_set_output(PbResult *result, struct arena *arena, enum stream stream, Bytes bytes);
 
-/* Gives the result's chunked files their contents from the whole "fetched" stream, which the
- * result then points into. */
+/* Gives the result's chunked files their contents from the whole "fetched" stream, which the result
+ * then points into. */
 void result_set_fetched(PbResult *result, Bytes fetched);
 
 /* The program's own run, in the form of the compiler's; NULL if it was never built. It points into

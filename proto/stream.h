@@ -1,4 +1,4 @@
-/* stream.h: the byte streams of a job, each read and written by offset. */
+/* stream.h: Names the byte streams of a job, each of which is read and written by offset. */
 #pragma once
 #include "base/memory.h"
 #include "proto/schema.h"

@@ -1,8 +1,8 @@
-/* wire.h: the one way in for protobuf bytes from another process.
+/* wire.h: Decodes and validates all protobuf bytes that come from another process.
  *
  * protobuf-c alone would cut a string at a NUL, pass bad UTF-8, and keep unknown fields and
- * repeated keys. Then what the gate approved could differ from what the caller meant, so the
- * bytes are first checked against the descriptor. */
+ * repeated keys. Then what the gate approved could differ from what the caller meant, so the bytes
+ * are first checked against the descriptor. */
 #pragma once
 #include "proto/error.h"
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 GATE = Path(__file__).resolve().parents[1] / "authz/gate.c"
-CHECK = re.compile(r"^static int (\w+_check)\(struct hearing \*hearing\)\n\{", re.MULTILINE)
+CHECK = re.compile(r"^static int (\w+_check)\(struct evaluation \*evaluation\)\n\{", re.MULTILINE)
 
 
 def command_for(build: Path, ending: str) -> list[str]:

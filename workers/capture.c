@@ -13,7 +13,7 @@
 /* A job that keeps its pipe full gets a larger one, and so is woken less often. */
 #define WIDE_PIPE_BYTES (512 * KIB)
 
-struct tap {
+struct output_pipe {
     struct capture *capture;
     int fd;
     struct event *readable; /* NULL while paused or closed. */
@@ -26,7 +26,7 @@ struct tap {
 struct capture {
     struct event_base *loop;
     struct capture_settings settings;
-    struct tap taps[OUTPUT_STREAM_COUNT];
+    struct output_pipe outputs[OUTPUT_STREAM_COUNT];
     uint64_t limit_bytes;
     uint64_t printed_bytes;
     struct evbuffer *copy;
@@ -35,47 +35,48 @@ struct capture {
 
 static void on_readable(int fd, short what, void *context);
 
-static void taps_regulate(struct capture *capture)
+static void output_pipes_regulate(struct capture *capture)
 {
     bool has_room = capture_unstored_bytes(capture) < UNSTORED_BYTES_MAX;
 
-    for (struct tap *tap = capture->taps; tap < capture->taps + OUTPUT_STREAM_COUNT; tap++) {
-        if (tap->fd < 0 || !has_room)
-            loop_forget(&tap->readable);
-        else if (tap->readable == NULL)
-            tap->readable = loop_watch(capture->loop, tap->fd, EV_READ, on_readable, tap);
+    for (struct output_pipe *output = capture->outputs;
+         output < capture->outputs + OUTPUT_STREAM_COUNT; output++) {
+        if (output->fd < 0 || !has_room)
+            loop_forget(&output->readable);
+        else if (output->readable == NULL)
+            output->readable = loop_watch(capture->loop, output->fd, EV_READ, on_readable, output);
     }
 }
 
-static void tap_close(struct tap *tap)
+static void output_pipe_close(struct output_pipe *output)
 {
-    loop_forget(&tap->readable);
-    fd_release(&tap->fd);
+    loop_forget(&output->readable);
+    fd_release(&output->fd);
 }
 
 /* Returns how many bytes it took from the pipe. */
-static size_t tap_read(struct tap *tap, size_t size_max)
+static size_t output_pipe_read(struct output_pipe *output, size_t size_max)
 {
-    struct capture *capture = tap->capture;
+    struct capture *capture = output->capture;
     struct evbuffer_iovec space;
 
-    evbuffer_reserve_space(tap->unstored, (ssize_t)size_max, &space, 1);
-    ssize_t got = read(tap->fd, memory_require(space.iov_base), size_max);
+    evbuffer_reserve_space(output->unstored, (ssize_t)size_max, &space, 1);
+    ssize_t got = read(output->fd, memory_require(space.iov_base), size_max);
 
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-        tap_close(tap);
+        output_pipe_close(output);
     if (got <= 0)
         return 0;
 
     size_t kept = (size_t)got;
-    if (tap != &capture->taps[STREAM_FETCHED]) {
+    if (output != &capture->outputs[STREAM_FETCHED]) {
         kept = MIN(kept, capture->limit_bytes - capture->printed_bytes);
         capture->overflowed |= kept < (size_t)got;
         capture->printed_bytes += kept;
     }
     space.iov_len = kept;
-    evbuffer_commit_space(tap->unstored, &space, 1);
-    if (capture->copy != NULL && tap == &capture->taps[STREAM_STDOUT] &&
+    evbuffer_commit_space(output->unstored, &space, 1);
+    if (capture->copy != NULL && output == &capture->outputs[STREAM_STDOUT] &&
         evbuffer_get_length(capture->copy) < 2 * EXPECTED_BYTES_MAX)
         evbuffer_add(capture->copy, space.iov_base, kept);
     return (size_t)got;
@@ -83,20 +84,20 @@ static size_t tap_read(struct tap *tap, size_t size_max)
 
 static void on_readable(int fd, short what, void *context)
 {
-    struct tap *tap = context;
+    struct output_pipe *output = context;
 
     int waiting = 0;
 
     /* With nothing waiting, this finds the end of the stream. */
     ioctl(fd, FIONREAD, &waiting);
-    size_t got = tap_read(tap, MIN(MAX((size_t)waiting, 1), WIDE_PIPE_BYTES));
+    size_t got = output_pipe_read(output, MIN(MAX((size_t)waiting, 1), WIDE_PIPE_BYTES));
 
     if (got == 0)
         return;
-    if (got >= PIPE_USUAL_BYTES && !TAKE(tap->is_wide, true))
+    if (got >= PIPE_USUAL_BYTES && !TAKE(output->is_wide, true))
         fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE_BYTES);
-    taps_regulate(tap->capture);
-    tap->capture->settings.on_output(tap->capture->settings.context);
+    output_pipes_regulate(output->capture);
+    output->capture->settings.on_output(output->capture->settings.context);
 }
 
 struct capture *capture_new(struct event_base *loop, const struct capture_settings *settings)
@@ -106,8 +107,8 @@ struct capture *capture_new(struct event_base *loop, const struct capture_settin
     capture->loop = loop;
     capture->settings = *settings;
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
-        capture->taps[stream] =
-            (struct tap){.capture = capture, .fd = -1, .unstored = memory_require(evbuffer_new())};
+        capture->outputs[stream] = (struct output_pipe){
+            .capture = capture, .fd = -1, .unstored = memory_require(evbuffer_new())};
     return capture;
 }
 
@@ -116,8 +117,8 @@ void capture_free(struct capture *capture)
     if (capture == NULL)
         return;
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
-        tap_close(&capture->taps[stream]);
-        evbuffer_free(capture->taps[stream].unstored);
+        output_pipe_close(&capture->outputs[stream]);
+        evbuffer_free(capture->outputs[stream].unstored);
     }
     free(capture);
 }
@@ -136,9 +137,9 @@ void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuf
 
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)
 {
-    int status = pipe_open(PIPE_FROM_JOB, &capture->taps[stream].fd, ret_job_fd);
+    int status = pipe_open(PIPE_FROM_JOB, &capture->outputs[stream].fd, ret_job_fd);
 
-    taps_regulate(capture);
+    output_pipes_regulate(capture);
     return status;
 }
 
@@ -146,16 +147,16 @@ int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)
 void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT])
 {
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
-        struct tap *tap = &capture->taps[stream];
+        struct output_pipe *output = &capture->outputs[stream];
         int left = 0;
 
-        if (tap->fd >= 0)
-            ioctl(tap->fd, FIONREAD, &left);
+        if (output->fd >= 0)
+            ioctl(output->fd, FIONREAD, &left);
         for (size_t got = 1; left > 0 && got > 0; left -= (int)got)
-            got = tap_read(tap, (size_t)left);
+            got = output_pipe_read(output, (size_t)left);
 
-        loop_forget(&tap->readable);
-        ret_fds[stream] = TAKE_FD(tap->fd);
+        loop_forget(&output->readable);
+        ret_fds[stream] = TAKE_FD(output->fd);
     }
 }
 
@@ -166,7 +167,8 @@ bool capture_overflowed(const struct capture *capture)
 
 uint64_t capture_size(const struct capture *capture, enum stream stream)
 {
-    return capture->taps[stream].stored_bytes + evbuffer_get_length(capture->taps[stream].unstored);
+    return capture->outputs[stream].stored_bytes +
+           evbuffer_get_length(capture->outputs[stream].unstored);
 }
 
 size_t capture_unstored_bytes(const struct capture *capture)
@@ -174,7 +176,7 @@ size_t capture_unstored_bytes(const struct capture *capture)
     size_t total = 0;
 
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
-        total += evbuffer_get_length(capture->taps[stream].unstored);
+        total += evbuffer_get_length(capture->outputs[stream].unstored);
     return total;
 }
 
@@ -183,14 +185,14 @@ size_t capture_unsent_bytes(const struct capture *capture)
     size_t total = capture_unstored_bytes(capture);
 
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
-        total -= capture->taps[stream].sent_bytes;
+        total -= capture->outputs[stream].sent_bytes;
     return total;
 }
 
 void capture_rewind(struct capture *capture)
 {
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
-        capture->taps[stream].sent_bytes = 0;
+        capture->outputs[stream].sent_bytes = 0;
 }
 
 size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks)
@@ -199,18 +201,19 @@ size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***r
     size_t count = 0;
 
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
-        struct tap *tap = &capture->taps[stream];
-        size_t size = MIN(evbuffer_get_length(tap->unstored) - tap->sent_bytes, CHUNK_BYTES_MAX);
+        struct output_pipe *output = &capture->outputs[stream];
+        size_t size =
+            MIN(evbuffer_get_length(output->unstored) - output->sent_bytes, CHUNK_BYTES_MAX);
         struct evbuffer_ptr start;
 
         if (size == 0)
             continue;
         Bytes data = bytes_of(arena_take_raw(arena, size), size);
-        evbuffer_ptr_set(tap->unstored, &start, tap->sent_bytes, EVBUFFER_PTR_SET);
-        evbuffer_copyout_from(tap->unstored, &start, data.data, size);
+        evbuffer_ptr_set(output->unstored, &start, output->sent_bytes, EVBUFFER_PTR_SET);
+        evbuffer_copyout_from(output->unstored, &start, data.data, size);
         ARENA_APPEND(arena, chunks, count,
-                     chunk_new(arena, stream, tap->stored_bytes + tap->sent_bytes, data));
-        tap->sent_bytes += size;
+                     chunk_new(arena, stream, output->stored_bytes + output->sent_bytes, data));
+        output->sent_bytes += size;
     }
     *ret_chunks = chunks;
     return count;
@@ -219,13 +222,13 @@ size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***r
 void capture_acknowledge(struct capture *capture, PbOffsets *stored)
 {
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
-        struct tap *tap = &capture->taps[stream];
-        uint64_t offset = MAX(*offsets_at(stored, stream), tap->stored_bytes);
-        size_t size = MIN(offset - tap->stored_bytes, evbuffer_get_length(tap->unstored));
+        struct output_pipe *output = &capture->outputs[stream];
+        uint64_t offset = MAX(*offsets_at(stored, stream), output->stored_bytes);
+        size_t size = MIN(offset - output->stored_bytes, evbuffer_get_length(output->unstored));
 
-        evbuffer_drain(tap->unstored, size);
-        tap->stored_bytes += size;
-        tap->sent_bytes -= MIN(size, tap->sent_bytes);
+        evbuffer_drain(output->unstored, size);
+        output->stored_bytes += size;
+        output->sent_bytes -= MIN(size, output->sent_bytes);
     }
-    taps_regulate(capture);
+    output_pipes_regulate(capture);
 }

@@ -1,5 +1,5 @@
-/* capture.h: a job's output on its way to the broker. Bytes are kept until the broker has stored
- * them; past a bound the pipes are left unread, and the job waits. */
+/* capture.h: Reads a job's output from its pipes and sends it to the broker. Bytes are kept until
+ * the broker has stored them; past a bound the pipes are left unread, and the job waits. */
 #pragma once
 #include "base/loop.h"
 #include "proto/stream.h"

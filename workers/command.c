@@ -104,15 +104,15 @@ static int program_add(struct drafting *drafting, char *name, struct error *erro
     const char *path = word_expand(drafting, name);
 
     /* An image's programs are looked for inside it. */
-    if (setting->outfit.image != NULL) {
+    if (setting->resolved.image != NULL) {
         argument_add(drafting, path);
         return 0;
     }
 
-    if (setting->outfit.entry != NULL && setting->built == NULL)
-        path = setting->outfit.entry->logical;
+    if (setting->resolved.entry != NULL && setting->built == NULL)
+        path = setting->resolved.entry->logical;
     else if (strchr(path, '/') == NULL)
-        path = plan_locate(path, &setting->outfit.folders, drafting->arena);
+        path = plan_locate(path, &setting->resolved.folders, drafting->arena);
     else if (text_equal(path, name) && access(path, X_OK) < 0)
         path = NULL;
 
@@ -206,9 +206,9 @@ int command_add(struct arena *arena, PbPlan *plan, const PbJob *job,
         shell_add(&drafting);
     }
 
-    if (setting->outfit.entry != NULL && setting->built == NULL) {
-        plan->argv[0] = setting->outfit.entry->logical;
-        plan->pinned_path = setting->outfit.entry->canonical;
+    if (setting->resolved.entry != NULL && setting->built == NULL) {
+        plan->argv[0] = setting->resolved.entry->logical;
+        plan->pinned_path = setting->resolved.entry->canonical;
         plan->fallback_path = "";
     }
     return 0;

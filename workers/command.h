@@ -1,5 +1,5 @@
-/* command.h: the part of a plan that says what to run: its command line, and the files with its
- * code. */
+/* command.h: Builds the part of a plan that says what to run: the command line, and the files that
+ * hold the code. */
 #pragma once
 
 #include "workers/plan.h"

@@ -1,4 +1,5 @@
-/* diagnosis.h: from a step that failed to its likely cause on this host, and the cure. */
+/* diagnosis.h: Explains a failed set-up step by its likely cause on this host, and gives the
+ * cure. */
 #pragma once
 #include "proto/error.h"
 #include "workers/launcher/protocol.h"

@@ -10,10 +10,10 @@
 #include "base/text.h"
 #include "proto/language.h"
 #include "workers/diagnosis.h"
-#include "workers/lanes.h"
+#include "workers/executors.h"
 #include "workers/plan.h"
 #include "workers/verdict.h"
-#include "workers/warmth.h"
+#include "workers/warm_pool.h"
 
 struct trial {
     struct event_base *loop;
@@ -32,21 +32,21 @@ static int failure_show(const char *topic, const struct error *error)
     return EXIT_SANDGATE;
 }
 
-static void abilities_show(const struct report *host, struct arena *arena)
+static void host_features_show(const struct report *host, struct arena *arena)
 {
-    const struct abilities *abilities = &host->abilities;
+    const struct host_features *features = &host->features;
 
     finding("ok", "isolation", "namespaces and seccomp work");
-    if (abilities->landlock_abi != 0)
-        finding("ok", "landlock", arena_format(arena, "ABI %d", abilities->landlock_abi));
+    if (features->landlock_abi != 0)
+        finding("ok", "landlock", arena_format(arena, "ABI %d", features->landlock_abi));
     else
         finding("note", "landlock", "not available, so mounts alone guard the file system");
 
-    if (abilities->cgroup_version != 0) {
+    if (features->cgroup_version != 0) {
         finding("ok", "limits",
-                arena_format(arena, "cgroup v%d holds memory%s", abilities->cgroup_version,
-                             abilities->cgroup_has_cpu ? ", tasks and cpus"
-                                                       : " and tasks; affinity holds cpus"));
+                arena_format(arena, "cgroup v%d holds memory%s", features->cgroup_version,
+                             features->cgroup_has_cpu ? ", tasks and cpus"
+                                                      : " and tasks; affinity holds cpus"));
         return;
     }
     finding("WARN", "limits",
@@ -60,7 +60,7 @@ static void languages_show(const struct policy *policy, struct arena *arena)
 {
     for (size_t i = 0; i < policy->language_count; i++) {
         const PbLanguage *language = policy->languages[i];
-        const char *path = plan_locate(language_program(language), &(struct words){0}, arena);
+        const char *path = plan_locate(language_program(language), &(struct string_list){0}, arena);
 
         if (language_inline_mode(language->name) != NULL)
             continue;
@@ -82,7 +82,7 @@ static void on_trial_ended(void *context, const struct report *ended)
 
 static void on_broken(void *context)
 {
-    /* The trial's claim ends too, and that is reported. */
+    /* The trial's run request ends too, and that is reported. */
 }
 
 static PbLimits *trial_limits(struct arena *arena)
@@ -96,7 +96,7 @@ static PbLimits *trial_limits(struct arena *arena)
     return limits;
 }
 
-static int trial_prepare(struct claim *claim, struct arena *arena, struct error *error)
+static int trial_prepare(struct run_request *run, struct arena *arena, struct error *error)
 {
     PbJob *job = pb_job_new(arena);
     PbLimits *limits = trial_limits(arena);
@@ -106,25 +106,26 @@ static int trial_prepare(struct claim *claim, struct arena *arena, struct error 
     if (plan_make(arena, job, &(struct plan_setting){limits, 1, SANDBOX_HOME}, &plan, error) < 0)
         return -EINVAL;
 
-    claim->order.limits = plan_limits(limits);
+    run->order.limits = plan_limits(limits);
     for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
-        claim->fds[fd] = fd <= JOB_FD_STDERR ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
-    int status = plan_write(plan, &claim->fds[JOB_FD_PLAN]);
+        run->fds[fd] = fd <= JOB_FD_STDERR ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+    int status = plan_write(plan, &run->fds[JOB_FD_PLAN]);
     return status < 0 ? error_set_file(error, "write", "the plan", status) : 0;
 }
 
-static int trial_run(struct event_base *loop, struct lanes *lanes, struct arena *arena)
+static int trial_run(struct event_base *loop, struct executors *executors, struct arena *arena)
 {
     struct trial trial = {.loop = loop};
-    struct claim claim = {.on_ended = on_trial_ended, .context = &trial};
+    struct run_request run = {.on_ended = on_trial_ended, .context = &trial};
     struct error error;
 
-    if (trial_prepare(&claim, arena, &error) < 0)
+    if (trial_prepare(&run, arena, &error) < 0)
         return failure_show("test job", &error);
-    lanes_run(lanes, &claim);
+    executors_run(executors, &run);
     event_base_dispatch(loop);
 
-    const PbResult *result = verdict_judge(arena, &trial.ended, &lanes_host(lanes)->abilities);
+    const PbResult *result =
+        verdict_judge(arena, &trial.ended, &executors_host(executors)->features);
     if (result->error != NULL) {
         error_from_message(&error, result->error);
         return failure_show("test job", &error);
@@ -145,7 +146,7 @@ static const char *warm_python_try(struct event_base *loop, const PbLanguage *py
                                    struct arena *arena)
 {
     struct plan_setting setting = {trial_limits(arena), 1, SANDBOX_HOME, .language = python};
-    struct lanes_settings settings = {
+    struct executors_settings settings = {
         .count = 1, .on_broken = on_start_ended, .on_started = on_start_ended, .context = loop};
     PbJob *job = pb_job_new(arena);
     PbPlan *plan = NULL;
@@ -155,15 +156,15 @@ static const char *warm_python_try(struct event_base *loop, const PbLanguage *py
     if (plan_make(arena, job, &setting, &plan, &error) < 0)
         return arena_string(arena, error.message);
     settings.layout =
-        warmth_pack_layout(ROLE_OWNER, plan, setting.limits,
-                           &(struct words){python->preload, python->n_preload}, arena);
+        warm_pool_pack_layout(ROLE_OWNER, plan, setting.limits,
+                              &(struct string_list){python->preload, python->n_preload}, arena);
 
-    struct lanes *lanes = lanes_new_unawaited(loop, &settings);
+    struct executors *executors = executors_new_unawaited(loop, &settings);
     event_base_dispatch(loop);
 
-    const struct failure *failure = lanes_start_failure(lanes);
+    const struct failure *failure = executors_start_failure(executors);
     const char *reason = failure != NULL ? diagnosis_describe(failure, arena) : NULL;
-    lanes_free(lanes);
+    executors_free(executors);
     return reason;
 }
 
@@ -172,7 +173,8 @@ static void warm_python_show(struct event_base *loop, const struct policy *polic
 {
     const PbLanguage *python = languages_find(policy, "python");
 
-    if (python == NULL || plan_locate(language_program(python), &(struct words){0}, arena) == NULL)
+    if (python == NULL ||
+        plan_locate(language_program(python), &(struct string_list){0}, arena) == NULL)
         return;
     if (!python->warm || !text_is_empty(python->runtime)) {
         finding("note", "warm start",
@@ -204,8 +206,8 @@ int doctor_examine(const char *config_path)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     AUTO(loop_free) struct event_base *loop = loop_new();
-    struct lanes_settings settings = {.count = 1, .on_broken = on_broken};
-    struct lanes *lanes = NULL;
+    struct executors_settings settings = {.count = 1, .on_broken = on_broken};
+    struct executors *executors = NULL;
     struct utsname system;
     struct error error;
 
@@ -213,10 +215,10 @@ int doctor_examine(const char *config_path)
     finding("", "host",
             arena_format(arena, "Linux %s, %u cores, as %s", system.release, program_core_count(),
                          geteuid() == 0 ? "root" : "an ordinary user"));
-    if (lanes_new(loop, &settings, &lanes, &error) < 0)
+    if (executors_new(loop, &settings, &executors, &error) < 0)
         return failure_show("isolation", &error);
 
-    abilities_show(lanes_host(lanes), arena);
+    host_features_show(executors_host(executors), arena);
 
     AUTO(policy_free) struct policy *policy = policy_obtain(config_path);
     if (policy != NULL) {
@@ -224,22 +226,22 @@ int doctor_examine(const char *config_path)
         warm_python_show(loop, policy, arena);
     }
 
-    int exit_code = trial_run(loop, lanes, arena);
-    lanes_free(lanes);
+    int exit_code = trial_run(loop, executors, arena);
+    executors_free(executors);
     return exit_code;
 }
 
 int doctor_probe(void)
 {
     AUTO(loop_free) struct event_base *loop = loop_new();
-    struct lanes *lanes = NULL;
+    struct executors *executors = NULL;
     struct error error;
 
-    if (lanes_new(loop, &(struct lanes_settings){.count = 1, .on_broken = on_broken}, &lanes,
-                  &error) < 0)
+    if (executors_new(loop, &(struct executors_settings){.count = 1, .on_broken = on_broken},
+                      &executors, &error) < 0)
         return EXIT_SANDGATE;
 
-    bool has_cgroup = lanes_host(lanes)->abilities.cgroup_version != 0;
-    lanes_free(lanes);
+    bool has_cgroup = executors_host(executors)->features.cgroup_version != 0;
+    executors_free(executors);
     return has_cgroup ? EXIT_SUCCESS : EXIT_FAILURE;
 }

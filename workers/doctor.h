@@ -1,5 +1,5 @@
-/* doctor.h: checks what this host can do, by building a real sandbox and running a program in it.
- */
+/* doctor.h: Checks what this host can do, by building a real sandbox and running a program in
+ * it. */
 #pragma once
 
 /* Prints the findings, and returns the exit code: 0 unless no job could run. */

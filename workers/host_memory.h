@@ -1,4 +1,4 @@
-/* host_memory.h: how much memory a worker's jobs can have. */
+/* host_memory.h: Finds how much memory a worker's jobs can have. */
 #pragma once
 #include <stdint.h>
 

@@ -10,9 +10,9 @@
 #define LOOK_INTERVAL_MS 500
 
 struct inventory {
-    struct ledger ledger;
+    struct record_file record_file;
     struct arena *arena;
-    struct words references;
+    struct string_list references;
     struct event *timer;
     void (*on_changed)(void *context);
     void *context;
@@ -22,14 +22,14 @@ struct inventory {
 static bool inventory_take(struct inventory *inventory)
 {
     AUTO_ARENA struct arena *earlier_arena = TAKE(inventory->arena, arena_new());
-    struct words earlier = TAKE(inventory->references, (struct words){0});
+    struct string_list earlier = TAKE(inventory->references, (struct string_list){0});
     struct arena *arena = inventory->arena;
     struct error error;
 
-    ledger_refresh(&inventory->ledger, &error);
-    for (size_t i = 0; i < MIN(inventory->ledger.count, IMAGES_MAX); i++)
-        words_add(&inventory->references, arena, "%s",
-                  image_reference(inventory->ledger.records[i], arena));
+    record_file_refresh(&inventory->record_file, &error);
+    for (size_t i = 0; i < MIN(inventory->record_file.count, IMAGES_MAX); i++)
+        string_list_add(&inventory->references, arena, "%s",
+                        image_reference(inventory->record_file.records[i], arena));
 
     bool is_same = earlier.count == inventory->references.count;
     for (size_t i = 0; is_same && i < earlier.count; i++)
@@ -51,7 +51,7 @@ struct inventory *inventory_new(struct event_base *loop, const char *state_path,
 {
     struct inventory *inventory = memory_new(sizeof(*inventory));
 
-    inventory->ledger = (struct ledger){&images_type, state_path};
+    inventory->record_file = (struct record_file){&images_type, state_path};
     inventory->timer = timer_new(loop, on_timer, inventory);
     inventory->on_changed = on_changed;
     inventory->context = context;
@@ -64,12 +64,12 @@ void inventory_free(struct inventory *inventory)
     if (inventory == NULL)
         return;
     loop_forget(&inventory->timer);
-    ledger_done(&inventory->ledger);
+    record_file_done(&inventory->record_file);
     arena_free(inventory->arena);
     free(inventory);
 }
 
-struct words inventory_list(const struct inventory *inventory)
+struct string_list inventory_list(const struct inventory *inventory)
 {
     return inventory->references;
 }

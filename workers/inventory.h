@@ -1,7 +1,8 @@
-/* inventory.h: the images on a worker's host, which its operator changes while it runs. */
+/* inventory.h: Watches the images on a worker's host, which its administrator can change while it
+ * runs. */
 #pragma once
 #include "base/loop.h"
-#include "base/words.h"
+#include "base/string_list.h"
 
 struct inventory;
 
@@ -13,4 +14,4 @@ struct inventory *inventory_new(struct event_base *loop, const char *state_path,
 void inventory_free(struct inventory *inventory);
 
 /* Each as NAME@DIGEST. They last until the loop's next turn. */
-struct words inventory_list(const struct inventory *inventory);
+struct string_list inventory_list(const struct inventory *inventory);

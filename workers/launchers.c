@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-/* More than this many exist only while they all have jobs, and so never more than there are slots.
- */
+/* More than this many exist only while they all have jobs, and so never more than there are
+ * slots. */
 #define KEPT_MAX 8
 #define IDLE_MS 60000
 
@@ -12,14 +12,14 @@ struct launcher {
     TAILQ_ENTRY(launcher) link;
     struct arena *arena;
     Bytes layout;
-    struct lanes *lanes;
+    struct executors *executors;
     int64_t used_ms;
     bool is_broken;
 };
 
 struct launchers {
     struct event_base *loop;
-    struct lanes_settings settings;
+    struct executors_settings settings;
     TAILQ_HEAD(, launcher) all; /* The one that was used longest ago comes first. */
     size_t count;
     struct event *sweep;
@@ -43,8 +43,8 @@ static void on_sweep(int fd, short what, void *context)
                         clock_steady_ms() - launcher->used_ms >= IDLE_MS;
 
         next = TAILQ_NEXT(launcher, link);
-        if (is_spare && lanes_are_idle(launcher->lanes)) {
-            lanes_free_unawaited(launcher->lanes);
+        if (is_spare && executors_are_idle(launcher->executors)) {
+            executors_free_unawaited(launcher->executors);
             launcher_remove(launchers, launcher);
         }
     }
@@ -61,19 +61,19 @@ static struct launcher *launcher_new(struct launchers *launchers, Bytes layout)
 {
     struct arena *arena = arena_new();
     struct launcher *launcher = arena_take(arena, sizeof(*launcher));
-    struct lanes_settings settings = launchers->settings;
+    struct executors_settings settings = launchers->settings;
 
     settings.layout = launcher->layout = bytes_copy(arena, layout);
     settings.on_broken = on_broken;
     settings.context = launcher;
     launcher->arena = arena;
-    launcher->lanes = lanes_new_unawaited(launchers->loop, &settings);
+    launcher->executors = executors_new_unawaited(launchers->loop, &settings);
     launchers->count++;
     timer_start(launchers->sweep, 0);
     return launcher;
 }
 
-struct lanes *launchers_obtain(struct launchers *launchers, const PbLayout *layout)
+struct executors *launchers_obtain(struct launchers *launchers, const PbLayout *layout)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     Bytes packed = message_pack(arena, layout);
@@ -89,10 +89,10 @@ struct lanes *launchers_obtain(struct launchers *launchers, const PbLayout *layo
 
     launcher->used_ms = clock_steady_ms();
     TAILQ_INSERT_TAIL(&launchers->all, launcher, link);
-    return launcher->lanes;
+    return launcher->executors;
 }
 
-struct launchers *launchers_new(struct event_base *loop, const struct lanes_settings *settings)
+struct launchers *launchers_new(struct event_base *loop, const struct executors_settings *settings)
 {
     struct launchers *launchers = memory_new(sizeof(*launchers));
 
@@ -108,7 +108,7 @@ void launchers_free(struct launchers *launchers)
     if (launchers == NULL)
         return;
     while (!TAILQ_EMPTY(&launchers->all)) {
-        lanes_free(TAILQ_FIRST(&launchers->all)->lanes);
+        executors_free(TAILQ_FIRST(&launchers->all)->executors);
         launcher_remove(launchers, TAILQ_FIRST(&launchers->all));
     }
     loop_forget(&launchers->sweep);

@@ -13,15 +13,15 @@
 #include "proto/link/address.h"
 #include "proto/locations.h"
 #include "workers/doctor.h"
-#include "workers/held/shelf.h"
+#include "workers/held/sandbox_store.h"
 #include "workers/launchers.h"
 #include "workers/scheduler.h"
 #include "workers/session.h"
 #include "workers/task.h"
-#include "workers/warmth.h"
+#include "workers/warm_pool.h"
 
 /* While one sandbox of a slot runs its job, the other is being built. */
-#define LANES_FOR_EACH_SLOT 2
+#define EXECUTORS_FOR_EACH_SLOT 2
 /* After jobs are handed back, how long the broker has to take them. */
 #define FAREWELL_MS 3000
 
@@ -30,9 +30,9 @@
 struct settings {
     struct locations locations;
     struct daemon_settings daemon;
-    struct words hidden;
-    char
-        *shelf_state; /* Its broker's state folder, which for a private one is not the named one. */
+    struct string_list hidden;
+    char *broker_state; /* Its broker's state folder, which for a private one is not the
+                                  named one. */
     bool doctor;
     bool probe;
     bool embedded;
@@ -43,7 +43,7 @@ static const struct option internal_options[] = {
     {"probe", 0, OPTION_FLAG, offsetof(struct settings, probe)},
     {"embedded", 0, OPTION_FLAG, offsetof(struct settings, embedded)},
     {"hide", 0, OPTION_LIST, offsetof(struct settings, hidden), "PATH"},
-    {"shelf-state", 0, OPTION_TEXT, offsetof(struct settings, shelf_state), "DIR"},
+    {"broker-state", 0, OPTION_TEXT, offsetof(struct settings, broker_state), "DIR"},
     {0},
 };
 
@@ -121,67 +121,70 @@ static void worker_serve(struct worker *worker, const struct settings *settings)
         loop_forget(&events[i]);
 }
 
-static int lanes_start(struct worker *worker, struct settings *settings, struct arena *arena,
-                       struct error *error)
+static int executors_start(struct worker *worker, struct settings *settings, struct arena *arena,
+                           struct error *error)
 {
-    const struct sanctum *sanctum = &worker->steward.sanctum;
+    const struct protected_paths *protected_paths = &worker->host_policy.protected_paths;
 
-    settings->hidden = (struct words){0};
-    for (size_t i = 0; i < sanctum->secret_paths.count; i++)
-        words_add(&settings->hidden, arena, "%s", sanctum->secret_paths.items[i]);
-    if (sanctum->config_path != NULL)
-        words_add(&settings->hidden, arena, "%s", sanctum->config_path);
+    settings->hidden = (struct string_list){0};
+    for (size_t i = 0; i < protected_paths->secret_paths.count; i++)
+        string_list_add(&settings->hidden, arena, "%s", protected_paths->secret_paths.items[i]);
+    if (protected_paths->config_path != NULL)
+        string_list_add(&settings->hidden, arena, "%s", protected_paths->config_path);
     /* The launcher, and so each sandbox's init, inherits our environment. */
     unsetenv("SANDGATE_TOKEN");
 
-    struct lanes_settings lanes = {
-        .count = worker->slots * LANES_FOR_EACH_SLOT,
+    struct executors_settings executors = {
+        .count = worker->slots * EXECUTORS_FOR_EACH_SLOT,
         .is_unconfined = settings->daemon.is_unconfined,
         .hidden_paths = settings->hidden,
         .on_broken = on_launcher_broken,
         .context = worker,
         .count_max = worker->jobs_max,
     };
-    int status = lanes_new(worker->loop, &lanes, &worker->lanes, error);
+    int status = executors_new(worker->loop, &executors, &worker->executors, error);
 
-    /* Several layouts may be parked at once, so each has only one lane to spare. */
-    lanes.count = worker->slots + 1;
-    lanes.needs_cgroup = status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version != 0;
-    worker->launchers = launchers_new(worker->loop, &lanes);
-    worker->warmth = warmth_new(worker->loop, &lanes, on_status_changed);
-    if (status == 0 && lanes_host(worker->lanes)->abilities.cgroup_version == 0)
+    /* Several layouts may be parked at once, so each has only one executor to spare. */
+    executors.count = worker->slots + 1;
+    executors.needs_cgroup =
+        status == 0 && executors_host(worker->executors)->features.cgroup_version != 0;
+    worker->launchers = launchers_new(worker->loop, &executors);
+    worker->warm_pool = warm_pool_new(worker->loop, &executors, on_status_changed);
+    if (status == 0 && executors_host(worker->executors)->features.cgroup_version == 0)
         log_line(WARNING_NO_CGROUP);
     return status;
 }
 
 /* A worker whose state folder cannot be written is still of use for other jobs. */
-static void shelf_start(struct worker *worker, const struct settings *settings, struct arena *arena)
+static void sandbox_store_start(struct worker *worker, const struct settings *settings,
+                                struct arena *arena)
 {
-    const char *state = settings->shelf_state != NULL
-                            ? settings->shelf_state
+    const char *state = settings->broker_state != NULL
+                            ? settings->broker_state
                             : locations_state(&settings->locations, arena);
-    struct shelf_settings shelf = {settings->daemon.scratch != NULL ? settings->daemon.scratch
-                                                                    : state,
-                                   settings->embedded, &settings->daemon, settings->hidden};
+    struct sandbox_store_settings sandbox_store = {
+        settings->daemon.scratch != NULL ? settings->daemon.scratch : state, settings->embedded,
+        &settings->daemon, settings->hidden};
     struct error error;
 
     if (!settings->daemon.is_unconfined && settings->daemon.sandboxes_max > 0 &&
-        shelf_new(worker, &shelf, &worker->shelf, &error) < 0)
+        sandbox_store_new(worker, &sandbox_store, &worker->sandbox_store, &error) < 0)
         error_log(&error);
 }
 
 /* An unconfined worker on the broker's socket is on the broker's host, whatever its token says. */
-static int nature_find(const struct daemon_settings *daemon, const char *url, struct arena *arena,
-                       struct environment *ret_nature, struct error *error)
+static int detected_environment_find(const struct daemon_settings *daemon, const char *url,
+                                     struct arena *arena, struct environment *ret_detected,
+                                     struct error *error)
 {
-    PbEnvironment *nature = pb_environment_new(arena);
+    PbEnvironment *detected = pb_environment_new(arena);
 
-    nature->provider = text_or_empty(daemon->provider);
+    detected->provider = text_or_empty(daemon->provider);
     if (daemon->is_unconfined)
-        nature->driver = text_starts_with(url, ADDRESS_IPC) ? DRIVER_LOCAL : DRIVER_SSH;
+        detected->driver = text_starts_with(url, ADDRESS_IPC) ? DRIVER_LOCAL : DRIVER_SSH;
     else if (daemon->provider == NULL && getenv("KUBERNETES_SERVICE_HOST") != NULL)
-        nature->provider = PROVIDER_KUBERNETES;
-    return environment_from_message(nature, "", "worker", ret_nature, error);
+        detected->provider = PROVIDER_KUBERNETES;
+    return environment_from_message(detected, "", "worker", ret_detected, error);
 }
 
 static int worker_start(struct worker *worker, struct settings *settings, struct arena *arena,
@@ -202,14 +205,15 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
 
     identifier_new('w', worker->id);
     text_copy(worker->broker.addresses, sizeof(worker->broker.addresses), channel.url);
-    steward_init(&worker->steward, locations, arena);
-    worker->steward.honours_shortcuts = settings->embedded;
+    host_policy_init(&worker->host_policy, locations, arena);
+    worker->host_policy.honours_shortcuts = settings->embedded;
     for (size_t i = 0; i < settings->hidden.count; i++)
-        words_add(&worker->steward.sanctum.secret_paths, arena, "%s", settings->hidden.items[i]);
+        string_list_add(&worker->host_policy.protected_paths.secret_paths, arena, "%s",
+                        settings->hidden.items[i]);
     if (settings->daemon.scratch != NULL) {
         settings->daemon.scratch = path_absolute(settings->daemon.scratch, NULL, arena);
-        words_add(&worker->steward.sanctum.secret_paths, arena, "%s/held",
-                  settings->daemon.scratch);
+        string_list_add(&worker->host_policy.protected_paths.secret_paths, arena, "%s/held",
+                        settings->daemon.scratch);
     }
     worker->slots = settings->daemon.slots;
     worker->jobs_max = settings->daemon.jobs_max;
@@ -217,11 +221,12 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
         scheduler_new(worker->loop, &(struct scheduler_settings){worker->slots, worker->jobs_max,
                                                                  on_status_changed, worker});
     worker->cores = program_core_count();
-    int status = nature_find(&settings->daemon, channel.url, arena, &worker->nature, error);
+    int status =
+        detected_environment_find(&settings->daemon, channel.url, arena, &worker->detected, error);
     if (status == 0)
-        status = lanes_start(worker, settings, arena, error);
+        status = executors_start(worker, settings, arena, error);
     if (status == 0)
-        shelf_start(worker, settings, arena);
+        sandbox_store_start(worker, settings, arena);
     return status < 0 ? status : channel_new(worker->loop, &channel, &worker->channel, error);
 }
 
@@ -239,14 +244,14 @@ static int worker_run(struct settings *settings, struct arena *arena)
         error_log(&error);
         worker.exit_code = EXIT_SANDGATE;
     }
-    lanes_free(worker.lanes);
+    executors_free(worker.executors);
     launchers_free(worker.launchers);
-    warmth_free(worker.warmth);
-    shelf_free(worker.shelf);
+    warm_pool_free(worker.warm_pool);
+    sandbox_store_free(worker.sandbox_store);
     tasks_free(&worker);
     scheduler_free(worker.scheduler);
     proxies_free(&worker.proxies);
-    steward_done(&worker.steward);
+    host_policy_done(&worker.host_policy);
     session_free(worker.session);
     program_exit_within(CLOSING_SECONDS, worker.exit_code);
     channel_free(worker.channel);
@@ -264,7 +269,7 @@ int main(int argc, char **argv)
         {internal_options, &settings},
         {0},
     };
-    struct words operands;
+    struct string_list operands;
     struct error error;
 
     program_init();

@@ -1,4 +1,4 @@
-/* pipe.h: a pipe between the worker and a job. */
+/* pipe.h: Makes a pipe between the worker and a job. */
 #pragma once
 
 enum pipe_direction {

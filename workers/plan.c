@@ -11,7 +11,7 @@
 #include "proto/language.h"
 #include "workers/command.h"
 #include "workers/inline/inline.h"
-#include "workers/profile/outfit.h"
+#include "workers/profile/resolved_profile.h"
 
 #define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -23,7 +23,7 @@ static const char *const thread_variables[] = {
     "RAYON_NUM_THREADS", "GOMAXPROCS",           "PYTHON_CPU_COUNT",
 };
 
-char *plan_locate(const char *program, const struct words *first_folders, struct arena *arena)
+char *plan_locate(const char *program, const struct string_list *first_folders, struct arena *arena)
 {
     char *folders = arena_string(arena, SANDBOX_PATH);
     char *folder;
@@ -81,25 +81,25 @@ static const char *usual_path_of(const PbImage *image)
     return SANDBOX_PATH;
 }
 
-static char *path_variable(const struct outfit *outfit, struct arena *arena)
+static char *path_variable(const struct resolved_profile *resolved, struct arena *arena)
 {
-    const char *usual = usual_path_of(outfit->image);
-    struct words folders = {0};
+    const char *usual = usual_path_of(resolved->image);
+    struct string_list folders = {0};
 
-    for (size_t i = 0; i < outfit->folders.count; i++)
+    for (size_t i = 0; i < resolved->folders.count; i++)
         if (strstr(arena_format(arena, ":%s:", usual),
-                   arena_format(arena, ":%s:", outfit->folders.items[i])) == NULL)
-            words_add(&folders, arena, "%s", outfit->folders.items[i]);
-    words_add(&folders, arena, "%s", usual);
-    return arena_format(arena, "PATH=%s", words_join(&folders, ":", arena));
+                   arena_format(arena, ":%s:", resolved->folders.items[i])) == NULL)
+            string_list_add(&folders, arena, "%s", resolved->folders.items[i]);
+    string_list_add(&folders, arena, "%s", usual);
+    return arena_format(arena, "PATH=%s", string_list_join(&folders, ":", arena));
 }
 
 /* A profile's secret wins over the request's variable, that over an image's, and that over ours. */
 static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
                             const struct plan_setting *setting)
 {
-    const struct words *secrets = &setting->outfit.secrets;
-    const PbImage *image = setting->outfit.image;
+    const struct string_list *secrets = &setting->resolved.secrets;
+    const PbImage *image = setting->resolved.image;
     uint32_t threads = plan_thread_count(setting);
 
     for (size_t i = 0; i < secrets->count; i++)
@@ -116,7 +116,7 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
         variable_default(arena, plan,
                          arena_format(arena, "%s=%s", setting->language->env[i]->key,
                                       setting->language->env[i]->value));
-    variable_default(arena, plan, path_variable(&setting->outfit, arena));
+    variable_default(arena, plan, path_variable(&setting->resolved, arena));
     for (size_t i = 0; image != NULL && i < image->n_env; i++)
         variable_default(arena, plan, image->env[i]);
     /* Only the sandbox can tell where an image's user lives. */
@@ -142,7 +142,7 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
 
     plan->cwd = text_is_empty(job->cwd) ? "." : job->cwd;
     plan->home = (char *)setting->home;
-    plan->fallback_home = setting->outfit.image != NULL ? SANDBOX_HOME : "";
+    plan->fallback_home = setting->resolved.image != NULL ? SANDBOX_HOME : "";
     plan->user = job->user;
     for (size_t i = 0; i < job_fetch_count(job); i++)
         ARENA_APPEND(arena, plan->fetch, plan->n_fetch, job_fetch_path(job, i, arena));

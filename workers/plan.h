@@ -1,16 +1,17 @@
-/* plan.h: turns an approved job into what its sandbox has to do. */
+/* plan.h: Turns an approved job into a plan of what its sandbox has to do. */
 #pragma once
 #include "proto/error.h"
 #include "workers/launcher/protocol.h"
-#include "workers/profile/outfit.h"
+#include "workers/profile/resolved_profile.h"
 
 /* What a job will run in. */
 struct plan_setting {
     const PbLimits *limits;
     uint32_t cores; /* How many processors the worker may use. */
     const char *home;
-    struct outfit outfit;
-    struct words variables; /* NAME=VALUE, besides the usual ones. The job's own come after. */
+    struct resolved_profile resolved;
+    struct string_list
+        variables; /* NAME=VALUE, besides the usual ones. The job's own come after. */
 
     const PbLanguage *language;
     bool compiles;           /* The plan is for the compiler. */
@@ -34,4 +35,5 @@ uint32_t plan_thread_count(const struct plan_setting *setting);
 struct job_limits plan_limits(const PbLimits *limits);
 
 /* Where a job would find a program in those folders or on its usual PATH; NULL if it would not. */
-char *plan_locate(const char *program, const struct words *first_folders, struct arena *arena);
+char *plan_locate(const char *program, const struct string_list *first_folders,
+                  struct arena *arena);

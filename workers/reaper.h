@@ -1,4 +1,4 @@
-/* reaper.h: waits for a child process to end without blocking the event loop. */
+/* reaper.h: Waits for a child process to end without blocking the event loop. */
 #pragma once
 #include <sys/types.h>
 

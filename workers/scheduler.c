@@ -12,7 +12,7 @@
 #define TURN_MS 250
 /* What a sandbox costs beside its job's own memory, with a warm Python. */
 #define SANDBOX_BYTES (8 * MIB)
-/* How much a job that wakes may allocate before its lane notices, and pauses it. */
+/* How much a job that wakes may allocate before its executor notices, and pauses it. */
 #define WAKING_BYTES (32 * MIB)
 /* Shares of the slots are counted in quarters of a slot. */
 #define QUARTERS 4
@@ -50,7 +50,7 @@ struct scheduler {
 static int64_t entry_shortest_slice_ms(const struct scheduler *scheduler,
                                        const struct scheduler_entry *entry)
 {
-    return slice_shortest_ms(&scheduler->history, entry->claim->order.limits.wall_us / 1000,
+    return slice_shortest_ms(&scheduler->history, entry->run->order.limits.wall_us / 1000,
                              entry->activity.has_alarm || entry->is_rerun, scheduler->now_ms);
 }
 
@@ -68,7 +68,7 @@ static bool entry_is_new(const struct scheduler *scheduler, const struct schedul
 
 static uint64_t entry_bytes(const struct scheduler_entry *entry)
 {
-    if (entry->claim->lane == NULL)
+    if (entry->run->executor == NULL)
         return 0;
     return entry->activity.memory_peak_bytes + SANDBOX_BYTES +
            (entry->activity.is_asleep ? WAKING_BYTES : 0);
@@ -77,7 +77,7 @@ static uint64_t entry_bytes(const struct scheduler_entry *entry)
 static bool entry_fits_budget(const struct scheduler *scheduler,
                               const struct scheduler_entry *entry)
 {
-    return entry->claim->lane != NULL &&
+    return entry->run->executor != NULL &&
            scheduler->parked_bytes + entry_bytes(entry) <= scheduler->budget_bytes;
 }
 
@@ -96,7 +96,7 @@ static void state_enter(struct scheduler *scheduler, struct scheduler_entry *ent
 static void entry_pause(struct scheduler *scheduler, struct scheduler_entry *entry)
 {
     state_enter(scheduler, entry, ENTRY_WAITING);
-    lanes_order(entry->claim, ORDER_PAUSE);
+    executors_order(entry->run, ORDER_PAUSE);
 }
 
 static void turn_begin(struct scheduler *scheduler, struct scheduler_entry *entry)
@@ -117,7 +117,7 @@ static void entry_run(struct scheduler *scheduler, struct scheduler_entry *entry
     if (TAKE(entry->awaits_start, false))
         event_active(entry->start, EV_TIMEOUT, 0);
     else
-        lanes_order(entry->claim, ORDER_RESUME);
+        executors_order(entry->run, ORDER_RESUME);
 }
 
 /* Whether a long job's turn comes before an older one's. Every other turn goes to the oldest, so
@@ -223,7 +223,7 @@ static void budget_update(struct scheduler *scheduler)
     scheduler->parked_bytes = 0;
     TAILQ_FOREACH (entry, &scheduler->entries, link) {
         total_bytes += entry_bytes(entry);
-        highest_limit_bytes = MAX(highest_limit_bytes, entry->claim->order.limits.memory_bytes);
+        highest_limit_bytes = MAX(highest_limit_bytes, entry->run->order.limits.memory_bytes);
         if (entry->state != ENTRY_RUNNING)
             scheduler->parked_bytes += entry_bytes(entry);
     }
@@ -276,9 +276,10 @@ static void deadline_check(const struct scheduler *scheduler, struct scheduler_e
 {
     if (entry->deadline_ms != 0 &&
         (scheduler->now_ms >= entry->deadline_ms || scheduler_is_nearly_full(scheduler)) &&
-        entry->claim->lane != NULL && entry->ran_ms >= entry_shortest_slice_ms(scheduler, entry)) {
+        entry->run->executor != NULL &&
+        entry->ran_ms >= entry_shortest_slice_ms(scheduler, entry)) {
         entry->deadline_ms = 0;
-        lanes_order(entry->claim, ORDER_COUNT_PAUSES);
+        executors_order(entry->run, ORDER_COUNT_PAUSES);
     }
 }
 
@@ -316,7 +317,7 @@ static void on_tick(int fd, short what, void *context)
     budget_update(scheduler);
     TAILQ_FOREACH (entry, &scheduler->entries, link) {
         /* A job is not to blame for the time that its sandbox takes to build. */
-        if (entry->state == ENTRY_RUNNING && entry->claim->lane != NULL) {
+        if (entry->state == ENTRY_RUNNING && entry->run->executor != NULL) {
             entry->ran_ms += span_ms;
             entry->turn_ms += span_ms;
         }
@@ -380,7 +381,7 @@ void scheduler_note_activity(struct scheduler *scheduler, struct scheduler_entry
             entry_pause(scheduler, entry);
     }
     if (entry->state == ENTRY_RUNNING && activity->is_paused)
-        lanes_order(entry->claim, ORDER_RESUME);
+        executors_order(entry->run, ORDER_RESUME);
     slots_reassign(scheduler);
 }
 

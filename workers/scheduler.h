@@ -1,4 +1,4 @@
-/* scheduler.h: shares a worker's slots among its jobs, so that hanging jobs cannot starve short
+/* scheduler.h: Shares a worker's slots among its jobs, so that hanging jobs cannot starve short
  * ones. Jobs in held sandboxes take no part.
  *
  *   - No more jobs run at once than there are slots. The others are asleep, or paused with their
@@ -9,7 +9,7 @@
  *   - The jobs that are asleep or paused have a memory budget. A job that does not fit in it keeps
  *     its slot, so only as many jobs as there are slots can grow beyond it. */
 #pragma once
-#include "workers/lanes.h"
+#include "workers/executors.h"
 
 struct scheduler;
 
@@ -26,7 +26,7 @@ struct scheduler_entry {
     bool is_batch;
     bool is_rerun;       /* An earlier attempt may have been lost to its own alarm. */
     int64_t deadline_ms; /* When its caller needs an answer, on the steady clock; or 0. */
-    struct claim *claim;
+    struct run_request *run;
     struct event *start; /* Made active when a stage that had to wait may start. */
 
     TAILQ_ENTRY(scheduler_entry) link;

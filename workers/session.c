@@ -7,10 +7,10 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "workers/held/berth.h"
+#include "workers/held/held_sandbox.h"
 #include "workers/inventory.h"
 #include "workers/task.h"
-#include "workers/warmth.h"
+#include "workers/warm_pool.h"
 
 #define REGISTER_PAUSE_MS 20
 #define HEARTBEATS_IN_A_LEASE 6
@@ -73,9 +73,9 @@ static void order_obey(struct session *session, const PbOrder *order)
     else if (order->action_case == PB_ORDER_ACTION_RESIZE && task != NULL)
         task_resize(task, order->resize);
     else if (order->action_case == PB_ORDER_ACTION_STOP)
-        berth_stop(session->worker->shelf, order->stop);
+        held_sandbox_stop(session->worker->sandbox_store, order->stop);
     else if (order->action_case == PB_ORDER_ACTION_REMOVE)
-        berth_remove(session->worker->shelf, order->remove);
+        held_sandbox_remove(session->worker->sandbox_store, order->remove);
     else if (order->action_case == PB_ORDER_ACTION_DRAIN)
         event_active(session->worker->drain_order, EV_TIMEOUT, 0);
 }
@@ -158,7 +158,7 @@ static void on_expiry(int fd, short what, void *context)
     if (!TAILQ_EMPTY(&session->worker->tasks))
         log_line("The broker has been silent for a whole lease, so this worker ends its jobs.");
     tasks_stop(session->worker, TASK_STOP_ABANDON);
-    berths_stop_all(session->worker->shelf);
+    held_sandboxes_stop_all(session->worker->sandbox_store);
     /* The broker must not think that those jobs merely never arrived. */
     identifier_new('w', session->worker->id);
     session->dropped_count = 0;
@@ -176,9 +176,9 @@ static void on_heartbeat(void *context, void *response, const struct error *erro
 static void warnings_describe(const struct worker *worker, PbHeartbeatRequest *request,
                               struct arena *arena)
 {
-    const char *cold = warmth_warning(worker->warmth);
+    const char *cold = warm_pool_warning(worker->warm_pool);
 
-    if (lanes_host(worker->lanes)->abilities.cgroup_version == 0)
+    if (executors_host(worker->executors)->features.cgroup_version == 0)
         ARENA_APPEND(arena, request->warnings, request->n_warnings, WARNING_NO_CGROUP);
     if (cold != NULL)
         ARENA_APPEND(arena, request->warnings, request->n_warnings, (char *)cold);
@@ -321,7 +321,7 @@ static void registration_send(struct session *session)
     request->slots = worker->is_draining ? 0 : worker->slots;
     request->max_jobs = worker->jobs_max;
     request->epoch = ++session->epoch;
-    request->shelf = shelf_describe(worker->shelf, arena);
+    request->shelf = sandbox_store_describe(worker->sandbox_store, arena);
     request->images = inventory_list(session->inventory).items;
     request->n_images = inventory_list(session->inventory).count;
     holds_describe(session, request, arena);
@@ -373,8 +373,8 @@ struct session *session_new(struct worker *worker)
     session->register_timer = timer_new(worker->loop, on_register_timer, session);
     session->heartbeat_timer = timer_new(worker->loop, on_heartbeat_due, session);
     session->expiry_timer = timer_new(worker->loop, on_expiry, session);
-    session->inventory =
-        inventory_new(worker->loop, worker->steward.images.state_path, on_images_changed, session);
+    session->inventory = inventory_new(worker->loop, worker->host_policy.images.state_path,
+                                       on_images_changed, session);
     registration_send(session);
     return session;
 }

@@ -1,4 +1,5 @@
-/* session.h: the worker's standing with its broker: registration, orders and heartbeats. */
+/* session.h: Keeps the worker registered with its broker, receives its orders and sends its
+ * heartbeats. */
 #pragma once
 #include "workers/worker.h"
 

@@ -1,9 +1,9 @@
-/* spawn.h: starting the launcher program. */
+/* spawn.h: Starts the launcher program. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/schema.h"
 
 #define LAUNCHER "sandgate-launcher"
@@ -13,7 +13,7 @@
 struct spawn_settings {
     const char *mode;
     unsigned socket_count;
-    struct words hidden_paths;
+    struct string_list hidden_paths;
     Bytes layout; /* Packed. */
 };
 

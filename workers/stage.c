@@ -11,27 +11,27 @@
 #include "proto/stream.h"
 #include "proto/wire.h"
 #include "workers/capture.h"
-#include "workers/course.h"
-#include "workers/held/berth.h"
+#include "workers/held/held_sandbox.h"
 #include "workers/inline/inline.h"
+#include "workers/pipeline.h"
 #include "workers/preparation.h"
 #include "workers/verdict.h"
 #include "workers/worker.h"
 
 void stage_clear(struct task *task)
 {
-    fds_release(task->claim.fds, JOB_FD_COUNT);
-    feed_free(TAKE_POINTER(task->stdin_feed));
-    feed_free(TAKE_POINTER(task->files_feed));
-    feed_free(TAKE_POINTER(task->expectation));
+    fds_release(task->run.fds, JOB_FD_COUNT);
+    input_stream_free(TAKE_POINTER(task->stdin_input));
+    input_stream_free(TAKE_POINTER(task->files_input));
+    input_stream_free(TAKE_POINTER(task->expectation));
     capture_free(TAKE_POINTER(task->compiler_capture));
     fd_release(&task->manifest_fd);
     fd_release(&task->note_fd);
     fd_release(&task->image_lock_fd);
     proxy_release(TAKE_POINTER(task->proxy));
-    task->lanes = NULL;
-    task->visit = NULL;
-    task->claim.order.signal = 0;
+    task->executors = NULL;
+    task->request = NULL;
+    task->run.order.signal = 0;
     task->is_warm = false;
 }
 
@@ -92,7 +92,7 @@ static bool alarm_rang_early(const struct task *task, const struct outcome *outc
     int status = outcome->wait_status;
 
     return outcome->ending == ENDING_BY_ITSELF && outcome->paused_us > 0 &&
-           task->entry.claim != NULL && task->visit == NULL && !task->entry.is_rerun &&
+           task->entry.run != NULL && task->request == NULL && !task->entry.is_rerun &&
            (WIFSIGNALED(status) ? WTERMSIG(status) == SIGALRM
                                 : WEXITSTATUS(status) == EXIT_SIGNALED(SIGALRM));
 }
@@ -113,7 +113,7 @@ static PbResult *result_make(struct task *task, const struct report *ended)
         !is_cut_short)
         return NULL;
 
-    PbResult *result = verdict_judge(task->arena, ended, &task->abilities);
+    PbResult *result = verdict_judge(task->arena, ended, &task->features);
     if (language_is_missing(task, ended)) {
         error_set(&task->fault, ERROR_LANGUAGE_NOT_IN_IMAGE, task->job->language,
                   task->assignment->image, ended->failure.path);
@@ -128,21 +128,21 @@ static PbResult *result_make(struct task *task, const struct report *ended)
         result->verdict = VERDICT_OUTPUT_LIMIT;
         result->ending_case = 0;
     }
-    if (task->visit != NULL)
-        result->checkpoint = task->visit->checkpoint;
+    if (task->request != NULL)
+        result->checkpoint = task->request->checkpoint;
     return task->manifest_fd >= 0 && ending_leaves_files(ended->outcome.ending)
                ? manifest_adopt(task, result)
                : result;
 }
 
-static void output_finish(struct task *task, const struct keep *drainer)
+static void output_finish(struct task *task, const struct held_instance *drainer)
 {
     int fds[OUTPUT_STREAM_COUNT];
 
     capture_finish(task_capture(task), fds);
     if (drainer != NULL) {
-        keep_drain(drainer, fds[STREAM_STDOUT]);
-        keep_drain(drainer, fds[STREAM_STDERR]);
+        held_instance_drain(drainer, fds[STREAM_STDOUT]);
+        held_instance_drain(drainer, fds[STREAM_STDERR]);
     }
     fds_release(fds, OUTPUT_STREAM_COUNT);
 }
@@ -150,30 +150,31 @@ static void output_finish(struct task *task, const struct keep *drainer)
 /* What a chunked case expects is fetched first. */
 static void next_stage_prepare(struct task *task)
 {
-    const PbCase *item = course_case(task->course);
+    const PbCase *item = pipeline_case(task->pipeline);
 
     if (item == NULL || item->expected_size == 0 || task->stop != TASK_STOP_NONE) {
         event_active(task->next_stage, EV_TIMEOUT, 0);
         return;
     }
 
-    uint64_t start = task->course->case_offset + item->stdin_size;
-    struct feed_settings settings = {task->hold,
-                                     STREAM_FILES,
-                                     .has_more = true,
-                                     .start = start,
-                                     .end = start + item->expected_size,
-                                     .on_refused = task_lose_input,
-                                     .context = task};
-    task->expectation =
-        feed_new_gathering(task->worker, &settings, task->course->expected, task->next_stage);
+    uint64_t start = task->pipeline->case_offset + item->stdin_size;
+    struct input_stream_settings settings = {task->hold,
+                                             STREAM_FILES,
+                                             .has_more = true,
+                                             .start = start,
+                                             .end = start + item->expected_size,
+                                             .on_refused = task_lose_input,
+                                             .context = task};
+    task->expectation = input_stream_new_gathering(task->worker, &settings,
+                                                   task->pipeline->expected, task->next_stage);
 }
 
 static void on_ended(void *context, const struct report *heard)
 {
     struct task *task = context;
-    const struct keep *keep = task->visit != NULL ? berth_leave(task->visit) : NULL;
-    struct proxy *proxy = keep != NULL ? keep->proxy : task->proxy;
+    const struct held_instance *instance =
+        task->request != NULL ? held_sandbox_leave(task->request) : NULL;
+    struct proxy *proxy = instance != NULL ? instance->proxy : task->proxy;
     struct report ended = *heard;
 
     /* A held sandbox that is stopped goes before its jobs have had time to say so. */
@@ -181,17 +182,17 @@ static void on_ended(void *context, const struct report *heard)
         ended.outcome.ending = ENDING_STOPPED;
 
     task->has_started |= ended.outcome.ending != ENDING_STOPPED || ended.outcome.wall_us > 0;
-    output_finish(task, ended.outcome.has_leftovers ? keep : NULL);
+    output_finish(task, ended.outcome.has_leftovers ? instance : NULL);
     PbResult *result = result_make(task, &ended);
     if (result != NULL && proxy != NULL)
         proxy_report(proxy, result, task->arena);
 
-    task->result = result != NULL && task->course != NULL
-                       ? course_advance(task->course, result, task_capture(task))
+    task->result = result != NULL && task->pipeline != NULL
+                       ? pipeline_advance(task->pipeline, result, task_capture(task))
                        : result;
     if (task->result != NULL)
         task->result->image = text_or_empty(task->image);
-    if (task->result != NULL && keep != NULL)
+    if (task->result != NULL && instance != NULL)
         task->result->left_processes =
             ended.outcome.has_leftovers || heard->outcome.ending == ENDING_SANDBOX_DIED;
     stage_clear(task);
@@ -232,12 +233,12 @@ static void on_compiler_output(void *context)
 
 static void stage_start(struct task *task)
 {
-    feed_free(TAKE_POINTER(task->expectation));
+    input_stream_free(TAKE_POINTER(task->expectation));
     if (task->stop == TASK_STOP_NONE && task->assignment->placement == NULL &&
         !scheduler_may_start(task->worker->scheduler, &task->entry))
         return;
 
-    if (task->course != NULL && task->course->is_compiling)
+    if (task->pipeline != NULL && task->pipeline->is_compiling)
         task->compiler_capture =
             capture_new(task->worker->loop, &(struct capture_settings){on_compiler_output, task});
     if (task->stop == TASK_STOP_NONE && preparation_make(task, &task->fault) < 0)
@@ -245,10 +246,10 @@ static void stage_start(struct task *task)
 
     if (task->stop != TASK_STOP_NONE)
         on_ended(task, &(struct report){.outcome.ending = ENDING_STOPPED});
-    else if (task->visit != NULL)
-        berth_admit(task->worker->shelf, task->visit);
+    else if (task->request != NULL)
+        held_sandbox_admit(task->worker->sandbox_store, task->request);
     else
-        lanes_run(task->lanes, &task->claim);
+        executors_run(task->executors, &task->run);
 }
 
 static void on_next_stage(int fd, short what, void *context)
@@ -265,17 +266,17 @@ static void entry_fill(struct task *task)
         .is_batch = text_equal(task->job->priority, "batch"),
         .is_rerun = task->hold->attempt > 1,
         .deadline_ms = within_ms != 0 ? clock_steady_ms() + within_ms : 0,
-        .claim = &task->claim,
+        .run = &task->run,
         .start = task->next_stage,
     };
 }
 
 void stages_begin(struct task *task, const PbAssignment *assignment)
 {
-    task->claim.on_listening = on_listening;
-    task->claim.on_activity = on_activity;
-    task->claim.on_ended = on_ended;
-    task->claim.context = task;
+    task->run.on_listening = on_listening;
+    task->run.on_activity = on_activity;
+    task->run.on_ended = on_ended;
+    task->run.context = task;
     task->is_running = true;
     task->next_stage = timer_new(task->worker->loop, on_next_stage, task);
     if (preparation_accept(task, assignment, &task->fault) < 0)
@@ -283,7 +284,7 @@ void stages_begin(struct task *task, const PbAssignment *assignment)
     else
         entry_fill(task);
 
-    if (task->course == NULL)
+    if (task->pipeline == NULL)
         stage_start(task);
     else
         next_stage_prepare(task);
@@ -291,10 +292,10 @@ void stages_begin(struct task *task, const PbAssignment *assignment)
 
 void stage_stop(struct task *task)
 {
-    if (task->lanes != NULL)
-        lanes_stop(task->lanes, &task->claim);
-    else if (task->visit != NULL)
-        berth_nudge(task->visit);
+    if (task->executors != NULL)
+        executors_stop(task->executors, &task->run);
+    else if (task->request != NULL)
+        held_sandbox_nudge(task->request);
     else
         event_active(task->next_stage, EV_TIMEOUT, 0);
 }

@@ -10,10 +10,10 @@
 #include "base/text.h"
 #include "proto/wire.h"
 #include "workers/capture.h"
-#include "workers/course.h"
-#include "workers/feed.h"
-#include "workers/held/berth.h"
+#include "workers/held/held_sandbox.h"
 #include "workers/inline/inline.h"
+#include "workers/input_stream.h"
+#include "workers/pipeline.h"
 #include "workers/plan.h"
 #include "workers/preparation.h"
 #include "workers/session.h"
@@ -40,7 +40,7 @@ static void task_free(struct task *task)
     loop_forget(&task->timer);
     loop_forget(&task->next_stage);
     stage_clear(task);
-    course_done(task->course);
+    pipeline_done(task->pipeline);
     capture_free(task->capture);
     arena_free(task->arena);
 }
@@ -185,7 +185,7 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
     task->timer = timer_new(worker->loop, on_timer, task);
     task->manifest_fd = task->note_fd = task->image_lock_fd = -1;
     for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
-        task->claim.fds[fd] = -1;
+        task->run.fds[fd] = -1;
     TAILQ_INSERT_TAIL(&worker->tasks, task, link);
 
     if (worker->is_draining)
@@ -213,14 +213,14 @@ void task_signal(struct task *task, int signal)
 {
     if (!task->is_running || task->stop != TASK_STOP_NONE)
         return;
-    lanes_signal(&task->claim, signal);
+    executors_signal(&task->run, signal);
     scheduler_note_signal(&task->entry);
 }
 
 void task_resize(struct task *task, const PbTerminal *size)
 {
     if (task->is_running)
-        lanes_resize(&task->claim, size);
+        executors_resize(&task->run, size);
 }
 
 void task_stop(struct task *task, enum task_stop why)

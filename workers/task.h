@@ -1,4 +1,5 @@
-/* task.h: one attempt at one job on this worker, from its order until the broker has its result. */
+/* task.h: A task is one attempt at one job on this worker, from its order until the broker has its
+ * result. */
 #pragma once
 #include "workers/scheduler.h"
 #include "workers/worker.h"
@@ -21,20 +22,20 @@ struct task {
 
     PbAssignment *assignment;
     PbJob *job;
-    struct course *course; /* NULL if it has only one stage. */
+    struct pipeline *pipeline; /* NULL if it has only one stage. */
     struct event *next_stage;
-    struct feed *expectation; /* While what the next case expects is on its way. */
+    struct input_stream *expectation; /* While what the next case expects is on its way. */
 
-    struct visit *visit; /* NULL unless it is for a held sandbox. */
-    struct lanes *lanes; /* Valid only while it is running. NULL between stages too. */
-    struct abilities abilities;
-    struct claim claim;
+    struct exec_request *request; /* NULL unless it is for a held sandbox. */
+    struct executors *executors;  /* Valid only while it is running. NULL between stages too. */
+    struct host_features features;
+    struct run_request run;
     struct scheduler_entry entry; /* Unused in a held sandbox. */
     bool has_started;
-    bool is_running; /* Until its last claim has ended. */
+    bool is_running; /* Until its last run request has ended. */
     bool is_warm;
-    struct feed *stdin_feed;
-    struct feed *files_feed;
+    struct input_stream *stdin_input;
+    struct input_stream *files_input;
     struct capture *capture;
     struct capture *compiler_capture; /* NULL unless that is the stage. */
     bool is_interactive;              /* Its output is sent without delay. */
@@ -69,13 +70,13 @@ void task_resize(struct task *task, const PbTerminal *size);
 void task_stop(struct task *task, enum task_stop why);
 void tasks_stop(struct worker *worker, enum task_stop why);
 
-/* For stage.c: there may be output to send; and the last stage has ended, which may free the task.
- */
+/* For stage.c: there may be output to send; and the last stage has ended, which may free the
+ * task. */
 void task_deliver_soon(struct task *task);
 void task_conclude(struct task *task);
 
 /* Ends the task as lost, because the broker will not give the rest of its input. */
 void task_lose_input(void *context, const struct error *error);
 
-/* For the worker's exit, after the lanes have gone. */
+/* For the worker's exit, after the executors have gone. */
 void tasks_free(struct worker *worker);

@@ -1,4 +1,4 @@
-/* time_slice.h: how long a new job keeps its slot before it has to yield.
+/* time_slice.h: Decides how long a new job keeps its slot before it has to yield.
  *
  * Nothing tells a job that hangs from one that only takes long, so the slice follows the evidence.
  * It starts at a second. It shrinks as long jobs pile up, so that a short job behind many of them

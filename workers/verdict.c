@@ -14,17 +14,17 @@ static char *const plain_verdicts[] = {
     [ENDING_TASK_LIMIT] = VERDICT_TASK_LIMIT, [ENDING_DISK_LIMIT] = VERDICT_DISK_LIMIT,
 };
 
-static PbEnforced *verdict_enforced(struct arena *arena, const struct abilities *abilities)
+static PbEnforced *verdict_enforced(struct arena *arena, const struct host_features *features)
 {
     PbEnforced *enforced = pb_enforced_new(arena);
-    char *cgroup = abilities->cgroup_version == 2 ? "cgroup2" : "cgroup1";
+    char *cgroup = features->cgroup_version == 2 ? "cgroup2" : "cgroup1";
 
-    enforced->memory = abilities->cgroup_version != 0 ? cgroup : "watchdog";
-    enforced->tasks = abilities->cgroup_version != 0 ? cgroup : "rlimit";
-    enforced->cpus = abilities->cgroup_has_cpu ? cgroup : "affinity";
-    enforced->files = abilities->landlock_abi != 0 ? "landlock" : "mounts";
+    enforced->memory = features->cgroup_version != 0 ? cgroup : "watchdog";
+    enforced->tasks = features->cgroup_version != 0 ? cgroup : "rlimit";
+    enforced->cpus = features->cgroup_has_cpu ? cgroup : "affinity";
+    enforced->files = features->landlock_abi != 0 ? "landlock" : "mounts";
     enforced->isolation = ISOLATION_SANDBOX;
-    if (abilities->is_unconfined) {
+    if (features->is_unconfined) {
         enforced->tasks = enforced->memory;
         enforced->files = enforced->isolation = ISOLATION_NONE;
     }
@@ -133,7 +133,7 @@ static PbResult *ending_judge(struct arena *arena, const struct report *ended)
 }
 
 PbResult *verdict_judge(struct arena *arena, const struct report *ended,
-                        const struct abilities *abilities)
+                        const struct host_features *features)
 {
     const struct outcome *outcome = &ended->outcome;
     PbResult *result = ending_judge(arena, ended);
@@ -145,7 +145,7 @@ PbResult *verdict_judge(struct arena *arena, const struct report *ended,
         error_set(&error, ERROR_SANDBOX_DISK_FULL, "disk");
         result->error = error_to_message(&error, arena);
     }
-    result->enforced = verdict_enforced(arena, abilities);
+    result->enforced = verdict_enforced(arena, features);
     result->usage = pb_usage_new(arena);
     result->usage->wall_ms = (double)outcome->wall_us / 1000;
     result->usage->paused_ms = (double)outcome->paused_us / 1000;

@@ -1,7 +1,7 @@
-/* verdict.h: from how a job ended to its Result. */
+/* verdict.h: Turns the launcher's report of how a job ended into a Result. */
 #pragma once
 #include "proto/result.h"
 #include "workers/launcher/protocol.h"
 
 PbResult *verdict_judge(struct arena *arena, const struct report *ended,
-                        const struct abilities *abilities);
+                        const struct host_features *features);

@@ -1,4 +1,4 @@
-/* worker.h: the parts of a worker, which all live on its one event loop. */
+/* worker.h: Defines the worker, which holds all of its modules' state on one event loop. */
 #pragma once
 #include <sys/queue.h>
 
@@ -6,13 +6,13 @@
 #include "base/identifier.h"
 #include "proto/channel.h"
 #include "workers/egress/proxy.h"
-#include "workers/profile/outfit.h"
+#include "workers/profile/resolved_profile.h"
 
 #define WARNING_NO_CGROUP                                                          \
     "No cgroup can be used here, so only rlimits and a watchdog can hold limits. " \
     "'sandgate doctor' says why."
 
-struct lanes;
+struct executors;
 struct session;
 struct task;
 
@@ -20,18 +20,18 @@ struct worker {
     char id[IDENTIFIER_SIZE];
     struct event_base *loop;
     struct channel *channel;
-    struct lanes *lanes;         /* For jobs that see nothing of the host. */
+    struct executors *executors; /* For jobs that see nothing of the host. */
     struct launchers *launchers; /* For the others. */
-    struct warmth *warmth;
+    struct warm_pool *warm_pool;
     struct scheduler *scheduler;
-    struct shelf *shelf; /* NULL if it holds no sandboxes. */
-    struct steward steward;
+    struct sandbox_store *sandbox_store; /* NULL if it holds no sandboxes. */
+    struct host_policy host_policy;
     struct proxies proxies;
     struct broker_place broker;
     struct session *session;
     struct event *drain_order; /* Does what a first SIGTERM does. */
     TAILQ_HEAD(, task) tasks;
-    struct environment nature; /* What it really is. It has no name. */
+    struct environment detected; /* What it really is. It has no name. */
     uint32_t slots;
     uint32_t jobs_max;
     uint32_t cores;

@@ -29,8 +29,8 @@ static const char *record_fault(const void *record)
     return NULL;
 }
 
-const struct ledger_type confirmations_type = {"confirmations.json", PB_CONFIRMATIONS, "profile",
-                                               record_fault};
+const struct record_file_type confirmations_type = {"confirmations.json", PB_CONFIRMATIONS,
+                                                    "profile", record_fault};
 
 static int path_resolve(PbResolvedPath *path, const char *profile, const char *base,
                         struct arena *arena, struct error *error)
@@ -66,10 +66,10 @@ int confirmation_resolve(const char *name, const PbProfile *profile, Bytes packe
     return 0;
 }
 
-int confirmation_check(const struct ledger *ledger, const PbConfirmation *resolved,
+int confirmation_check(const struct record_file *record_file, const PbConfirmation *resolved,
                        struct error *error)
 {
-    const PbConfirmation *confirmed = ledger_find(ledger, resolved->profile);
+    const PbConfirmation *confirmed = record_file_find(record_file, resolved->profile);
 
     if (confirmed == NULL)
         return error_set(error, ERROR_RESOLUTION_UNCONFIRMED, resolved->profile);

@@ -1,10 +1,10 @@
-/* confirmations.h: a profile's paths mean something only on a worker's host, so its operator
- * confirms them there. No broker can open a folder that was not confirmed. */
+/* confirmations.h: Records which of a profile's paths the administrator of a worker's host has
+ * confirmed. No broker can open a folder that was not confirmed. */
 #pragma once
 
-#include "authz/host/ledger.h"
+#include "authz/host/record_file.h"
 
-extern const struct ledger_type confirmations_type;
+extern const struct record_file_type confirmations_type;
 
 /* Where the profile's paths lead now. `packed` is from rights_pack, and `config_path` is absolute.
  * The result has no paths if the profile has none. */
@@ -12,6 +12,6 @@ int confirmation_resolve(const char *name, const PbProfile *profile, Bytes packe
                          const char *config_path, struct arena *arena,
                          PbConfirmation **ret_confirmation, struct error *error);
 
-/* Whether what was resolved is what the ledger has. */
-int confirmation_check(const struct ledger *ledger, const PbConfirmation *resolved,
+/* Whether what was resolved is what the record file has. */
+int confirmation_check(const struct record_file *record_file, const PbConfirmation *resolved,
                        struct error *error);

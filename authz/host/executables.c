@@ -37,8 +37,8 @@ static const char *record_fault(const void *record)
     return NULL;
 }
 
-const struct ledger_type executables_type = {"executables.json", PB_EXECUTABLES, "alias",
-                                             record_fault};
+const struct record_file_type executables_type = {"executables.json", PB_EXECUTABLES, "alias",
+                                                  record_fault};
 
 static bool shell_is_supported(const char *canonical)
 {
@@ -149,11 +149,12 @@ static bool path_still_leads_to(const char *logical, const char *canonical, stru
            text_equal(text_or_empty(path_canonical(logical, arena)), canonical);
 }
 
-int executable_verify(const struct ledger *ledger, struct hashes *hashes, const char *alias,
-                      bool is_shell, const PbExecutable **ret_executable, struct error *error)
+int executable_verify(const struct record_file *record_file, struct hashes *hashes,
+                      const char *alias, bool is_shell, const PbExecutable **ret_executable,
+                      struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    const PbExecutable *approved = ledger_find(ledger, alias);
+    const PbExecutable *approved = record_file_find(record_file, alias);
     const char *arguments = is_shell ? arena_format(arena, "%s --shell", alias) : alias;
 
     if (approved == NULL)

@@ -1,7 +1,8 @@
-/* executables.h: programs that a host's operator has approved, each pinned by path and SHA-256. */
+/* executables.h: Records the programs that a host's administrator has approved, each pinned by its
+ * path and SHA-256. */
 #pragma once
 
-#include "authz/host/ledger.h"
+#include "authz/host/record_file.h"
 #include "authz/host/roots.h"
 #include "base/index.h"
 #include "proto/digest.h"
@@ -9,7 +10,7 @@
 #define CLASS_EXECUTABLE "executable"
 #define CLASS_SHELL "shell"
 
-extern const struct ledger_type executables_type;
+extern const struct record_file_type executables_type;
 
 /* A record of what is at those absolute paths now. `runtime_root` may be empty. */
 int executable_examine(const char *alias, const char *logical, bool is_shell,
@@ -30,6 +31,7 @@ struct hashes {
 
 void hashes_clear(struct hashes *hashes);
 
-/* Refuses an alias that was not approved, or has drifted since. The record is the ledger's. */
-int executable_verify(const struct ledger *ledger, struct hashes *hashes, const char *alias,
-                      bool is_shell, const PbExecutable **ret_executable, struct error *error);
+/* Refuses an alias that was not approved, or has drifted since. The record is the record file's. */
+int executable_verify(const struct record_file *record_file, struct hashes *hashes,
+                      const char *alias, bool is_shell, const PbExecutable **ret_executable,
+                      struct error *error);

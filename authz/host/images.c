@@ -30,17 +30,18 @@ static const char *record_fault(const void *record)
     return text_is_empty(image->cwd) || image->cwd[0] == '/' ? NULL : "has no absolute cwd";
 }
 
-const struct ledger_type images_type = {"images.json", PB_IMAGES, "name", record_fault};
+const struct record_file_type images_type = {"images.json", PB_IMAGES, "name", record_fault};
 
 char *image_reference(const PbImage *image, struct arena *arena)
 {
     return arena_format(arena, "%s@%s", image->name, image->digest);
 }
 
-const PbImage *images_find(const struct ledger *ledger, const char *wanted)
+const PbImage *images_find(const struct record_file *record_file, const char *wanted)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    const PbImage *image = ledger_find(ledger, arena_copy(arena, wanted, strcspn(wanted, "@")));
+    const PbImage *image =
+        record_file_find(record_file, arena_copy(arena, wanted, strcspn(wanted, "@")));
 
     return image != NULL && image_matches(wanted, image_reference(image, arena)) ? image : NULL;
 }

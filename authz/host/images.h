@@ -1,24 +1,24 @@
-/* images.h: the images that a host's operator has added.
+/* images.h: Records the images that a host's administrator has added.
  *
  *     STATE/host/images.json        their names, digests and settings
  *     STATE/images/HEX/rootfs       their files, which never change
  *
- * Whoever uses an image has a shared lock on STATE/images/HEX, and whoever removes it the only one.
- */
+ * Whoever uses an image has a shared lock on STATE/images/HEX, and whoever removes it the only
+ * one. */
 #pragma once
-#include "authz/host/ledger.h"
-#include "base/words.h"
+#include "authz/host/record_file.h"
+#include "base/string_list.h"
 
 #define IMAGES_FOLDER_NAME "images"
 #define IMAGE_ROOT_NAME "rootfs"
 
-extern const struct ledger_type images_type;
+extern const struct record_file_type images_type;
 
 /* NAME@DIGEST. */
 char *image_reference(const PbImage *image, struct arena *arena);
 
 /* By a name or a reference; NULL if there is none. */
-const PbImage *images_find(const struct ledger *ledger, const char *wanted);
+const PbImage *images_find(const struct record_file *record_file, const char *wanted);
 
 char *image_folder(const char *state_path, const char *digest, struct arena *arena);
 

@@ -12,25 +12,26 @@
 /* As Linux has it. */
 #define LINKS_MAX 40
 
-struct sanctum sanctum_of(const struct locations *locations, struct arena *arena)
+struct protected_paths protected_paths_of(const struct locations *locations, struct arena *arena)
 {
     const char *config = locations_config(locations, arena);
-    struct sanctum sanctum = {.config_path =
-                                  config != NULL ? path_absolute(config, NULL, arena) : NULL};
+    struct protected_paths protected_paths = {
+        .config_path = config != NULL ? path_absolute(config, NULL, arena) : NULL};
 
-    words_add(&sanctum.secret_paths, arena, "%s", locations_state(locations, arena));
+    string_list_add(&protected_paths.secret_paths, arena, "%s", locations_state(locations, arena));
     if (locations->token_file != NULL)
-        words_add(&sanctum.secret_paths, arena, "%s",
-                  path_absolute(locations->token_file, NULL, arena));
+        string_list_add(&protected_paths.secret_paths, arena, "%s",
+                        path_absolute(locations->token_file, NULL, arena));
     /* A broker on this host may have another state folder than its worker. */
     const char *broker = text_or_empty(locations_named_broker(locations));
     if (text_starts_with(broker, ADDRESS_IPC) && text_ends_with(broker, "/broker.sock"))
-        words_add(&sanctum.secret_paths, arena, "%s",
-                  path_folder(path_absolute(broker + strlen(ADDRESS_IPC), NULL, arena), arena));
+        string_list_add(
+            &protected_paths.secret_paths, arena, "%s",
+            path_folder(path_absolute(broker + strlen(ADDRESS_IPC), NULL, arena), arena));
 
     AUTO_FREE char *launcher = program_path("sandgate-launcher");
-    sanctum.program_folder = path_folder(launcher, arena);
-    return sanctum;
+    protected_paths.program_folder = path_folder(launcher, arena);
+    return protected_paths;
 }
 
 void roots_add(struct roots *roots, const char *logical, const char *path, unsigned rights)
@@ -70,7 +71,7 @@ const struct root *roots_find(const struct roots *roots, const char *path, unsig
 
 /* Where it leads, and the place of each link on the way, since a job that can change one of those
  * can change the file. */
-static void path_guard(struct words *guarded, const char *path, struct arena *arena)
+static void path_guard(struct string_list *guarded, const char *path, struct arena *arena)
 {
     char *rest = arena_string(arena, path);
     const char *reached = "/";
@@ -84,12 +85,12 @@ static void path_guard(struct words *guarded, const char *path, struct arena *ar
             reached = text_ends_with(place, "/..") ? path_folder(reached, arena) : place;
             continue;
         }
-        words_add(guarded, arena, "%s", place);
+        string_list_add(guarded, arena, "%s", place);
         rest = arena_format(arena, "%.*s/%s", (int)length, target, text_or_empty(rest));
         reached = target[0] == '/' ? "/" : reached;
         links++;
     }
-    words_add(guarded, arena, "%s", reached);
+    string_list_add(guarded, arena, "%s", reached);
 }
 
 static bool root_is_the_kernels(const struct root *root)
@@ -102,8 +103,8 @@ static bool root_is_the_kernels(const struct root *root)
     return text_equal(root->path, "/");
 }
 
-static bool root_is_protected(const struct root *root, const struct words *secret,
-                              const struct words *settings)
+static bool root_is_protected(const struct root *root, const struct string_list *secret,
+                              const struct string_list *settings)
 {
     for (size_t i = 0; i < secret->count; i++)
         if (path_is_within(root->path, secret->items[i]) ||
@@ -115,21 +116,23 @@ static bool root_is_protected(const struct root *root, const struct words *secre
     return root_is_the_kernels(root);
 }
 
-int roots_check(const struct roots *roots, const struct sanctum *sanctum, struct error *error)
+int roots_check(const struct roots *roots, const struct protected_paths *protected_paths,
+                struct error *error)
 {
     struct arena *arena = roots->arena;
-    struct words secret = {0};
-    struct words settings = {0};
+    struct string_list secret = {0};
+    struct string_list settings = {0};
 
-    for (size_t i = 0; i < sanctum->secret_paths.count; i++)
-        path_guard(&secret, sanctum->secret_paths.items[i], arena);
-    if (sanctum->program_folder != NULL)
-        words_add(&settings, arena, "%s", sanctum->program_folder);
-    if (sanctum->config_path != NULL) {
-        path_guard(&settings, sanctum->config_path, arena);
-        path_guard(&settings,
-                   path_join(path_folder(sanctum->config_path, arena), LOCAL_CONFIG_NAME, arena),
-                   arena);
+    for (size_t i = 0; i < protected_paths->secret_paths.count; i++)
+        path_guard(&secret, protected_paths->secret_paths.items[i], arena);
+    if (protected_paths->program_folder != NULL)
+        string_list_add(&settings, arena, "%s", protected_paths->program_folder);
+    if (protected_paths->config_path != NULL) {
+        path_guard(&settings, protected_paths->config_path, arena);
+        path_guard(
+            &settings,
+            path_join(path_folder(protected_paths->config_path, arena), LOCAL_CONFIG_NAME, arena),
+            arena);
     }
 
     for (size_t i = 0; i < roots->count; i++) {

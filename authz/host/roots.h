@@ -1,7 +1,8 @@
-/* roots.h: the host's folders and files that a job is shown, and the rules on how they may lie. */
+/* roots.h: Resolves the host's folders and files that a job may see, and checks the rules on how
+ * they may overlap. */
 #pragma once
 
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/locations.h"
 
 struct root {
@@ -18,13 +19,14 @@ struct roots {
 };
 
 /* What no root may touch. */
-struct sanctum {
-    struct words secret_paths;  /* Absolute. Not even to read: state folders and token files. */
+struct protected_paths {
+    struct string_list
+        secret_paths;           /* Absolute. Not even to read: state folders and token files. */
     const char *config_path;    /* Absolute, or NULL. Not to write. */
     const char *program_folder; /* Nor this, where Sandgate's own programs are. */
 };
 
-struct sanctum sanctum_of(const struct locations *locations, struct arena *arena);
+struct protected_paths protected_paths_of(const struct locations *locations, struct arena *arena);
 
 /* Roots with one path merge their rights. The list stays in the order of paths. */
 void roots_add(struct roots *roots, const char *logical, const char *path, unsigned rights);
@@ -36,4 +38,5 @@ void roots_add_confirmed(struct roots *roots, const PbConfirmation *confirmation
 const struct root *roots_find(const struct roots *roots, const char *path, unsigned rights);
 
 /* Refuses a root that is protected, or that is inside another and lacks any of its rights. */
-int roots_check(const struct roots *roots, const struct sanctum *sanctum, struct error *error);
+int roots_check(const struct roots *roots, const struct protected_paths *protected_paths,
+                struct error *error);

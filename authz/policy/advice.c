@@ -9,22 +9,23 @@
 struct adviser {
     const struct policy *policy;
     struct arena *arena;
-    struct words warnings;
+    struct string_list warnings;
 };
 
-#define warn(adviser, ...) words_add(&(adviser)->warnings, (adviser)->arena, __VA_ARGS__)
+#define warn(adviser, ...) string_list_add(&(adviser)->warnings, (adviser)->arena, __VA_ARGS__)
 
-static enum ruling ruling_of(const struct adviser *adviser, const char *role,
-                             enum resource resource, const char *target)
+static enum access_decision access_decision_of(const struct adviser *adviser, const char *role,
+                                               enum resource resource, const char *target)
 {
     return roles_provider.rule(
-        adviser->policy, &(struct question){.role = role, .resource = resource, .target = target});
+        adviser->policy,
+        &(struct provider_query){.role = role, .resource = resource, .target = target});
 }
 
 static bool may_use(const struct adviser *adviser, const char *role, enum resource resource,
                     const char *target)
 {
-    return ruling_permits(ruling_of(adviser, role, resource, target));
+    return access_decision_permits(access_decision_of(adviser, role, resource, target));
 }
 
 static void tools_review(struct adviser *adviser, const char *role)
@@ -37,7 +38,8 @@ static void tools_review(struct adviser *adviser, const char *role)
 
     if (!may_use(adviser, role, RESOURCE_SANDBOX, "*")) {
         for (size_t i = 0; i < COUNT_OF(sandbox_tools); i++) {
-            if (ruling_of(adviser, role, RESOURCE_TOOL, sandbox_tools[i]) == RULING_ALLOW_LIST) {
+            if (access_decision_of(adviser, role, RESOURCE_TOOL, sandbox_tools[i]) ==
+                ACCESS_DECISION_ALLOW_LIST) {
                 warn(adviser,
                      "authorization.roles.%s: it has the tool '%s' but not the sandbox, which that "
                      "needs. Allow the sandbox, or remove the tool.",
@@ -60,7 +62,8 @@ static void shell_names_review(struct adviser *adviser, const char *role)
     static const char *const names[] = {"bash", "Bash", "sh", "terminal"};
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (ruling_of(adviser, role, RESOURCE_TOOL, names[i]) == RULING_DENY_LIST &&
+        if (access_decision_of(adviser, role, RESOURCE_TOOL, names[i]) ==
+                ACCESS_DECISION_DENY_LIST &&
             may_use(adviser, role, RESOURCE_SANDBOX, "*") &&
             may_use(adviser, role, RESOURCE_TOOL, TOOL_SHELL))
             warn(adviser,
@@ -110,7 +113,7 @@ static void profile_review(struct adviser *adviser, const char *name, const char
              name, named_environment);
 }
 
-struct words advice_for(const struct policy *policy, struct arena *arena)
+struct string_list advice_for(const struct policy *policy, struct arena *arena)
 {
     const PbConfig *config = policy->config;
     struct adviser adviser = {policy, arena};

@@ -1,4 +1,4 @@
-/* bindings.h: refuses bindings that can match nobody. Their users would take a later binding's
+/* bindings.h: Refuses bindings that can match nobody. Their users would take a later binding's
  * role. */
 #pragma once
 #include "authz/policy/policy.h"

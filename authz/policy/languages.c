@@ -33,11 +33,11 @@ const PbLanguage *languages_find(const struct policy *policy, const char *name)
 int languages_refuse(const struct policy *policy, const char *name, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words names = {0};
+    struct string_list names = {0};
 
     for (size_t i = 0; i < policy->language_count; i++)
-        words_add(&names, arena, "%s", policy->languages[i]->name);
-    return error_set(error, ERROR_LANGUAGE_UNKNOWN, name, words_join(&names, ", ", arena));
+        string_list_add(&names, arena, "%s", policy->languages[i]->name);
+    return error_set(error, ERROR_LANGUAGE_UNKNOWN, name, string_list_join(&names, ", ", arena));
 }
 
 static void list_override(char ***items, size_t *count, char **given, size_t given_count)
@@ -131,8 +131,9 @@ static void flags_place(PbLanguage *language, struct arena *arena)
 {
     char ***items = language->n_compile > 0 ? &language->compile : &language->run;
     size_t *count = language->n_compile > 0 ? &language->n_compile : &language->n_run;
-    struct words given = {TAKE_POINTER(*items), TAKE(*count, 0)};
-    bool has_place = words_have(&(struct words){given.items + 1, given.count - 1}, FLAGS_WORD);
+    struct string_list given = {TAKE_POINTER(*items), TAKE(*count, 0)};
+    bool has_place =
+        string_list_has(&(struct string_list){given.items + 1, given.count - 1}, FLAGS_WORD);
 
     for (size_t i = 0; i < given.count; i++) {
         bool is_place = i > 0 && text_equal(given.items[i], FLAGS_WORD);

@@ -1,4 +1,5 @@
-/* languages.h: a policy's languages: the built-in ones, with the configuration's changes. */
+/* languages.h: Builds a policy's list of languages from the built-in ones and the configuration's
+ * changes. */
 #pragma once
 
 #include "authz/policy/policy.h"

@@ -1,9 +1,10 @@
-/* policy.h: the configuration, checked and ready for the gate. It never changes once loaded. */
+/* policy.h: A policy is the configuration after it has been checked and prepared for the gate. It
+ * never changes once loaded. */
 #pragma once
 #include "authz/guard.h"
 #include "authz/network.h"
 #include "base/index.h"
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/digest.h"
 #include "proto/error.h"
 
@@ -49,7 +50,7 @@ struct profile {
     bool requires_approval;
     const PbProfile *given;
     Bytes packed; /* By rights_pack. */
-    struct words programs;
+    struct string_list programs;
 };
 
 struct policy {

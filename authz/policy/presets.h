@@ -1,4 +1,4 @@
-/* presets.h: resource presets, and the rule that a request may only tighten them. */
+/* presets.h: Defines the resource presets, and checks that a request only tightens them. */
 #pragma once
 #include "proto/error.h"
 
@@ -6,8 +6,8 @@
 int limits_from_resources(const PbResources *resources, const char *path, PbLimits *ret_limits,
                           struct error *error);
 
-/* What a job runs under. `asked` may be NULL. With `may_raise`, only what Sandgate itself can do
- * is a ceiling. */
+/* What a job runs under. `asked` may be NULL. With `may_raise`, only what Sandgate itself can do is
+ * a ceiling. */
 int limits_grant(const PbLimits *profile, const PbLimits *asked, bool may_raise,
                  PbLimits *ret_limits, struct error *error);
 

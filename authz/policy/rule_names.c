@@ -72,7 +72,7 @@ static int sandbox_validate(const struct listed_name *name, struct error *error)
 
 static bool set_names(const PbNameSet *set, const char *text)
 {
-    return set != NULL && words_have(&(struct words){set->names, set->n_names}, text);
+    return set != NULL && string_list_has(&(struct string_list){set->names, set->n_names}, text);
 }
 
 /* Whether one of the words in the text, as in "shell exec", is the tool's name. */

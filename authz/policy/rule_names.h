@@ -1,4 +1,4 @@
-/* rule_names.h: refuses the names in a role's rules that can match nothing. A misspelt name in a
+/* rule_names.h: Refuses the names in a role's rules that can match nothing. A misspelt name in a
  * deny list would deny nothing. */
 #pragma once
 #include "authz/policy/policy.h"

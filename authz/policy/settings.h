@@ -1,4 +1,5 @@
-/* settings.h: what the configuration's values mean. Its shape was checked against the schema. */
+/* settings.h: Interprets the values in the configuration. Its shape was checked against the
+ * schema. */
 #pragma once
 #include "authz/policy/policy.h"
 

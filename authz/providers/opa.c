@@ -9,16 +9,16 @@
 #define HTTP_OK 200
 
 struct asking {
-    struct inquiry *inquiry;
-    struct question *question;
+    struct query_batch *queries;
+    struct provider_query *query;
     struct http *http;
 };
 
 /* The caller frees it. */
-static char *input_encode(const struct question *question)
+static char *input_encode(const struct provider_query *query)
 {
-    const PbPrincipal *principal = question->principal;
-    const PbOnBehalfOf *person = question->is_for_user ? principal->on_behalf_of : NULL;
+    const PbPrincipal *principal = query->principal;
+    const PbOnBehalfOf *person = query->is_for_user ? principal->on_behalf_of : NULL;
     json_t *attributes = json_object();
 
     for (size_t i = 0; person != NULL && i < person->n_attributes; i++)
@@ -30,13 +30,13 @@ static char *input_encode(const struct question *question)
         "input",
             "principal",
                 "name", principal->name,
-                "role", question->role,
+                "role", query->role,
                 "user", person != NULL ? person->user : "",
                 "channel", person != NULL ? person->channel : "",
                 "attributes", attributes,
-            "resource", resource_name(question->resource),
-            "action", question->action,
-            "target", question->target);
+            "resource", resource_name(query->resource),
+            "action", query->action,
+            "target", query->target);
     /* clang-format on */
     return memory_require(json_dumps(input, JSON_COMPACT));
 }
@@ -44,7 +44,7 @@ static char *input_encode(const struct question *question)
 /* Returns NULL, or what was wrong with the answer. */
 static const char *answer_read(const struct asking *asking, const struct http_answer *answer)
 {
-    struct arena *arena = asking->inquiry->arena;
+    struct arena *arena = asking->queries->arena;
 
     if (answer->failure != NULL)
         return answer->failure;
@@ -60,9 +60,9 @@ static const char *answer_read(const struct asking *asking, const struct http_an
     if (!json_is_boolean(allow))
         return "its result is neither a boolean nor an object with a boolean \"allow\"";
 
-    asking->question->ruling =
-        json_is_true(allow) ? RULING_PROVIDER_ALLOWED : RULING_PROVIDER_DENIED;
-    asking->question->reason =
+    asking->query->access =
+        json_is_true(allow) ? ACCESS_DECISION_PROVIDER_ALLOWED : ACCESS_DECISION_PROVIDER_DENIED;
+    asking->query->reason =
         arena_string(arena, text_or_empty(json_string_value(json_object_get(result, "reason"))));
     return NULL;
 }
@@ -73,36 +73,36 @@ static void on_answer(void *context, const struct http_answer *answer)
     const char *problem = answer_read(asking, answer);
 
     if (problem != NULL) {
-        asking->question->ruling = RULING_PROVIDER_FAILED;
+        asking->query->access = ACCESS_DECISION_PROVIDER_FAILED;
         if (http_may_complain(asking->http))
             log_line("The authorization provider failed: %s.", problem);
     }
-    if (--asking->inquiry->open_count == 0)
-        asking->inquiry->on_settled(asking->inquiry->context);
+    if (--asking->queries->open_count == 0)
+        asking->queries->on_settled(asking->queries->context);
 }
 
-static int opa_ask(const struct policy *policy, struct http *http, struct inquiry *inquiry)
+static int opa_ask(const struct policy *policy, struct http *http, struct query_batch *queries)
 {
-    const char *party = inquiry->questions[0]->principal->name;
+    const char *party = queries->queries[0]->principal->name;
 
     /* Not a failure of the provider, or a flood of requests could force a policy to fail open. */
-    if (!http_has_room(http, party, inquiry->open_count))
+    if (!http_has_room(http, party, queries->open_count))
         return -ENOBUFS;
 
-    for (size_t i = 0; i < inquiry->count; i++) {
-        struct asking asking = {inquiry, inquiry->questions[i], http};
+    for (size_t i = 0; i < queries->count; i++) {
+        struct asking asking = {queries, queries->queries[i], http};
 
-        if (asking.question->ruling != RULING_OPEN)
+        if (asking.query->access != ACCESS_DECISION_OPEN)
             continue;
 
-        AUTO_FREE char *input = input_encode(asking.question);
+        AUTO_FREE char *input = input_encode(asking.query);
         http_send(http, &(struct http_request){
                             .url = policy->config->authorization->provider->opa,
                             .body = bytes_of(input, strlen(input)),
                             .party = party,
                             .timeout_ms = policy->provider_timeout_ms,
                             .on_answer = on_answer,
-                            .context = arena_copy(inquiry->arena, &asking, sizeof(asking)),
+                            .context = arena_copy(queries->arena, &asking, sizeof(asking)),
                         });
     }
     return 0;

@@ -42,91 +42,93 @@ const PbRule *resource_rule(enum resource resource, const PbRole *role)
     return *(PbRule *const *)((const char *)role + resources[resource].offset);
 }
 
-static bool question_is_like(const struct question *left, const struct question *right)
+static bool provider_query_is_like(const struct provider_query *left,
+                                   const struct provider_query *right)
 {
     return left->is_for_user == right->is_for_user && left->resource == right->resource &&
            text_equal(left->target, right->target);
 }
 
-static const struct question *inquiry_obtain(struct inquiry *inquiry,
-                                             const struct question *question)
+static const struct provider_query *query_batch_obtain(struct query_batch *queries,
+                                                       const struct provider_query *query)
 {
-    while (inquiry->cursor < inquiry->count) {
-        const struct question *earlier = inquiry->questions[inquiry->cursor++];
+    while (queries->cursor < queries->count) {
+        const struct provider_query *earlier = queries->queries[queries->cursor++];
 
-        if (question_is_like(earlier, question))
+        if (provider_query_is_like(earlier, query))
             return earlier;
     }
 
-    struct question *open = arena_copy(inquiry->arena, question, sizeof(*question));
-    open->role = arena_string(inquiry->arena, question->role);
-    open->ruling = RULING_OPEN;
-    ARENA_APPEND(inquiry->arena, inquiry->questions, inquiry->count, open);
-    inquiry->cursor++;
-    inquiry->open_count++;
+    struct provider_query *open = arena_copy(queries->arena, query, sizeof(*query));
+    open->role = arena_string(queries->arena, query->role);
+    open->access = ACCESS_DECISION_OPEN;
+    ARENA_APPEND(queries->arena, queries->queries, queries->count, open);
+    queries->cursor++;
+    queries->open_count++;
     return open;
 }
 
-void question_rule(struct question *question, const struct policy *policy, struct inquiry *inquiry)
+void provider_query_rule(struct provider_query *query, const struct policy *policy,
+                         struct query_batch *queries)
 {
-    bool is_route = question->resource == RESOURCE_ROUTE;
+    bool is_route = query->resource == RESOURCE_ROUTE;
     const struct provider *provider = is_route ? &roles_provider : policy->provider;
 
-    if (text_equal(question->role, ROLE_OWNER))
-        question->ruling = RULING_OWNER;
+    if (text_equal(query->role, ROLE_OWNER))
+        query->access = ACCESS_DECISION_OWNER;
     else if (!policy->checks_roles && !is_route)
-        question->ruling = RULING_DISABLED;
+        query->access = ACCESS_DECISION_DISABLED;
     else if (provider->rule != NULL)
-        question->ruling = provider->rule(policy, question);
+        query->access = provider->rule(policy, query);
     else
-        *question = *inquiry_obtain(inquiry, question);
+        *query = *query_batch_obtain(queries, query);
 
-    if (question->ruling == RULING_PROVIDER_FAILED && policy->fails_open)
-        question->ruling = RULING_FAIL_OPEN;
+    if (query->access == ACCESS_DECISION_PROVIDER_FAILED && policy->fails_open)
+        query->access = ACCESS_DECISION_FAIL_OPEN;
 }
 
-char *question_describe(const struct question *question, struct arena *arena)
+char *provider_query_describe(const struct provider_query *query, struct arena *arena)
 {
-    switch (question->ruling) {
-    case RULING_OWNER:
+    switch (query->access) {
+    case ACCESS_DECISION_OWNER:
         return ROLE_OWNER;
-    case RULING_DISABLED:
+    case ACCESS_DECISION_DISABLED:
         return "authorization.enabled";
-    case RULING_UNKNOWN_ROLE:
-        return text_is_empty(question->role) ? "authorization.default_role" : "authorization.roles";
-    case RULING_MISSING_DENIED:
-    case RULING_MISSING_ALLOWED:
+    case ACCESS_DECISION_UNKNOWN_ROLE:
+        return text_is_empty(query->role) ? "authorization.default_role" : "authorization.roles";
+    case ACCESS_DECISION_MISSING_DENIED:
+    case ACCESS_DECISION_MISSING_ALLOWED:
         return "authorization.missing_policy";
-    case RULING_PROVIDER_FAILED:
-    case RULING_FAIL_OPEN:
+    case ACCESS_DECISION_PROVIDER_FAILED:
+    case ACCESS_DECISION_FAIL_OPEN:
         return "authorization.fail_closed";
-    case RULING_OPEN:
-    case RULING_PROVIDER_DENIED:
-    case RULING_PROVIDER_ALLOWED:
+    case ACCESS_DECISION_OPEN:
+    case ACCESS_DECISION_PROVIDER_DENIED:
+    case ACCESS_DECISION_PROVIDER_ALLOWED:
         return "authorization.provider";
     default:
-        return arena_format(arena, "authorization.roles.%s.%s.%s", question->role,
-                            resources[question->resource].key,
-                            question->ruling == RULING_DENY_LIST ? "deny" : "allow");
+        return arena_format(arena, "authorization.roles.%s.%s.%s", query->role,
+                            resources[query->resource].key,
+                            query->access == ACCESS_DECISION_DENY_LIST ? "deny" : "allow");
     }
 }
 
-int question_refuse(const struct question *question, struct error *error)
+int provider_query_refuse(const struct provider_query *query, struct error *error)
 {
-    const char *name = resources[question->resource].name;
-    const char *role = question->role;
+    const char *name = resources[query->resource].name;
+    const char *role = query->role;
 
-    if (question->ruling == RULING_PROVIDER_FAILED)
+    if (query->access == ACCESS_DECISION_PROVIDER_FAILED)
         return error_set(error, ERROR_PROVIDER_UNAVAILABLE, "provider");
-    if (!text_is_empty(question->reason))
-        return error_set(error, ERROR_PROVIDER_DENIED, question->target, name, question->reason);
-    if (text_is_empty(role) && question->is_for_user)
-        return error_set(error, ERROR_NO_ROLE, question->principal->on_behalf_of->user);
-    if (question->ruling == RULING_UNKNOWN_ROLE)
+    if (!text_is_empty(query->reason))
+        return error_set(error, ERROR_PROVIDER_DENIED, query->target, name, query->reason);
+    if (text_is_empty(role) && query->is_for_user)
+        return error_set(error, ERROR_NO_ROLE, query->principal->on_behalf_of->user);
+    if (query->access == ACCESS_DECISION_UNKNOWN_ROLE)
         return error_set(error, ERROR_UNKNOWN_ROLE, role);
-    if (question->ruling == RULING_MISSING_DENIED)
-        return error_set(error, ERROR_NO_POLICY, name, role, resources[question->resource].key);
-    if (question->resource == RESOURCE_SANDBOX)
+    if (query->access == ACCESS_DECISION_MISSING_DENIED)
+        return error_set(error, ERROR_NO_POLICY, name, role, resources[query->resource].key);
+    if (query->resource == RESOURCE_SANDBOX)
         return error_set(error, ERROR_SANDBOX_DENIED, name, role);
-    return error_set(error, ERROR_ACCESS_DENIED, question->target, name, role);
+    return error_set(error, ERROR_ACCESS_DENIED, query->target, name, role);
 }

@@ -1,8 +1,9 @@
-/* provider.h: whoever says if a role may use a resource: the configuration's own roles, or a
- * service.
+/* provider.h: A provider decides whether a role may use a resource. It is either the
+ * configuration's own roles or an external service.
  *
- * The gate never waits. A provider that cannot rule at once leaves the question open in the
- * petition's inquiry; when the inquiry has been settled, the gate is run again. */
+ * The gate never waits. A provider that cannot rule at once leaves the query open in the
+ * authorization request's query batch; when the query batch has been settled, the gate is run
+ * again. */
 #pragma once
 
 #include "authz/policy/policy.h"
@@ -20,30 +21,30 @@ enum resource {
     RESOURCE_COUNT,
 };
 
-/* The ways in which a question can be answered, each named for what decided. */
-enum ruling {
-    RULING_PROVIDER_FAILED,
-    RULING_PROVIDER_DENIED,
-    RULING_UNKNOWN_ROLE,
-    RULING_DENY_LIST,
-    RULING_NOT_ALLOWED,
-    RULING_MISSING_DENIED,
-    /* The rest permit. The gate goes on past an open question only to find the others. */
-    RULING_OPEN,
-    RULING_ALLOW_LIST,
-    RULING_MISSING_ALLOWED,
-    RULING_PROVIDER_ALLOWED,
-    RULING_FAIL_OPEN,
-    RULING_DISABLED,
-    RULING_OWNER,
+/* The ways in which a query can be answered, each named for what decided. */
+enum access_decision {
+    ACCESS_DECISION_PROVIDER_FAILED,
+    ACCESS_DECISION_PROVIDER_DENIED,
+    ACCESS_DECISION_UNKNOWN_ROLE,
+    ACCESS_DECISION_DENY_LIST,
+    ACCESS_DECISION_NOT_ALLOWED,
+    ACCESS_DECISION_MISSING_DENIED,
+    /* The rest permit. The gate goes on past an open query only to find the others. */
+    ACCESS_DECISION_OPEN,
+    ACCESS_DECISION_ALLOW_LIST,
+    ACCESS_DECISION_MISSING_ALLOWED,
+    ACCESS_DECISION_PROVIDER_ALLOWED,
+    ACCESS_DECISION_FAIL_OPEN,
+    ACCESS_DECISION_DISABLED,
+    ACCESS_DECISION_OWNER,
 };
 
-static inline bool ruling_permits(enum ruling ruling)
+static inline bool access_decision_permits(enum access_decision access)
 {
-    return ruling >= RULING_OPEN;
+    return access >= ACCESS_DECISION_OPEN;
 }
 
-struct question {
+struct provider_query {
     const PbPrincipal *principal;
     bool is_for_user; /* It is about the delegated user, not the service that calls. */
     const char *role;
@@ -51,19 +52,20 @@ struct question {
     const char *action;
     const char *target;
 
-    enum ruling ruling;
+    enum access_decision access;
     const char *reason; /* An external provider's words for a denial; may be NULL. */
 };
 
-/* The questions of one petition that went to an external provider. Start it with only the arena. */
-struct inquiry {
+/* The queries of one authorization request that went to an external provider. Start it with only
+ * the arena. */
+struct query_batch {
     struct arena *arena;
-    struct question **questions;
+    struct provider_query **queries;
     size_t count;
     size_t open_count;
     size_t cursor; /* The gate asks in the same order each time, and resets this first. */
 
-    /* Called when the last open question has been ruled, and never from inside `ask`. */
+    /* Called when the last open query has been ruled, and never from inside `ask`. */
     void (*on_settled)(void *context);
     void *context;
 };
@@ -72,20 +74,21 @@ struct http;
 
 /* A provider has one of these. */
 struct provider {
-    enum ruling (*rule)(const struct policy *policy, const struct question *question);
-    /* Starts to settle the open questions. -ENOBUFS if too many are on their way already. */
-    int (*ask)(const struct policy *policy, struct http *http, struct inquiry *inquiry);
+    enum access_decision (*rule)(const struct policy *policy, const struct provider_query *query);
+    /* Starts to settle the open queries. -ENOBUFS if too many are on their way already. */
+    int (*ask)(const struct policy *policy, struct http *http, struct query_batch *queries);
 };
 
-/* Sets the question's ruling. The owner, `enabled` and the routes are never an external
- * provider's to decide. */
-void question_rule(struct question *question, const struct policy *policy, struct inquiry *inquiry);
+/* Sets the query's decision. The owner, `enabled` and the routes are never an external provider's
+ * to decide. */
+void provider_query_rule(struct provider_query *query, const struct policy *policy,
+                         struct query_batch *queries);
 
-/* The setting behind its ruling, such as "authorization.roles.guest.sandbox.allow". */
-char *question_describe(const struct question *question, struct arena *arena);
+/* The setting behind its decision, such as "authorization.roles.guest.sandbox.allow". */
+char *provider_query_describe(const struct provider_query *query, struct arena *arena);
 
-/* Fills the error for a ruling that does not permit, and returns a negative errno. */
-int question_refuse(const struct question *question, struct error *error);
+/* Fills the error for a decision that does not permit, and returns a negative errno. */
+int provider_query_refuse(const struct provider_query *query, struct error *error);
 
 const char *resource_name(enum resource resource);
 int resource_parse(const char *name, enum resource *ret_resource, struct error *error);

@@ -16,22 +16,25 @@ static bool set_has(const PbNameSet *set, const char *target)
     return false;
 }
 
-static enum ruling role_rule(const struct policy *policy, const struct question *question)
+static enum access_decision role_rule(const struct policy *policy,
+                                      const struct provider_query *query)
 {
-    const PbRole *role = index_find(&policy->roles, question->role);
+    const PbRole *role = index_find(&policy->roles, query->role);
 
     if (role == NULL)
-        return RULING_UNKNOWN_ROLE;
+        return ACCESS_DECISION_UNKNOWN_ROLE;
 
-    const PbRule *rule = resource_rule(question->resource, role);
-    if (rule != NULL && set_has(rule->deny, question->target))
-        return RULING_DENY_LIST;
+    const PbRule *rule = resource_rule(query->resource, role);
+    if (rule != NULL && set_has(rule->deny, query->target))
+        return ACCESS_DECISION_DENY_LIST;
     if (rule != NULL && rule->allow != NULL)
-        return set_has(rule->allow, question->target) ? RULING_ALLOW_LIST : RULING_NOT_ALLOWED;
+        return set_has(rule->allow, query->target) ? ACCESS_DECISION_ALLOW_LIST
+                                                   : ACCESS_DECISION_NOT_ALLOWED;
     /* Routes are denied unless granted, whatever the other settings say. */
-    if (question->resource == RESOURCE_ROUTE)
-        return RULING_NOT_ALLOWED;
-    return policy->allows_missing ? RULING_MISSING_ALLOWED : RULING_MISSING_DENIED;
+    if (query->resource == RESOURCE_ROUTE)
+        return ACCESS_DECISION_NOT_ALLOWED;
+    return policy->allows_missing ? ACCESS_DECISION_MISSING_ALLOWED
+                                  : ACCESS_DECISION_MISSING_DENIED;
 }
 
 const struct provider roles_provider = {.rule = role_rule};

@@ -1,4 +1,4 @@
-/* roles.h: the built-in provider: what each role in the configuration may use. */
+/* roles.h: This is the built-in provider, which decides by the roles in the configuration. */
 #pragma once
 
 #include "authz/providers/provider.h"

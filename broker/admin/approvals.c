@@ -5,7 +5,7 @@
 #include "broker/admin/calls.h"
 #include "broker/audit.h"
 #include "broker/held/calls.h"
-#include "broker/jobs/consent.h"
+#include "broker/jobs/approval.h"
 #include "broker/jobs/job.h"
 #include "broker/jobs/record.h"
 #include "broker/jobs/registry.h"
@@ -14,7 +14,7 @@
 #define PAGE_SIZE 500
 
 /* A call that waits for the store. */
-struct errand_for_call {
+struct store_operation_for_call {
     struct call *call;
     PbApproval *approval;
     Bytes payload;
@@ -23,35 +23,35 @@ struct errand_for_call {
 
 static PbApproval *approval_describe(const struct job *job, struct arena *arena)
 {
-    const PbConsent *consent = job->ticket->consent;
+    const PbApprovalRecord *record = job->metadata->approval;
     PbApproval *approval = pb_approval_new(arena);
 
     approval->job_id = (char *)job->id;
-    approval->state = consent->state;
+    approval->state = record->state;
     approval->requester = (char *)job->owner;
-    approval->profile = job->ticket->needs->profile;
-    approval->summary = job->ticket->summary;
+    approval->profile = job->metadata->needs->profile;
+    approval->summary = job->metadata->summary;
     approval->created_at = clock_format(job->created_ms, arena_take(arena, CLOCK_TEXT_SIZE));
     approval->expires_at =
-        clock_format((int64_t)consent->expires_ms, arena_take(arena, CLOCK_TEXT_SIZE));
-    approval->decided_by = consent->decided_by;
+        clock_format((int64_t)record->expires_ms, arena_take(arena, CLOCK_TEXT_SIZE));
+    approval->decided_by = record->decided_by;
     return approval;
 }
 
 /* On the store's thread. The job lasts only for this call, so the approval is copied. */
 static bool row_list(void *context, const struct job_row *row)
 {
-    const struct errand_for_call *errand = context;
-    struct arena *arena = errand->call->arena;
-    PbListApprovalsResponse *page = errand->page;
+    const struct store_operation_for_call *operation = context;
+    struct arena *arena = operation->call->arena;
+    PbListApprovalsResponse *page = operation->page;
     AUTO(job_release) struct job *job = job_from_row(NULL, row);
 
     if (page->n_approvals == PAGE_SIZE) {
         page->next_page_token = page->approvals[PAGE_SIZE - 1]->job_id;
         return false;
     }
-    if (job != NULL && job->ticket->consent != NULL &&
-        text_equal(job->ticket->consent->state, CONSENT_PENDING))
+    if (job != NULL && job->metadata->approval != NULL &&
+        text_equal(job->metadata->approval->state, APPROVAL_PENDING))
         ARENA_APPEND(arena, page->approvals, page->n_approvals,
                      message_copy(arena, approval_describe(job, arena)));
     return true;
@@ -59,45 +59,47 @@ static bool row_list(void *context, const struct job_row *row)
 
 static int page_read(struct database *database, void *context)
 {
-    struct errand_for_call *errand = context;
-    const PbListApprovalsRequest *request = errand->call->request;
+    struct store_operation_for_call *operation = context;
+    const PbListApprovalsRequest *request = operation->call->request;
 
-    errand->page = pb_list_approvals_response_new(errand->call->arena);
+    operation->page = pb_list_approvals_response_new(operation->call->arena);
     return database_jobs_walk_awaiting(database, request->page_token, PAGE_SIZE * 2, row_list,
-                                       errand);
+                                       operation);
 }
 
 static void on_page_read(void *context, int status)
 {
-    const struct errand_for_call *errand = context;
+    const struct store_operation_for_call *operation = context;
 
     if (status < 0)
-        call_fail(errand->call, ERROR_STORE_UNAVAILABLE, "store");
+        call_fail(operation->call, ERROR_STORE_UNAVAILABLE, "store");
     else
-        call_answer(errand->call, errand->page);
+        call_answer(operation->call, operation->page);
 }
 
 void list_approvals_handle(struct call *call)
 {
-    struct errand_for_call *errand = arena_take(call->arena, sizeof(*errand));
+    struct store_operation_for_call *operation = arena_take(call->arena, sizeof(*operation));
 
-    errand->call = call;
-    store_submit(call->broker->store, &(struct errand){page_read, on_page_read, errand});
+    operation->call = call;
+    store_submit(call->broker->store,
+                 &(struct store_operation){page_read, on_page_read, operation});
 }
 
 /* Refuses the call, and returns false, unless its job is waiting for approval. */
 static bool job_is_pending(struct call *call)
 {
     const struct job *job = call->job;
-    const PbConsent *consent = job->ticket->consent;
+    const PbApprovalRecord *approval = job->metadata->approval;
 
-    if (consent == NULL) {
+    if (approval == NULL) {
         call_fail(call, ERROR_JOB_NOT_FOUND, job->id);
         return false;
     }
-    if (job->phase == PHASE_AWAITING_APPROVAL && (int64_t)consent->expires_ms > clock_calendar_ms())
+    if (job->phase == PHASE_AWAITING_APPROVAL &&
+        (int64_t)approval->expires_ms > clock_calendar_ms())
         return true;
-    if (job->phase == PHASE_AWAITING_APPROVAL || text_equal(consent->state, CONSENT_EXPIRED))
+    if (job->phase == PHASE_AWAITING_APPROVAL || text_equal(approval->state, APPROVAL_EXPIRED))
         call_fail(call, ERROR_APPROVAL_EXPIRED, job->id);
     else
         call_fail(call, ERROR_APPROVAL_NOT_PENDING, job->id);
@@ -106,34 +108,34 @@ static bool job_is_pending(struct call *call)
 
 static int payload_read(struct database *database, void *context)
 {
-    struct errand_for_call *errand = context;
+    struct store_operation_for_call *operation = context;
 
-    return database_job_payload(database, errand->approval->job_id, errand->call->arena,
-                                &errand->payload);
+    return database_job_payload(database, operation->approval->job_id, operation->call->arena,
+                                &operation->payload);
 }
 
 static void on_stored(void *context, int status)
 {
-    struct errand_for_call *errand = context;
-    struct call *call = errand->call;
+    struct store_operation_for_call *operation = context;
+    struct call *call = operation->call;
 
     if (status == 0 && call->id == CALL_GET_APPROVAL)
-        errand->approval->job = message_unpack(call->arena, PB_JOB, errand->payload);
-    if (errand->approval->job != NULL)
-        operation_reveal(call->job->ticket->operation, errand->approval->job, call->arena);
+        operation->approval->job = message_unpack(call->arena, PB_JOB, operation->payload);
+    if (operation->approval->job != NULL)
+        operation_reveal(call->job->metadata->operation, operation->approval->job, call->arena);
     if (status < 0)
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
     else
-        call_answer(call, errand->approval);
+        call_answer(call, operation->approval);
 }
 
-static struct errand_for_call *errand_new(struct call *call)
+static struct store_operation_for_call *store_operation_new(struct call *call)
 {
-    struct errand_for_call *errand = arena_take(call->arena, sizeof(*errand));
+    struct store_operation_for_call *operation = arena_take(call->arena, sizeof(*operation));
 
-    errand->call = call;
-    errand->approval = approval_describe(call->job, call->arena);
-    return errand;
+    operation->call = call;
+    operation->approval = approval_describe(call->job, call->arena);
+    return operation;
 }
 
 static void get_follow(struct call *call)
@@ -142,11 +144,11 @@ static void get_follow(struct call *call)
 
     if (!job_is_pending(call))
         return;
-    if (call->job->ticket->payload_bytes > (max_bytes != 0 ? max_bytes : CHUNK_BYTES_MAX))
+    if (call->job->metadata->payload_bytes > (max_bytes != 0 ? max_bytes : CHUNK_BYTES_MAX))
         call_fail(call, ERROR_TOO_LARGE, "job", "max_bytes", "Ask again with a larger max_bytes");
     else
         store_submit(call->broker->store,
-                     &(struct errand){payload_read, on_stored, errand_new(call)});
+                     &(struct store_operation){payload_read, on_stored, store_operation_new(call)});
 }
 
 void get_approval_handle(struct call *call)
@@ -172,12 +174,12 @@ static void decide_follow(struct call *call)
     const char *hash = decision_hash_of(call, decider);
     struct error error;
 
-    if (job->ticket->consent != NULL && !text_is_empty(hash) &&
-        text_equal(job->ticket->consent->decision_hash, hash)) {
+    if (job->metadata->approval != NULL && !text_is_empty(hash) &&
+        text_equal(job->metadata->approval->decision_hash, hash)) {
         call_answer(call, approval_describe(job, call->arena));
         return;
     }
-    if (principals_coincide(call->principal, job->ticket->principal)) {
+    if (principals_coincide(call->principal, job->metadata->principal)) {
         error_set(&error, ERROR_APPROVAL_SELF, job->id);
         call_deny(call, "safety.require_approval", &error);
         return;
@@ -186,14 +188,14 @@ static void decide_follow(struct call *call)
         return;
 
     PbAuditRecord *record = call_audit_record(call, NULL);
-    record->summary = job->ticket->summary;
+    record->summary = job->metadata->summary;
     audit_note(call->broker->audit, record);
     if (call->id == CALL_GRANT_APPROVAL)
-        consent_grant(job, decider, hash);
+        approval_grant(job, decider, hash);
     else
-        consent_reject(job, decider, hash,
-                       ((const PbDecideApprovalRequest *)call->request)->reason);
-    record_update(job, on_stored, errand_new(call));
+        approval_reject(job, decider, hash,
+                        ((const PbDecideApprovalRequest *)call->request)->reason);
+    record_update(job, on_stored, store_operation_new(call));
 }
 
 void decide_approval_handle(struct call *call)

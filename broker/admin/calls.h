@@ -1,4 +1,4 @@
-/* calls.h: the handlers of the Admin service. */
+/* calls.h: Declares the handlers of the Admin service. */
 #pragma once
 
 #include "broker/call.h"

@@ -90,5 +90,5 @@ void list_audit_handle(struct call *call)
         return;
     }
     audit_flush(call->broker->audit);
-    store_submit(call->broker->store, &(struct errand){page_read, on_page_read, search});
+    store_submit(call->broker->store, &(struct store_operation){page_read, on_page_read, search});
 }

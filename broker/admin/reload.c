@@ -7,7 +7,7 @@
 #include "broker/admin/calls.h"
 #include "broker/audit.h"
 #include "broker/embedded.h"
-#include "broker/jobs/review.h"
+#include "broker/jobs/reauthorization.h"
 #include "proto/json.h"
 #include "proto/locations.h"
 
@@ -49,7 +49,7 @@ static int policy_replace(struct broker *broker, PbReloadResponse *response, str
         restart_check(broker->authority.policy, policy, error) < 0)
         return -EINVAL;
 
-    struct words warnings = advice_for(policy, arena);
+    struct string_list warnings = advice_for(policy, arena);
     response->warnings = warnings.items;
     response->n_warnings = MIN(warnings.count, WARNINGS_MAX);
     response->policy = arena_copy(arena, policy->fingerprint, FINGERPRINT_SHORT_LENGTH);
@@ -58,7 +58,7 @@ static int policy_replace(struct broker *broker, PbReloadResponse *response, str
     /* Even if the files are the same, an external provider may now answer otherwise. */
     broker->settings.config_path = path;
     authority_swap(&broker->authority, TAKE_POINTER(policy));
-    review_all(broker->review);
+    reauthorize_all(broker->reauthorization);
     if (broker->embedded != NULL)
         embedded_follow_policy(broker->embedded);
     return 0;

@@ -24,7 +24,7 @@ void get_status_handle(struct call *call)
     ARENA_APPEND(call->arena, status->brokers, status->n_brokers,
                  meter_describe_broker(broker, call->arena));
     for (size_t i = 0; i < peer_count; i++)
-        ARENA_APPEND(call->arena, status->brokers, status->n_brokers, peers[i].bulletin->broker);
+        ARENA_APPEND(call->arena, status->brokers, status->n_brokers, peers[i].peer_status->broker);
     meter_add_samples(broker->meter, status, call->arena);
     call_answer(call, status);
 }
@@ -59,8 +59,9 @@ static struct roster roster_make(const struct call *call)
     for (size_t i = 0; i < roster.count; i++)
         roster.workers[i]->broker_id = (char *)cluster_own_id(call->broker->cluster);
     for (size_t i = 0; i < peer_count; i++)
-        for (size_t j = 0; j < peers[i].bulletin->n_workers; j++)
-            ARENA_APPEND(call->arena, roster.workers, roster.count, peers[i].bulletin->workers[j]);
+        for (size_t j = 0; j < peers[i].peer_status->n_workers; j++)
+            ARENA_APPEND(call->arena, roster.workers, roster.count,
+                         peers[i].peer_status->workers[j]);
     if (roster.count > 0)
         qsort(roster.workers, roster.count, sizeof(void *), worker_compare);
     for (size_t i = 0; i < roster.count; i++)

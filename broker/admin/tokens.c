@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "broker/admin/calls.h"
 #include "broker/cluster/cluster.h"
-#include "broker/jobs/review.h"
+#include "broker/jobs/reauthorization.h"
 #include "broker/store/engine.h"
 
 #define PAGE_SIZE 1000
@@ -48,8 +48,8 @@ static void change_apply(struct call *call, struct token *tokens, size_t count, 
     for (size_t i = 0; i < count; i++)
         keyring_put(call->broker->authority.keyring, &tokens[i]);
     store_submit(call->broker->store,
-                 &(struct errand){change_write, on_written, change, .is_durable = true});
-    review_tokens(call->broker->review);
+                 &(struct store_operation){change_write, on_written, change, .is_durable = true});
+    reauthorize_tokens(call->broker->reauthorization);
 }
 
 static bool caller_manages_role(const struct call *call, const char *role)
@@ -63,15 +63,15 @@ static bool caller_manages_role(const struct call *call, const char *role)
 static bool role_may_take_new_names(const struct policy *policy, const char *name)
 {
     const PbRole *role = index_find(&policy->roles, name);
-    struct question approving = {
+    struct provider_query approving = {
         .role = name, .resource = RESOURCE_ROUTE, .target = ROUTE_APPROVALS_DECIDE};
 
     return role != NULL && role->quota == NULL &&
-           !ruling_permits(roles_provider.rule(policy, &approving));
+           !access_decision_permits(roles_provider.rule(policy, &approving));
 }
 
-/* A second token of one name owns the first one's jobs, so only its holder or the owner makes it.
- */
+/* A second token of one name owns the first one's jobs, so only its holder or the owner makes
+ * it. */
 static bool caller_may_use_name(const struct call *call, const char *name)
 {
     const struct keyring *keyring = call->broker->authority.keyring;

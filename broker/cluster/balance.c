@@ -25,9 +25,9 @@ static bool status_serves(const PbWorkerStatus *worker, const char *environment,
 
 static PbBacklog *backlog_of(const struct peer_broker *peer, const char *environment)
 {
-    for (size_t i = 0; i < peer->bulletin->n_backlogs; i++)
-        if (text_equal(peer->bulletin->backlogs[i]->environment, environment))
-            return peer->bulletin->backlogs[i];
+    for (size_t i = 0; i < peer->peer_status->n_backlogs; i++)
+        if (text_equal(peer->peer_status->backlogs[i]->environment, environment))
+            return peer->peer_status->backlogs[i];
     return NULL;
 }
 
@@ -37,8 +37,8 @@ static struct load peer_load(const struct peer_broker *peer, const char *environ
     const PbBacklog *backlog = backlog_of(peer, environment);
     struct load load = {.jobs = backlog != NULL ? backlog->waiting : 0};
 
-    for (size_t i = 0; backlog != NULL && i < peer->bulletin->n_workers; i++) {
-        const PbWorkerStatus *worker = peer->bulletin->workers[i];
+    for (size_t i = 0; backlog != NULL && i < peer->peer_status->n_workers; i++) {
+        const PbWorkerStatus *worker = peer->peer_status->workers[i];
 
         if (status_serves(worker, environment, need)) {
             load.slots += worker->slots;
@@ -48,14 +48,14 @@ static struct load peer_load(const struct peer_broker *peer, const char *environ
     return load;
 }
 
-static struct load own_load(const struct pool *pool, const struct crew *crew,
+static struct load own_load(const struct pool *pool, const struct worker_group *group,
                             const struct queue *queue, const char *need)
 {
     struct load load = {.jobs = (int64_t)queue_length(queue)};
 
     for (const struct worker *worker = pool_first_worker(pool); worker != NULL;
          worker = TAILQ_NEXT(worker, link)) {
-        if (worker->crew == crew && worker_is_ready(worker) && !worker_lacks(worker, need)) {
+        if (worker->group == group && worker_is_ready(worker) && !worker_lacks(worker, need)) {
             load.slots += worker->slots;
             load.jobs += worker->job_count;
         }
@@ -93,33 +93,34 @@ static const struct peer_broker *peer_choose(const struct cluster *cluster, cons
     return best;
 }
 
-static void queue_share(struct cluster *cluster, const struct crew *crew, struct queue *queue,
-                        const char *need)
+static void queue_share(struct cluster *cluster, const struct worker_group *group,
+                        struct queue *queue, const char *need)
 {
     struct load theirs = {0};
     const struct peer_broker *peer =
-        queue_is_empty(queue) ? NULL : peer_choose(cluster, crew->environment, need, &theirs);
+        queue_is_empty(queue) ? NULL : peer_choose(cluster, group->environment, need, &theirs);
     struct job *job;
 
     if (peer == NULL)
         return;
 
-    int64_t surplus = surplus_of(own_load(cluster->broker->pool, crew, queue, need), theirs);
+    int64_t surplus = surplus_of(own_load(cluster->broker->pool, group, queue, need), theirs);
     for (int64_t i = 0; i < MIN(surplus, JOBS_AT_ONCE) && (job = queue_pop(queue)) != NULL; i++) {
         job->phase = PHASE_HELD;
         record_hand_over(job, peer->id);
-        custody_surrender(job);
-        backlog_of(peer, crew->environment)->waiting++;
+        ownership_give_up(job);
+        backlog_of(peer, group->environment)->waiting++;
     }
 }
 
 void balance_backlogs(struct cluster *cluster)
 {
-    for (const struct crew *crew = pool_first_crew(cluster->broker->pool); crew != NULL;
-         crew = crew->next) {
-        queue_share(cluster, crew, crew->queue, NULL);
-        for (const struct siding *siding = crew->sidings; siding != NULL; siding = siding->next)
-            queue_share(cluster, crew, siding->queue, siding->need);
+    for (const struct worker_group *group = pool_first_group(cluster->broker->pool); group != NULL;
+         group = group->next) {
+        queue_share(cluster, group, group->queue, NULL);
+        for (const struct capability_queue *capability_queue = group->capability_queues;
+             capability_queue != NULL; capability_queue = capability_queue->next)
+            queue_share(cluster, group, capability_queue->queue, capability_queue->need);
     }
 }
 
@@ -149,12 +150,12 @@ const char *balance_choose_home(const struct cluster *cluster, const char *envir
     AUTO_FREE char *need = text_is_empty(image) ? NULL : string_format(NEED_IMAGE "%s", image);
 
     if (pool_has_image(pool, environment, image) &&
-        pool_choose_shelf(pool, environment, image, 0) != NULL)
+        pool_choose_sandbox_store(pool, environment, image, 0) != NULL)
         return cluster->id;
     for (const struct peer_broker *peer = cluster->peers;
          peer < cluster->peers + cluster->peer_count; peer++) {
-        for (size_t i = 0; i < peer->bulletin->n_workers; i++) {
-            const PbWorkerStatus *worker = peer->bulletin->workers[i];
+        for (size_t i = 0; i < peer->peer_status->n_workers; i++) {
+            const PbWorkerStatus *worker = peer->peer_status->workers[i];
 
             if (status_serves(worker, environment, need) &&
                 worker->running_sandboxes < worker->max_sandboxes)

@@ -1,7 +1,7 @@
 /* Joining and leaving. */
 #include "base/text.h"
 #include "broker/cluster/parts.h"
-#include "broker/held/tenancy.h"
+#include "broker/held/sandbox_record.h"
 #include "broker/store/engine.h"
 
 static int lease_end(struct database *database, void *broker_id)
@@ -23,7 +23,7 @@ static void on_balancing(int fd, short what, void *cluster)
 
 static void on_nudged(void *cluster)
 {
-    beat_hasten(cluster);
+    heartbeat_hasten(cluster);
 }
 
 int cluster_join(struct broker *broker, const char *url)
@@ -36,20 +36,21 @@ int cluster_join(struct broker *broker, const char *url)
     TAILQ_INIT(&cluster->awaiting_tokens);
     TAILQ_INIT(&cluster->registrations);
     TAILQ_INIT(&cluster->pausing);
-    TAILQ_INIT(&cluster->mirrors);
-    TAILQ_INIT(&cluster->hops);
+    TAILQ_INIT(&cluster->remotes);
+    TAILQ_INIT(&cluster->forwarded_calls);
     spool_clear(&broker->spool);
 
-    int status = state_folder_succeed(broker->settings.state_path, cluster->id, &cluster->lineage);
+    int status =
+        state_folder_succeed(broker->settings.state_path, cluster->id, &cluster->node_identity);
     if (status == 0)
-        status = hints_new(broker->loop, url, on_nudged, cluster, &cluster->hints);
+        status = notifier_new(broker->loop, url, on_nudged, cluster, &cluster->notifier);
     if (status < 0)
         return status;
     /* We hold the folder's lock, so its last broker has gone. */
-    if (!text_is_empty(cluster->lineage.previous_id))
-        store_submit(broker->store,
-                     &(struct errand){lease_end, on_lease_ended, cluster->lineage.previous_id});
-    beat_start(cluster);
+    if (!text_is_empty(cluster->node_identity.previous_id))
+        store_submit(broker->store, &(struct store_operation){lease_end, on_lease_ended,
+                                                              cluster->node_identity.previous_id});
+    heartbeat_start(cluster);
     store_settle(broker->store);
     return 0;
 }
@@ -59,18 +60,19 @@ void cluster_leave(struct cluster *cluster)
     if (cluster == NULL)
         return;
     loop_forget(&cluster->timer);
-    store_submit(cluster->broker->store, &(struct errand){lease_end, on_lease_ended, cluster->id});
+    store_submit(cluster->broker->store,
+                 &(struct store_operation){lease_end, on_lease_ended, cluster->id});
 }
 
 void cluster_free(struct cluster *cluster)
 {
     if (cluster == NULL)
         return;
-    hints_free(cluster->hints);
+    notifier_free(cluster->notifier);
     loop_forget(&cluster->balancing);
-    hops_sweep(cluster, true);
-    mirrors_sweep(cluster, true);
-    bulletins_clear(cluster);
+    forwarded_calls_sweep(cluster, true);
+    remote_jobs_sweep(cluster, true);
+    peer_statuses_clear(cluster);
     free(cluster);
 }
 
@@ -79,7 +81,7 @@ const char *cluster_own_id(const struct cluster *cluster)
     return cluster != NULL ? cluster->id : "";
 }
 
-const char *cluster_embedded_shelf(const struct cluster *cluster)
+const char *cluster_embedded_sandbox_store(const struct cluster *cluster)
 {
-    return cluster != NULL ? cluster->lineage.shelf_id : SHELF_EMBEDDED;
+    return cluster != NULL ? cluster->node_identity.sandbox_store_id : SANDBOX_STORE_EMBEDDED;
 }

@@ -1,16 +1,17 @@
-/* cluster.h: several brokers on one shared store, which owns all their coordination.
+/* cluster.h: Lets several brokers work on one shared store, through which they do all their
+ * coordination.
  *
- * Each unfinished job and each held sandbox has one keeper: the broker that has it in memory and
- * runs it, just as a lone broker would. A job's `term` rises whenever its keeper changes, and the
- * store refuses a write under an earlier term. The keeper changes in three ways:
+ * Each unfinished job and each held sandbox has one owner broker: the broker that has it in memory
+ * and runs it, just as a lone broker would. A job's `term` rises whenever its owner broker changes,
+ * and the store refuses a write under an earlier term. The owner broker changes in three ways:
  *
  * - it hands waiting jobs to a broker whose workers have less to do (balance.c);
- * - a broker takes the jobs and sandboxes of a worker that registers with it (custody.c);
- * - any broker takes over from one whose lease, on the store's clock, has run out (beat.c).
+ * - a broker takes the jobs and sandboxes of a worker that registers with it (ownership.c);
+ * - any broker takes over from one whose lease, on the store's clock, has run out (heartbeat.c).
  *
- * Other brokers read a job from the store (mirror.c), and pass calls that control it to its keeper
- * (routing.c, hops.c). broker->cluster is NULL unless the store is shared. Where the first argument
- * is a cluster, it may be NULL. */
+ * Other brokers read a job from the store (remote_job.c), and pass calls that control it to its
+ * owner broker (routing.c, forwarding.c). broker->cluster is NULL unless the store is shared. Where
+ * the first argument is a cluster, it may be NULL. */
 #pragma once
 #include "broker/call.h"
 #include "broker/jobs/job.h"
@@ -27,8 +28,9 @@ void cluster_free(struct cluster *cluster);
 /* "" for a lone broker. */
 const char *cluster_own_id(const struct cluster *cluster);
 
-/* The shelf of the workers inside this 'sandgate serve', whatever becomes of their folder. */
-const char *cluster_embedded_shelf(const struct cluster *cluster);
+/* The sandbox store of the workers inside this 'sandgate serve', whatever becomes of their
+ * folder. */
+const char *cluster_embedded_sandbox_store(const struct cluster *cluster);
 
 /* Whether its lease holds. If not, others may take its jobs, so it must renew no worker's. */
 bool cluster_is_sound(const struct cluster *cluster);
@@ -45,10 +47,10 @@ void cluster_doubt(struct cluster *cluster);
 /* Answers the call once every broker has the tokens' changes up to that one, or has had time to. */
 void cluster_answer_when_shared(struct call *call, const void *response, int64_t token_revision);
 
-/* The other live brokers' bulletins. Each lasts until the loop's next turn. */
+/* The other live brokers' peer statuses. Each lasts until the loop's next turn. */
 struct peer_broker {
     const char *id;
-    PbBulletin *bulletin;
+    PbPeerStatus *peer_status;
 };
 size_t cluster_peers(const struct cluster *cluster, const struct peer_broker **ret_peers);
 
@@ -65,34 +67,35 @@ bool balance_has_taker(const struct cluster *cluster, const char *environment, c
 bool balance_has_idle_slot(const struct cluster *cluster, const char *environment,
                            const char *need);
 
-/* custody.c. Takes what the registering worker had at other brokers, then runs `next`. */
-void custody_take_worker(struct call *call, void (*next)(struct call *call));
+/* ownership.c. Takes what the registering worker had at other brokers, then runs `next`. */
+void ownership_take_worker(struct call *call, void (*next)(struct call *call));
 
 /* The job, which is in the registry, is now another broker's. */
-void custody_surrender(struct job *job);
+void ownership_give_up(struct job *job);
 
 /* routing.c. Takes over a call that names a sandbox which may be elsewhere. It passes this broker's
- * gate before anything is written or passed on, and then the keeper's. */
+ * gate before anything is written or passed on, and then the owner broker's. */
 bool routing_takes_call(struct call *call);
 
 /* After the gate: takes over a call that would change call->job, if another broker keeps that. */
 bool routing_takes_control(struct call *call);
 
-/* Passes a call to the broker that keeps its job or worker. If that has changed, it runs `again`.
- */
-void routing_pass_on(struct call *call, const char *keeper, void (*again)(struct call *call));
+/* Passes a call to the broker that keeps its job or worker. If that has changed, it runs
+ * `again`. */
+void routing_pass_on(struct call *call, const char *owner_broker, void (*again)(struct call *call));
 
-/* hops.c. Answers a call that came from another broker with the id of the job that it started. */
-void hop_name_job(struct call *call);
+/* forwarding.c. Answers a call that came from another broker with the id of the job that it
+ * started. */
+void forwarded_call_name_job(struct call *call);
 
-/* mirror.c. Sets call->job to the job, up to date with the store, and runs `next`. */
-void mirror_resolve(struct call *call, const char *id, void (*next)(struct call *call));
+/* remote_job.c. Sets call->job to the job, up to date with the store, and runs `next`. */
+void remote_job_resolve(struct call *call, const char *id, void (*next)(struct call *call));
 
-/* A job that has just left the registry goes on as a mirror, for those who still watch it. */
-void mirror_retain(struct job *job);
+/* A job that has just left the registry goes on as a remote job, for those who still watch it. */
+void remote_job_retain(struct job *job);
 
-/* The mirrors, linked as the registry's jobs are. */
-struct job *mirror_first(const struct cluster *cluster);
+/* The remote jobs, linked as the registry's jobs are. */
+struct job *remote_job_first(const struct cluster *cluster);
 
-/* Tells the keeper that the mirror's caller has gone. */
-void mirror_forsake(struct job *job);
+/* Tells the owner broker that the remote job's caller has gone. */
+void remote_job_abandon(struct job *job);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "broker/cluster/parts.h"
 #include "broker/held/calls.h"
-#include "broker/held/tenancy.h"
+#include "broker/held/sandbox_record.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/request.h"
 #include "broker/methods.h"
@@ -13,7 +13,7 @@
 
 #define PAUSE_MS 100
 
-/* How long a call looks for its keeper. Stock NNG clients wait a little longer than this. */
+/* How long a call looks for its owner broker. Stock NNG clients wait a little longer than this. */
 #define SEARCH_MS CALL_WAIT_MAX_MS
 
 struct route {
@@ -27,7 +27,7 @@ struct locating {
     const char *name;
     const char *fork_name; /* NULL unless it is a Fork. */
     const char *candidate;
-    const char *keeper;
+    const char *owner_broker;
     bool exists;
     bool is_fork_taken;
 };
@@ -94,18 +94,18 @@ static void error_pass(struct call *call, const PbError *message)
     }
 }
 
-static void on_hop_done(struct call *call, const PbHopAnswer *answer, void *context)
+static void on_forwarded_done(struct call *call, const PbForwardedCallAnswer *answer, void *context)
 {
     void *response = NULL;
     struct error error;
 
     if (answer == NULL && !call_is_repeatable(call))
         call_fail(call, ERROR_KEEPER_AWAY, "broker");
-    else if (answer == NULL || answer->outcome_case == PB_HOP_ANSWER_OUTCOME_HAS_MOVED)
+    else if (answer == NULL || answer->outcome_case == PB_FORWARDED_CALL_ANSWER_OUTCOME_HAS_MOVED)
         route_retry(call);
-    else if (answer->outcome_case == PB_HOP_ANSWER_OUTCOME_JOB_ID)
+    else if (answer->outcome_case == PB_FORWARDED_CALL_ANSWER_OUTCOME_JOB_ID)
         job_follow(call, answer->job_id);
-    else if (answer->outcome_case == PB_HOP_ANSWER_OUTCOME_ERROR)
+    else if (answer->outcome_case == PB_FORWARDED_CALL_ANSWER_OUTCOME_ERROR)
         error_pass(call, answer->error);
     else if (wire_decode(call->arena, call_type_of(call->id)->response, answer->response,
                          WIRE_REPLY, &response, &error) < 0)
@@ -126,16 +126,16 @@ static void key_supply(struct call *call)
     identifier_new('k', *key);
 }
 
-void routing_pass_on(struct call *call, const char *keeper, void (*again)(struct call *call))
+void routing_pass_on(struct call *call, const char *owner_broker, void (*again)(struct call *call))
 {
     route_of(call, again);
-    if (call->origin.is_hop) {
-        hop_turn_back(call);
-    } else if (peer_find(call->broker->cluster, keeper) == NULL) {
+    if (call->origin.is_forwarded) {
+        forwarded_call_turn_back(call);
+    } else if (peer_find(call->broker->cluster, owner_broker) == NULL) {
         route_retry(call);
     } else {
         key_supply(call);
-        hop_call(call, keeper, on_hop_done, NULL);
+        forwarded_call_make(call, owner_broker, on_forwarded_done, NULL);
     }
 }
 
@@ -146,7 +146,7 @@ bool routing_takes_control(struct call *call)
 
     if (only_watches || !job_is_elsewhere(call->job))
         return false;
-    routing_pass_on(call, call->job->mirror.keeper, call->stage->handle);
+    routing_pass_on(call, call->job->remote.owner_broker, call->stage->handle);
     return true;
 }
 
@@ -154,23 +154,23 @@ static int locating_work(struct database *database, void *context)
 {
     struct locating *locating = context;
     struct arena *arena = locating->call->arena;
-    const char *fork_keeper = NULL;
+    const char *fork_owner_broker = NULL;
     bool fork_exists = false;
 
     int status = database_sandbox_locate(database, locating->name, locating->candidate, arena,
-                                         &locating->keeper, &locating->exists);
+                                         &locating->owner_broker, &locating->exists);
     if (status < 0 || locating->fork_name == NULL)
         return status;
-    status = database_sandbox_locate(database, locating->fork_name, locating->keeper, arena,
-                                     &fork_keeper, &fork_exists);
-    locating->is_fork_taken = status == 0 && !text_equal(fork_keeper, locating->keeper);
+    status = database_sandbox_locate(database, locating->fork_name, locating->owner_broker, arena,
+                                     &fork_owner_broker, &fork_exists);
+    locating->is_fork_taken = status == 0 && !text_equal(fork_owner_broker, locating->owner_broker);
     return status;
 }
 
 static bool sandbox_is_here(const struct call *call)
 {
-    return tenancy_find(call->broker, call_sandbox_owner(call),
-                        *(char **)message_member(call->request, "sandbox")) != NULL;
+    return sandbox_record_find(call->broker, call_sandbox_owner(call),
+                               *(char **)message_member(call->request, "sandbox")) != NULL;
 }
 
 static void fork_refuse(struct call *call)
@@ -189,11 +189,11 @@ static void on_located(void *context, int status)
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
     else if (locating->is_fork_taken)
         call_continue(call, &(struct method){fork_refuse, PERMISSION_SANDBOX});
-    else if (text_equal(locating->keeper, call->broker->cluster->id) &&
+    else if (text_equal(locating->owner_broker, call->broker->cluster->id) &&
              (!locating->exists || sandbox_is_here(call)))
         call_continue(call, method_of(call->id));
     else
-        routing_pass_on(call, locating->keeper, sandbox_locate);
+        routing_pass_on(call, locating->owner_broker, sandbox_locate);
 }
 
 /* The broker that should keep the sandbox, if it is new. */
@@ -221,13 +221,14 @@ static void sandbox_locate(struct call *call)
 
     locating->call = call;
     locating->name =
-        tenancy_name(owner, *(char **)message_member(call->request, "sandbox"), call->arena);
+        sandbox_record_name(owner, *(char **)message_member(call->request, "sandbox"), call->arena);
     locating->candidate =
-        arena_string(call->arena, call->origin.is_hop ? call->broker->cluster->id : home);
+        arena_string(call->arena, call->origin.is_forwarded ? call->broker->cluster->id : home);
     if (call->id == CALL_FORK)
-        locating->fork_name =
-            tenancy_name(owner, ((const PbForkRequest *)call->request)->new_sandbox, call->arena);
-    store_submit(call->broker->store, &(struct errand){locating_work, on_located, locating});
+        locating->fork_name = sandbox_record_name(
+            owner, ((const PbForkRequest *)call->request)->new_sandbox, call->arena);
+    store_submit(call->broker->store,
+                 &(struct store_operation){locating_work, on_located, locating});
 }
 
 /* The gate needs a sandbox's profile and limits, so its record is read first. */
@@ -258,14 +259,14 @@ static void on_looked_up(void *context, int status)
 {
     const struct lookup *lookup = context;
     struct call *call = lookup->call;
-    const PbTenancy *record = message_unpack(call->arena, PB_TENANCY, lookup->record);
+    const PbSandboxRecord *record = message_unpack(call->arena, PB_SANDBOX_RECORD, lookup->record);
     struct method stage = *method_of(call->id);
 
     if (status < 0) {
         call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
         return;
     }
-    /* Preparing a request changes it, and the keeper must get it as it was sent. */
+    /* Preparing a request changes it, and the owner broker must get it as it was sent. */
     route_of(call, sandbox_locate)->request = call->request;
     call->request = message_copy(call->arena, call->request);
     call->stored_settings = record != NULL ? record->settings : NULL;
@@ -278,8 +279,9 @@ static void sandbox_look_up(struct call *call, const char *key)
 {
     struct lookup *lookup = arena_take(call->arena, sizeof(*lookup));
 
-    *lookup = (struct lookup){call, tenancy_name(call_sandbox_owner(call), key, call->arena)};
-    store_submit(call->broker->store, &(struct errand){lookup_work, on_looked_up, lookup});
+    *lookup =
+        (struct lookup){call, sandbox_record_name(call_sandbox_owner(call), key, call->arena)};
+    store_submit(call->broker->store, &(struct store_operation){lookup_work, on_looked_up, lookup});
 }
 
 static bool key_is_usable(const char *key)
@@ -296,7 +298,7 @@ bool routing_takes_call(struct call *call)
     if (call->id == CALL_FORK ? !key_is_usable(((const PbForkRequest *)call->request)->new_sandbox)
                               : sandbox_is_here(call))
         return false;
-    if (call->origin.is_hop)
+    if (call->origin.is_forwarded)
         sandbox_locate(call);
     else
         sandbox_look_up(call, *key);

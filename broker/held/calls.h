@@ -1,4 +1,4 @@
-/* calls.h: the handlers of the Sandboxes service. */
+/* calls.h: Declares the handlers of the Sandboxes service. */
 #pragma once
 
 #include "broker/call.h"
@@ -12,7 +12,7 @@ void operation_follow(struct call *call);
 /* Puts an operation's request in its job's stdin as JSON, for an approver to read. */
 void operation_reveal(const char *operation, PbJob *job, struct arena *arena);
 
-/* holding.c. The first three serve both Stop and Release. A call about other owners' sandboxes
+/* sandbox_api.c. The first three serve both Stop and Release. A call about other owners' sandboxes
  * needs a route in place of the right to a sandbox. */
 int stop_prepare(struct call *call, struct error *error);
 void stop_describe(const void *request, PbAuditRecord *record, struct arena *arena);

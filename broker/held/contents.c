@@ -21,22 +21,22 @@ static bool operation_streams(const char *operation)
     return text_equal(operation, OPERATION_COPY) || operation_is(operation, CALL_CONNECT);
 }
 
-bool contents_are_output(const PbTicket *ticket)
+bool contents_are_output(const PbJobMetadata *metadata)
 {
     static const enum call_id reads[] = {CALL_READ_FILE, CALL_TAIL, CALL_GREP, CALL_GLOB,
                                          CALL_LIST_DIR};
 
-    if (text_is_empty(ticket->operation))
+    if (text_is_empty(metadata->operation))
         return false;
     for (size_t i = 0; i < COUNT_OF(reads); i++)
-        if (operation_is(ticket->operation, reads[i]))
+        if (operation_is(metadata->operation, reads[i]))
             return true;
-    return operation_streams(ticket->operation);
+    return operation_streams(metadata->operation);
 }
 
 bool contents_may_stream(const struct call *call)
 {
-    const char *operation = call->job->ticket->operation;
+    const char *operation = call->job->metadata->operation;
 
     return text_is_empty(operation) ||
            (operation_streams(operation) &&
@@ -46,7 +46,7 @@ bool contents_may_stream(const struct call *call)
 /* A call that failed keeps its key, so that a repeat hears the same refusal. */
 static bool job_can_run_again(const struct job *job)
 {
-    return job->ticket->needs->is_read_only && text_equal(job->result->verdict, VERDICT_OK);
+    return job->metadata->needs->is_read_only && text_equal(job->result->verdict, VERDICT_OK);
 }
 
 static struct removal *removal_new(const struct broker *broker)
@@ -73,13 +73,13 @@ static int row_clear(struct database *database, void *context)
 
 void contents_remove(struct job *job)
 {
-    if (!contents_are_output(job->ticket) || (!job->is_spooled && job_output_size(job) == 0))
+    if (!contents_are_output(job->metadata) || (!job->is_spooled && job_output_size(job) == 0))
         return;
 
     struct removal *removal = removal_new(job->broker);
     removal->row.id = arena_string(removal->arena, job->id);
     removal->frees_key = job_can_run_again(job);
-    store_submit(job->broker->store, &(struct errand){row_clear, on_removed, removal});
+    store_submit(job->broker->store, &(struct store_operation){row_clear, on_removed, removal});
     job_output_expire(job);
 }
 
@@ -88,7 +88,7 @@ static bool row_gather(void *context, const struct job_row *row)
     struct removal *removal = context;
     struct job *job = job_from_row(NULL, row);
 
-    if (job != NULL && contents_are_output(job->ticket))
+    if (job != NULL && contents_are_output(job->metadata))
         ARENA_APPEND(removal->arena, removal->jobs, removal->job_count, job);
     else
         job_release(job);
@@ -113,11 +113,11 @@ static int rows_clear(struct database *database, void *context)
     return status;
 }
 
-void contents_remove_all(const struct tenancy *tenancy)
+void contents_remove_all(const struct sandbox_record *held)
 {
-    struct removal *removal = removal_new(tenancy->broker);
+    struct removal *removal = removal_new(held->broker);
 
-    removal->row.owner = arena_string(removal->arena, tenancy->owner);
-    removal->row.sandbox_id = arena_string(removal->arena, tenancy->id);
-    store_submit(tenancy->broker->store, &(struct errand){rows_clear, on_removed, removal});
+    removal->row.owner = arena_string(removal->arena, held->owner);
+    removal->row.sandbox_id = arena_string(removal->arena, held->id);
+    store_submit(held->broker->store, &(struct store_operation){rows_clear, on_removed, removal});
 }

@@ -1,4 +1,5 @@
-/* contents.h: what file calls, copies and forwarded connections bring out of a held sandbox.
+/* contents.h: Handles the bytes that file calls, copies and forwarded connections bring out of a
+ * held sandbox.
  *
  * Each of them runs as a job, so these bytes travel as its output. They are not job output, though:
  * only the caller gets them, and they are removed as soon as it has. What nobody comes for is
@@ -6,11 +7,11 @@
 #pragma once
 
 #include "broker/call.h"
-#include "broker/held/tenancy.h"
+#include "broker/held/sandbox_record.h"
 #include "broker/jobs/job.h"
 
 /* Whether a job's output would be such contents. */
-bool contents_are_output(const PbTicket *ticket);
+bool contents_are_output(const PbJobMetadata *metadata);
 
 /* Whether Read, Watch and the like may give this call its job's output. True for any program. */
 bool contents_may_stream(const struct call *call);
@@ -20,4 +21,4 @@ bool contents_may_stream(const struct call *call);
 void contents_remove(struct job *job);
 
 /* The same for all the finished jobs of a sandbox. */
-void contents_remove_all(const struct tenancy *tenancy);
+void contents_remove_all(const struct sandbox_record *held);

@@ -7,10 +7,10 @@
 #include "broker/held/calls.h"
 #include "broker/held/contents.h"
 #include "broker/held/placement.h"
-#include "broker/held/tenancy.h"
+#include "broker/held/sandbox_record.h"
+#include "broker/jobs/attachment.h"
 #include "broker/jobs/job.h"
 #include "broker/jobs/request.h"
-#include "broker/jobs/tether.h"
 #include "proto/json.h"
 #include "proto/result.h"
 #include "proto/wire.h"
@@ -138,7 +138,7 @@ int operation_prepare(struct call *call, struct error *error)
         placement_prepare(call, error) < 0)
         return -EINVAL;
 
-    PbNeeds *needs = (PbNeeds *)call->petition.needs;
+    PbNeeds *needs = (PbNeeds *)call->authz_request.needs;
     needs->is_read_only = !operation->can_write;
     if (operation->tool != NULL)
         ARENA_APPEND(call->arena, needs->tools, needs->n_tools, (char *)operation->tool);
@@ -174,7 +174,8 @@ void operation_reveal(const char *operation, PbJob *job, struct arena *arena)
 static int response_make(struct call *call, void **ret_response, struct error *error)
 {
     const struct job *job = call->job;
-    const struct tenancy *tenancy = tenancy_find_id(call->broker, job->ticket->sandbox_id);
+    const struct sandbox_record *held =
+        sandbox_record_find_id(call->broker, job->metadata->sandbox_id);
     const MessageType *type =
         call->id == CALL_UPLOAD ? PB_FILE_CHANGE : call_type_of(call->id)->response;
     Bytes packed;
@@ -186,12 +187,12 @@ static int response_make(struct call *call, void **ret_response, struct error *e
     if (!text_equal(job->result->verdict, VERDICT_OK))
         return error_set(error, ERROR_CALL_CUT_SHORT, job->result->verdict);
     if (type == PB_SANDBOX) {
-        *ret_response = tenancy != NULL ? tenancy_describe(tenancy, call->arena) : NULL;
-        return tenancy != NULL ? 0 : error_set(error, ERROR_SANDBOX_NOT_FOUND, call->work->sandbox);
+        *ret_response = held != NULL ? sandbox_record_describe(held, call->arena) : NULL;
+        return held != NULL ? 0 : error_set(error, ERROR_SANDBOX_NOT_FOUND, call->work->sandbox);
     }
 
     int status = job_stream_read(job, STREAM_STDOUT, 0, 16 * MIB, call->arena, &packed);
-    if (status < 0 && contents_are_output(job->ticket) && (job->has_expired || status == -ENOENT))
+    if (status < 0 && contents_are_output(job->metadata) && (job->has_expired || status == -ENOENT))
         return error_set(error, ERROR_ANSWER_NOT_KEPT, job->id);
     if (status < 0)
         return job_stream_explain(job, status, error);
@@ -207,7 +208,7 @@ void operation_follow(struct call *call)
     void *response = NULL;
     struct error error;
 
-    tether_renew(call);
+    attachment_renew(call);
     if (job->phase != PHASE_FINISHED && !call->has_timed_out) {
         call_park(call, &job->watchers, operation_follow, call_patience_ms(call));
         return;

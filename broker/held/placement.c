@@ -3,24 +3,24 @@
 #include "authz/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "broker/held/sandbox_lifecycle.h"
+#include "broker/held/sandbox_record.h"
 #include "broker/held/takeover.h"
-#include "broker/held/tenancy.h"
-#include "broker/held/upkeep.h"
 #include "broker/pool/pool.h"
 #include "proto/job.h"
 
 #define SANDBOXES_MAX 100000
 #define JOBS_IN_ONE_MAX 256
 
-static struct tenancy *tenancy_named(const struct call *call, const char *key)
+static struct sandbox_record *sandbox_record_named(const struct call *call, const char *key)
 {
-    return tenancy_find(call->broker, owner_of(call->principal, call->arena), key);
+    return sandbox_record_find(call->broker, owner_of(call->principal, call->arena), key);
 }
 
 /* For Fork, the job is in the new sandbox, and the settings are those of the old. */
-static struct tenancy *tenancy_of_settings(const struct call *call)
+static struct sandbox_record *sandbox_record_of_settings(const struct call *call)
 {
-    return tenancy_named(call, *(char **)message_member(call->request, "sandbox"));
+    return sandbox_record_named(call, *(char **)message_member(call->request, "sandbox"));
 }
 
 static bool texts_differ(char *const *given, size_t given_count, char *const *kept,
@@ -88,9 +88,9 @@ static PbJob *settings_from_call(const struct call *call)
 
 int placement_prepare(struct call *call, struct error *error)
 {
-    const struct tenancy *tenancy = tenancy_of_settings(call);
-    const PbJob *settings = tenancy != NULL ? message_copy(call->arena, tenancy->record->settings)
-                                            : call->stored_settings;
+    const struct sandbox_record *held = sandbox_record_of_settings(call);
+    const PbJob *settings =
+        held != NULL ? message_copy(call->arena, held->record->settings) : call->stored_settings;
 
     if (settings == NULL)
         settings = settings_from_call(call);
@@ -119,27 +119,28 @@ int placement_prepare(struct call *call, struct error *error)
     PbNeeds *needs = needs_of(job, call->broker->authority.policy, call->arena);
     needs->sandbox_limits = settings->limits;
     needs->image = job->image;
-    call->petition.needs = needs;
+    call->authz_request.needs = needs;
     return 0;
 }
 
 bool placement_adds_sandbox(const struct call *call)
 {
     return call->work != NULL && !text_is_empty(call->work->sandbox) &&
-           tenancy_named(call, call->work->sandbox) == NULL;
+           sandbox_record_named(call, call->work->sandbox) == NULL;
 }
 
-static int tenancy_make(struct call *call, const struct tenancy *source,
-                        struct tenancy **ret_tenancy, struct error *error)
+static int sandbox_record_make(struct call *call, const struct sandbox_record *source,
+                               struct sandbox_record **ret_held, struct error *error)
 {
-    const struct terms *terms = grant_terms(call->decision.grant);
-    PbTenancy *record = pb_tenancy_new(call->arena);
+    const struct grant_parameters *parameters = grant_parameters(call->decision.grant);
+    PbSandboxRecord *record = pb_sandbox_record_new(call->arena);
     const struct worker *worker =
-        source != NULL ? NULL
-                       : pool_choose_shelf(call->broker->pool, terms->environment.name,
-                                           terms->image, terms->sandbox_limits.memory_mib);
+        source != NULL
+            ? NULL
+            : pool_choose_sandbox_store(call->broker->pool, parameters->environment.name,
+                                        parameters->image, parameters->sandbox_limits.memory_mib);
 
-    if (call->broker->tenancies->by_id.count >= SANDBOXES_MAX)
+    if (call->broker->sandbox_table->by_id.count >= SANDBOXES_MAX)
         return error_set(error, ERROR_OVERLOADED, "sandboxes");
     if (source == NULL && worker == NULL)
         return error_set(error, ERROR_NO_CAPACITY, call->work->sandbox);
@@ -147,19 +148,20 @@ static int tenancy_make(struct call *call, const struct tenancy *source,
     record->key = call->work->sandbox;
     record->principal = call->principal;
     record->settings = source != NULL ? source->record->settings : settings_from_call(call);
-    record->environment = (char *)terms->environment.name;
-    record->shelf_id = source != NULL ? source->record->shelf_id : (char *)worker->shelf_id;
+    record->environment = (char *)parameters->environment.name;
+    record->sandbox_store_id =
+        source != NULL ? source->record->sandbox_store_id : (char *)worker->sandbox_store_id;
     record->created_ms = record->used_ms = (uint64_t)clock_calendar_ms();
     record->is_fork = source != NULL;
-    *ret_tenancy = tenancy_add(call->broker, record);
+    *ret_held = sandbox_record_add(call->broker, record);
     return 0;
 }
 
-static int tenancy_obtain(struct call *call, PbTicket *ticket, struct tenancy **ret_tenancy,
-                          struct error *error)
+static int sandbox_record_obtain(struct call *call, PbJobMetadata *metadata,
+                                 struct sandbox_record **ret_held, struct error *error)
 {
     const char *key = *(char **)message_member(call->request, "sandbox");
-    struct tenancy *named = tenancy_of_settings(call);
+    struct sandbox_record *named = sandbox_record_of_settings(call);
     const char *conflict =
         named != NULL ? setting_in_conflict(call, named->record->settings) : NULL;
 
@@ -169,7 +171,7 @@ static int tenancy_obtain(struct call *call, PbTicket *ticket, struct tenancy **
     if (named != NULL && !image_matches(named->record->settings->image, call->work->image))
         return error_set(error, ERROR_PROFILE_MISMATCH, key, "image");
     if (named != NULL && !text_equal(named->record->environment,
-                                     grant_terms(call->decision.grant)->environment.name))
+                                     grant_parameters(call->decision.grant)->environment.name))
         return error_set(error, ERROR_PROFILE_MISMATCH, key, "environment");
     if (named == NULL && (call->id == CALL_FORK || call->id == CALL_RESTORE ||
                           call->id == CALL_CHECKPOINT || call->id == CALL_CONNECT))
@@ -178,13 +180,13 @@ static int tenancy_obtain(struct call *call, PbTicket *ticket, struct tenancy **
     if (named != NULL)
         takeover_try(named);
     if (call->id != CALL_FORK) {
-        *ret_tenancy = named;
-        return named != NULL ? 0 : tenancy_make(call, NULL, ret_tenancy, error);
+        *ret_held = named;
+        return named != NULL ? 0 : sandbox_record_make(call, NULL, ret_held, error);
     }
-    if (tenancy_named(call, call->work->sandbox) != NULL)
+    if (sandbox_record_named(call, call->work->sandbox) != NULL)
         return error_set(error, ERROR_SANDBOX_EXISTS, call->work->sandbox);
-    ticket->source_id = arena_string(call->arena, named->id);
-    return tenancy_make(call, named, ret_tenancy, error);
+    metadata->source_id = arena_string(call->arena, named->id);
+    return sandbox_record_make(call, named, ret_held, error);
 }
 
 /* These work on its files from outside. */
@@ -196,112 +198,111 @@ static bool operation_needs_processes(const char *operation)
 
 /* The owners of the last run's processes are forgotten only here. When a sandbox is stopped, the
  * order may yet be lost on the way to its worker. */
-static void sandbox_start(struct tenancy *tenancy, struct worker *worker, uint32_t memory_mib)
+static void sandbox_start(struct sandbox_record *held, struct worker *worker, uint32_t memory_mib)
 {
-    if (tenancy->runner == NULL)
-        tenancy_clear_process_owners(tenancy);
-    upkeep_count_running(tenancy, worker, memory_mib);
+    if (held->runner == NULL)
+        sandbox_record_clear_process_owners(held);
+    sandbox_lifecycle_count_running(held, worker, memory_mib);
 }
 
-int placement_admit(struct call *call, PbTicket *ticket, struct error *error)
+int placement_admit(struct call *call, PbJobMetadata *metadata, struct error *error)
 {
-    uint32_t memory_mib = grant_terms(call->decision.grant)->sandbox_limits.memory_mib;
-    struct tenancy *tenancy = NULL;
+    uint32_t memory_mib = grant_parameters(call->decision.grant)->sandbox_limits.memory_mib;
+    struct sandbox_record *held = NULL;
 
-    if (tenancy_obtain(call, ticket, &tenancy, error) < 0)
+    if (sandbox_record_obtain(call, metadata, &held, error) < 0)
         return -EINVAL;
-    if (tenancy->job_count >= JOBS_IN_ONE_MAX)
+    if (held->job_count >= JOBS_IN_ONE_MAX)
         return error_set(error, ERROR_OVERLOADED, "jobs in one sandbox");
 
-    struct worker *worker = pool_find_shelf(call->broker->pool, tenancy->record);
-    if (worker != NULL && tenancy->runner == NULL && operation_needs_processes(ticket->operation)) {
+    struct worker *worker = pool_find_sandbox_store(call->broker->pool, held->record);
+    if (worker != NULL && held->runner == NULL && operation_needs_processes(metadata->operation)) {
         if (!worker_has_room(worker, memory_mib))
-            return error_set(error, ERROR_NO_CAPACITY, tenancy->record->key);
-        sandbox_start(tenancy, worker, memory_mib);
+            return error_set(error, ERROR_NO_CAPACITY, held->record->key);
+        sandbox_start(held, worker, memory_mib);
     }
-    ticket->sandbox_id = arena_string(call->arena, tenancy->id);
-    tenancy_use(tenancy, call->principal, call->decision.grant);
+    metadata->sandbox_id = arena_string(call->arena, held->id);
+    sandbox_record_use(held, call->principal, call->decision.grant);
     return 0;
 }
 
-static struct tenancy *tenancy_of(const struct job *job)
+static struct sandbox_record *sandbox_record_of(const struct job *job)
 {
-    return text_is_empty(job->ticket->sandbox_id)
+    return text_is_empty(job->metadata->sandbox_id)
                ? NULL
-               : tenancy_find_id(job->broker, job->ticket->sandbox_id);
+               : sandbox_record_find_id(job->broker, job->metadata->sandbox_id);
 }
 
 bool placement_has_left(const struct job *job)
 {
-    return !job_takes_slot(job) && tenancy_of(job) == NULL;
+    return !job_takes_slot(job) && sandbox_record_of(job) == NULL;
 }
 
 void placement_job_came(const struct job *job)
 {
-    struct tenancy *tenancy = tenancy_of(job);
+    struct sandbox_record *held = sandbox_record_of(job);
 
-    if (tenancy != NULL)
-        tenancy->job_count++;
+    if (held != NULL)
+        held->job_count++;
 }
 
 void placement_job_went(const struct job *job)
 {
-    struct tenancy *tenancy = tenancy_of(job);
+    struct sandbox_record *held = sandbox_record_of(job);
 
-    if (tenancy == NULL)
+    if (held == NULL)
         return;
     /* A sandbox that left and came back has not counted a job that was admitted meanwhile. */
-    tenancy->job_count -= tenancy->job_count > 0;
-    tenancy->record->used_ms = (uint64_t)clock_calendar_ms();
+    held->job_count -= held->job_count > 0;
+    held->record->used_ms = (uint64_t)clock_calendar_ms();
 }
 
 void placement_job_ended(const struct job *job)
 {
-    struct tenancy *tenancy = tenancy_of(job);
-    const char *operation = job->ticket->operation;
+    struct sandbox_record *held = sandbox_record_of(job);
+    const char *operation = job->metadata->operation;
 
-    if (tenancy == NULL || tenancy->record->is_released)
+    if (held == NULL || held->record->is_released)
         return;
-    if (operation_is(operation, CALL_RESTORE) && tenancy->job_count == 1)
-        upkeep_count_running(tenancy, NULL, 0);
-    if (tenancy->record->is_made)
+    if (operation_is(operation, CALL_RESTORE) && held->job_count == 1)
+        sandbox_lifecycle_count_running(held, NULL, 0);
+    if (held->record->is_made)
         return;
 
     /* A worker reports what held a job only if the sandbox was there for it. */
-    tenancy->record->is_made = job->result->enforced != NULL;
-    if (!tenancy->record->is_made &&
-        (operation_is(operation, CALL_FORK) || tenancy->job_count == 1))
-        upkeep_release(tenancy);
-    tenancy_save(tenancy, NULL, NULL);
+    held->record->is_made = job->result->enforced != NULL;
+    if (!held->record->is_made && (operation_is(operation, CALL_FORK) || held->job_count == 1))
+        sandbox_lifecycle_release(held);
+    sandbox_record_save(held, NULL, NULL);
 }
 
 struct worker *placement_worker(const struct job *job)
 {
-    struct tenancy *tenancy = tenancy_of(job);
+    struct sandbox_record *held = sandbox_record_of(job);
 
-    if (tenancy == NULL || tenancy->record->is_released ||
-        !text_equal(tenancy->record->environment, grant_terms(job->grant)->environment.name))
+    if (held == NULL || held->record->is_released ||
+        !text_equal(held->record->environment, grant_parameters(job->grant)->environment.name))
         return NULL;
-    takeover_try(tenancy);
-    return pool_find_shelf(job->broker->pool, tenancy->record);
+    takeover_try(held);
+    return pool_find_sandbox_store(job->broker->pool, held->record);
 }
 
 PbPlacement *placement_describe(const struct job *job, struct arena *arena)
 {
-    struct tenancy *tenancy = tenancy_of(job);
-    const struct terms *terms = grant_terms(job->grant);
+    struct sandbox_record *held = sandbox_record_of(job);
+    const struct grant_parameters *parameters = grant_parameters(job->grant);
     PbPlacement *placement = pb_placement_new(arena);
 
-    if (operation_needs_processes(job->ticket->operation))
-        sandbox_start(tenancy, job->worker, terms->sandbox_limits.memory_mib);
+    if (operation_needs_processes(job->metadata->operation))
+        sandbox_start(held, job->worker, parameters->sandbox_limits.memory_mib);
 
-    placement->sandbox_id = arena_string(arena, tenancy->id);
-    placement->may_create = !tenancy->record->is_made &&
-                            (!tenancy->record->is_fork || !text_is_empty(job->ticket->source_id));
-    placement->limits = message_copy(arena, &terms->sandbox_limits);
-    placement->operation = arena_string(arena, job->ticket->operation);
-    placement->source_id = arena_string(arena, job->ticket->source_id);
-    placement->checkpoints_first = terms->needs_checkpoint;
+    placement->sandbox_id = arena_string(arena, held->id);
+    placement->may_create = !held->record->is_made &&
+                            (!held->record->is_fork || !text_is_empty(job->metadata->source_id));
+    placement->limits = message_copy(arena, &parameters->sandbox_limits);
+    placement->operation = arena_string(arena, job->metadata->operation);
+    placement->source_id = arena_string(arena, job->metadata->source_id);
+    placement->checkpoints_first = parameters->needs_checkpoint;
     placement->checkpoints_kept = (uint32_t)job->broker->authority.policy->bounds.checkpoints;
     placement->reserve_bytes = job->broker->authority.policy->bounds.reserve_bytes;
     return placement;

@@ -104,8 +104,8 @@ void upload_handle(struct call *call)
         .at_ms = clock_calendar_ms(),
         .owner_bytes_max = call->broker->authority.policy->bounds.upload_bytes,
     };
-    store_submit(call->broker->store,
-                 &(struct errand){row_keep, on_kept, keeping, .is_durable = !request->stored});
+    store_submit(call->broker->store, &(struct store_operation){row_keep, on_kept, keeping,
+                                                                .is_durable = !request->stored});
 }
 
 static int rows_remove(struct database *database, void *context)
@@ -124,5 +124,5 @@ void uploads_remove(struct broker *broker, const char *owner, const char *key)
     struct removal *removal = arena_take(arena, sizeof(*removal));
 
     *removal = (struct removal){arena, {arena_string(arena, owner), arena_string(arena, key)}};
-    store_submit(broker->store, &(struct errand){rows_remove, on_removed, removal});
+    store_submit(broker->store, &(struct store_operation){rows_remove, on_removed, removal});
 }

@@ -1,5 +1,5 @@
-/* accounts.h: what each owner has going, for quotas. An account lasts while its owner has
- * unfinished jobs, held sandboxes, or starts that still count. They are kept in memory only. */
+/* accounts.h: Counts each owner's jobs and sandboxes, for quotas. An account lasts while its owner
+ * has unfinished jobs, held sandboxes, or starts that still count. They are kept in memory only. */
 #pragma once
 
 #include <sys/queue.h>

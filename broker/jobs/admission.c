@@ -11,12 +11,12 @@
 #include "broker/held/calls.h"
 #include "broker/held/placement.h"
 #include "broker/jobs/accounts.h"
+#include "broker/jobs/approval.h"
+#include "broker/jobs/attachment.h"
 #include "broker/jobs/calls.h"
-#include "broker/jobs/consent.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/registry.h"
 #include "broker/jobs/request.h"
-#include "broker/jobs/tether.h"
 #include "broker/store/engine.h"
 #include "broker/store/retention.h"
 #include "proto/job.h"
@@ -34,37 +34,38 @@ struct admission {
     struct job_row earlier; /* Has an id if the key had been used. */
 };
 
-static PbTicket *ticket_make(const struct call *call, Bytes payload)
+static PbJobMetadata *job_metadata_make(const struct call *call, Bytes payload)
 {
     const PbJob *job = call->work;
-    PbTicket *ticket = pb_ticket_new(call->arena);
+    PbJobMetadata *metadata = pb_job_metadata_new(call->arena);
 
-    ticket->principal = call->principal;
-    ticket->needs = (PbNeeds *)call->petition.needs;
-    ticket->id = job->id;
+    metadata->principal = call->principal;
+    metadata->needs = (PbNeeds *)call->authz_request.needs;
+    metadata->id = job->id;
     /* The entries of all maps from text to text have one layout. */
-    ticket->labels = (PbTicketLabelsEntry **)job->labels;
-    ticket->n_labels = job->n_labels;
-    ticket->summary = call_audit_record(call, NULL)->summary;
-    ticket->operation = text_or_empty(call->operation);
-    ticket->has_terminal = job->tty != NULL;
-    ticket->batch = text_equal(job->priority, "batch");
-    ticket->retries_left = job->retries;
+    metadata->labels = (PbJobMetadataLabelsEntry **)job->labels;
+    metadata->n_labels = job->n_labels;
+    metadata->summary = call_audit_record(call, NULL)->summary;
+    metadata->operation = text_or_empty(call->operation);
+    metadata->has_terminal = job->tty != NULL;
+    metadata->batch = text_equal(job->priority, "batch");
+    metadata->retries_left = job->retries;
     if (call->origin.answer_by_ms != 0)
-        ticket->answer_within_ms = (uint32_t)MAX(call->origin.answer_by_ms - clock_steady_ms(), 1);
-    ticket->attached = job->attached || call->id == CALL_RUN || call->id == CALL_STREAM;
-    ticket->has_key = !text_is_empty(job->idempotency_key);
-    ticket->stdin_open = job->stdin_open;
-    ticket->inline_stdin_bytes =
+        metadata->answer_within_ms =
+            (uint32_t)MAX(call->origin.answer_by_ms - clock_steady_ms(), 1);
+    metadata->attached = job->attached || call->id == CALL_RUN || call->id == CALL_STREAM;
+    metadata->has_key = !text_is_empty(job->idempotency_key);
+    metadata->stdin_open = job->stdin_open;
+    metadata->inline_stdin_bytes =
         call->operation == NULL ? bytes_or_text(job->stdin_bytes, job->stdin).len : 0;
-    ticket->language = job->language;
-    ticket->upload_bytes = job_chunked_bytes(job);
-    ticket->payload_bytes = payload.len;
+    metadata->language = job->language;
+    metadata->upload_bytes = job_chunked_bytes(job);
+    metadata->payload_bytes = payload.len;
     if (job->background && call->operation == NULL)
-        ticket->log_bytes_max = grant_terms(call->decision.grant)->limits.output_kib * KIB;
-    if (grant_terms(call->decision.grant)->needs_approval)
-        ticket->consent = consent_new(call->broker, call->arena);
-    return ticket;
+        metadata->log_bytes_max = grant_parameters(call->decision.grant)->limits.output_kib * KIB;
+    if (grant_parameters(call->decision.grant)->needs_approval)
+        metadata->approval = approval_new(call->broker, call->arena);
+    return metadata;
 }
 
 static int admission_write(struct database *database, void *context)
@@ -83,8 +84,8 @@ static int admission_write(struct database *database, void *context)
 
 static void call_follow(struct call *call)
 {
-    if (call->origin.is_hop && call_starts_program(call))
-        hop_name_job(call);
+    if (call->origin.is_forwarded && call_starts_program(call))
+        forwarded_call_name_job(call);
     else if (call->id == CALL_RUN)
         run_follow(call);
     else if (call->id == CALL_STREAM)
@@ -146,7 +147,7 @@ static void on_written(void *context, int status)
     call->job = job_retain(job);
     lifecycle_admitted(job, admission->row.payload);
     if (call->is_abandoned)
-        tether_lose(job);
+        attachment_lose(job);
     call_follow(call);
 }
 
@@ -201,27 +202,28 @@ void admission_turn_away(struct call *call, const struct error *shortage)
         call_deny(call, call->decision.rule, shortage);
     else
         store_submit(call->broker->store,
-                     &(struct errand){earlier_read, on_earlier_read, admission});
+                     &(struct store_operation){earlier_read, on_earlier_read, admission});
 }
 
 /* A private broker has only its own workers, and nobody to approve. */
-static bool job_could_run(const struct broker *broker, const struct terms *terms)
+static bool job_could_run(const struct broker *broker, const struct grant_parameters *parameters)
 {
     return !broker->settings.is_private ||
-           (!terms->needs_approval && embedded_serves(broker->embedded, terms->environment.name));
+           (!parameters->needs_approval &&
+            embedded_serves(broker->embedded, parameters->environment.name));
 }
 
-static void admission_submit(struct call *call, const PbTicket *ticket, Bytes payload)
+static void admission_submit(struct call *call, const PbJobMetadata *metadata, Bytes payload)
 {
     struct admission *admission = arena_take(call->arena, sizeof(*admission));
     char id[IDENTIFIER_SIZE];
 
     identifier_new('j', id);
-    struct job *job = job_new(call->broker, id, ticket);
+    struct job *job = job_new(call->broker, id, metadata);
     job->grant = grant_copy(call->decision.grant, job->arena);
-    job->tether = call->origin.connection;
+    job->attachment = call->origin.connection;
     lifecycle_begin(job);
-    if (grant_terms(job->grant)->quota.counts_starts) {
+    if (grant_parameters(job->grant)->quota.counts_starts) {
         admission->counted_at_ms = clock_steady_ms();
         account_count_start(job->account, admission->counted_at_ms);
     }
@@ -232,8 +234,9 @@ static void admission_submit(struct call *call, const PbTicket *ticket, Bytes pa
     admission->row = job_to_row(job, call->arena);
     admission->row.payload = payload;
     row_add_key(&admission->row, call, payload);
-    store_submit(call->broker->store, &(struct errand){admission_write, on_written, admission,
-                                                       .is_durable = !ticket->attached});
+    store_submit(call->broker->store,
+                 &(struct store_operation){admission_write, on_written, admission,
+                                           .is_durable = !metadata->attached});
 }
 
 /* A full disk must not keep anyone from freeing some of it. */
@@ -248,23 +251,23 @@ static int budget_check(const struct call *call, uint64_t bytes, struct error *e
 void submit_handle(struct call *call)
 {
     Bytes payload = request_repack(call->work, call->arena);
-    PbTicket *ticket = ticket_make(call, payload);
+    PbJobMetadata *metadata = job_metadata_make(call, payload);
     struct error error;
 
     bool is_held = !text_is_empty(call->work->sandbox);
 
-    if (is_held && call->broker->settings.is_private && !call->broker->settings.is_holding) {
+    if (is_held && call->broker->settings.is_private && !call->broker->settings.holds_sandboxes) {
         call_fail(call, ERROR_BROKER_NOT_RUNNING, call->broker->settings.named_state_path);
-    } else if (!job_could_run(call->broker, grant_terms(call->decision.grant))) {
-        call_fail(call, ERROR_SERVER_REQUIRED, ticket->needs->profile);
-    } else if (budget_check(call, payload.len + ticket->upload_bytes, &error) < 0) {
+    } else if (!job_could_run(call->broker, grant_parameters(call->decision.grant))) {
+        call_fail(call, ERROR_SERVER_REQUIRED, metadata->needs->profile);
+    } else if (budget_check(call, payload.len + metadata->upload_bytes, &error) < 0) {
         call->decision.rule = "bounds";
         admission_turn_away(call, &error);
-    } else if (is_held && placement_admit(call, ticket, &error) < 0) {
+    } else if (is_held && placement_admit(call, metadata, &error) < 0) {
         call->decision.rule = "sandbox";
         admission_turn_away(call, &error);
     } else {
-        admission_submit(call, ticket, payload);
+        admission_submit(call, metadata, payload);
     }
 }
 

@@ -76,7 +76,7 @@ static void resize_follow(struct call *call)
 {
     struct job *job = call->job;
 
-    if (!job->ticket->has_terminal)
+    if (!job->metadata->has_terminal)
         call_fail(call, ERROR_INVALID_VALUE, "job_id", "names a job with no terminal",
                   "Start the job with 'tty'");
     else if (job->phase != PHASE_RUNNING)
@@ -153,5 +153,6 @@ void cancel_handle(struct call *call)
     struct key_lookup *lookup = arena_take(call->arena, sizeof(*lookup));
     *lookup = (struct key_lookup){
         call, {.owner = owner_of(call->principal, call->arena), .key = request->job_key}};
-    store_submit(call->broker->store, &(struct errand){key_look_up, on_key_looked_up, lookup});
+    store_submit(call->broker->store,
+                 &(struct store_operation){key_look_up, on_key_looked_up, lookup});
 }

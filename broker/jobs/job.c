@@ -17,15 +17,15 @@
 #define DISCARDED_AT_ONCE_BYTES (256 * KIB)
 
 static struct job *job_make(struct broker *broker, const char *id, struct arena *arena,
-                            PbTicket *ticket)
+                            PbJobMetadata *metadata)
 {
     struct job *job = memory_new(sizeof(*job));
 
     job->broker = broker;
     job->arena = arena;
     job->references = 1;
-    job->ticket = ticket;
-    job->owner = owner_of(ticket->principal, arena);
+    job->metadata = metadata;
+    job->owner = owner_of(metadata->principal, arena);
     job->created_ms = clock_calendar_ms();
     job->queued_us = clock_steady_us();
     text_copy(job->id, sizeof(job->id), id);
@@ -33,11 +33,11 @@ static struct job *job_make(struct broker *broker, const char *id, struct arena 
     return job;
 }
 
-struct job *job_new(struct broker *broker, const char *id, const PbTicket *ticket)
+struct job *job_new(struct broker *broker, const char *id, const PbJobMetadata *metadata)
 {
     struct arena *arena = arena_new();
 
-    return job_make(broker, id, arena, message_copy(arena, ticket));
+    return job_make(broker, id, arena, message_copy(arena, metadata));
 }
 
 static void result_adopt(struct job *job, const struct job_row *row)
@@ -70,21 +70,21 @@ void job_adopt_result(struct job *job, const struct job_row *row)
 
 bool job_is_elsewhere(const struct job *job)
 {
-    return job->mirror.is_one && job->phase != PHASE_FINISHED;
+    return job->remote.is_one && job->phase != PHASE_FINISHED;
 }
 
 struct job *job_from_row(struct broker *broker, const struct job_row *row)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    PbTicket *ticket = message_unpack(arena, PB_TICKET, row->ticket);
+    PbJobMetadata *metadata = message_unpack(arena, PB_JOB_METADATA, row->metadata);
     bool is_finished = text_equal(row->state, STATE_FINISHED);
     PbResult *result = is_finished ? message_unpack(arena, PB_RESULT, row->result) : NULL;
 
-    if (ticket == NULL || ticket->principal == NULL || ticket->needs == NULL ||
+    if (metadata == NULL || metadata->principal == NULL || metadata->needs == NULL ||
         (is_finished && result == NULL))
         return NULL;
 
-    struct job *job = job_make(broker, row->id, TAKE_POINTER(arena), ticket);
+    struct job *job = job_make(broker, row->id, TAKE_POINTER(arena), metadata);
     job->attempt = row->attempt;
     job->term = row->term;
     job->created_ms = row->created_ms;
@@ -107,7 +107,7 @@ void job_release(struct job *job)
 {
     if (job == NULL || --job->references > 0)
         return;
-    loop_forget(&job->tether_timer);
+    loop_forget(&job->attachment_timer);
     loop_forget(&job->phase_timer);
     arena_free(job->arena);
     free(job);
@@ -115,26 +115,27 @@ void job_release(struct job *job)
 
 bool job_awaits_approval(const struct job *job)
 {
-    const PbConsent *consent = job->ticket->consent;
-    bool is_needed = job->grant != NULL ? grant_terms(job->grant)->needs_approval : consent != NULL;
+    const PbApprovalRecord *approval = job->metadata->approval;
+    bool is_needed =
+        job->grant != NULL ? grant_parameters(job->grant)->needs_approval : approval != NULL;
 
-    return is_needed && (consent == NULL || !text_equal(consent->state, CONSENT_GRANTED));
+    return is_needed && (approval == NULL || !text_equal(approval->state, APPROVAL_GRANTED));
 }
 
 bool job_is_cleared(const struct job *job)
 {
-    return job->grant != NULL && !job->is_under_review && !job->is_caller_away &&
+    return job->grant != NULL && !job->is_being_reauthorized && !job->is_caller_away &&
            !job_awaits_approval(job);
 }
 
 bool job_takes_slot(const struct job *job)
 {
-    return text_is_empty(job->ticket->sandbox_id);
+    return text_is_empty(job->metadata->sandbox_id);
 }
 
 bool job_is_within_quota(const struct job *job)
 {
-    uint32_t running_max = grant_terms(job->grant)->quota.running_max;
+    uint32_t running_max = grant_parameters(job->grant)->quota.running_max;
 
     if (!pool_has_room_for_owner(job))
         return false;
@@ -172,11 +173,11 @@ struct job_row job_to_row(const struct job *job, struct arena *arena)
         .worker_id = is_leased ? arena_string(arena, job->worker_id) : NULL,
         .worker_is_embedded = is_leased && job->worker_is_embedded,
         .attempt = job->attempt,
-        .keeper = job->broker != NULL ? cluster_own_id(job->broker->cluster) : "",
+        .owner_broker = job->broker != NULL ? cluster_own_id(job->broker->cluster) : "",
         .term = job->term,
-        .sandbox_id = job_takes_slot(job) ? NULL : job->ticket->sandbox_id,
+        .sandbox_id = job_takes_slot(job) ? NULL : job->metadata->sandbox_id,
         .created_ms = job->created_ms,
-        .ticket = message_pack(arena, job->ticket),
+        .metadata = message_pack(arena, job->metadata),
     };
 }
 
@@ -185,10 +186,10 @@ PbJobStatus *job_to_status(const struct job *job, struct arena *arena)
     PbJobStatus *status = pb_job_status_new(arena);
 
     status->job_id = arena_string(arena, job->id);
-    status->id = arena_string(arena, job->ticket->id);
+    status->id = arena_string(arena, job->metadata->id);
     status->state = job_state(job);
     status->owner = arena_string(arena, job->owner);
-    status->summary = arena_string(arena, job->ticket->summary);
+    status->summary = arena_string(arena, job->metadata->summary);
     status->created_at = clock_format(job->created_ms, arena_take(arena, CLOCK_TEXT_SIZE));
     if (job->phase == PHASE_FINISHED)
         status->result = message_copy(arena, job->result);
@@ -217,7 +218,7 @@ int job_stream_explain(const struct job *job, int status, struct error *error)
 {
     bool is_removed = job->has_expired || (status == -ENOENT && job->phase == PHASE_FINISHED);
 
-    if (is_removed && contents_are_output(job->ticket))
+    if (is_removed && contents_are_output(job->metadata))
         return error_set(error, ERROR_CONTENTS_NOT_KEPT, job->id);
     if (is_removed)
         return error_set(error, ERROR_OUTPUT_EXPIRED, job->id);
@@ -243,7 +244,7 @@ int job_stream_read(const struct job *job, enum stream stream, uint64_t offset, 
 
 uint64_t job_stream_start(const struct job *job, enum stream stream)
 {
-    uint64_t kept_max = job->ticket->log_bytes_max;
+    uint64_t kept_max = job->metadata->log_bytes_max;
 
     if (kept_max == 0 || stream > STREAM_STDERR)
         return 0;

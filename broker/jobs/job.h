@@ -1,4 +1,5 @@
-/* job.h: one job, as the broker holds it. Only lifecycle.c moves a job between phases.
+/* job.h: Defines a job as the broker holds it in memory. Only lifecycle.c moves a job between
+ * phases.
  *
  *     ADMITTING -> [UPLOADING | AWAITING_APPROVAL | HELD] -> QUEUED -> LEASING -> RUNNING
  *         |                          ^___________________________|_________|__________|
@@ -12,10 +13,10 @@
 
 #define SIGNAL_KEYS_KEPT 16
 
-#define CONSENT_PENDING "pending"
-#define CONSENT_GRANTED "granted"
-#define CONSENT_REJECTED "rejected"
-#define CONSENT_EXPIRED "expired"
+#define APPROVAL_PENDING "pending"
+#define APPROVAL_GRANTED "granted"
+#define APPROVAL_REJECTED "rejected"
+#define APPROVAL_EXPIRED "expired"
 
 enum phase {
     PHASE_ADMITTING, /* Its row is being written. */
@@ -30,11 +31,11 @@ enum phase {
 };
 
 /* For a job that is not in the registry, but follows its row in a shared store. */
-struct mirror {
+struct remote_job {
     bool is_one;
-    bool is_arriving; /* This broker is its keeper, once it has all its streams. */
+    bool is_arriving; /* This broker is its owner broker, once it has all its streams. */
     bool is_fetching;
-    const char *keeper;
+    const char *owner_broker;
     int64_t revision;
     int64_t used_ms;
 };
@@ -45,13 +46,13 @@ struct job {
     unsigned references;
     char id[IDENTIFIER_SIZE];
     const char *owner;
-    PbTicket *ticket;
+    PbJobMetadata *metadata;
     const struct grant *grant; /* The latest; NULL until a recovered job has been reviewed. */
     const struct grant *leased_grant; /* What its latest lease was under; NULL after a restart. */
     enum phase phase;
     uint32_t attempt; /* How many times it has been leased. */
-    uint32_t term;    /* How many times its keeper has changed. */
-    struct mirror mirror;
+    uint32_t term;    /* How many times its owner broker has changed. */
+    struct remote_job remote;
     int64_t created_ms;
     int64_t queued_us;
     int64_t waited_us;
@@ -63,13 +64,13 @@ struct job {
     bool is_waiting;
     uint64_t waiting_bytes;
 
-    /* The review's. */
-    TAILQ_ENTRY(job) review_link;
-    bool is_under_review;
+    /* The reauthorization's. */
+    TAILQ_ENTRY(job) reauthorization_link;
+    bool is_being_reauthorized;
 
-    /* In its crew's queue while QUEUED, and in its worker's list while it has one. */
+    /* In its worker group's queue while QUEUED, and in its worker's list while it has one. */
     TAILQ_ENTRY(job) place_link;
-    struct crew *crew;
+    struct worker_group *group;
     struct queue *queue;
     bool has_had_turn;
     struct worker *worker;
@@ -78,7 +79,7 @@ struct job {
     bool has_yielded; /* It is still its worker's, but another job may have its slot. */
 
     uint64_t sizes[STREAM_COUNT];          /* With what a background job has dropped. */
-    uint64_t skipped[OUTPUT_STREAM_COUNT]; /* A mirror never got the bytes before these. */
+    uint64_t skipped[OUTPUT_STREAM_COUNT]; /* A remote job never got the bytes before these. */
     uint64_t stdin_taken;                  /* How far the worker has read. */
     bool is_spooled;                       /* Else a finished job's output is in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
@@ -89,15 +90,15 @@ struct job {
 
     struct calls watchers; /* Woken whenever anything above changes. */
     bool is_caller_away;   /* It does not start until its caller has come back. */
-    uint64_t tether;       /* An attached job's connection; 0 while it has none. */
-    struct event *tether_timer;
+    uint64_t attachment;   /* An attached job's connection; 0 while it has none. */
+    struct event *attachment_timer;
     struct event *phase_timer; /* The deadline of an upload or approval, or a pause in writing. */
     uint64_t *signal_keys;
     unsigned signal_key_count;
 };
 
-/* With one reference. Copies the ticket. */
-struct job *job_new(struct broker *broker, const char *id, const PbTicket *ticket);
+/* With one reference. Copies the metadata. */
+struct job *job_new(struct broker *broker, const char *id, const PbJobMetadata *metadata);
 
 /* NULL if the row is damaged. An unfinished job is left in PHASE_ADMITTING. */
 struct job *job_from_row(struct broker *broker, const struct job_row *row);

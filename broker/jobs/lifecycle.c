@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "broker/cluster/cluster.h"
 #include "broker/held/placement.h"
-#include "broker/jobs/consent.h"
+#include "broker/jobs/approval.h"
 #include "broker/jobs/queue.h"
 #include "broker/jobs/record.h"
 #include "broker/jobs/registry.h"
@@ -32,18 +32,18 @@ static void phase_timer_start(struct job *job, event_callback_fn callback, int64
 
 static bool job_awaits_files(const struct job *job)
 {
-    return job->sizes[STREAM_FILES] < job->ticket->upload_bytes;
+    return job->sizes[STREAM_FILES] < job->metadata->upload_bytes;
 }
 
-static struct crew *crew_for(const struct job *job)
+static struct worker_group *worker_group_for(const struct job *job)
 {
-    return pool_crew(job->broker->pool, grant_terms(job->grant)->environment.name);
+    return pool_group(job->broker->pool, grant_parameters(job->grant)->environment.name);
 }
 
 /* A job's grant can change while its row or its lease is being written. */
-static bool job_fits_crew(const struct job *job)
+static bool job_fits_group(const struct job *job)
 {
-    return job_is_cleared(job) && job->crew == crew_for(job);
+    return job_is_cleared(job) && job->group == worker_group_for(job);
 }
 
 /* The worker that a cleared job could have at once; NULL if it has to wait. */
@@ -51,20 +51,20 @@ static struct worker *worker_at_hand(const struct job *job)
 {
     if (!job_takes_slot(job))
         return placement_worker(job);
-    if (!job_is_within_quota(job) || !queue_is_empty(job->crew->queue))
+    if (!job_is_within_quota(job) || !queue_is_empty(job->group->queue))
         return NULL;
     return matching_find_worker(job);
 }
 
-static void footing_note(struct job *job)
+static void grant_snapshot_note(struct job *job)
 {
     job->leased_grant = job->grant;
-    job->ticket->footing = grant_footing(job->grant, job->arena);
+    job->metadata->snapshot = grant_snapshot(job->grant, job->arena);
 }
 
 static void slot_take(struct job *job, struct worker *worker)
 {
-    footing_note(job);
+    grant_snapshot_note(job);
     pool_reserve(worker, job);
     job->attempt++;
     job->stdin_taken = 0;
@@ -84,7 +84,7 @@ static void slot_return(struct job *job)
 void lifecycle_begin(struct job *job)
 {
     registry_add(job);
-    job->crew = crew_for(job);
+    job->group = worker_group_for(job);
     struct worker *worker =
         !job_awaits_files(job) && job_is_cleared(job) ? worker_at_hand(job) : NULL;
     if (worker != NULL)
@@ -102,12 +102,12 @@ void lifecycle_discard(struct job *job)
 
 static void job_start(struct job *job, Bytes payload)
 {
-    if (!job_fits_crew(job) || placement_has_left(job)) {
+    if (!job_fits_group(job) || placement_has_left(job)) {
         slot_return(job);
         return;
     }
     if (job->leased_grant != job->grant) {
-        footing_note(job);
+        grant_snapshot_note(job);
         record_update(job, NULL, NULL);
     }
     job->has_had_turn = true;
@@ -130,7 +130,7 @@ static void stopped_finish(struct job *job)
 
 void lifecycle_admitted(struct job *job, Bytes payload)
 {
-    if (job->ticket->cancelled) {
+    if (job->metadata->cancelled) {
         stopped_finish(job);
     } else if (job->worker != NULL) {
         job_start(job, payload);
@@ -180,7 +180,7 @@ static void on_upload_stalled(int fd, short what, void *context)
 
 static void on_approval_overdue(int fd, short what, void *context)
 {
-    consent_expire(context);
+    approval_expire(context);
 }
 
 static void on_lease_written(struct job *job, uint32_t attempt, int status, Bytes payload);
@@ -192,7 +192,7 @@ static void lease_start(struct job *job, struct worker *worker)
     record_lease(job, on_lease_written);
 }
 
-static void on_shelf_overdue(int fd, short what, void *context)
+static void on_sandbox_store_overdue(int fd, short what, void *context)
 {
     struct error error;
 
@@ -205,24 +205,24 @@ static void sandbox_approach(struct job *job)
 {
     struct worker *worker = placement_worker(job);
 
-    job->crew = crew_for(job);
+    job->group = worker_group_for(job);
     if (worker != NULL) {
         lease_start(job, worker);
     } else if (job->phase != PHASE_HELD || job->phase_timer == NULL) {
         phase_enter(job, PHASE_HELD);
-        phase_timer_start(job, on_shelf_overdue,
+        phase_timer_start(job, on_sandbox_store_overdue,
                           (int64_t)job->broker->authority.policy->bounds.lease_ms);
     }
 }
 
-static int64_t consent_left_ms(const struct job *job)
+static int64_t approval_left_ms(const struct job *job)
 {
-    return MAX((int64_t)job->ticket->consent->expires_ms - clock_calendar_ms(), 0);
+    return MAX((int64_t)job->metadata->approval->expires_ms - clock_calendar_ms(), 0);
 }
 
-static bool job_relies_on_consent(const struct job *job)
+static bool job_relies_on_approval(const struct job *job)
 {
-    return job->ticket->consent != NULL && grant_terms(job->grant)->needs_approval;
+    return job->metadata->approval != NULL && grant_parameters(job->grant)->needs_approval;
 }
 
 void lifecycle_enqueue(struct job *job)
@@ -235,32 +235,32 @@ void lifecycle_enqueue(struct job *job)
                           (int64_t)broker->authority.policy->bounds.upload_idle_ms);
     } else if (job_awaits_approval(job)) {
         phase_enter(job, PHASE_AWAITING_APPROVAL);
-        if (job->ticket->consent == NULL) {
-            job->ticket->consent = consent_new(broker, job->arena);
+        if (job->metadata->approval == NULL) {
+            job->metadata->approval = approval_new(broker, job->arena);
             record_update(job, NULL, NULL);
         }
-        phase_timer_start(job, on_approval_overdue, consent_left_ms(job));
+        phase_timer_start(job, on_approval_overdue, approval_left_ms(job));
     } else if (!job_is_cleared(job)) {
         phase_enter(job, PHASE_HELD);
-    } else if (job_relies_on_consent(job) && consent_left_ms(job) == 0) {
+    } else if (job_relies_on_approval(job) && approval_left_ms(job) == 0) {
         phase_enter(job, PHASE_HELD);
-        consent_expire(job);
+        approval_expire(job);
     } else if (!job_takes_slot(job)) {
         sandbox_approach(job);
     } else {
         phase_enter(job, PHASE_QUEUED);
-        job->crew = crew_for(job);
-        queue_push(job->crew->queue, job);
+        job->group = worker_group_for(job);
+        queue_push(job->group->queue, job);
         balance_soon(broker->cluster);
-        if (job_relies_on_consent(job))
-            phase_timer_start(job, on_approval_overdue, consent_left_ms(job));
+        if (job_relies_on_approval(job))
+            phase_timer_start(job, on_approval_overdue, approval_left_ms(job));
     }
     lifecycle_dispatch(broker);
 }
 
 void lifecycle_reconsider(struct job *job)
 {
-    if (job->phase == PHASE_QUEUED && !job_fits_crew(job))
+    if (job->phase == PHASE_QUEUED && !job_fits_group(job))
         queue_remove(job->queue, job);
     else if (job->phase != PHASE_AWAITING_APPROVAL && job->phase != PHASE_HELD)
         return;
@@ -295,10 +295,11 @@ void lifecycle_dispatch(struct broker *broker)
 {
     struct job *job;
 
-    for (struct crew *crew = pool_first_crew(broker->pool); crew != NULL; crew = crew->next) {
+    for (struct worker_group *group = pool_first_group(broker->pool); group != NULL;
+         group = group->next) {
         struct worker *worker;
 
-        while ((job = matching_next(broker, crew, &worker)) != NULL)
+        while ((job = matching_next(broker, group, &worker)) != NULL)
             lease_start(job, worker);
     }
 }
@@ -329,9 +330,9 @@ static void on_result_written(struct job *job, int status)
         phase_timer_start(job, on_result_retry, STORE_RETRY_MS);
     else
         registry_remove(job);
-    /* Under a shared store, the spool is only a copy, which goes with the mirror. */
+    /* Under a shared store, the spool is only a copy, which goes with the remote job. */
     if (status == 0 && job->is_spooled && job->broker->cluster != NULL)
-        mirror_retain(job);
+        remote_job_retain(job);
     job_wake(job);
 }
 
@@ -344,9 +345,9 @@ void lifecycle_finish(struct job *job, const PbResult *result)
     if (job->phase != PHASE_RUNNING)
         job->waited_us += clock_steady_us() - job->queued_us;
     if (job->phase != PHASE_RUNNING && job->worker != NULL)
-        job->ticket->unstarted_attempts++;
+        job->metadata->unstarted_attempts++;
     pool_release(job);
-    loop_forget(&job->tether_timer);
+    loop_forget(&job->attachment_timer);
     phase_enter(job, PHASE_FINISHING);
 
     record_compose(job, job->imposed_result != NULL ? job->imposed_result
@@ -380,31 +381,31 @@ void lifecycle_interrupt(struct job *job, enum interruption how, const char *rea
     bool may_have_run = job->phase == PHASE_RUNNING && how == INTERRUPTION_LOST;
 
     if (job->phase != PHASE_RUNNING || how == INTERRUPTION_NEVER_STARTED)
-        job->ticket->unstarted_attempts++;
+        job->metadata->unstarted_attempts++;
     pool_release(job);
     if (job->phase == PHASE_ADMITTING)
         return;
 
-    if (job->ticket->cancelled) {
+    if (job->metadata->cancelled) {
         stopped_finish(job);
-    } else if (may_have_run && job->ticket->retries_left == 0) {
+    } else if (may_have_run && job->metadata->retries_left == 0) {
         struct error error;
         error_set(&error, ERROR_WORKER_LOST, job->id, reason);
         lifecycle_finish(job, result_from_error(job->arena, &error));
     } else {
-        job->ticket->retries_left -= may_have_run;
+        job->metadata->retries_left -= may_have_run;
         /* An approval is for one run. */
         if (job->phase == PHASE_RUNNING)
-            job->ticket->consent = NULL;
+            job->metadata->approval = NULL;
         job_requeue(job);
     }
 }
 
 void lifecycle_stop(struct job *job, const struct error *error)
 {
-    if (job->phase >= PHASE_FINISHING || job->ticket->cancelled)
+    if (job->phase >= PHASE_FINISHING || job->metadata->cancelled)
         return;
-    job->ticket->cancelled = true;
+    job->metadata->cancelled = true;
     if (error != NULL)
         job->imposed_result = result_from_error(job->arena, error);
 

@@ -1,7 +1,7 @@
-/* lifecycle.h: every move of a job from one phase to another; job.h has the picture.
+/* lifecycle.h: Moves jobs from one phase to the next. The phases are drawn in job.h.
  *
- * Memory changes first and the store follows in the same order. What others can see (an order to
- * a worker, a result) waits for the commit. */
+ * Memory changes first and the store follows in the same order. What others can see (an order to a
+ * worker, a result) waits for the commit. */
 #pragma once
 #include "broker/jobs/job.h"
 
@@ -18,11 +18,12 @@ void lifecycle_reattach(struct job *job);
 /* Takes the job out of the registry, its queue and its slot, since another broker keeps it now. */
 void lifecycle_withdraw(struct job *job);
 
-/* Queues a job that has no lease, or lets it wait for its files, its approval or its review. */
+/* Queues a job that has no lease, or lets it wait for its files, its approval or its
+ * reauthorization. */
 void lifecycle_enqueue(struct job *job);
 
-/* The job's grant, review or approval has changed. If it is waiting, it moves to the right place.
- */
+/* The job's grant, reauthorization or approval has changed. If it is waiting, it moves to the right
+ * place. */
 void lifecycle_reconsider(struct job *job);
 
 /* Leases queued jobs for as long as there are free slots. */

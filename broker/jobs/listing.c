@@ -102,7 +102,7 @@ void list_handle(struct call *call)
         .before_id = text_is_empty(request->page_token) ? NULL : request->page_token,
         .count_max = listing->page_size + 1,
     };
-    store_submit(call->broker->store, &(struct errand){page_read, on_page_read, listing});
+    store_submit(call->broker->store, &(struct store_operation){page_read, on_page_read, listing});
 }
 
 void list_languages_handle(struct call *call)

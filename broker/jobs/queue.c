@@ -7,14 +7,14 @@ struct line {
     struct jobs jobs;
 };
 
-struct rota {
+struct owner_queue {
     TAILQ_HEAD(, line) turns;
     struct index by_owner;
 };
 
 struct queue {
-    struct rota interactive;
-    struct rota batch;
+    struct owner_queue interactive;
+    struct owner_queue batch;
     size_t length;
     unsigned streak; /* Interactive jobs in a row that passed a waiting batch one. */
 };
@@ -45,22 +45,22 @@ void queue_free(struct queue *queue)
     free(queue);
 }
 
-static struct rota *rota_of(struct queue *queue, const struct job *job)
+static struct owner_queue *owner_queue_of(struct queue *queue, const struct job *job)
 {
-    return job->ticket->batch ? &queue->batch : &queue->interactive;
+    return job->metadata->batch ? &queue->batch : &queue->interactive;
 }
 
 void queue_push(struct queue *queue, struct job *job)
 {
-    struct rota *rota = rota_of(queue, job);
-    struct line *line = index_find(&rota->by_owner, job->owner);
+    struct owner_queue *owner_queue = owner_queue_of(queue, job);
+    struct line *line = index_find(&owner_queue->by_owner, job->owner);
 
     if (line == NULL) {
         line = memory_new(sizeof(*line));
         line->owner = string_copy(job->owner);
         TAILQ_INIT(&line->jobs);
-        index_add(&rota->by_owner, line->owner, line);
-        TAILQ_INSERT_TAIL(&rota->turns, line, link);
+        index_add(&owner_queue->by_owner, line->owner, line);
+        TAILQ_INSERT_TAIL(&owner_queue->turns, line, link);
     }
     job->queue = queue;
     queue->length++;
@@ -72,22 +72,22 @@ void queue_push(struct queue *queue, struct job *job)
 
 void queue_remove(struct queue *queue, struct job *job)
 {
-    struct rota *rota = rota_of(queue, job);
-    struct line *line = index_find(&rota->by_owner, job->owner);
+    struct owner_queue *owner_queue = owner_queue_of(queue, job);
+    struct line *line = index_find(&owner_queue->by_owner, job->owner);
 
     TAILQ_REMOVE(&line->jobs, job, place_link);
     queue->length--;
     if (!TAILQ_EMPTY(&line->jobs))
         return;
-    TAILQ_REMOVE(&rota->turns, line, link);
-    index_remove(&rota->by_owner, line->owner);
+    TAILQ_REMOVE(&owner_queue->turns, line, link);
+    index_remove(&owner_queue->by_owner, line->owner);
     line_free(line);
 }
 
 /* Each owner that is passed over has a job running, which bounds how many there are. */
-static struct line *rota_next(const struct rota *rota)
+static struct line *owner_queue_next(const struct owner_queue *owner_queue)
 {
-    struct line *line = TAILQ_FIRST(&rota->turns);
+    struct line *line = TAILQ_FIRST(&owner_queue->turns);
 
     while (line != NULL && !job_is_within_quota(TAILQ_FIRST(&line->jobs)))
         line = TAILQ_NEXT(line, link);
@@ -96,18 +96,18 @@ static struct line *rota_next(const struct rota *rota)
 
 struct job *queue_pop(struct queue *queue)
 {
-    struct line *interactive = rota_next(&queue->interactive);
-    struct line *batch = rota_next(&queue->batch);
+    struct line *interactive = owner_queue_next(&queue->interactive);
+    struct line *batch = owner_queue_next(&queue->batch);
     bool batch_waits = batch != NULL;
     bool is_batch_turn = batch_waits && (interactive == NULL || queue->streak >= QUEUE_STREAK_MAX);
-    struct rota *rota = is_batch_turn ? &queue->batch : &queue->interactive;
+    struct owner_queue *owner_queue = is_batch_turn ? &queue->batch : &queue->interactive;
     struct line *line = is_batch_turn ? batch : interactive;
 
     if (line == NULL)
         return NULL;
     queue->streak = batch_waits && !is_batch_turn ? queue->streak + 1 : 0;
-    TAILQ_REMOVE(&rota->turns, line, link);
-    TAILQ_INSERT_TAIL(&rota->turns, line, link);
+    TAILQ_REMOVE(&owner_queue->turns, line, link);
+    TAILQ_INSERT_TAIL(&owner_queue->turns, line, link);
 
     struct job *job = TAILQ_FIRST(&line->jobs);
     queue_remove(queue, job);

@@ -1,7 +1,8 @@
-/* queue.h: the jobs that wait for a slot. It holds no references, and the registry bounds it.
+/* queue.h: A queue orders the jobs that wait for a slot. It holds no references, and the registry
+ * bounds it.
  *
- * Owners take turns, and each owner's jobs keep their order. Interactive jobs go before batch
- * ones, but after QUEUE_STREAK_MAX of them in a row, a waiting batch job has its turn. */
+ * Owners take turns, and each owner's jobs keep their order. Interactive jobs go before batch ones,
+ * but after QUEUE_STREAK_MAX of them in a row, a waiting batch job has its turn. */
 #pragma once
 #include "broker/jobs/job.h"
 

@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 #include "broker/held/contents.h"
+#include "broker/jobs/attachment.h"
 #include "broker/jobs/calls.h"
 #include "broker/jobs/registry.h"
-#include "broker/jobs/tether.h"
 #include "proto/result.h"
 
 /* Stock NNG clients accept 1 MiB; the rest is room for what surrounds the output. */
@@ -124,7 +124,7 @@ static PbProgress *progress_make(struct call *call, const PbReadRequest *request
 
     /* Contents never come with the result. To ask for that shows that the reader has them all. */
     if (progress->n_chunks == 0 ||
-        (message_size(job->result) <= budget && !contents_are_output(job->ticket)))
+        (message_size(job->result) <= budget && !contents_are_output(job->metadata)))
         progress->result = job->result;
     if (progress->result != NULL && !request->result_only && !call->is_abandoned)
         contents_remove(job);
@@ -146,7 +146,7 @@ static void progress_follow(struct call *call, const PbReadRequest *request,
 
 static void read_follow(struct call *call)
 {
-    tether_renew(call);
+    attachment_renew(call);
     progress_follow(call, call->request, read_follow);
 }
 
@@ -163,7 +163,7 @@ void submit_follow(struct call *call)
     protobuf_c_message_init(PB_READ_REQUEST, &request);
     request.wait_ms = job->wait_ms;
     request.max_bytes = job->max_bytes;
-    tether_renew(call);
+    attachment_renew(call);
     progress_follow(call, &request, submit_follow);
 }
 
@@ -181,7 +181,7 @@ static PbReadRequest *cursor_new(const struct call *call)
     return cursor;
 }
 
-/* Whether the call is still ours, and its door has room for another message. */
+/* Whether the call is still ours, and its listener has room for another message. */
 static bool stream_advance(struct call *call)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -212,7 +212,7 @@ void stream_follow(struct call *call)
     }
     if (call->cursor == NULL)
         call->cursor = cursor_new(call);
-    tether_renew(call);
+    attachment_renew(call);
     while (call->told_state == NULL || !text_equal(call->told_state, job_state(job)) ||
            call->cursor->attempt != job_output_attempt(job) || progress_has_news(job, call->cursor))
         if (!stream_advance(call))
@@ -292,7 +292,7 @@ void run_follow(struct call *call)
 {
     struct job *job = call->job;
 
-    tether_renew(call);
+    attachment_renew(call);
 
     if (job->phase == PHASE_FINISHED)
         run_answer(call);

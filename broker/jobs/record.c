@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "authz/grant_private.h"
 #include "base/clock.h"
 #include "broker/cluster/cluster.h"
 #include "broker/held/contents.h"
@@ -22,7 +21,7 @@ struct snapshot {
     uint64_t sizes[STREAM_COUNT]; /* Of its spooled streams. */
     uint64_t starts[STREAM_COUNT];
     bool has_spare_chunks; /* Its input, or the output of earlier attempts. */
-    const char *next_keeper;
+    const char *next_owner_broker;
     int (*work)(struct database *database, struct snapshot *snapshot);
     bool is_stale;
 
@@ -60,11 +59,12 @@ static void on_written(void *context, int status)
     struct snapshot *snapshot = context;
     struct job *job = snapshot->job;
 
-    bool has_gone = snapshot->is_stale || job->mirror.is_one || job->term != snapshot->row.term;
+    bool has_gone = snapshot->is_stale || job->remote.is_one || job->term != snapshot->row.term;
 
     /* A late write of a finished job changes no row either. */
     snapshot->is_stale &= job->phase != PHASE_FINISHED;
-    if (snapshot->is_stale || status == -ENOTCONN || (status < 0 && snapshot->next_keeper != NULL))
+    if (snapshot->is_stale || status == -ENOTCONN ||
+        (status < 0 && snapshot->next_owner_broker != NULL))
         cluster_doubt(job->broker->cluster);
     if (snapshot->on_updated != NULL)
         snapshot->on_updated(snapshot->context, snapshot->is_stale ? -ESTALE : status);
@@ -75,7 +75,7 @@ static void on_written(void *context, int status)
             spool_remove(snapshot->spool, job->id, OUTPUT_STREAM_COUNT, STREAM_COUNT);
         if (status == 0)
             retention_count_output(job->broker->retention, snapshot->row.output_bytes);
-        if (status == 0 && job->ticket->cancelled)
+        if (status == 0 && job->metadata->cancelled)
             contents_remove(job);
         snapshot->on_finished(job, status);
     }
@@ -97,12 +97,12 @@ static void snapshot_submit(struct snapshot *snapshot,
                             int (*work)(struct database *, struct snapshot *))
 {
     struct job *job = snapshot->job;
-    bool is_durable = !job->ticket->attached;
+    bool is_durable = !job->metadata->attached;
 
     snapshot->work = work;
     snapshot->flushes_spool &= is_durable || snapshot->is_shared;
     store_submit(job->broker->store,
-                 &(struct errand){snapshot_write, on_written, snapshot, is_durable});
+                 &(struct store_operation){snapshot_write, on_written, snapshot, is_durable});
     cluster_nudge(job->broker->cluster);
 }
 
@@ -122,8 +122,8 @@ static int update_write(struct database *database, struct snapshot *snapshot)
 
     if (status == 0)
         status = database_job_update(database, &snapshot->row);
-    if (status == 0 && snapshot->next_keeper != NULL)
-        status = database_job_hand_over(database, &snapshot->row, snapshot->next_keeper);
+    if (status == 0 && snapshot->next_owner_broker != NULL)
+        status = database_job_hand_over(database, &snapshot->row, snapshot->next_owner_broker);
     return status;
 }
 
@@ -147,12 +147,12 @@ void record_output(struct job *job, void (*on_done)(void *context, int status), 
     snapshot_submit(snapshot, spool_settle);
 }
 
-void record_hand_over(struct job *job, const char *keeper)
+void record_hand_over(struct job *job, const char *owner_broker)
 {
     struct snapshot *snapshot = snapshot_take(job);
 
     snapshot->flushes_spool = job_has_input_files(job);
-    snapshot->next_keeper = arena_string(snapshot->arena, keeper);
+    snapshot->next_owner_broker = arena_string(snapshot->arena, owner_broker);
     snapshot_submit(snapshot, update_write);
 }
 
@@ -176,20 +176,20 @@ static uint64_t kept_bytes(const struct job *job, enum stream stream)
 
 void record_compose(struct job *job, PbResult *result)
 {
-    result->id = job->ticket->id;
+    result->id = job->metadata->id;
     result->job_id = job->id;
     /* The entries of all maps from text to text have one layout. */
-    result->labels = (PbResultLabelsEntry **)job->ticket->labels;
-    result->n_labels = job->ticket->n_labels;
-    result->attempts = job->attempt - job->ticket->unstarted_attempts;
+    result->labels = (PbResultLabelsEntry **)job->metadata->labels;
+    result->n_labels = job->metadata->n_labels;
+    result->attempts = job->attempt - job->metadata->unstarted_attempts;
     result->stdout_size = (uint32_t)kept_bytes(job, STREAM_STDOUT);
     result->stderr_size = (uint32_t)kept_bytes(job, STREAM_STDERR);
     result->dropped = job_dropped(job, job->arena);
     const struct grant *grant = job->leased_grant != NULL ? job->leased_grant : job->grant;
     if (grant != NULL)
-        result->limits = (PbLimits *)&grant_terms(grant)->limits;
+        result->limits = (PbLimits *)&grant_parameters(grant)->limits;
     if (grant != NULL && job->attempt > 0)
-        result->environment = (char *)grant_terms(grant)->environment.name;
+        result->environment = (char *)grant_parameters(grant)->environment.name;
     if (result->usage == NULL)
         result->usage = pb_usage_new(job->arena);
     result->usage->queue_ms = (double)job->waited_us / 1000;
@@ -221,7 +221,7 @@ void record_result(struct job *job, void (*on_done)(struct job *job, int status)
         snapshot->row.output_bytes += kept_bytes(job, stream);
     }
     /* Contents are always counted, which is how the store finds them when their sandbox stops. */
-    if (snapshot->row.output_bytes > 0 && contents_are_output(job->ticket))
+    if (snapshot->row.output_bytes > 0 && contents_are_output(job->metadata))
         snapshot->row.output_bytes = MAX(snapshot->row.output_bytes, COUNTED_BYTES_MIN);
     snapshot->flushes_spool = job->is_spooled;
     snapshot->has_spare_chunks = job_has_input_files(job) || job->attempt > 1;

@@ -1,10 +1,10 @@
 #include "broker/jobs/recovery.h"
 
 #include "base/text.h"
+#include "broker/jobs/attachment.h"
 #include "broker/jobs/lifecycle.h"
+#include "broker/jobs/reauthorization.h"
 #include "broker/jobs/registry.h"
-#include "broker/jobs/review.h"
-#include "broker/jobs/tether.h"
 
 struct loading {
     struct broker *broker;
@@ -47,7 +47,7 @@ static void job_resume(struct job *job)
     else
         lifecycle_admitted(job, bytes_of(NULL, 0));
 
-    tether_lose(job);
+    attachment_lose(job);
     if (was_running && job->worker_is_embedded)
         lifecycle_interrupt(job, INTERRUPTION_LOST, "its worker ended with the broker");
 }
@@ -58,5 +58,5 @@ void recovery_resume(struct broker *broker)
 
     TAILQ_FOREACH (job, &broker->registry.all, registry_link)
         job_resume(job);
-    review_all(broker->review);
+    reauthorize_all(broker->reauthorization);
 }

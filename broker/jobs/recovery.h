@@ -1,4 +1,4 @@
-/* recovery.h: takes up the jobs that an earlier broker left unfinished. */
+/* recovery.h: Loads the jobs that an earlier broker left unfinished, and carries on with them. */
 #pragma once
 #include "broker/broker.h"
 

@@ -64,9 +64,10 @@ void registry_recount(struct job *job)
 
     job->is_running = job->worker != NULL && job_takes_slot(job) && job->phase < PHASE_FINISHING;
     job->is_waiting = job->worker == NULL && job->phase < PHASE_FINISHING;
-    job->waiting_bytes = job->is_waiting ? job->ticket->payload_bytes + job->ticket->upload_bytes +
-                                               job->sizes[STREAM_STDIN]
-                                         : 0;
+    job->waiting_bytes =
+        job->is_waiting
+            ? job->metadata->payload_bytes + job->metadata->upload_bytes + job->sizes[STREAM_STDIN]
+            : 0;
     job->account->queued += job->is_waiting;
     job->account->running += job->is_running;
     registry->waiting_jobs += job->is_waiting;
@@ -127,17 +128,17 @@ void registry_resolve(struct call *call, const char *id, void (*next)(struct cal
 {
     struct job *job = registry_find(call->broker, id);
 
-    /* Another broker may have told of a job before we hear that it is stored. The errand that
-     * looks for it is reported after the one that stores it. */
+    /* Another broker may have told of a job before we hear that it is stored. The store operation
+     * that looks for it is reported after the one that stores it. */
     if (job != NULL && (job->phase != PHASE_ADMITTING || call->broker->cluster == NULL)) {
         lookup_end(call, id, job->phase != PHASE_ADMITTING ? job_retain(job) : NULL, next);
         return;
     }
     if (call->broker->cluster != NULL) {
-        mirror_resolve(call, id, next);
+        remote_job_resolve(call, id, next);
         return;
     }
     struct lookup *lookup = arena_take(call->arena, sizeof(*lookup));
     *lookup = (struct lookup){.call = call, .id = id, .next = next};
-    store_submit(call->broker->store, &(struct errand){row_load, on_loaded, lookup});
+    store_submit(call->broker->store, &(struct store_operation){row_load, on_loaded, lookup});
 }

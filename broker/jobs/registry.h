@@ -1,4 +1,4 @@
-/* registry.h: finding jobs, and the budget for those that wait. */
+/* registry.h: Finds jobs in memory, and bounds the number and size of those that wait. */
 #pragma once
 #include "broker/call.h"
 #include "broker/jobs/job.h"

@@ -1,4 +1,5 @@
-/* request.h: what a Job must satisfy beyond its schema, and what the broker keeps of it. */
+/* request.h: Validates a Job beyond what its schema can, and extracts what the broker keeps of
+ * it. */
 #pragma once
 #include "authz/policy/policy.h"
 

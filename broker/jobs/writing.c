@@ -20,8 +20,8 @@ static bool stream_is_closed(const struct job *job, enum stream stream)
 {
     if (job->phase >= PHASE_FINISHING)
         return true;
-    return stream == STREAM_STDIN ? !job->ticket->stdin_open
-                                  : job->sizes[stream] >= job->ticket->upload_bytes;
+    return stream == STREAM_STDIN ? !job->metadata->stdin_open
+                                  : job->sizes[stream] >= job->metadata->upload_bytes;
 }
 
 static PbWriteResponse *response_make(const struct call *call)
@@ -62,12 +62,12 @@ static int room_check(const struct job *job, enum stream stream, uint64_t end, s
     uint64_t input_bytes = job->broker->authority.policy->bounds.input_bytes;
     char limit[UNITS_TEXT_SIZE];
 
-    if (stream == STREAM_FILES && end > job->ticket->upload_bytes)
+    if (stream == STREAM_FILES && end > job->metadata->upload_bytes)
         return error_set(error, ERROR_INVALID_VALUE, "data", "goes past the job's chunked files",
                          "Send exactly as many bytes as their sizes add up to");
     if (stream == STREAM_FILES)
         return 0;
-    if (job->ticket->inline_stdin_bytes + end > input_bytes)
+    if (job->metadata->inline_stdin_bytes + end > input_bytes)
         return error_set(error, ERROR_TOO_LARGE, "stdin", units_format_size(input_bytes, limit),
                          "Send less, or raise bounds.input");
     if (job->is_waiting && end > job->sizes[stream])
@@ -90,7 +90,7 @@ static void data_take(struct call *call, enum stream stream)
         return;
     }
     if (stream == STREAM_STDIN && request->close)
-        job->ticket->stdin_open = false;
+        job->metadata->stdin_open = false;
     registry_recount(job);
     if (stream == STREAM_FILES && job->phase == PHASE_UPLOADING)
         lifecycle_enqueue(job);
@@ -103,7 +103,7 @@ static void call_deny_write(struct call *call)
 {
     struct error error;
 
-    error_set(&error, ERROR_APPROVAL_INPUT_OPEN, call->job->ticket->needs->profile);
+    error_set(&error, ERROR_APPROVAL_INPUT_OPEN, call->job->metadata->needs->profile);
     call_deny(call, "safety.require_approval", &error);
 }
 
@@ -118,10 +118,11 @@ static void write_follow(struct call *call)
         return;
     stream_of(request, &stream);
 
-    bool is_held_back = stream == STREAM_STDIN && job->ticket->attached && request->data.len > 0 &&
+    bool is_held_back = stream == STREAM_STDIN && job->metadata->attached &&
+                        request->data.len > 0 &&
                         job->sizes[stream] >= job->stdin_taken + WINDOW_BYTES;
 
-    if (job->ticket->consent != NULL)
+    if (job->metadata->approval != NULL)
         call_deny_write(call);
     else if (stream_is_closed(job, stream) || request->offset > job->sizes[stream] ||
              call->has_timed_out)

@@ -1,8 +1,8 @@
-/* calls.h: the handlers of the Workers service. */
+/* calls.h: Declares the handlers of the Workers service. */
 #pragma once
 #include "broker/call.h"
 
-/* attendance.c */
+/* registration.c */
 void register_handle(struct call *call);
 void lease_handle(struct call *call);
 void heartbeat_handle(struct call *call);
@@ -10,7 +10,7 @@ void heartbeat_handle(struct call *call);
 /* The registered worker of that id, if the caller is that worker; else NULL. */
 struct worker *caller_as_worker(const struct call *call, const char *worker_id);
 
-/* delivery.c */
+/* job_io.c */
 void pull_handle(struct call *call);
 void append_handle(struct call *call);
 void finish_handle(struct call *call);

@@ -15,25 +15,26 @@
 static const char *need_of(const struct job *job, char need[NEED_SIZE])
 {
     const char *image =
-        job->grant != NULL ? grant_terms(job->grant)->image : job->ticket->needs->image;
+        job->grant != NULL ? grant_parameters(job->grant)->image : job->metadata->needs->image;
 
     if (!text_is_empty(image)) {
         snprintf(need, NEED_SIZE, NEED_IMAGE "%s", image);
         return need;
     }
-    if (text_is_empty(job->ticket->language) || job->ticket->needs->has_shortcuts)
+    if (text_is_empty(job->metadata->language) || job->metadata->needs->has_shortcuts)
         return NULL;
-    snprintf(need, NEED_SIZE, "%s in %s", job->ticket->language, job->ticket->needs->profile);
+    snprintf(need, NEED_SIZE, "%s in %s", job->metadata->language, job->metadata->needs->profile);
     return need;
 }
 
-static bool need_can_be_met(const struct broker *broker, const struct crew *crew, const char *need)
+static bool need_can_be_met(const struct broker *broker, const struct worker_group *group,
+                            const char *need)
 {
     for (const struct worker *worker = pool_first_worker(broker->pool); worker != NULL;
          worker = TAILQ_NEXT(worker, link))
-        if (worker->crew == crew && worker_is_ready(worker) && !worker_lacks(worker, need))
+        if (worker->group == group && worker_is_ready(worker) && !worker_lacks(worker, need))
             return true;
-    return balance_has_taker(broker->cluster, crew->environment, need);
+    return balance_has_taker(broker->cluster, group->environment, need);
 }
 
 /* A job waits for an idle slot at another broker, rather than take turns with long jobs here. */
@@ -41,90 +42,95 @@ static bool worker_is_best_choice(const struct broker *broker, const struct work
                                   const char *need)
 {
     return worker_has_idle_slot(worker) ||
-           !balance_has_idle_slot(broker->cluster, worker->crew->environment, need);
+           !balance_has_idle_slot(broker->cluster, worker->group->environment, need);
 }
 
-static struct worker *worker_for_need(const struct broker *broker, const struct crew *crew,
+static struct worker *worker_for_need(const struct broker *broker, const struct worker_group *group,
                                       const char *need)
 {
-    struct worker *first = pool_free_worker(broker->pool, crew);
+    struct worker *first = pool_free_worker(broker->pool, group);
 
     for (struct worker *worker = first; worker != NULL; worker = TAILQ_NEXT(worker, free_link))
         if (!worker_lacks(worker, need))
             return worker_is_best_choice(broker, worker, need) ? worker : NULL;
-    return first == NULL || need_can_be_met(broker, crew, need) ? NULL : first;
+    return first == NULL || need_can_be_met(broker, group, need) ? NULL : first;
 }
 
 struct worker *matching_find_worker(const struct job *job)
 {
     char need[NEED_SIZE];
 
-    return worker_for_need(job->broker, job->crew, need_of(job, need));
+    return worker_for_need(job->broker, job->group, need_of(job, need));
 }
 
-static struct queue *siding_obtain(struct crew *crew, const char *need)
+static struct queue *capability_queue_obtain(struct worker_group *group, const char *need)
 {
-    struct siding *siding = crew->sidings;
+    struct capability_queue *capability_queue = group->capability_queues;
 
-    while (siding != NULL && !text_equal(siding->need, need))
-        siding = siding->next;
-    if (siding == NULL) {
-        siding = memory_new(sizeof(*siding));
-        siding->queue = queue_new();
-        text_copy(siding->need, sizeof(siding->need), need);
-        siding->next = TAKE(crew->sidings, siding);
+    while (capability_queue != NULL && !text_equal(capability_queue->need, need))
+        capability_queue = capability_queue->next;
+    if (capability_queue == NULL) {
+        capability_queue = memory_new(sizeof(*capability_queue));
+        capability_queue->queue = queue_new();
+        text_copy(capability_queue->need, sizeof(capability_queue->need), need);
+        capability_queue->next = TAKE(group->capability_queues, capability_queue);
     }
-    return siding->queue;
+    return capability_queue->queue;
 }
 
-static struct job *queue_take(struct broker *broker, struct crew *crew, struct worker **ret_worker)
+static struct job *queue_take(struct broker *broker, struct worker_group *group,
+                              struct worker **ret_worker)
 {
     char need[NEED_SIZE];
     struct job *job;
 
-    while (pool_free_worker(broker->pool, crew) != NULL && (job = queue_pop(crew->queue)) != NULL) {
+    while (pool_free_worker(broker->pool, group) != NULL &&
+           (job = queue_pop(group->queue)) != NULL) {
         *ret_worker = matching_find_worker(job);
         if (*ret_worker != NULL)
             return job;
-        queue_push(siding_obtain(crew, text_or_empty(need_of(job, need))), job);
+        queue_push(capability_queue_obtain(group, text_or_empty(need_of(job, need))), job);
         balance_soon(broker->cluster);
     }
     return NULL;
 }
 
-/* The siding that gives a job goes to the back. */
-static struct job *sidings_take(struct broker *broker, struct crew *crew,
-                                struct worker **ret_worker)
+/* The capability queue that gives a job goes to the back. */
+static struct job *capability_queues_take(struct broker *broker, struct worker_group *group,
+                                          struct worker **ret_worker)
 {
-    for (struct siding **at = &crew->sidings; *at != NULL; at = &(*at)->next) {
-        struct siding *siding = *at;
+    for (struct capability_queue **at = &group->capability_queues; *at != NULL; at = &(*at)->next) {
+        struct capability_queue *capability_queue = *at;
 
-        *ret_worker =
-            queue_is_empty(siding->queue) ? NULL : worker_for_need(broker, crew, siding->need);
+        *ret_worker = queue_is_empty(capability_queue->queue)
+                          ? NULL
+                          : worker_for_need(broker, group, capability_queue->need);
 
-        struct job *job = *ret_worker != NULL ? queue_pop(siding->queue) : NULL;
+        struct job *job = *ret_worker != NULL ? queue_pop(capability_queue->queue) : NULL;
         if (job == NULL)
             continue;
-        for (*at = TAKE_POINTER(siding->next); *at != NULL;)
+        for (*at = TAKE_POINTER(capability_queue->next); *at != NULL;)
             at = &(*at)->next;
-        *at = siding;
+        *at = capability_queue;
         return job;
     }
     return NULL;
 }
 
-/* The queue and the sidings take turns. */
-struct job *matching_next(struct broker *broker, struct crew *crew, struct worker **ret_worker)
+/* The queue and the capability queues take turns. */
+struct job *matching_next(struct broker *broker, struct worker_group *group,
+                          struct worker **ret_worker)
 {
-    struct job *job = crew->sidings_go_next ? sidings_take(broker, crew, ret_worker) : NULL;
+    struct job *job =
+        group->capability_queues_go_next ? capability_queues_take(broker, group, ret_worker) : NULL;
 
-    if (job == NULL && (job = queue_take(broker, crew, ret_worker)) != NULL) {
-        crew->sidings_go_next = true;
+    if (job == NULL && (job = queue_take(broker, group, ret_worker)) != NULL) {
+        group->capability_queues_go_next = true;
         return job;
     }
     if (job == NULL)
-        job = sidings_take(broker, crew, ret_worker);
-    crew->sidings_go_next &= job == NULL;
+        job = capability_queues_take(broker, group, ret_worker);
+    group->capability_queues_go_next &= job == NULL;
     return job;
 }
 
@@ -141,7 +147,7 @@ bool matching_note_lack(const struct job *job)
         worker->lacks_until_ms = clock_steady_ms() + LACK_REMEMBERED_MS;
     }
     if (!worker_lacks(worker, need) && worker->lacks.count < LACKS_MAX)
-        words_add(&worker->lacks, worker->lacks_arena, "%s", need);
+        string_list_add(&worker->lacks, worker->lacks_arena, "%s", need);
     cluster_announce(job->broker->cluster);
-    return worker_lacks(worker, need) && need_can_be_met(job->broker, worker->crew, need);
+    return worker_lacks(worker, need) && need_can_be_met(job->broker, worker->group, need);
 }

@@ -9,9 +9,9 @@
 #include "broker/cluster/cluster.h"
 #include "broker/embedded.h"
 #include "broker/held/placement.h"
+#include "broker/held/sandbox_lifecycle.h"
+#include "broker/held/sandbox_record.h"
 #include "broker/held/takeover.h"
-#include "broker/held/tenancy.h"
-#include "broker/held/upkeep.h"
 #include "broker/jobs/accounts.h"
 #include "broker/jobs/lifecycle.h"
 #include "broker/jobs/queue.h"
@@ -28,54 +28,54 @@
 struct pool {
     struct broker *broker;
     struct index workers;
-    struct crew *crews;
+    struct worker_group *groups;
     TAILQ_HEAD(, worker) all;
     struct event *pause;
     uint64_t owner_jobs_max; /* The sum of the workers' `owner_share`. */
 };
 
-struct crew *pool_crew(struct pool *pool, const char *environment)
+struct worker_group *pool_group(struct pool *pool, const char *environment)
 {
-    struct crew *crew = pool->crews;
+    struct worker_group *group = pool->groups;
 
-    while (crew != NULL && !text_equal(crew->environment, environment))
-        crew = crew->next;
-    if (crew != NULL)
-        return crew;
+    while (group != NULL && !text_equal(group->environment, environment))
+        group = group->next;
+    if (group != NULL)
+        return group;
 
-    crew = memory_new(sizeof(*crew));
-    crew->next = pool->crews;
-    crew->queue = queue_new();
-    text_copy(crew->environment, sizeof(crew->environment), environment);
-    TAILQ_INIT(&crew->with_free_slots);
-    pool->crews = crew;
-    return crew;
+    group = memory_new(sizeof(*group));
+    group->next = pool->groups;
+    group->queue = queue_new();
+    text_copy(group->environment, sizeof(group->environment), environment);
+    TAILQ_INIT(&group->with_free_slots);
+    pool->groups = group;
+    return group;
 }
 
-struct crew *pool_first_crew(const struct pool *pool)
+struct worker_group *pool_first_group(const struct pool *pool)
 {
-    return pool->crews;
+    return pool->groups;
 }
 
 static void worker_relist(struct worker *worker)
 {
-    struct crew *crew = worker->crew;
+    struct worker_group *group = worker->group;
 
-    if (worker->is_listed_free && crew->first_crowded == worker)
-        crew->first_crowded = TAILQ_NEXT(worker, free_link);
+    if (worker->is_listed_free && group->first_crowded == worker)
+        group->first_crowded = TAILQ_NEXT(worker, free_link);
     if (worker->is_listed_free)
-        TAILQ_REMOVE(&crew->with_free_slots, worker, free_link);
+        TAILQ_REMOVE(&group->with_free_slots, worker, free_link);
     worker->is_listed_free =
         worker->connection != 0 && worker->job_count - worker->yielded_jobs < worker->slots;
     if (!worker->is_listed_free)
         return;
 
-    if (worker_has_idle_slot(worker) && crew->first_crowded != NULL)
-        TAILQ_INSERT_BEFORE(crew->first_crowded, worker, free_link);
+    if (worker_has_idle_slot(worker) && group->first_crowded != NULL)
+        TAILQ_INSERT_BEFORE(group->first_crowded, worker, free_link);
     else
-        TAILQ_INSERT_TAIL(&crew->with_free_slots, worker, free_link);
-    if (!worker_has_idle_slot(worker) && crew->first_crowded == NULL)
-        crew->first_crowded = worker;
+        TAILQ_INSERT_TAIL(&group->with_free_slots, worker, free_link);
+    if (!worker_has_idle_slot(worker) && group->first_crowded == NULL)
+        group->first_crowded = worker;
 }
 
 static void owner_share_set(struct worker *worker, uint32_t share)
@@ -113,7 +113,7 @@ static void worker_lose(struct worker *worker, const char *reason)
 
     while (!TAILQ_EMPTY(&worker->jobs))
         lifecycle_interrupt(TAILQ_FIRST(&worker->jobs), INTERRUPTION_LOST, reason);
-    upkeep_worker_left(pool->broker, worker);
+    sandbox_lifecycle_worker_left(pool->broker, worker);
     calls_wake(&worker->pollers);
     worker_free(worker);
 }
@@ -157,7 +157,7 @@ void pool_describe(const struct pool *pool, struct arena *arena, PbWorkerStatus 
     const struct worker *worker;
 
     TAILQ_FOREACH (worker, &pool->all, link)
-        if (worker->crew != NULL)
+        if (worker->group != NULL)
             ARENA_APPEND(arena, *statuses, *count, worker_describe(worker, arena));
 }
 
@@ -180,14 +180,14 @@ void pool_renew(struct worker *worker)
 {
     if (clock_steady_ms() > worker->lacks_until_ms) {
         arena_free(TAKE_POINTER(worker->lacks_arena));
-        worker->lacks = (struct words){0};
+        worker->lacks = (struct string_list){0};
     }
     timer_start(worker->expiry,
                 (int64_t)worker->pool->broker->authority.policy->bounds.lease_ms + LEASE_GRACE_MS);
 }
 
-/* A worker's token fixes its environment, never its own word. One without is the broker's user's.
- */
+/* A worker's token fixes its environment, never its own word. One without is the broker's
+ * user's. */
 const char *pool_environment_of(const struct call *call)
 {
     const char *own = embedded_environment_of(call->broker->embedded, call->origin.local_pid);
@@ -196,38 +196,39 @@ const char *pool_environment_of(const struct call *call)
     return text_is_empty(environment) ? ENVIRONMENT_DEFAULT : environment;
 }
 
-const char *pool_shelf_of(const struct call *call)
+const char *pool_sandbox_store_of(const struct call *call)
 {
-    const PbShelf *shelf = ((const PbRegisterRequest *)call->request)->shelf;
+    const PbShelf *sandbox_store = ((const PbRegisterRequest *)call->request)->shelf;
 
-    if (shelf == NULL)
+    if (sandbox_store == NULL)
         return NULL;
     return embedded_environment_of(call->broker->embedded, call->origin.local_pid) != NULL
-               ? cluster_embedded_shelf(call->broker->cluster)
-               : shelf->shelf_id;
+               ? cluster_embedded_sandbox_store(call->broker->cluster)
+               : sandbox_store->shelf_id;
 }
 
 static void worker_place(struct worker *worker, const struct call *call)
 {
     const PbRegisterRequest *request = call->request;
-    const PbShelf *shelf = request->shelf;
+    const PbShelf *sandbox_store = request->shelf;
     struct broker *broker = call->broker;
 
     worker->is_embedded = broker->embedded != NULL &&
                           embedded_greet(broker->embedded, call->origin.local_pid) != NULL;
     text_copy_printable(worker->name, sizeof(worker->name), request->name);
     text_copy_printable(worker->version, sizeof(worker->version), request->version);
-    if (shelf != NULL) {
-        text_copy(worker->shelf_id, sizeof(worker->shelf_id), pool_shelf_of(call));
-        worker->sandboxes_max = shelf->count_max;
-        worker->memory_max_mib = shelf->memory_max_mib;
+    if (sandbox_store != NULL) {
+        text_copy(worker->sandbox_store_id, sizeof(worker->sandbox_store_id),
+                  pool_sandbox_store_of(call));
+        worker->sandboxes_max = sandbox_store->count_max;
+        worker->memory_max_mib = sandbox_store->memory_max_mib;
         arena_free(TAKE(worker->vacant_arena, arena_new()));
-        worker->vacant_shelves = takeover_list_shelves(call, worker->vacant_arena);
+        worker->vacant_sandbox_stores = takeover_list_sandbox_stores(call, worker->vacant_arena);
     }
-    worker_set_images(worker, &(struct words){request->images, request->n_images});
+    worker_set_images(worker, &(struct string_list){request->images, request->n_images});
     worker->registered_ms = clock_steady_ms();
-    if (worker->crew == NULL)
-        worker->crew = pool_crew(worker->pool, pool_environment_of(call));
+    if (worker->group == NULL)
+        worker->group = pool_group(worker->pool, pool_environment_of(call));
 
     text_copy(worker->token_id, sizeof(worker->token_id), call->principal->token_id);
 }
@@ -281,20 +282,20 @@ void pool_dismiss_unvouched(struct pool *pool)
     }
 }
 
-struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew)
+struct worker *pool_free_worker(const struct pool *pool, const struct worker_group *group)
 {
     if (evtimer_pending(pool->pause, NULL) || pool->broker->is_closing)
         return NULL;
-    return TAILQ_FIRST(&crew->with_free_slots);
+    return TAILQ_FIRST(&group->with_free_slots);
 }
 
 bool pool_has_room_for_owner(const struct job *job)
 {
-    const struct worker *next = TAILQ_FIRST(&job->crew->with_free_slots);
+    const struct worker *next = TAILQ_FIRST(&job->group->with_free_slots);
 
     return job->account->running < job->broker->pool->owner_jobs_max || next == NULL ||
            worker_has_idle_slot(next) ||
-           balance_has_idle_slot(job->broker->cluster, job->crew->environment, NULL);
+           balance_has_idle_slot(job->broker->cluster, job->group->environment, NULL);
 }
 
 static bool worker_takes_orders(const struct worker *worker)
@@ -302,19 +303,19 @@ static bool worker_takes_orders(const struct worker *worker)
     return worker_is_ready(worker) && !worker->pool->broker->is_closing;
 }
 
-struct worker *pool_find_shelf(const struct pool *pool, const PbTenancy *tenancy)
+struct worker *pool_find_sandbox_store(const struct pool *pool, const PbSandboxRecord *held)
 {
     struct worker *worker;
 
     TAILQ_FOREACH (worker, &pool->all, link)
-        if (worker_takes_orders(worker) && worker_has_shelf(worker, tenancy))
+        if (worker_takes_orders(worker) && worker_has_sandbox_store(worker, held))
             return worker;
     return NULL;
 }
 
 static bool worker_serves(const struct worker *worker, const char *environment, const char *image)
 {
-    return worker_takes_orders(worker) && text_equal(worker->crew->environment, environment) &&
+    return worker_takes_orders(worker) && text_equal(worker->group->environment, environment) &&
            (text_is_empty(image) || images_have(&worker->images, image));
 }
 
@@ -328,8 +329,8 @@ bool pool_has_image(const struct pool *pool, const char *environment, const char
     return false;
 }
 
-struct worker *pool_choose_shelf(const struct pool *pool, const char *environment,
-                                 const char *image, uint32_t memory_mib)
+struct worker *pool_choose_sandbox_store(const struct pool *pool, const char *environment,
+                                         const char *image, uint32_t memory_mib)
 {
     const char *demanded = pool_has_image(pool, environment, image) ? image : "";
     struct worker *best = NULL;
@@ -423,11 +424,11 @@ void pool_order_start(struct job *job, Bytes payload)
     order->action_case = PB_ORDER_ACTION_START;
     order->start = grant_assign(job->grant, bytes_copy(arena, payload), arena);
     order->start->owner = arena_string(arena, job->owner);
-    if (job->ticket->answer_within_ms != 0)
-        order->start->answer_within_ms =
-            (uint32_t)MAX(job->created_ms + job->ticket->answer_within_ms - clock_calendar_ms(), 1);
+    if (job->metadata->answer_within_ms != 0)
+        order->start->answer_within_ms = (uint32_t)MAX(
+            job->created_ms + job->metadata->answer_within_ms - clock_calendar_ms(), 1);
     order->start->language =
-        message_copy(arena, languages_find(job->broker->authority.policy, job->ticket->language));
+        message_copy(arena, languages_find(job->broker->authority.policy, job->metadata->language));
     if (!job_takes_slot(job)) {
         order->start->placement = placement_describe(job, arena);
         runtimes_add(order->start, job->broker->authority.policy, arena);
@@ -492,16 +493,16 @@ void pool_free(struct pool *pool)
     if (pool == NULL)
         return;
     index_clear(&pool->workers, worker_free);
-    while (pool->crews != NULL) {
-        AUTO_FREE struct crew *crew = pool->crews;
+    while (pool->groups != NULL) {
+        AUTO_FREE struct worker_group *group = pool->groups;
 
-        pool->crews = crew->next;
-        queue_free(crew->queue);
-        while (crew->sidings != NULL) {
-            AUTO_FREE struct siding *siding = crew->sidings;
+        pool->groups = group->next;
+        queue_free(group->queue);
+        while (group->capability_queues != NULL) {
+            AUTO_FREE struct capability_queue *capability_queue = group->capability_queues;
 
-            crew->sidings = siding->next;
-            queue_free(siding->queue);
+            group->capability_queues = capability_queue->next;
+            queue_free(capability_queue->queue);
         }
     }
     loop_forget(&pool->pause);

@@ -1,23 +1,23 @@
-/* pool.h: the workers, their slots and their leases. */
+/* pool.h: Tracks the registered workers, their slots and their leases. */
 #pragma once
 #include "broker/pool/worker.h"
 
 #define NEED_SIZE (sizeof(NEED_IMAGE) + IMAGE_REFERENCE_SIZE)
 
 /* Waiting jobs with a need that some workers lack, as in matching.h. */
-struct siding {
-    struct siding *next;
+struct capability_queue {
+    struct capability_queue *next;
     char need[NEED_SIZE];
     struct queue *queue;
 };
 
 /* One environment's workers that have a free slot, and the jobs that wait for one. */
-struct crew {
-    struct crew *next;
+struct worker_group {
+    struct worker_group *next;
     char environment[NAME_SIZE];
     struct queue *queue;
-    struct siding *sidings;
-    bool sidings_go_next;
+    struct capability_queue *capability_queues;
+    bool capability_queues_go_next;
     TAILQ_HEAD(, worker) with_free_slots; /* Those with an idle slot come first. */
     struct worker *first_crowded;         /* The first in that list that has none; or NULL. */
 };
@@ -28,13 +28,13 @@ struct pool *pool_new(struct broker *broker);
 void pool_free(struct pool *pool);
 
 /* Made at first use. It lasts as long as the pool. */
-struct crew *pool_crew(struct pool *pool, const char *environment);
-struct crew *pool_first_crew(const struct pool *pool);
+struct worker_group *pool_group(struct pool *pool, const char *environment);
+struct worker_group *pool_first_group(const struct pool *pool);
 
 /* NULL if there is none. */
 struct worker *pool_find(const struct pool *pool, const char *worker_id);
 
-/* They are linked by `link`. One that has only been heard of from the store has no crew. */
+/* They are linked by `link`. One that has only been heard of from the store has no worker group. */
 struct worker *pool_first_worker(const struct pool *pool);
 
 /* Adds those that have registered. The descriptions point into them. */
@@ -44,8 +44,8 @@ void pool_describe(const struct pool *pool, struct arena *arena, PbWorkerStatus 
 /* The environment of the worker that is making this call. */
 const char *pool_environment_of(const struct call *call);
 
-/* Its shelf; NULL if it has none. */
-const char *pool_shelf_of(const struct call *call);
+/* Its sandbox store; NULL if it has none. */
+const char *pool_sandbox_store_of(const struct call *call);
 
 /* Makes the worker register again, which settles who holds what. */
 void pool_unsettle(struct worker *worker);
@@ -66,7 +66,7 @@ void pool_hang_up(struct pool *pool, uint64_t connection, bool is_local);
 void pool_dismiss_unvouched(struct pool *pool);
 
 /* One with an idle slot, or else with a yielded one; NULL if there is none. Workers take turns. */
-struct worker *pool_free_worker(const struct pool *pool, const struct crew *crew);
+struct worker *pool_free_worker(const struct pool *pool, const struct worker_group *group);
 
 /* False if the job would need a yielded slot, and its owner has had its share of those. The rest
  * are kept for other owners, so that one caller's hanging jobs cannot fill the workers. */
@@ -74,10 +74,10 @@ bool pool_has_room_for_owner(const struct job *job);
 
 /* The worker that has a held sandbox's files, or the one that should get a new sandbox. NULL if
  * there is none that is connected and not draining. */
-struct worker *pool_find_shelf(const struct pool *pool, const PbTenancy *tenancy);
+struct worker *pool_find_sandbox_store(const struct pool *pool, const PbSandboxRecord *held);
 /* If no worker has the image, it is any, whose error then says so. `image` may be empty. */
-struct worker *pool_choose_shelf(const struct pool *pool, const char *environment,
-                                 const char *image, uint32_t memory_mib);
+struct worker *pool_choose_sandbox_store(const struct pool *pool, const char *environment,
+                                         const char *image, uint32_t memory_mib);
 
 /* Reports no free slot for a while, then dispatches. */
 void pool_pause(struct pool *pool, int64_t pause_ms);

@@ -78,12 +78,13 @@ uint32_t worker_busy_slots(const struct worker *worker)
                                                                    : worker->job_count;
 }
 
-static bool need_is_unmet(const char *need, const struct words *lacks, const struct words *images)
+static bool need_is_unmet(const char *need, const struct string_list *lacks,
+                          const struct string_list *images)
 {
     if (need == NULL)
         return false;
     return text_starts_with(need, NEED_IMAGE) ? !images_have(images, need + strlen(NEED_IMAGE))
-                                              : words_have(lacks, need);
+                                              : string_list_has(lacks, need);
 }
 
 bool worker_lacks(const struct worker *worker, const char *need)
@@ -93,27 +94,28 @@ bool worker_lacks(const struct worker *worker, const char *need)
 
 bool worker_status_lacks(const PbWorkerStatus *status, const char *need)
 {
-    return need_is_unmet(need, &(struct words){status->lacks, status->n_lacks},
-                         &(struct words){status->images, status->n_images});
+    return need_is_unmet(need, &(struct string_list){status->lacks, status->n_lacks},
+                         &(struct string_list){status->images, status->n_images});
 }
 
-void worker_set_warnings(struct worker *worker, const struct words *warnings)
+void worker_set_warnings(struct worker *worker, const struct string_list *warnings)
 {
     arena_free(TAKE(worker->warnings_arena, warnings->count > 0 ? arena_new() : NULL));
-    worker->warnings = (struct words){0};
+    worker->warnings = (struct string_list){0};
     for (size_t i = 0; i < warnings->count && i < WARNINGS_MAX; i++)
-        words_add(&worker->warnings, worker->warnings_arena, "%s",
-                  text_shorten(worker->warnings_arena, warnings->items[i], WARNING_BYTES_MAX));
+        string_list_add(
+            &worker->warnings, worker->warnings_arena, "%s",
+            text_shorten(worker->warnings_arena, warnings->items[i], WARNING_BYTES_MAX));
 }
 
-void worker_set_images(struct worker *worker, const struct words *images)
+void worker_set_images(struct worker *worker, const struct string_list *images)
 {
     arena_free(TAKE_POINTER(worker->images_arena));
-    worker->images = (struct words){0};
+    worker->images = (struct string_list){0};
     if (images->count > 0)
         worker->images_arena = arena_new();
     for (size_t i = 0; i < images->count; i++)
-        words_add(&worker->images, worker->images_arena, "%s", images->items[i]);
+        string_list_add(&worker->images, worker->images_arena, "%s", images->items[i]);
 }
 
 PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena)
@@ -123,7 +125,7 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
     status->worker_id = (char *)worker->id;
     status->name = (char *)worker->name;
     status->version = (char *)worker->version;
-    status->environment = worker->crew->environment;
+    status->environment = worker->group->environment;
     status->state = worker_is_ready(worker) ? WORKER_READY : "draining";
     if (worker->connection == 0)
         status->state = "away";
@@ -151,10 +153,10 @@ void worker_order_drain(struct worker *worker)
     worker_post(worker, order, arena);
 }
 
-bool worker_has_shelf(const struct worker *worker, const PbTenancy *tenancy)
+bool worker_has_sandbox_store(const struct worker *worker, const PbSandboxRecord *held)
 {
-    return worker->crew != NULL && text_equal(worker->shelf_id, tenancy->shelf_id) &&
-           text_equal(worker->crew->environment, tenancy->environment);
+    return worker->group != NULL && text_equal(worker->sandbox_store_id, held->sandbox_store_id) &&
+           text_equal(worker->group->environment, held->environment);
 }
 
 bool worker_has_room(const struct worker *worker, uint32_t memory_mib)

@@ -1,4 +1,4 @@
-/* worker.h: one worker as the broker knows it, and the orders that wait to go to it. */
+/* worker.h: Defines a worker as the broker knows it, with the orders that wait to be sent to it. */
 #pragma once
 #include "broker/call.h"
 #include "broker/jobs/job.h"
@@ -17,7 +17,7 @@ struct worker {
     char id[IDENTIFIER_SIZE];
 
     char token_id[IDENTIFIER_SIZE];
-    struct crew *crew; /* NULL until it has registered with this broker. */
+    struct worker_group *group; /* NULL until it has registered with this broker. */
     char name[NAME_SIZE];
     char version[16];
     bool is_embedded;
@@ -32,16 +32,16 @@ struct worker {
     struct jobs jobs;
 
     /* As in matching.h. */
-    struct words lacks;
+    struct string_list lacks;
     struct arena *lacks_arena;
     int64_t lacks_until_ms;
-    struct words images;
+    struct string_list images;
     struct arena *images_arena;
-    struct words warnings;
+    struct string_list warnings;
     struct arena *warnings_arena;
 
-    char shelf_id[IDENTIFIER_SIZE]; /* Empty if it holds no sandboxes. */
-    struct words vacant_shelves;    /* As in takeover.h. */
+    char sandbox_store_id[IDENTIFIER_SIZE];   /* Empty if it holds no sandboxes. */
+    struct string_list vacant_sandbox_stores; /* As in takeover.h. */
     struct arena *vacant_arena;
     uint32_t sandboxes_max;
     uint32_t memory_max_mib;
@@ -70,15 +70,15 @@ bool worker_lacks(const struct worker *worker, const char *need);
 bool worker_status_lacks(const PbWorkerStatus *status, const char *need);
 
 /* These copy the words. */
-void worker_set_warnings(struct worker *worker, const struct words *warnings);
-void worker_set_images(struct worker *worker, const struct words *images);
+void worker_set_warnings(struct worker *worker, const struct string_list *warnings);
+void worker_set_images(struct worker *worker, const struct string_list *images);
 
 PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena);
 
 /* It takes no more jobs, and stops as it does on SIGTERM. */
 void worker_order_drain(struct worker *worker);
 
-bool worker_has_shelf(const struct worker *worker, const PbTenancy *tenancy);
+bool worker_has_sandbox_store(const struct worker *worker, const PbSandboxRecord *held);
 
 /* For one more running sandbox. */
 bool worker_has_room(const struct worker *worker, uint32_t memory_mib);

@@ -1,4 +1,5 @@
-/* audit_budget.h: holds the audit record to its size, so that no caller can evict another's.
+/* audit_budget.h: Keeps the audit record within its size, in such a way that no caller can evict
+ * another's records.
  *
  * A pass first counts each caller's bytes. If they are over the budget together, it finds the
  * largest allowance that fits if nobody keeps more than that, and removes the oldest records of

@@ -1,4 +1,5 @@
-/* database.h: everything that the broker keeps, as blocking calls on one connection.
+/* database.h: Reads and writes everything that the broker stores, with blocking calls on one
+ * connection.
  *
  * Only one thread uses a database at a time: the main one during start-up, then the store's.
  * Functions return 0, -ENOENT for a missing row, or -EIO; database_problem then says why.
@@ -42,12 +43,12 @@ struct job_row {
     const char *worker_id; /* NULL unless it is running. */
     bool worker_is_embedded;
     uint32_t attempt;
-    const char *sandbox_id; /* NULL unless it is in a held sandbox. */
-    const char *keeper;     /* As in cluster.h. */
+    const char *sandbox_id;   /* NULL unless it is in a held sandbox. */
+    const char *owner_broker; /* As in cluster.h. */
     uint32_t term;
     int64_t revision; /* Rises with each write. */
     int64_t created_ms;
-    Bytes ticket;
+    Bytes metadata;
     Bytes payload;
     Bytes result;
     bool is_spooled; /* Its output is in files, not in `output`. */
@@ -65,8 +66,8 @@ int database_job_insert(struct database *database, const struct job_row *row, st
 int database_job_find_key(struct database *database, const struct job_row *row, struct arena *arena,
                           struct job_row *ret_earlier);
 
-/* Writes the state, worker, attempt and ticket. This and the next two give -ESTALE past its term.
- */
+/* Writes the state, worker, attempt and metadata. This and the next two give -ESTALE past its
+ * term. */
 int database_job_update(struct database *database, const struct job_row *row);
 
 /* The same, and reads the payload into the row. */
@@ -162,18 +163,18 @@ int database_audit_remove(struct database *database, int64_t number);
 
 struct sandbox_row {
     const char *id;
-    Bytes record; /* A packed Tenancy. Rows that are read have only these two. */
+    Bytes record; /* A packed SandboxRecord. Rows that are read have only these two. */
     const char *owner;
     const char *name; /* Among all owners'; NULL once it has been released. */
-    const char *shelf;
-    const char *keeper;
+    const char *sandbox_store;
+    const char *owner_broker;
 };
 
-/* An empty record removes the row. Does nothing if the sandbox has another keeper. */
+/* An empty record removes the row. Does nothing if the sandbox has another owner broker. */
 int database_sandbox_save(struct database *database, const struct sandbox_row *row);
 
-/* An owner's that have not been released, or with NULL everyone's, oldest first from after that id.
- */
+/* An owner's that have not been released, or with NULL everyone's, oldest first from after that
+ * id. */
 int database_sandboxes_list(struct database *database, const char *owner, const char *after_id,
                             size_t count_max, struct arena *arena, struct sandbox_row **ret_rows,
                             size_t *ret_count);

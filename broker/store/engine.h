@@ -1,4 +1,4 @@
-/* engine.h: what SQLite and PostgreSQL each do in their own way. */
+/* engine.h: An engine implements the operations that differ between SQLite and PostgreSQL. */
 #pragma once
 #include "broker/store/query.h"
 

@@ -1,4 +1,4 @@
-/* flusher.h: a thread that puts a file on the disk soon after it was written, so that the writer
+/* flusher.h: Flushes a file to disk on another thread soon after it was written, so that the writer
  * need not wait for the disk. */
 #pragma once
 

@@ -22,11 +22,11 @@ struct job_row job_row_read(struct query *query)
     row.worker_id = query_text(query);
     row.worker_is_embedded = query_integer(query) != 0;
     row.attempt = (uint32_t)query_integer(query);
-    row.keeper = query_text(query);
+    row.owner_broker = query_text(query);
     row.term = (uint32_t)query_integer(query);
     row.revision = query_integer(query);
     row.created_ms = query_integer(query);
-    row.ticket = query_bytes(query);
+    row.metadata = query_bytes(query);
     row.result = query_bytes(query);
     row.is_spooled = query_integer(query) != 0;
     row.has_expired = query_integer(query) != 0;
@@ -43,8 +43,8 @@ struct job_row job_row_copy(struct job_row row, struct arena *arena)
     row.owner = arena_string(arena, row.owner);
     row.state = arena_string(arena, row.state);
     row.worker_id = row.worker_id != NULL ? arena_string(arena, row.worker_id) : NULL;
-    row.keeper = arena_string(arena, row.keeper);
-    row.ticket = bytes_copy(arena, row.ticket);
+    row.owner_broker = arena_string(arena, row.owner_broker);
+    row.metadata = bytes_copy(arena, row.metadata);
     row.result = bytes_copy(arena, row.result);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         row.output[stream] = bytes_copy(arena, row.output[stream]);
@@ -70,7 +70,7 @@ static void progress_bind(struct query *query, const struct job_row *row)
     query_bind_text(query, row->worker_id);
     query_bind_integer(query, row->worker_is_embedded);
     query_bind_integer(query, row->attempt);
-    query_bind_bytes(query, row->ticket);
+    query_bind_bytes(query, row->metadata);
 }
 
 int database_job_find_key(struct database *database, const struct job_row *row, struct arena *arena,
@@ -105,7 +105,7 @@ int database_job_insert(struct database *database, const struct job_row *row, st
     query_bind_text(&query, row->digest);
     query_bind_integer(&query, row->created_ms);
     query_bind_bytes(&query, row->payload);
-    query_bind_text(&query, row->keeper);
+    query_bind_text(&query, row->owner_broker);
     query_bind_text(&query, row->sandbox_id);
 
     int status = query_change(&query);

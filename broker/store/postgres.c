@@ -49,8 +49,8 @@ static void disconnect(struct postgres *postgres)
     memset(postgres->is_prepared, 0, sizeof(postgres->is_prepared));
 }
 
-/* Broken connections, deadlocks, lock timeouts, shutdowns, and a server that has become a standby.
- */
+/* Broken connections, deadlocks, lock timeouts, shutdowns, and a server that has become a
+ * standby. */
 static bool state_may_pass(const char *state)
 {
     static const char *const prefixes[] = {"08", "25", "40", "55P03", "57"};

@@ -1,4 +1,4 @@
-/* pq.h: libpq, loaded at first use. With all that it links, it takes longer to load than several
+/* pq.h: Loads libpq at its first use. With all that it links, it takes longer to load than several
  * jobs take to run, and most brokers never need it. */
 #pragma once
 #include <libpq-fe.h>
@@ -21,6 +21,6 @@ struct pq {
 /* Returns false if it is not installed. It is never unloaded. */
 bool pq_load(struct pq *ret_pq);
 
-/* A connection to the URL's writable server, which may have failed. It gives up within seconds on
- * a server that has vanished, unless the URL says otherwise. */
+/* A connection to the URL's writable server, which may have failed. It gives up within seconds on a
+ * server that has vanished, unless the URL says otherwise. */
 PGconn *pq_connect(const struct pq *pq, const char *url);

@@ -1,4 +1,4 @@
-/* query.h: prepared statements on either engine, for the files that implement database.h.
+/* query.h: Runs prepared statements on either engine, for the files that implement database.h.
  * Parameters are written as in SQLite: "?" or "?N". */
 #pragma once
 #include "broker/store/database.h"

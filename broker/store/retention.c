@@ -98,7 +98,8 @@ static void audit_pass_consider(struct retention *retention)
     timer_start(retention->audit_timer, CATCH_UP_INTERVAL_MS);
 }
 
-/* The store runs an errand again if its transaction fails, but the pass has moved on by then. */
+/* The store runs a store operation again if its transaction fails, but the pass has moved on by
+ * then. */
 static int audit_step(struct database *database, void *context)
 {
     struct retention *retention = context;
@@ -129,7 +130,7 @@ static void on_audit_timer(int fd, short what, void *context)
 
     retention->has_audit_step_run = false;
     store_submit(retention->broker->store,
-                 &(struct errand){audit_step, on_audit_stepped, retention});
+                 &(struct store_operation){audit_step, on_audit_stepped, retention});
 }
 
 void retention_count_audit(struct retention *retention, const PbAuditRecord *record)
@@ -149,7 +150,7 @@ static void on_timer(int fd, short what, void *context)
     retention->output_bytes_max = bounds->output_bytes;
     retention->fresh_bytes = 0;
     audit_pass_consider(retention);
-    store_submit(retention->broker->store, &(struct errand){sweep, on_swept, retention});
+    store_submit(retention->broker->store, &(struct store_operation){sweep, on_swept, retention});
 }
 
 struct retention *retention_new(struct broker *broker)

@@ -1,4 +1,4 @@
-/* retention.h: removes results and audit records when their time is up, a few at a time. */
+/* retention.h: Removes expired results and audit records, a few at a time. */
 #pragma once
 #include "broker/broker.h"
 

@@ -1,4 +1,4 @@
-/* rows.h: reading whole rows, for the files that implement database.h and shared.h. */
+/* rows.h: Reads whole rows, for the files that implement database.h and shared.h. */
 #pragma once
 #include "broker/store/query.h"
 

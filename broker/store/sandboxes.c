@@ -17,11 +17,11 @@ int database_sandbox_save(struct database *database, const struct sandbox_row *r
     AUTO_QUERY struct query query = query_start(database, row->record.len > 0 ? saving : removing);
 
     query_bind_text(&query, row->id);
-    query_bind_text(&query, row->keeper);
+    query_bind_text(&query, row->owner_broker);
     if (row->record.len > 0) {
         query_bind_text(&query, row->owner);
         query_bind_text(&query, row->name);
-        query_bind_text(&query, row->shelf);
+        query_bind_text(&query, row->sandbox_store);
         query_bind_bytes(&query, row->record);
     }
     return query_step(&query);

@@ -1,55 +1,58 @@
-/* shared.h: what only a store with several brokers keeps, in the manner of database.h.
- * `own_id` is the calling broker's. Whatever is read lives in the arena. */
+/* shared.h: Reads and writes the tables that only a store with several brokers has, with blocking
+ * calls like those of database.h. `own_id` is the calling broker's. Whatever is read lives in the
+ * arena. */
 #pragma once
-#include "base/words.h"
+#include "base/string_list.h"
 #include "broker/store/database.h"
 #include "broker/store/spool.h"
 
 /* brokers.c */
 
-struct bulletin_row {
+struct peer_status_row {
     const char *id;
-    Bytes bulletin;
+    Bytes peer_status;
 };
 
 /* Makes the broker's lease end that long from now. Says whether it had already run out. */
 int database_broker_renew(struct database *database, const char *own_id, int64_t lease_ms,
-                          Bytes bulletin, bool *ret_had_lapsed);
+                          Bytes peer_status, bool *ret_had_lapsed);
 
 /* The others whose leases hold. */
 int database_brokers_list(struct database *database, const char *own_id, struct arena *arena,
-                          struct bulletin_row **ret_rows, size_t *ret_count);
+                          struct peer_status_row **ret_rows, size_t *ret_count);
 
-int database_hop_send(struct database *database, const char *recipient, Bytes hop);
+int database_forwarded_call_send(struct database *database, const char *recipient, Bytes forwarded);
 
 /* Removes and gives the oldest few that were sent to the broker. */
-#define HOPS_AT_ONCE 32
-int database_hops_take(struct database *database, const char *own_id, struct arena *arena,
-                       Bytes **ret_hops, size_t *ret_count);
+#define FORWARDED_CALLS_AT_ONCE 32
+int database_forwarded_calls_take(struct database *database, const char *own_id,
+                                  struct arena *arena, Bytes **ret_calls, size_t *ret_count);
 
-/* Removes the hops, claims, workers and brokers that are too old to matter. */
+/* Removes the forwarded calls, claims, workers and brokers that are too old to matter. */
 int database_shared_expire(struct database *database);
 
-/* keepers.c. What changes its keeper is marked as arriving, until the new one has received it. */
+/* owner_brokers.c. What changes its owner broker is marked as arriving, until the new one has
+ * received it. */
 
 /* Gives the job away, if it is still at that term. */
 int database_job_hand_over(struct database *database, const struct job_row *row,
-                           const char *keeper);
+                           const char *owner_broker);
 
 /* Takes some of what brokers with no lease have left. */
 int database_orphans_take(struct database *database, const char *own_id);
 
-struct worker_claim {
+struct worker_registration {
     const char *worker_id;
     const char *token_id;
     uint32_t epoch;
-    struct words shelves; /* Its own and the vacant ones beside it, each as in sandbox_row. */
+    struct string_list
+        sandbox_stores; /* Its own and the vacant ones beside it, each as in sandbox_row. */
 };
 
 /* Takes a worker's jobs and sandboxes, and makes each of its jobs an arrival. -ESTALE if it has
  * registered anywhere since. */
 int database_worker_take(struct database *database, const char *own_id,
-                         const struct worker_claim *claim);
+                         const struct worker_registration *claim);
 
 struct arrivals {
     struct sandbox_row *sandboxes;
@@ -65,20 +68,20 @@ int database_arrivals_take(struct database *database, const char *own_id, struct
 
 /* Marks the broker's own jobs and sandboxes of those ids as arriving again. */
 int database_arrivals_repeat(struct database *database, const char *own_id,
-                             const struct words *ids);
+                             const struct string_list *ids);
 
 /* The ids of the sandboxes and unfinished jobs that a broker keeps. */
-struct holdings {
-    struct words sandbox_ids;
-    struct words job_ids;
+struct owned_rows {
+    struct string_list sandbox_ids;
+    struct string_list job_ids;
 };
 
-int database_holdings_list(struct database *database, const char *own_id, struct arena *arena,
-                           struct holdings *ret_holdings);
+int database_owned_list(struct database *database, const char *own_id, struct arena *arena,
+                        struct owned_rows *ret_owned);
 
 struct watch_list {
-    struct words ids;
-    struct words revisions;
+    struct string_list ids;
+    struct string_list revisions;
 };
 
 /* The jobs whose revisions are no longer those. */
@@ -89,13 +92,13 @@ int database_jobs_changed(struct database *database, const struct watch_list *li
 int database_sandbox_read(struct database *database, const char *name, struct arena *arena,
                           Bytes *ret_record);
 
-/* The keeper of the sandbox of that name. If there is no such sandbox, the broker that may make it,
- * which for the next few seconds is the first `candidate` that anyone has offered. */
+/* The owner broker of the sandbox of that name. If there is no such sandbox, the broker that may
+ * make it, which for the next few seconds is the first `candidate` that anyone has offered. */
 int database_sandbox_locate(struct database *database, const char *name, const char *candidate,
-                            struct arena *arena, const char **ret_keeper, bool *ret_exists);
+                            struct arena *arena, const char **ret_owner_broker, bool *ret_exists);
 
-/* chunks.c. A job's spooled streams are rows here, and a broker's spool is only its copy of them.
- */
+/* chunks.c. A job's spooled streams are rows here, and a broker's spool is only its copy of
+ * them. */
 
 /* Copies from the spool whatever the store lacks of those sizes, and drops the chunks that end by
  * `starts`. -ESTALE past the row's term. */

@@ -1,4 +1,4 @@
-/* spool.h: the files that hold jobs' larger streams, one for each job and stream.
+/* spool.h: The spool keeps jobs' larger streams in files, one for each job and stream.
  *
  * Reads and writes run on the loop: they are at most one message long and go through the page
  * cache. Only spool_flush waits for the disk, and it runs on the store's thread. No descriptor is

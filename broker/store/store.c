@@ -11,24 +11,24 @@
 
 struct item {
     TAILQ_ENTRY(item) link;
-    struct errand errand;
+    struct store_operation operation;
     int status;
 };
 TAILQ_HEAD(items, item);
 
-/* One transaction's errands, on their way back to the loop. */
+/* One transaction's store operations, on their way back to the loop. */
 struct batch {
-    struct letter letter;
+    struct loop_message message;
     struct store *store;
     struct items items;
 };
 
 struct store {
-    /* The loop's own. Errands gather here during one turn, so that they share a commit. */
+    /* The loop's own. Store operations gather here during one turn, so that they share a commit. */
     struct items gathered;
     struct event *handover;
     size_t unreported;
-    struct hints *nudged; /* Set if a hint should follow what has gathered. */
+    struct notifier *nudged; /* Set if a notification should follow what has gathered. */
     bool has_failed;
 
     /* Under the lock. */
@@ -52,12 +52,12 @@ static int transaction_run(struct store *store, struct item *first, const struct
     struct item *item;
 
     for (item = first; item != end; item = TAILQ_NEXT(item, link))
-        is_durable |= item->errand.is_durable;
+        is_durable |= item->operation.is_durable;
 
     int status = database_begin(store->database, is_durable);
     for (item = first; status == 0 && item != end; item = TAILQ_NEXT(item, link))
-        if (item->errand.work != NULL)
-            status = item->errand.work(store->database, item->errand.context);
+        if (item->operation.work != NULL)
+            status = item->operation.work(store->database, item->operation.context);
     if (status == 0)
         status = database_commit(store->database);
     if (status < 0)
@@ -97,7 +97,7 @@ static void on_batch_done(void *context)
     for (struct item *item = TAILQ_FIRST(&batch->items); item != NULL; item = next) {
         next = TAILQ_NEXT(item, link);
         batch->store->has_failed = item->status == -EIO || item->status == -ENOTCONN;
-        item->errand.on_done(item->errand.context, item->status);
+        item->operation.on_done(item->operation.context, item->status);
         batch->store->unreported--;
         free(item);
     }
@@ -113,7 +113,7 @@ static struct batch *batch_await(struct store *store)
         pthread_cond_wait(&store->changed, &store->lock);
     if (!TAILQ_EMPTY(&store->waiting)) {
         batch = memory_new(sizeof(*batch));
-        batch->letter = (struct letter){.deliver = on_batch_done, .context = batch};
+        batch->message = (struct loop_message){.deliver = on_batch_done, .context = batch};
         batch->store = store;
         TAILQ_INIT(&batch->items);
         TAILQ_CONCAT(&batch->items, &store->waiting, link);
@@ -130,19 +130,19 @@ static void *thread_main(void *context)
     pthread_setname_np(pthread_self(), "store");
     while ((batch = batch_await(store)) != NULL) {
         batch_run(store, &batch->items);
-        mailbox_post(store->mailbox, &batch->letter);
+        mailbox_post(store->mailbox, &batch->message);
     }
     return NULL;
 }
 
-static void on_nudge_due(void *hints, int status)
+static void on_nudge_due(void *notifier, int status)
 {
-    hints_send(hints);
+    notifier_send(notifier);
 }
 
-void store_nudge(struct store *store, struct hints *hints)
+void store_nudge(struct store *store, struct notifier *notifier)
 {
-    store->nudged = hints;
+    store->nudged = notifier;
     event_active(store->handover, EV_TIMEOUT, 0);
 }
 
@@ -156,7 +156,8 @@ static void on_handover(int fd, short what, void *context)
     struct store *store = context;
 
     if (store->nudged != NULL)
-        store_submit(store, &(struct errand){NULL, on_nudge_due, TAKE_POINTER(store->nudged)});
+        store_submit(store,
+                     &(struct store_operation){NULL, on_nudge_due, TAKE_POINTER(store->nudged)});
 
     pthread_mutex_lock(&store->lock);
     TAILQ_CONCAT(&store->waiting, &store->gathered, link);
@@ -164,11 +165,11 @@ static void on_handover(int fd, short what, void *context)
     pthread_cond_signal(&store->changed);
 }
 
-void store_submit(struct store *store, const struct errand *errand)
+void store_submit(struct store *store, const struct store_operation *operation)
 {
     struct item *item = memory_new(sizeof(*item));
 
-    item->errand = *errand;
+    item->operation = *operation;
     TAILQ_INSERT_TAIL(&store->gathered, item, link);
     store->unreported++;
     event_active(store->handover, EV_TIMEOUT, 0);

@@ -1,18 +1,19 @@
-/* store.h: the database, behind a thread of its own, with group commit.
+/* store.h: Runs database operations on a thread of its own, and commits them in groups.
  *
- * Errands run in the order in which they were submitted, and are reported in that order. All that
- * are waiting when the thread comes round share one transaction. Their number is bounded by the
- * calls and jobs that they belong to. */
+ * Store operations run in the order in which they were submitted, and are reported in that order.
+ * All that are waiting when the thread comes round share one transaction. Their number is bounded
+ * by the calls and jobs that they belong to. */
 #pragma once
 #include "base/loop.h"
 #include "broker/store/database.h"
-#include "broker/store/hints.h"
+#include "broker/store/notifier.h"
 
 struct store;
 
-struct errand {
+struct store_operation {
     /* On the store's thread; may be NULL. If its transaction fails it is run again alone, so that
-     * one bad errand fails no other. It must touch nothing that the loop may change meanwhile. */
+     * one bad store operation fails no other. It must touch nothing that the loop may change
+     * meanwhile. */
     int (*work)(struct database *database, void *context);
     /* On the loop, after the commit. `status` is 0 or a negative errno. */
     void (*on_done)(void *context, int status);
@@ -26,14 +27,14 @@ int store_new(struct event_base *loop, struct database *database, struct store *
 /* Accepts NULL. Settle it first. */
 void store_free(struct store *store);
 
-void store_submit(struct store *store, const struct errand *errand);
+void store_submit(struct store *store, const struct store_operation *operation);
 
-/* Sends a hint once the errands that were submitted in this turn of the loop have been committed.
- */
-void store_nudge(struct store *store, struct hints *hints);
+/* Sends a notification once the store operations that were submitted in this turn of the loop have
+ * been committed. */
+void store_nudge(struct store *store, struct notifier *notifier);
 
 /* Whether its latest transaction could be committed. */
 bool store_is_working(const struct store *store);
 
-/* Blocks until every errand has been reported, those that the reports lead to included. */
+/* Blocks until every store operation has been reported, those that the reports lead to included. */
 void store_settle(struct store *store);

@@ -46,21 +46,21 @@ void meter_free(struct meter *meter)
 }
 
 /* A worker names a verdict, so its letters are checked before it becomes a label. */
-static void tally_add(struct tallies *tallies, const char *label)
+static void counter_add(struct counters *counters, const char *label)
 {
     bool is_plain = label[strspn(label, "abcdefghijklmnopqrstuvwxyz._")] == '\0' &&
-                    strlen(label) < sizeof(tallies->entries[0].label);
+                    strlen(label) < sizeof(counters->entries[0].label);
     size_t at = 0;
 
     if (!is_plain)
         label = "invalid";
-    while (at < MIN(tallies->count, LABELS_MAX - 1) &&
-           !text_equal(tallies->entries[at].label, label))
+    while (at < MIN(counters->count, LABELS_MAX - 1) &&
+           !text_equal(counters->entries[at].label, label))
         at++;
-    if (at == tallies->count)
-        text_copy(tallies->entries[tallies->count++].label, sizeof(tallies->entries[0].label),
+    if (at == counters->count)
+        text_copy(counters->entries[counters->count++].label, sizeof(counters->entries[0].label),
                   at == LABELS_MAX - 1 ? "other" : label);
-    tallies->entries[at].count++;
+    counters->entries[at].count++;
 }
 
 static void histogram_add(struct histogram *histogram, double ms)
@@ -73,7 +73,7 @@ static void histogram_add(struct histogram *histogram, double ms)
 
 void meter_count_result(struct meter *meter, const PbResult *result)
 {
-    tally_add(&meter->verdicts, result->verdict);
+    counter_add(&meter->verdicts, result->verdict);
     histogram_add(&meter->queue_time, result->usage->queue_ms);
     histogram_add(&meter->wall_time, result->usage->wall_ms);
     meter->open_sample.finished_jobs++;
@@ -83,7 +83,7 @@ void meter_count_result(struct meter *meter, const PbResult *result)
 
 void meter_count_denial(struct meter *meter, const struct error *error)
 {
-    tally_add(&meter->denials, error->code);
+    counter_add(&meter->denials, error->code);
 }
 
 PbBrokerStatus *meter_describe_broker(const struct broker *broker, struct arena *arena)

@@ -1,4 +1,4 @@
-/* meter.h: what a broker counts about itself, since it started. */
+/* meter.h: Counts what a broker has done since it started, for its metrics. */
 #pragma once
 #include "broker/broker.h"
 
@@ -15,7 +15,7 @@ struct histogram {
 };
 
 /* Counts by a label. Labels past the last that fits are counted under that one, as "other". */
-struct tallies {
+struct counters {
     struct {
         char label[48];
         uint64_t count;
@@ -25,8 +25,8 @@ struct tallies {
 
 struct meter {
     struct broker *broker;
-    struct tallies verdicts;
-    struct tallies denials;
+    struct counters verdicts;
+    struct counters denials;
     struct histogram queue_time;
     struct histogram wall_time;
 

@@ -17,13 +17,13 @@ static void gauge_write(FILE *output, const char *name, const char *help, uint64
     fprintf(output, PREFIX "%s %" PRIu64 "\n", name, value);
 }
 
-static void tallies_write(FILE *output, const char *name, const char *help, const char *label,
-                          const struct tallies *tallies)
+static void counters_write(FILE *output, const char *name, const char *help, const char *label,
+                           const struct counters *counters)
 {
     family_begin(output, name, "counter", help);
-    for (size_t i = 0; i < tallies->count; i++)
+    for (size_t i = 0; i < counters->count; i++)
         fprintf(output, PREFIX "%s{%s=\"%s\"} %" PRIu64 "\n", name, label,
-                tallies->entries[i].label, tallies->entries[i].count);
+                counters->entries[i].label, counters->entries[i].count);
 }
 
 static void histogram_write(FILE *output, const char *name, const char *help,
@@ -73,8 +73,9 @@ char *metrics_write(const struct broker *broker, struct arena *arena)
     gauge_write(output, "running_jobs", "Jobs that are with workers.", status->running_jobs);
     gauge_write(output, "disk_free_bytes", "Room in the state folder.", spool_room(&broker->spool));
     workers_write(output, broker->pool);
-    tallies_write(output, "jobs_total", "Jobs that have ended.", "verdict", &meter->verdicts);
-    tallies_write(output, "denials_total", "Calls that the gate refused.", "code", &meter->denials);
+    counters_write(output, "jobs_total", "Jobs that have ended.", "verdict", &meter->verdicts);
+    counters_write(output, "denials_total", "Calls that the gate refused.", "code",
+                   &meter->denials);
     histogram_write(output, "queue_seconds", "How long jobs waited.", &meter->queue_time);
     histogram_write(output, "wall_seconds", "How long jobs ran.", &meter->wall_time);
     fclose(output);

@@ -1,8 +1,8 @@
-/* bridge.h: the parts of 'sandgate chat', which all live on one event loop.
+/* bridge.h: Defines the bridge, which holds the state of 'sandgate chat' on one event loop.
  *
  * A vendor's request is verified by its adapter (vendor.h), acknowledged (listener.c), and becomes
- * a talk (talk.h), which calls the broker on the sender's behalf and replies through the courier.
- */
+ * an interaction (interaction.h), which calls the broker on the sender's behalf and replies through
+ * the api client. */
 #pragma once
 #include <sys/queue.h>
 
@@ -17,7 +17,7 @@ struct evhttp;
 struct tenant {
     const struct vendor *vendor;
     struct bridge *bridge;
-    struct courier *courier;
+    struct api_client *api_client;
     const char *app_id;
     const char *request_secret; /* What the vendor signs with. */
     const char *api_secret;
@@ -38,10 +38,10 @@ struct bridge {
     struct http *http;
     struct tenant tenants[VENDOR_COUNT];
     size_t tenant_count;
-    struct recall *recall;
+    struct seen_events *seen;
     int64_t started_ms; /* On the calendar. */
-    TAILQ_HEAD(, talk) talks;
-    size_t talk_count;
+    TAILQ_HEAD(, interaction) interactions;
+    size_t interaction_count;
 };
 
 /* settings.c: checks the policy's `chat`, and makes a tenant for each vendor in it. */

@@ -7,8 +7,8 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "base/translation.h"
-#include "clients/chat/recall.h"
-#include "clients/chat/talk.h"
+#include "clients/chat/interaction.h"
+#include "clients/chat/seen_events.h"
 #include "clients/cli/commands.h"
 
 /* A broker that is restarting has this long before the person is told. */
@@ -44,7 +44,7 @@ struct chat_options {
 static int manifest_print(struct invocation *invocation)
 {
     const struct chat_options *options = invocation->settings;
-    const struct words *operands = &invocation->operands;
+    const struct string_list *operands = &invocation->operands;
     struct arena *arena = invocation->arena;
 
     if (operands->count != 2 || !text_equal(operands->items[0], "manifest") ||
@@ -115,11 +115,11 @@ static void bridge_done(struct bridge *bridge)
 {
     http_free(bridge->http);
     for (size_t i = 0; i < bridge->tenant_count; i++)
-        courier_free(bridge->tenants[i].courier);
-    while (!TAILQ_EMPTY(&bridge->talks))
-        talk_free(TAILQ_FIRST(&bridge->talks));
+        api_client_free(bridge->tenants[i].api_client);
+    while (!TAILQ_EMPTY(&bridge->interactions))
+        interaction_free(TAILQ_FIRST(&bridge->interactions));
     channel_free(bridge->channel);
-    recall_free(bridge->recall);
+    seen_events_free(bridge->seen);
 }
 
 static int chat_run(struct invocation *invocation)
@@ -142,9 +142,9 @@ static int chat_run(struct invocation *invocation)
                             policy,
                             path_folder(path, arena),
                             .http = http_new(loop),
-                            .recall = recall_new(),
+                            .seen = seen_events_new(),
                             .started_ms = clock_calendar_ms()};
-    TAILQ_INIT(&bridge.talks);
+    TAILQ_INIT(&bridge.interactions);
 
     int status = bridge_serve(&bridge, &invocation->locations, &invocation->error);
     bridge_done(&bridge);

@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "clients/chat/recall.h"
-#include "clients/chat/talk.h"
+#include "clients/chat/interaction.h"
+#include "clients/chat/seen_events.h"
 #include "proto/link/address.h"
 
 #define PLACE_USUAL "127.0.0.1:7703"
@@ -25,35 +25,35 @@ static struct tenant *tenant_find(struct bridge *bridge, struct evhttp_request *
     return NULL;
 }
 
-static struct knock knock_make(struct tenant *tenant, struct evhttp_request *request,
-                               struct arena *arena)
+static struct webhook_request
+webhook_request_make(struct tenant *tenant, struct evhttp_request *request, struct arena *arena)
 {
     struct evbuffer *input = evhttp_request_get_input_buffer(request);
     size_t size = evbuffer_get_length(input);
-    struct knock knock = {tenant, arena, evhttp_request_get_input_headers(request),
-                          bytes_of(arena_take(arena, size + 1), size)};
+    struct webhook_request webhook = {tenant, arena, evhttp_request_get_input_headers(request),
+                                      bytes_of(arena_take(arena, size + 1), size)};
 
-    evbuffer_remove(input, knock.body.data, size);
-    knock.event = (struct chat_event){.id = "",
-                                      .user = "",
-                                      .channel = "",
-                                      .text = "",
-                                      .group = "",
-                                      .thread = "",
-                                      .reply_url = ""};
-    return knock;
+    evbuffer_remove(input, webhook.body.data, size);
+    webhook.event = (struct chat_event){.id = "",
+                                        .user = "",
+                                        .channel = "",
+                                        .text = "",
+                                        .group = "",
+                                        .thread = "",
+                                        .reply_url = ""};
+    return webhook;
 }
 
-static bool event_is_new(const struct knock *knock)
+static bool event_is_new(const struct webhook_request *webhook)
 {
-    const struct chat_event *event = &knock->event;
+    const struct chat_event *event = &webhook->event;
 
     if (text_is_empty(event->id) || text_is_empty(event->user) || text_is_empty(event->channel))
         return false;
-    return recall_note(
-               knock->tenant->bridge->recall,
-               arena_format(knock->arena, "event %s %s", knock->tenant->vendor->name, event->id),
-               bytes_of("", 0)) == RECALL_NEW;
+    return seen_events_note(webhook->tenant->bridge->seen,
+                            arena_format(webhook->arena, "event %s %s",
+                                         webhook->tenant->vendor->name, event->id),
+                            bytes_of("", 0)) == SEEN_EVENTS_NEW;
 }
 
 static void on_request(struct evhttp_request *request, void *context)
@@ -68,8 +68,8 @@ static void on_request(struct evhttp_request *request, void *context)
     }
 
     /* Every failure gets the same answer, so that none tells anything of the secret. */
-    struct knock knock = knock_make(tenant, request, arena);
-    if (tenant->vendor->receive(&knock) < 0) {
+    struct webhook_request webhook = webhook_request_make(tenant, request, arena);
+    if (tenant->vendor->receive(&webhook) < 0) {
         if (http_may_complain(bridge->http))
             log_line("A request to /%s was not signed with our secret, or was not fresh.",
                      tenant->vendor->name);
@@ -77,20 +77,21 @@ static void on_request(struct evhttp_request *request, void *context)
         return;
     }
     /* It is not noted, so the vendor's repeat of it is taken. */
-    if (bridge->talk_count >= TALKS_MAX && !text_is_empty(knock.event.id)) {
+    if (bridge->interaction_count >= INTERACTIONS_MAX && !text_is_empty(webhook.event.id)) {
         evhttp_send_reply(request, HTTP_SERVUNAVAIL, NULL, NULL);
         return;
     }
 
-    bool is_new = event_is_new(&knock);
-    if (knock.answer != NULL) {
+    bool is_new = event_is_new(&webhook);
+    if (webhook.answer != NULL) {
         evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                           "application/json");
-        evbuffer_add(evhttp_request_get_output_buffer(request), knock.answer, strlen(knock.answer));
+        evbuffer_add(evhttp_request_get_output_buffer(request), webhook.answer,
+                     strlen(webhook.answer));
     }
     evhttp_send_reply(request, HTTP_OK, NULL, NULL);
     if (is_new)
-        talk_begin(tenant, &knock.event, TAKE_POINTER(arena));
+        interaction_begin(tenant, &webhook.event, TAKE_POINTER(arena));
 }
 
 int chat_listen(struct bridge *bridge, struct evhttp **ret_server, struct error *error)

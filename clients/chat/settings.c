@@ -93,7 +93,7 @@ int chat_settings_apply(struct bridge *bridge, struct error *error)
 
         if (section == NULL)
             continue;
-        *tenant = (struct tenant){vendors[i], bridge, courier_new(bridge, vendors[i])};
+        *tenant = (struct tenant){vendors[i], bridge, api_client_new(bridge, vendors[i])};
         bridge->tenant_count++;
         if (vendors[i]->configure(tenant, section, error) < 0)
             return -EINVAL;

@@ -1,10 +1,11 @@
-/* vendor.h: what an adapter for one chat product does. All else is the same for every vendor. */
+/* vendor.h: Defines the interface that the adapter for each chat vendor implements. All else is the
+ * same for every vendor. */
 #pragma once
 #include <event2/keyvalq_struct.h>
 
 #include "base/memory.h"
+#include "clients/chat/api_client.h"
 #include "clients/chat/bridge.h"
-#include "clients/chat/courier.h"
 #include "proto/json.h"
 
 #define ATTACHMENTS_MAX 10
@@ -35,7 +36,7 @@ struct chat_event {
 };
 
 /* One request from the vendor, and what to answer it with. */
-struct knock {
+struct webhook_request {
     struct tenant *tenant;
     struct arena *arena;
     const struct evkeyvalq *headers;
@@ -45,44 +46,45 @@ struct knock {
     struct chat_event event; /* With an empty id if there is nothing to do. */
 };
 
-/* A message to send, or the new content of the talk's message. Both texts are plain and untrusted.
- */
+/* A message to send, or the new content of the interaction's message. Both texts are plain and
+ * untrusted. */
 struct reply {
     const char *words;
     const char *block; /* Output or code; "" if there is none. */
     bool is_private;
 };
 
-struct talk;
+struct interaction;
 
-/* Functions that take a talk end by calling what talk.h names. */
+/* Functions that take an interaction end by calling what interaction.h names. */
 struct vendor {
     const char *name;
-    struct pace paces[LANE_COUNT];
+    struct rate_limit rate_limits[RATE_CLASS_COUNT];
     size_t text_bytes_max; /* Of what `render` gives. */
     bool can_edit;
 
     int (*configure)(struct tenant *tenant, const void *section, struct error *error);
     /* Negative if the request is not the vendor's, or not fresh. */
-    int (*receive)(struct knock *knock);
+    int (*receive)(struct webhook_request *webhook);
     bool (*is_throttled)(const json_t *answer); /* Besides HTTP 429. May be NULL. */
 
     /* With nothing left in it that could mention anyone or end its block. */
     char *(*render)(const struct reply *reply, struct arena *arena);
-    void (*identify)(struct talk *talk); /* May be NULL. */
-    void (*fetch)(struct talk *talk, const struct attachment *attachment);
-    void (*send)(struct talk *talk, const char *text, bool is_private);
-    void (*send_file)(struct talk *talk, const char *name, Bytes content); /* May be NULL. */
+    void (*identify)(struct interaction *interaction); /* May be NULL. */
+    void (*fetch)(struct interaction *interaction, const struct attachment *attachment);
+    void (*send)(struct interaction *interaction, const char *text, bool is_private);
+    void (*send_file)(struct interaction *interaction, const char *name,
+                      Bytes content); /* May be NULL. */
 };
 
 extern const struct vendor slack_vendor;
 extern const struct vendor feishu_vendor;
 extern const struct vendor dingtalk_vendor;
 
-/* knock.c: for adapters. */
+/* webhook_request.c: for adapters. */
 
 /* "" if it was not sent. */
-const char *knock_header(const struct knock *knock, const char *name);
+const char *webhook_request_header(const struct webhook_request *webhook, const char *name);
 
 /* Whether a time in decimal, in units of that many milliseconds, is within the window of now. */
 bool time_is_fresh(const char *text, int64_t unit_ms, int64_t window_ms);
@@ -99,10 +101,12 @@ json_t *json_from_bytes(Bytes bytes);
 const char *json_text_at(const json_t *tree, const char *path);
 json_t *json_at(const json_t *tree, const char *path);
 
-/* The same, copied to the knock's arena. */
-char *knock_text(const struct knock *knock, const json_t *tree, const char *path);
+/* The same, copied to the webhook request's arena. */
+char *webhook_request_text(const struct webhook_request *webhook, const json_t *tree,
+                           const char *path);
 
-void knock_add_attachment(struct knock *knock, const char *name, const char *handle);
+void webhook_request_add_attachment(struct webhook_request *webhook, const char *name,
+                                    const char *handle);
 
 /* Takes the tree. */
 char *json_to_text(json_t *tree, struct arena *arena);

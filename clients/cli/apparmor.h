@@ -1,4 +1,5 @@
-/* apparmor.h: the profile without which Ubuntu 24.04 keeps user namespaces from the launcher. */
+/* apparmor.h: Installs the AppArmor profile that lets the launcher use user namespaces on Ubuntu
+ * 24.04. */
 #pragma once
 #include "base/arena.h"
 #include "proto/error.h"

@@ -1,4 +1,5 @@
-/* command.h: one command of the sandgate program, as data that gives its parsing and its help. */
+/* command.h: Describes one command of the sandgate program as data, from which its parsing and its
+ * help are made. */
 #pragma once
 #include <stdint.h>
 
@@ -17,7 +18,7 @@ struct invocation {
     struct arena *arena;
     struct locations locations;
     char **arguments; /* All that follow the command's name. */
-    struct words operands;
+    struct string_list operands;
     void *settings; /* Zeroed, then filled from the command's options. */
     bool json;
     struct connection *connection; /* Once it has connected. */

@@ -1,4 +1,4 @@
-/* commands.h: every command, in the order in which the help lists them. */
+/* commands.h: Lists every command, in the order in which the help shows them. */
 #pragma once
 #include "clients/cli/command.h"
 

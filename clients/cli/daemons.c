@@ -10,7 +10,7 @@ static int program_become(struct invocation *invocation, const char *name, char 
 {
     AUTO_FREE char *path = program_path(name);
     struct arena *arena = invocation->arena;
-    struct words argv = {0};
+    struct string_list argv = {0};
 
     ARENA_APPEND(arena, argv.items, argv.count, path);
     if (first_argument != NULL)
@@ -84,7 +84,7 @@ static int doctor_run(struct invocation *invocation)
     if (settings->fixes && apparmor_permit_launcher(invocation->arena, &invocation->error) < 0)
         return -EINVAL;
     /* The worker does not know --fix. */
-    invocation->arguments = words_terminate(&(struct words){0}, invocation->arena);
+    invocation->arguments = string_list_terminate(&(struct string_list){0}, invocation->arena);
     return program_become(invocation, "sandgate-worker", "--doctor");
 }
 

@@ -1,4 +1,4 @@
-/* help.h: the help texts, made from the table of commands. */
+/* help.h: Makes the help texts from the table of commands. */
 #pragma once
 #include "clients/cli/command.h"
 

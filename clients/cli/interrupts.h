@@ -1,12 +1,13 @@
-/* interrupts.h: Ctrl-C and its like, as a descriptor, so that a command can end its jobs first. */
+/* interrupts.h: Turns Ctrl-C and similar signals into a readable descriptor, so that a command can
+ * end its jobs first. */
 #pragma once
 #include "base/program.h"
 #include "proto/error.h"
 
 /* As a shell reports a program that a signal ended. */
 
-/* Holds back SIGINT, SIGTERM and SIGHUP, except those that were ignored, as under nohup, and
- * gives a descriptor that is readable when one has come. NNG's threads take no signals. */
+/* Holds back SIGINT, SIGTERM and SIGHUP, except those that were ignored, as under nohup, and gives
+ * a descriptor that is readable when one has come. NNG's threads take no signals. */
 int interrupts_open(int *ret_fd, struct error *error);
 
 /* Lets them end the process at once again. */

@@ -62,7 +62,7 @@ static int unknown_refuse(struct invocation *invocation, const char *name)
 static int operands_check(struct invocation *invocation)
 {
     const struct command *command = invocation->command;
-    const struct words *operands = &invocation->operands;
+    const struct string_list *operands = &invocation->operands;
     struct arena *arena = invocation->arena;
     const char *cure = arena_format(arena, "See 'sandgate %s --help'", command->name);
 
@@ -140,7 +140,7 @@ static int program_run(struct invocation *invocation, int argc, char **argv)
         {question_options, &questions},
         {0},
     };
-    struct words rest;
+    struct string_list rest;
 
     if (options_parse(leading, argv + 1, true, invocation->arena, &rest, &invocation->error) < 0)
         return -EINVAL;

@@ -1,4 +1,5 @@
-/* table.h: listings for people, in columns as wide as their contents. Cells are made printable. */
+/* table.h: Prints listings in columns that are as wide as their contents. Cells are made
+ * printable. */
 #pragma once
 #include <stdbool.h>
 

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/packet.h"
 #include "base/program.h"
-#include "base/words.h"
+#include "base/string_list.h"
 
 #define BROKER "sandgate-broker"
 #define EXIT_PATIENCE_MS 30000
@@ -18,17 +18,17 @@ static int private_spawn(struct connection *connection, const struct connection_
                          struct arena *arena)
 {
     const char *config = locations_config(settings->locations, arena);
-    struct words words = {0};
+    struct string_list words = {0};
     AUTO_FD int far_fd = -1;
 
-    words_add(&words, arena, BROKER);
-    words_add(&words, arena, "--private");
-    words_add(&words, arena, "--state=%s", locations_state(settings->locations, arena));
+    string_list_add(&words, arena, BROKER);
+    string_list_add(&words, arena, "--private");
+    string_list_add(&words, arena, "--state=%s", locations_state(settings->locations, arena));
     if (config != NULL)
-        words_add(&words, arena, "--config=%s", config);
+        string_list_add(&words, arena, "--config=%s", config);
     if (settings->holds_sandboxes)
-        words_add(&words, arena, "--holding");
-    char **argv = words_terminate(&words, arena);
+        string_list_add(&words, arena, "--holding");
+    char **argv = string_list_terminate(&words, arena);
 
     int status = packet_pair(&connection->lifeline_fd, &far_fd);
     return status < 0 ? status : program_spawn(argv, &far_fd, 1, &connection->private_pid);

@@ -1,4 +1,4 @@
-/* connection.h: a client's way to its broker, with the event loop that its calls run on. */
+/* connection.h: Connects a client to its broker, and owns the event loop that its calls run on. */
 #pragma once
 #include <sys/types.h>
 

@@ -8,7 +8,7 @@
 struct tracker {
     struct arena *arena;
     struct connection *connection;
-    const struct parcel *parcel; /* NULL for a job that was only followed. */
+    const struct submission *submission; /* NULL for a job that was only followed. */
     enum tracking tracking;
     struct tracker_handlers handlers;
 
@@ -50,7 +50,7 @@ static void tracker_end(struct tracker *tracker, const PbResult *result, const s
 /* A job that was made for someone is theirs, so every call about it must be too. */
 static PbOnBehalfOf *tracker_person(const struct tracker *tracker)
 {
-    return tracker->parcel != NULL ? tracker->parcel->job->on_behalf_of : NULL;
+    return tracker->submission != NULL ? tracker->submission->job->on_behalf_of : NULL;
 }
 
 static void read_send(struct tracker *tracker)
@@ -112,10 +112,10 @@ static void on_uploaded(void *context, const struct error *error);
 /* Files go first, since the job cannot start without them. Returns whether there is any to send. */
 static bool upload_next(struct tracker *tracker)
 {
-    const struct parcel *parcel = tracker->parcel;
-    bool sends_files = tracker->uploading < STREAM_STDIN && parcel->files_input.count > 0;
+    const struct submission *submission = tracker->submission;
+    bool sends_files = tracker->uploading < STREAM_STDIN && submission->files_input.count > 0;
 
-    if (!sends_files && (tracker->uploading == STREAM_STDIN || !parcel->job->stdin_open))
+    if (!sends_files && (tracker->uploading == STREAM_STDIN || !submission->job->stdin_open))
         return false;
 
     tracker->uploading = sends_files ? STREAM_FILES : STREAM_STDIN;
@@ -123,7 +123,7 @@ static bool upload_next(struct tracker *tracker)
         .job_id = tracker->job_id,
         .person = tracker_person(tracker),
         .stream = tracker->uploading,
-        .input = sends_files ? &parcel->files_input : &parcel->stdin_input,
+        .input = sends_files ? &submission->files_input : &submission->stdin_input,
         .on_done = on_uploaded,
         .context = tracker,
     };
@@ -208,11 +208,11 @@ static void on_submit_due(int fd, short what, void *context)
 {
     struct tracker *tracker = context;
 
-    const struct parcel *parcel = tracker->parcel;
+    const struct submission *submission = tracker->submission;
 
     channel_call(tracker->connection->channel,
-                 parcel->connection != NULL ? CALL_CONNECT : CALL_SUBMIT,
-                 parcel->connection != NULL ? (void *)parcel->connection : parcel->job,
+                 submission->connection != NULL ? CALL_CONNECT : CALL_SUBMIT,
+                 submission->connection != NULL ? (void *)submission->connection : submission->job,
                  on_submitted, tracker, &tracker->call);
 }
 
@@ -221,7 +221,7 @@ static bool refusal_is_waited_out(const struct tracker *tracker, const struct er
 {
     return error_is_shortage(error) && !tracker->is_cancelled &&
            tracker->tracking != TRACK_ADMISSION &&
-           text_equal(tracker->parcel->job->priority, "batch");
+           text_equal(tracker->submission->job->priority, "batch");
 }
 
 static void on_submitted(void *context, void *response, const struct error *error)
@@ -264,17 +264,17 @@ static struct tracker *tracker_new(struct connection *connection, enum tracking 
     return tracker;
 }
 
-struct tracker *tracker_submit(struct connection *connection, const struct parcel *parcel,
+struct tracker *tracker_submit(struct connection *connection, const struct submission *submission,
                                enum tracking tracking, const struct tracker_handlers *handlers)
 {
     struct tracker *tracker = tracker_new(connection, tracking, handlers);
-    PbJob *job = parcel->job;
+    PbJob *job = submission->job;
 
-    tracker->parcel = parcel;
+    tracker->submission = submission;
     job->attached = tracking != TRACK_ADMISSION;
     if (text_is_empty(job->idempotency_key))
-        job->idempotency_key = connection_draw_key(parcel->arena);
-    if (job->stdin_open || parcel->files_input.count > 0)
+        job->idempotency_key = connection_draw_key(submission->arena);
+    if (job->stdin_open || submission->files_input.count > 0)
         job->wait_ms = 0;
     on_submit_due(-1, 0, tracker);
     return tracker;

@@ -1,8 +1,8 @@
-/* tracker.h: takes one job from Submit to its result: sends its input, and reads its output by
+/* tracker.h: Takes one job from Submit to its result. It sends the input and reads the output by
  * offset, so that a broken connection loses and repeats nothing. Every client of ours uses it. */
 #pragma once
 #include "clients/core/connection.h"
-#include "clients/core/parcel.h"
+#include "clients/core/submission.h"
 #include "proto/stream.h"
 
 struct tracker;
@@ -28,10 +28,10 @@ struct tracker_handlers {
     void (*on_dropped)(void *context, enum stream stream, uint64_t bytes);
 };
 
-/* The parcel must outlive the tracker. Its job is given a key if it has none. Unless it is only
+/* The submission must outlive the tracker. Its job is given a key if it has none. Unless it is only
  * tracked to its admission, it is attached. Its `wait_ms` is also the longest that a cancel may
  * have to wait, since the job's id comes with the first answer. */
-struct tracker *tracker_submit(struct connection *connection, const struct parcel *parcel,
+struct tracker *tracker_submit(struct connection *connection, const struct submission *submission,
                                enum tracking tracking, const struct tracker_handlers *handlers);
 
 /* For a job that exists already. */

@@ -1,5 +1,5 @@
-/* transcript.h: a job's output, gathered in memory to go into its result. The job's output limit
- * bounds it. A zeroed one is empty. */
+/* transcript.h: Gathers a job's output in memory, to put it into the job's result. The job's output
+ * limit bounds it. A zeroed one is empty. */
 #pragma once
 #include "proto/schema.h"
 #include "proto/stream.h"

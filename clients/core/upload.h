@@ -1,7 +1,7 @@
-/* upload.h: sends one input stream of a job through Write, one chunk at a time. */
+/* upload.h: Sends one input stream of a job through Write, one chunk at a time. */
 #pragma once
 #include "clients/core/connection.h"
-#include "clients/core/parcel.h"
+#include "clients/core/submission.h"
 #include "proto/stream.h"
 
 struct upload;

@@ -1,4 +1,4 @@
-/* client.h: what is behind libsandgate's opaque client. */
+/* client.h: Defines the members of libsandgate's opaque client. */
 #pragma once
 #include "clients/core/connection.h"
 #include "clients/sandgate.h"

@@ -59,13 +59,13 @@ static int job_run(struct run *run, PbJob *job, struct arena *arena,
 {
     struct tracker_handlers handlers = {on_chunk, on_restart, on_done, run};
     struct sandgate *client = run->client;
-    struct parcel parcel;
+    struct submission submission;
 
-    if (parcel_init(&parcel, job, arena, &client->error) < 0 || client_connect(client) < 0)
+    if (submission_init(&submission, job, arena, &client->error) < 0 || client_connect(client) < 0)
         return client_failure(client);
 
     job->wait_ms = CALL_WAIT_MAX_MS;
-    run->tracker = tracker_submit(client->connection, &parcel, TRACK_TO_END, &handlers);
+    run->tracker = tracker_submit(client->connection, &submission, TRACK_TO_END, &handlers);
     while (!run->is_over)
         event_base_loop(client->connection->loop, EVLOOP_ONCE);
     tracker_free(run->tracker);

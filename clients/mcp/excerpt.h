@@ -1,4 +1,4 @@
-/* excerpt.h: the start and the end of a text of any length, in a fixed space. A zeroed one is
+/* excerpt.h: Keeps the start and the end of a text of any length, in a fixed space. A zeroed one is
  * empty. */
 #pragma once
 #include <stdint.h>

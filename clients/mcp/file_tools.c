@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "base/path.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "clients/mcp/excerpt.h"
 #include "proto/result.h"
 
@@ -227,9 +227,9 @@ const struct mcp_tool mcp_edit_file = {
     .call = edit_file_call,
 };
 
-static char *findings_join(const struct words *lines, struct arena *arena)
+static char *findings_join(const struct string_list *lines, struct arena *arena)
 {
-    const char *text = words_join(lines, "\n", arena);
+    const char *text = string_list_join(lines, "\n", arena);
 
     return excerpt_of(bytes_of(text, strlen(text)), 0, arena);
 }
@@ -240,7 +240,7 @@ static char *listing_describe(const void *message, const void *response, struct 
     const char *folder = ((const ProtobufCMessage *)message)->descriptor == PB_GLOB_REQUEST
                              ? ((const PbGlobRequest *)message)->path
                              : "";
-    struct words lines = {0};
+    struct string_list lines = {0};
 
     for (size_t i = 0; i < listing->n_entries; i++) {
         const PbFileEntry *entry = listing->entries[i];
@@ -249,14 +249,14 @@ static char *listing_describe(const void *message, const void *response, struct 
                                : path_join(folder, entry->path, arena);
 
         if (text_equal(entry->kind, FILE_KIND_FOLDER))
-            words_add(&lines, arena, "%s/", path);
+            string_list_add(&lines, arena, "%s/", path);
         else if (text_equal(entry->kind, FILE_KIND_FILE))
-            words_add(&lines, arena, "%s (%" PRIu64 " bytes)", path, entry->size);
+            string_list_add(&lines, arena, "%s (%" PRIu64 " bytes)", path, entry->size);
         else
-            words_add(&lines, arena, "%s (%s)", path, entry->kind);
+            string_list_add(&lines, arena, "%s (%s)", path, entry->kind);
     }
     if (listing->truncated || listing->n_entries == 0)
-        words_add(&lines, arena, "%s", listing->truncated ? MORE_NOTE : "[No entries.]");
+        string_list_add(&lines, arena, "%s", listing->truncated ? MORE_NOTE : "[No entries.]");
     return findings_join(&lines, arena);
 }
 
@@ -306,19 +306,20 @@ const struct mcp_tool mcp_glob = {
 static char *matches_describe(const void *message, const void *response, struct arena *arena)
 {
     const PbGrepResponse *found = response;
-    struct words lines = {0};
+    struct string_list lines = {0};
 
     for (size_t i = 0; i < found->n_matches; i++) {
         const PbGrepMatch *match = found->matches[i];
 
-        words_add(&lines, arena, "%s:%u:%s%s", match->full_path, match->line_number, match->line,
-                  match->line_truncated ? " [The line goes on.]" : "");
+        string_list_add(&lines, arena, "%s:%u:%s%s", match->full_path, match->line_number,
+                        match->line, match->line_truncated ? " [The line goes on.]" : "");
     }
     if (found->truncated || found->n_matches == 0)
-        words_add(&lines, arena, "%s", found->truncated ? MORE_NOTE : "[No matches.]");
+        string_list_add(&lines, arena, "%s", found->truncated ? MORE_NOTE : "[No matches.]");
     if (found->skipped_files > 0)
-        words_add(&lines, arena, "[Files not searched, as binary, unreadable or too large: %u.]",
-                  found->skipped_files);
+        string_list_add(&lines, arena,
+                        "[Files not searched, as binary, unreadable or too large: %u.]",
+                        found->skipped_files);
     return findings_join(&lines, arena);
 }
 

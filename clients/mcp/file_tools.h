@@ -1,4 +1,4 @@
-/* file_tools.h: the tools that are each one file call on the sandbox. */
+/* file_tools.h: Declares the MCP tools that each make one file call on the sandbox. */
 #pragma once
 #include "clients/mcp/tools.h"
 

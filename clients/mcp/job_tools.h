@@ -1,4 +1,4 @@
-/* job_tools.h: the tools that start jobs, and those that follow and end the long ones. */
+/* job_tools.h: Declares the MCP tools that start, poll and cancel jobs. */
 #pragma once
 #include "clients/mcp/tools.h"
 

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "clients/core/tracker.h"
 #include "clients/mcp/excerpt.h"
 #include "clients/mcp/outcome.h"
@@ -21,7 +21,7 @@ struct mcp_job {
     TAILQ_ENTRY(mcp_job) link;
     struct mcp_server *server;
     struct arena *arena;
-    struct parcel parcel;
+    struct submission submission;
     struct tracker *tracker;
     TAILQ_HEAD(, watch) watches;
     bool is_known; /* Its id has been given out, so it is kept after its end. */
@@ -63,17 +63,18 @@ static void job_free(struct mcp_job *job)
 }
 
 /* Adds a part that the next one starts a new line after. */
-static void part_add(struct words *parts, const char *heading, const char *text,
+static void part_add(struct string_list *parts, const char *heading, const char *text,
                      struct arena *arena)
 {
     if (!text_is_empty(text))
-        words_add(parts, arena, "%s%s%s", heading, text, text_ends_with(text, "\n") ? "" : "\n");
+        string_list_add(parts, arena, "%s%s%s", heading, text,
+                        text_ends_with(text, "\n") ? "" : "\n");
 }
 
 static char *job_report(struct mcp_job *job, struct arena *arena)
 {
     bool is_running = job->outcome == NULL;
-    struct words parts = {0};
+    struct string_list parts = {0};
 
     part_add(&parts, "", excerpt_take(&job->output[STREAM_STDOUT], is_running, arena), arena);
     part_add(&parts, "[Standard error:]\n",
@@ -81,11 +82,11 @@ static char *job_report(struct mcp_job *job, struct arena *arena)
     if (is_running && job->may_await_approval)
         part_add(&parts, "", job->news, arena);
     if (is_running)
-        words_add(&parts, arena, "[The job %s has not ended. Use poll_job or cancel_job.]",
-                  tracker_job_id(job->tracker));
+        string_list_add(&parts, arena, "[The job %s has not ended. Use poll_job or cancel_job.]",
+                        tracker_job_id(job->tracker));
     else
-        words_add(&parts, arena, "%s", job->outcome);
-    return words_join(&parts, "", arena);
+        string_list_add(&parts, arena, "%s", job->outcome);
+    return string_list_join(&parts, "", arena);
 }
 
 static void watch_answer(struct watch *watch)
@@ -232,7 +233,8 @@ static int job_submit(struct mcp_server *server, json_t *fields, struct mcp_job 
     PbJob *message = NULL;
 
     if (json_to_message(arena, PB_JOB, fields, JSON_DIALECT_JSON, &message, error) < 0 ||
-        parcel_init(&job->parcel, message, arena, error) < 0 || room_make(server, error) < 0)
+        submission_init(&job->submission, message, arena, error) < 0 ||
+        room_make(server, error) < 0)
         return -EINVAL;
 
     message->sandbox = server->sandbox;
@@ -240,7 +242,7 @@ static int job_submit(struct mcp_server *server, json_t *fields, struct mcp_job 
     message->image = server->image;
     job->server = server;
     job->arena = TAKE_POINTER(arena);
-    job->tracker = tracker_submit(server->connection, &job->parcel, TRACK_TO_END, &handlers);
+    job->tracker = tracker_submit(server->connection, &job->submission, TRACK_TO_END, &handlers);
     TAILQ_INIT(&job->watches);
     TAILQ_INSERT_TAIL(&server->jobs, job, link);
     server->job_count++;
@@ -257,7 +259,7 @@ void mcp_job_start(struct mcp_request *request, json_t *fields)
     if (job_submit(request->server, fields, &job, &error) < 0)
         mcp_request_answer_error(request, &error);
     else
-        watch_start(request, job, WATCH_START, job->parcel.job->background ? 0 : WAIT_FOR_EVER);
+        watch_start(request, job, WATCH_START, job->submission.job->background ? 0 : WAIT_FOR_EVER);
 }
 
 /* If there is none, it answers the request and returns NULL. */

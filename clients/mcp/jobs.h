@@ -1,5 +1,5 @@
-/* jobs.h: the jobs that a server has started, and the requests that wait for them. Each job is
- * followed all the time, so its output is at hand when a request wants it. */
+/* jobs.h: Tracks the jobs that the MCP server has started, and the requests that wait for them.
+ * Each job is followed all the time, so its output is at hand when a request wants it. */
 #pragma once
 #include "clients/mcp/request.h"
 

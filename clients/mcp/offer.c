@@ -1,19 +1,19 @@
 /* Every tool needs the sandbox and the profile, so those are asked about first. */
 #include "clients/mcp/offer.h"
 
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "clients/mcp/tools.h"
 
-static bool tool_is_offered(const struct mcp_tool *tool, const struct words *rights)
+static bool tool_is_offered(const struct mcp_tool *tool, const struct string_list *rights)
 {
     for (size_t i = 0; i < MCP_RIGHTS_MAX && tool->rights[i] != NULL; i++)
-        if (words_have(rights, tool->rights[i]))
+        if (string_list_has(rights, tool->rights[i]))
             return true;
     return false;
 }
 
-static void offer_answer(struct mcp_request *request, const struct words *rights)
+static void offer_answer(struct mcp_request *request, const struct string_list *rights)
 {
     json_t *tools = json_array();
     json_t *result = json_pack("{so}", "tools", tools);
@@ -31,7 +31,7 @@ static void offer_answer(struct mcp_request *request, const struct words *rights
 static void offer_nothing(struct mcp_request *request, const struct error *error)
 {
     if (error == NULL || text_equal(error->category, CATEGORY_DENIED))
-        offer_answer(request, &(struct words){0});
+        offer_answer(request, &(struct string_list){0});
     else
         mcp_request_fail(request, RPC_INTERNAL_ERROR, mcp_error_text(error, request->arena), NULL);
 }
@@ -43,18 +43,18 @@ static void on_filtered(void *context, void *response, const struct error *error
     if (error != NULL)
         offer_nothing(context, error);
     else
-        offer_answer(context, &(struct words){filtered->allowed, filtered->n_allowed});
+        offer_answer(context, &(struct string_list){filtered->allowed, filtered->n_allowed});
 }
 
 static void rights_ask(struct mcp_request *request)
 {
     PbFilterRequest *filter = pb_filter_request_new(request->arena);
-    struct words rights = {0};
+    struct string_list rights = {0};
 
     for (const struct mcp_tool *const *tool = mcp_tools; *tool != NULL; tool++)
         for (size_t i = 0; i < MCP_RIGHTS_MAX && (*tool)->rights[i] != NULL; i++)
-            if (!words_have(&rights, (*tool)->rights[i]))
-                words_add(&rights, request->arena, "%s", (*tool)->rights[i]);
+            if (!string_list_has(&rights, (*tool)->rights[i]))
+                string_list_add(&rights, request->arena, "%s", (*tool)->rights[i]);
 
     filter->resource = "tool";
     filter->candidates = rights.items;

@@ -1,4 +1,4 @@
-/* offer.h: tools/list, which asks the gate each time what the caller's role may use. */
+/* offer.h: Answers tools/list, by asking the gate each time what the caller's role may use. */
 #pragma once
 #include "clients/mcp/request.h"
 

@@ -1,8 +1,8 @@
 #include "clients/mcp/outcome.h"
 
+#include "base/string_list.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/words.h"
 #include "clients/mcp/request.h"
 #include "proto/result.h"
 
@@ -40,27 +40,27 @@ static char *ending_describe(const PbResult *result, struct arena *arena)
     return arena_format(arena, "The job ended with the verdict '%s'.", result->verdict);
 }
 
-static void error_add(struct words *lines, const PbError *message, struct arena *arena)
+static void error_add(struct string_list *lines, const PbError *message, struct arena *arena)
 {
     struct error error;
 
     if (message == NULL)
         return;
     error_from_message(&error, message);
-    words_add(lines, arena, "%s", mcp_error_text(&error, arena));
+    string_list_add(lines, arena, "%s", mcp_error_text(&error, arena));
 }
 
 char *mcp_outcome_describe(const PbResult *result, struct arena *arena)
 {
     const PbStage *compile = result->compile;
-    struct words lines = {0};
+    struct string_list lines = {0};
 
     if (compile != NULL && text_equal(result->verdict, VERDICT_COMPILE_ERROR))
-        words_add(&lines, arena, "%s%s%s", compile->stdout, compile->stderr,
-                  compile->truncated ? "\n[The compiler said more than this.]" : "");
+        string_list_add(&lines, arena, "%s%s%s", compile->stdout, compile->stderr,
+                        compile->truncated ? "\n[The compiler said more than this.]" : "");
     for (size_t i = 0; i < result->n_network_denied; i++)
         error_add(&lines, result->network_denied[i]->error, arena);
     error_add(&lines, result->error, arena);
-    words_add(&lines, arena, "[%s]", ending_describe(result, arena));
-    return words_join(&lines, "\n", arena);
+    string_list_add(&lines, arena, "[%s]", ending_describe(result, arena));
+    return string_list_join(&lines, "\n", arena);
 }

@@ -1,4 +1,4 @@
-/* outcome.h: tells a model how a job ended. */
+/* outcome.h: Describes to a model how a job ended. */
 #pragma once
 #include "proto/schema.h"
 

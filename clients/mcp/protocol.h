@@ -1,4 +1,4 @@
-/* protocol.h: checks each line as JSON-RPC, and hands it to its method under the rules of the
+/* protocol.h: Checks each line as JSON-RPC, and hands it to its method under the rules of the
  * client's revision of MCP. These are a transport's handlers; their context is the server. */
 #pragma once
 #include <stddef.h>

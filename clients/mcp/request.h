@@ -1,5 +1,5 @@
-/* request.h: one JSON-RPC request, from its arrival to its answer. Answering or cancelling it frees
- * it, with its arena and its call to the broker. */
+/* request.h: Holds one JSON-RPC request, from its arrival to its answer. Answering or cancelling it
+ * frees it, with its arena and its call to the broker. */
 #pragma once
 #include "clients/mcp/server.h"
 

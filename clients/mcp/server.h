@@ -1,5 +1,5 @@
-/* server.h: an MCP server on standard input and output, whose tools work in one held sandbox. It is
- * an ordinary client of its broker, and decides nothing about who may do what. */
+/* server.h: This is an MCP server on standard input and output, whose tools work in one held
+ * sandbox. It is an ordinary client of its broker, and decides nothing about who may do what. */
 #pragma once
 #include <sys/queue.h>
 

@@ -1,4 +1,5 @@
-/* tools.h: the tools, as data that gives both their schemas and the checks on their arguments. */
+/* tools.h: Describes the MCP tools as data, from which their schemas and the checks on their
+ * arguments are made. */
 #pragma once
 #include "clients/mcp/request.h"
 

@@ -1,5 +1,5 @@
-/* transport.h: one JSON message a line, over standard input and output. A peer that is slow to read
- * does not keep us from reading it, until MCP_UNSENT_BYTES_MAX are waiting. */
+/* transport.h: Reads and writes one JSON message on each line of standard input and output. A peer
+ * that is slow to read does not keep us from reading it, until MCP_UNSENT_BYTES_MAX are waiting. */
 #pragma once
 #include "base/loop.h"
 #include "base/memory.h"

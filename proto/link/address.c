@@ -6,9 +6,9 @@
 #include <sys/un.h>
 
 #include "base/memory.h"
+#include "base/string_list.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/words.h"
 
 #define SOCKET_PATH_MAX (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
@@ -40,15 +40,15 @@ void address_done(struct address *address)
     free(TAKE_POINTER(address->url));
 }
 
-struct words address_list_split(const char *list, struct arena *arena)
+struct string_list address_list_split(const char *list, struct arena *arena)
 {
     const char *separators = text_starts_with(list, ADDRESS_IPC) ? "" : ",";
     char *rest = arena_string(arena, list);
-    struct words urls = {0};
+    struct string_list urls = {0};
     const char *url;
 
     while ((url = strsep(&rest, separators)) != NULL)
-        words_add(&urls, arena, "%s", url + strspn(url, " "));
+        string_list_add(&urls, arena, "%s", url + strspn(url, " "));
     return urls;
 }
 

@@ -1,8 +1,8 @@
-/* address.h: the addresses that a link listens on or dials. */
+/* address.h: Parses and checks NNG addresses. */
 #pragma once
 #include <stdbool.h>
 
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/error.h"
 
 #define ADDRESS_IPC "ipc://"
@@ -22,9 +22,9 @@ struct address {
 int address_init(struct address *address, const char *url, struct error *error);
 void address_done(struct address *address);
 
-/* Addresses with commas between. There is always at least one, and a socket's path is never split.
- */
-struct words address_list_split(const char *list, struct arena *arena);
+/* Addresses with commas between. There is always at least one, and a socket's path is never
+ * split. */
+struct string_list address_list_split(const char *list, struct arena *arena);
 
 /* Whether a network address accepts a connection within that time. NNG would wait for minutes. */
 bool address_answers(const char *url, int wait_ms);

@@ -24,7 +24,7 @@ struct link_exchange {
     struct link_client *client;
     nng_ctx context;
     nng_aio *aio;
-    struct letter letter;
+    struct loop_message message;
     bool sent; /* Only the aio's callback touches this while the aio is busy. */
     atomic_bool abandoned;
     link_answer_fn *on_answer;
@@ -41,14 +41,14 @@ struct link_client {
     bool closing;
 };
 
-/* On an NNG thread. The receive starts only once the send is over: cancelling a receive whose
- * send is still pending can crash NNG. */
+/* On an NNG thread. The receive starts only once the send is over: cancelling a receive whose send
+ * is still pending can crash NNG. */
 static void on_aio(void *context)
 {
     struct link_exchange *exchange = context;
 
     if (exchange->sent || nng_aio_result(exchange->aio) != 0) {
-        mailbox_post(exchange->client->mailbox, &exchange->letter);
+        mailbox_post(exchange->client->mailbox, &exchange->message);
         return;
     }
     exchange->sent = true;
@@ -88,7 +88,7 @@ static struct link_exchange *exchange_take(struct link_client *client)
     }
     exchange = memory_new(sizeof(*exchange));
     exchange->client = client;
-    exchange->letter = (struct letter){.deliver = on_exchange_over, .context = exchange};
+    exchange->message = (struct loop_message){.deliver = on_exchange_over, .context = exchange};
     bool made = nng_aio_alloc(&exchange->aio, on_aio, exchange) == 0 &&
                 nng_ctx_open(&exchange->context, client->socket) == 0;
     return memory_require(made ? exchange : NULL);

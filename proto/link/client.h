@@ -1,5 +1,4 @@
-/* client.h: the asking end of the NNG link: many exchanges at once on one connection.
- * Event-loop thread only.
+/* client.h: Sends requests over one NNG connection, many at a time. Event-loop thread only.
  *
  * It is a REQ socket with resending off, because NNG's own resend would run a job twice. A broken
  * connection fails the exchanges that were on it, and is dialled again in the background. */

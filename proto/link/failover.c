@@ -32,7 +32,7 @@ struct failover {
     struct event_base *loop;
     struct arena *arena;
     struct failover_handlers handlers;
-    struct words urls;
+    struct string_list urls;
     const char *ca_file;
     size_t current;
     struct link_client *link;

@@ -1,4 +1,4 @@
-/* failover.h: a link to one of several brokers at a time, which moves on when that one falls
+/* failover.h: Connects to one of several brokers at a time, and moves on when that one falls
  * silent.
  *
  * NNG has no heartbeat, and a call may rightly wait for hours. So after a quiet spell the broker is

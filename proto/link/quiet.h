@@ -1,4 +1,5 @@
-/* quiet.h: opens an NNG socket so that NNG's threads never take a signal meant for the program. */
+/* quiet.h: Opens an NNG socket in such a way that NNG's threads never take a signal meant for the
+ * program. */
 #pragma once
 
 #include <nng/nng.h>

@@ -1,4 +1,4 @@
-/* curl.h: libcurl, loaded at first use. With all that it links, it takes longer to load than
+/* curl.h: Loads libcurl at its first use. With all that it links, it takes longer to load than
  * several jobs take to run, and most policies never need it. */
 #pragma once
 

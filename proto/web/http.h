@@ -1,5 +1,5 @@
-/* http.h: makes requests through libcurl without blocking the event loop. It follows no redirect
- * and uses no proxy, so a request goes only where the configuration says. */
+/* http.h: Makes HTTP requests through libcurl without blocking the event loop. It follows no
+ * redirect and uses no proxy, so a request goes only where the configuration says. */
 #pragma once
 
 #include "base/loop.h"

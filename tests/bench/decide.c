@@ -1,5 +1,5 @@
-/* decide: prints, for each round, the nanoseconds that the gate takes over a job with 1,000 roles.
- */
+/* decide: prints, for each round, the nanoseconds that the gate takes over a job with 1,000
+ * roles. */
 #include <stdio.h>
 
 #include "authz/gate.h"
@@ -47,11 +47,11 @@ static int64_t round_measure_ns(const struct policy *policy, const struct keyrin
     int64_t started_us = clock_steady_us();
     for (int i = 0; i < DECISIONS_IN_A_ROUND; i++) {
         AUTO_ARENA struct arena *scratch = arena_new();
-        struct petition petition = {principals[i % ROLE_COUNT], PERMISSION_JOB_START,
-                                    .needs = needs_of(job, policy, scratch)};
+        struct authz_request authz_request = {principals[i % ROLE_COUNT], PERMISSION_JOB_START,
+                                              .needs = needs_of(job, policy, scratch)};
 
-        if (gate_decide(policy, keyring, &petition, &(struct inquiry){scratch}, &decision, &error) <
-            0)
+        if (gate_decide(policy, keyring, &authz_request, &(struct query_batch){scratch}, &decision,
+                        &error) < 0)
             return -1;
     }
     return (clock_steady_us() - started_us) * 1000 / DECISIONS_IN_A_ROUND;

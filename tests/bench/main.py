@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import batch
-import doors
+import listeners
 import held
 import images
 import jobs
@@ -27,7 +27,7 @@ def main() -> int:
         "growth": lambda: batch.watch_growth(arguments.lines),
         "held": held.run,
         "images": images.run,
-        "doors": doors.run,
+        "listeners": listeners.run,
         "scale": scale.run,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,10 +1,9 @@
-/* measure (run | submit | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]
- * measure (acquire | checkpoint) COUNT IN_FLIGHT KEY
+/* measure (run | submit | spawn) COUNT IN_FLIGHT PROGRAM [ARG...] measure (acquire | checkpoint)
+ * COUNT IN_FLIGHT KEY
  *
  * Starts a program COUNT times, through the broker's Run or with posix_spawn, and prints the median
  * latency in milliseconds and the jobs finished each second. Every one of them must succeed.
- * MEASURE_PROFILE and MEASURE_SANDBOX say where to run. "acquire" adds a number to its key.
- */
+ * MEASURE_PROFILE and MEASURE_SANDBOX say where to run. "acquire" adds a number to its key. */
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -27,11 +26,11 @@ struct series {
     uint32_t finished;
     int64_t *latencies_us;
     struct connection *connection;
-    struct seat {
+    struct slot {
         struct series *series;
         int64_t started_us;
         pid_t pid;
-    } seats[IN_FLIGHT_MAX];
+    } slots[IN_FLIGHT_MAX];
 };
 
 static _Noreturn void fail(const char *reason)
@@ -40,22 +39,22 @@ static _Noreturn void fail(const char *reason)
     exit(EXIT_FAILURE);
 }
 
-static bool seat_take(struct seat *seat)
+static bool slot_take(struct slot *slot)
 {
-    if (seat->series->started == seat->series->count)
+    if (slot->series->started == slot->series->count)
         return false;
 
-    seat->series->started++;
-    seat->started_us = clock_steady_us();
+    slot->series->started++;
+    slot->started_us = clock_steady_us();
     return true;
 }
 
-static void seat_leave(const struct seat *seat)
+static void slot_leave(const struct slot *slot)
 {
-    seat->series->latencies_us[seat->series->finished++] = clock_steady_us() - seat->started_us;
+    slot->series->latencies_us[slot->series->finished++] = clock_steady_us() - slot->started_us;
 }
 
-static void run_start(struct seat *seat);
+static void run_start(struct slot *slot);
 
 static void on_result(void *context, void *response, const struct error *error)
 {
@@ -63,7 +62,7 @@ static void on_result(void *context, void *response, const struct error *error)
 
     if (error != NULL || !text_equal(result->verdict, VERDICT_OK))
         fail(error != NULL ? error->message : result->verdict);
-    seat_leave(context);
+    slot_leave(context);
     run_start(context);
 }
 
@@ -71,78 +70,78 @@ static void on_answer(void *context, void *response, const struct error *error)
 {
     if (error != NULL)
         fail(error->message);
-    seat_leave(context);
+    slot_leave(context);
     run_start(context);
 }
 
-static void sandbox_call(struct seat *seat, enum call_id id, struct arena *arena)
+static void sandbox_call(struct slot *slot, enum call_id id, struct arena *arena)
 {
-    const struct series *series = seat->series;
+    const struct series *series = slot->series;
     void *request = message_new(arena, call_type_of(id)->request);
 
     *(char **)message_member(request, "sandbox") =
         id == CALL_ACQUIRE ? arena_format(arena, "%s%u", series->argv[0], series->started)
                            : series->argv[0];
     *(char **)message_member(request, "idempotency_key") = connection_draw_key(arena);
-    channel_call(series->connection->channel, id, request, on_answer, seat, NULL);
+    channel_call(series->connection->channel, id, request, on_answer, slot, NULL);
 }
 
-static void run_start(struct seat *seat)
+static void run_start(struct slot *slot)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbJob *job = pb_job_new(arena);
 
-    if (!seat_take(seat))
+    if (!slot_take(slot))
         return;
-    bool only_submits = text_equal(seat->series->how, "submit");
-    if (!only_submits && !text_equal(seat->series->how, "run")) {
+    bool only_submits = text_equal(slot->series->how, "submit");
+    if (!only_submits && !text_equal(slot->series->how, "run")) {
         sandbox_call(
-            seat, text_equal(seat->series->how, "acquire") ? CALL_ACQUIRE : CALL_CHECKPOINT, arena);
+            slot, text_equal(slot->series->how, "acquire") ? CALL_ACQUIRE : CALL_CHECKPOINT, arena);
         return;
     }
 
     job->sandbox = text_or_empty(getenv("MEASURE_SANDBOX"));
 
-    job->argv = seat->series->argv;
-    job->n_argv = seat->series->argc;
+    job->argv = slot->series->argv;
+    job->n_argv = slot->series->argc;
     job->profile = text_or_empty(getenv("MEASURE_PROFILE"));
     job->idempotency_key = connection_draw_key(arena);
     job->priority = only_submits ? "batch" : "";
-    channel_call(seat->series->connection->channel, only_submits ? CALL_SUBMIT : CALL_RUN, job,
-                 only_submits ? on_answer : on_result, seat, NULL);
+    channel_call(slot->series->connection->channel, only_submits ? CALL_SUBMIT : CALL_RUN, job,
+                 only_submits ? on_answer : on_result, slot, NULL);
 }
 
 static void runs_measure(struct series *series)
 {
     for (uint32_t i = 0; i < series->in_flight; i++)
-        run_start(&series->seats[i]);
+        run_start(&series->slots[i]);
     while (series->finished < series->count)
         event_base_loop(series->connection->loop, EVLOOP_ONCE);
 }
 
-static void spawn_start(struct seat *seat)
+static void spawn_start(struct slot *slot)
 {
-    char **argv = seat->series->argv;
+    char **argv = slot->series->argv;
 
-    if (seat_take(seat) && posix_spawn(&seat->pid, argv[0], NULL, NULL, argv, environ) != 0)
+    if (slot_take(slot) && posix_spawn(&slot->pid, argv[0], NULL, NULL, argv, environ) != 0)
         fail("cannot spawn the program");
 }
 
 static void spawns_measure(struct series *series)
 {
     for (uint32_t i = 0; i < series->in_flight; i++)
-        spawn_start(&series->seats[i]);
+        spawn_start(&series->slots[i]);
     while (series->finished < series->count) {
-        struct seat *seat = series->seats;
+        struct slot *slot = series->slots;
         int wait_status = 0;
         pid_t pid = wait(&wait_status);
 
         if (pid < 0 || wait_status != 0)
             fail("the program failed");
-        while (seat->pid != pid)
-            seat++;
-        seat_leave(seat);
-        spawn_start(seat);
+        while (slot->pid != pid)
+            slot++;
+        slot_leave(slot);
+        spawn_start(slot);
     }
 }
 
@@ -170,7 +169,7 @@ int main(int argc, char **argv)
     series->argc = (size_t)argc - 4;
     series->latencies_us = arena_take(arena, series->count * sizeof(int64_t));
     for (uint32_t i = 0; i < series->in_flight; i++)
-        series->seats[i].series = series;
+        series->slots[i].series = series;
 
     int64_t started_us = clock_steady_us();
     if (series->connection != NULL)

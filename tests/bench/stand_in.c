@@ -2,8 +2,7 @@
  *
  * Workers that speak the real protocol, each on its own connection, and run nothing. They keep
  * their first jobs, and print a line when every slot is taken. After a line on standard input they
- * finish each job as it comes, and at the end print how many that was each second.
- */
+ * finish each job as it comes, and at the end print how many that was each second. */
 #include "base/clock.h"
 #include "base/identifier.h"
 #include "base/log.h"

@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.doors import OpenSite  # noqa: E402
+from support.listeners import OpenSite  # noqa: E402
 from support.held import Held  # noqa: E402
 from support.postgres import Postgres  # noqa: E402
 from support.product import NOBODY, Site  # noqa: E402
@@ -47,7 +47,7 @@ def site(request):
 
 @pytest.fixture
 def fresh():
-    """One whose broker, once it is opened, listens at every door."""
+    """One whose broker, once it is opened, listens at every listener."""
     with OpenSite() as made:
         yield made
 

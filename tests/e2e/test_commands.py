@@ -129,6 +129,9 @@ def test_the_library_reports_refusals_and_makes_any_call(shared):
     assert use("run", '{"shell": "echo hi; exit 3"}') == ("hi\n", 3)
     assert use("run", '{"shel": "true"}') == ("request.unknown_field\n", 125)
     assert json.loads(use("Authz/WhoAmI", "{}")[0])["role"] == "owner"
+    assert json.loads(use("argv", "state", shared.state, "echo", "a b")[0])["stdout"] == "a b\n"
+    assert use("argv", "token", "sg_wrong", "true") == ("auth.invalid_token\n", 125)
+    assert use("argv", "colour", "red", "true")[1] == 125
 
 
 def test_quickstart_runs_a_first_job_or_the_one_given(site):

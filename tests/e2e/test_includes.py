@@ -27,10 +27,14 @@ PERMITTED = {
     "clients/cli/policy/": (*COMMAND, "authz/"),
 }
 NNG_FOLDER = "proto/link/"
+# Whoever includes this can forge a grant.
+GRANT_HEADER = "authz/grant_private.h"
 
 
 def is_permitted(source, header):
     folder = max(filter(source.startswith, PERMITTED), key=len)
+    if header == GRANT_HEADER:
+        return source in ("authz/gate.c", "authz/grant.c")
     if header.startswith("<"):
         return not header.startswith("<nng/") or source.startswith(NNG_FOLDER)
     return ".." not in header and header.startswith((folder, *PERMITTED[folder]))
@@ -51,6 +55,7 @@ def test_includes_run_one_way():
     ("broker/call.c", "workers/task.h"),
     ("broker/call.c", "broker/../workers/task.h"),
     ("broker/call.c", "<nng/nng.h>"),
+    ("broker/call.c", GRANT_HEADER),
     ("workers/launcher/main.c", "workers/task.h"),
     ("clients/library/client.c", "clients/cli/command.h"),
     ("clients/cli/main.c", "authz/gate.h"),

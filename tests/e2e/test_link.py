@@ -128,7 +128,8 @@ def test_a_request_that_is_sent_again_carries_the_same_key(site):
         while len(heard) < 2:
             for ready in select.select([listener, *peers], [], [], PATIENCE)[0]:
                 if ready is listener:
-                    peers.append(RawPeer(listener.accept()[0], REP_GREETING))
+                    with contextlib.suppress(ConnectionError):
+                        peers.append(RawPeer(listener.accept()[0], REP_GREETING))
                     continue
                 with contextlib.suppress(struct.error):
                     heard += [message for message in [ready.receive()] if message[1]]

@@ -11,7 +11,7 @@ import struct
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from support.doors import DOORS, OpenSite
+from support.listeners import LISTENERS, OpenSite
 from support.held import Held
 from support.product import wait_for
 from support.small_disk import MIB, SmallDiskSite
@@ -73,10 +73,10 @@ class GreedyCaller:
         stalled_message = b"\x00SP\x00\x00\x30\x00\x00" + struct.pack(">Q", 95 * MIB)
         first_bytes = {"nng": stalled_message, "grpc": b"PRI * HTTP/2.0\r\n", "http": b"POST /"}
         for _ in range(CONNECTIONS + 16):
-            for door, port in self.site.ports.items():
+            for listener, port in self.site.ports.items():
                 with contextlib.suppress(OSError):
                     connection = socket.create_connection(("127.0.0.1", port))
-                    self.site.cleanup.enter_context(connection).sendall(first_bytes[door])
+                    self.site.cleanup.enter_context(connection).sendall(first_bytes[listener])
 
     def fill_audit(self):
         for number in range(DENIALS):
@@ -109,7 +109,7 @@ class ModestCaller:
             call(self.chance.randbytes(8).hex())
 
     def run_job(self, word):
-        with self.site.enter(self.chance.choice(DOORS), self.token) as caller:
+        with self.site.enter(self.chance.choice(LISTENERS), self.token) as caller:
             result = caller.call("Jobs/Run", shell=f"echo {word} > note; cat note",
                                  idempotency_key=word)
         assert (result.verdict, result.stdout) == ("ok", f"{word}\n")

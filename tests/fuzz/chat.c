@@ -7,7 +7,7 @@
 
 #include "authz/policy/languages.h"
 #include "base/clock.h"
-#include "clients/chat/recall.h"
+#include "clients/chat/seen_events.h"
 #include "clients/chat/vendors/dingtalk.h"
 #include "clients/chat/vendors/feishu.h"
 #include "clients/chat/vendors/slack.h"
@@ -83,7 +83,7 @@ static struct bridge *bridge_get(void)
 
     if (bridge.policy == NULL) {
         REQUIRE(policy_load(NULL, &policy, &error) == 0);
-        bridge = (struct bridge){.policy = policy, .recall = recall_new()};
+        bridge = (struct bridge){.policy = policy, .seen = seen_events_new()};
     }
     return &bridge;
 }
@@ -94,18 +94,18 @@ static void require_text(const char *text)
 }
 
 /* Nothing is run, or decided, that the person did not write. */
-static void wish_check(const char *text, struct arena *arena)
+static void chat_command_check(const char *text, struct arena *arena)
 {
     const struct policy *policy = bridge_get()->policy;
-    struct wish wish = wish_parse(text, policy, arena);
-    const char *const parts[] = {wish.profile, wish.code, wish.job_id, wish.reason};
+    struct chat_command command = chat_command_parse(text, policy, arena);
+    const char *const parts[] = {command.profile, command.code, command.job_id, command.reason};
 
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         require_text(parts[i]);
         REQUIRE(strstr(text, parts[i]) != NULL);
     }
-    REQUIRE(text_is_empty(wish.language) || languages_find(policy, wish.language) != NULL);
-    REQUIRE(wish.kind != WISH_RUN || !text_is_empty(wish.code));
+    REQUIRE(text_is_empty(command.language) || languages_find(policy, command.language) != NULL);
+    REQUIRE(command.kind != CHAT_COMMAND_RUN || !text_is_empty(command.code));
 }
 
 static void event_check(const struct chat_event *event, struct arena *arena)
@@ -120,7 +120,7 @@ static void event_check(const struct chat_event *event, struct arena *arena)
         require_text(event->attachments[i].handle);
     }
     REQUIRE(text_is_empty(event->reply_url) || text_starts_with(event->reply_url, HOOKS_URL "/"));
-    wish_check(event->text, arena);
+    chat_command_check(event->text, arena);
 }
 
 static struct chat_event deliver(const struct vendor *vendor, signer *sign, Bytes body,
@@ -128,7 +128,7 @@ static struct chat_event deliver(const struct vendor *vendor, signer *sign, Byte
 {
     struct tenant tenant = {vendor, bridge_get(), .request_secret = SECRET, .hooks_url = HOOKS_URL};
     struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
-    struct knock knock = {
+    struct webhook_request webhook = {
         .tenant = &tenant,
         .arena = arena,
         .headers = &headers,
@@ -136,11 +136,11 @@ static struct chat_event deliver(const struct vendor *vendor, signer *sign, Byte
         .event = {"", "", "", "", .group = "", .thread = "", .reply_url = ""},
     };
 
-    vendor->receive(&knock);
+    vendor->receive(&webhook);
     evhttp_clear_headers(&headers);
-    if (knock.answer != NULL)
-        require_text(knock.answer);
-    return knock.event;
+    if (webhook.answer != NULL)
+        require_text(webhook.answer);
+    return webhook.event;
 }
 
 void fuzz_one(Bytes input, struct arena *arena)
@@ -164,5 +164,5 @@ void fuzz_one(Bytes input, struct arena *arena)
         REQUIRE(text_is_empty(deliver(senders[i].vendor, NULL, input, arena).id));
         return;
     }
-    wish_check(text_from_bytes(arena, input.data, input.len), arena);
+    chat_command_check(text_from_bytes(arena, input.data, input.len), arena);
 }

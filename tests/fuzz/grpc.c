@@ -1,12 +1,12 @@
-/* The input is a request's headers, one "name value" a line, then an empty line, then its body.
- * It goes over HTTP/2 to a real broker's door, whole and then in pieces, with no valid token. */
+/* The input is a request's headers, one "name value" a line, then an empty line, then its body. It
+ * goes over HTTP/2 to a real broker's listener, whole and then in pieces, with no valid token. */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/un.h>
 
 #include "base/removal.h"
-#include "broker/doors/grpc/parts.h"
+#include "broker/listeners/grpc/parts.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Less than a message's prefix, so that this is split too. */
@@ -20,8 +20,8 @@ static struct rig {
     struct sockaddr_un address;
     struct event_base *loop;
     struct broker *broker;
-    struct lobby *lobby;
-    struct grpc_door *door;
+    struct connection_table *table;
+    struct grpc_listener *listener;
     struct tls tls;
 } rig = {.folder = "/tmp/sandgate-fuzz-XXXXXX"};
 
@@ -43,9 +43,9 @@ struct attempt {
 
 static void rig_done(void)
 {
-    lobby_close(rig.lobby);
-    grpc_door_free(rig.door);
-    lobby_free(rig.lobby);
+    connection_table_close(rig.table);
+    grpc_listener_free(rig.listener);
+    connection_table_free(rig.table);
     broker_free(rig.broker);
     loop_free(rig.loop);
     tree_remove(AT_FDCWD, rig.folder);
@@ -66,8 +66,8 @@ static void rig_init(void)
         evconnlistener_new_bind(rig.loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE, 1,
                                 (struct sockaddr *)&rig.address, sizeof(rig.address));
     REQUIRE(listener != NULL);
-    rig.lobby = lobby_new(rig.broker);
-    rig.door = grpc_door_new(rig.broker, rig.lobby, &rig.tls, listener);
+    rig.table = connection_table_new(rig.broker);
+    rig.listener = grpc_listener_new(rig.broker, rig.table, &rig.tls, listener);
     atexit(rig_done);
 }
 
@@ -159,9 +159,9 @@ static void converse(const struct request *request, struct attempt *attempt)
     nghttp2_session_del(session);
 
     fd_release(&fd);
-    for (int turn = 0; turn < QUIET_TURNS && !lobby_is_flushed(rig.lobby); turn++)
+    for (int turn = 0; turn < QUIET_TURNS && !connection_table_is_flushed(rig.table); turn++)
         event_base_loop(rig.loop, EVLOOP_NONBLOCK);
-    REQUIRE(lobby_is_flushed(rig.lobby));
+    REQUIRE(connection_table_is_flushed(rig.table));
 }
 
 /* Negative unless the bytes are whole messages, none of them compressed. */

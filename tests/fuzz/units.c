@@ -70,7 +70,7 @@ static void text_check(Bytes input, struct arena *arena)
 
 static void address_check(Bytes input, struct arena *arena)
 {
-    struct words urls = address_list_split(input_take_line(&input, arena), arena);
+    struct string_list urls = address_list_split(input_take_line(&input, arena), arena);
 
     REQUIRE(urls.count > 0);
     for (size_t i = 0; i < urls.count; i++) {
@@ -119,7 +119,7 @@ static void glob_check(Bytes input, struct arena *arena)
 {
     const char *pattern = input_take_line(&input, arena);
     char *path = path_absolute(input_take_line(&input, arena), "/", arena) + 1;
-    struct words patterns = {(char **)&pattern, 1};
+    struct string_list patterns = {(char **)&pattern, 1};
     bool matches = patterns_match(&patterns, path, true);
 
     if (strlen(pattern) + strlen(path) <= PATTERN_BYTES_MAX)

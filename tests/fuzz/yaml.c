@@ -34,7 +34,7 @@ static void policy_check(const char *text, struct arena *arena)
     for (size_t i = 0; i < policy->config->n_profiles; i++)
         profile_check(index_find(&policy->profiles, policy->config->profiles[i]->key));
 
-    struct words warnings = advice_for(policy, arena);
+    struct string_list warnings = advice_for(policy, arena);
     for (size_t i = 0; i < warnings.count; i++)
         REQUIRE(text_is_valid(warnings.items[i], strlen(warnings.items[i])));
 }

@@ -1,4 +1,4 @@
-/* library_user (run | METHOD) JSON
+/* library_user (run | METHOD) JSON library_user argv SETTING VALUE PROGRAM [ARGUMENT...]
  *
  * Uses libsandgate as any program would. Prints the job's output, the response, or the error's
  * code, and exits as the job did. */
@@ -44,14 +44,28 @@ static int call_make(struct sandgate *client, const char *method, const char *re
     return EXIT_SUCCESS;
 }
 
+/* Prints the result as JSON. */
+static int program_run(struct sandgate *client, char **arguments)
+{
+    struct sandgate_result *result = NULL;
+
+    if (sandgate_set(client, arguments[0], arguments[1]) < 0 ||
+        sandgate_run_argv(client, (const char *const *)arguments + 2, &result) < 0)
+        return EXIT_REFUSED;
+    puts(sandgate_result_json(result));
+    sandgate_result_free(result);
+    return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc < 3)
         return EXIT_FAILURE;
 
     struct sandgate *client = sandgate_new();
-    int exit_code = strcmp(argv[1], "run") == 0 ? job_run(client, argv[2])
-                                                : call_make(client, argv[1], argv[2]);
+    int exit_code = strcmp(argv[1], "run") == 0    ? job_run(client, argv[2])
+                    : strcmp(argv[1], "argv") == 0 ? program_run(client, argv + 2)
+                                                   : call_make(client, argv[1], argv[2]);
     if (exit_code == EXIT_REFUSED)
         puts(sandgate_error_code(client));
     sandgate_free(client);

@@ -35,27 +35,27 @@ static void what_people_type_is_understood(void)
 {
     static const struct {
         const char *text;
-        struct wish wish;
+        struct chat_command command;
     } rows[] = {
-        {"/run python print(1)", {WISH_RUN, "", "python", "print(1)"}},
+        {"/run python print(1)", {CHAT_COMMAND_RUN, "", "python", "print(1)"}},
 
-        {"print(1)\n", {WISH_RUN, "", "", "print(1)"}},
-        {"c = 1", {WISH_RUN, "", "", "c = 1"}},
-        {"help(len)", {WISH_RUN, "", "", "help(len)"}},
-        {"reset = 1", {WISH_RUN, "", "", "reset = 1"}},
-        {"SH `ls -l`", {WISH_RUN, "", "bash", "ls -l"}},
-        {"bash `a` `b`", {WISH_RUN, "", "bash", "`a` `b`"}},
-        {"```js\nf()\n``` thanks", {WISH_RUN, "", "javascript", "f()\n"}},
-        {"```\n  x\n```", {WISH_RUN, "", "", "  x\n"}},
-        {"bash```go build```", {WISH_RUN, "", "bash", "go build"}},
-        {"```x\ny", {WISH_RUN, "", "", "x\ny"}},
-        {"--profile big py 1", {WISH_RUN, "big", "python", "1"}},
-        {"py \xe2\x80\x94profile big 1", {WISH_RUN, "big", "python", "1"}},
-        {"Help ", {WISH_HELP, "", "", ""}},
-        {"reset --profile=big", {WISH_RESET, "big", "", ""}},
-        {"cancel", {WISH_CANCEL, "", "", ""}},
-        {"reject j_1 not today", {WISH_REJECT, "", "", ""}},
-        {"python ``` ```", {WISH_NOTHING, "", "python", " "}},
+        {"print(1)\n", {CHAT_COMMAND_RUN, "", "", "print(1)"}},
+        {"c = 1", {CHAT_COMMAND_RUN, "", "", "c = 1"}},
+        {"help(len)", {CHAT_COMMAND_RUN, "", "", "help(len)"}},
+        {"reset = 1", {CHAT_COMMAND_RUN, "", "", "reset = 1"}},
+        {"SH `ls -l`", {CHAT_COMMAND_RUN, "", "bash", "ls -l"}},
+        {"bash `a` `b`", {CHAT_COMMAND_RUN, "", "bash", "`a` `b`"}},
+        {"```js\nf()\n``` thanks", {CHAT_COMMAND_RUN, "", "javascript", "f()\n"}},
+        {"```\n  x\n```", {CHAT_COMMAND_RUN, "", "", "  x\n"}},
+        {"bash```go build```", {CHAT_COMMAND_RUN, "", "bash", "go build"}},
+        {"```x\ny", {CHAT_COMMAND_RUN, "", "", "x\ny"}},
+        {"--profile big py 1", {CHAT_COMMAND_RUN, "big", "python", "1"}},
+        {"py \xe2\x80\x94profile big 1", {CHAT_COMMAND_RUN, "big", "python", "1"}},
+        {"Help ", {CHAT_COMMAND_HELP, "", "", ""}},
+        {"reset --profile=big", {CHAT_COMMAND_RESET, "big", "", ""}},
+        {"cancel", {CHAT_COMMAND_CANCEL, "", "", ""}},
+        {"reject j_1 not today", {CHAT_COMMAND_REJECT, "", "", ""}},
+        {"python ``` ```", {CHAT_COMMAND_NOTHING, "", "python", " "}},
     };
     AUTO_ARENA struct arena *arena = arena_new();
     AUTO(policy_free) struct policy *policy = NULL;
@@ -63,11 +63,12 @@ static void what_people_type_is_understood(void)
 
     CU_ASSERT_FATAL(policy_load(NULL, &policy, &error) == 0);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct wish wish = wish_parse(rows[i].text, policy, arena);
+        struct chat_command command = chat_command_parse(rows[i].text, policy, arena);
 
-        CHECK(wish.kind == rows[i].wish.kind && text_equal(wish.profile, rows[i].wish.profile) &&
-                  text_equal(wish.language, rows[i].wish.language) &&
-                  text_equal(wish.code, rows[i].wish.code),
+        CHECK(command.kind == rows[i].command.kind &&
+                  text_equal(command.profile, rows[i].command.profile) &&
+                  text_equal(command.language, rows[i].command.language) &&
+                  text_equal(command.code, rows[i].command.code),
               "%s", rows[i].text);
     }
 }
@@ -75,19 +76,19 @@ static void what_people_type_is_understood(void)
 static void an_excerpt_is_cut_between_characters(void)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct scroll scroll = {0};
+    struct output_buffer buffer = {0};
 
     for (int i = 0; i < 3000; i++)
-        scroll_add(&scroll, text_bytes("\xf0\x9f\x98\x80"));
+        output_buffer_add(&buffer, text_bytes("\xf0\x9f\x98\x80"));
     for (size_t size = 0; size < 40; size++) {
-        const char *excerpt = scroll_excerpt(&scroll, size, arena);
+        const char *excerpt = output_buffer_excerpt(&buffer, size, arena);
         size_t shown = size / 2 / 4 * 4 * 2;
 
         CHECK(strstr(excerpt, "\xef\xbf\xbd") == NULL &&
                   strstr(excerpt, arena_format(arena, " %zu bytes", 12000 - shown)) != NULL,
               "%zu", size);
     }
-    scroll_clear(&scroll);
+    output_buffer_clear(&buffer);
 }
 
 CU_TestInfo chat_tests[] = {

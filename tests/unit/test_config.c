@@ -81,14 +81,14 @@ static void long_text_cannot_be_multiplied_without_bound(void)
     FOR_EACH_ROW (row, rows) {
         AUTO_ARENA struct arena *arena = arena_new();
         AUTO(policy_free) struct policy *policy = NULL;
-        struct words parts = {0};
+        struct string_list parts = {0};
         struct error error = {0};
 
-        words_add(&parts, arena, "%s%01000000d%s", row->before, 0, row->after);
+        string_list_add(&parts, arena, "%s%01000000d%s", row->before, 0, row->after);
         for (int i = 0; i < 70; i++)
-            words_add(&parts, arena, "%s", row->item);
-        words_add(&parts, arena, "]");
-        policy_parse("test.yaml", words_join(&parts, "", arena), &policy, &error);
+            string_list_add(&parts, arena, "%s", row->item);
+        string_list_add(&parts, arena, "]");
+        policy_parse("test.yaml", string_list_join(&parts, "", arena), &policy, &error);
         CHECK(strstr(error.message, "64MiB") != NULL, "%s", error.message);
     }
 }

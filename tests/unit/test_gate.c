@@ -1,4 +1,5 @@
-/* Each row is a policy, a caller and a petition, with the code that the gate must answer. */
+/* Each row is a policy, a caller and an authorization request, with the code that the gate must
+ * answer. */
 #include "authz/gate.h"
 #include "authz/grant_private.h"
 #include "proto/json.h"
@@ -60,7 +61,7 @@ static struct trial row_try(const struct row *row, struct access_query query, st
     AUTO(policy_free) struct policy *policy = NULL;
     struct keyring *keyring = keyring_new();
     struct trial trial = {0};
-    struct petition petition = {
+    struct authz_request authz_request = {
         .principal = json_read(arena, PB_PRINCIPAL,
                                row->principal != NULL ? row->principal : "{\"role\": \"r\"}"),
         .permission = row->route != NULL ? PERMISSION_ROUTE : row->permission,
@@ -71,17 +72,17 @@ static struct trial row_try(const struct row *row, struct access_query query, st
         .context = (void *)row,
     };
 
-    if (petition.permission == 0)
-        petition.permission = PERMISSION_JOB_START;
+    if (authz_request.permission == 0)
+        authz_request.permission = PERMISSION_JOB_START;
     keyring_put(keyring, &(struct token){.id = "good", .secret_hash = "1"});
     keyring_put(keyring, &(struct token){.id = "revoked", .secret_hash = "2", .is_revoked = true});
     keyring_put(keyring, &(struct token){.id = "expired", .secret_hash = "3", .expires_ms = 1});
     if (policy_parse("test", arena_format(arena, "{schema_version: 1, %s}", row->policy), &policy,
                      &trial.error) == 0)
-        petition.needs =
+        authz_request.needs =
             needs_of(json_read(arena, PB_JOB, row->job != NULL ? row->job : "{\"argv\": [\"x\"]}"),
                      policy, arena);
-    if (policy != NULL && gate_decide(policy, keyring, &petition, &(struct inquiry){arena},
+    if (policy != NULL && gate_decide(policy, keyring, &authz_request, &(struct query_batch){arena},
                                       &trial.decision, &trial.error) == 0)
         trial.error = (struct error){0};
     keyring_free(keyring);
@@ -102,8 +103,8 @@ static void rows_check(const struct row *rows, size_t count)
             CHECK(text_equal(text_or_empty(trial.decision.rule), row->rule), "row %td: %s",
                   row - rows, trial.decision.rule);
         if (row->environment != NULL && grant != NULL)
-            CHECK(text_equal(grant_terms(grant)->environment.name, row->environment), "row %td",
-                  row - rows);
+            CHECK(text_equal(grant_parameters(grant)->environment.name, row->environment),
+                  "row %td", row - rows);
     }
 }
 

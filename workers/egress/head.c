@@ -1,7 +1,7 @@
 #include "workers/egress/head.h"
 
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 
 #define SCHEME "http://"
 #define HTTP_PORT 80
@@ -47,7 +47,7 @@ bool head_parse(const char *text, struct arena *arena, struct head *ret_head)
     char *version = line_take(&rest);
     const char *method = strsep(&version, " ");
     const char *target = strsep(&version, " ");
-    struct words lines = {0};
+    struct string_list lines = {0};
 
     *ret_head = (struct head){0};
     if (version == NULL || !text_starts_with(version, "HTTP/1.") || text_has_lone_return(text))
@@ -66,15 +66,15 @@ bool head_parse(const char *text, struct arena *arena, struct head *ret_head)
     if (ret_head->destination.port == 0)
         ret_head->destination.port = HTTP_PORT;
 
-    words_add(&lines, arena, "%s %s%s %s", method, *path == '/' ? "" : "/", path, version);
-    words_add(&lines, arena, "Host: %s", authority);
+    string_list_add(&lines, arena, "%s %s%s %s", method, *path == '/' ? "" : "/", path, version);
+    string_list_add(&lines, arena, "Host: %s", authority);
     for (const char *line = line_take(&rest); *line != '\0'; line = line_take(&rest)) {
         if (!header_has_plain_name(line))
             return false;
         if (!header_is_replaced(line))
-            words_add(&lines, arena, "%s", line);
+            string_list_add(&lines, arena, "%s", line);
     }
-    words_add(&lines, arena, "Connection: close\r\n\r\n");
-    ret_head->rewritten = words_join(&lines, "\r\n", arena);
+    string_list_add(&lines, arena, "Connection: close\r\n\r\n");
+    ret_head->rewritten = string_list_join(&lines, "\r\n", arena);
     return true;
 }

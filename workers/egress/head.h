@@ -1,5 +1,5 @@
-/* head.h: the head of a request to an HTTP proxy. This is all of HTTP that the proxy knows: it
- * finds the destination, and what follows the head is passed on unread. */
+/* head.h: Parses the head of a request to an HTTP proxy. This is all of HTTP that the proxy knows:
+ * it finds the destination, and what follows the head is passed on unread. */
 #pragma once
 
 #include "authz/network.h"

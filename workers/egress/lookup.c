@@ -53,8 +53,8 @@ static bool ip_is_this_hosts(const Ip *ip)
     return is_ours;
 }
 
-/* The broker's host may have addresses that we do not know, so on its port no private one is safe.
- */
+/* The broker's host may have addresses that we do not know, so on its port no private one is
+ * safe. */
 static void brokers_mark(struct lookup_answer *answer, const char *broker_host)
 {
     struct lookup_answer broker =
@@ -77,7 +77,7 @@ static void *lookup_main(void *context)
     struct lookup_answer answer = name_resolve(lookup->request.host);
 
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words urls = address_list_split(lookup->request.broker_addresses, arena);
+    struct string_list urls = address_list_split(lookup->request.broker_addresses, arena);
 
     for (size_t i = 0; lookup->request.may_be_broker && i < urls.count; i++)
         brokers_mark(&answer, address_host(urls.items[i], arena));

@@ -1,4 +1,4 @@
-/* lookup.h: finds a destination's addresses, as any program on this host would. That can block, so
+/* lookup.h: Resolves a destination's name, as any program on this host would. That can block, so
  * each lookup has a thread, which shares nothing with the loop but a socket. */
 #pragma once
 

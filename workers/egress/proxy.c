@@ -8,7 +8,7 @@
 
 #define PROXY_PORT 3128
 /* Further connections wait in the listeners' queues. */
-#define PASSAGES_MAX 128
+#define PROXY_CONNECTIONS_MAX 128
 #define LINGER_MS 2000
 #define ACCEPT_PAUSE_MS 100
 
@@ -18,12 +18,12 @@ struct proxy {
     TAILQ_ENTRY(proxy) link;
     struct proxies *list;
     struct arena *arena;
-    struct passage_rules rules;
+    struct proxy_connection_rules rules;
 
     struct event *listeners[2 * ORDER_PORTS_MAX];
     size_t listener_count;
-    struct passage *passages[PASSAGES_MAX];
-    size_t passage_count;
+    struct proxy_connection *connections[PROXY_CONNECTIONS_MAX];
+    size_t proxy_connection_count;
     struct event *pause;
     struct event *linger; /* NULL until the job has ended. */
 
@@ -39,8 +39,8 @@ static void proxy_free(struct proxy *proxy)
 
         loop_forget(&proxy->listeners[i]);
     }
-    for (size_t i = 0; i < proxy->passage_count; i++)
-        passage_free(proxy->passages[i]);
+    for (size_t i = 0; i < proxy->proxy_connection_count; i++)
+        proxy_connection_free(proxy->connections[i]);
     loop_forget(&proxy->pause);
     loop_forget(&proxy->linger);
     TAILQ_REMOVE(proxy->list, proxy, link);
@@ -50,7 +50,8 @@ static void proxy_free(struct proxy *proxy)
 
 static void listeners_regulate(struct proxy *proxy)
 {
-    bool has_room = proxy->passage_count < PASSAGES_MAX && !evtimer_pending(proxy->pause, NULL);
+    bool has_room = proxy->proxy_connection_count < PROXY_CONNECTIONS_MAX &&
+                    !evtimer_pending(proxy->pause, NULL);
 
     for (size_t i = 0; i < proxy->listener_count; i++) {
         if (has_room)
@@ -69,7 +70,7 @@ static void on_connection(int fd, short what, void *context)
 {
     struct proxy *proxy = context;
 
-    while (proxy->passage_count < PASSAGES_MAX) {
+    while (proxy->proxy_connection_count < PROXY_CONNECTIONS_MAX) {
         int job_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
         /* Short of descriptors, the listener would stay readable and the loop would spin. */
@@ -77,22 +78,23 @@ static void on_connection(int fd, short what, void *context)
             timer_start(proxy->pause, ACCEPT_PAUSE_MS);
         if (job_fd < 0)
             break;
-        proxy->passages[proxy->passage_count++] = passage_new(&proxy->rules, job_fd);
+        proxy->connections[proxy->proxy_connection_count++] =
+            proxy_connection_new(&proxy->rules, job_fd);
     }
     listeners_regulate(proxy);
 }
 
-static void on_passage_done(void *context, struct passage *passage)
+static void on_connection_done(void *context, struct proxy_connection *connection)
 {
     struct proxy *proxy = context;
     size_t at = 0;
 
-    while (proxy->passages[at] != passage)
+    while (proxy->connections[at] != connection)
         at++;
-    proxy->passages[at] = proxy->passages[--proxy->passage_count];
-    passage_free(passage);
+    proxy->connections[at] = proxy->connections[--proxy->proxy_connection_count];
+    proxy_connection_free(connection);
     listeners_regulate(proxy);
-    if (proxy->linger != NULL && proxy->passage_count == 0)
+    if (proxy->linger != NULL && proxy->proxy_connection_count == 0)
         timer_start(proxy->linger, 0);
 }
 
@@ -136,8 +138,8 @@ struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbN
     proxy->list = list;
     proxy->arena = arena;
     proxy->denials_arena = arena_new();
-    proxy->rules = (struct passage_rules){
-        loop, message_copy(arena, network), *broker, on_denied, on_passage_done, proxy};
+    proxy->rules = (struct proxy_connection_rules){loop,      message_copy(arena, network), *broker,
+                                                   on_denied, on_connection_done,           proxy};
     proxy->pause = timer_new(loop, on_pause_over, proxy);
     TAILQ_INSERT_TAIL(list, proxy, link);
     return proxy;
@@ -164,24 +166,25 @@ void proxy_list_ports(const PbNetwork *network, uint16_t ports[ORDER_PORTS_MAX])
     }
 }
 
-void proxy_list_variables(const PbNetwork *network, struct words *variables, struct arena *arena)
+void proxy_list_variables(const PbNetwork *network, struct string_list *variables,
+                          struct arena *arena)
 {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     static const char *const own_hosts[] = {"localhost", "127.0.0.1", "::1"};
-    struct words direct = {0};
+    struct string_list direct = {0};
 
     if (!network_has_proxy(network))
         return;
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        words_add(variables, arena, "%s=http://127.0.0.1:%d", names[i], PROXY_PORT);
+        string_list_add(variables, arena, "%s=http://127.0.0.1:%d", names[i], PROXY_PORT);
 
     /* These mean the sandbox's own loopback, unless the profile lists them for the host's. */
     for (size_t i = 0; i < COUNT_OF(own_hosts); i++)
         if (!network_names_host(network, own_hosts[i]))
-            words_add(&direct, arena, "%s", own_hosts[i]);
-    words_add(variables, arena, "no_proxy=%s", words_join(&direct, ",", arena));
-    words_add(variables, arena, "NO_PROXY=%s", words_join(&direct, ",", arena));
+            string_list_add(&direct, arena, "%s", own_hosts[i]);
+    string_list_add(variables, arena, "no_proxy=%s", string_list_join(&direct, ",", arena));
+    string_list_add(variables, arena, "NO_PROXY=%s", string_list_join(&direct, ",", arena));
 }
 
 void proxy_listen(struct proxy *proxy, int listener_fd)
@@ -212,7 +215,7 @@ void proxy_release(struct proxy *proxy)
     for (size_t i = 0; i < proxy->listener_count; i++)
         on_connection(event_get_fd(proxy->listeners[i]), EV_READ, proxy);
     proxy->linger = timer_new(proxy->rules.loop, on_linger_over, proxy);
-    timer_start(proxy->linger, proxy->passage_count > 0 ? LINGER_MS : 0);
+    timer_start(proxy->linger, proxy->proxy_connection_count > 0 ? LINGER_MS : 0);
 }
 
 void proxies_free(struct proxies *list)

@@ -1,11 +1,12 @@
-/* proxy.h: one job's way out. The job's network namespace has only a loopback, on which the worker
- * holds listening sockets. Whatever it accepts there, it carries on from its own namespace. */
+/* proxy.h: The proxy is one job's only way to the network. The job's network namespace has only a
+ * loopback, on which the worker holds listening sockets. Whatever it accepts there, it carries on
+ * from its own namespace. */
 #pragma once
 
 #include <sys/queue.h>
 
-#include "base/words.h"
-#include "workers/egress/passage.h"
+#include "base/string_list.h"
+#include "workers/egress/proxy_connection.h"
 #include "workers/launcher/protocol.h"
 
 struct proxy;
@@ -15,10 +16,11 @@ TAILQ_HEAD(proxies, proxy);
 struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbNetwork *network,
                         const struct broker_place *broker);
 
-/* The ports to listen on in the sandbox, and the variables that tell programs so. Both accept NULL.
- */
+/* The ports to listen on in the sandbox, and the variables that tell programs so. Both accept
+ * NULL. */
 void proxy_list_ports(const PbNetwork *network, uint16_t ports[ORDER_PORTS_MAX]);
-void proxy_list_variables(const PbNetwork *network, struct words *variables, struct arena *arena);
+void proxy_list_variables(const PbNetwork *network, struct string_list *variables,
+                          struct arena *arena);
 
 /* Takes the socket. */
 void proxy_listen(struct proxy *proxy, int listener_fd);

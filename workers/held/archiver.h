@@ -1,4 +1,4 @@
-/* archiver.h: runs one ArchiveOrder in a process of its own. */
+/* archiver.h: Runs one ArchiveOrder in a process of its own. */
 #pragma once
 
 #include <event2/event.h>

@@ -1,5 +1,5 @@
-/* home.h: a held sandbox's files on its worker's disk. They are one folder, which a checkpoint
- * takes whole. With no image, that is its /sandbox. On an image it holds:
+/* home.h: A home is the folder on the worker's disk that has a held sandbox's files. A checkpoint
+ * takes it whole. With no image, that is its /sandbox. On an image it holds:
  *
  *     image      the image's digest, since the layer means nothing on any other
  *     sandbox    its /sandbox

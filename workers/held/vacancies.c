@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "proto/digest.h"
-#include "proto/shelf_file.h"
+#include "proto/sandbox_store_file.h"
 
 #define POLL_MS 500
 
@@ -20,9 +20,9 @@ struct vacancies {
     void *context;
 };
 
-/* The lock is shared, so that two workers which look at once do not take each other for its user.
- */
-static bool shelf_is_vacant(const char *path)
+/* The lock is shared, so that two workers which look at once do not take each other for its
+ * user. */
+static bool sandbox_store_is_vacant(const char *path)
 {
     AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 
@@ -35,16 +35,16 @@ static PbShelf *vacancies_find(const char *state_path, struct arena *arena)
     char **names = NULL;
     size_t count = 0;
 
-    folder_list(AT_FDCWD, path_join(state_path, "held", arena), arena, 2 * SHELVES_MAX, &names,
-                &count);
+    folder_list(AT_FDCWD, path_join(state_path, "held", arena), arena, 2 * SANDBOX_STORES_MAX,
+                &names, &count);
     for (size_t i = 0; i < count; i++) {
-        const char *path = shelf_file_path(state_path, names[i], arena);
+        const char *path = sandbox_store_file_path(state_path, names[i], arena);
         char *id = arena_take(arena, IDENTIFIER_SIZE);
 
-        if (!shelf_is_vacant(path) || shelf_file_read(path, id) < 0)
+        if (!sandbox_store_is_vacant(path) || sandbox_store_file_read(path, id) < 0)
             continue;
         ARENA_APPEND(arena, found->vacant_ids, found->n_vacant_ids, id);
-        if (text_equal(names[i], SHELF_LOCAL_NAME))
+        if (text_equal(names[i], SANDBOX_STORE_LOCAL_NAME))
             found->vacant_local_id = id;
     }
     return found;
@@ -61,14 +61,14 @@ static void on_poll(int fd, short what, void *context)
         vacancies->on_changed(vacancies->context);
 }
 
-void vacancies_describe(struct vacancies *vacancies, PbShelf *shelf, struct arena *arena)
+void vacancies_describe(struct vacancies *vacancies, PbShelf *sandbox_store, struct arena *arena)
 {
     const PbShelf *found = vacancies_find(vacancies->state_path, arena);
 
     digest_of(message_pack(arena, found), vacancies->described);
-    shelf->vacant_ids = found->vacant_ids;
-    shelf->n_vacant_ids = found->n_vacant_ids;
-    shelf->vacant_local_id = found->vacant_local_id;
+    sandbox_store->vacant_ids = found->vacant_ids;
+    sandbox_store->n_vacant_ids = found->n_vacant_ids;
+    sandbox_store->vacant_local_id = found->vacant_local_id;
 }
 
 struct vacancies *vacancies_new(struct event_base *loop, const char *state_path,

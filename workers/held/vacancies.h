@@ -1,4 +1,4 @@
-/* vacancies.h: the shelves in a state folder that no worker has locked, as workers come and go. */
+/* vacancies.h: Watches a state folder for sandbox stores that no worker has locked. */
 #pragma once
 
 #include "base/loop.h"
@@ -14,4 +14,4 @@ struct vacancies *vacancies_new(struct event_base *loop, const char *state_path,
 void vacancies_free(struct vacancies *vacancies);
 
 /* Fills `vacant_ids` and `vacant_local_id` with how things are now. */
-void vacancies_describe(struct vacancies *vacancies, PbShelf *shelf, struct arena *arena);
+void vacancies_describe(struct vacancies *vacancies, PbShelf *sandbox_store, struct arena *arena);

@@ -1,4 +1,4 @@
-/* inline.h: the worker's side of inline Python. */
+/* inline.h: Prepares inline Python jobs on the worker, and reads how they ended. */
 #pragma once
 
 #include "proto/schema.h"

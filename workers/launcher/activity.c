@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "workers/launcher/family.h"
 #include "workers/launcher/proc_text.h"
+#include "workers/launcher/process_tree.h"
 #include "workers/launcher/step.h"
 
 #define SAMPLE_US 50000
@@ -41,11 +41,11 @@ static void thread_examine(const char *path, struct activity *activity)
 static void threads_examine(pid_t init_pid, struct activity *activity)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words pids = family_list(init_pid, arena);
+    struct string_list pids = process_tree_list(init_pid, arena);
 
     for (size_t i = 1; i < pids.count; i++) {
         char *folder = arena_format(arena, "/proc/%s/task", pids.items[i]);
-        struct words threads = {0};
+        struct string_list threads = {0};
 
         folder_list(AT_FDCWD, folder, arena, THREADS_MAX, &threads.items, &threads.count);
         for (size_t j = 0; j < threads.count; j++)
@@ -53,7 +53,7 @@ static void threads_examine(pid_t init_pid, struct activity *activity)
     }
 }
 
-/* A worker that has stalled must not keep the lane from holding the job's limits. */
+/* A worker that has stalled must not keep the executor from holding the job's limits. */
 static bool report_offer(int worker_fd, struct report *report)
 {
     return poll(&(struct pollfd){.fd = worker_fd, .events = POLLOUT}, 1, 0) > 0 &&

@@ -1,4 +1,4 @@
-/* activity.h: tells the worker whether a job is asleep, and how much memory it has used. */
+/* activity.h: Tells the worker whether a job is asleep, and how much memory it has used. */
 #pragma once
 #include <sys/types.h>
 

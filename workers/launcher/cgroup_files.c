@@ -9,8 +9,8 @@
 #include "base/file.h"
 #include "base/identifier.h"
 #include "base/packet.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "workers/launcher/host/delegation.h"
 
 static const struct meaning {
@@ -111,7 +111,7 @@ void cgroup_files_remove_all(struct cgroup_files *files)
 static void abandoned_remove(int tree_fd)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words names = {0};
+    struct string_list names = {0};
     struct stat facts;
 
     folder_list(tree_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);

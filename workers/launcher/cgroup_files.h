@@ -1,5 +1,6 @@
-/* cgroup_files.h: a lane's cgroup folders, and the files in them by what they mean. Each file is
- * opened once for the life of its cgroup, since opening costs more than reading. */
+/* cgroup_files.h: Reads and writes the files of an executor's cgroups, by their meaning in either
+ * cgroup version. Each file is opened once for the life of its cgroup, since opening costs more
+ * than reading. */
 #pragma once
 #include "workers/launcher/host/cgroup_tree.h"
 

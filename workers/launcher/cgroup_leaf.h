@@ -1,9 +1,10 @@
-/* cgroup_leaf.h: the cgroup of one job. With no usable cgroup, every function here does nothing.
+/* cgroup_leaf.h: Manages the cgroup of one job. With no usable cgroup, every function here does
+ * nothing.
  *
  * Making and removing a memory cgroup is a tenth of a short job's cost. Version 1 can reset the
- * peak, so there a lane keeps its cgroup for as long as jobs leave next to nothing charged to it.
- * Version 2 gets a new one for each job. Version 1's other hierarchies hold only counters, so a
- * lane always keeps them, and reads differences. */
+ * peak, so there an executor keeps its cgroup for as long as jobs leave next to nothing charged to
+ * it. Version 2 gets a new one for each job. Version 1's other hierarchies hold only counters, so
+ * an executor always keeps them, and reads differences. */
 #pragma once
 #include <sys/types.h>
 
@@ -41,9 +42,9 @@ void cgroup_leaf_abandon(struct cgroup_leaf *leaf);
 /* Whether its own memory limit has ever been reached. */
 bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf);
 
-/* Like fork, but the child must then call cgroup_leaf_enter. Between them they put it in the
- * cgroup without taking the kernel's global lock, which can cost milliseconds. A child that will
- * not exec needs `thread_id`, to keep the C library right about that; else it is NULL. */
+/* Like fork, but the child must then call cgroup_leaf_enter. Between them they put it in the cgroup
+ * without taking the kernel's global lock, which can cost milliseconds. A child that will not exec
+ * needs `thread_id`, to keep the C library right about that; else it is NULL. */
 pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf, pid_t *thread_id);
 int cgroup_leaf_enter(const struct cgroup_leaf *leaf);
 

@@ -73,7 +73,7 @@ static const char job_calls[] =
     /* Facts */
     "uname sysinfo getrandom";
 
-/* What a lane needs to build a sandbox, and a job must not have. */
+/* What an executor needs to build a sandbox, and a job must not have. */
 static const char building_calls[] = "unshare mount open_tree move_mount fsopen fsconfig fsmount "
                                      "sethostname pivot_root umount2 setns";
 
@@ -123,7 +123,7 @@ static int sockets_allow(scmp_filter_ctx rules)
     return status;
 }
 
-static int lane_rules_add(scmp_filter_ctx rules)
+static int executor_rules_add(scmp_filter_ctx rules)
 {
     int status = seccomp_attr_set(rules, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
 
@@ -237,7 +237,7 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
         enum filter_part part;
         int (*add)(scmp_filter_ctx rules);
     } adders[] = {
-        {FILTER_LANE, lane_rules_add},
+        {FILTER_EXECUTOR, executor_rules_add},
         {FILTER_JOB, job_rules_add},
         {FILTER_HOST_WRITER, host_writer_rules_add},
         {FILTER_WATCHDOG, watchdog_rules_add},
@@ -245,8 +245,8 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
         {FILTER_INLINE, inline_rules_add},
         {FILTER_AFFINITY, affinity_rules_add},
     };
-    scmp_filter_ctx rules =
-        memory_require(seccomp_init(parts & FILTER_LANE ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));
+    scmp_filter_ctx rules = memory_require(
+        seccomp_init(parts & FILTER_EXECUTOR ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));
     int status = seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
 
     for (size_t i = 0; status == 0 && i < COUNT_OF(adders); i++)

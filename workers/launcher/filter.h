@@ -1,6 +1,6 @@
-/* filter.h: the seccomp filters.
+/* filter.h: Builds and loads the seccomp filters.
  *
- * Loading a long allow-list costs more than the rest of a sandbox together. So a lane loads it
+ * Loading a long allow-list costs more than the rest of a sandbox together. So an executor loads it
  * once, with the few calls that building a sandbox takes, and each job adds a tiny filter that
  * takes those away again. */
 #pragma once
@@ -13,10 +13,10 @@ struct filter {
     struct sock_fprog program;
 };
 
-/* The first is the allow-list, and stands alone. The others take calls away, and can be combined.
- */
+/* The first is the allow-list, and stands alone. The others take calls away, and can be
+ * combined. */
 enum filter_part {
-    FILTER_LANE = 1,
+    FILTER_EXECUTOR = 1,
     FILTER_JOB = 1 << 1,
     FILTER_HOST_WRITER = 1 << 2, /* For a job that can write in a host folder. */
     FILTER_WATCHDOG = 1 << 3,    /* For a job that no cgroup holds. */

@@ -1,4 +1,5 @@
-/* kernel_memory.h: memory that a sandbox holds outside its processes, for the watchdog. */
+/* kernel_memory.h: Measures the memory that a sandbox holds outside its processes, for the
+ * watchdog. */
 #pragma once
 #include <stdint.h>
 

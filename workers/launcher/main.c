@@ -1,10 +1,8 @@
-/* sandgate-launcher (sandbox | unconfined | held) COUNT [HIDDEN_PATH...]
- * sandgate-launcher archive
+/* sandgate-launcher (sandbox | unconfined | held) COUNT [HIDDEN_PATH...] sandgate-launcher archive
  *
  * The only program that builds sandboxes. A worker starts it, with COUNT sockets from descriptor 3
  * on, and after those a file that holds a packed Layout. This first process stays on the host to
- * start more lanes, and to clear up after the others.
- */
+ * start more executors, and to clear up after the others. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -17,11 +15,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "workers/launcher/archive/archive.h"
-#include "workers/launcher/grafts.h"
-#include "workers/launcher/held/holder.h"
+#include "workers/launcher/bind_mounts.h"
+#include "workers/launcher/executor.h"
+#include "workers/launcher/held/held_launcher.h"
 #include "workers/launcher/host/host.h"
 #include "workers/launcher/inside/landlock.h"
-#include "workers/launcher/lane.h"
 #include "workers/launcher/step.h"
 
 /* Built from warm/preload.c. */
@@ -30,67 +28,68 @@ extern const unsigned long warm_library_size;
 
 #define BUILDERS_NICENESS 5
 
-static int filters_compile(struct host *host, bool is_holder, struct arena *arena)
+static int filters_compile(struct host *host, bool is_held_launcher, struct arena *arena)
 {
-    unsigned job_parts = FILTER_JOB | (is_holder ? FILTER_HELD : 0) |
-                         (host->abilities.cgroup_version == 0 ? FILTER_WATCHDOG : 0);
-    int status = filter_compile(FILTER_LANE, arena, &host->lane_filter);
+    unsigned job_parts = FILTER_JOB | (is_held_launcher ? FILTER_HELD : 0) |
+                         (host->features.cgroup_version == 0 ? FILTER_WATCHDOG : 0);
+    int status = filter_compile(FILTER_EXECUTOR, arena, &host->executor_filter);
 
     if (status == 0)
         status = filter_compile(job_parts, arena, &host->job_filter);
-    if (status == 0 && (is_holder || grafts_write_host(host->layout)))
+    if (status == 0 && (is_held_launcher || bind_mounts_write_host(host->layout)))
         status = filter_compile(job_parts | FILTER_HOST_WRITER, arena, &host->host_writer_filter);
-    if (status == 0 && !host->abilities.cgroup_has_cpu)
+    if (status == 0 && !host->features.cgroup_has_cpu)
         status = filter_compile(FILTER_AFFINITY, arena, &host->affinity_filter);
     return status < 0 ? status : filter_compile(FILTER_INLINE, arena, &host->inline_filter);
 }
 
-static int isolation_prepare(struct host *host, bool is_holder, struct arena *arena,
+static int isolation_prepare(struct host *host, bool is_held_launcher, struct arena *arena,
                              struct failure *failure)
 {
     int status = user_map_init(&host->users);
     if (status < 0)
         return failure_note(failure, status, "find a user for jobs other than root", NULL);
 
-    user_map_adopt_layout(&host->users, host->layout, grafts_write_host(host->layout));
-    status = landlock_detect(&host->abilities.landlock_abi);
+    user_map_adopt_layout(&host->users, host->layout, bind_mounts_write_host(host->layout));
+    status = landlock_detect(&host->features.landlock_abi);
     if (status < 0)
         return failure_note(failure, status, "ask the kernel about Landlock", NULL);
 
-    return failure_note(failure, filters_compile(host, is_holder, arena),
+    return failure_note(failure, filters_compile(host, is_held_launcher, arena),
                         "compile the seccomp filters", NULL);
 }
 
-static int host_prepare(struct host *host, bool is_holder, struct arena *arena,
+static int host_prepare(struct host *host, bool is_held_launcher, struct arena *arena,
                         struct failure *failure)
 {
     cgroup_tree_init(&host->cgroups, &host->cgroup_failure);
-    host->abilities.cgroup_version = host->cgroups.version;
-    host->abilities.cgroup_has_cpu = host->cgroups.hierarchy_of[CONTROLLER_CPU_QUOTA] >= 0;
+    host->features.cgroup_version = host->cgroups.version;
+    host->features.cgroup_has_cpu = host->cgroups.hierarchy_of[CONTROLLER_CPU_QUOTA] >= 0;
 
-    int status =
-        host->abilities.is_unconfined ? 0 : isolation_prepare(host, is_holder, arena, failure);
+    int status = host->features.is_unconfined
+                     ? 0
+                     : isolation_prepare(host, is_held_launcher, arena, failure);
     if (status < 0)
         return status;
 
     /* An answer to a caller should not wait for the next sandbox to be built. Jobs inherit this, so
      * it is done only where each has a share of the processors to itself. The monitors of held
      * sandboxes would inherit it too, and they must never be late. */
-    if (host->abilities.cgroup_has_cpu && !is_holder)
+    if (host->features.cgroup_has_cpu && !is_held_launcher)
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BUILDERS_NICENESS);
     return 0;
 }
 
 static bool arguments_read(int argc, char **argv, struct host *host, struct arena *arena)
 {
-    if (argc < 3 || units_parse_count(argv[2], &host->lane_count) < 0 || host->lane_count == 0 ||
-        host->lane_count > LANES_MAX + 1)
+    if (argc < 3 || units_parse_count(argv[2], &host->executor_count) < 0 ||
+        host->executor_count == 0 || host->executor_count > EXECUTORS_MAX + 1)
         return false;
 
-    AUTO_FD int layout_fd = PROGRAM_FIRST_FD + (int)host->lane_count;
-    host->abilities.is_unconfined = text_equal(argv[1], MODE_UNCONFINED);
+    AUTO_FD int layout_fd = PROGRAM_FIRST_FD + (int)host->executor_count;
+    host->features.is_unconfined = text_equal(argv[1], MODE_UNCONFINED);
     host->hidden_paths = argv + 3;
-    host->layout = grafts_read_layout(layout_fd, arena);
+    host->layout = bind_mounts_read_layout(layout_fd, arena);
     return host->layout != NULL;
 }
 
@@ -104,27 +103,27 @@ static void terminal_leave(void)
         ioctl(fd, TIOCNOTTY);
 }
 
-static int children_start(struct host *host, bool is_holder, struct arena *arena)
+static int children_start(struct host *host, bool is_held_launcher, struct arena *arena)
 {
     struct report failed = {.kind = REPORT_FAILED};
-    int status = host_prepare(host, is_holder, arena, &failed.failure);
+    int status = host_prepare(host, is_held_launcher, arena, &failed.failure);
 
-    if (is_holder) {
-        holder_serve(host, PROGRAM_FIRST_FD, status < 0 ? &failed : NULL);
+    if (is_held_launcher) {
+        held_launcher_serve(host, PROGRAM_FIRST_FD, status < 0 ? &failed : NULL);
         return status;
     }
     /* The last socket is for orders. */
-    host->lane_count--;
-    for (unsigned number = 0; number < host->lane_count; number++) {
+    host->executor_count--;
+    for (unsigned number = 0; number < host->executor_count; number++) {
         AUTO_FD int worker_fd = PROGRAM_FIRST_FD + (int)number;
 
         if (status == 0)
-            status = lane_start(host, number, worker_fd, &failed.failure);
+            status = executor_start(host, number, worker_fd, &failed.failure);
         if (status < 0)
             report_send(worker_fd, &failed);
     }
     if (status == 0)
-        lane_orders_serve(host);
+        executor_orders_serve(host);
     return status;
 }
 

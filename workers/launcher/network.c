@@ -83,8 +83,8 @@ int network_refresh(struct network *network)
 
     if (unshare(CLONE_NEWNET) < 0)
         return -errno;
-    /* Read first: the socket that raises the loopback may be counted for a while after it closes.
-     */
+    /* Read first: the socket that raises the loopback may be counted for a while after it
+     * closes. */
     bool has_gauges = gauges_open(network);
     int status = network_raise_loopback();
     if (status < 0)

@@ -1,8 +1,8 @@
-/* network.h: a lane's network namespace, which has only a loopback.
+/* network.h: Makes an executor's network namespace, which has only a loopback.
  *
- * Making and destroying one is the dearest part of a sandbox, and most jobs never touch it. So a
- * lane keeps its namespace for as long as the kernel's counters show that it is as new: no socket
- * is left, and no packet was ever sent or even refused. Jobs hold no capability over it. */
+ * Making and destroying one is the dearest part of a sandbox, and most jobs never touch it. So an
+ * executor keeps its namespace for as long as the kernel's counters show that it is as new: no
+ * socket is left, and no packet was ever sent or even refused. Jobs hold no capability over it. */
 #pragma once
 #include <stdbool.h>
 

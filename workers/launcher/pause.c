@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "workers/launcher/family.h"
+#include "workers/launcher/process_tree.h"
 
 /* A process that the job stopped itself must stay stopped when the pause ends. A traced one is left
  * alone too, since its tracer could deliver our two signals in the wrong order. */
@@ -25,22 +25,22 @@ static bool process_can_be_stopped(const char *pid, struct arena *arena)
 static void processes_stop(struct pause *pause, pid_t init_pid)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words pids = family_list(init_pid, arena);
+    struct string_list pids = process_tree_list(init_pid, arena);
 
     for (size_t i = 1; i < pids.count; i++)
         if (process_can_be_stopped(pids.items[i], arena) &&
             kill((pid_t)strtol(pids.items[i], NULL, 10), SIGSTOP) == 0 &&
-            !words_have(&pause->stopped, pids.items[i]))
-            words_add(&pause->stopped, pause->arena, "%s", pids.items[i]);
+            !string_list_has(&pause->stopped, pids.items[i]))
+            string_list_add(&pause->stopped, pause->arena, "%s", pids.items[i]);
 }
 
 /* An id counts only if it still belongs to the job. */
 static void processes_continue(const struct pause *pause, pid_t init_pid)
 {
-    struct words pids = family_list(init_pid, pause->arena);
+    struct string_list pids = process_tree_list(init_pid, pause->arena);
 
     for (size_t i = pause->stopped.count; i-- > 0;)
-        if (words_have(&pids, pause->stopped.items[i]))
+        if (string_list_has(&pids, pause->stopped.items[i]))
             kill((pid_t)strtol(pause->stopped.items[i], NULL, 10), SIGCONT);
 }
 
@@ -79,5 +79,5 @@ int64_t pause_total_us(const struct pause *pause, int64_t now_us)
 void pause_done(struct pause *pause)
 {
     arena_free(TAKE_POINTER(pause->arena));
-    pause->stopped = (struct words){0};
+    pause->stopped = (struct string_list){0};
 }

@@ -1,4 +1,5 @@
-/* pause.h: stops a job's processes while other jobs have the worker's slots, and counts how long.
+/* pause.h: Stops a job's processes while other jobs have the worker's slots, and counts how long
+ * that lasts.
  *
  * It uses SIGSTOP and SIGCONT, which need no cgroup. A job can arrange to be continued, so
  * processor time that it uses during a pause does not count as paused. */
@@ -6,12 +7,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/words.h"
+#include "base/string_list.h"
 
 /* Starts zeroed. */
 struct pause {
-    struct arena *arena;  /* NULL unless the job is paused. */
-    struct words stopped; /* The ids of the processes that we stopped, parents first. */
+    struct arena *arena;        /* NULL unless the job is paused. */
+    struct string_list stopped; /* The ids of the processes that we stopped, parents first. */
     int64_t checked_us;
     int64_t cpu_us; /* The job's processor time at that check; -1 right after the stop. */
     int64_t total_us;

@@ -1,4 +1,4 @@
-/* proc_text.h: reading the text of the kernel's files in /proc. */
+/* proc_text.h: Parses the text of the kernel's files in /proc. */
 #pragma once
 #include <stdint.h>
 

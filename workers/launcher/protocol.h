@@ -1,17 +1,22 @@
-/* protocol.h: what a worker and its launcher say to each other.
+/* protocol.h: Defines the messages that a worker and its launcher exchange.
  *
- * The launcher runs a number of lanes. A lane builds a sandbox, parks it, runs one job in it,
- * tears it down, and starts again. Each has its own packet socket to the worker:
+ * The launcher runs a number of executors. An executor builds a sandbox, parks it, runs one job in
+ * it, tears it down, and starts again. Each has its own packet socket to the worker:
  *
- *     lane: READY (or FAILED)   worker: START [SIGNAL...] [STOP]   lane: [LISTENING...] ENDED
+ *     executor: READY (or FAILED)
+ *     worker:   START [SIGNAL...] [STOP]
+ *     executor: [LISTENING...] ENDED
  *
- * In between, a lane sends ACTIVITY and takes PAUSE, RESUME and COUNT_PAUSES, for the worker's
- * scheduler. The launcher's last socket is not a lane's: it takes LANE, and starts one more lane.
+ * In between, an executor sends ACTIVITY and takes PAUSE, RESUME and COUNT_PAUSES, for the worker's
+ * scheduler. The launcher's last socket is not an executor's: it takes EXECUTOR, and starts one
+ * more executor.
  *
- * For held sandboxes the launcher has one socket, and takes HOLD on it. Each sandbox then has a
- * keeper with a socket of its own, which makes lanes inside the sandbox when it is asked to:
+ * For held sandboxes the launcher has one socket, and takes HOLD on it. Each sandbox then has an
+ * init process with a socket of its own, which makes executors inside the sandbox when it is asked
+ * to:
  *
- *     keeper: [LISTENING...] READY (or FAILED)   worker: [LANE | DRAIN]..., then it hangs up
+ *     init:   [LISTENING...] READY (or FAILED)
+ *     worker: [EXECUTOR | DRAIN]..., and then it hangs up
  *
  * The two programs are built together; the packets' sizes guard against a mixed installation. */
 #pragma once
@@ -20,7 +25,7 @@
 
 #include "base/memory.h"
 
-#define LANES_MAX 2048
+#define EXECUTORS_MAX 2048
 
 /* The launcher's first argument. Unconfined, a "sandbox" is only a cgroup, a folder and an init. */
 #define MODE_SANDBOX "sandbox"
@@ -30,9 +35,9 @@
 #define MODE_ARCHIVE "archive"
 
 /* How many jobs can run in one held sandbox at once. */
-#define HELD_LANES_MAX 256
-/* Our own processes for each: the lane, its init and the one that becomes the program. */
-#define HELD_LANE_TASKS 3
+#define HELD_EXECUTORS_MAX 256
+/* Our own processes for each: the executor, its init and the one that becomes the program. */
+#define HELD_EXECUTOR_TASKS 3
 /* In a held sandbox's folder on the host. */
 #define HELD_HOME_NAME "home"
 #define HELD_CHECKPOINTS_NAME "checkpoints"
@@ -90,7 +95,7 @@ struct job_limits {
 };
 
 /* What a held sandbox's disk quota is made from. */
-struct disk_terms {
+struct disk_parameters {
     uint64_t limit_bytes;
     uint64_t reserve_bytes;
     char owner_digest[65];
@@ -105,7 +110,7 @@ struct disk_status {
 
 /* The descriptors that come with HOLD. */
 enum hold_fd {
-    HOLD_FD_WORKER, /* The keeper's socket. */
+    HOLD_FD_WORKER, /* The init process's socket. */
     HOLD_FD_LAYOUT, /* A file that holds a packed Layout. */
     HOLD_FD_FOLDER, /* The sandbox's folder on the host. */
     HOLD_FD_COUNT
@@ -121,15 +126,15 @@ enum order_kind {
     /* From now on, all the time that the job has been paused counts as wall time. */
     ORDER_COUNT_PAUSES,
     ORDER_HOLD,
-    ORDER_LANE,    /* With the lane's socket. */
-    ORDER_DRAIN,   /* With a pipe that a job's leftover processes still write to. */
-    ORDER_COLLECT, /* Only from a lane to its sandbox's init. */
+    ORDER_EXECUTOR, /* With the executor's socket. */
+    ORDER_DRAIN,    /* With a pipe that a job's leftover processes still write to. */
+    ORDER_COLLECT,  /* Only from an executor to its sandbox's init. */
 };
 
 struct order {
     enum order_kind kind;
     int signal;
-    unsigned lane_number; /* With LANE, to a launcher. */
+    unsigned executor_number; /* With EXECUTOR, to a launcher. */
     bool has_files;
     bool has_terminal;
     uint16_t rows;
@@ -138,10 +143,10 @@ struct order {
     /* On the sandbox's loopback, for the worker to accept on. They end at the first zero. */
     uint16_t ports[ORDER_PORTS_MAX];
     struct job_limits limits;
-    struct disk_terms disk_terms;   /* With HOLD. */
+    struct disk_parameters disk_parameters; /* With HOLD. */
     uint64_t write_bytes;           /* In a held sandbox: what the job's request would write. */
     bool writes_only_that;          /* It runs no program, so it cannot write more. */
-    struct disk_status disk_status; /* Its lane adds this. */
+    struct disk_status disk_status; /* Its executor adds this. */
     /* Removed after the job: an unconfined job's folder, which is made for it too; or where a job
      * in a held sandbox has its code. Else empty. */
     char own_path[256];
@@ -200,13 +205,13 @@ struct outcome {
 /* What a running job is doing. */
 struct activity {
     bool is_asleep;
-    bool is_paused; /* It woke and took memory, so its lane has paused it without an order. */
+    bool is_paused; /* It woke and took memory, so its executor has paused it without an order. */
     bool has_alarm; /* One of its processes has a handler for SIGALRM. */
     uint64_t memory_peak_bytes;
 };
 
 /* What this host has to hold a job with. */
-struct abilities {
+struct host_features {
     int cgroup_version; /* 0 if there is no usable cgroup. */
     bool cgroup_has_cpu;
     int landlock_abi; /* 0 if Landlock is not used. */
@@ -219,16 +224,16 @@ enum report_kind {
     REPORT_LISTENING, /* With one listening socket. */
     REPORT_ACTIVITY,
     REPORT_ENDED,
-    /* Only from inside a sandbox to its lane. */
+    /* Only from inside a sandbox to its executor. */
     REPORT_STARTED,
     REPORT_COLLECTED,
 };
 
 struct report {
     enum report_kind kind;
-    struct abilities abilities; /* READY */
-    struct activity activity;   /* ACTIVITY */
-    struct outcome outcome;     /* ENDED */
-    struct failure failure;     /* FAILED, ENDED; and with READY, why there is no cgroup */
-    int64_t at_us;              /* On the steady clock, from inside a sandbox. */
+    struct host_features features; /* READY */
+    struct activity activity;      /* ACTIVITY */
+    struct outcome outcome;        /* ENDED */
+    struct failure failure;        /* FAILED, ENDED; and with READY, why there is no cgroup */
+    int64_t at_us;                 /* On the steady clock, from inside a sandbox. */
 };

@@ -1,4 +1,5 @@
-/* pump.h: copies from one non-blocking descriptor to another, a turn at a time. It owns neither. */
+/* pump.h: Copies from one non-blocking descriptor to another, a little at each call. It owns
+ * neither. */
 #pragma once
 
 #include <poll.h>

@@ -12,8 +12,8 @@
 #include "workers/launcher/image/layer.h"
 #include "workers/launcher/step.h"
 
-/* The root is put together on top of this folder, in our own mount namespace. It is one that
- * every host has and that nothing is taken from. Paths below are made relative to it by `+ 1`. */
+/* The root is put together on top of this folder, in our own mount namespace. It is one that every
+ * host has and that nothing is taken from. Paths below are made relative to it by `+ 1`. */
 #define STAGE "/tmp"
 #define COPY_BYTES_MAX (16 * MIB)
 #define ETC_ENTRIES_MAX 100000
@@ -177,7 +177,7 @@ static int devices_share(void *context)
     return status;
 }
 
-/* A terminal lasts only while it is open, so one lane's sandboxes can use these in turn. */
+/* A terminal lasts only while it is open, so one executor's sandboxes can use these in turn. */
 static int terminals_mount(void *context)
 {
     return errno_status(mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
@@ -214,8 +214,8 @@ static int root_seal(void *context)
     return errno_status(mount_setattr(AT_FDCWD, ".", AT_RECURSIVE, &sealed, sizeof(sealed)));
 }
 
-/* The kernel grants a new /proc only to a namespace that can already see a whole one. So this
- * comes before the host's is let go, and it stays, beneath the one that each sandbox mounts. */
+/* The kernel grants a new /proc only to a namespace that can already see a whole one. So this comes
+ * before the host's is let go, and it stays, beneath the one that each sandbox mounts. */
 static int proc_mount(void *context)
 {
     return errno_status(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL));

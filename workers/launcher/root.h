@@ -1,4 +1,5 @@
-/* root.h: the read-only root that a lane prepares once, and each of its sandboxes inherits. */
+/* root.h: Builds the read-only root that an executor prepares once, and that each of its sandboxes
+ * inherits. */
 #pragma once
 #include "workers/launcher/protocol.h"
 

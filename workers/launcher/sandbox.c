@@ -14,20 +14,20 @@
 #include "base/program.h"
 #include "base/removal.h"
 #include "base/text.h"
-#include "workers/launcher/family.h"
 #include "workers/launcher/inside/init.h"
+#include "workers/launcher/process_tree.h"
 #include "workers/launcher/step.h"
 
-/* The network namespace is the lane's, and the cgroup namespace waits for the cgroup. */
+/* The network namespace is the executor's, and the cgroup namespace waits for the cgroup. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
 
 #define INIT_PATIENCE_MS 10000
 
-void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lane_number)
+void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned executor_number)
 {
     *sandbox = (struct sandbox){
         .host = host,
-        .lane_number = lane_number,
+        .executor_number = executor_number,
         .scratch = SCRATCH_NONE,
         .init_fd = -1,
         .entry_fd = -1,
@@ -40,15 +40,16 @@ static int network_prepare(void *context)
     return network_refresh(&((struct sandbox *)context)->network);
 }
 
-/* The watchdog can see System V objects only from inside their namespace, so the lane enters it. */
-static bool lane_shares_ipc(const struct sandbox *sandbox)
+/* The watchdog can see System V objects only from inside their namespace, so the executor enters
+ * it. */
+static bool executor_shares_ipc(const struct sandbox *sandbox)
 {
-    return sandbox->host->abilities.cgroup_version == 0;
+    return sandbox->host->features.cgroup_version == 0;
 }
 
 static int ipc_prepare(void *context)
 {
-    return lane_shares_ipc(context) ? errno_status(unshare(CLONE_NEWIPC)) : 0;
+    return executor_shares_ipc(context) ? errno_status(unshare(CLONE_NEWIPC)) : 0;
 }
 
 static int cgroup_prepare(void *context)
@@ -76,7 +77,7 @@ static int init_start(void *context)
     if (status < 0)
         return status;
 
-    int namespaces = lane_shares_ipc(sandbox) ? NAMESPACES & ~CLONE_NEWIPC : NAMESPACES;
+    int namespaces = executor_shares_ipc(sandbox) ? NAMESPACES & ~CLONE_NEWIPC : NAMESPACES;
     pid_t pid = host_makes_namespaces(sandbox->host)
                     ? (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0)
                     : fork();
@@ -151,7 +152,7 @@ int sandbox_furnish(struct sandbox *sandbox, const struct order *start)
     if (host_makes_namespaces(sandbox->host))
         return scratch_limit(&sandbox->scratch, start->limits.disk_bytes);
 
-    if (sandbox->host->holding == NULL && mkdir(start->own_path, S_IRWXU) < 0)
+    if (sandbox->host->held == NULL && mkdir(start->own_path, S_IRWXU) < 0)
         return -errno;
     if (!text_is_empty(start->own_path))
         sandbox->own_path = string_copy(start->own_path);
@@ -160,15 +161,15 @@ int sandbox_furnish(struct sandbox *sandbox, const struct order *start)
 
 static void init_end(struct sandbox *sandbox)
 {
-    /* It may still have an order to obey. Whatever it leaves goes to the keeper. */
-    if (sandbox->host->holding != NULL) {
+    /* It may still have an order to obey. Whatever it leaves goes to the init process. */
+    if (sandbox->host->held != NULL) {
         shutdown(sandbox->init_fd, SHUT_WR);
         program_reap(sandbox->init_pid, INIT_PATIENCE_MS);
         return;
     }
 
-    /* When a pid namespace's init dies, the kernel kills the rest, and only then lets it be reaped.
-     */
+    /* When a pid namespace's init dies, the kernel kills the rest, and only then lets it be
+     * reaped. */
     kill(sandbox->init_pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(sandbox->init_pid, NULL, 0));
 }
@@ -177,7 +178,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 {
     if (sandbox->init_pid > 0)
         init_end(sandbox);
-    family_end();
+    process_tree_end();
     if (sandbox->own_path != NULL)
         tree_remove(AT_FDCWD, sandbox->own_path);
     free(TAKE_POINTER(sandbox->own_path));

@@ -1,8 +1,8 @@
-/* sandbox.h: one single-use sandbox, as its lane sees it.
+/* sandbox.h: Builds and destroys one sandbox that is used once, for its executor.
  *
  * It has two processes. Init is pid 1 and stays outside the job's cgroup. The entry process
  * confines itself fully, then waits; given a job, it puts the files in place and becomes the
- * program. Each has a socket to the lane, and the entry's closes when the program starts. */
+ * program. Each has a socket to the executor, and the entry's closes when the program starts. */
 #pragma once
 #include "workers/launcher/cgroup_leaf.h"
 #include "workers/launcher/host/host.h"
@@ -10,9 +10,9 @@
 #include "workers/launcher/scratch.h"
 
 struct sandbox {
-    /* These last for the life of the lane. */
+    /* These last for the life of the executor. */
     const struct host *host;
-    unsigned lane_number;
+    unsigned executor_number;
     struct network network;
     struct cgroup_leaf cgroup;
 
@@ -25,7 +25,7 @@ struct sandbox {
     bool has_leftovers;
 };
 
-void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned lane_number);
+void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned executor_number);
 
 /* Returns when the sandbox is parked. Call sandbox_destroy even if it fails. */
 int sandbox_build(struct sandbox *sandbox, struct failure *failure);

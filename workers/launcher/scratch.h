@@ -1,4 +1,4 @@
-/* scratch.h: the memory file system behind one sandbox's /sandbox, /tmp and /dev/shm. */
+/* scratch.h: Makes the memory file system behind one sandbox's /sandbox, /tmp and /dev/shm. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,7 +10,7 @@ struct scratch {
 };
 #define SCRATCH_NONE ((struct scratch){.settings_fd = -1, .mount_fd = -1})
 
-/* In the lane. Call scratch_done even if it fails. */
+/* In the executor. Call scratch_done even if it fails. */
 int scratch_init(struct scratch *scratch, unsigned job_id, bool has_layer);
 void scratch_done(struct scratch *scratch);
 int scratch_limit(const struct scratch *scratch, uint64_t size_bytes);

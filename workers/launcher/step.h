@@ -1,4 +1,5 @@
-/* step.h: set-up as lists of named steps. The first that fails ends the list, and is reported. */
+/* step.h: Runs set-up as a list of named steps. The first that fails ends the list, and is
+ * reported. */
 #pragma once
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-/* terminal.h: a job's terminal. Its lane copies between that and the worker's pipes. */
+/* terminal.h: Gives a job a terminal. Its executor copies between that and the worker's pipes. */
 #pragma once
 
 #include <poll.h>

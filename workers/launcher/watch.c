@@ -10,12 +10,12 @@
 #include "base/packet.h"
 #include "base/program.h"
 #include "workers/launcher/activity.h"
-#include "workers/launcher/census.h"
 #include "workers/launcher/held/monitor_link.h"
 #include "workers/launcher/kernel_memory.h"
 #include "workers/launcher/pause.h"
 #include "workers/launcher/step.h"
 #include "workers/launcher/terminal.h"
+#include "workers/launcher/watchdog.h"
 
 /* How often the meters are read. The kernel holds memory, tasks and disk in between. */
 #define TICK_US 20000
@@ -79,9 +79,9 @@ static int64_t wall_us(const struct watch *watch, int64_t now_us)
 /* For the watchdog. An unconfined job shares the host's namespaces, which say nothing about it. */
 static uint64_t outside_bytes(const struct sandbox *sandbox)
 {
-    if (sandbox->host->abilities.is_unconfined || sandbox->host->abilities.cgroup_version != 0)
+    if (sandbox->host->features.is_unconfined || sandbox->host->features.cgroup_version != 0)
         return 0;
-    return kernel_memory_bytes() + (sandbox->host->holding != NULL
+    return kernel_memory_bytes() + (sandbox->host->held != NULL
                                         ? scratch_attached_bytes()
                                         : scratch_used_bytes(&sandbox->scratch));
 }
@@ -90,13 +90,13 @@ static int usage_measure(struct watch *watch)
 {
     struct sandbox *sandbox = watch->sandbox;
 
-    if (sandbox->host->abilities.cgroup_version != 0)
+    if (sandbox->host->features.cgroup_version != 0)
         return cgroup_leaf_measure(&sandbox->cgroup, &watch->usage);
 
     uint64_t bytes = outside_bytes(sandbox);
     watch->others_bytes = MIN(watch->others_bytes, bytes);
-    return census_take(sandbox->init_pid, watch->limits, bytes - watch->others_bytes,
-                       &watch->usage);
+    return watchdog_sample(sandbox->init_pid, watch->limits, bytes - watch->others_bytes,
+                           &watch->usage);
 }
 
 static void limits_check(struct watch *watch, int64_t now_us)
@@ -105,13 +105,12 @@ static void limits_check(struct watch *watch, int64_t now_us)
     const struct job_limits *limits = watch->limits;
     struct usage *usage = &watch->usage;
     int status = usage_measure(watch);
-    struct holding *holding = sandbox->host->holding;
+    struct held_context *held = sandbox->host->held;
 
     monitor_link_hear(&watch->monitor);
     if (status < 0)
         ending_note(watch, ENDING_SANDBOX_DIED);
-    else if (usage->hit_host_memory &&
-             (holding == NULL || !cgroup_leaf_has_been_full(&holding->cgroup)))
+    else if (usage->hit_host_memory && (held == NULL || !cgroup_leaf_has_been_full(&held->cgroup)))
         ending_note(watch, ENDING_HOST_MEMORY);
     else if (usage->hit_memory_limit || usage->hit_host_memory)
         ending_note(watch, ENDING_MEMORY_LIMIT);
@@ -169,7 +168,7 @@ static void init_hear(struct watch *watch)
 
     watch->is_over = true;
     if (packet_receive(watch->sandbox->init_fd, &heard, sizeof(heard), NULL, 0) < 0) {
-        watch->sandbox->has_leftovers = watch->sandbox->host->holding != NULL;
+        watch->sandbox->has_leftovers = watch->sandbox->host->held != NULL;
         ending_note(watch, ENDING_SANDBOX_DIED);
         return;
     }
@@ -189,7 +188,7 @@ static void init_hear(struct watch *watch)
     outcome->memory_peak_bytes = watch->usage.memory_peak_bytes != 0
                                      ? watch->usage.memory_peak_bytes
                                      : heard.outcome.memory_peak_bytes;
-    if (watch->sandbox->host->holding != NULL)
+    if (watch->sandbox->host->held != NULL)
         quota_judge(watch);
 
     watch->sandbox->has_leftovers = outcome->has_leftovers = heard.outcome.has_leftovers;
@@ -226,12 +225,12 @@ static struct timespec pause_until_check(const struct watch *watch)
     return (struct timespec){.tv_nsec = MAX(pause_us, 0) * 1000};
 }
 
-/* The lane's part in the worker's scheduling, in which jobs in held sandboxes have none. */
+/* The executor's part in the worker's scheduling, in which jobs in held sandboxes have none. */
 static void schedule_follow(struct watch *watch, int64_t now_us)
 {
     pid_t init_pid = watch->sandbox->init_pid;
 
-    if (watch->started_us == 0 || watch->sandbox->host->holding != NULL)
+    if (watch->started_us == 0 || watch->sandbox->host->held != NULL)
         return;
     watch->wants_pause |= activity_check_growth(&watch->activity, &watch->usage, watch->worker_fd);
     pause_update(&watch->pause, init_pid, watch->wants_pause, watch->usage.cpu_us, now_us);
@@ -303,9 +302,9 @@ static bool job_start(struct watch *watch, const struct order *start, int *fds)
         return false;
     }
 
-    status = sandbox->host->holding == NULL
+    status = sandbox->host->held == NULL
                  ? 0
-                 : monitor_link_open(&watch->monitor, sandbox->host->holding->monitor_fd, start,
+                 : monitor_link_open(&watch->monitor, sandbox->host->held->monitor_fd, start,
                                      &watch->disk);
     if (status < 0) {
         setup_failure_note(watch, status, "reach the sandbox's monitor");
@@ -313,7 +312,7 @@ static bool job_start(struct watch *watch, const struct order *start, int *fds)
     }
 
     struct order order = *start;
-    watch->others_bytes = sandbox->host->holding != NULL ? outside_bytes(sandbox) : 0;
+    watch->others_bytes = sandbox->host->held != NULL ? outside_bytes(sandbox) : 0;
     order.disk_status = watch->disk;
     watch->started_us = start->has_files ? 0 : clock_steady_us();
     status = packet_send(sandbox->entry_fd, &order, sizeof(order), fds, JOB_FD_FETCHED);

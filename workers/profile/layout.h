@@ -1,4 +1,4 @@
-/* layout.h: from the roots that a job is granted to where its sandbox shows them. */
+/* layout.h: Works out where a sandbox shows the host folders that its job is granted. */
 #pragma once
 
 #include "authz/host/roots.h"

@@ -3,7 +3,7 @@
 #include "broker/store/shared.h"
 
 int database_broker_renew(struct database *database, const char *own_id, int64_t lease_ms,
-                          Bytes bulletin, bool *ret_had_lapsed)
+                          Bytes peer_status, bool *ret_had_lapsed)
 {
     AUTO_QUERY struct query query = query_start(
         database,
@@ -14,7 +14,7 @@ int database_broker_renew(struct database *database, const char *own_id, int64_t
 
     query_bind_text(&query, own_id);
     query_bind_integer(&query, lease_ms);
-    query_bind_bytes(&query, bulletin);
+    query_bind_bytes(&query, peer_status);
 
     int status = query_fetch(&query);
     if (status == 0)
@@ -23,7 +23,7 @@ int database_broker_renew(struct database *database, const char *own_id, int64_t
 }
 
 int database_brokers_list(struct database *database, const char *own_id, struct arena *arena,
-                          struct bulletin_row **ret_rows, size_t *ret_count)
+                          struct peer_status_row **ret_rows, size_t *ret_count)
 {
     AUTO_QUERY struct query query =
         query_start(database, "SELECT id, bulletin FROM brokers WHERE id <> ?1 AND expires > "
@@ -32,27 +32,27 @@ int database_brokers_list(struct database *database, const char *own_id, struct 
 
     query_bind_text(&query, own_id);
     while ((rows = query_step(&query)) > 0) {
-        struct bulletin_row row = {.id = arena_string(arena, query_text(&query))};
+        struct peer_status_row row = {.id = arena_string(arena, query_text(&query))};
 
-        row.bulletin = bytes_copy(arena, query_bytes(&query));
+        row.peer_status = bytes_copy(arena, query_bytes(&query));
         ARENA_APPEND(arena, *ret_rows, *ret_count, row);
     }
     return rows;
 }
 
-int database_hop_send(struct database *database, const char *recipient, Bytes hop)
+int database_forwarded_call_send(struct database *database, const char *recipient, Bytes forwarded)
 {
     AUTO_QUERY struct query query =
         query_start(database, "INSERT INTO hops (recipient, body) VALUES (?1, ?2)");
 
     query_bind_text(&query, recipient);
-    query_bind_bytes(&query, hop);
+    query_bind_bytes(&query, forwarded);
     return query_step(&query);
 }
 
 /* One that has waited so long that its sender has given up is not carried out. */
-int database_hops_take(struct database *database, const char *own_id, struct arena *arena,
-                       Bytes **ret_hops, size_t *ret_count)
+int database_forwarded_calls_take(struct database *database, const char *own_id,
+                                  struct arena *arena, Bytes **ret_calls, size_t *ret_count)
 {
     AUTO_QUERY struct query query = query_start(
         database,
@@ -62,9 +62,9 @@ int database_hops_take(struct database *database, const char *own_id, struct are
     int rows;
 
     query_bind_text(&query, own_id);
-    query_bind_integer(&query, HOPS_AT_ONCE);
+    query_bind_integer(&query, FORWARDED_CALLS_AT_ONCE);
     while ((rows = query_step(&query)) > 0)
-        ARENA_APPEND(arena, *ret_hops, *ret_count, bytes_copy(arena, query_bytes(&query)));
+        ARENA_APPEND(arena, *ret_calls, *ret_count, bytes_copy(arena, query_bytes(&query)));
     return rows;
 }
 

@@ -34,11 +34,11 @@ static void workers_print(const PbListWorkersResponse *list, struct arena *arena
     for (size_t i = 0; i < list->n_workers; i++) {
         const PbWorkerStatus *worker = list->workers[i];
 
-        table_add(&table, worker->worker_id, worker->name, worker->version, worker->environment,
-                  worker->state, arena_format(arena, "%u/%u", worker->busy_slots, worker->slots),
-                  number(worker->running_sandboxes, arena),
-                  number((uint32_t)worker->n_images, arena),
-                  words_join(&(struct words){worker->lacks, worker->n_lacks}, ", ", arena));
+        table_add(
+            &table, worker->worker_id, worker->name, worker->version, worker->environment,
+            worker->state, arena_format(arena, "%u/%u", worker->busy_slots, worker->slots),
+            number(worker->running_sandboxes, arena), number((uint32_t)worker->n_images, arena),
+            string_list_join(&(struct string_list){worker->lacks, worker->n_lacks}, ", ", arena));
     }
     table_print(&table);
     for (size_t i = 0; i < list->n_workers; i++)

@@ -80,10 +80,10 @@ static int settings_check(struct invocation *invocation, bool has_file)
     return 0;
 }
 
-static int tally_prepare(struct invocation *invocation, struct tally *tally)
+static int batch_progress_prepare(struct invocation *invocation, struct batch_progress *progress)
 {
     const struct batch_settings *settings = invocation->settings;
-    struct scores *scores = &tally->scores;
+    struct scores *scores = &progress->scores;
     char *rest = settings->pass_at;
 
     scores->group_label = settings->group_label != NULL ? settings->group_label : GROUP_LABEL_USUAL;
@@ -97,11 +97,11 @@ static int tally_prepare(struct invocation *invocation, struct tally *tally)
         scores->pass_at[scores->pass_at_count++] = k;
     }
 
-    tally->reports[0] = (struct report){&junit_form, settings->junit};
-    tally->reports[1] = (struct report){&html_form, settings->html};
-    return report_open(&tally->reports[0], &invocation->error) < 0
+    progress->reports[0] = (struct report){&junit_form, settings->junit};
+    progress->reports[1] = (struct report){&html_form, settings->html};
+    return report_open(&progress->reports[0], &invocation->error) < 0
                ? -EINVAL
-               : report_open(&tally->reports[1], &invocation->error);
+               : report_open(&progress->reports[1], &invocation->error);
 }
 
 static int output_open(struct invocation *invocation, struct results_file **ret_file)
@@ -122,28 +122,30 @@ static int exit_code_of(const struct scores *scores, int status)
     return scores->denied == scores->unjudged ? EXIT_DENIED : EXIT_SANDGATE;
 }
 
-static int batch_conclude(struct invocation *invocation, struct tally *tally, int status)
+static int batch_conclude(struct invocation *invocation, struct batch_progress *progress,
+                          int status)
 {
     const char *input = invocation->operands.items[0];
     const char *title = text_from_bytes(invocation->arena, input, strlen(input));
     struct error error;
 
-    if (status >= 0 || tally->scores.count > 0)
-        tally_summarize(tally);
-    for (size_t i = 0; i < TALLY_REPORT_COUNT; i++) {
-        if (report_finish(&tally->reports[i], &tally->scores, title, &error) < 0 && status == 0) {
+    if (status >= 0 || progress->scores.count > 0)
+        batch_progress_summarize(progress);
+    for (size_t i = 0; i < BATCH_PROGRESS_REPORT_COUNT; i++) {
+        if (report_finish(&progress->reports[i], &progress->scores, title, &error) < 0 &&
+            status == 0) {
             invocation->error = error;
             status = -EIO;
         }
     }
-    return exit_code_of(&tally->scores, status);
+    return exit_code_of(&progress->scores, status);
 }
 
 static int batch_run(struct invocation *invocation)
 {
     const struct batch_settings *settings = invocation->settings;
     bool has_file = settings->output != NULL && !text_equal(settings->output, "-");
-    __attribute__((cleanup(tally_done))) struct tally tally = {0};
+    __attribute__((cleanup(batch_progress_done))) struct batch_progress progress = {0};
     AUTO(results_file_free) struct results_file *file = NULL;
     AUTO_FD int input_fd = -1;
     AUTO_FD int interrupt_fd = -1;
@@ -152,13 +154,13 @@ static int batch_run(struct invocation *invocation)
         .input_name = invocation->operands.items[0],
         .output_name = has_file ? settings->output : "standard output",
         .window = settings->window != 0 ? settings->window : WINDOW_USUAL,
-        .tally = &tally,
+        .progress = &progress,
     };
 
     if (settings_check(invocation, has_file) < 0 ||
         job_options_read_settings(invocation, &defaults) < 0 ||
         input_open(invocation, runner.input_name, &input_fd) < 0 ||
-        tally_prepare(invocation, &tally) < 0 || invocation_connect(invocation) < 0 ||
+        batch_progress_prepare(invocation, &progress) < 0 || invocation_connect(invocation) < 0 ||
         (has_file && output_open(invocation, &file) < 0) ||
         interrupts_open(&interrupt_fd, &invocation->error) < 0)
         return -EINVAL;
@@ -169,8 +171,9 @@ static int batch_run(struct invocation *invocation)
     runner.results_file = file;
     runner.output_fd = has_file ? results_file_fd(file) : STDOUT_FILENO;
     runner.interrupt_fd = interrupt_fd;
-    tally_start(&tally, lines_count(input_fd), isatty(STDERR_FILENO) && !isatty(runner.output_fd));
-    return batch_conclude(invocation, &tally, runner_run(&runner, &invocation->error));
+    batch_progress_start(&progress, lines_count(input_fd),
+                         isatty(STDERR_FILENO) && !isatty(runner.output_fd));
+    return batch_conclude(invocation, &progress, runner_run(&runner, &invocation->error));
 }
 
 static const struct option batch_options[] = {

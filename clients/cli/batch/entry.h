@@ -1,4 +1,4 @@
-/* entry.h: from a line of a batch file to a job. */
+/* entry.h: Turns one line of a batch file into a job. */
 #pragma once
 
 #include "proto/error.h"

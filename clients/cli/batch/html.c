@@ -1,8 +1,8 @@
 /* The HTML report: one page with no scripts, that loads nothing. */
 #include <sys/param.h>
 
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "clients/cli/batch/markup.h"
 #include "clients/cli/batch/report.h"
 #include "proto/result.h"
@@ -124,7 +124,7 @@ static void times_plot(FILE *file, const struct scores *scores, struct arena *ar
 static void page_write(FILE *file, const struct scores *scores, const char *title, size_t written)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words lines = scores_describe(scores, arena);
+    struct string_list lines = scores_describe(scores, arena);
 
     fprintf(file, "%s<title>", page_start);
     markup_write(file, title);

@@ -1,5 +1,6 @@
-/* job_digest.h: the digest by which --resume knows that a result is for the same job, under the
- * same limits. It covers everything that can change a result, and nothing about how it is sent. */
+/* job_digest.h: Computes the digest by which --resume knows that a result is for the same job under
+ * the same limits. It covers everything that can change a result, and nothing about how it is
+ * sent. */
 #pragma once
 
 #include "base/index.h"

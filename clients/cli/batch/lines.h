@@ -1,5 +1,5 @@
-/* lines.h: the lines of a batch file, read without ever waiting for a slow writer.
- * A byte-order mark, CRLF, blank lines and a missing last newline are all accepted. */
+/* lines.h: Splits a batch file into lines, without ever waiting for a slow writer. A byte-order
+ * mark, CRLF, blank lines and a missing last newline are all accepted. */
 #pragma once
 #include "proto/message.h"
 

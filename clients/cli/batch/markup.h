@@ -1,4 +1,4 @@
-/* markup.h: what the two reports share. */
+/* markup.h: Holds the helpers that the JUnit and HTML reports share. */
 #pragma once
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
-/* report.h: a report on a batch. Its entries wait in a temporary file, since the totals come first.
- */
+/* report.h: Writes a report on a batch. Its entries wait in a temporary file, since the totals come
+ * first. */
 #pragma once
 
 #include <stdio.h>

@@ -9,8 +9,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "clients/cli/batch/id_set.h"
 #include "clients/cli/batch/lines.h"
-#include "clients/cli/batch/roll.h"
 #include "proto/json.h"
 #include "proto/result.h"
 
@@ -106,12 +106,12 @@ static int earlier_add(struct results_file *file, Bytes line, const PbResult *re
 }
 
 /* One run of a job is one sample, however often its result was copied into the file. */
-static bool result_is_repeat(const PbResult *result, struct roll *job_ids, size_t number)
+static bool result_is_repeat(const PbResult *result, struct id_set *job_ids, size_t number)
 {
-    return !text_is_empty(result->job_id) && roll_add(job_ids, result->job_id, number) != number;
+    return !text_is_empty(result->job_id) && id_set_add(job_ids, result->job_id, number) != number;
 }
 
-static int line_keep(struct results_file *file, Bytes line, size_t number, struct roll *job_ids,
+static int line_keep(struct results_file *file, Bytes line, size_t number, struct id_set *job_ids,
                      int draft_fd, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -132,7 +132,7 @@ static int line_keep(struct results_file *file, Bytes line, size_t number, struc
 
 static int judged_copy(struct results_file *file, int draft_fd, struct error *error)
 {
-    __attribute__((cleanup(roll_done))) struct roll job_ids = {0};
+    __attribute__((cleanup(id_set_done))) struct id_set job_ids = {0};
     struct lines *lines = lines_new(file->fd);
     Bytes line;
     int reading = 0;

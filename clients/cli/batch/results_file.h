@@ -1,4 +1,5 @@
-/* results_file.h: the file that a batch's results go to, and the results that it held before.
+/* results_file.h: Writes a batch's results to a file, and reads the results that an earlier run
+ * left in it.
  *
  * An earlier result counts once a job of this batch claims it. The file is only ever appended to or
  * replaced whole, so a batch that is killed at any moment loses no result. */
@@ -9,8 +10,8 @@
 enum results_mode {
     RESULTS_NEW, /* A file that has something in it is refused. */
     RESULTS_OVERWRITE,
-    /* What was judged stays. Any other result is dropped, and so is a last line that was cut short.
-     */
+    /* What was judged stays. Any other result is dropped, and so is a last line that was cut
+     * short. */
     RESULTS_RESUME,
 };
 

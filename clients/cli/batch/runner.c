@@ -8,9 +8,9 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "clients/cli/batch/entry.h"
+#include "clients/cli/batch/id_set.h"
 #include "clients/cli/batch/job_digest.h"
 #include "clients/cli/batch/lines.h"
-#include "clients/cli/batch/roll.h"
 #include "clients/cli/interrupts.h"
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
@@ -33,7 +33,7 @@ struct flight {
     size_t line_number;
     size_t line_bytes;
     char *job_digest; /* NULL until the line is known to be a job. */
-    struct parcel parcel;
+    struct submission submission;
     struct tracker *tracker;
     struct transcript transcript;
 };
@@ -41,7 +41,7 @@ struct flight {
 struct runner {
     struct runner_settings settings;
     struct lines *lines;
-    struct roll ids;
+    struct id_set ids;
     struct profile_digests profiles;
     struct event *readable;
     TAILQ_HEAD(, flight) flights;
@@ -71,7 +71,7 @@ static void error_show(struct runner *runner, size_t line_number, const PbError 
     if (runner->errors_shown++ >= ERRORS_SHOWN_MAX)
         return;
 
-    tally_hide_bar(runner->settings.tally);
+    batch_progress_hide_bar(runner->settings.progress);
     log_line("%s, line %zu: %s %s [%s]", runner->settings.input_name, line_number, error->message,
              error->resolution, error->code);
 }
@@ -99,7 +99,7 @@ static void result_write(const struct flight *flight, PbResult *result)
     line[length] = '\n';
     int status = fd_write_all(runner->settings.output_fd, line, length + 1);
     if (status == 0)
-        tally_add(runner->settings.tally, result);
+        batch_progress_add(runner->settings.progress, result);
     else if (runner->status == 0)
         runner_stop(runner,
                     error_set_file(runner->error, "write", runner->settings.output_name, status));
@@ -108,7 +108,7 @@ static void result_write(const struct flight *flight, PbResult *result)
 static void refusal_write(struct flight *flight, const struct error *error)
 {
     PbResult *result = result_from_error(flight->arena, error);
-    const PbJob *job = flight->parcel.job;
+    const PbJob *job = flight->submission.job;
 
     result->error = error_message_translate(result->error, flight->arena);
     if (job != NULL) {
@@ -156,7 +156,7 @@ static void on_done(void *context, const PbResult *result, const struct error *e
 static int id_check(const struct flight *flight, const char *id, struct error *error)
 {
     size_t first = text_is_empty(id) ? flight->line_number
-                                     : roll_add(&flight->runner->ids, id, flight->line_number);
+                                     : id_set_add(&flight->runner->ids, id, flight->line_number);
 
     if (first == flight->line_number)
         return 0;
@@ -169,7 +169,7 @@ static int id_check(const struct flight *flight, const char *id, struct error *e
 static int digest_make(struct flight *flight, Bytes line, bool has_program, struct error *error)
 {
     struct runner *runner = flight->runner;
-    const PbJob *job = flight->parcel.job;
+    const PbJob *job = flight->submission.job;
     char line_digest[DIGEST_TEXT_SIZE];
     const char *context = NULL;
 
@@ -200,7 +200,7 @@ static bool earlier_result_claim(const struct flight *flight)
                                            flight->arena, &result, &error) < 0)
         runner_fail(runner, -EIO, &error);
     else if (result != NULL)
-        tally_add_earlier(runner->settings.tally, result);
+        batch_progress_add_earlier(runner->settings.progress, result);
     return result != NULL;
 }
 
@@ -208,15 +208,17 @@ static bool earlier_result_claim(const struct flight *flight)
 static int job_read(struct flight *flight, Bytes line, struct error *error)
 {
     int status = entry_read(line, flight->runner->settings.defaults, flight->arena,
-                            &flight->parcel.job, error);
+                            &flight->submission.job, error);
 
-    if ((status < 0 && status != -ENOEXEC) || id_check(flight, flight->parcel.job->id, error) < 0 ||
+    if ((status < 0 && status != -ENOEXEC) ||
+        id_check(flight, flight->submission.job->id, error) < 0 ||
         digest_make(flight, line, status == 0, error) < 0)
         return -EINVAL;
     if (earlier_result_claim(flight))
         return -EALREADY;
-    return status < 0 ? status
-                      : parcel_init(&flight->parcel, flight->parcel.job, flight->arena, error);
+    return status < 0
+               ? status
+               : submission_init(&flight->submission, flight->submission.job, flight->arena, error);
 }
 
 /* `line` is NULL for one that was too long to read. */
@@ -240,10 +242,10 @@ static void flight_start(struct runner *runner, const Bytes *line)
         return;
     }
 
-    flight->parcel.job->wait_ms = SUBMIT_WAIT_MS;
+    flight->submission.job->wait_ms = SUBMIT_WAIT_MS;
     flight->line_bytes = line->len;
     flight->tracker =
-        tracker_submit(runner->settings.connection, &flight->parcel, TRACK_TO_END, &handlers);
+        tracker_submit(runner->settings.connection, &flight->submission, TRACK_TO_END, &handlers);
     TAILQ_INSERT_TAIL(&runner->flights, flight, link);
     runner->flight_count++;
     runner->flight_bytes += line->len;
@@ -314,11 +316,11 @@ int runner_run(const struct runner_settings *settings, struct error *error)
     loop_forget(&interrupt);
     loop_forget(&runner.readable);
     lines_free(runner.lines);
-    roll_done(&runner.ids);
+    id_set_done(&runner.ids);
     profile_digests_done(&runner.profiles);
 
     struct error failure;
-    tally_hide_bar(settings->tally);
+    batch_progress_hide_bar(settings->progress);
     if (results_file_finish(settings->results_file, runner.has_read_all, &failure) < 0)
         runner_fail(&runner, -EIO, &failure);
     return runner.status;

@@ -1,8 +1,8 @@
-/* runner.h: keeps a bounded window of a batch's jobs in flight, and writes each result as it ends.
- */
+/* runner.h: Keeps a bounded number of a batch's jobs in flight, and writes each result as its job
+ * ends. */
 #pragma once
+#include "clients/cli/batch/batch_progress.h"
 #include "clients/cli/batch/results_file.h"
-#include "clients/cli/batch/tally.h"
 #include "clients/core/connection.h"
 
 struct runner_settings {
@@ -13,7 +13,7 @@ struct runner_settings {
     int output_fd;
     int interrupt_fd;
     uint32_t window;
-    struct tally *tally;
+    struct batch_progress *progress;
     struct results_file *results_file; /* NULL if the results go to standard output. */
     const PbJob *defaults;             /* Limits and other settings for the lines that lack them. */
 };

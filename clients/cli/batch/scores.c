@@ -1,7 +1,7 @@
 #include "clients/cli/batch/scores.h"
 
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "proto/result.h"
 
 struct group {
@@ -123,23 +123,24 @@ static double percentile_ms(const struct scores *scores, size_t percent)
     return scores->walls_ms[(scores->wall_count * percent + 99) / 100 - 1];
 }
 
-struct words scores_describe(const struct scores *scores, struct arena *arena)
+struct string_list scores_describe(const struct scores *scores, struct arena *arena)
 {
-    struct words lines = {0};
+    struct string_list lines = {0};
 
     if (scores->wall_count > 0)
-        words_add(&lines, arena, "Wall time in ms: median %.1f, p90 %.1f, p99 %.1f, most %.1f.",
-                  percentile_ms(scores, 50), percentile_ms(scores, 90), percentile_ms(scores, 99),
-                  percentile_ms(scores, 100));
+        string_list_add(&lines, arena,
+                        "Wall time in ms: median %.1f, p90 %.1f, p99 %.1f, most %.1f.",
+                        percentile_ms(scores, 50), percentile_ms(scores, 90),
+                        percentile_ms(scores, 99), percentile_ms(scores, 100));
     for (size_t i = 0; i < scores->pass_at_count && scores->group_count > 0; i++)
-        words_add(&lines, arena, "%s", pass_at_describe(scores, scores->pass_at[i], arena));
+        string_list_add(&lines, arena, "%s", pass_at_describe(scores, scores->pass_at[i], arena));
     if (scores->ungrouped > 0)
-        words_add(&lines, arena,
-                  "pass@k leaves out %zu with no label '%s'. --group-by names another.",
-                  scores->ungrouped, scores->group_label);
+        string_list_add(&lines, arena,
+                        "pass@k leaves out %zu with no label '%s'. --group-by names another.",
+                        scores->ungrouped, scores->group_label);
     if (scores->pass_at_count > 0 && scores->unjudged > 0)
-        words_add(&lines, arena,
-                  "pass@k leaves out %zu with no judgement. --resume runs them again.",
-                  scores->unjudged);
+        string_list_add(&lines, arena,
+                        "pass@k leaves out %zu with no judgement. --resume runs them again.",
+                        scores->unjudged);
     return lines;
 }

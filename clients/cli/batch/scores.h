@@ -1,8 +1,8 @@
-/* scores.h: what a batch's results come to: verdicts, times and pass@k. A zeroed one is empty. */
+/* scores.h: Adds up a batch's verdicts and times, and computes pass@k. A zeroed one is empty. */
 #pragma once
 
 #include "base/index.h"
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/schema.h"
 
 #define VERDICTS_MAX 32
@@ -40,4 +40,4 @@ void scores_add(struct scores *scores, const PbResult *result);
 void scores_settle(struct scores *scores);
 
 /* The lines of the summary that follow its counts. */
-struct words scores_describe(const struct scores *scores, struct arena *arena);
+struct string_list scores_describe(const struct scores *scores, struct arena *arena);

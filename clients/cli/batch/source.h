@@ -1,4 +1,4 @@
-/* source.h: the bytes of a batch file, which may be gzipped, read without ever waiting. */
+/* source.h: Reads the bytes of a batch file, which may be gzipped, without ever blocking. */
 #pragma once
 
 #include <event2/buffer.h>

@@ -53,8 +53,8 @@ static int copy_run(struct invocation *invocation)
     const char *local = operands[!goes_in];
     char *key = arena_string(arena, operands[goes_in]);
     PbJob *job = pb_job_new(arena);
-    struct parcel parcel;
-    AUTO_VIEWER struct viewer viewer = {invocation, &parcel, .tracking = TRACK_TO_END,
+    struct submission submission;
+    AUTO_VIEWER struct viewer viewer = {invocation, &submission, .tracking = TRACK_TO_END,
                                         .shows_progress = isatty(STDERR_FILENO)};
 
     if (goes_in == operand_is_remote(operands[0]))
@@ -65,12 +65,12 @@ static int copy_run(struct invocation *invocation)
     char *path = strchr(key, ':');
     *path++ = '\0';
     job->sandbox = key;
-    if (parcel_init(&parcel, job, arena, &invocation->error) < 0)
+    if (submission_init(&submission, job, arena, &invocation->error) < 0)
         return -EINVAL;
 
     if (goes_in && path_names_folder(path))
         path = path_join(text_is_empty(path) ? "." : path, path_last_part(local, arena), arena);
-    if (goes_in && files_in_add_at(&parcel, local, path, &invocation->error) < 0)
+    if (goes_in && files_in_add_at(&submission, local, path, &invocation->error) < 0)
         return -EINVAL;
     if (!goes_in)
         job_add_fetch(job, text_is_empty(path) ? "." : path, arena);

@@ -30,7 +30,7 @@ struct tunnel {
     struct forwarder *forwarder;
     struct arena *arena;
     int fd;
-    struct parcel parcel;
+    struct submission submission;
     struct tracker *tracker; /* NULL once the job is over. */
     struct evbuffer *unsent; /* At most two answers of the broker's. */
     struct event *writable;
@@ -120,13 +120,13 @@ static void on_acceptable(int listener_fd, short what, void *context)
         .forwarder = forwarder,
         .arena = arena,
         .fd = fd,
-        .parcel = {arena, pb_job_new(arena), .stdin_input.fd = fd, .connection = request},
+        .submission = {arena, pb_job_new(arena), .stdin_input.fd = fd, .connection = request},
         .unsent = memory_require(evbuffer_new()),
         .writable = loop_watch(forwarder->connection->loop, fd, EV_WRITE, on_writable, tunnel),
     };
     event_del(tunnel->writable);
-    tunnel->parcel.job->stdin_open = true;
-    tunnel->tracker = tracker_submit(forwarder->connection, &tunnel->parcel, TRACK_TO_END,
+    tunnel->submission.job->stdin_open = true;
+    tunnel->tracker = tracker_submit(forwarder->connection, &tunnel->submission, TRACK_TO_END,
                                      &(struct tracker_handlers){on_output, NULL, on_done, tunnel});
 
     TAILQ_INSERT_TAIL(&forwarder->tunnels, tunnel, link);

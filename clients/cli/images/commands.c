@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "clients/cli/commands.h"
-#include "clients/cli/images/depot.h"
+#include "clients/cli/images/image_store.h"
 #include "clients/cli/table.h"
 #include "proto/image.h"
 
@@ -47,11 +47,11 @@ static int add_run(struct invocation *invocation)
             invocation, "That cannot be an image's name",
             "Use one like debian-12: up to 64 lower-case letters, digits and ._-");
 
-    AUTO_DEPOT struct depot depot;
-    if (depot_init(&depot, locations_state(&invocation->locations, arena), arena, error) < 0)
+    AUTO_IMAGE_STORE struct image_store store;
+    if (image_store_init(&store, locations_state(&invocation->locations, arena), arena, error) < 0)
         return -EINVAL;
     signal(SIGINT, on_interrupt);
-    if (depot_add(&depot, image, settings->is_insecure, error) < 0)
+    if (image_store_add(&store, image, settings->is_insecure, error) < 0)
         return -EINVAL;
     images_print(invocation, (void *[]){image}, 1);
     return EXIT_SUCCESS;
@@ -87,12 +87,12 @@ const struct command image_add_command = {
 
 static int list_run(struct invocation *invocation)
 {
-    AUTO_LEDGER struct ledger ledger = {&images_type,
-                                        locations_state(&invocation->locations, invocation->arena)};
+    AUTO_RECORD_FILE struct record_file record_file = {
+        &images_type, locations_state(&invocation->locations, invocation->arena)};
 
-    if (ledger_refresh(&ledger, &invocation->error) < 0)
+    if (record_file_refresh(&record_file, &invocation->error) < 0)
         return -EINVAL;
-    images_print(invocation, ledger.records, ledger.count);
+    images_print(invocation, record_file.records, record_file.count);
     return EXIT_SUCCESS;
 }
 
@@ -108,12 +108,12 @@ const struct command image_list_command = {
 static int remove_run(struct invocation *invocation)
 {
     struct arena *arena = invocation->arena;
-    AUTO_DEPOT struct depot depot;
+    AUTO_IMAGE_STORE struct image_store store;
 
-    if (depot_init(&depot, locations_state(&invocation->locations, arena), arena,
-                   &invocation->error) < 0)
+    if (image_store_init(&store, locations_state(&invocation->locations, arena), arena,
+                         &invocation->error) < 0)
         return -EINVAL;
-    return depot_remove(&depot, invocation->operands.items[0], &invocation->error);
+    return image_store_remove(&store, invocation->operands.items[0], &invocation->error);
 }
 
 const struct command image_remove_command = {

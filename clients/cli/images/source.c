@@ -17,7 +17,7 @@ struct signs {
     bool is_oci;
 };
 
-static int name_vet(struct workshop *workshop, const char *name, void *context)
+static int name_vet(struct image_import *import, const char *name, void *context)
 {
     struct signs *signs = context;
     const char *bare = text_starts_with(name, "./") ? name + strlen("./") : name;
@@ -27,11 +27,11 @@ static int name_vet(struct workshop *workshop, const char *name, void *context)
     if (!text_equal(name, "..") && !text_starts_with(name, "../") && !text_ends_with(name, "/..") &&
         strstr(name, "/../") == NULL)
         return 0;
-    return workshop_refuse(workshop, arena_format(workshop->arena, "the path '%s' leads outside it",
-                                                  text_shorten(workshop->arena, name, 100)));
+    return image_import_refuse(import, arena_format(import->arena, "the path '%s' leads outside it",
+                                                    text_shorten(import->arena, name, 100)));
 }
 
-static int archive_examine(struct workshop *workshop, const char *path, bool is_layer,
+static int archive_examine(struct image_import *import, const char *path, bool is_layer,
                            struct signs *signs)
 {
     const char *const argv[] = {
@@ -39,65 +39,65 @@ static int archive_examine(struct workshop *workshop, const char *path, bool is_
         path,  NULL};
 
     /* 'umoci insert' makes layers that end too early for tar. Damage to one shows in its digest. */
-    return tool_run(workshop, &(struct tool_call){argv, .may_fail = is_layer, .on_line = name_vet,
-                                                  .context = signs});
+    return tool_run(import, &(struct tool_call){argv, .may_fail = is_layer, .on_line = name_vet,
+                                                .context = signs});
 }
 
-int source_vet_layer(struct workshop *workshop, const char *path)
+int source_vet_layer(struct image_import *import, const char *path)
 {
-    return archive_examine(workshop, path, true, &(struct signs){0});
+    return archive_examine(import, path, true, &(struct signs){0});
 }
 
-static int image_copy(struct workshop *workshop, const char *origin, bool is_insecure)
+static int image_copy(struct image_import *import, const char *origin, bool is_insecure)
 {
-    return tool_say(workshop, "skopeo", "--tmpdir=.", "copy", "--quiet", "--remove-signatures",
+    return tool_say(import, "skopeo", "--tmpdir=.", "copy", "--quiet", "--remove-signatures",
                     is_insecure ? "--src-tls-verify=false" : "--src-tls-verify=true", origin,
-                    arena_format(workshop->arena, "oci:%s", LAYOUT_IMAGE));
+                    arena_format(import->arena, "oci:%s", LAYOUT_IMAGE));
 }
 
 /* With no date in it, the same files always give the same digest. */
-static int blank_make(struct workshop *workshop)
+static int blank_make(struct image_import *import)
 {
-    int status = tool_say(workshop, "umoci", "init", "--layout", LAYOUT_NAME);
+    int status = tool_say(import, "umoci", "init", "--layout", LAYOUT_NAME);
 
     if (status == 0)
-        status = tool_say(workshop, "umoci", "new", "--image", LAYOUT_IMAGE);
+        status = tool_say(import, "umoci", "new", "--image", LAYOUT_IMAGE);
     if (status < 0)
         return status;
-    return tool_say(workshop, "umoci", "config", "--image", LAYOUT_IMAGE, "--no-history",
+    return tool_say(import, "umoci", "config", "--image", LAYOUT_IMAGE, "--no-history",
                     "--created=1970-01-01T00:00:00Z");
 }
 
-static int folder_fetch(struct workshop *workshop, const char *path, const char *tag)
+static int folder_fetch(struct image_import *import, const char *path, const char *tag)
 {
-    struct arena *arena = workshop->arena;
+    struct arena *arena = import->arena;
 
     if (access(path_join(path, "oci-layout", arena), F_OK) == 0)
-        return image_copy(workshop, arena_format(arena, "oci:" SOURCE_LINK_NAME "%s", tag), false);
+        return image_copy(import, arena_format(arena, "oci:" SOURCE_LINK_NAME "%s", tag), false);
     if (!text_is_empty(tag))
-        return workshop_refuse(workshop, "a plain folder has no tags");
-    if (path_is_within(workshop->folder, path))
-        return workshop_refuse(workshop, "it holds Sandgate's own state folder");
+        return image_import_refuse(import, "a plain folder has no tags");
+    if (path_is_within(import->folder, path))
+        return image_import_refuse(import, "it holds Sandgate's own state folder");
 
-    int status = blank_make(workshop);
+    int status = blank_make(import);
     if (status < 0)
         return status;
-    return tool_say(workshop, "umoci", "insert", "--image", LAYOUT_IMAGE, "--no-history",
+    return tool_say(import, "umoci", "insert", "--image", LAYOUT_IMAGE, "--no-history",
                     geteuid() == 0 ? "--rootless=false" : "--rootless", path, "/");
 }
 
-static int archive_fetch(struct workshop *workshop, const char *tag)
+static int archive_fetch(struct image_import *import, const char *tag)
 {
     struct signs signs = {0};
-    int status = archive_examine(workshop, SOURCE_LINK_NAME, false, &signs);
+    int status = archive_examine(import, SOURCE_LINK_NAME, false, &signs);
 
     if (status < 0)
         return status;
     if (!signs.is_docker && !signs.is_oci)
-        return workshop_refuse(workshop, "it is not an OCI or a Docker archive; if it holds a "
-                                         "root's files, unpack it and add the folder");
-    return image_copy(workshop,
-                      arena_format(workshop->arena, "%s-archive:" SOURCE_LINK_NAME "%s",
+        return image_import_refuse(import, "it is not an OCI or a Docker archive; if it holds a "
+                                           "root's files, unpack it and add the folder");
+    return image_copy(import,
+                      arena_format(import->arena, "%s-archive:" SOURCE_LINK_NAME "%s",
                                    signs.is_docker ? "docker" : "oci", tag),
                       false);
 }
@@ -121,24 +121,24 @@ static const char *path_find(const char *text, struct arena *arena, const char *
     return path;
 }
 
-int source_fetch(struct workshop *workshop, bool is_insecure)
+int source_fetch(struct image_import *import, bool is_insecure)
 {
     const char *tag = NULL;
     struct stat facts;
 
-    if (text_starts_with(workshop->source, REGISTRY_PREFIX))
-        return image_copy(workshop, workshop->source, is_insecure);
+    if (text_starts_with(import->source, REGISTRY_PREFIX))
+        return image_copy(import, import->source, is_insecure);
 
-    const char *path = path_find(workshop->source, workshop->arena, &tag);
+    const char *path = path_find(import->source, import->arena, &tag);
     if (path == NULL)
-        return workshop_refuse(
-            workshop,
+        return image_import_refuse(
+            import,
             "there is no such file or folder, and a registry's image starts with " REGISTRY_PREFIX);
     if (stat(path, &facts) < 0 ||
-        symlink(path, path_join(workshop->folder, SOURCE_LINK_NAME, workshop->arena)) < 0)
-        return workshop_refuse(workshop, strerror(errno));
+        symlink(path, path_join(import->folder, SOURCE_LINK_NAME, import->arena)) < 0)
+        return image_import_refuse(import, strerror(errno));
     if (S_ISDIR(facts.st_mode))
-        return folder_fetch(workshop, path, tag);
-    return S_ISREG(facts.st_mode) ? archive_fetch(workshop, tag)
-                                  : workshop_refuse(workshop, "it is not a file or a folder");
+        return folder_fetch(import, path, tag);
+    return S_ISREG(facts.st_mode) ? archive_fetch(import, tag)
+                                  : image_import_refuse(import, "it is not a file or a folder");
 }

@@ -17,12 +17,12 @@
 #define COMPLAINT_BYTES_MAX (64 * KIB)
 #define REASON_BYTES_MAX 150
 
-static _Noreturn void tool_become(const struct workshop *workshop, const struct tool_call *call,
+static _Noreturn void tool_become(const struct image_import *import, const struct tool_call *call,
                                   int output_fd, int complaint_fd)
 {
-    if (chdir(workshop->folder) < 0 || dup2(output_fd, STDOUT_FILENO) < 0 ||
+    if (chdir(import->folder) < 0 || dup2(output_fd, STDOUT_FILENO) < 0 ||
         dup2(complaint_fd, STDERR_FILENO) < 0 ||
-        (call->is_images_root && id_map_enter(workshop->ids) < 0))
+        (call->is_images_root && id_map_enter(import->ids) < 0))
         _exit(EXIT_FAILURE);
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -33,7 +33,7 @@ static _Noreturn void tool_become(const struct workshop *workshop, const struct 
 }
 
 /* Takes the descriptor. */
-static int lines_read(struct workshop *workshop, const struct tool_call *call, int fd)
+static int lines_read(struct image_import *import, const struct tool_call *call, int fd)
 {
     FILE *output = memory_require(fdopen(fd, "r"));
     AUTO_FREE char *line = NULL;
@@ -43,7 +43,7 @@ static int lines_read(struct workshop *workshop, const struct tool_call *call, i
     while (status == 0 && getline(&line, &size, output) > 0) {
         line[strcspn(line, "\n")] = '\0';
         if (call->on_line != NULL)
-            status = call->on_line(workshop, line, call->context);
+            status = call->on_line(import, line, call->context);
     }
     fclose(output);
     return status;
@@ -73,27 +73,27 @@ static const char *reason_find(const char *program, int complaint_fd, struct are
                         text_shorten(arena, reason, REASON_BYTES_MAX));
 }
 
-int tool_run(struct workshop *workshop, const struct tool_call *call)
+int tool_run(struct image_import *import, const struct tool_call *call)
 {
     const char *program = call->argv[0];
     AUTO_FD int complaint_fd = memfd_create("complaint", MFD_CLOEXEC);
     int ends[2];
 
     if (complaint_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return workshop_refuse(workshop, strerror(errno));
+        return image_import_refuse(import, strerror(errno));
 
     pid_t pid = fork();
     if (pid == 0)
-        tool_become(workshop, call, ends[1], complaint_fd);
+        tool_become(import, call, ends[1], complaint_fd);
     close(ends[1]);
 
-    int reading_status = lines_read(workshop, call, ends[0]);
+    int reading_status = lines_read(import, call, ends[0]);
     int status = pid < 0 ? -EAGAIN : child_await(pid);
     if (reading_status < 0 || status == 0)
         return reading_status;
     if (status == -EXIT_NOT_FOUND)
-        return error_set(workshop->error, ERROR_IMAGE_TOOL_MISSING, program);
+        return error_set(import->error, ERROR_IMAGE_TOOL_MISSING, program);
     if (call->may_fail)
         return 0;
-    return workshop_refuse(workshop, reason_find(program, complaint_fd, workshop->arena));
+    return image_import_refuse(import, reason_find(program, complaint_fd, import->arena));
 }

@@ -1,4 +1,4 @@
-/* console.h: the user's terminal, while a job with a terminal of its own has the use of it. */
+/* console.h: Connects the user's terminal to a job that has a terminal of its own. */
 #pragma once
 
 #include "clients/core/tracker.h"

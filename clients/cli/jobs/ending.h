@@ -1,4 +1,4 @@
-/* ending.h: tells a person, and a script, how a job ended. */
+/* ending.h: Reports how a job ended, as a message and an exit code. */
 #pragma once
 #include "proto/schema.h"
 

@@ -14,7 +14,7 @@
 
 /* One local path, and where it goes. */
 struct item {
-    struct parcel *parcel;
+    struct submission *submission;
     const char *local;
     char *path;
     int depth;
@@ -30,7 +30,7 @@ bool path_climbs(const char *path)
 
 static int folder_add(const struct item *item, PbFile *file, struct error *error)
 {
-    struct arena *arena = item->parcel->arena;
+    struct arena *arena = item->submission->arena;
     char **names = NULL;
     size_t count = 0;
 
@@ -41,9 +41,9 @@ static int folder_add(const struct item *item, PbFile *file, struct error *error
         return error_set_file(error, "read", item->local, status);
 
     file->kind = FILE_KIND_FOLDER;
-    parcel_add_file(item->parcel, file);
+    submission_add_file(item->submission, file);
     for (size_t i = 0; status == 0 && i < count; i++) {
-        struct item child = {item->parcel, path_join(item->local, names[i], arena),
+        struct item child = {item->submission, path_join(item->local, names[i], arena),
                              path_join(item->path, names[i], arena), item->depth + 1};
         status = item_add(&child, error);
     }
@@ -59,8 +59,8 @@ static int link_add(const struct item *item, PbFile *file, struct error *error)
         return error_set_file(error, "read", item->local, -errno);
 
     file->kind = FILE_KIND_LINK;
-    file->link_target = arena_copy(item->parcel->arena, target, (size_t)length);
-    parcel_add_file(item->parcel, file);
+    file->link_target = arena_copy(item->submission->arena, target, (size_t)length);
+    submission_add_file(item->submission, file);
     return 0;
 }
 
@@ -68,7 +68,7 @@ static int link_add(const struct item *item, PbFile *file, struct error *error)
 static int content_add(const struct item *item, PbFile *file, const struct stat *facts,
                        struct error *error)
 {
-    struct parcel *parcel = item->parcel;
+    struct submission *submission = item->submission;
     char *content = NULL;
     size_t size = 0;
 
@@ -77,13 +77,14 @@ static int content_add(const struct item *item, PbFile *file, const struct stat 
         return error_set(error, ERROR_TOO_LARGE, item->local, "bounds.input", "Split the file");
 
     int status = errno_status(access(item->local, R_OK));
-    if (status == 0 && parcel->inline_file_bytes + (size_t)facts->st_size > INLINE_INPUT_BYTES) {
+    if (status == 0 &&
+        submission->inline_file_bytes + (size_t)facts->st_size > INLINE_INPUT_BYTES) {
         file->size = (uint32_t)facts->st_size;
-        parcel_add_local_file(parcel, file, item->local);
+        submission_add_local_file(submission, file, item->local);
         return 0;
     }
     if (status == 0)
-        status = file_read(AT_FDCWD, item->local, parcel->arena, GIB, &content, &size);
+        status = file_read(AT_FDCWD, item->local, submission->arena, GIB, &content, &size);
     if (status == -EFBIG)
         return error_set(error, ERROR_TOO_LARGE, item->local, "1GiB",
                          "Save it as a file first, or send it on standard input");
@@ -91,19 +92,19 @@ static int content_add(const struct item *item, PbFile *file, const struct stat 
         return error_set_file(error, "read", item->local, status);
 
     file->content_bytes = bytes_of(content, size);
-    parcel_add_file(parcel, file);
+    submission_add_file(submission, file);
     return 0;
 }
 
 static int item_add(const struct item *item, struct error *error)
 {
-    PbFile *file = pb_file_new(item->parcel->arena);
+    PbFile *file = pb_file_new(item->submission->arena);
     struct stat facts;
 
     if (fstatat(AT_FDCWD, item->local, &facts, item->depth > 0 ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return error_set_file(error, "read", item->local, -errno);
 
-    file_set_path(file, item->path, item->parcel->arena);
+    file_set_path(file, item->path, item->submission->arena);
     file->mode = facts.st_mode & ACCESSPERMS;
     if (S_ISDIR(facts.st_mode))
         return folder_add(item, file, error);
@@ -128,17 +129,18 @@ char *path_last_part(const char *path, struct arena *arena)
     return text_is_empty(name) || text_equal(name, "..") ? "." : name;
 }
 
-int files_in_add_at(struct parcel *parcel, const char *local, const char *path, struct error *error)
+int files_in_add_at(struct submission *submission, const char *local, const char *path,
+                    struct error *error)
 {
-    return item_add(&(struct item){parcel, local, (char *)path}, error);
+    return item_add(&(struct item){submission, local, (char *)path}, error);
 }
 
-int files_in_add(struct parcel *parcel, const char *argument, struct error *error)
+int files_in_add(struct submission *submission, const char *argument, struct error *error)
 {
-    struct arena *arena = parcel->arena;
+    struct arena *arena = submission->arena;
     char *local = arena_string(arena, argument);
     char *colon = access(local, F_OK) == 0 ? NULL : strrchr(local, ':');
-    struct item item = {.parcel = parcel, .local = local};
+    struct item item = {.submission = submission, .local = local};
 
     if (colon != NULL) {
         *colon = '\0';

@@ -1,4 +1,4 @@
-/* files_out.h: saves the files that a job fetched. A job chose their names, so nothing is written
+/* files_out.h: Saves the files that a job fetched. A job chose their names, so nothing is written
  * outside the folder, no link is followed, and no link is made. */
 #pragma once
 #include "proto/error.h"

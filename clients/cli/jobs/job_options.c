@@ -77,7 +77,7 @@ static int code_read(struct invocation *invocation, const char *path, char **ret
 static int command_set(struct invocation *invocation, PbJob *job)
 {
     const struct job_settings *settings = invocation->settings;
-    const struct words *operands = &invocation->operands;
+    const struct string_list *operands = &invocation->operands;
 
     if (settings->shell != NULL && (settings->language != NULL || operands->count > 0))
         return invocation_refuse(invocation, "--shell takes one text, and no other command",
@@ -103,7 +103,7 @@ static int command_set(struct invocation *invocation, PbJob *job)
 /* A later variable of one name replaces an earlier one, as in a shell. */
 static int variables_set(struct invocation *invocation, PbJob *job)
 {
-    const struct words *given = &((const struct job_settings *)invocation->settings)->env;
+    const struct string_list *given = &((const struct job_settings *)invocation->settings)->env;
     struct arena *arena = invocation->arena;
 
     for (size_t i = 0; i < given->count; i++) {
@@ -121,7 +121,7 @@ static int variables_set(struct invocation *invocation, PbJob *job)
 
 static int labels_set(struct invocation *invocation, PbJob *job)
 {
-    const struct words *given = &((const struct job_settings *)invocation->settings)->labels;
+    const struct string_list *given = &((const struct job_settings *)invocation->settings)->labels;
 
     for (size_t i = 0; i < given->count; i++) {
         char *value = arena_string(invocation->arena, given->items[i]);
@@ -180,7 +180,8 @@ int job_options_read_settings(struct invocation *invocation, PbJob **ret_job)
     return variables_set(invocation, *ret_job);
 }
 
-int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct parcel *ret_parcel)
+int job_options_pack(struct invocation *invocation, bool awaits_stdin,
+                     struct submission *ret_submission)
 {
     struct job_settings *settings = invocation->settings;
     struct error *error = &invocation->error;
@@ -188,17 +189,17 @@ int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct pa
 
     if (job_options_read_settings(invocation, &job) < 0 || command_set(invocation, job) < 0 ||
         labels_set(invocation, job) < 0 ||
-        parcel_init(ret_parcel, job, invocation->arena, error) < 0)
+        submission_init(ret_submission, job, invocation->arena, error) < 0)
         return -EINVAL;
 
     for (size_t i = 0; i < settings->files.count; i++)
-        if (files_in_add(ret_parcel, settings->files.items[i], error) < 0)
+        if (files_in_add(ret_submission, settings->files.items[i], error) < 0)
             return -EINVAL;
     if (settings->no_stdin || (isatty(STDIN_FILENO) && (awaits_stdin || !settings->has_terminal)))
         return 0;
 
     /* nohup leaves standard input open only for writing. */
-    int status = parcel_set_stdin(ret_parcel, STDIN_FILENO, awaits_stdin);
+    int status = submission_set_stdin(ret_submission, STDIN_FILENO, awaits_stdin);
     return status < 0 && status != -EBADF ? error_set_file(error, "read", "standard input", status)
                                           : 0;
 }

@@ -1,7 +1,7 @@
-/* job_options.h: from the command line of 'run' or 'submit' to a job. */
+/* job_options.h: Turns the command line of 'run' or 'submit' into a job. */
 #pragma once
 #include "clients/cli/command.h"
-#include "clients/core/parcel.h"
+#include "clients/core/submission.h"
 
 #define JOB_USAGE "-- PROGRAM [ARG...]\n--shell TEXT\n--lang LANGUAGE FILE [ARG...]"
 
@@ -10,12 +10,12 @@ struct job_settings {
     PbLimits limits;
     char *shell;
     char *language;
-    struct words files;
-    struct words fetch;
-    struct words env;
-    struct words labels;
-    struct words runtimes;
-    struct words allow_hosts;
+    struct string_list files;
+    struct string_list fetch;
+    struct string_list env;
+    struct string_list labels;
+    struct string_list runtimes;
+    struct string_list allow_hosts;
     char *cwd;
     char *profile;
     char *image;
@@ -39,4 +39,5 @@ extern const struct option setting_options[];
 int job_options_read_settings(struct invocation *invocation, PbJob **ret_job);
 
 /* With `awaits_stdin`, the start of standard input is waited for before the job is sent. */
-int job_options_pack(struct invocation *invocation, bool awaits_stdin, struct parcel *ret_parcel);
+int job_options_pack(struct invocation *invocation, bool awaits_stdin,
+                     struct submission *ret_submission);

@@ -9,7 +9,7 @@
 struct language_settings {
     char *profile;
     char *image;
-    struct words runtimes;
+    struct string_list runtimes;
 };
 
 struct finding {
@@ -81,7 +81,8 @@ static int languages_run(struct invocation *invocation)
         if (invocation->json)
             finding_print(language, &finding);
         table_add(&table, language->name,
-                  words_join(&(struct words){language->aliases, language->n_aliases}, " ", arena),
+                  string_list_join(&(struct string_list){language->aliases, language->n_aliases},
+                                   " ", arena),
                   finding.path,
                   finding.error != NULL ? finding.error->resolution : finding.version);
     }

@@ -9,45 +9,45 @@
 #include "proto/result.h"
 
 /* An approver has to see all of the input, so then it cannot be passed on as it comes. */
-static int job_view(struct viewer *viewer, struct parcel *parcel)
+static int job_view(struct viewer *viewer, struct submission *submission)
 {
     struct invocation *invocation = viewer->invocation;
     int status = viewer_run(viewer);
 
     if (status == 0 || !error_is(&invocation->error, ERROR_APPROVAL_INPUT_OPEN) ||
-        viewer->job_id != NULL || parcel->stdin_input.fd < 0)
+        viewer->job_id != NULL || submission->stdin_input.fd < 0)
         return status;
 
     log_line("The job needs approval, so its standard input is read to the end first.");
     viewer_done(viewer);
     interrupts_release();
-    status = parcel_set_stdin(parcel, parcel->stdin_input.fd, true);
+    status = submission_set_stdin(submission, submission->stdin_input.fd, true);
     if (status < 0)
         return error_set_file(&invocation->error, "read", "standard input", status);
-    *viewer =
-        (struct viewer){invocation, parcel, .tracking = viewer->tracking, .prints = viewer->prints};
+    *viewer = (struct viewer){invocation, submission, .tracking = viewer->tracking,
+                              .prints = viewer->prints};
     return viewer_run(viewer);
 }
 
 static int run_run(struct invocation *invocation)
 {
     const struct job_settings *settings = invocation->settings;
-    struct parcel parcel;
+    struct submission submission;
     AUTO_VIEWER struct viewer viewer = {
         .invocation = invocation,
-        .parcel = &parcel,
+        .submission = &submission,
         .tracking = TRACK_TO_END,
         .prints = !invocation->json,
     };
 
-    if (job_options_pack(invocation, false, &parcel) < 0)
+    if (job_options_pack(invocation, false, &submission) < 0)
         return viewer_conclude(&viewer, -EINVAL, NULL);
 
-    int exit_code = viewer_conclude(&viewer, job_view(&viewer, &parcel),
+    int exit_code = viewer_conclude(&viewer, job_view(&viewer, &submission),
                                     settings->into != NULL ? settings->into : ".");
     if (viewer.result != NULL && text_equal(viewer.result->verdict, VERDICT_FAILED) &&
         settings->sandbox == NULL)
-        ending_hint_file(parcel.job);
+        ending_hint_file(submission.job);
     return exit_code;
 }
 
@@ -87,15 +87,15 @@ const struct command run_command = {
 
 static int submit_run(struct invocation *invocation)
 {
-    struct parcel parcel;
+    struct submission submission;
     AUTO_VIEWER struct viewer viewer = {
         .invocation = invocation,
-        .parcel = &parcel,
+        .submission = &submission,
         .tracking = TRACK_ADMISSION,
     };
 
     /* Connecting first spares a wait for input that has nowhere to go. */
-    if (invocation_connect(invocation) < 0 || job_options_pack(invocation, true, &parcel) < 0 ||
+    if (invocation_connect(invocation) < 0 || job_options_pack(invocation, true, &submission) < 0 ||
         viewer_run(&viewer) < 0)
         return -EINVAL;
     if (viewer.interrupt != 0)

@@ -14,7 +14,7 @@
 
 static void viewer_stop(struct viewer *viewer)
 {
-    if (viewer->parcel != NULL)
+    if (viewer->submission != NULL)
         tracker_cancel(viewer->tracker);
     else
         viewer->is_over = true;
@@ -94,7 +94,7 @@ static void on_done(void *context, const PbResult *result, const struct error *e
 static void on_progress_due(int fd, short what, void *context)
 {
     const struct viewer *viewer = context;
-    const PbJob *job = viewer->parcel->job;
+    const PbJob *job = viewer->submission->job;
     uint64_t sent = tracker_sent_bytes(viewer->tracker);
     size_t fetched = viewer->transcript.streams[STREAM_FETCHED].len;
 
@@ -107,7 +107,7 @@ static void on_progress_due(int fd, short what, void *context)
 
 static void viewer_await(struct viewer *viewer, struct connection *connection)
 {
-    bool has_terminal = viewer->parcel != NULL && viewer->parcel->job->tty != NULL &&
+    bool has_terminal = viewer->submission != NULL && viewer->submission->job->tty != NULL &&
                         viewer->tracking == TRACK_TO_END;
     struct console *console = has_terminal ? console_new(connection, viewer->tracker) : NULL;
     struct event *progress =
@@ -138,9 +138,10 @@ int viewer_run(struct viewer *viewer)
     struct connection *connection = invocation->connection;
     struct event *event = loop_watch(connection->loop, interrupt_fd, EV_READ, on_interrupt, viewer);
     viewer->interrupt_fd = interrupt_fd;
-    viewer->tracker = viewer->parcel != NULL
-                          ? tracker_submit(connection, viewer->parcel, viewer->tracking, &handlers)
-                          : tracker_follow(connection, viewer->job_id, viewer->tracking, &handlers);
+    viewer->tracker =
+        viewer->submission != NULL
+            ? tracker_submit(connection, viewer->submission, viewer->tracking, &handlers)
+            : tracker_follow(connection, viewer->job_id, viewer->tracking, &handlers);
     viewer_await(viewer, connection);
     viewer->job_id = tracker_job_id(viewer->tracker);
     loop_forget(&event);

@@ -1,4 +1,4 @@
-/* viewer.h: follows one job for a command, and shows or keeps its output. */
+/* viewer.h: Follows one job for a command, and prints or keeps its output. */
 #pragma once
 #include "clients/cli/command.h"
 #include "clients/core/tracker.h"
@@ -7,8 +7,9 @@
 struct viewer {
     /* Set by the command, with the rest zeroed. */
     struct invocation *invocation;
-    const struct parcel *parcel; /* A job to submit, which an interrupt then cancels; or else */
-    const char *job_id;          /* a job that exists. This is set in both cases afterwards. */
+    const struct submission
+        *submission;    /* A job to submit, which an interrupt then cancels; or else */
+    const char *job_id; /* a job that exists. This is set in both cases afterwards. */
     enum tracking tracking;
     bool prints; /* Stdout and stderr are passed on as they come, and not kept. */
 

@@ -17,20 +17,20 @@ static int openssl_run(const char *folder, char *const *extra, struct arena *are
         "openssl", "req",  "-config", "/dev/null", "-x509",    "-nodes",
         "-days",   "3650", "-newkey", "ec",        "-pkeyopt", "ec_paramgen_curve:P-256"};
     posix_spawn_file_actions_t actions;
-    struct words argv = {0};
+    struct string_list argv = {0};
     int wait_status = 0;
     pid_t pid = 0;
 
     for (size_t i = 0; i < COUNT_OF(common); i++)
-        words_add(&argv, arena, "%s", common[i]);
+        string_list_add(&argv, arena, "%s", common[i]);
     for (; *extra != NULL; extra++)
-        words_add(&argv, arena, "%s", *extra);
+        string_list_add(&argv, arena, "%s", *extra);
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addchdir_np(&actions, folder);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
 
     int failure =
-        posix_spawnp(&pid, "openssl", &actions, NULL, words_terminate(&argv, arena), environ);
+        posix_spawnp(&pid, "openssl", &actions, NULL, string_list_terminate(&argv, arena), environ);
     posix_spawn_file_actions_destroy(&actions);
     if (failure != 0 || waitpid(pid, &wait_status, 0) < 0 || wait_status != 0)
         return error_set(error, ERROR_INVALID_VALUE, folder, "could not be given certificates",
@@ -40,10 +40,10 @@ static int openssl_run(const char *folder, char *const *extra, struct arena *are
 }
 
 /* Clients over NNG know only DNS names, so an address is listed as one too. */
-static int names_join(const struct words *hosts, struct arena *arena, char **ret_list,
+static int names_join(const struct string_list *hosts, struct arena *arena, char **ret_list,
                       struct error *error)
 {
-    struct words names = {0};
+    struct string_list names = {0};
 
     for (size_t i = 0; i < hosts->count; i++) {
         const char *host = hosts->items[i];
@@ -52,15 +52,15 @@ static int names_join(const struct words *hosts, struct arena *arena, char **ret
             return error_set(error, ERROR_INVALID_VALUE, host,
                              "is not a host's name or IPv4 address",
                              "Give each its own --host, with no port");
-        words_add(&names, arena, "DNS:%s", host);
+        string_list_add(&names, arena, "DNS:%s", host);
         if (host[strspn(host, "0123456789.")] == '\0')
-            words_add(&names, arena, "IP:%s", host);
+            string_list_add(&names, arena, "IP:%s", host);
     }
-    *ret_list = arena_format(arena, "subjectAltName=%s", words_join(&names, ",", arena));
+    *ret_list = arena_format(arena, "subjectAltName=%s", string_list_join(&names, ",", arena));
     return 0;
 }
 
-int certificates_make(const char *folder, const struct words *hosts, struct error *error)
+int certificates_make(const char *folder, const struct string_list *hosts, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     char *names = NULL;

@@ -22,7 +22,7 @@ static int check_run(struct invocation *invocation)
     if (offline_policy_load(invocation, &policy) < 0)
         return -EINVAL;
 
-    struct words warnings = advice_for(policy, invocation->arena);
+    struct string_list warnings = advice_for(policy, invocation->arena);
     warnings_print(warnings.items, warnings.count);
     printf("The policy %.*s is valid, with %zu %s.\n", FINGERPRINT_SHORT_LENGTH,
            policy->fingerprint, warnings.count, warnings.count == 1 ? "warning" : "warnings");

@@ -17,15 +17,15 @@ struct confirm_settings {
 
 struct survey {
     struct invocation *invocation;
-    struct sanctum sanctum;
-    struct ledger ledger;
+    struct protected_paths protected_paths;
+    struct record_file record_file;
     void **confirmations;
     size_t count;
 };
 
 static void survey_done(struct survey *survey)
 {
-    ledger_done(&survey->ledger);
+    record_file_done(&survey->record_file);
 }
 #define AUTO_SURVEY __attribute__((cleanup(survey_done)))
 
@@ -59,10 +59,10 @@ static int profile_survey(struct survey *survey, const struct profile *profile)
     PbConfirmation *resolved = NULL;
 
     if (confirmation_resolve(profile->name, profile->given, profile->packed,
-                             survey->sanctum.config_path, arena, &resolved, error) < 0)
+                             survey->protected_paths.config_path, arena, &resolved, error) < 0)
         return -EINVAL;
     roots_add_confirmed(&roots, resolved);
-    if (roots_check(&roots, &survey->sanctum, error) < 0)
+    if (roots_check(&roots, &survey->protected_paths, error) < 0)
         return -EINVAL;
     set_id_files_seek(&roots);
     if (resolved->n_paths > 0)
@@ -76,11 +76,11 @@ static int survey_take(struct survey *survey)
     const char *wanted = ((const struct confirm_settings *)invocation->settings)->profile;
     AUTO(policy_free) struct policy *policy = NULL;
 
-    survey->sanctum = sanctum_of(&invocation->locations, invocation->arena);
-    survey->ledger = (struct ledger){&confirmations_type,
-                                     locations_state(&invocation->locations, invocation->arena)};
+    survey->protected_paths = protected_paths_of(&invocation->locations, invocation->arena);
+    survey->record_file = (struct record_file){
+        &confirmations_type, locations_state(&invocation->locations, invocation->arena)};
     if (offline_policy_load(invocation, &policy) < 0 ||
-        ledger_refresh(&survey->ledger, &invocation->error) < 0)
+        record_file_refresh(&survey->record_file, &invocation->error) < 0)
         return -EINVAL;
     if (wanted != NULL && index_find(&policy->profiles, wanted) == NULL)
         return error_set(&invocation->error, ERROR_PROFILE_UNKNOWN, wanted);
@@ -97,11 +97,12 @@ static int survey_take(struct survey *survey)
     return 0;
 }
 
-static const char *standing_of(const struct ledger *ledger, const PbConfirmation *confirmation)
+static const char *standing_of(const struct record_file *record_file,
+                               const PbConfirmation *confirmation)
 {
     struct error error;
 
-    if (confirmation_check(ledger, confirmation, &error) == 0)
+    if (confirmation_check(record_file, confirmation, &error) == 0)
         return "confirmed";
     return error_is(&error, ERROR_RESOLUTION_CHANGED) ? "changed" : "unconfirmed";
 }
@@ -117,7 +118,8 @@ static void survey_print(const struct survey *survey)
         if (survey->invocation->json)
             json_print(confirmation);
         for (size_t j = 0; j < confirmation->n_paths; j++)
-            table_add(&table, confirmation->profile, standing_of(&survey->ledger, confirmation),
+            table_add(&table, confirmation->profile,
+                      standing_of(&survey->record_file, confirmation),
                       confirmation->paths[j]->access, confirmation->paths[j]->logical,
                       confirmation->paths[j]->canonical);
     }
@@ -141,9 +143,9 @@ static int confirm_run(struct invocation *invocation)
     struct error *error = &invocation->error;
 
     if (survey_take(&survey) < 0 ||
-        (survey.count > 0 &&
-         ledger_change(&survey.ledger, survey.confirmations, survey.count, NULL, error) < 0) ||
-        ledger_refresh(&survey.ledger, error) < 0)
+        (survey.count > 0 && record_file_change(&survey.record_file, survey.confirmations,
+                                                survey.count, NULL, error) < 0) ||
+        record_file_refresh(&survey.record_file, error) < 0)
         return -EINVAL;
     survey_print(&survey);
     return EXIT_SUCCESS;

@@ -1,6 +1,6 @@
 /* The commands on the programs that are approved on this host. */
 #include "authz/host/executables.h"
-#include "authz/host/ledger.h"
+#include "authz/host/record_file.h"
 #include "authz/policy/policy.h"
 #include "authz/rights.h"
 #include "base/log.h"
@@ -15,10 +15,10 @@ struct approve_settings {
     bool is_shell;
 };
 
-static struct ledger ledger_of(struct invocation *invocation)
+static struct record_file record_file_of(struct invocation *invocation)
 {
-    return (struct ledger){&executables_type,
-                           locations_state(&invocation->locations, invocation->arena)};
+    return (struct record_file){&executables_type,
+                                locations_state(&invocation->locations, invocation->arena)};
 }
 
 static void executables_print(struct invocation *invocation, void *const *records, size_t count)
@@ -43,7 +43,7 @@ static int candidates_find(struct invocation *invocation, const char *alias, PbE
 {
     struct arena *arena = invocation->arena;
     char *folders = arena_string(arena, text_or_empty(getenv("PATH")));
-    struct words seen = {0};
+    struct string_list seen = {0};
     const char *folder;
     struct error error;
 
@@ -53,9 +53,9 @@ static int candidates_find(struct invocation *invocation, const char *alias, PbE
         if (folder[0] != '/' ||
             executable_examine(alias, path_absolute(alias, folder, arena), false, "", arena,
                                &candidate, &error) < 0 ||
-            words_have(&seen, candidate->canonical))
+            string_list_has(&seen, candidate->canonical))
             continue;
-        words_add(&seen, arena, "%s", candidate->canonical);
+        string_list_add(&seen, arena, "%s", candidate->canonical);
         ARENA_APPEND(arena, found->records, found->n_records, candidate);
     }
     if (found->n_records == 0)
@@ -94,7 +94,7 @@ static int path_choose(struct invocation *invocation, const char *alias,
     const char *named = ((const struct approve_settings *)invocation->settings)->path;
     struct arena *arena = invocation->arena;
     PbExecutables *found = pb_executables_new(arena);
-    struct words paths = {0};
+    struct string_list paths = {0};
 
     if (named != NULL || (earlier != NULL && access(earlier->logical, X_OK) == 0)) {
         *ret_path = named != NULL ? path_absolute(named, NULL, arena) : earlier->logical;
@@ -103,11 +103,11 @@ static int path_choose(struct invocation *invocation, const char *alias,
     if (candidates_find(invocation, alias, found) < 0)
         return -EINVAL;
     for (size_t i = 0; i < found->n_records; i++)
-        words_add(&paths, arena, "%s", found->records[i]->logical);
+        string_list_add(&paths, arena, "%s", found->records[i]->logical);
     if (paths.count != 1)
         return invocation_refuse(
             invocation, arena_format(arena, "PATH has several programs named '%s'", alias),
-            arena_format(arena, "Choose with --path: %s", words_join(&paths, ", ", arena)));
+            arena_format(arena, "Choose with --path: %s", string_list_join(&paths, ", ", arena)));
     *ret_path = paths.items[0];
     return 0;
 }
@@ -116,16 +116,16 @@ static int path_choose(struct invocation *invocation, const char *alias,
 static int place_check(struct invocation *invocation, const PbExecutable *executable)
 {
     struct arena *arena = invocation->arena;
-    struct sanctum sanctum = sanctum_of(&invocation->locations, arena);
+    struct protected_paths protected_paths = protected_paths_of(&invocation->locations, arena);
     AUTO(policy_free) struct policy *policy = NULL;
     struct roots writable = {arena};
     struct roots own = {arena};
 
-    if (policy_load(sanctum.config_path, &policy, &invocation->error) < 0)
+    if (policy_load(protected_paths.config_path, &policy, &invocation->error) < 0)
         return -EINVAL;
     for (size_t i = 0; i < policy->config->n_profiles; i++) {
         PbConfirmation *list = rights_paths(policy->config->profiles[i]->value, arena);
-        const char *base = path_folder(sanctum.config_path, arena);
+        const char *base = path_folder(protected_paths.config_path, arena);
 
         for (size_t j = 0; j < list->n_paths; j++)
             list->paths[j]->canonical = path_canonical_or_planned(
@@ -135,7 +135,7 @@ static int place_check(struct invocation *invocation, const PbExecutable *execut
     if (executable_check_place(executable, &writable, &invocation->error) < 0)
         return -EINVAL;
     executable_add_roots(executable, &own);
-    return roots_check(&own, &sanctum, &invocation->error);
+    return roots_check(&own, &protected_paths, &invocation->error);
 }
 
 static const char *runtime_root_choose(struct invocation *invocation, const PbExecutable *earlier,
@@ -158,21 +158,21 @@ static int approve_run(struct invocation *invocation)
 {
     const struct approve_settings *settings = invocation->settings;
     const char *alias = invocation->operands.items[0];
-    AUTO_LEDGER struct ledger ledger = ledger_of(invocation);
+    AUTO_RECORD_FILE struct record_file record_file = record_file_of(invocation);
     struct error *error = &invocation->error;
     PbExecutable *executable = NULL;
     const char *path = NULL;
 
-    if (alias_check(alias, alias, error) < 0 || ledger_refresh(&ledger, error) < 0)
+    if (alias_check(alias, alias, error) < 0 || record_file_refresh(&record_file, error) < 0)
         return -EINVAL;
 
-    const PbExecutable *earlier = ledger_find(&ledger, alias);
+    const PbExecutable *earlier = record_file_find(&record_file, alias);
     if (path_choose(invocation, alias, earlier, &path) < 0 ||
         executable_examine(alias, path, settings->is_shell,
                            runtime_root_choose(invocation, earlier, path), invocation->arena,
                            &executable, error) < 0 ||
         place_check(invocation, executable) < 0 ||
-        ledger_change(&ledger, (void *[]){executable}, 1, NULL, error) < 0)
+        record_file_change(&record_file, (void *[]){executable}, 1, NULL, error) < 0)
         return -EINVAL;
     executables_print(invocation, (void *[]){executable}, 1);
     return EXIT_SUCCESS;
@@ -208,14 +208,14 @@ const struct command executable_approve_command = {
 static int revoke_run(struct invocation *invocation)
 {
     const char *alias = invocation->operands.items[0];
-    AUTO_LEDGER struct ledger ledger = ledger_of(invocation);
+    AUTO_RECORD_FILE struct record_file record_file = record_file_of(invocation);
 
-    if (ledger_refresh(&ledger, &invocation->error) < 0)
+    if (record_file_refresh(&record_file, &invocation->error) < 0)
         return -EINVAL;
-    if (ledger_find(&ledger, alias) == NULL)
+    if (record_file_find(&record_file, alias) == NULL)
         return error_set(&invocation->error, ERROR_INVALID_VALUE, alias, "is not an approved alias",
                          "'sandgate executable list' shows those that are");
-    return ledger_change(&ledger, NULL, 0, alias, &invocation->error);
+    return record_file_change(&record_file, NULL, 0, alias, &invocation->error);
 }
 
 const struct command executable_revoke_command = {
@@ -230,11 +230,11 @@ const struct command executable_revoke_command = {
 
 static int list_run(struct invocation *invocation)
 {
-    AUTO_LEDGER struct ledger ledger = ledger_of(invocation);
+    AUTO_RECORD_FILE struct record_file record_file = record_file_of(invocation);
 
-    if (ledger_refresh(&ledger, &invocation->error) < 0)
+    if (record_file_refresh(&record_file, &invocation->error) < 0)
         return -EINVAL;
-    executables_print(invocation, ledger.records, ledger.count);
+    executables_print(invocation, record_file.records, record_file.count);
     return EXIT_SUCCESS;
 }
 

@@ -14,7 +14,7 @@ struct explain_settings {
     char *principal;
     char *user;
     char *channel;
-    struct words attributes;
+    struct string_list attributes;
     char *resource;
     char *action;
     char *target;
@@ -112,15 +112,15 @@ static int explain_run(struct invocation *invocation)
 {
     const struct explain_settings *settings = invocation->settings;
     PbPrincipal *principal = pb_principal_new(invocation->arena);
-    struct petition petition = {principal, PERMISSION_QUERY};
+    struct authz_request authz_request = {principal, PERMISSION_QUERY};
     struct explanation explanation = {invocation};
     char *target = text_or_empty(settings->target);
     struct policy *policy = NULL;
     struct authority authority;
 
     if (principal_make(invocation, principal) < 0 ||
-        query_make(settings->resource, text_or_empty(settings->action), &target, 1, &petition.query,
-                   &invocation->error) < 0 ||
+        query_make(settings->resource, text_or_empty(settings->action), &target, 1,
+                   &authz_request.query, &invocation->error) < 0 ||
         offline_policy_load(invocation, &policy) < 0)
         return -EINVAL;
     if (principal->on_behalf_of != NULL && !invocation->json)
@@ -128,7 +128,7 @@ static int explain_run(struct invocation *invocation)
 
     AUTO(loop_free) struct event_base *loop = loop_new();
     authority_init(&authority, loop, policy);
-    authority_decide(&authority, &petition, invocation->arena, on_decided, &explanation);
+    authority_decide(&authority, &authz_request, invocation->arena, on_decided, &explanation);
     while (!explanation.is_decided)
         event_base_loop(loop, EVLOOP_ONCE);
     authority_done(&authority);

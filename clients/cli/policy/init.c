@@ -68,7 +68,7 @@ static const char best_effort[] =
 struct init_settings {
     bool overwrites;
     bool is_cluster;
-    struct words hosts;
+    struct string_list hosts;
 };
 
 static bool host_has_cgroup(void)
@@ -95,12 +95,12 @@ static int cluster_prepare(struct invocation *invocation, const char *path)
                              "Edit it, or add --overwrite");
     gethostname(host_name, sizeof(host_name) - 1);
     if (settings->hosts.count == 0)
-        words_add(&settings->hosts, arena, "%s", host_name);
-    words_add(&settings->hosts, arena, "localhost");
+        string_list_add(&settings->hosts, arena, "%s", host_name);
+    string_list_add(&settings->hosts, arena, "localhost");
     if (certificates_make(folder, &settings->hosts, &invocation->error) < 0)
         return -EINVAL;
     log_line("Wrote ca.pem, server.pem and server.key in %s, for %s.", folder,
-             words_join(&settings->hosts, ", ", arena));
+             string_list_join(&settings->hosts, ", ", arena));
     return 0;
 }
 

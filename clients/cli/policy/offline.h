@@ -1,5 +1,5 @@
-/* offline.h: what the commands that read the configuration themselves share. They need no broker.
- */
+/* offline.h: Holds what is shared by the commands that read the configuration themselves. They need
+ * no broker. */
 #pragma once
 
 #include "authz/policy/policy.h"

@@ -11,7 +11,7 @@ from sandgate._errors import error_in
 from sandgate._fanout import fan_out
 from sandgate._job import Job, Limits, takes_fields_of
 from sandgate._link import Link
-from sandgate._parcel import Parcel, limits_fields
+from sandgate._submission import Submission, limits_fields
 from sandgate._runtime import Asyncio, Runtime
 from sandgate._sandbox import AsyncSandbox
 from sandgate._stream import AsyncStream, submit
@@ -62,13 +62,13 @@ class AsyncClient:
     @takes_fields_of(Job)
     async def run(self, job: Job) -> Result:
         """Runs a job to its end. It takes the fields of Job, and raises only for a refusal."""
-        async with AsyncStream(self._caller, Parcel(job)) as stream:
+        async with AsyncStream(self._caller, Submission(job)) as stream:
             return await stream.result()
 
     @takes_fields_of(Job)
     def stream(self, job: Job) -> AsyncStream:
         """Runs a job, and gives its output as it comes. It takes the fields of Job."""
-        return AsyncStream(self._caller, Parcel(job))
+        return AsyncStream(self._caller, Submission(job))
 
     def map(self, jobs: Iterable[Job], *, concurrency: int = 32) -> AsyncGenerator[Result, None]:
         """Runs jobs side by side at batch priority, and gives their results in order.
@@ -80,7 +80,7 @@ class AsyncClient:
     @takes_fields_of(Job)
     async def submit(self, job: Job) -> str:
         """Starts a job that outlives the client, and gives its id. It takes the fields of Job."""
-        return await submit(self._caller, Parcel(job))
+        return await submit(self._caller, Submission(job))
 
     def watch(self, job_id: str) -> AsyncStream:
         """A job's output from its start, and its result."""

@@ -8,7 +8,7 @@ from sandgate._answers import Result
 from sandgate._caller import Caller
 from sandgate._errors import DeniedError, SandgateError, UnauthenticatedError, invalid
 from sandgate._job import Job
-from sandgate._parcel import Parcel
+from sandgate._submission import Submission
 from sandgate._retry import UNREACHABLE
 from sandgate._runtime import Task
 from sandgate._stream import AsyncStream
@@ -59,7 +59,7 @@ class _Fanout:
                           id=job.id, labels=job.labels or {}, error=error)
 
     async def _follow(self, job: Job) -> Result:
-        stream = AsyncStream(self._caller, Parcel(job))
+        stream = AsyncStream(self._caller, Submission(job))
         self._streams.add(stream)
         try:
             if self._is_closed:

@@ -14,7 +14,7 @@ from sandgate._answers import FileEntry, GrepMatch, Listing, Matches, Result, Up
 from sandgate._caller import Caller
 from sandgate._errors import DeniedError, NotFoundError, SandgateError, error_in
 from sandgate._job import File, Job, takes_fields_of
-from sandgate._parcel import Parcel, bytes_of
+from sandgate._submission import Submission, bytes_of
 from sandgate._stream import AsyncStream, submit
 
 _PIECE_BYTES = 4 * 1024 * 1024
@@ -83,26 +83,26 @@ class AsyncSandbox:
                 await self._caller.link.runtime.shield(self._caller.cancel(job_key=key))
                 raise
 
-    def _parcel_of(self, job: Job) -> Parcel:
-        return Parcel(dataclasses.replace(job, sandbox=self.key))
+    def _submission_of(self, job: Job) -> Submission:
+        return Submission(dataclasses.replace(job, sandbox=self.key))
 
     @takes_fields_of(Job)
     async def run(self, job: Job) -> Result:
         """Runs a job in the sandbox. It takes the fields of Job."""
-        stream = AsyncStream(self._caller, self._parcel_of(job), prepare=self._require)
+        stream = AsyncStream(self._caller, self._submission_of(job), prepare=self._require)
         async with stream:
             return await stream.result()
 
     @takes_fields_of(Job)
     def stream(self, job: Job) -> AsyncStream:
         """Runs a job in the sandbox, and gives its output as it comes."""
-        return AsyncStream(self._caller, self._parcel_of(job), prepare=self._require)
+        return AsyncStream(self._caller, self._submission_of(job), prepare=self._require)
 
     @takes_fields_of(Job)
     async def submit(self, job: Job) -> str:
         """Starts a job that outlives the client, and gives its id. A server wants `background`."""
         await self._require()
-        return await submit(self._caller, self._parcel_of(job))
+        return await submit(self._caller, self._submission_of(job))
 
     async def read_bytes(self, path: str, *, start_line: int = 0, line_count: int = 0,
                          max_bytes: int = 1024 ** 3) -> bytes:
@@ -149,9 +149,9 @@ class AsyncSandbox:
             return
 
         # A job's files go to the broker in pieces, and are put in place once all have come.
-        parcel = self._parcel_of(Job(files={path: File(data, mode=mode)}))
-        parcel.request["files"][0]["if_exists"] = "append" if append else "overwrite"
-        async with AsyncStream(self._caller, parcel, prepare=self._require) as stream:
+        submission = self._submission_of(Job(files={path: File(data, mode=mode)}))
+        submission.request["files"][0]["if_exists"] = "append" if append else "overwrite"
+        async with AsyncStream(self._caller, submission, prepare=self._require) as stream:
             result = await stream.result()
         if result.verdict == "disk_limit":
             raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT), path) from result.error

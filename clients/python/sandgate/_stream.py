@@ -8,15 +8,15 @@ from typing import Any
 from sandgate._answers import Output, Result
 from sandgate._caller import Caller, Subscription
 from sandgate._errors import SandgateError, invalid
-from sandgate._parcel import Parcel
+from sandgate._submission import Submission
 from sandgate._transcript import Transcript
 
 _CHUNK_BYTES = 960 * 1024
 
 
-async def send_inputs(caller: Caller, job_id: str, parcel: Parcel) -> None:
+async def send_inputs(caller: Caller, job_id: str, submission: Submission) -> None:
     """Sends what did not fit in the request. The broker says each time where to go on from."""
-    for stream, data in parcel.inputs.items():
+    for stream, data in submission.inputs.items():
         offset, is_closed = 0, False
         while not is_closed:
             end = offset + _CHUNK_BYTES
@@ -25,12 +25,12 @@ async def send_inputs(caller: Caller, job_id: str, parcel: Parcel) -> None:
             offset, is_closed = written.next_offset, written.closed
 
 
-async def submit(caller: Caller, parcel: Parcel) -> str:
-    if parcel.failure is not None:
-        parcel.failure.check()
-    job_id: str = (await caller.call("Jobs/Submit", **parcel.request, max_bytes=1)).job_id
+async def submit(caller: Caller, submission: Submission) -> str:
+    if submission.failure is not None:
+        submission.failure.check()
+    job_id: str = (await caller.call("Jobs/Submit", **submission.request, max_bytes=1)).job_id
     try:
-        await send_inputs(caller, job_id, parcel)
+        await send_inputs(caller, job_id, submission)
     except BaseException:
         await caller.link.runtime.shield(caller.cancel(job_id=job_id))
         raise
@@ -43,16 +43,16 @@ class AsyncStream:
     Use it in a `with` block. Leaving early cancels the job, unless it is only being watched.
     """
 
-    def __init__(self, caller: Caller, parcel: Parcel | None = None, *, job_id: str = "",
+    def __init__(self, caller: Caller, submission: Submission | None = None, *, job_id: str = "",
                  prepare: Callable[[], Awaitable[None]] | None = None) -> None:
         self.job_id = job_id
         self._prepare = prepare
         self._caller = caller
         self._runtime = caller.link.runtime
-        self._parcel = parcel
+        self._submission = submission
         self._transcript = Transcript()
         self._unread: collections.deque[Output] = collections.deque()
-        self._result: Result | None = None if parcel is None else parcel.failure
+        self._result: Result | None = None if submission is None else submission.failure
         self._input_failure: Exception | None = None
         self._is_started = self._result is not None
         self._is_closed = False
@@ -111,7 +111,7 @@ class AsyncStream:
         if not self.job_id:
             return
         self._caller.open_streams.discard(self)
-        if self._parcel is not None and self._result is None:
+        if self._submission is not None and self._result is None:
             await self._caller.cancel(job_id=self.job_id)
         await self._replace_subscription(None)
 
@@ -131,13 +131,13 @@ class AsyncStream:
                 self._caller.open_streams.discard(self)
             if self._is_closed:
                 await self._shut()
-        if self._parcel is not None and self._parcel.inputs and not self._is_closed:
-            self._runtime.spawn(self._upload(self._parcel))
+        if self._submission is not None and self._submission.inputs and not self._is_closed:
+            self._runtime.spawn(self._upload(self._submission))
 
-    async def _upload(self, parcel: Parcel) -> None:
+    async def _upload(self, submission: Submission) -> None:
         """A job must never take the part of its input that arrived for the whole."""
         try:
-            await send_inputs(self._caller, self.job_id, parcel)
+            await send_inputs(self._caller, self.job_id, submission)
         except Exception as error:
             self._input_failure = error
             await self._caller.cancel(job_id=self.job_id)
@@ -145,7 +145,8 @@ class AsyncStream:
 
     async def _advance(self) -> None:
         """Takes in one message, from as many calls as that needs."""
-        is_batch = self._parcel is not None and self._parcel.request.get("priority") == "batch"
+        submission = self._submission
+        is_batch = submission is not None and submission.request.get("priority") == "batch"
         patience = self._caller.patience(waits_for_room=is_batch and not self.job_id)
         while True:
             self._raise_if_over()
@@ -172,9 +173,9 @@ class AsyncStream:
             raise invalid("stream", "is closed", "Read it before you leave its 'with' block")
 
     async def _subscribe(self) -> Subscription:
-        if self._parcel is not None and not self.job_id:
+        if self._submission is not None and not self.job_id:
             subscription = self._caller.subscribe(
-                "Jobs/Stream", **self._parcel.request, max_bytes=_CHUNK_BYTES)
+                "Jobs/Stream", **self._submission.request, max_bytes=_CHUNK_BYTES)
         else:
             subscription = self._caller.subscribe(
                 "Jobs/Watch", job_id=self.job_id, offsets=self._transcript.offsets,

@@ -1,11 +1,11 @@
-"""Walks the method table at every door. A new call is covered here with no change."""
+"""Walks the method table at every listener. A new call is covered here with no change."""
 
 import itertools
 import subprocess
 
 import pytest
 
-from support.doors import DOORS, OpenSite
+from support.listeners import LISTENERS, OpenSite
 from support.product import BUILD, IS_SANITIZED, PROJECT, ROLES
 from support.spy import Spy
 from support.wire import schema
@@ -43,14 +43,14 @@ def test_a_caller_without_the_right_is_refused_and_no_worker_is_reached(guarded,
     if method not in OPEN_CALLS:
         callers[guarded.guest] = "authz.denied"
 
-    for door, (token, code) in itertools.product(DOORS, callers.items()):
-        with guarded.enter(door, token) as caller:
+    for listener, (token, code) in itertools.product(LISTENERS, callers.items()):
+        with guarded.enter(listener, token) as caller:
             for fields in requests_for(method, guarded.job_id):
                 assert caller.refusal(method, **fields).code == code
     guarded.spy.assert_heard_nothing()
     denials = guarded.listing("audit", "--outcome", "denied", "--limit", "1000")
     assert sum(record["count"] for record in denials if record["method"] == method) \
-        == 2 * len(callers) * len(DOORS)
+        == 2 * len(callers) * len(LISTENERS)
 
 
 def test_only_the_authz_service_is_open_to_every_known_caller():

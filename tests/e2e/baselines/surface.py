@@ -49,7 +49,7 @@ def errors(site):
 
 
 def http_routes(site):
-    table = source("broker/doors/http/routes.c")
+    table = source("broker/listeners/http/routes.c")
     for path, verb in re.findall(r'\{"(/[^"]*)", EVHTTP_REQ_(\w+)', table):
         yield f"{verb} {path}"
     for call in output(BUILD / "tests/catalogues", "calls").splitlines():

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from baselines import surface
 from support.product import PROJECT
@@ -11,6 +12,13 @@ from support.tools import tool
 
 # Stores hold internal messages, so their numbers and types must last, though not their names.
 WIRE_RULES = json.dumps({"version": "v2", "breaking": {"use": ["WIRE"]}})
+# Buf matches messages by name, so it would not compare these with what they were in the baseline.
+INTERNAL = ".sandgate.internal.v1."
+RENAMED = {
+    "Bulletin": "PeerStatus", "Consent": "ApprovalRecord", "Footing": "GrantSnapshot",
+    "Hop": "ForwardedCall", "HopAnswer": "ForwardedCallAnswer", "HopCall": "ForwardedRequest",
+    "Tenancy": "SandboxRecord", "Ticket": "JobMetadata", "Warmth": "WarmSettings",
+}
 
 
 @pytest.mark.parametrize("lister", surface.LISTS, ids=lambda lister: lister.__name__)
@@ -22,9 +30,22 @@ def test_every_name_is_still_there(shared, lister):
     assert surface.missing(lister, present - {first}) == [first]
 
 
+def baseline_with_todays_names(site):
+    baseline = FileDescriptorSet.FromString((surface.BASELINES / "schema.binpb").read_bytes())
+    messages = [message for file in baseline.file if f".{file.package}." == INTERNAL
+                for message in file.message_type]
+    for message in messages:
+        message.name = RENAMED.get(message.name, message.name)
+        for field in message.field:
+            if field.type_name.startswith(INTERNAL):
+                outer, *inner = field.type_name.removeprefix(INTERNAL).split(".")
+                field.type_name = INTERNAL + ".".join([RENAMED.get(outer, outer), *inner])
+    return site.write("baseline.binpb", baseline.SerializeToString())
+
+
 def breaks(site, folder):
     """What Buf objects to, by the rules of proto/buf.yaml and then by those for stored bytes."""
-    command = [tool("buf"), "breaking", "--against", surface.BASELINES / "schema.binpb"]
+    command = [tool("buf"), "breaking", "--against", baseline_with_todays_names(site)]
     runs = [site.spawn([*command, *more], cwd=folder) for more in ([], ["--config", WIRE_RULES])]
     said = [b"".join(run.communicate()).decode() for run in runs]
     assert [run.returncode != 0 for run in runs] == [text != "" for text in said]

@@ -45,14 +45,14 @@ def test_an_unlisted_person_is_refused_and_reaches_no_worker(idle_chat, vendor):
 
 def test_a_forged_stale_or_repeated_request_runs_nothing(chat, vendor):
     for signing in ({"secret": "wrong"}, {"age": 400}, {"age": -400}):
-        assert vendor.deliver(vendor.knock("member", "print(0)", **signing)) == (401, b"")
-    unsigned = vendor.knock("member", "print(0)")
+        assert vendor.deliver(vendor.webhook("member", "print(0)", **signing)) == (401, b"")
+    unsigned = vendor.webhook("member", "print(0)")
     unsigned.headers = {}
     assert vendor.deliver(unsigned) == (401, b"")
 
     code = "bash echo x >> runs; echo ran $(wc -l < runs)"
-    knock = vendor.say("member", code, event_id="once")
-    assert vendor.deliver(knock)[0] == 200
+    webhook = vendor.say("member", code, event_id="once")
+    assert vendor.deliver(webhook)[0] == 200
     vendor.await_message("ran 1")
     chat.bridge.stop()
     chat.start_bridge()

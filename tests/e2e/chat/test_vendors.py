@@ -9,7 +9,7 @@ import pytest
 
 from support.product import IS_SANITIZED, wait_for
 from support.tools import node_environment
-from vendors import SECRET, Dingtalk, Feishu, Knock, Slack
+from vendors import SECRET, Dingtalk, Feishu, Webhook, Slack
 
 
 def only(*kinds):
@@ -20,19 +20,20 @@ def only(*kinds):
 @only(Slack, Feishu)
 def test_the_official_sdk_accepts_and_refuses_what_we_do(idle_chat, vendor):
     environment = node_environment("@slack/bolt", "@larksuiteoapi/node-sdk")
-    knock, other = (vendor.knock("member", text) for text in ("help", "Help"))
+    webhook, other = (vendor.webhook("member", text) for text in ("help", "Help"))
     asked = {
         "vendor": vendor.name,
         "secret": SECRET,
-        "headers": knock.headers,
-        "body": [knock.body.decode(), other.body.decode()],
+        "headers": webhook.headers,
+        "body": [webhook.body.decode(), other.body.decode()],
     }
     theirs = subprocess.check_output(
         [shutil.which("node"), Path(__file__).with_name("official_checks.js")],
         input=json.dumps(asked).encode(),
         env=environment,
     )
-    ours = [vendor.deliver(Knock(each.body, knock.headers))[0] == 200 for each in (knock, other)]
+    ours = [vendor.deliver(Webhook(each.body, webhook.headers))[0] == 200
+            for each in (webhook, other)]
     assert json.loads(theirs) == ours == [True, False]
     vendor.await_message("Send code")
 
@@ -63,7 +64,7 @@ def test_slack_commands_markup_and_checks(chat, vendor):
     challenge = vendor.sign(b'{"type": "url_verification", "challenge": "c"}')
     assert json.loads(vendor.deliver(challenge)[1]) == {"challenge": "c"}
     assert vendor.deliver(
-        Knock(b"ssl_check=1&user_id=member&channel_id=C1&trigger_id=t&text=1", {})
+        Webhook(b"ssl_check=1&user_id=member&channel_id=C1&trigger_id=t&text=1", {})
     ) == (200, b"")
     assert chat.job_count() == 3
 
@@ -73,8 +74,8 @@ def test_slack_is_answered_only_at_its_own_hosts(chat, vendor):
     foreign = Slack()
     vendor.command("nobody", "print(1)", hook=f"{foreign.url}/hooks/C1")
     vendor.await_message("has not been given a role")
-    knock = vendor.knock("member", "", file=("f", b"x"))
-    vendor.deliver(vendor.sign(knock.body.replace(vendor.url.encode(), foreign.url.encode())))
+    webhook = vendor.webhook("member", "", file=("f", b"x"))
+    vendor.deliver(vendor.sign(webhook.body.replace(vendor.url.encode(), foreign.url.encode())))
     vendor.await_message("could not fetch")
     foreign.close()
     assert not foreign.messages
@@ -83,21 +84,22 @@ def test_slack_is_answered_only_at_its_own_hosts(chat, vendor):
 @only(Feishu)
 def test_feishu_answers_only_an_encrypted_check_of_its_url(idle_chat, vendor):
     check = {"type": "url_verification", "challenge": "c1"}
-    assert json.loads(vendor.deliver(Knock(vendor.seal(check), {}))[1]) == {"challenge": "c1"}
+    assert json.loads(vendor.deliver(Webhook(vendor.seal(check), {}))[1]) == {"challenge": "c1"}
     for body in (json.dumps(check).encode(), b'{"encrypt": "AAAA"}', b""):
-        assert vendor.deliver(Knock(body, {})) == (401, b"")
+        assert vendor.deliver(Webhook(body, {})) == (401, b"")
 
 
 @only(Dingtalk)
 def test_a_dingtalk_signature_is_good_for_one_body_and_one_host(idle_chat, vendor):
-    knock = vendor.say("nobody", "help")
-    forged = Knock(vendor.knock("lead", "print(1)").body, knock.headers)
+    webhook = vendor.say("nobody", "help")
+    forged = Webhook(vendor.webhook("lead", "print(1)").body, webhook.headers)
     assert vendor.deliver(forged)[0] == 401
-    assert vendor.deliver(vendor.knock("member", "help", hook=f"{vendor.url}@127.0.0.2/"))[0] == 401
+    elsewhere = vendor.webhook("member", "help", hook=f"{vendor.url}@127.0.0.2/")
+    assert vendor.deliver(elsewhere)[0] == 401
     idle_chat.bridge.stop()
     idle_chat.start_bridge()
     assert vendor.deliver(forged)[0] == 401
-    assert knock.headers["sign"].encode() not in idle_chat.site.stored_bytes()
+    assert webhook.headers["sign"].encode() not in idle_chat.site.stored_bytes()
 
 
 @pytest.mark.parametrize(
@@ -129,8 +131,8 @@ def test_the_slack_manifest(site):
 
 @only(Slack)
 def test_words_for_someone_else_that_mention_the_bot_are_not_run(idle_chat, vendor):
-    knock = vendor.knock("member", "print(1) # ask <@BOT> first", raw=True)
-    vendor.deliver(vendor.sign(knock.body.replace(b"<@BOT> print", b"<@U2> print")))
+    webhook = vendor.webhook("member", "print(1) # ask <@BOT> first", raw=True)
+    vendor.deliver(vendor.sign(webhook.body.replace(b"<@BOT> print", b"<@U2> print")))
     vendor.await_message("Send code")
     assert idle_chat.job_count() == 0
 

@@ -31,7 +31,7 @@ class Message:
 
 
 @dataclasses.dataclass
-class Knock:
+class Webhook:
     body: bytes
     headers: dict
 
@@ -102,16 +102,16 @@ class Vendor:
         self.attachments[handle] = content
         return handle
 
-    def deliver(self, knock):
+    def deliver(self, webhook):
         connection = http.client.HTTPConnection("127.0.0.1", self.bridge_port, timeout=100)
-        connection.request("POST", f"/{self.name}", knock.body, knock.headers)
+        connection.request("POST", f"/{self.name}", webhook.body, webhook.headers)
         with connection.getresponse() as response:
             return response.status, response.read()
 
     def say(self, *arguments, **options):
-        knock = self.knock(*arguments, **options)
-        assert self.deliver(knock)[0] == 200
-        return knock
+        webhook = self.webhook(*arguments, **options)
+        assert self.deliver(webhook)[0] == 200
+        return webhook
 
     def await_message(self, text):
         return wait_for(lambda: [each for each in self.messages if text in each.text])[0]
@@ -133,9 +133,9 @@ class Slack(Vendor):
     def sign(self, body, secret=SECRET, age=0):
         at = str(int(time.time() - age))
         digest = hmac.new(secret.encode(), f"v0:{at}:".encode() + body, "sha256").hexdigest()
-        return Knock(body, {"x-slack-request-timestamp": at, "x-slack-signature": f"v0={digest}"})
+        return Webhook(body, {"x-slack-request-timestamp": at, "x-slack-signature": f"v0={digest}"})
 
-    def knock(self, user, text, channel="C1", file=None, event_id=None, raw=False, **signing):
+    def webhook(self, user, text, channel="C1", file=None, event_id=None, raw=False, **signing):
         if not raw:
             text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         event = {"type": "app_mention", "user": user, "channel": channel, "text": f"<@BOT> {text}"}
@@ -249,7 +249,7 @@ class Feishu(Vendor):
         )
         return b'{"encrypt":"%s"}' % base64.b64encode(vector + sealed)
 
-    def knock(self, user, text, channel="C1", file=None, event_id=None, secret=SECRET, age=0):
+    def webhook(self, user, text, channel="C1", file=None, event_id=None, secret=SECRET, age=0):
         message_id = event_id or f"om_{next(NUMBERS)}"
         self.channels[message_id] = channel
         message = {
@@ -281,7 +281,7 @@ class Feishu(Vendor):
             }
         )
         at = str(int(time.time() - age))
-        return Knock(
+        return Webhook(
             body,
             {
                 "x-lark-request-timestamp": at,
@@ -343,7 +343,7 @@ class Dingtalk(Vendor):
             "hooks_url": self.url,
         }
 
-    def knock(
+    def webhook(
         self, user, text, channel="C1", file=None, event_id=None, secret=SECRET, age=0, hook=None
     ):
         body = {
@@ -365,7 +365,7 @@ class Dingtalk(Vendor):
         time.sleep(0.002)
         at = str(int((time.time() - age) * 1000))
         digest = hmac.digest(secret.encode(), f"{at}\n{secret}".encode(), "sha256")
-        return Knock(
+        return Webhook(
             json.dumps(body).encode(), {"timestamp": at, "sign": base64.b64encode(digest).decode()}
         )
 

@@ -3,7 +3,7 @@ import types
 
 import pytest
 
-from support.doors import OpenSite
+from support.listeners import OpenSite
 from support.product import ROLES, wait_for
 
 POLICY = (

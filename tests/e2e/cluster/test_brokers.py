@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from support.doors import output_of, read_until, verdict_of
+from support.listeners import output_of, read_until, verdict_of
 from support.product import wait_for
 from support.spy import Spy
 from support.wire import Refused

@@ -50,8 +50,8 @@ def test_every_call_of_a_caller_with_no_rights(two):
     token = two[0].token("nothing")
     note_inserts(two[0])
     for site in two:
-        for door in ("nng", "http"):
-            caller = site.enter(door, token)
+        for listener in ("nng", "http"):
+            caller = site.enter(listener, token)
             for method in CALLS:
                 assert caller.refusal(method, **fields_for(method, "k")).category == "denied"
     assert two[0].query("SELECT name FROM seen") == []

@@ -1,8 +1,10 @@
 """Workers on other hosts: certificates, addresses, languages, scratch folders and draining."""
 
+import signal
+
 import pytest
 
-from support.doors import DOORS
+from support.listeners import LISTENERS
 from support.product import ROLES, Site, free_port, wait_for
 from support.spy import Spy
 from support.wire import request_of
@@ -10,7 +12,7 @@ from support.wire import request_of
 MISSING = {"verdict": "error", "error": {"code": "language.unavailable"}}
 
 
-def test_init_makes_certificates_that_every_door_and_a_worker_accept(fresh):
+def test_init_makes_certificates_that_every_listener_and_a_worker_accept(fresh):
     fresh.output("init", "--cluster", "--host", "127.0.0.1", "--host", "broker.example")
     assert sorted(path.name for path in fresh.config.parent.iterdir()) == [
         "ca.pem",
@@ -22,7 +24,7 @@ def test_init_makes_certificates_that_every_door_and_a_worker_accept(fresh):
     assert "exists already" in fresh.command("init", "--cluster").err
 
     text = fresh.config.read_text()
-    fresh.ports = {door: free_port() for door in DOORS}
+    fresh.ports = {listener: free_port() for listener in LISTENERS}
     for usual, port in enumerate(fresh.ports.values(), 7700):
         text = text.replace(f"0.0.0.0:{usual}", f"127.0.0.1:{port}")
     fresh.host, fresh.scheme, fresh.ca_file = (
@@ -33,9 +35,9 @@ def test_init_makes_certificates_that_every_door_and_a_worker_accept(fresh):
     fresh.serve(text, slots=0)
     token = fresh.output("token", "create", "--name=w", "--worker=default").strip()
     fresh.worker("--broker", fresh.place("nng"), "--ca-file", fresh.ca_file, token=token)
-    for door in DOORS:
+    for listener in LISTENERS:
         assert (
-            fresh.enter(door, fresh.token("agent")).call("Jobs/Run", shell="echo hi").stdout
+            fresh.enter(listener, fresh.token("agent")).call("Jobs/Run", shell="echo hi").stdout
             == "hi\n"
         )
 
@@ -69,14 +71,17 @@ def test_a_list_of_brokers_starts_with_the_first_that_is_there(fresh):
 def test_drain_hands_back_what_does_not_end_in_time(site):
     site.serve(slots=0)
     worker = site.worker()
-    job_id = site.submit("echo up; sleep 2; echo done")
+    job_id = site.submit("trap exit USR1; echo up; while :; do sleep 0.05; done")
     site.await_output(job_id, "up")
     assert "[worker.not_found]" in site.command("drain", "nobody").err
     site.output("drain", site.status()["workers"][0]["name"])
     assert worker.process.wait() == 0
     site.worker()
+    caller = site.caller()
+    wait_for(lambda: (read := caller.call("Jobs/Read", job_id=job_id)).attempt == 2 and read.chunks)
+    caller.call("Jobs/Signal", job_id=job_id, signal=signal.SIGUSR1)
     result = site.wait(job_id)
-    assert (result["verdict"], result["attempts"]) == ("ok", 2)
+    assert (result["stdout"], result["attempts"]) == ("up\n", 2)
 
 
 def test_drain_reaches_another_brokers_worker(cluster):

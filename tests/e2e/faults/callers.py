@@ -18,7 +18,7 @@ READ_BYTES = 128 * 1024
 WAIT_MS = 500
 
 
-class Errand:
+class Attempt:
     """What one caller does about one job."""
 
     def __init__(self, line, job, case, ledger):
@@ -113,7 +113,7 @@ class Callers:
     def perform(self, action, job):
         case = self.cases[job.name]
         try:
-            action(Errand(self.own.line, job, case, self.fleet.ledger))
+            action(Attempt(self.own.line, job, case, self.fleet.ledger))
         except Refused as refusal:
             case.failures.append(f"{refusal.error.code} in {action.__name__}, at {time.time():.3f}")
         except Exception as failure:
@@ -132,12 +132,12 @@ class Callers:
         for job in jobs:
             self.cases[job.name] = Case(job.retries,
                                         (fingerprint(job.stdout), fingerprint(job.stderr)))
-            self.start(Errand.follow, job)
+            self.start(Attempt.follow, job)
 
     def ask_again(self, jobs):
         for job in jobs:
             if self.cases[job.name].job_ids:
-                self.start(Errand.ask_again, job)
+                self.start(Attempt.ask_again, job)
 
     def finish(self):
         for _ in range(CALLER_COUNT):

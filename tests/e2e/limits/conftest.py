@@ -3,7 +3,7 @@ import pytest
 pytest.register_assert_rewrite("limits.trial")
 
 from limits.trial import AMOUNTS, Trial, open_capped  # noqa: E402
-from support.doors import OpenSite  # noqa: E402
+from support.listeners import OpenSite  # noqa: E402
 
 
 def assert_serves(site):

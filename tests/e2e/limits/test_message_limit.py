@@ -1,4 +1,4 @@
-"""One message, at every door, and one reply."""
+"""One message, at every listener, and one reply."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import os
 import pytest
 
 from limits.trial import KIB, MIB, assert_names
-from support.doors import DOORS
+from support.listeners import LISTENERS
 from support.wire import request_of, schema
 
 READ_BYTES_MAX = 96 * MIB
@@ -30,11 +30,11 @@ def job_of_size(size):
     return packed, stdin_size
 
 
-@pytest.mark.parametrize("door", DOORS)
-def test_a_message(trial, door):
+@pytest.mark.parametrize("listener", LISTENERS)
+def test_a_message(trial, listener):
     limit = trial.bound("message", 8 * MIB, 4 * MIB)
     site = trial.open()
-    caller = site.enter(door, site.agent)
+    caller = site.enter(listener, site.agent)
     packed, stdin_size = job_of_size(trial.amount(limit))
     if trial.fits:
         assert caller.call_packed("Jobs/Run", packed).stdout == f"{stdin_size}\n"

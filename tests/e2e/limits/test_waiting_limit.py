@@ -5,7 +5,7 @@ import collections
 import pytest
 
 from limits.trial import GIB, KIB, MIB, open_capped
-from support.doors import OpenSite
+from support.listeners import OpenSite
 from support.product import IS_SANITIZED, ROLES, peak_mib
 from support.raw_peer import RawPeer
 from support.wire import envelope, request_of, schema

@@ -3,7 +3,7 @@
 import contextlib
 
 from support.cage import Cage, cage_is_possible
-from support.doors import OpenSite
+from support.listeners import OpenSite
 from support.product import IS_SANITIZED, ROLES
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30

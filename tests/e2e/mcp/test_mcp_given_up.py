@@ -1,6 +1,6 @@
 """A write that its caller has given up on does not happen later."""
 
-from support.doors import verdict_of
+from support.listeners import verdict_of
 from support.held import Held
 from support.mcp import Session
 from support.product import ROLES, wait_for

@@ -1,9 +1,9 @@
-"""Nothing that one job leaves reaches a later one, though lanes keep namespaces and cgroups."""
+"""Nothing that one job leaves reaches a later one, though executors keep namespaces and cgroups."""
 
 import pytest
 
-# Two slots have four lanes, which take turns.
-LANES = 4
+# Two slots have four executors, which take turns.
+EXECUTORS = 4
 
 LITTER = """
 touch /sandbox/a /tmp/a /dev/shm/a; ipcmk -M 4096; ipcmk -Q; ipcmk -S 1; setsid sleep 100 &
@@ -26,8 +26,8 @@ cd /proc/net; tail -qn +2 tcp udp; grep @ unix; grep -E '^(Ip|Tcp|Udp):' snmp; g
 
 
 def on_every_lane(site, job):
-    results = site.batch([job] * LANES, "--parallel", "1")
-    assert [result["verdict"] for result in results] == ["ok"] * LANES, results
+    results = site.batch([job] * EXECUTORS, "--parallel", "1")
+    assert [result["verdict"] for result in results] == ["ok"] * EXECUTORS, results
     return results
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from support.doors import DOORS, GrpcCaller, HttpCaller, NngCaller
+from support.listeners import LISTENERS, GrpcCaller, HttpCaller, NngCaller
 from support.product import ROLES, wait_for
 
 # Retention is short, so that the store levels off as it does after a day.
@@ -22,15 +22,15 @@ LIMITS = [
 
 
 class Visit:
-    """One activity's connection, through a door that its dice choose."""
+    """One activity's connection, through a listener that its dice choose."""
 
     def __init__(self, site, dice):
         self.site, self.dice = site, dice
-        self.door = dice.choice(DOORS)
+        self.listener = dice.choice(LISTENERS)
         self.name = f"n{dice.getrandbits(64):x}"
 
     def connect(self, token=None):
-        return CALLERS[self.door](self.site.place(self.door), token or self.site.agent)
+        return CALLERS[self.listener](self.site.place(self.listener), token or self.site.agent)
 
     def run(self, **job):
         with self.connect() as caller:
@@ -135,7 +135,7 @@ def held_sandbox(visit):
         call("Sandboxes/Release")
 
 
-def foreign_route(visit):
+def compat_route(visit):
     with HttpCaller(visit.site.place("http"), visit.site.agent) as caller:
         _, answer = caller.fetch("/run_code", json.dumps({"language": "bash", "code": "echo hi"}))
         assert answer["run_result"]["stdout"] == "hi\n"
@@ -154,5 +154,5 @@ def reload(visit):
 
 
 ACTIVITIES = [argv_jobs, shell_job, python_job, terminal_job, missing_program, streamed_input,
-              files, cases, limit_hit, cancel, hang_up, refusals, held_sandbox, foreign_route,
+              files, cases, limit_hit, cancel, hang_up, refusals, held_sandbox, compat_route,
               reload]

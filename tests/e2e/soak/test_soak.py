@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from soak.census import Census
+from soak.resources import Resources
 from soak.mix import ACTIVITIES, POLICY, Visit
 from support.cage import Cage
 from support.held import folders_of
@@ -36,15 +36,15 @@ class Soak:
         self.play(2)
         self.idle_counts = wait_for(self.steady_counts)
 
-    def census(self):
-        return Census(self.site, self.cage)
+    def resources(self):
+        return Resources(self.site, self.cage)
 
     def steady_counts(self):
         """None while sandboxes are still being taken down, or built for the next jobs."""
-        first = self.census().counts
+        first = self.resources().counts
         for _ in range(5):
             time.sleep(0.1)
-            if first["busy threads"] or self.census().counts != first:
+            if first["busy threads"] or self.resources().counts != first:
                 return None
         return first
 
@@ -57,13 +57,13 @@ class Soak:
         self.activities_done += len(activities)
 
     def settle(self):
-        """The census once all is as it was when idle, which it must come to be."""
+        """The resources once all is as it was when idle, which it must come to be."""
         deadline = time.monotonic() + SETTLE_SECONDS_MAX
-        while (census := self.census()).counts != self.idle_counts:
-            assert time.monotonic() < deadline, (f"more of {census.counts - self.idle_counts}, "
-                                                 f"fewer of {self.idle_counts - census.counts}")
+        while (resources := self.resources()).counts != self.idle_counts:
+            assert time.monotonic() < deadline, (f"more of {resources.counts - self.idle_counts}, "
+                                                 f"fewer of {self.idle_counts - resources.counts}")
             time.sleep(0.05)
-        return census
+        return resources
 
     def finish(self):
         wait_for(lambda: not folders_of(self.site))

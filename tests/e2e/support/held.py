@@ -40,5 +40,5 @@ class Held:
 
 
 def folders_of(site):
-    """The folders of the sandboxes on the site's shelves, oldest first."""
+    """The folders of the sandboxes on the site's workers, oldest first."""
     return sorted(site.state.glob("held/*/s_*"))

@@ -8,17 +8,17 @@
 static struct disk_amount room_find(const struct allowance *allowance,
                                     const struct quota_usage *usage)
 {
-    const struct disk_terms *terms = &allowance->terms;
+    const struct disk_parameters *parameters = &allowance->parameters;
     struct disk_amount used = quota_total(usage);
-    struct disk_amount largest = quota_largest_share(allowance->folder_fd, terms);
-    struct disk_amount share = quota_share_room(allowance->folder_fd, terms, used);
+    struct disk_amount largest = quota_largest_share(allowance->folder_fd, parameters);
+    struct disk_amount share = quota_share_room(allowance->folder_fd, parameters, used);
 
     switch (allowance->kind) {
     case ALLOWANCE_CHECKPOINT:
     case ALLOWANCE_PRUNED_CHECKPOINT:
-        return disk_least(share, quota_limit_room(terms, used));
+        return disk_least(share, quota_limit_room(parameters, used));
     case ALLOWANCE_SOLE_CHECKPOINT:
-        return disk_least(share, quota_limit_room(terms, usage->home));
+        return disk_least(share, quota_limit_room(parameters, usage->home));
     case ALLOWANCE_REQUIRED_CHECKPOINT:
         return share;
     case ALLOWANCE_RESTORE:
@@ -35,7 +35,7 @@ static void room_estimate(struct allowance *allowance)
 
     if ((allowance->kind == ALLOWANCE_CHECKPOINT ||
          allowance->kind == ALLOWANCE_REQUIRED_CHECKPOINT) &&
-        quota_recall(allowance->folder_fd, &allowance->terms, &usage.home))
+        quota_read_record(allowance->folder_fd, &allowance->parameters, &usage.home))
         allowance->room = disk_scale(room_find(allowance, &usage), 1, ESTIMATED_PART);
     allowance->certainty = ROOM_ESTIMATED;
 }
@@ -80,9 +80,9 @@ void allowance_record(const struct allowance *allowance)
     struct quota_usage usage = {0};
 
     if (allowance->certainty == ROOM_ESTIMATED &&
-        quota_recall(allowance->folder_fd, &allowance->terms, &usage.home))
+        quota_read_record(allowance->folder_fd, &allowance->parameters, &usage.home))
         usage.checkpoints = allowance->taken;
     else if (quota_measure(allowance->folder_fd, NULL, &usage) < 0)
         return;
-    quota_record(allowance->folder_fd, &allowance->terms, quota_total(&usage));
+    quota_record(allowance->folder_fd, &allowance->parameters, quota_total(&usage));
 }

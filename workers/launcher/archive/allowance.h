@@ -1,4 +1,4 @@
-/* allowance.h: how much one checkpoint or one restore may write. */
+/* allowance.h: Bounds how much one checkpoint or one restore may write. */
 #pragma once
 #include "workers/launcher/disk/quota.h"
 
@@ -15,7 +15,7 @@ enum allowance_kind {
 struct allowance {
     enum allowance_kind kind;
     int folder_fd;
-    struct disk_terms terms;
+    struct disk_parameters parameters;
 
     enum {
         ROOM_UNKNOWN,

@@ -35,7 +35,7 @@ static struct allowance allowance_of(const PbArchiveOrder *order, enum allowance
 {
     struct allowance allowance = {kind, folder_fd, {order->limit_bytes, order->reserve_bytes}};
 
-    text_copy(allowance.terms.owner_digest, sizeof(allowance.terms.owner_digest),
+    text_copy(allowance.parameters.owner_digest, sizeof(allowance.parameters.owner_digest),
               order->owner_digest);
     return allowance;
 }
@@ -52,19 +52,21 @@ static enum allowance_kind checkpoint_kind_of(const PbArchiveOrder *order)
 }
 
 /* The sandbox is paused meanwhile, so that the checkpoint is its state at one instant. */
-static int home_save(struct vault *vault, const PbArchiveOrder *order, struct allowance *allowance)
+static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order,
+                     struct allowance *allowance)
 {
     AUTO_FD int pause_fd = -1;
 
     if (order->prunes_first)
-        vault_prune(vault, order->kept);
+        checkpoint_store_prune(store, order->kept);
 
     int status = monitor_pause_sandbox(allowance->folder_fd, &pause_fd);
-    return status < 0 ? status : checkpoint_take(vault, allowance);
+    return status < 0 ? status : checkpoint_take(store, allowance);
 }
 
 /* The new home is built beside the old, and the two change places in one step. */
-static int home_replace(const struct vault *vault, uint32_t number, const PbArchiveOrder *order)
+static int home_replace(const struct checkpoint_store *store, uint32_t number,
+                        const PbArchiveOrder *order)
 {
     const char *folder = order->target_folder;
     int status = folder_make(AT_FDCWD, folder, S_IRWXU);
@@ -75,7 +77,7 @@ static int home_replace(const struct vault *vault, uint32_t number, const PbArch
 
     struct allowance allowance = allowance_of(order, ALLOWANCE_RESTORE, fd);
     tree_remove(fd, DRAFT_NAME);
-    status = restore_build(vault, number, &allowance, DRAFT_NAME);
+    status = restore_build(store, number, &allowance, DRAFT_NAME);
     if (status == 0)
         status = errno_status(syncfs(fd));
     if (status == 0)
@@ -90,41 +92,41 @@ static int home_replace(const struct vault *vault, uint32_t number, const PbArch
     return status;
 }
 
-static int vault_work(struct vault *vault, const PbArchiveOrder *order, int folder_fd,
-                      PbArchiveReport *report)
+static int checkpoint_store_work(struct checkpoint_store *store, const PbArchiveOrder *order,
+                                 int folder_fd, PbArchiveReport *report)
 {
     bool restores = !text_is_empty(order->target_folder);
-    uint32_t wanted = order->checkpoint != 0 ? order->checkpoint : vault->latest;
+    uint32_t wanted = order->checkpoint != 0 ? order->checkpoint : store->latest;
 
     report->lacks_checkpoint = restores && !order->restores_new &&
-                               (wanted == 0 || wanted < vault->oldest || wanted > vault->latest);
+                               (wanted == 0 || wanted < store->oldest || wanted > store->latest);
     if (report->lacks_checkpoint)
         return 0;
 
     struct allowance allowance = allowance_of(order, checkpoint_kind_of(order), folder_fd);
-    int status = order->takes_checkpoint ? home_save(vault, order, &allowance) : 0;
+    int status = order->takes_checkpoint ? home_save(store, order, &allowance) : 0;
     if (status < 0)
         return status;
-    report->taken = order->takes_checkpoint ? vault->latest : 0;
+    report->taken = order->takes_checkpoint ? store->latest : 0;
 
     if (restores) {
         /* The owner's share for a fork depends on exactly what its source has now. */
         allowance.certainty = ROOM_UNKNOWN;
         allowance_record(&allowance);
-        report->restored = order->restores_new ? vault->latest : wanted;
-        status = home_replace(vault, report->restored, order);
+        report->restored = order->restores_new ? store->latest : wanted;
+        status = home_replace(store, report->restored, order);
     }
     if (status == 0)
-        vault_prune(vault, order->kept);
+        checkpoint_store_prune(store, order->kept);
     if (!restores)
         allowance_record(&allowance);
-    report->oldest = vault->oldest;
+    report->oldest = store->oldest;
     return status;
 }
 
 static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report, struct arena *arena)
 {
-    __attribute__((cleanup(vault_done))) struct vault vault = {
+    __attribute__((cleanup(checkpoint_store_done))) struct checkpoint_store store = {
         .fd = -1, .home_fd = -1, .has_owners = order->ids != NULL};
     AUTO_FD int fd = -1;
     /* Without root, a user namespace is what lets us past the modes that a job gave to our own
@@ -136,8 +138,8 @@ static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report, stru
     if (status == 0 && order->removes_folder)
         return tree_remove(AT_FDCWD, order->folder);
     if (status == 0)
-        status = vault_open(&vault, fd);
-    return status < 0 ? status : vault_work(&vault, order, fd, report);
+        status = checkpoint_store_open(&store, fd);
+    return status < 0 ? status : checkpoint_store_work(&store, order, fd, report);
 }
 
 int archive_serve(int order_fd, int report_fd)

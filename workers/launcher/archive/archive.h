@@ -1,8 +1,7 @@
-/* archive.h: checkpoints, restores and removals of held sandboxes, in a process of their own.
+/* archive.h: Checkpoints, restores and removes held sandboxes, in a process of its own.
  *
  * This is the one place where code on the host reads what jobs have shaped. It goes from descriptor
- * to descriptor, one name at a time, and follows no link.
- */
+ * to descriptor, one name at a time, and follows no link. */
 #pragma once
 
 /* Reads an ArchiveOrder, and writes an ArchiveReport. Killed at any point, it leaves each sandbox

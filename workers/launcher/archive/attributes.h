@@ -1,6 +1,6 @@
-/* attributes.h: the extended attributes of a checkpoint's entries. These are the ones that a job
- * can set: those in the "user" namespace, and access control lists. Both functions change the
- * current folder, and follow no link at the end of the path. */
+/* attributes.h: Saves and restores the extended attributes of a checkpoint's entries. These are the
+ * ones that a job can set: those in the "user" namespace, and access control lists. Both functions
+ * change the current folder, and follow no link at the end of the path. */
 #pragma once
 #include "proto/schema.h"
 

@@ -11,7 +11,7 @@
 #include "base/index.h"
 #include "base/memory.h"
 #include "base/removal.h"
-#include "base/words.h"
+#include "base/string_list.h"
 #include "proto/message.h"
 #include "workers/launcher/archive/attributes.h"
 #include "workers/launcher/inside/regular.h"
@@ -26,7 +26,7 @@
 #define SECOND_NS 1000000000ULL
 
 struct taking {
-    struct vault *vault;
+    struct checkpoint_store *store;
     struct allowance *allowance;
     struct arena *arena;
     PbSnapshot *snapshot;
@@ -65,9 +65,9 @@ static PbSnapshotEntry *entry_new(const char *path, const struct stat *facts, st
 static bool content_is_as_before(const struct taking *taking, int fd,
                                  const PbSnapshotEntry *earlier)
 {
-    char name[VAULT_NAME_SIZE];
-    AUTO_FD int kept_fd =
-        openat(taking->vault->fd, vault_content_name(earlier, name), O_RDONLY | O_CLOEXEC);
+    char name[CHECKPOINT_STORE_NAME_SIZE];
+    AUTO_FD int kept_fd = openat(taking->store->fd, checkpoint_store_content_name(earlier, name),
+                                 O_RDONLY | O_CLOEXEC);
     char now[BLOCK_BYTES];
     char then[BLOCK_BYTES];
 
@@ -83,15 +83,15 @@ static bool content_is_as_before(const struct taking *taking, int fd,
 
 static int content_store(struct taking *taking, int fd, PbSnapshotEntry *entry)
 {
-    char name[VAULT_NAME_SIZE];
+    char name[CHECKPOINT_STORE_NAME_SIZE];
 
     if (taking->content_count == 0 &&
-        mkdirat(taking->vault->fd, taking->contents_name, S_IRWXU) < 0)
+        mkdirat(taking->store->fd, taking->contents_name, S_IRWXU) < 0)
         return -errno;
-    entry->content_checkpoint = taking->vault->latest + 1;
+    entry->content_checkpoint = taking->store->latest + 1;
     entry->content_number = ++taking->content_count;
 
-    AUTO_FD int kept_fd = openat(taking->vault->fd, vault_content_name(entry, name),
+    AUTO_FD int kept_fd = openat(taking->store->fd, checkpoint_store_content_name(entry, name),
                                  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
     int status = kept_fd < 0 ? errno_status(kept_fd) : fd_copy_sparse(fd, kept_fd, entry->size);
 
@@ -234,7 +234,7 @@ static int entry_record(struct taking *taking, int folder_fd, const char *name, 
 static int folder_record(struct taking *taking, int parent_fd, const char *name, const char *prefix)
 {
     AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct words names = {0};
+    struct string_list names = {0};
     int status = fd < 0
                      ? errno_status(fd)
                      : folder_list(fd, ".", taking->arena, ENTRIES_MAX, &names.items, &names.count);
@@ -256,36 +256,36 @@ static int contents_flush(const struct taking *taking)
         return 0;
 
     AUTO_FD int fd =
-        openat(taking->vault->fd, taking->contents_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        openat(taking->store->fd, taking->contents_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return errno_status(taking->content_count > FLUSHED_SINGLY_MAX ? syncfs(fd) : fsync(fd));
 }
 
-int checkpoint_take(struct vault *vault, struct allowance *allowance)
+int checkpoint_take(struct checkpoint_store *store, struct allowance *allowance)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct taking taking = {vault,
+    struct taking taking = {store,
                             allowance,
                             arena,
                             pb_snapshot_new(arena),
                             pb_snapshot_new(arena),
-                            .contents_name = arena_format(arena, "%u.d", vault->latest + 1)};
+                            .contents_name = arena_format(arena, "%u.d", store->latest + 1)};
 
     /* With no previous one, or a damaged one, everything is copied. */
-    vault_load(vault, vault->latest, arena, &taking.previous);
-    tree_remove(vault->fd, taking.contents_name);
+    checkpoint_store_load(store, store->latest, arena, &taking.previous);
+    tree_remove(store->fd, taking.contents_name);
     taking.snapshot->version = SNAPSHOT_VERSION;
-    taking.snapshot->has_owners = vault->has_owners;
+    taking.snapshot->has_owners = store->has_owners;
     taking.snapshot->has_attributes = true;
 
-    int status = entry_record(&taking, vault->home_fd, ".", "");
+    int status = entry_record(&taking, store->home_fd, ".", "");
     if (status == 0 && message_size(taking.snapshot) > FREE_LIST_BYTES)
         status = allowance_take(allowance, (int64_t)message_size(taking.snapshot));
     if (status == 0)
         status = contents_flush(&taking);
     if (status == 0)
-        status = vault_add(vault, taking.snapshot);
+        status = checkpoint_store_add(store, taking.snapshot);
     if (status < 0)
-        tree_remove(vault->fd, taking.contents_name);
+        tree_remove(store->fd, taking.contents_name);
     index_clear(&taking.first_links, NULL);
     return status;
 }

@@ -1,8 +1,8 @@
-/* checkpoint.h: records a sandbox's home as it is. The caller pauses its processes. */
+/* checkpoint.h: Records a sandbox's files in a new checkpoint. The caller pauses its processes. */
 #pragma once
 
 #include "workers/launcher/archive/allowance.h"
-#include "workers/launcher/archive/vault.h"
+#include "workers/launcher/archive/checkpoint_store.h"
 
 /* -E2BIG for too many files, and -EDQUOT past the allowance. Sockets are left out. */
-int checkpoint_take(struct vault *vault, struct allowance *allowance);
+int checkpoint_take(struct checkpoint_store *store, struct allowance *allowance);

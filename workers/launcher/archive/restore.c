@@ -10,7 +10,7 @@
 #define SECOND_NS 1000000000LL
 
 struct restoring {
-    const struct vault *vault;
+    const struct checkpoint_store *store;
     struct allowance *allowance;
     struct arena *arena;
     int home_fd;
@@ -27,14 +27,14 @@ static int regular_make(const struct restoring *restoring, const PbSnapshotEntry
 {
     AUTO_FD int fd = openat(restoring->home_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                             S_IRUSR | S_IWUSR);
-    char name[VAULT_NAME_SIZE];
+    char name[CHECKPOINT_STORE_NAME_SIZE];
     struct stat facts;
 
     if (fd < 0 || entry->content_checkpoint == 0)
         return errno_status(fd);
 
-    AUTO_FD int kept_fd =
-        openat(restoring->vault->fd, vault_content_name(entry, name), O_RDONLY | O_CLOEXEC);
+    AUTO_FD int kept_fd = openat(restoring->store->fd, checkpoint_store_content_name(entry, name),
+                                 O_RDONLY | O_CLOEXEC);
     if (kept_fd < 0 || fstat(kept_fd, &facts) < 0 || (uint64_t)facts.st_size != entry->size)
         return -EIO;
 
@@ -79,7 +79,7 @@ static int entry_make(const struct restoring *restoring, const PbSnapshotEntry *
 /* The owner comes first, since changing it clears set-id bits. */
 static int entry_finish(const struct restoring *restoring, const PbSnapshotEntry *entry)
 {
-    const struct stat *home = &restoring->vault->home;
+    const struct stat *home = &restoring->store->home;
     const char *path = text_of(restoring, entry->path);
     int64_t modified_ns = (int64_t)entry->modified_ns;
     int64_t fraction_ns = (modified_ns % SECOND_NS + SECOND_NS) % SECOND_NS;
@@ -98,13 +98,13 @@ static int entry_finish(const struct restoring *restoring, const PbSnapshotEntry
     return status < 0 ? status : errno_status(utimensat(fd, path, times, AT_SYMLINK_NOFOLLOW));
 }
 
-int restore_build(const struct vault *vault, uint32_t number, struct allowance *allowance,
-                  const char *name)
+int restore_build(const struct checkpoint_store *store, uint32_t number,
+                  struct allowance *allowance, const char *name)
 {
     int parent_fd = allowance->folder_fd;
     AUTO_ARENA struct arena *arena = arena_new();
     PbSnapshot *snapshot = NULL;
-    int status = vault_load(vault, number, arena, &snapshot);
+    int status = checkpoint_store_load(store, number, arena, &snapshot);
 
     if (status == 0)
         status = errno_status(mkdirat(parent_fd, name, S_IRWXU));
@@ -112,7 +112,7 @@ int restore_build(const struct vault *vault, uint32_t number, struct allowance *
         return status;
 
     AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct restoring restoring = {vault, allowance, arena, fd, snapshot->has_owners};
+    struct restoring restoring = {store, allowance, arena, fd, snapshot->has_owners};
 
     for (size_t i = 1; status == 0 && i < snapshot->n_entries; i++)
         status = entry_make(&restoring, snapshot->entries[i]);

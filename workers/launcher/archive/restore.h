@@ -1,10 +1,10 @@
-/* restore.h: builds a home from a checkpoint. */
+/* restore.h: Builds a sandbox's files from a checkpoint. */
 #pragma once
 
 #include "workers/launcher/archive/allowance.h"
-#include "workers/launcher/archive/vault.h"
+#include "workers/launcher/archive/checkpoint_store.h"
 
 /* As a new folder in the allowance's, which no job can see yet. Unless the checkpoint has owners,
- * its files get that of the vault's own home. */
-int restore_build(const struct vault *vault, uint32_t number, struct allowance *allowance,
-                  const char *name);
+ * its files get that of the checkpoint store's own home. */
+int restore_build(const struct checkpoint_store *store, uint32_t number,
+                  struct allowance *allowance, const char *name);

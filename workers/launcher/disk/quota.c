@@ -7,8 +7,8 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 
 #define USAGE_NAME "usage"
 #define SANDBOXES_MAX 1000000
@@ -50,9 +50,9 @@ static struct disk_amount margin_of(const struct disk_state *state)
     return disk_least(margin_max, disk_scale(state->total, 1, MARGIN_PART));
 }
 
-static struct disk_amount limit_of(const struct disk_terms *terms)
+static struct disk_amount limit_of(const struct disk_parameters *parameters)
 {
-    int64_t bytes = (int64_t)terms->limit_bytes;
+    int64_t bytes = (int64_t)parameters->limit_bytes;
 
     return (struct disk_amount){{bytes, bytes / BYTES_FOR_EACH_INODE + SPARE_INODES}};
 }
@@ -73,12 +73,12 @@ struct disk_amount quota_total(const struct quota_usage *usage)
 }
 
 /* The line has one length, so it is replaced in place and needs no free block. */
-void quota_record(int folder_fd, const struct disk_terms *terms, struct disk_amount used)
+void quota_record(int folder_fd, const struct disk_parameters *parameters, struct disk_amount used)
 {
     AUTO_FD int fd =
         openat(folder_fd, USAGE_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
-    dprintf(fd, "%s %20" PRId64 " %20" PRId64 "\n", terms->owner_digest, used.of[DISK_BYTES],
+    dprintf(fd, "%s %20" PRId64 " %20" PRId64 "\n", parameters->owner_digest, used.of[DISK_BYTES],
             used.of[DISK_INODES]);
 }
 
@@ -96,10 +96,11 @@ static struct disk_amount record_read(int folder_fd, const char *path, const cha
     return used;
 }
 
-bool quota_recall(int folder_fd, const struct disk_terms *terms, struct disk_amount *ret_used)
+bool quota_read_record(int folder_fd, const struct disk_parameters *parameters,
+                       struct disk_amount *ret_used)
 {
     /* The home itself is an inode, so a real record is never zero. */
-    *ret_used = record_read(folder_fd, USAGE_NAME, terms->owner_digest);
+    *ret_used = record_read(folder_fd, USAGE_NAME, parameters->owner_digest);
     return ret_used->of[DISK_INODES] > 0;
 }
 
@@ -108,7 +109,7 @@ static struct disk_amount others_sum(int folder_fd, const char *owner_digest)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct disk_amount sum = disk_scale(record_read(folder_fd, USAGE_NAME, owner_digest), -1, 1);
-    struct words names = {0};
+    struct string_list names = {0};
 
     folder_list(folder_fd, "..", arena, SANDBOXES_MAX, &names.items, &names.count);
     for (size_t i = 0; i < names.count; i++)
@@ -118,25 +119,26 @@ static struct disk_amount others_sum(int folder_fd, const char *owner_digest)
     return sum;
 }
 
-struct disk_amount quota_available(int folder_fd, const struct disk_terms *terms)
+struct disk_amount quota_available(int folder_fd, const struct disk_parameters *parameters)
 {
     struct disk_state state = state_read(folder_fd);
     struct disk_amount available = disk_difference(state.free, margin_of(&state));
 
-    available.of[DISK_BYTES] -= (int64_t)terms->reserve_bytes;
+    available.of[DISK_BYTES] -= (int64_t)parameters->reserve_bytes;
     return available;
 }
 
-struct disk_amount quota_overshoot(int folder_fd, const struct disk_terms *terms)
+struct disk_amount quota_overshoot(int folder_fd, const struct disk_parameters *parameters)
 {
     struct disk_state state = state_read(folder_fd);
 
-    return disk_least(margin_of(&state), disk_scale(limit_of(terms), 1, 4));
+    return disk_least(margin_of(&state), disk_scale(limit_of(parameters), 1, 4));
 }
 
-struct disk_amount quota_limit_room(const struct disk_terms *terms, struct disk_amount used)
+struct disk_amount quota_limit_room(const struct disk_parameters *parameters,
+                                    struct disk_amount used)
 {
-    return disk_difference(limit_of(terms), used);
+    return disk_difference(limit_of(parameters), used);
 }
 
 /* Each unit that the owner adds is also one less that is available. */
@@ -146,20 +148,20 @@ static struct disk_amount share_left(struct disk_amount available, struct disk_a
                       SHARE_RATIO + 1);
 }
 
-struct disk_amount quota_share_room(int folder_fd, const struct disk_terms *terms,
+struct disk_amount quota_share_room(int folder_fd, const struct disk_parameters *parameters,
                                     struct disk_amount used)
 {
     struct disk_state state = state_read(folder_fd);
-    struct disk_amount available = quota_available(folder_fd, terms);
+    struct disk_amount available = quota_available(folder_fd, parameters);
     struct disk_amount least = share_left(available, disk_difference(state.total, state.free));
 
     /* On a roomy disk the share is ample even if the owner has everything that is in use. */
-    if (!disk_exceeds(disk_most(limit_of(terms), used), least))
+    if (!disk_exceeds(disk_most(limit_of(parameters), used), least))
         return least;
-    return share_left(available, disk_sum(used, others_sum(folder_fd, terms->owner_digest)));
+    return share_left(available, disk_sum(used, others_sum(folder_fd, parameters->owner_digest)));
 }
 
-struct disk_amount quota_largest_share(int folder_fd, const struct disk_terms *terms)
+struct disk_amount quota_largest_share(int folder_fd, const struct disk_parameters *parameters)
 {
-    return share_left(quota_available(folder_fd, terms), (struct disk_amount){0});
+    return share_left(quota_available(folder_fd, parameters), (struct disk_amount){0});
 }

@@ -1,4 +1,4 @@
-/* quota.h: how much more of its worker's disk a held sandbox may take. Two bounds apply.
+/* quota.h: Computes how much more of its worker's disk a held sandbox may take. Two bounds apply.
  *
  * - The limit. Its home and its checkpoints together stay within `disk`, with one inode for each
  *   4 KiB of that.
@@ -21,21 +21,23 @@ int quota_measure(int folder_fd, const struct disk_progress *progress,
 struct disk_amount quota_total(const struct quota_usage *usage);
 
 /* Writes the file "usage". */
-void quota_record(int folder_fd, const struct disk_terms *terms, struct disk_amount used);
+void quota_record(int folder_fd, const struct disk_parameters *parameters, struct disk_amount used);
 
 /* Reads that file; false if there is none. */
-bool quota_recall(int folder_fd, const struct disk_terms *terms, struct disk_amount *ret_used);
+bool quota_read_record(int folder_fd, const struct disk_parameters *parameters,
+                       struct disk_amount *ret_used);
 
 /* What is free above the reserve. */
-struct disk_amount quota_available(int folder_fd, const struct disk_terms *terms);
+struct disk_amount quota_available(int folder_fd, const struct disk_parameters *parameters);
 
 /* By how much a fast writer may pass a bound before it is stopped. */
-struct disk_amount quota_overshoot(int folder_fd, const struct disk_terms *terms);
+struct disk_amount quota_overshoot(int folder_fd, const struct disk_parameters *parameters);
 
 /* What is left under each bound, for a sandbox that uses `used`. */
-struct disk_amount quota_limit_room(const struct disk_terms *terms, struct disk_amount used);
-struct disk_amount quota_share_room(int folder_fd, const struct disk_terms *terms,
+struct disk_amount quota_limit_room(const struct disk_parameters *parameters,
+                                    struct disk_amount used);
+struct disk_amount quota_share_room(int folder_fd, const struct disk_parameters *parameters,
                                     struct disk_amount used);
 
 /* The most that any one sandbox could add now, if its owner had nothing. */
-struct disk_amount quota_largest_share(int folder_fd, const struct disk_terms *terms);
+struct disk_amount quota_largest_share(int folder_fd, const struct disk_parameters *parameters);

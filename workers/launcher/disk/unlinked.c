@@ -11,8 +11,8 @@
 #include "base/file.h"
 #include "base/index.h"
 #include "base/memory.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 
 #define ENTRIES_MAX 5000000
 
@@ -57,7 +57,7 @@ static bool link_examine(struct search *search, const char *path)
 
 static void descriptors_examine(struct search *search, const char *pid)
 {
-    struct words fds = {0};
+    struct string_list fds = {0};
 
     folder_list(search->proc_fd, arena_format(search->arena, "%s/fd", pid), search->arena,
                 ENTRIES_MAX, &fds.items, &fds.count);
@@ -102,7 +102,7 @@ struct disk_amount unlinked_measure(int proc_fd, dev_t device)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct search search = {proc_fd, device, arena};
-    struct words names = {0};
+    struct string_list names = {0};
 
     folder_list(proc_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);
     for (size_t i = 0; i < names.count; i++) {

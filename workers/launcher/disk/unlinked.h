@@ -1,4 +1,4 @@
-/* unlinked.h: measures the deleted files that a sandbox's processes still have open or mapped. They
+/* unlinked.h: Measures the deleted files that a sandbox's processes still have open or mapped. They
  * take disk space, but no walk of the sandbox's folders finds them. */
 #pragma once
 #include <sys/types.h>

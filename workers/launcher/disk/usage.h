@@ -1,4 +1,4 @@
-/* usage.h: how much of a disk a tree of files takes, as du counts it. */
+/* usage.h: Measures how much of a disk a tree of files takes, as du does. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>

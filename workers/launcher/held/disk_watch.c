@@ -23,7 +23,7 @@ static const struct disk_amount nothing = {0};
 
 static void available_read(struct disk_watch *watch)
 {
-    struct disk_amount now = quota_available(watch->folder_fd, &watch->terms);
+    struct disk_amount now = quota_available(watch->folder_fd, &watch->parameters);
 
     watch->taken =
         disk_sum(watch->taken, disk_most(disk_difference(watch->available, now), nothing));
@@ -96,9 +96,9 @@ enum disk_finding disk_watch_measure(struct disk_watch *watch)
     }
 
     struct disk_amount used = quota_total(&usage);
-    quota_record(watch->folder_fd, &watch->terms, used);
-    watch->room = disk_least(quota_limit_room(&watch->terms, used),
-                             quota_share_room(watch->folder_fd, &watch->terms, used));
+    quota_record(watch->folder_fd, &watch->parameters, used);
+    watch->room = disk_least(quota_limit_room(&watch->parameters, used),
+                             quota_share_room(watch->folder_fd, &watch->parameters, used));
     if (growth_judge(watch, usage.home))
         return DISK_OVER_QUOTA;
     return is_falling ? DISK_RESERVE_FALLING : DISK_WITHIN_QUOTA;
@@ -107,7 +107,7 @@ enum disk_finding disk_watch_measure(struct disk_watch *watch)
 /* The finding is dropped, but the growth that it is about has been noted. */
 void disk_watch_accept(struct disk_watch *watch)
 {
-    watch->available = quota_available(watch->folder_fd, &watch->terms);
+    watch->available = quota_available(watch->folder_fd, &watch->parameters);
     disk_watch_measure(watch);
 }
 
@@ -136,5 +136,5 @@ bool disk_watch_is_far_over(const struct disk_watch *watch, enum disk_unit unit)
 {
     return watch->available.of[unit] < 0 ||
            (watch->room.of[unit] < 0 &&
-            -watch->room.of[unit] > quota_overshoot(watch->folder_fd, &watch->terms).of[unit]);
+            -watch->room.of[unit] > quota_overshoot(watch->folder_fd, &watch->parameters).of[unit]);
 }

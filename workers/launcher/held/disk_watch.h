@@ -1,4 +1,4 @@
-/* disk_watch.h: finds out when a running sandbox passes its disk quota.
+/* disk_watch.h: Detects when a running sandbox passes its disk quota.
  *
  * Linux has no quota that works without root and on any file system, so the sandbox's files are
  * measured. That is slow for a large tree, but the disk's free space is quick to read. A walk is
@@ -12,9 +12,9 @@
 struct disk_watch {
     int folder_fd;
     int proc_fd; /* The sandbox's; -1 before it has had a job. */
-    struct disk_terms terms;
-    /* Called if the room runs out during a walk, to stop the writers. The walk then starts again.
-     */
+    struct disk_parameters parameters;
+    /* Called if the room runs out during a walk, to stop the writers. The walk then starts
+     * again. */
     struct disk_progress on_overrun;
 
     struct disk_amount room;      /* At the last walk. */

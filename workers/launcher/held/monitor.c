@@ -15,7 +15,7 @@
 #include "workers/launcher/held/monitor_link.h"
 #include "workers/launcher/held/processes.h"
 
-#define JOBS_MAX (2 * HELD_LANES_MAX)
+#define JOBS_MAX (2 * HELD_EXECUTORS_MAX)
 #define MONITOR_NICENESS (-10)
 /* How often it looks whether the sandbox still has processes, when it has no job. */
 #define IDLE_CHECK_MS 2000
@@ -26,14 +26,14 @@
 
 /* What it waits for. The rest are the links of jobs, oldest first. */
 enum {
-    WAITED_KEEPER,
+    WAITED_HELD_INIT,
     WAITED_REQUESTS,
     WAITED_ARCHIVER,
     WAITED_FIXED_COUNT
 };
 
 struct monitor {
-    pid_t keeper_pid;
+    pid_t held_init_pid;
     struct disk_watch disk;
     struct pollfd waited[WAITED_FIXED_COUNT + JOBS_MAX];
     struct monitor_request jobs[JOBS_MAX];
@@ -47,7 +47,7 @@ struct monitor {
 
     struct arena *pause_arena;     /* NULL unless the sandbox is paused. */
     struct processes before_pause; /* What its processes were doing. */
-    struct words stopped;
+    struct string_list stopped;
 };
 
 static void notice_send(int fd, struct monitor_notice notice)
@@ -56,10 +56,11 @@ static void notice_send(int fd, struct monitor_notice notice)
     packet_send(fd, &notice, sizeof(notice), NULL, 0);
 }
 
-static void jobs_notify(const struct monitor *monitor, struct monitor_notice notice, pid_t lane_pid)
+static void jobs_notify(const struct monitor *monitor, struct monitor_notice notice,
+                        pid_t executor_pid)
 {
     for (size_t i = 0; i < monitor->job_count; i++)
-        if (lane_pid == 0 || monitor->jobs[i].lane_pid == lane_pid)
+        if (executor_pid == 0 || monitor->jobs[i].executor_pid == executor_pid)
             notice_send(monitor->waited[WAITED_FIXED_COUNT + i].fd, notice);
 }
 
@@ -81,7 +82,7 @@ static void sandbox_continue(struct monitor *monitor)
         return;
     processes_continue(monitor->disk.proc_fd, &monitor->stopped);
     jobs_notify(monitor, (struct monitor_notice){NOTICE_CONTINUED}, 0);
-    monitor->stopped = (struct words){0};
+    monitor->stopped = (struct string_list){0};
     arena_free(TAKE_POINTER(monitor->pause_arena));
 }
 
@@ -90,7 +91,7 @@ static void sandbox_continue(struct monitor *monitor)
 static bool offender_kill(const struct monitor *monitor, pid_t root_pid)
 {
     for (size_t i = 0; i < monitor->job_count; i++)
-        if (monitor->jobs[i].lane_pid == root_pid && monitor->jobs[i].writes_only_that)
+        if (monitor->jobs[i].executor_pid == root_pid && monitor->jobs[i].writes_only_that)
             return false;
     jobs_notify(monitor, (struct monitor_notice){NOTICE_OVER_QUOTA}, root_pid);
     processes_kill(monitor->disk.proc_fd, root_pid);
@@ -121,23 +122,24 @@ static void all_kill(const struct monitor *monitor, const struct processes *proc
 /* The suspects are, in this order: whatever is at work, the job that has just ended, whatever has
  * written the most since the last walk, and the newest job. A server that only waits is spared. */
 static void suspect_kill(const struct monitor *monitor, const struct processes *processes,
-                         pid_t ended_lane_pid)
+                         pid_t ended_executor_pid)
 {
     const struct process *writer = processes_find_writer(processes, &monitor->at_walk);
 
     if (active_kill(monitor, processes, 0))
         return;
-    if (ended_lane_pid != 0)
-        offender_kill(monitor, ended_lane_pid);
+    if (ended_executor_pid != 0)
+        offender_kill(monitor, ended_executor_pid);
     else if (writer != NULL)
         offender_kill(monitor, writer->root_pid);
     else if (monitor->job_count > 0)
-        offender_kill(monitor, monitor->jobs[monitor->job_count - 1].lane_pid);
+        offender_kill(monitor, monitor->jobs[monitor->job_count - 1].executor_pid);
     else
         all_kill(monitor, processes);
 }
 
-static void offence_punish(struct monitor *monitor, enum disk_finding finding, pid_t ended_lane_pid)
+static void offence_punish(struct monitor *monitor, enum disk_finding finding,
+                           pid_t ended_executor_pid)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct processes processes = monitor->pause_arena != NULL
@@ -149,7 +151,7 @@ static void offence_punish(struct monitor *monitor, enum disk_finding finding, p
     else if (++monitor->offences >= OFFENCES_MAX)
         all_kill(monitor, &processes);
     else
-        suspect_kill(monitor, &processes, ended_lane_pid);
+        suspect_kill(monitor, &processes, ended_executor_pid);
 }
 
 static void walk_note(struct monitor *monitor)
@@ -160,12 +162,12 @@ static void walk_note(struct monitor *monitor)
     monitor->at_walk = processes_list(monitor->disk.proc_fd, monitor->walk_arena);
 }
 
-/* `ended_lane_pid` is 0 unless a job has just ended. */
+/* `ended_executor_pid` is 0 unless a job has just ended. */
 static void finding_enforce(struct monitor *monitor, enum disk_finding finding,
-                            pid_t ended_lane_pid)
+                            pid_t ended_executor_pid)
 {
     if (finding != DISK_WITHIN_QUOTA)
-        offence_punish(monitor, finding, ended_lane_pid);
+        offence_punish(monitor, finding, ended_executor_pid);
     if (finding == DISK_OVER_QUOTA)
         disk_watch_accept(&monitor->disk);
     if (!disk_exceeds((struct disk_amount){0}, monitor->disk.room))
@@ -185,10 +187,10 @@ static struct disk_amount room_wanted(const struct monitor *monitor, uint64_t wr
     return wanted;
 }
 
-/* No job has run before the first request, and the keeper has mounted its /proc by then. */
+/* No job has run before the first request, and the init process has mounted its /proc by then. */
 static int proc_open(struct monitor *monitor)
 {
-    AUTO_FREE char *path = string_format("/proc/%d/root/proc", monitor->keeper_pid);
+    AUTO_FREE char *path = string_format("/proc/%d/root/proc", monitor->held_init_pid);
 
     if (monitor->disk.proc_fd < 0)
         monitor->disk.proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -227,7 +229,7 @@ static void job_end(struct monitor *monitor, size_t position)
     struct pollfd *links = monitor->waited + WAITED_FIXED_COUNT;
 
     finding_enforce(monitor, disk_watch_check(&monitor->disk, &(struct disk_amount){0}),
-                    monitor->jobs[position].lane_pid);
+                    monitor->jobs[position].executor_pid);
     close(links[position].fd);
     for (monitor->job_count--; position < monitor->job_count; position++) {
         links[position] = links[position + 1];
@@ -245,7 +247,7 @@ static void archiver_serve(struct monitor *monitor)
         return;
     sandbox_pause(monitor);
     notice_send(fd, (struct monitor_notice){NOTICE_PAUSED});
-    poll((struct pollfd[]){{fd, POLLIN}, monitor->waited[WAITED_KEEPER]}, 2, -1);
+    poll((struct pollfd[]){{fd, POLLIN}, monitor->waited[WAITED_HELD_INIT]}, 2, -1);
     sandbox_continue(monitor);
 }
 
@@ -285,17 +287,18 @@ static void monitor_turn(struct monitor *monitor)
 
 void monitor_serve(struct monitor *monitor)
 {
-    while (monitor->waited[WAITED_KEEPER].revents == 0)
+    while (monitor->waited[WAITED_HELD_INIT].revents == 0)
         monitor_turn(monitor);
 }
 
-/* Without root, the keeper's user namespace is what lets us past the modes of a job's files. */
-static int rights_gain(pid_t keeper_pid)
+/* Without root, the init process's user namespace is what lets us past the modes of a job's
+ * files. */
+static int rights_gain(pid_t held_init_pid)
 {
     if (geteuid() == 0)
         return 0;
 
-    AUTO_FREE char *path = string_format("/proc/%d/ns/user", keeper_pid);
+    AUTO_FREE char *path = string_format("/proc/%d/ns/user", held_init_pid);
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     return errno_status(fd < 0 ? fd : setns(fd, CLONE_NEWUSER));
 }
@@ -311,22 +314,22 @@ static int socket_open(int folder_fd, int *ret_fd)
     return errno_status(listen(*ret_fd, 1));
 }
 
-int monitor_new(pid_t keeper_pid, int folder_fd, int requests_fd, const struct disk_terms *terms,
-                struct monitor **ret_monitor)
+int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
+                const struct disk_parameters *parameters, struct monitor **ret_monitor)
 {
     struct monitor *monitor = memory_new(sizeof(*monitor));
-    int keeper_fd = (int)syscall(SYS_pidfd_open, keeper_pid, 0);
-    int status = errno_status(keeper_fd);
+    int held_init_fd = (int)syscall(SYS_pidfd_open, held_init_pid, 0);
+    int status = errno_status(held_init_fd);
 
     /* A writer can fill a small disk in a tenth of a second. Only root may raise a priority. */
     setpriority(PRIO_PROCESS, 0, MONITOR_NICENESS);
-    monitor->keeper_pid = keeper_pid;
-    monitor->disk = (struct disk_watch){folder_fd, -1, *terms, {sandbox_pause, monitor}};
-    monitor->waited[WAITED_KEEPER] = (struct pollfd){keeper_fd, POLLIN};
+    monitor->held_init_pid = held_init_pid;
+    monitor->disk = (struct disk_watch){folder_fd, -1, *parameters, {sandbox_pause, monitor}};
+    monitor->waited[WAITED_HELD_INIT] = (struct pollfd){held_init_fd, POLLIN};
     monitor->waited[WAITED_REQUESTS] = (struct pollfd){requests_fd, POLLIN};
     monitor->waited[WAITED_ARCHIVER] = (struct pollfd){-1, POLLIN};
     if (status == 0)
-        status = rights_gain(keeper_pid);
+        status = rights_gain(held_init_pid);
     if (status == 0)
         status = errno_status(flock(folder_fd, LOCK_EX));
     if (status == 0)
@@ -347,7 +350,7 @@ void monitor_free(struct monitor *monitor)
     if (monitor == NULL)
         return;
     unlinkat(monitor->disk.folder_fd, MONITOR_SOCKET_NAME, 0);
-    fd_release(&monitor->waited[WAITED_KEEPER].fd);
+    fd_release(&monitor->waited[WAITED_HELD_INIT].fd);
     fd_release(&monitor->waited[WAITED_ARCHIVER].fd);
     fd_release(&monitor->disk.proc_fd);
     for (size_t i = 0; i < monitor->job_count; i++)

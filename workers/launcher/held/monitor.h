@@ -1,5 +1,5 @@
-/* monitor.h: the process on the host that watches one running held sandbox. It is the keeper's
- * parent. It holds the sandbox to its disk quota, and pauses it for checkpoints. */
+/* monitor.h: A monitor is the process on the host that watches one running held sandbox. It is the
+ * init process's parent. It holds the sandbox to its disk quota, and pauses it for checkpoints. */
 #pragma once
 #include <sys/types.h>
 
@@ -7,12 +7,13 @@
 
 struct monitor;
 
-/* For a keeper that has its user namespace, but has not been let go yet. It waits for any work on
- * the sandbox's files to end. It borrows the sandbox's folder and the socket that lanes send to. */
-int monitor_new(pid_t keeper_pid, int folder_fd, int requests_fd, const struct disk_terms *terms,
-                struct monitor **ret_monitor);
+/* For an init process that has its user namespace, but has not been let go yet. It waits for any
+ * work on the sandbox's files to end. It borrows the sandbox's folder and the socket that executors
+ * send to. */
+int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
+                const struct disk_parameters *parameters, struct monitor **ret_monitor);
 
-/* Returns when the keeper has exited. */
+/* Returns when the init process has exited. */
 void monitor_serve(struct monitor *monitor);
 
 /* Accepts NULL. */

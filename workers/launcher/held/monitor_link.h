@@ -1,8 +1,9 @@
-/* monitor_link.h: how lanes and the archiver talk to a held sandbox's monitor.
+/* monitor_link.h: Defines the messages that executors and the archiver exchange with a held
+ * sandbox's monitor.
  *
- * For each job, its lane sends a request with a new socket. The monitor answers on that socket with
- * START, and then sends notices until the lane shuts its end down. It checks the disk once more,
- * and closes the socket.
+ * For each job, its executor sends a request with a new socket. The monitor answers on that socket
+ * with START, and then sends notices until the executor shuts its end down. It checks the disk once
+ * more, and closes the socket.
  *
  * The archiver connects to the socket MONITOR_SOCKET_NAME in the sandbox's folder. It gets one
  * notice once the sandbox is paused, and the pause ends when it hangs up. */
@@ -15,7 +16,7 @@
 #define MONITOR_SOCKET_NAME "monitor.sock"
 
 struct monitor_request {
-    pid_t lane_pid; /* Inside the sandbox. */
+    pid_t executor_pid; /* Inside the sandbox. */
     uint64_t write_bytes;
     bool writes_only_that;
 };

@@ -13,8 +13,8 @@
 #include "workers/launcher/proc_text.h"
 
 #define ENTRIES_MAX 5000000
-#define KEEPER_PID 1
-/* The keeper, a lane and an init lie above any job. */
+#define HELD_INIT_PID 1
+/* The init process, an executor and an init lie above any job. */
 #define JOB_DEPTH 3
 #define PAUSE_PATIENCE_MS 5000
 #define RETRY_US 500
@@ -41,7 +41,7 @@ static void thread_examine(int proc_fd, const char *folder, struct process *proc
 static bool process_read(int proc_fd, const char *name, struct arena *arena,
                          struct process *ret_process)
 {
-    struct words threads = {0};
+    struct string_list threads = {0};
     char text[PROC_STATUS_SIZE];
 
     if (!isdigit((unsigned char)*name) ||
@@ -80,7 +80,7 @@ static void ancestry_find(const struct processes *processes, struct process *pro
 {
     const struct process *at = process;
 
-    while (at != NULL && at->pid != KEEPER_PID && process->depth < processes->count) {
+    while (at != NULL && at->pid != HELD_INIT_PID && process->depth < processes->count) {
         process->root_pid = at->pid;
         process->depth++;
         at = bsearch(&(struct process){.pid = at->parent_pid}, processes->items, processes->count,
@@ -90,7 +90,7 @@ static void ancestry_find(const struct processes *processes, struct process *pro
 
 struct processes processes_list(int proc_fd, struct arena *arena)
 {
-    struct words names = {0};
+    struct string_list names = {0};
 
     folder_list(proc_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);
 
@@ -142,7 +142,7 @@ static bool signal_send(int proc_fd, const char *name, int signal)
 
 /* Returns whether all were still. A process that waits for its job is stopped too, since it may
  * have got one already. Parents stop first, so that no shell sees its child stopped. */
-static bool pause_round(int proc_fd, struct words *stopped, struct arena *stopped_arena)
+static bool pause_round(int proc_fd, struct string_list *stopped, struct arena *stopped_arena)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct processes processes = processes_list(proc_fd, arena);
@@ -152,13 +152,13 @@ static bool pause_round(int proc_fd, struct words *stopped, struct arena *stoppe
         if (at->is_still || (at->is_ours && at->depth < JOB_DEPTH))
             continue;
         are_still = false;
-        if (signal_send(proc_fd, at->name, SIGSTOP) && !words_have(stopped, at->name))
-            words_add(stopped, stopped_arena, "%s", at->name);
+        if (signal_send(proc_fd, at->name, SIGSTOP) && !string_list_has(stopped, at->name))
+            string_list_add(stopped, stopped_arena, "%s", at->name);
     }
     return are_still;
 }
 
-void processes_pause(int proc_fd, struct words *stopped, struct arena *arena)
+void processes_pause(int proc_fd, struct string_list *stopped, struct arena *arena)
 {
     int64_t until_ms = clock_steady_ms() + PAUSE_PATIENCE_MS;
 
@@ -166,7 +166,7 @@ void processes_pause(int proc_fd, struct words *stopped, struct arena *arena)
         usleep(RETRY_US);
 }
 
-void processes_continue(int proc_fd, const struct words *stopped)
+void processes_continue(int proc_fd, const struct string_list *stopped)
 {
     for (size_t i = stopped->count; i-- > 0;)
         signal_send(proc_fd, stopped->items[i], SIGCONT);

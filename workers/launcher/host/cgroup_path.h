@@ -1,4 +1,4 @@
-/* cgroup_path.h: finds the folder of this process's own cgroup. */
+/* cgroup_path.h: Finds the folder of this process's own cgroup. */
 #pragma once
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-/* cgroup_tree.h: the launcher's own cgroups, beneath the ones that it was started in. */
+/* cgroup_tree.h: Makes the launcher's own cgroups, beneath the ones that it was started in. */
 #pragma once
 #include <stddef.h>
 
@@ -26,8 +26,8 @@ struct cgroup_tree {
     int hierarchy_of[CONTROLLER_COUNT]; /* -1 where the controller is missing. */
 };
 
-/* Tries version 2, then version 1, and removes what dead launchers left. If neither is usable
- * the tree has version 0, and `failure` says why. */
+/* Tries version 2, then version 1, and removes what dead launchers left. If neither is usable the
+ * tree has version 0, and `failure` says why. */
 void cgroup_tree_init(struct cgroup_tree *tree, struct failure *failure);
 
 /* Removes the cgroups, whose processes must have ended. */

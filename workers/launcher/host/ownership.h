@@ -1,6 +1,7 @@
-/* ownership.h: under root, a job's user owns nothing on the host. An id-mapped mount makes it the
- * owner of a host folder for as long as it looks through that mount, so that what it writes there
- * belongs on the disk to the folder's real owner. */
+/* ownership.h: Lets a job write to host folders under a root worker, where the job's user owns
+ * nothing on the host. An id-mapped mount makes it the owner of a host folder for as long as it
+ * looks through that mount, so that what it writes there belongs on the disk to the folder's real
+ * owner. */
 #pragma once
 
 #include "proto/schema.h"

@@ -45,43 +45,44 @@ unsigned user_map_job_id(const struct user_map *map)
     return map->has_spare_ids ? user_map_inner_id(map) : 0;
 }
 
-unsigned user_map_spare_id(const struct user_map *map, unsigned lane_number)
+unsigned user_map_spare_id(const struct user_map *map, unsigned executor_number)
 {
     if (map->image != NULL)
         return map->image->root_user;
-    return map->first_spare_id + (map->spare_id_is_shared ? 0 : lane_number);
+    return map->first_spare_id + (map->spare_id_is_shared ? 0 : executor_number);
 }
 
-static char *lane_lines(const struct user_map *map, unsigned lane_number, unsigned own_id)
+static char *executor_lines(const struct user_map *map, unsigned executor_number, unsigned own_id)
 {
     if (!map->has_spare_ids)
         return string_format("0 %u 1\n", own_id);
     return string_format("0 %u 1\n%u %u 1\n", own_id, SANDBOX_USER_ID,
-                         user_map_spare_id(map, lane_number));
+                         user_map_spare_id(map, executor_number));
 }
 
-int user_map_apply_to_lane(const struct user_map *map, unsigned lane_number, pid_t lane_pid)
+int user_map_apply_to_executor(const struct user_map *map, unsigned executor_number,
+                               pid_t executor_pid)
 {
     if (map->image != NULL)
-        return id_map_apply(map->image, lane_pid);
+        return id_map_apply(map->image, executor_pid);
 
-    AUTO_FREE char *users = lane_lines(map, lane_number, geteuid());
-    AUTO_FREE char *groups = lane_lines(map, lane_number, getegid());
-    int status = id_map_deny_groups(lane_pid);
+    AUTO_FREE char *users = executor_lines(map, executor_number, geteuid());
+    AUTO_FREE char *groups = executor_lines(map, executor_number, getegid());
+    int status = id_map_deny_groups(executor_pid);
 
-    return status < 0 ? status : id_map_write(lane_pid, users, groups);
+    return status < 0 ? status : id_map_write(executor_pid, users, groups);
 }
 
-int user_map_apply_to_keeper(const struct user_map *map, pid_t keeper_pid)
+int user_map_apply_to_held_init(const struct user_map *map, pid_t held_init_pid)
 {
     if (map->has_spare_ids || map->image != NULL)
-        return user_map_apply_to_lane(map, HELD_LANE_NUMBER, keeper_pid);
+        return user_map_apply_to_executor(map, HELD_EXECUTOR_NUMBER, held_init_pid);
 
     AUTO_FREE char *users = string_format("%u %u 1\n", SANDBOX_USER_ID, geteuid());
     AUTO_FREE char *groups = string_format("%u %u 1\n", SANDBOX_USER_ID, getegid());
-    int status = id_map_deny_groups(keeper_pid);
+    int status = id_map_deny_groups(held_init_pid);
 
-    return status < 0 ? status : id_map_write(keeper_pid, users, groups);
+    return status < 0 ? status : id_map_write(held_init_pid, users, groups);
 }
 
 static char *sandbox_lines(const struct user_map *map)

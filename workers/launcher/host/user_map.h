@@ -1,8 +1,8 @@
-/* user_map.h: who a job is on the host.
+/* user_map.h: Maps a job's user id to an id on the host.
  *
- * A lane has a user namespace in which the launcher's own user is 0. A sandbox has another inside
- * that, with one id. Started by root, that id is one that the host gives to nobody else; started
- * by an ordinary user, it can only be that user's own.
+ * An executor has a user namespace in which the launcher's own user is 0. A sandbox has another
+ * inside that, with one id. Started by root, that id is one that the host gives to nobody else;
+ * started by an ordinary user, it can only be that user's own.
  *
  * On an image, both namespaces have the image's ids, and only the outer one has the host's root. */
 #pragma once
@@ -15,7 +15,7 @@
 struct user_map {
     bool has_spare_ids;
     unsigned first_spare_id;
-    bool spare_id_is_shared; /* In a container with few ids, all lanes use "nobody". */
+    bool spare_id_is_shared; /* In a container with few ids, all executors use "nobody". */
     const PbIdMap *image;    /* NULL unless it is for an image. */
     unsigned other_count;    /* How many of the image's ids jobs have, besides root. */
 };
@@ -26,18 +26,21 @@ int user_map_init(struct user_map *map);
 /* Takes the ids of the layout's image, if it has one. */
 void user_map_adopt_layout(struct user_map *map, const PbLayout *layout, bool writes_host);
 
-/* The job's id: as it sees it; as its lane does; and as the host does, if there are spare ids. */
+/* The job's id: as it sees it; as its executor does; and as the host does, if there are spare
+ * ids. */
 unsigned user_map_inner_id(const struct user_map *map);
 unsigned user_map_job_id(const struct user_map *map);
-unsigned user_map_spare_id(const struct user_map *map, unsigned lane_number);
+unsigned user_map_spare_id(const struct user_map *map, unsigned executor_number);
 
 /* In a held sandbox with no image there is one namespace, and the job's id in it is
- * SANDBOX_USER_ID. Its files outlast it, so all held sandboxes have the spare id of this "lane". */
-#define HELD_LANE_NUMBER LANES_MAX
+ * SANDBOX_USER_ID. Its files outlast it, so all held sandboxes have the spare id of this
+ * "executor". */
+#define HELD_EXECUTOR_NUMBER EXECUTORS_MAX
 
 /* Each is called by the parent of the process that has just got a new user namespace. */
-int user_map_apply_to_lane(const struct user_map *map, unsigned lane_number, pid_t lane_pid);
-int user_map_apply_to_keeper(const struct user_map *map, pid_t keeper_pid);
+int user_map_apply_to_executor(const struct user_map *map, unsigned executor_number,
+                               pid_t executor_pid);
+int user_map_apply_to_held_init(const struct user_map *map, pid_t held_init_pid);
 int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid);
 
 /* A user namespace with those maps, and no process in it. */

@@ -1,4 +1,4 @@
-/* account.h: the users of an image, as its own /etc/passwd and /etc/group have them. */
+/* account.h: Looks up the users of an image in its own /etc/passwd and /etc/group. */
 #pragma once
 
 #include "base/arena.h"

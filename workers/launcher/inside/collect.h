@@ -1,4 +1,4 @@
-/* collect.h: reads the files that a job asked to fetch, from inside its sandbox and with its
+/* collect.h: Reads the files that a job asked to fetch, from inside its sandbox and with its
  * rights, after its last process has ended. The host never follows a path that a job shaped. */
 #pragma once
 #include "workers/launcher/protocol.h"

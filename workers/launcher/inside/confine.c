@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
-#include "workers/launcher/grafts.h"
+#include "workers/launcher/bind_mounts.h"
 #include "workers/launcher/inside/landlock.h"
 #include "workers/launcher/step.h"
 
@@ -66,16 +66,16 @@ static int calls_restrict(void *context)
 {
     const struct host *host = context;
 
-    return filter_load(grafts_write_host(host->layout) ? &host->host_writer_filter
-                                                       : &host->job_filter);
+    return filter_load(bind_mounts_write_host(host->layout) ? &host->host_writer_filter
+                                                            : &host->job_filter);
 }
 
 static int files_restrict(void *context)
 {
     const struct host *host = context;
 
-    return landlock_apply(host->abilities.landlock_abi, host->layout,
-                          host->holding != NULL ? &host->cgroups : NULL);
+    return landlock_apply(host->features.landlock_abi, host->layout,
+                          host->held != NULL ? &host->cgroups : NULL);
 }
 
 /* Other jobs are running, and must not trace what has yet to become a program. */
@@ -87,7 +87,7 @@ static int user_become_unseen(void *context)
 static int users_join(void *context)
 {
     AUTO_FREE char *path =
-        string_format("/proc/1/fd/%d", ((const struct host *)context)->holding->users_fd);
+        string_format("/proc/1/fd/%d", ((const struct host *)context)->held->users_fd);
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
 
     return errno_status(fd < 0 ? fd : setns(fd, CLONE_NEWUSER));
@@ -117,20 +117,20 @@ static const struct step steps[] = {
 
 int confine(const struct host *host, struct failure *failure)
 {
-    if (host->abilities.is_unconfined)
+    if (host->features.is_unconfined)
         return 0;
-    if (host->holding != NULL && host->layout->image != NULL &&
+    if (host->held != NULL && host->layout->image != NULL &&
         steps_perform(joining_steps, (void *)host, failure) < 0)
         return -ECANCELED;
-    return steps_perform(host->holding != NULL ? held_steps : steps, (void *)host, failure);
+    return steps_perform(host->held != NULL ? held_steps : steps, (void *)host, failure);
 }
 
-int confine_keeper(const struct host *host)
+int confine_held_init(const struct host *host)
 {
     int status = capabilities_bound((void *)host);
 
     if (status == 0)
-        status = filter_load(&host->lane_filter);
+        status = filter_load(&host->executor_filter);
     return status < 0 ? status : files_restrict((void *)host);
 }
 
@@ -138,5 +138,5 @@ int confine_inline(const struct host *host)
 {
     int status = filter_load(&host->inline_filter);
 
-    return status < 0 ? status : landlock_apply_for_inline(host->abilities.landlock_abi);
+    return status < 0 ? status : landlock_apply_for_inline(host->features.landlock_abi);
 }

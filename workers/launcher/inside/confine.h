@@ -1,4 +1,4 @@
-/* confine.h: gives up everything that a job may not have. Whatever touches a job's files, the
+/* confine.h: Drops every privilege that a job may not have. Whatever touches a job's files, the
  * program or our own helper, runs behind this. */
 #pragma once
 #include "workers/launcher/host/host.h"
@@ -11,7 +11,7 @@ int confine(const struct host *host, struct failure *failure);
 
 /* What all the jobs of a held sandbox have in common, after its last mount. `confine` does the rest
  * there, and user_assume too. */
-int confine_keeper(const struct host *host);
+int confine_held_init(const struct host *host);
 
 /* A step. If the host runs short of memory, jobs should die before the worker does. */
 int oom_volunteer(void *context);

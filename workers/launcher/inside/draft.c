@@ -177,8 +177,8 @@ int draft_commit(struct draft *draft, mode_t permissions, uint64_t *ret_size)
         int status = errno_status(fchmod(draft->fd, permissions != 0 ? permissions : usual));
         if (status == 0)
             status = path_take(draft);
-        /* A file that is a mount point, or another user's in a sticky folder, can only be written.
-         */
+        /* A file that is a mount point, or another user's in a sticky folder, can only be
+         * written. */
         if (draft->old_fd < 0 || (status != -EBUSY && status != -EPERM))
             return status;
     }

@@ -1,4 +1,4 @@
-/* draft.h: writes a file so that it is whole or absent, for readers too.
+/* draft.h: Writes a file in such a way that it is whole or absent, for readers too.
  *
  * The content goes to a file with no name, which then takes the path's place in one step. Where the
  * old file cannot be replaced, as in a `read_write` mount or when it has other hard links, the

@@ -13,9 +13,9 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
-#include "workers/launcher/grafts.h"
+#include "workers/launcher/bind_mounts.h"
 #include "workers/launcher/image/account.h"
 #include "workers/launcher/image/layer.h"
 #include "workers/launcher/inside/confine.h"
@@ -30,9 +30,9 @@
 /* With no cgroup: one for init, and one that the watchdog can see as "over the limit". */
 #define EXTRA_TASKS 2
 
-struct starter {
+struct exec_context {
     const struct sandbox *sandbox;
-    int lane_fd;
+    int executor_fd;
     struct order order;
     int fds[JOB_FD_COUNT];
     PbPlan *plan;
@@ -41,7 +41,7 @@ struct starter {
 
 static int scratch_cover(void *context)
 {
-    const struct scratch *scratch = &((struct starter *)context)->sandbox->scratch;
+    const struct scratch *scratch = &((struct exec_context *)context)->sandbox->scratch;
     int status = scratch_attach(scratch);
 
     return status < 0 || !scratch->has_layer ? status : layer_enter();
@@ -49,13 +49,13 @@ static int scratch_cover(void *context)
 
 static int folders_attach(void *context)
 {
-    return grafts_keep_in_view(((struct starter *)context)->sandbox->host->layout, scratch_cover,
-                               context);
+    return bind_mounts_keep_in_view(((struct exec_context *)context)->sandbox->host->layout,
+                                    scratch_cover, context);
 }
 
 static int cgroup_enter(void *context)
 {
-    return cgroup_leaf_enter(&((struct starter *)context)->sandbox->cgroup);
+    return cgroup_leaf_enter(&((struct exec_context *)context)->sandbox->cgroup);
 }
 
 static int cgroup_hide(void *context)
@@ -65,7 +65,7 @@ static int cgroup_hide(void *context)
 
 static int user_become(void *context)
 {
-    return user_assume(((struct starter *)context)->sandbox->host);
+    return user_assume(((struct exec_context *)context)->sandbox->host);
 }
 
 static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
@@ -82,7 +82,7 @@ static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
 /* A program starts the same whatever the worker was started with. */
 static int inheritance_shed(void *context)
 {
-    const struct starter *starter = context;
+    const struct exec_context *exec = context;
 
     if (setsid() < 0)
         return -errno;
@@ -90,7 +90,7 @@ static int inheritance_shed(void *context)
     int status = rlimit_lower(RLIMIT_CORE, 0, 0);
     if (status == 0)
         status = rlimit_lower(RLIMIT_NOFILE, OPEN_FILES_SOFT, OPEN_FILES_HARD);
-    return status < 0 ? status : descriptors_close_except(starter->lane_fd);
+    return status < 0 ? status : descriptors_close_except(exec->executor_fd);
 }
 
 static const struct step parking_steps[] = {
@@ -134,32 +134,31 @@ static const struct step unconfined_parking_steps[] = {
 /* The standard descriptors were closed, and received ones take the lowest numbers, in order. */
 static int streams_adopt(void *context)
 {
-    const struct starter *starter = context;
+    const struct exec_context *exec = context;
 
     for (int fd = JOB_FD_STDIN; fd <= JOB_FD_STDERR; fd++) {
-        if (starter->fds[fd] != fd)
+        if (exec->fds[fd] != fd)
             return -EBADF;
         if (fcntl(fd, F_SETFD, 0) < 0)
             return -errno;
     }
-    return starter->order.has_terminal ? errno_status(ioctl(STDIN_FILENO, TIOCSCTTY, 0)) : 0;
+    return exec->order.has_terminal ? errno_status(ioctl(STDIN_FILENO, TIOCSCTTY, 0)) : 0;
 }
 
 static int plan_take(void *context)
 {
-    struct starter *starter = context;
+    struct exec_context *exec = context;
 
-    int status = plan_read(starter->fds[JOB_FD_PLAN], starter->arena, &starter->plan);
+    int status = plan_read(exec->fds[JOB_FD_PLAN], exec->arena, &exec->plan);
 
-    return status < 0 ? status : home_enter(starter->plan);
+    return status < 0 ? status : home_enter(exec->plan);
 }
 
-/* Lanes start at different processors, so that they share as few as they can. */
+/* Executors start at different processors, so that they share as few as they can. */
 static int affinity_limit(const struct sandbox *sandbox, unsigned wanted)
 {
     const struct host *host = sandbox->host;
-    unsigned first =
-        host->holding != NULL ? host->holding->first_cpu : sandbox->lane_number * wanted;
+    unsigned first = host->held != NULL ? host->held->first_cpu : sandbox->executor_number * wanted;
     cpu_set_t allowed;
     cpu_set_t chosen;
 
@@ -174,26 +173,26 @@ static int affinity_limit(const struct sandbox *sandbox, unsigned wanted)
             CPU_SET(cpu, &chosen);
     if (sched_setaffinity(0, sizeof(chosen), &chosen) < 0)
         return -errno;
-    return host->abilities.is_unconfined ? 0 : filter_load(&host->affinity_filter);
+    return host->features.is_unconfined ? 0 : filter_load(&host->affinity_filter);
 }
 
 static int own_limits_set(void *context)
 {
-    const struct starter *starter = context;
-    const struct job_limits *limits = &starter->order.limits;
-    const struct abilities *abilities = &starter->sandbox->host->abilities;
-    const struct holding *holding = starter->sandbox->host->holding;
-    rlim_t tasks = holding != NULL ? holding->limits.tasks + HELD_LANES_MAX * HELD_LANE_TASKS
-                                   : limits->tasks + EXTRA_TASKS;
+    const struct exec_context *exec = context;
+    const struct job_limits *limits = &exec->order.limits;
+    const struct host_features *features = &exec->sandbox->host->features;
+    const struct held_context *held = exec->sandbox->host->held;
+    rlim_t tasks = held != NULL ? held->limits.tasks + HELD_EXECUTORS_MAX * HELD_EXECUTOR_TASKS
+                                : limits->tasks + EXTRA_TASKS;
     int status = limits->stack_bytes != 0
                      ? rlimit_lower(RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes)
                      : rlimit_lower(RLIMIT_STACK, STACK_DEFAULT_BYTES, RLIM_INFINITY);
 
     /* Outside a user namespace this limit would count all of the user's processes. */
-    if (status == 0 && abilities->cgroup_version == 0 && !abilities->is_unconfined)
+    if (status == 0 && features->cgroup_version == 0 && !features->is_unconfined)
         status = rlimit_lower(RLIMIT_NPROC, tasks, tasks);
-    if (status == 0 && limits->cpus != 0 && !abilities->cgroup_has_cpu)
-        status = affinity_limit(starter->sandbox, (unsigned)limits->cpus);
+    if (status == 0 && limits->cpus != 0 && !features->cgroup_has_cpu)
+        status = affinity_limit(exec->sandbox, (unsigned)limits->cpus);
     return status;
 }
 
@@ -213,35 +212,34 @@ static int64_t own_cpu_us(void)
 }
 
 /* The job's clocks start after this, since nothing so far was the program's doing. */
-static int files_put(const struct starter *starter, struct failure *failure)
+static int files_put(const struct exec_context *exec, struct failure *failure)
 {
     struct report started = {.kind = REPORT_STARTED};
     int64_t before_us = own_cpu_us();
-    int status = starter->order.disk_status.lacks_room
-                     ? failure_note(failure, -ENOSPC, "create", NULL)
-                     : place_files(starter->plan, starter->fds, failure);
+    int status = exec->order.disk_status.lacks_room ? failure_note(failure, -ENOSPC, "create", NULL)
+                                                    : place_files(exec->plan, exec->fds, failure);
 
     started.outcome.cpu_us = own_cpu_us() - before_us;
-    return status < 0 ? status : report_send(starter->lane_fd, &started);
+    return status < 0 ? status : report_send(exec->executor_fd, &started);
 }
 
 /* A sandbox that is far over its disk quota would else grow a little with each job. */
-static int writing_restrict(const struct starter *starter)
+static int writing_restrict(const struct exec_context *exec)
 {
-    const struct disk_status *disk = &starter->order.disk_status;
+    const struct disk_status *disk = &exec->order.disk_status;
     int status = disk->forbids_writing ? rlimit_lower(RLIMIT_FSIZE, 0, 0) : 0;
 
     if (status < 0 || !disk->forbids_creating)
         return status;
-    return landlock_forbid_creating(starter->sandbox->host->abilities.landlock_abi);
+    return landlock_forbid_creating(exec->sandbox->host->features.landlock_abi);
 }
 
-static int inline_prepare(const struct starter *starter)
+static int inline_prepare(const struct exec_context *exec)
 {
     /* That descriptor held the plan, which has been read. */
-    if (dup2(starter->fds[JOB_FD_NOTE], INLINE_NOTE_FD) < 0)
+    if (dup2(exec->fds[JOB_FD_NOTE], INLINE_NOTE_FD) < 0)
         return -errno;
-    return confine_inline(starter->sandbox->host);
+    return confine_inline(exec->sandbox->host);
 }
 
 /* A pinned program is run by its logical name if that leads to it in here too, since a script gets
@@ -259,14 +257,13 @@ static const char *program_path_of(const PbPlan *plan)
 }
 
 /* The watchdog cannot see this process, and a pattern can ask for any amount of memory. */
-static enum ending operation_become(const struct starter *starter, struct failure *failure)
+static enum ending operation_become(const struct exec_context *exec, struct failure *failure)
 {
 #ifndef __SANITIZE_ADDRESS__
-    rlimit_lower(RLIMIT_DATA, starter->order.limits.memory_bytes,
-                 starter->order.limits.memory_bytes);
+    rlimit_lower(RLIMIT_DATA, exec->order.limits.memory_bytes, exec->order.limits.memory_bytes);
 #endif
-    enum ending ending = operation_perform(starter->plan, starter->order.disk_status.lacks_room,
-                                           starter->arena, failure);
+    enum ending ending =
+        operation_perform(exec->plan, exec->order.disk_status.lacks_room, exec->arena, failure);
 
     if (ending == ENDING_BY_ITSELF)
         _exit(EXIT_SUCCESS);
@@ -275,11 +272,12 @@ static enum ending operation_become(const struct starter *starter, struct failur
 
 static void program_exec(PbPlan *plan, const char *user_home, struct arena *arena)
 {
-    environ = words_terminate(&(struct words){plan->environment, plan->n_environment}, arena);
+    environ =
+        string_list_terminate(&(struct string_list){plan->environment, plan->n_environment}, arena);
     if (user_home != NULL)
         setenv("HOME", user_home, false);
 
-    char **argv = words_terminate(&(struct words){plan->argv, plan->n_argv}, arena);
+    char **argv = string_list_terminate(&(struct string_list){plan->argv, plan->n_argv}, arena);
     execvp(program_path_of(plan), argv);
     if (errno == ENOENT && !text_is_empty(plan->fallback_path)) {
         argv[0] = plan->fallback_path;
@@ -288,73 +286,72 @@ static void program_exec(PbPlan *plan, const char *user_home, struct arena *aren
 }
 
 /* Returns only if the program could not be started. */
-static enum ending program_become(struct starter *starter, struct failure *failure)
+static enum ending program_become(struct exec_context *exec, struct failure *failure)
 {
-    const struct host *host = starter->sandbox->host;
+    const struct host *host = exec->sandbox->host;
 
-    if ((host->holding != NULL && confine(host, failure) < 0) ||
-        steps_perform(starting_steps, starter, failure) < 0)
+    if ((host->held != NULL && confine(host, failure) < 0) ||
+        steps_perform(starting_steps, exec, failure) < 0)
         return ENDING_SETUP_FAILED;
 
-    PbPlan *plan = starter->plan;
+    PbPlan *plan = exec->plan;
     const char *user_home = NULL;
     if (host->layout->image != NULL &&
-        failure_note(failure, account_assume(plan->user, starter->arena, &user_home), "become",
+        failure_note(failure, account_assume(plan->user, exec->arena, &user_home), "become",
                      plan->user) < 0)
         return ENDING_USER_FAILED;
-    if (starter->order.has_files && files_put(starter, failure) < 0)
+    if (exec->order.has_files && files_put(exec, failure) < 0)
         return failure->error_number == ENOSPC ? ENDING_DISK_LIMIT : ENDING_PATH_FAILED;
     if (failure_note(failure, errno_status(chdir(plan->cwd)), "enter", plan->cwd) < 0)
         return ENDING_PATH_FAILED;
 
-    if (starter->order.is_inline &&
-        failure_note(failure, inline_prepare(starter), "confine inline code", NULL) < 0)
+    if (exec->order.is_inline &&
+        failure_note(failure, inline_prepare(exec), "confine inline code", NULL) < 0)
         return ENDING_SETUP_FAILED;
 
     umask(022);
     if (!text_is_empty(plan->operation))
-        return operation_become(starter, failure);
-    if (failure_note(failure, writing_restrict(starter), "keep a full sandbox from growing", NULL) <
-        0)
+        return operation_become(exec, failure);
+    if (failure_note(failure, writing_restrict(exec), "keep a full sandbox from growing", NULL) < 0)
         return ENDING_SETUP_FAILED;
     if (host->warm_run != NULL)
         host->warm_run(plan);
 
-    program_exec(plan, user_home, starter->arena);
+    program_exec(plan, user_home, exec->arena);
     failure_note(failure, -errno, "run", plan->argv[0]);
     return ENDING_EXEC_FAILED;
 }
 
 /* In a held sandbox it keeps its rights while it waits, out of the reach of other jobs. */
-static int entry_park(struct starter *starter, struct failure *failure)
+static int entry_park(struct exec_context *exec, struct failure *failure)
 {
-    const struct host *host = starter->sandbox->host;
+    const struct host *host = exec->sandbox->host;
 
-    if (host->holding != NULL)
-        return steps_perform(held_parking_steps, starter, failure);
+    if (host->held != NULL)
+        return steps_perform(held_parking_steps, exec, failure);
 
-    if (host->abilities.is_unconfined)
-        return steps_perform(unconfined_parking_steps, starter, failure);
+    if (host->features.is_unconfined)
+        return steps_perform(unconfined_parking_steps, exec, failure);
 
     int status = steps_perform(host->layout->image != NULL ? image_parking_steps : parking_steps,
-                               starter, failure);
+                               exec, failure);
     return status < 0 ? status : confine(host, failure);
 }
 
-void entry_main(const struct sandbox *sandbox, int lane_fd)
+void entry_main(const struct sandbox *sandbox, int executor_fd)
 {
-    struct starter starter = {.sandbox = sandbox, .lane_fd = lane_fd, .arena = arena_new()};
+    struct exec_context exec = {
+        .sandbox = sandbox, .executor_fd = executor_fd, .arena = arena_new()};
     struct report report = {.kind = REPORT_FAILED};
 
-    if (entry_park(&starter, &report.failure) == 0)
+    if (entry_park(&exec, &report.failure) == 0)
         report.kind = REPORT_READY;
-    if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY ||
-        packet_receive(lane_fd, &starter.order, sizeof(starter.order), starter.fds, JOB_FD_COUNT) <
-            0)
+    if (report_send(executor_fd, &report) < 0 || report.kind != REPORT_READY ||
+        packet_receive(executor_fd, &exec.order, sizeof(exec.order), exec.fds, JOB_FD_COUNT) < 0)
         _exit(EXIT_FAILURE);
 
     report.kind = REPORT_FAILED;
-    report.outcome.ending = program_become(&starter, &report.failure);
-    report_send(lane_fd, &report);
+    report.outcome.ending = program_become(&exec, &report.failure);
+    report_send(executor_fd, &report);
     _exit(EXIT_FAILURE);
 }

@@ -10,16 +10,16 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
-#include "workers/launcher/family.h"
 #include "workers/launcher/inside/collect.h"
 #include "workers/launcher/inside/confine.h"
 #include "workers/launcher/inside/entry.h"
+#include "workers/launcher/process_tree.h"
 #include "workers/launcher/step.h"
 
 struct init {
     const struct sandbox *sandbox;
-    int lane_fd;
-    int entry_lane_fd;
+    int executor_fd;
+    int entry_executor_fd;
     int child_signal_fd;
     pid_t entry_pid;
     bool was_stopped;
@@ -32,16 +32,16 @@ static int entry_start(void *context)
 
     init->entry_pid = cgroup_leaf_fork(&init->sandbox->cgroup, init->sandbox->host->thread_id);
     if (init->entry_pid == 0)
-        entry_main(init->sandbox, init->entry_lane_fd);
+        entry_main(init->sandbox, init->entry_executor_fd);
     return errno_status(init->entry_pid);
 }
 
-/* Init keeps its capabilities in the sandbox's namespace. That, too, keeps a job that has none
- * from tracing it or changing how it is scheduled. */
+/* Init keeps its capabilities in the sandbox's namespace. That, too, keeps a job that has none from
+ * tracing it or changing how it is scheduled. */
 static int init_shield(void *context)
 {
     const struct init *init = context;
-    int status = descriptors_close_except(init->lane_fd);
+    int status = descriptors_close_except(init->executor_fd);
 
     if (status == 0)
         status = user_assume(init->sandbox->host);
@@ -51,7 +51,7 @@ static int init_shield(void *context)
 static int children_listen(void *context)
 {
     struct init *init = context;
-    init->child_signal_fd = family_listen();
+    init->child_signal_fd = process_tree_listen();
     return errno_status(init->child_signal_fd);
 }
 
@@ -62,7 +62,7 @@ static int orphans_adopt(void *context)
 
 static int descriptors_shed(void *context)
 {
-    return descriptors_close_except(((const struct init *)context)->lane_fd);
+    return descriptors_close_except(((const struct init *)context)->executor_fd);
 }
 
 static const struct step plain_steps[] = {
@@ -100,25 +100,25 @@ static void order_obey(struct init *init)
 {
     struct order order;
 
-    if (packet_receive(init->lane_fd, &order, sizeof(order), NULL, 0) < 0) {
-        family_end();
+    if (packet_receive(init->executor_fd, &order, sizeof(order), NULL, 0) < 0) {
+        process_tree_end();
         _exit(EXIT_SUCCESS);
     }
     init->was_stopped |= order.kind != ORDER_SIGNAL;
     if (order.kind == ORDER_SIGNAL)
         kill(-init->entry_pid, order.signal);
     else
-        family_kill();
+        process_tree_kill();
 }
 
 static void entry_await(struct init *init)
 {
-    struct pollfd fds[] = {{init->child_signal_fd, POLLIN, 0}, {init->lane_fd, POLLIN, 0}};
+    struct pollfd fds[] = {{init->child_signal_fd, POLLIN, 0}, {init->executor_fd, POLLIN, 0}};
 
     while (!children_reap(init)) {
         poll(fds, COUNT_OF(fds), -1);
         if (fds[0].revents != 0)
-            family_acknowledge(init->child_signal_fd);
+            process_tree_acknowledge(init->child_signal_fd);
         if (fds[1].revents != 0)
             order_obey(init);
     }
@@ -131,15 +131,15 @@ static void ending_report(struct init *init)
 
     init->ended.kind = REPORT_ENDED;
     init->ended.at_us = clock_steady_us();
-    if (init->sandbox->host->holding == NULL || init->was_stopped)
-        family_end();
+    if (init->sandbox->host->held == NULL || init->was_stopped)
+        process_tree_end();
     else
         outcome->has_leftovers = waitpid(-1, NULL, WNOHANG | __WALL) >= 0;
     getrusage(RUSAGE_CHILDREN, &used);
     outcome->cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
                       used.ru_utime.tv_usec + used.ru_stime.tv_usec;
     outcome->memory_peak_bytes = (uint64_t)used.ru_maxrss * KIB;
-    packet_send(init->lane_fd, &init->ended, sizeof(init->ended), NULL, 0);
+    packet_send(init->executor_fd, &init->ended, sizeof(init->ended), NULL, 0);
 }
 
 /* Its work as init is done, so it can turn into the helper that reads its files. */
@@ -150,28 +150,29 @@ static void collection_serve(const struct init *init)
     int fds[JOB_FD_COUNT];
 
     do {
-        if (packet_receive(init->lane_fd, &order, sizeof(order), fds, JOB_FD_COUNT) < 0)
+        if (packet_receive(init->executor_fd, &order, sizeof(order), fds, JOB_FD_COUNT) < 0)
             return;
         if (order.kind == ORDER_STOP)
-            family_end();
+            process_tree_end();
     } while (order.kind != ORDER_COLLECT);
 
     if (confine(init->sandbox->host, &report.failure) == 0 && collect_files(fds) == 0)
         report.kind = REPORT_COLLECTED;
-    report_send(init->lane_fd, &report);
+    report_send(init->executor_fd, &report);
 }
 
-void init_main(const struct sandbox *sandbox, int lane_fd, int entry_lane_fd)
+void init_main(const struct sandbox *sandbox, int executor_fd, int entry_executor_fd)
 {
-    struct init init = {.sandbox = sandbox, .lane_fd = lane_fd, .entry_lane_fd = entry_lane_fd};
+    struct init init = {
+        .sandbox = sandbox, .executor_fd = executor_fd, .entry_executor_fd = entry_executor_fd};
     struct report report = {0};
     struct order users_mapped;
 
-    if (packet_receive(lane_fd, &users_mapped, sizeof(users_mapped), NULL, 0) < 0)
+    if (packet_receive(executor_fd, &users_mapped, sizeof(users_mapped), NULL, 0) < 0)
         _exit(EXIT_FAILURE);
     const struct step *chosen = host_makes_namespaces(sandbox->host) ? steps : plain_steps;
     report.kind = steps_perform(chosen, &init, &report.failure) == 0 ? REPORT_READY : REPORT_FAILED;
-    if (report_send(lane_fd, &report) < 0 || report.kind != REPORT_READY)
+    if (report_send(executor_fd, &report) < 0 || report.kind != REPORT_READY)
         _exit(EXIT_FAILURE);
 
     entry_await(&init);

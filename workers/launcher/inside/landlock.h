@@ -1,4 +1,5 @@
-/* landlock.h: a second wall around the file system, behind the read-only mounts. */
+/* landlock.h: Restricts the file system with Landlock, as a second barrier behind the read-only
+ * mounts. */
 #pragma once
 
 #include "proto/schema.h"
@@ -10,10 +11,10 @@ int landlock_detect(int *ret_abi);
 
 /* Call after the last mount, with no_new_privs set. Both do nothing for ABI 0. The second goes on
  * top of the first, and leaves only the home writable. `cgroups` may be NULL; else it stays
- * writable, for the lanes of a held sandbox. No path in the sandbox leads to it. */
+ * writable, for the executors of a held sandbox. No path in the sandbox leads to it. */
 int landlock_apply(int abi, const PbLayout *layout, const struct cgroup_tree *cgroups);
 int landlock_apply_for_inline(int abi);
 
-/* Adds a layer under which files can be made only in /tmp and /dev/shm. They can still be removed.
- */
+/* Adds a layer under which files can be made only in /tmp and /dev/shm. They can still be
+ * removed. */
 int landlock_forbid_creating(int abi);

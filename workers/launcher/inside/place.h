@@ -1,4 +1,4 @@
-/* place.h: puts a job's files into its sandbox, from inside and with the job's own rights. */
+/* place.h: Puts a job's files into its sandbox, from inside and with the job's own rights. */
 #pragma once
 #include "proto/schema.h"
 #include "workers/launcher/protocol.h"

@@ -1,4 +1,5 @@
-/* regular.h: how our helpers in a sandbox open the files that a job or a caller names. */
+/* regular.h: Opens a regular file that a job or a caller names, for our helpers inside a
+ * sandbox. */
 #pragma once
 
 #include <sys/stat.h>

@@ -1,5 +1,6 @@
-/* expression.h: the regular expressions of Grep. They are PCRE2's, which is the syntax that people
- * know from Python and JavaScript, and which takes POSIX extended expressions too. */
+/* expression.h: Compiles and runs the regular expressions of Grep. They are PCRE2's, which is the
+ * syntax that people know from Python and JavaScript, and which takes POSIX extended expressions
+ * too. */
 #pragma once
 #include "base/arena.h"
 #include "proto/schema.h"

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "proto/calls.h"
 #include "workers/launcher/step.h"
 
@@ -29,7 +29,7 @@ static const struct performer {
 /* Returns the one name in the folder that is shown as that text, or else the text itself. */
 static const char *name_recover(const char *folder, const char *shown, struct arena *arena)
 {
-    struct words names = {0};
+    struct string_list names = {0};
     const char *found = NULL;
 
     folder_list(AT_FDCWD, folder, arena, FOLDER_ENTRIES_MAX, &names.items, &names.count);

@@ -1,5 +1,5 @@
-/* operation.h: the calls of the Sandboxes service that are done inside a held sandbox, in place of
- * a program and with exactly its rights. */
+/* operation.h: Carries out the file calls of the Sandboxes service inside a held sandbox, in place
+ * of a program and with exactly its rights. */
 #pragma once
 
 #include "base/memory.h"

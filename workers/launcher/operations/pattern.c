@@ -64,7 +64,7 @@ static bool pattern_reaches_into(const char *pattern, const char *folder, bool i
     return *pattern != '\0' && !(is_link && *folder != '\0');
 }
 
-bool patterns_match(const struct words *patterns, const char *path, bool is_folder)
+bool patterns_match(const struct string_list *patterns, const char *path, bool is_folder)
 {
     for (size_t i = 0; i < patterns->count; i++)
         if ((is_folder || !text_ends_with(patterns->items[i], "/")) &&
@@ -73,7 +73,7 @@ bool patterns_match(const struct words *patterns, const char *path, bool is_fold
     return false;
 }
 
-bool patterns_reach_into(const struct words *patterns, const char *folder, bool is_link)
+bool patterns_reach_into(const struct string_list *patterns, const char *folder, bool is_link)
 {
     for (size_t i = 0; i < patterns->count; i++)
         if (pattern_reaches_into(patterns->items[i], folder, is_link))
@@ -101,8 +101,8 @@ size_t pattern_plain_length(const char *pattern)
     return length;
 }
 
-/* The first of those marks that is neither escaped nor inside inner braces; NULL if there is none.
- */
+/* The first of those marks that is neither escaped nor inside inner braces; NULL if there is
+ * none. */
 static const char *mark_find(const char *text, const char *marks)
 {
     for (int depth = 0; *text != '\0'; text++) {
@@ -115,7 +115,7 @@ static const char *mark_find(const char *text, const char *marks)
 }
 
 /* Braces with no comma in them are plain characters. */
-int pattern_expand(const char *pattern, struct arena *arena, struct words *alternatives)
+int pattern_expand(const char *pattern, struct arena *arena, struct string_list *alternatives)
 {
     const char *open = mark_find(pattern, "{");
     const char *close = NULL;
@@ -124,7 +124,7 @@ int pattern_expand(const char *pattern, struct arena *arena, struct words *alter
            ((close = mark_find(open + 1, "}")) == NULL || mark_find(open + 1, ",}") == close))
         open = strchr(open + 1, '{');
     if (open == NULL) {
-        words_add(alternatives, arena, "%s", pattern);
+        string_list_add(alternatives, arena, "%s", pattern);
         return alternatives->count > ALTERNATIVES_MAX ? -E2BIG : 0;
     }
 

@@ -1,10 +1,11 @@
-/* pattern.h: shell patterns for paths, in which a part "**" stands for any number of folders. */
+/* pattern.h: Matches paths against shell patterns, in which a part "**" stands for any number of
+ * folders. */
 #pragma once
 
-#include "base/words.h"
+#include "base/string_list.h"
 
 /* Gives the alternatives that its braces stand for, as a shell would; -E2BIG past 256. */
-int pattern_expand(const char *pattern, struct arena *arena, struct words *alternatives);
+int pattern_expand(const char *pattern, struct arena *arena, struct string_list *alternatives);
 
 /* Drops the parts of a pattern that say nothing, as in "a//b" and "./a". */
 char *pattern_tidy(const char *pattern, struct arena *arena);
@@ -13,7 +14,7 @@ char *pattern_tidy(const char *pattern, struct arena *arena);
 size_t pattern_plain_length(const char *pattern);
 
 /* A pattern that ends in a slash matches only folders. */
-bool patterns_match(const struct words *patterns, const char *path, bool is_folder);
+bool patterns_match(const struct string_list *patterns, const char *path, bool is_folder);
 
 /* Whether anything beneath that folder could match. As in a shell, "**" does not enter a link. */
-bool patterns_reach_into(const struct words *patterns, const char *folder, bool is_link);
+bool patterns_reach_into(const struct string_list *patterns, const char *folder, bool is_link);

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/string_list.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "proto/result.h"
 #include "proto/stream.h"
 #include "workers/launcher/inside/regular.h"
@@ -18,22 +18,22 @@
 #define ENTRIES_MAX 5000
 #define MATCHES_MAX 1000
 #define LINE_BYTES_SHOWN 500
-#define VISITS_MAX 200000
+#define EXEC_REQUESTS_MAX 200000
 #define DEPTH_MAX 64
 #define PROBLEM_SIZE 160
 
 struct walk {
     struct operation *operation;
-    void (*visit)(struct walk *walk, int folder_fd, const char *name, const char *path,
-                  const struct stat *facts);
-    struct words excluded; /* Patterns for names. */
-    struct words patterns; /* None for everything. */
-    size_t plain_length;   /* Of the start of each path, which the patterns leave out. */
+    void (*request)(struct walk *walk, int folder_fd, const char *name, const char *path,
+                    const struct stat *facts);
+    struct string_list excluded; /* Patterns for names. */
+    struct string_list patterns; /* None for everything. */
+    size_t plain_length;         /* Of the start of each path, which the patterns leave out. */
     unsigned depth_max;
     struct expression *expression;
     const char *root; /* What goes before a path, for a file call to take it. */
 
-    size_t visit_count;
+    size_t exec_request_count;
     size_t response_bytes;
     bool is_over;
     bool is_truncated;
@@ -71,7 +71,7 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
 {
     AUTO_ARENA struct arena *arena = arena_new();
     AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct words names = {0};
+    struct string_list names = {0};
     struct stat facts;
     int status = fd < 0
                      ? errno_status(fd)
@@ -82,7 +82,7 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
 
         if (name_is_excluded(walk, names.items[i]))
             continue;
-        if (walk->visit_count++ == VISITS_MAX)
+        if (walk->exec_request_count++ == EXEC_REQUESTS_MAX)
             walk->is_over = walk->is_truncated = true;
         if (walk->is_over || fstatat(fd, names.items[i], &facts, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
@@ -92,7 +92,7 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
         bool is_link = S_ISLNK(facts.st_mode);
 
         if (walk->patterns.count == 0 || patterns_match(&walk->patterns, matched, is_folder))
-            walk->visit(walk, fd, names.items[i], path, &facts);
+            walk->request(walk, fd, names.items[i], path, &facts);
         if (!is_folder || depth == walk->depth_max ||
             (walk->patterns.count > 0 ? !patterns_reach_into(&walk->patterns, matched, is_link)
                                       : is_link))

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/file.h"
-#include "base/words.h"
+#include "base/string_list.h"
 
 /* Python decides how to buffer by what it finds at start-up, and a job will have pipes. */
 static int streams_imitate(int ret_output_fds[2])
@@ -42,16 +42,16 @@ static void filter_copy(struct sock_filter *destination, const struct filter *fi
         destination[i] = filter->program.filter[i];
 }
 
-int handover_exec(const struct host *host, unsigned lane_number, int worker_fd)
+int handover_exec(const struct host *host, unsigned executor_number, int worker_fd)
 {
     Bytes library = host->warm_library;
     AUTO_ARENA struct arena *arena = arena_new();
-    const PbWarmth *warmth = host->layout->warmth;
+    const PbWarmSettings *warm_pool = host->layout->warm_pool;
     struct handover *handover = arena_take(arena, sizeof(*handover));
-    struct words variables = {0};
+    struct string_list variables = {0};
     int fd = -1;
 
-    *handover = (struct handover){*host, lane_number, worker_fd};
+    *handover = (struct handover){*host, executor_number, worker_fd};
     filter_copy(handover->job_filter, &host->job_filter);
     filter_copy(handover->affinity_filter, &host->affinity_filter);
 
@@ -63,7 +63,7 @@ int handover_exec(const struct host *host, unsigned lane_number, int worker_fd)
     if (status == 0)
         status = file_in_memory("handover", handover, sizeof(*handover), &fd);
     if (status == 0)
-        status = stack_imitate(warmth->stack_bytes);
+        status = stack_imitate(warm_pool->stack_bytes);
     if (status < 0)
         return status;
 
@@ -72,14 +72,14 @@ int handover_exec(const struct host *host, unsigned lane_number, int worker_fd)
     for (size_t i = 0; i < host->cgroups.hierarchy_count; i++)
         fcntl(host->cgroups.hierarchies[i].fd, F_SETFD, 0);
 
-    for (size_t i = 0; i < warmth->n_environment; i++)
-        words_add(&variables, arena, "%s", warmth->environment[i]);
-    words_add(&variables, arena, "LD_PRELOAD=/proc/self/fd/%d", handover->library_fd);
-    words_add(&variables, arena, HANDOVER_VARIABLE "=%d", fd);
-    words_add(&variables, arena, "SANDGATE_PRELOAD=%s", warmth->preload);
+    for (size_t i = 0; i < warm_pool->n_environment; i++)
+        string_list_add(&variables, arena, "%s", warm_pool->environment[i]);
+    string_list_add(&variables, arena, "LD_PRELOAD=/proc/self/fd/%d", handover->library_fd);
+    string_list_add(&variables, arena, HANDOVER_VARIABLE "=%d", fd);
+    string_list_add(&variables, arena, "SANDGATE_PRELOAD=%s", warm_pool->preload);
 
     if (chdir(SANDBOX_HOME) == 0)
-        execve(warmth->interpreter, (char *[]){warmth->interpreter, WARM_SOURCE_PATH, NULL},
-               words_terminate(&variables, arena));
+        execve(warm_pool->interpreter, (char *[]){warm_pool->interpreter, WARM_SOURCE_PATH, NULL},
+               string_list_terminate(&variables, arena));
     return errno_status(-1);
 }

@@ -1,11 +1,10 @@
-/* handover.h: how a lane becomes a warm Python.
+/* handover.h: Turns an executor into a Python that has already started, from which jobs are forked.
  *
- * With its root and filter in place, the lane runs 'python3 /sandbox/main.py' with a library of
+ * With its root and filter in place, the executor runs 'python3 /sandbox/main.py' with a library of
  * ours preloaded. When Python has started up and is about to open that file, the library takes over
- * and carries on as the lane. Each sandbox's entry process is then a fork of that Python, and once
- * it is confined like any other, it runs the file in place of an exec. The lane itself runs no
- * job's code.
- */
+ * and carries on as the executor. Each sandbox's entry process is then a fork of that Python, and
+ * once it is confined like any other, it runs the file in place of an exec. The executor itself
+ * runs no job's code. */
 #pragma once
 
 #include <linux/filter.h>
@@ -17,7 +16,7 @@
 
 struct handover {
     struct host host; /* Its pointers mean nothing on the other side. */
-    unsigned lane_number;
+    unsigned executor_number;
     int worker_fd;
     int library_fd;
     int output_fds[2]; /* They give what Python writes to its stdout and stderr as it starts. */
@@ -26,4 +25,4 @@ struct handover {
 };
 
 /* Returns only if it fails. */
-int handover_exec(const struct host *host, unsigned lane_number, int worker_fd);
+int handover_exec(const struct host *host, unsigned executor_number, int worker_fd);

@@ -1,6 +1,5 @@
-/* The library that is preloaded into a warm Python; handover.h tells how it gets there.
- * It finds Python's functions by name, so that it needs no headers and suits any version from 3.8.
- */
+/* The library that is preloaded into a warm Python; handover.h tells how it gets there. It finds
+ * Python's functions by name, so that it needs no headers and suits any version from 3.8. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -10,10 +9,10 @@
 
 #include "base/file.h"
 #include "base/program.h"
+#include "base/string_list.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/words.h"
-#include "workers/launcher/lane.h"
+#include "workers/launcher/executor.h"
 #include "workers/launcher/step.h"
 #include "workers/launcher/warm/handover.h"
 
@@ -26,8 +25,8 @@ struct startup_output {
     size_t size;
 };
 
-/* The text of hatchery.py. */
-extern const char hatchery_source[];
+/* The text of zygote.py. */
+extern const char zygote_source[];
 
 /* What its function `finish` returns. */
 enum departure {
@@ -51,7 +50,7 @@ static struct {
     int (*finalize)(void);
     void (*print_error)(void);
 
-    void *hatchery;
+    void *zygote;
     bool is_serving;
     size_t open_files; /* Before Python started. */
     struct startup_output outputs[2];
@@ -97,7 +96,7 @@ static void on_start_failed(void)
 static size_t open_files_count(void)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct words names = {0};
+    struct string_list names = {0};
 
     folder_list(AT_FDCWD, "/proc/self/fd", arena, OPEN_FILES_MAX, &names.items, &names.count);
     return names.count;
@@ -114,7 +113,7 @@ static void *symbol_require(const char *name)
 
 static _Noreturn void program_depart(int status)
 {
-    void *answer = python.call(python.dict_get(python.hatchery, "finish"), NULL);
+    void *answer = python.call(python.dict_get(python.zygote, "finish"), NULL);
     enum departure departure =
         answer != NULL ? (enum departure)python.as_long(answer) : DEPART_IN_FULL;
 
@@ -141,7 +140,7 @@ static _Noreturn void program_run(const PbPlan *plan)
         fd_write_all(STDOUT_FILENO + i, python.outputs[i].bytes, python.outputs[i].size);
     python.after_fork();
     for (size_t i = 2; i < plan->n_argv; i++)
-        python.call(python.dict_get(python.hatchery, "add_argument"), "s", plan->argv[i]);
+        python.call(python.dict_get(python.zygote, "add_argument"), "s", plan->argv[i]);
 
     FILE *file = fopen(WARM_SOURCE_PATH, "rbe");
     if (file == NULL)
@@ -154,7 +153,7 @@ static int on_audit(const char *event, void *arguments, void *context)
 {
     struct host *host = &python.handover.host;
 
-    if (python.hatchery != NULL || !text_equal(event, "cpython.run_file"))
+    if (python.zygote != NULL || !text_equal(event, "cpython.run_file"))
         return 0;
 
     /* A job could not have that file to itself, as it would in a new interpreter. */
@@ -162,8 +161,8 @@ static int on_audit(const char *event, void *arguments, void *context)
         start_fail("a .pth file or sitecustomize has left a file open");
     outputs_read(python.outputs);
 
-    python.hatchery = python.dict_new();
-    if (python.run_string(hatchery_source, PY_FILE_INPUT, python.hatchery, python.hatchery, NULL) ==
+    python.zygote = python.dict_new();
+    if (python.run_string(zygote_source, PY_FILE_INPUT, python.zygote, python.zygote, NULL) ==
         NULL) {
         python.print_error();
         on_start_failed();
@@ -180,7 +179,7 @@ static int on_audit(const char *event, void *arguments, void *context)
     host->job_filter.program.filter = python.handover.job_filter;
     host->affinity_filter.program.filter = python.handover.affinity_filter;
     host->warm_run = program_run;
-    lane_serve(host, python.handover.lane_number, python.handover.worker_fd);
+    executor_serve(host, python.handover.executor_number, python.handover.worker_fd);
 }
 
 __attribute__((constructor)) static void preload_start(void)

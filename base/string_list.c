@@ -1,0 +1,51 @@
+#include "base/string_list.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+void string_list_add(struct string_list *words, struct arena *arena, const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    ARENA_APPEND(arena, words->items, words->count,
+                 arena_string(arena, memory_require(length >= 0 ? text : NULL)));
+}
+
+bool string_list_has(const struct string_list *words, const char *text)
+{
+    for (size_t i = 0; i < words->count; i++)
+        if (text_equal(words->items[i], text))
+            return true;
+    return false;
+}
+
+char **string_list_terminate(const struct string_list *words, struct arena *arena)
+{
+    char **terminated = arena_take(arena, (words->count + 1) * sizeof(*terminated));
+
+    for (size_t i = 0; i < words->count; i++)
+        terminated[i] = words->items[i];
+    return terminated;
+}
+
+char *string_list_join(const struct string_list *words, const char *separator, struct arena *arena)
+{
+    size_t size = 1;
+
+    for (size_t i = 0; i < words->count; i++)
+        size += strlen(words->items[i]) + strlen(separator);
+
+    char *joined = arena_take(arena, size);
+    char *end = joined;
+    for (size_t i = 0; i < words->count; i++)
+        end = stpcpy(stpcpy(end, i > 0 ? separator : ""), words->items[i]);
+    return joined;
+}

@@ -1,0 +1,21 @@
+/* string_list.h: A string list is a growing array of strings in an arena. A zeroed one is empty. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/arena.h"
+
+struct string_list {
+    char **items;
+    size_t count;
+};
+
+void string_list_add(struct string_list *words, struct arena *arena, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+bool string_list_has(const struct string_list *words, const char *text);
+
+char *string_list_join(const struct string_list *words, const char *separator, struct arena *arena);
+
+/* A copy of the list with a NULL at its end, as exec wants it. */
+char **string_list_terminate(const struct string_list *words, struct arena *arena);

@@ -1,0 +1,281 @@
+/* The heartbeat: one store operation that renews this broker's lease and collects whatever has come
+ * for it. It runs on a timer, and again whenever another broker nudges. */
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "broker/cluster/parts.h"
+#include "broker/jobs/lifecycle.h"
+#include "broker/jobs/reauthorization.h"
+#include "broker/store/engine.h"
+
+#define HEARTBEAT_MS_MAX 250
+#define HEARTBEATS_IN_A_LEASE 4
+#define EXPIRY_INTERVAL_MS 10000
+#define TOKENS_WAIT_MS 5000
+
+/* After the store has been away, all leases have run out. Each broker gets this long to renew. */
+#define SETTLING_MS 1000
+
+/* The store's thread has all of this until the heartbeat is reported. */
+struct heartbeat {
+    struct arena *arena;
+    struct cluster *cluster;
+    int64_t sent_ms;
+    int64_t lease_ms; /* 0 if this heartbeat only collects. */
+    Bytes peer_status;
+    bool takes_orphans;
+    bool expires;
+    bool compares;
+    int64_t token_revision;
+    struct watch_list watched;
+
+    struct findings {
+        bool had_lapsed;
+        struct peer_status_row *peers;
+        size_t peer_count;
+        struct keyring *tokens;
+        int64_t token_revision;
+        struct owned_rows owned;
+        struct arrivals arrivals;
+        struct job_row *changed;
+        size_t changed_count;
+        Bytes *forwarded_calls;
+        size_t forwarded_call_count;
+    } found;
+};
+
+/* Shorter than a worker's, so that waiting jobs have a new owner broker before their callers give
+ * up. */
+static int64_t lease_ms_of(const struct cluster *cluster)
+{
+    return MAX((int64_t)cluster->broker->authority.policy->bounds.lease_ms / 3, SECOND_MS);
+}
+
+static int64_t interval_ms_of(const struct cluster *cluster)
+{
+    uint64_t reconnect_ms = cluster->broker->authority.policy->bounds.reconnect_ms;
+
+    return (int64_t)MAX(MIN(reconnect_ms / HEARTBEATS_IN_A_LEASE, HEARTBEAT_MS_MAX), 10);
+}
+
+bool cluster_is_sound(const struct cluster *cluster)
+{
+    return cluster == NULL || clock_steady_ms() < cluster->renewed_ms + lease_ms_of(cluster);
+}
+
+static int standing_work(struct database *database, struct heartbeat *heartbeat)
+{
+    const char *id = heartbeat->cluster->id;
+    struct findings *found = &heartbeat->found;
+
+    int status = database_broker_renew(database, id, heartbeat->lease_ms, heartbeat->peer_status,
+                                       &found->had_lapsed);
+    if (status == 0)
+        status = database_brokers_list(database, id, heartbeat->arena, &found->peers,
+                                       &found->peer_count);
+    if (status == 0 && heartbeat->takes_orphans && !found->had_lapsed)
+        status = database_orphans_take(database, id);
+    if (status == 0 && heartbeat->expires)
+        status = database_shared_expire(database);
+    return status;
+}
+
+static int heartbeat_work(struct database *database, void *context)
+{
+    struct heartbeat *heartbeat = context;
+    struct findings *found = &heartbeat->found;
+    const char *id = heartbeat->cluster->id;
+
+    keyring_free(found->tokens);
+    *found =
+        (struct findings){.tokens = keyring_new(), .token_revision = heartbeat->token_revision};
+
+    int status = heartbeat->lease_ms > 0 ? standing_work(database, heartbeat) : 0;
+    /* Forwarded calls come first, so that whatever their senders did before them is seen below. */
+    if (status == 0)
+        status = database_forwarded_calls_take(
+            database, id, heartbeat->arena, &found->forwarded_calls, &found->forwarded_call_count);
+    if (status == 0)
+        status = database_tokens_load(database, found->tokens, &found->token_revision);
+    if (status == 0)
+        status = database_arrivals_take(database, id, heartbeat->arena, &found->arrivals);
+    if (status == 0 && heartbeat->compares)
+        status = database_owned_list(database, id, heartbeat->arena, &found->owned);
+    if (status == 0 && heartbeat->watched.ids.count > 0)
+        status = database_jobs_changed(database, &heartbeat->watched, heartbeat->arena,
+                                       &found->changed, &found->changed_count);
+    return status;
+}
+
+static void tokens_merge(struct cluster *cluster, const struct findings *found)
+{
+    struct broker *broker = cluster->broker;
+
+    if (found->token_revision == cluster->token_revision)
+        return;
+    for (size_t i = 0; i < keyring_count(found->tokens); i++)
+        keyring_put(broker->authority.keyring, keyring_at(found->tokens, i));
+    cluster->token_revision = found->token_revision;
+    cluster->has_news = cluster->is_wanted = true;
+    reauthorize_tokens(broker->reauthorization);
+}
+
+static void standing_note(struct cluster *cluster, const struct heartbeat *heartbeat)
+{
+    if (heartbeat->found.had_lapsed) {
+        cluster->steady_since_ms = clock_steady_ms();
+        cluster->is_in_doubt = true;
+    }
+    cluster->renewed_ms = heartbeat->sent_ms;
+    peer_statuses_read(cluster, heartbeat->found.peers, heartbeat->found.peer_count);
+}
+
+static void findings_apply(struct cluster *cluster, const struct heartbeat *heartbeat)
+{
+    const struct findings *found = &heartbeat->found;
+
+    if (heartbeat->lease_ms > 0)
+        standing_note(cluster, heartbeat);
+    tokens_merge(cluster, found);
+    ownership_receive(cluster, &found->arrivals);
+    if (heartbeat->compares)
+        ownership_compare(cluster, &found->owned);
+    for (size_t i = 0; i < found->changed_count; i++)
+        remote_job_update(cluster, &found->changed[i], false);
+    for (size_t i = 0; i < found->forwarded_call_count; i++)
+        forwarded_call_receive(cluster, found->forwarded_calls[i]);
+    cluster->is_wanted |=
+        found->arrivals.has_more || found->forwarded_call_count == FORWARDED_CALLS_AT_ONCE;
+    if (heartbeat->lease_ms == 0)
+        return;
+
+    lifecycle_dispatch(cluster->broker);
+    balance_backlogs(cluster);
+    remote_jobs_sweep(cluster, false);
+    calls_wake(&cluster->awaiting_tokens);
+}
+
+static void on_beaten(void *context, int status)
+{
+    struct heartbeat *heartbeat = context;
+    struct cluster *cluster = heartbeat->cluster;
+
+    if (status < 0)
+        cluster->is_in_doubt = true;
+    else if (!cluster->broker->is_closing)
+        findings_apply(cluster, heartbeat);
+    if (!cluster->broker->is_closing)
+        forwarded_calls_sweep(cluster, false);
+    cluster->is_beating = false;
+    if (cluster->timer != NULL && !cluster->broker->is_closing) {
+        int64_t due_ms = status < 0
+                             ? interval_ms_of(cluster)
+                             : cluster->renewed_ms + interval_ms_of(cluster) - clock_steady_ms();
+
+        timer_start(cluster->timer, status == 0 && cluster->is_wanted ? 0 : MAX(due_ms, 0));
+    }
+    keyring_free(heartbeat->found.tokens);
+    arena_free(heartbeat->arena);
+}
+
+static void standing_prepare(struct cluster *cluster, struct heartbeat *heartbeat)
+{
+    heartbeat->lease_ms = lease_ms_of(cluster);
+    heartbeat->peer_status = peer_status_write(cluster, heartbeat->arena);
+    heartbeat->takes_orphans =
+        cluster_is_sound(cluster) && heartbeat->sent_ms >= cluster->steady_since_ms + SETTLING_MS;
+    heartbeat->expires =
+        heartbeat->sent_ms / EXPIRY_INTERVAL_MS != cluster->renewed_ms / EXPIRY_INTERVAL_MS;
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    struct cluster *cluster = context;
+    struct arena *arena = arena_new();
+    struct heartbeat *heartbeat = arena_take(arena, sizeof(*heartbeat));
+    bool has_news = TAKE(cluster->has_news, false);
+
+    *heartbeat = (struct heartbeat){
+        .arena = arena,
+        .cluster = cluster,
+        .sent_ms = clock_steady_ms(),
+        .compares = TAKE(cluster->is_in_doubt, false),
+        .token_revision = cluster->token_revision,
+        .watched = remote_jobs_list(cluster, arena),
+    };
+    if (has_news || heartbeat->sent_ms >= cluster->renewed_ms + interval_ms_of(cluster) ||
+        !TAILQ_EMPTY(&cluster->awaiting_tokens))
+        standing_prepare(cluster, heartbeat);
+    cluster->is_beating = true;
+    cluster->is_wanted = false;
+    store_submit(cluster->broker->store,
+                 &(struct store_operation){heartbeat_work, on_beaten, heartbeat});
+    if (has_news)
+        store_nudge(cluster->broker->store, cluster->notifier);
+}
+
+void heartbeat_start(struct cluster *cluster)
+{
+    cluster->timer = timer_new(cluster->broker->loop, on_timer, cluster);
+    cluster->has_news = true;
+    on_timer(-1, 0, cluster);
+}
+
+void heartbeat_hasten(struct cluster *cluster)
+{
+    cluster->is_wanted = true;
+    if (!cluster->is_beating && cluster->timer != NULL)
+        timer_start(cluster->timer, 0);
+}
+
+void cluster_announce(struct cluster *cluster)
+{
+    if (cluster == NULL)
+        return;
+    cluster->has_news = true;
+    heartbeat_hasten(cluster);
+}
+
+void cluster_doubt(struct cluster *cluster)
+{
+    if (cluster == NULL)
+        return;
+    cluster->is_in_doubt = true;
+    heartbeat_hasten(cluster);
+}
+
+void cluster_nudge(struct cluster *cluster)
+{
+    if (cluster != NULL && cluster->peer_count > 0)
+        store_nudge(cluster->broker->store, cluster->notifier);
+}
+
+static void sharing_await(struct call *call)
+{
+    struct cluster *cluster = call->broker->cluster;
+    bool is_shared = true;
+
+    for (size_t i = 0; cluster != NULL && i < cluster->peer_count; i++)
+        is_shared &=
+            (int64_t)cluster->peers[i].peer_status->token_revision >= call->awaited_revision;
+    if (is_shared || call->has_timed_out)
+        call_answer(call, call->ready_response);
+    else
+        call_park(call, &cluster->awaiting_tokens, sharing_await, TOKENS_WAIT_MS);
+}
+
+void cluster_answer_when_shared(struct call *call, const void *response, int64_t token_revision)
+{
+    struct cluster *cluster = call->broker->cluster;
+
+    if (cluster == NULL) {
+        call_answer(call, response);
+        return;
+    }
+    /* It has been decided and done. The change that it made must not send it to the gate again. */
+    call->stage = NULL;
+    call->ready_response = response;
+    call->awaited_revision = token_revision;
+    call_park(call, &cluster->awaiting_tokens, sharing_await, TOKENS_WAIT_MS);
+    cluster_announce(cluster);
+}

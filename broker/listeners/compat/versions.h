@@ -1,0 +1,19 @@
+/* versions.h: Finds the versions of the workers' languages, which Piston's routes list and select
+ * by. */
+#pragma once
+#include "broker/listeners/compat/buffered_run.h"
+
+#define VERSION_TEXT_SIZE 40
+
+struct versions *versions_new(void);
+void versions_free(struct versions *versions);
+
+/* MAJOR.MINOR.PATCH; "" if the workers lack the language; NULL if that is not known at present. */
+const char *versions_find(struct exchange *exchange, const char *language);
+
+/* Runs a job that asks, as the exchange's caller. `error` is NULL if versions_find now knows. */
+void versions_probe(struct exchange *exchange, const char *language,
+                    void (*on_done)(void *context, const struct error *error), void *context);
+
+/* Takes the usual selectors: "*", "3", "3.11.x", "3.11.2", "^3.8", "~3.11.1" and ">=3.8". */
+bool version_matches(const char *version, const char *selector);

@@ -1,0 +1,156 @@
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "broker/listeners/compat/versions.h"
+#include "broker/listeners/http/exchange.h"
+#include "broker/listeners/http/routes.h"
+
+#define HEADER_BYTES_MAX (16 * KIB)
+
+/* evhttp shows a request only when its body has come, but a stranger may hold little. So a token is
+ * looked for in the head, wherever it stands. This only moves the connection to another budget. */
+static void head_identify(struct http_link *link, struct evbuffer *input)
+{
+    const PbListen *listen = link->listener->broker->authority.policy->config->listen;
+    struct evbuffer_ptr end = {.pos = -1};
+    char token[SECRET_SIZE] = "";
+
+    evbuffer_ptr_set(input, &end, MIN(evbuffer_get_length(input), HEADER_BYTES_MAX),
+                     EVBUFFER_PTR_SET);
+
+    struct evbuffer_ptr found =
+        evbuffer_search_range(input, SECRET_PREFIX, strlen(SECRET_PREFIX), NULL, &end);
+    if (found.pos >= 0)
+        evbuffer_copyout_from(input, &found, token, sizeof(token) - 1);
+    client_identify(&link->client, &(struct credentials){token});
+    /* A caller that needs no token shows itself by sending more than a head. */
+    if (link->client.held_bytes > HEADER_BYTES_MAX)
+        client_identify(&link->client, &(struct credentials){.fixed_name = listen->http_principal});
+}
+
+/* evhttp moves what it has read to the request, where it still takes memory. */
+static void on_input_change(struct evbuffer *input, const struct evbuffer_cb_info *change,
+                            void *context)
+{
+    struct http_link *link = context;
+
+    if (change->n_added > 0 && !client_is_known(&link->client))
+        head_identify(link, input);
+    link->request_bytes += change->n_deleted;
+    client_hold(&link->client, (ssize_t)change->n_deleted);
+}
+
+static void link_free(struct http_link *link)
+{
+    struct exchange *exchange = link->exchange;
+
+    if (exchange != NULL) {
+        struct evhttp_request *request = exchange->request;
+
+        exchange_free(exchange);
+        /* When a connection breaks, evhttp leaves its unanswered request to us. */
+        if (evhttp_request_get_connection(request) == NULL)
+            evhttp_request_free(request);
+    }
+    evbuffer_remove_cb(bufferevent_get_input(link->client.socket), on_input_change, link);
+    client_leave(&link->client);
+    bufferevent_decref(link->client.socket);
+    loop_forget(&link->greeting);
+    if (link->connection != NULL)
+        index_remove(&link->listener->links, link->key);
+    free(link);
+}
+
+static void on_closed(struct evhttp_connection *connection, void *link)
+{
+    link_free(link);
+}
+
+static void on_turned_out(void *context)
+{
+    struct http_link *link = context;
+
+    if (link->connection != NULL)
+        evhttp_connection_free(link->connection);
+    else
+        link_free(link);
+}
+
+static char *key_of(const struct evhttp_connection *connection, char key[LINK_KEY_SIZE])
+{
+    snprintf(key, LINK_KEY_SIZE, "%p", (const void *)connection);
+    return key;
+}
+
+/* evhttp tells nobody of a new connection, but has by now made it its socket's context. */
+static void on_greeting(int fd, short what, void *context)
+{
+    struct http_link *link = context;
+    void *connection = NULL;
+
+    bufferevent_getcb(link->client.socket, NULL, NULL, NULL, &connection);
+    if (connection == NULL) {
+        link_free(link);
+        return;
+    }
+    link->connection = connection;
+    index_add(&link->listener->links, key_of(connection, link->key), link);
+    evhttp_connection_set_closecb(connection, on_closed, link);
+}
+
+static struct bufferevent *on_accepted(struct event_base *loop, void *context)
+{
+    struct http_listener *listener = context;
+    struct http_link *link = memory_new(sizeof(*link));
+    struct bufferevent *socket = tls_accept(listener->tls, loop, -1, "http/1.1");
+
+    link->listener = listener;
+    link->client = (struct client){listener->table, socket, on_turned_out, link};
+    link->greeting = timer_new(loop, on_greeting, link);
+    event_active(link->greeting, EV_TIMEOUT, 0);
+    bufferevent_incref(socket);
+    client_enter(&link->client);
+    evbuffer_add_cb(bufferevent_get_input(socket), on_input_change, link);
+    return socket;
+}
+
+static void on_request(struct evhttp_request *request, void *context)
+{
+    const struct http_listener *listener = context;
+    char key[LINK_KEY_SIZE];
+    struct http_link *link =
+        index_find(&listener->links, key_of(evhttp_request_get_connection(request), key));
+
+    if (link != NULL)
+        routes_serve(exchange_new(link, request));
+    else
+        evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+}
+
+struct http_listener *http_listener_new(struct broker *broker, struct connection_table *table,
+                                        const struct tls *tls, struct evconnlistener *acceptor)
+{
+    struct http_listener *listener = memory_new(sizeof(*listener));
+    struct evhttp *server = memory_require(evhttp_new(broker->loop));
+
+    *listener = (struct http_listener){broker, table, tls, server, .versions = versions_new()};
+    evhttp_set_max_headers_size(server, HEADER_BYTES_MAX);
+    evhttp_set_max_body_size(server, CALL_READ_BYTES_MAX);
+    evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_HEAD |
+                                           EVHTTP_REQ_PUT | EVHTTP_REQ_DELETE | EVHTTP_REQ_OPTIONS |
+                                           EVHTTP_REQ_PATCH);
+    evhttp_set_bevcb(server, on_accepted, listener);
+    evhttp_set_gencb(server, on_request, listener);
+    memory_require(evhttp_bind_listener(server, acceptor));
+    return listener;
+}
+
+void http_listener_free(struct http_listener *listener)
+{
+    if (listener == NULL)
+        return;
+    evhttp_free(listener->server);
+    versions_free(listener->versions);
+    free(listener->openapi);
+    free(listener);
+}

@@ -1,0 +1,113 @@
+#include "broker/listeners/http/routes.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+#include "broker/listeners/status.h"
+#include "proto/link/address.h"
+
+#define HTTP_BAD_METHOD 405
+
+static const struct route {
+    const char *path;
+    enum evhttp_cmd_type verb;
+    void (*serve)(struct exchange *exchange);
+} routes[] = {
+    {"/", EVHTTP_REQ_GET, page_serve},
+    {"/page.js", EVHTTP_REQ_GET, page_serve},
+    {"/page.css", EVHTTP_REQ_GET, page_serve},
+    {"/healthz", EVHTTP_REQ_GET, health_serve},
+    {"/readyz", EVHTTP_REQ_GET, readiness_serve},
+    {"/metrics", EVHTTP_REQ_GET, metrics_serve},
+    {"/openapi.json", EVHTTP_REQ_GET, openapi_serve},
+    {"/run_code", EVHTTP_REQ_POST, fusion_run_code},
+    {"/v1/ping", EVHTTP_REQ_GET, fusion_ping},
+    {"/api/v2/execute", EVHTTP_REQ_POST, piston_execute},
+    {"/api/v2/runtimes", EVHTTP_REQ_GET, piston_runtimes},
+};
+
+static const struct route calls_route = {"/" CALL_PACKAGE, EVHTTP_REQ_POST, calls_serve};
+
+/* Some callers can send no header. The token leaves the path here, so nothing later can repeat
+ * it. */
+static const char *path_take_token(struct exchange *exchange, const char *path)
+{
+    if (!text_starts_with(path, "/" SECRET_PREFIX))
+        return path;
+
+    size_t length = strcspn(path + 1, "/");
+    exchange->credentials.token = arena_copy(exchange->arena, path + 1, length);
+    return path + 1 + length;
+}
+
+static bool host_is_loopback(const char *host, struct arena *arena)
+{
+    bool has_port = strchr(host, ':') != NULL && !text_ends_with(host, "]");
+
+    return address_is_loopback(
+        address_of_place(has_port ? host : arena_format(arena, "%s:80", host), arena));
+}
+
+/* A web page can make a browser call loopback, but not without leaving one of these marks. */
+static const char *foreign_header_find(struct exchange *exchange)
+{
+    if (evhttp_find_header(evhttp_request_get_input_headers(exchange->request), "Origin") != NULL)
+        return "Origin";
+    if (text_ends_with(exchange_header(exchange, "Sec-Fetch-Site"), "-site"))
+        return "Sec-Fetch-Site";
+    return host_is_loopback(exchange_header(exchange, "Host"), exchange->arena) ? NULL : "Host";
+}
+
+static void caller_note(struct exchange *exchange)
+{
+    const char *fixed_name = exchange->broker->authority.policy->config->listen->http_principal;
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(exchange->request));
+
+    exchange->credentials.token = token_from_header(exchange_header(exchange, "Authorization"));
+    exchange->path = path != NULL ? path_take_token(exchange, path) : "";
+    if (!text_is_empty(fixed_name)) {
+        exchange->credentials.fixed_name = arena_string(exchange->arena, fixed_name);
+        exchange->credentials.foreign_header = foreign_header_find(exchange);
+    }
+}
+
+static const struct route *route_find(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (text_equal(path, routes[i].path))
+            return &routes[i];
+    return text_starts_with(path, calls_route.path) ? &calls_route : NULL;
+}
+
+/* A token in the wrong place is not repeated either. */
+static const char *path_for_show(struct exchange *exchange)
+{
+    const char *secret = strstr(exchange->path, SECRET_PREFIX);
+
+    if (secret == NULL)
+        return exchange->path;
+    return arena_format(exchange->arena, "%.*s...", (int)(secret - exchange->path), exchange->path);
+}
+
+void routes_serve(struct exchange *exchange)
+{
+    struct error error;
+
+    caller_note(exchange);
+
+    const struct route *route = route_find(exchange->path);
+    if (route == NULL) {
+        error_set(&error, ERROR_ROUTE_UNKNOWN, path_for_show(exchange));
+        exchange_refuse(exchange, &error);
+    } else if (route->verb != evhttp_request_get_command(exchange->request)) {
+        const char *verb = route->verb == EVHTTP_REQ_GET ? "GET" : "POST";
+
+        error_set(&error, ERROR_INVALID_VALUE, path_for_show(exchange),
+                  "was asked with the wrong method", arena_format(exchange->arena, "Use %s", verb));
+        exchange_add_header(exchange, "Allow", verb);
+        exchange_reply_json(exchange, HTTP_BAD_METHOD,
+                            json_from_message(error_to_message(&error, exchange->arena)));
+    } else {
+        route->serve(exchange);
+    }
+}

@@ -1,0 +1,140 @@
+#include "broker/listeners/listeners.h"
+
+#include "base/text.h"
+#include "broker/listeners/acceptor.h"
+#include "broker/listeners/grpc/listener.h"
+#include "broker/listeners/grpc/parts.h"
+#include "broker/listeners/http/exchange.h"
+#include "broker/listeners/http/listener.h"
+#include "broker/listeners/nng/listener.h"
+#include "proto/link/address.h"
+#include "proto/locations.h"
+
+#define FAREWELL_US 100000
+
+struct listeners {
+    struct broker *broker;
+    struct tls tls;
+    struct connection_table *table;
+    struct nng_listener *local;
+    const char *socket_url;
+    struct nng_listener *nng;
+    struct grpc_listener *grpc;
+    struct http_listener *http;
+    const char *description;
+};
+
+static void description_add(struct listeners *listeners, const char *protocol, const char *place)
+{
+    listeners->description =
+        arena_format(listeners->broker->arena, "%s, %s%s", listeners->description, protocol, place);
+}
+
+/* `place` is a whole address for NNG, and HOST:PORT for the others. */
+static int tcp_listen(struct listeners *listeners, enum connection_table_group group,
+                      const char *place, struct evconnlistener **ret_acceptor, struct error *error)
+{
+    const char *url =
+        group == CONNECTION_TABLE_NNG ? place : address_of_place(place, listeners->broker->arena);
+    int status = acceptor_open_tcp(listeners->broker->loop, url, place, ret_acceptor, error);
+
+    if (status == 0)
+        connection_table_add_acceptor(listeners->table, group, *ret_acceptor);
+    return status;
+}
+
+static int socket_open(struct listeners *listeners, struct error *error)
+{
+    struct broker *broker = listeners->broker;
+    struct evconnlistener *acceptor = NULL;
+
+    listeners->socket_url = locations_socket(broker->settings.state_path, broker->arena);
+    if (acceptor_open_unix(broker->loop, listeners->socket_url, &acceptor, error) < 0)
+        return -EINVAL;
+    connection_table_add_acceptor(listeners->table, CONNECTION_TABLE_UNIX, acceptor);
+    listeners->local = nng_listener_new(broker, listeners->table, CONNECTION_TABLE_UNIX,
+                                        &(struct tls){0}, acceptor);
+    return 0;
+}
+
+static int network_open(struct listeners *listeners, struct error *error)
+{
+    struct broker *broker = listeners->broker;
+    const PbListen *listen = broker->authority.policy->config->listen;
+    struct evconnlistener *acceptor = NULL;
+
+    if (tls_init(&listeners->tls, broker, error) < 0)
+        return -EINVAL;
+
+    bool is_secure = listeners->tls.context != NULL;
+    if (!text_is_empty(listen->nng)) {
+        const struct tls *tls =
+            text_starts_with(listen->nng, ADDRESS_TLS) ? &listeners->tls : &(struct tls){0};
+
+        if (tcp_listen(listeners, CONNECTION_TABLE_NNG, listen->nng, &acceptor, error) < 0)
+            return -EINVAL;
+        listeners->nng =
+            nng_listener_new(broker, listeners->table, CONNECTION_TABLE_NNG, tls, acceptor);
+        description_add(listeners, "", listen->nng);
+    }
+    if (!text_is_empty(listen->grpc)) {
+        if (tcp_listen(listeners, CONNECTION_TABLE_WEB, listen->grpc, &acceptor, error) < 0)
+            return -EINVAL;
+        listeners->grpc = grpc_listener_new(broker, listeners->table, &listeners->tls, acceptor);
+        description_add(listeners, is_secure ? "gRPC with TLS on " : "gRPC on ", listen->grpc);
+    }
+    if (!text_is_empty(listen->http)) {
+        if (tcp_listen(listeners, CONNECTION_TABLE_WEB, listen->http, &acceptor, error) < 0)
+            return -EINVAL;
+        listeners->http = http_listener_new(broker, listeners->table, &listeners->tls, acceptor);
+        description_add(listeners, is_secure ? "https://" : "http://", listen->http);
+    }
+    return 0;
+}
+
+int listeners_open(struct broker *broker, struct listeners **ret_listeners, struct error *error)
+{
+    struct listeners *listeners = *ret_listeners = memory_new(sizeof(*listeners));
+
+    listeners->broker = broker;
+    listeners->table = connection_table_new(broker);
+    listeners->description = "";
+    if (!broker->settings.is_private && network_open(listeners, error) < 0)
+        return -EINVAL;
+    return socket_open(listeners, error);
+}
+
+void listeners_free(struct listeners *listeners)
+{
+    if (listeners == NULL)
+        return;
+    connection_table_close(listeners->table);
+    http_listener_free(listeners->http);
+    grpc_listener_free(listeners->grpc);
+    nng_listener_free(listeners->nng);
+    if (listeners->local != NULL)
+        unlink(listeners->socket_url + strlen(ADDRESS_IPC));
+    nng_listener_free(listeners->local);
+    connection_table_free(listeners->table);
+    tls_done(&listeners->tls);
+    free(listeners);
+}
+
+const char *listeners_describe(const struct listeners *listeners)
+{
+    return listeners->description;
+}
+
+void listeners_drain(struct listeners *listeners)
+{
+    if (listeners->grpc != NULL)
+        grpc_listener_drain(listeners->grpc);
+}
+
+void listeners_leave_loop(struct listeners *listeners)
+{
+    struct timeval pause = {.tv_usec =
+                                connection_table_is_flushed(listeners->table) ? 0 : FAREWELL_US};
+
+    event_base_loopexit(listeners->broker->loop, &pause);
+}

@@ -1,0 +1,23 @@
+/* listeners.h: Opens and closes the broker's NNG, gRPC and HTTP listeners. Each is a thin adapter
+ * on call.h, and decides nothing. */
+#pragma once
+#include "broker/broker.h"
+
+struct listeners;
+
+/* Listens on the state folder's socket, and wherever the policy says. Even on failure, the caller
+ * frees the listeners. */
+int listeners_open(struct broker *broker, struct listeners **ret_listeners, struct error *error);
+
+/* The broker's calls must have been dropped. Accepts NULL. */
+void listeners_free(struct listeners *listeners);
+
+/* The network listeners, as words to follow a first address: ", gRPC on …"; "" if there are
+ * none. */
+const char *listeners_describe(const struct listeners *listeners);
+
+/* The broker is about to stop. Callers who can be told so go elsewhere with their next calls. */
+void listeners_drain(struct listeners *listeners);
+
+/* Ends the event loop, after a moment for answers that are on their way out. */
+void listeners_leave_loop(struct listeners *listeners);

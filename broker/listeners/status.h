@@ -1,0 +1,26 @@
+/* status.h: Holds the HTTP conventions that the gRPC and HTTP listeners share. */
+#pragma once
+#include "proto/error.h"
+
+enum grpc_status {
+    GRPC_OK = 0,
+    GRPC_INVALID_ARGUMENT = 3,
+    GRPC_DEADLINE_EXCEEDED = 4,
+    GRPC_NOT_FOUND = 5,
+    GRPC_PERMISSION_DENIED = 7,
+    GRPC_RESOURCE_EXHAUSTED = 8,
+    GRPC_FAILED_PRECONDITION = 9,
+    GRPC_ABORTED = 10,
+    GRPC_UNIMPLEMENTED = 12,
+    GRPC_INTERNAL = 13,
+    GRPC_UNAVAILABLE = 14,
+    GRPC_UNAUTHENTICATED = 16,
+};
+
+/* Each follows from the error's category. */
+enum grpc_status status_for_grpc(const struct error *error);
+int status_for_http(const struct error *error);
+
+/* The token in an Authorization header; "" for NULL. Whatever else the header holds is taken as a
+ * token too, and so is refused rather than ignored. */
+const char *token_from_header(const char *authorization);

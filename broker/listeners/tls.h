@@ -1,0 +1,22 @@
+/* tls.h: Loads the broker's certificate for all its listeners. */
+#pragma once
+#include <event2/bufferevent.h>
+#include <openssl/ssl.h>
+
+#include "broker/broker.h"
+
+/* It stays zeroed if the policy has no `tls`. */
+struct tls {
+    SSL_CTX *context;
+};
+
+int tls_init(struct tls *tls, struct broker *broker, struct error *error);
+void tls_done(struct tls *tls);
+
+/* Where a path of the `tls` section leads. */
+char *tls_path(const struct broker *broker, const char *given, struct arena *arena);
+
+/* A socket for a connection that was just accepted, encrypted if there is a certificate.
+ * `protocol` is its name in ALPN. It owns `fd`, which may be -1 and set later. */
+struct bufferevent *tls_accept(const struct tls *tls, struct event_base *loop, int fd,
+                               const char *protocol);

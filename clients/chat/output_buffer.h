@@ -1,0 +1,25 @@
+/* output_buffer.h: Buffers the part of a job's output that a chat shows. It keeps the start, for a
+ * file, and the very end. A zeroed one is empty. */
+#pragma once
+#include "base/memory.h"
+#include "proto/message.h"
+
+#define OUTPUT_BUFFER_START_BYTES (2 * MIB)
+#define OUTPUT_BUFFER_END_BYTES 4096
+
+struct output_buffer {
+    Bytes start;
+    uint8_t end[OUTPUT_BUFFER_END_BYTES];
+    size_t end_size;
+    uint64_t size;
+};
+
+/* Leaves it empty, and usable. */
+void output_buffer_clear(struct output_buffer *buffer);
+
+void output_buffer_add(struct output_buffer *buffer, Bytes data);
+
+/* All of it as text, if it has at most `size_max` bytes. Else that many from its head and its tail,
+ * cut between characters, and a line that says how much lies between. */
+char *output_buffer_excerpt(const struct output_buffer *buffer, size_t size_max,
+                            struct arena *arena);

@@ -1,0 +1,36 @@
+/* proxy_connection.h: Carries one connection from a job to the outside. It reads the destination,
+ * checks the rules, resolves the name, connects to an address that the rules permit, and relays the
+ * bytes. */
+#pragma once
+
+#include "authz/network.h"
+#include "base/loop.h"
+#include "proto/link/address.h"
+
+/* Where the broker can be reached: as the worker dials it, and as it says that it listens. */
+struct broker_place {
+    char addresses[ADDRESS_LIST_SIZE];
+    PbListenPorts listeners;
+};
+
+struct proxy_connection;
+
+/* It must outlive its connections. */
+struct proxy_connection_rules {
+    struct event_base *loop;
+    const PbNetwork *network;
+    struct broker_place broker;
+    void (*on_denied)(void *context, const struct destination *destination,
+                      const struct error *error);
+    /* It should free the connection. Never called from inside proxy_connection_new. */
+    void (*on_done)(void *context, struct proxy_connection *connection);
+    void *context;
+};
+
+/* Takes the connection. In the mode "local" it goes to the host's loopback, at the port that it
+ * came in on. In the others it speaks as to an HTTP proxy. */
+struct proxy_connection *proxy_connection_new(const struct proxy_connection_rules *rules,
+                                              int job_fd);
+
+/* Accepts NULL. */
+void proxy_connection_free(struct proxy_connection *connection);

@@ -1,0 +1,14 @@
+/* held_init.h: This is the init process, pid 1, of a held sandbox.
+ *
+ * It builds the sandbox, and then forks executors inside it. Their jobs share all its namespaces
+ * and one Landlock domain, so a job can see and signal what an earlier one left running. The init
+ * process, the executors and their inits keep their capabilities there, which is what stops a job
+ * from tracing them. On an image, jobs have capabilities too, but only in a user namespace of their
+ * own inside it. */
+#pragma once
+
+#include "workers/launcher/bind_mounts.h"
+
+/* Runs in the child that has just got the sandbox's namespaces, until the worker hangs up. */
+_Noreturn void held_init_main(const struct host *host, struct bind_mounts *bind_mounts,
+                              const struct order *hold, int worker_fd);

@@ -1,0 +1,127 @@
+#include "workers/launcher/held/held_launcher.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/arena.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/packet.h"
+#include "workers/launcher/bind_mounts.h"
+#include "workers/launcher/cgroup_files.h"
+#include "workers/launcher/cgroup_leaf.h"
+#include "workers/launcher/executor.h"
+#include "workers/launcher/held/held_init.h"
+#include "workers/launcher/held/monitor.h"
+#include "workers/launcher/host/user_map.h"
+#include "workers/launcher/step.h"
+
+#define NAMESPACES \
+    (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)
+
+static int cgroup_prepare(struct host *host)
+{
+    struct held_context *held = host->held;
+    int status = cgroup_leaf_open(&held->cgroup);
+
+    if (status == 0)
+        status = cgroup_leaf_limit(&held->cgroup, &held->limits);
+    return status < 0 ? status : cgroup_files_branch(&held->cgroup.files, &host->cgroups);
+}
+
+/* The init process waits for a packet on `go_fd`, and exits if that is closed first. */
+static int held_init_monitor(const struct host *host, const struct order *hold, pid_t pid,
+                             int folder_fd, int requests_fd, int go_fd, struct failure *failure)
+{
+    struct monitor *monitor = NULL;
+
+    if (failure_note(failure, user_map_apply_to_held_init(&host->users, pid),
+                     "map users in a user namespace", NULL) < 0 ||
+        failure_note(failure,
+                     monitor_new(pid, folder_fd, requests_fd, &hold->disk_parameters, &monitor),
+                     "watch the sandbox's disk", NULL) < 0)
+        return -ECANCELED;
+    if (packet_send(go_fd, "", 1, NULL, 0) == 0)
+        monitor_serve(monitor);
+    monitor_free(monitor);
+    return 0;
+}
+
+/* Returns when the init process, and so every process of the sandbox, has ended. */
+static int held_init_run(struct host *host, const struct order *hold, const int fds[HOLD_FD_COUNT],
+                         struct failure *failure)
+{
+    __attribute__((cleanup(bind_mounts_done))) struct bind_mounts bind_mounts;
+    AUTO_FD int go_fd = -1;
+    AUTO_FD int held_init_go_fd = -1;
+    AUTO_FD int requests_fd = -1;
+
+    if (bind_mounts_init(&bind_mounts, host, HELD_EXECUTOR_NUMBER, failure) < 0 ||
+        failure_note(failure, cgroup_prepare(host), "make the sandbox's cgroup", NULL) < 0 ||
+        failure_note(failure, packet_pair(&go_fd, &held_init_go_fd), "make a socket", NULL) < 0 ||
+        failure_note(failure, packet_pair(&requests_fd, &host->held->monitor_fd), "make a socket",
+                     NULL) < 0)
+        return -ECANCELED;
+
+    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
+    if (pid == 0) {
+        fd_release(&go_fd);
+        fd_release(&requests_fd);
+        close(fds[HOLD_FD_FOLDER]);
+        parent_await(held_init_go_fd, fds[HOLD_FD_WORKER]);
+        held_init_main(host, &bind_mounts, hold, fds[HOLD_FD_WORKER]);
+    }
+
+    bind_mounts_done(&bind_mounts);
+    int status =
+        held_init_monitor(host, hold, pid, fds[HOLD_FD_FOLDER], requests_fd, go_fd, failure);
+    fd_release(&go_fd);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return status;
+}
+
+/* It has the init process's socket too, so the worker sees that close only when all is cleared
+ * up. */
+static _Noreturn void monitor_main(const struct host *shared, const struct order *hold,
+                                   int fds[HOLD_FD_COUNT])
+{
+    struct report failed = {.kind = REPORT_FAILED};
+    struct held_context held = {.limits = hold->limits, .first_cpu = (unsigned)getpid()};
+    struct host host = *shared;
+
+    signal(SIGCHLD, SIG_DFL);
+    host.held = &held;
+    host.layout = bind_mounts_read_layout(fds[HOLD_FD_LAYOUT], arena_new());
+    fd_release(&fds[HOLD_FD_LAYOUT]);
+    cgroup_leaf_init(&held.cgroup, &shared->cgroups);
+    if (host.layout != NULL)
+        user_map_adopt_layout(&host.users, host.layout, bind_mounts_write_host(host.layout));
+
+    if (host.layout != NULL && held_init_run(&host, hold, fds, &failed.failure) < 0)
+        report_send(fds[HOLD_FD_WORKER], &failed);
+    cgroup_files_remove_all(&held.cgroup.files);
+    _exit(EXIT_SUCCESS);
+}
+
+void held_launcher_serve(const struct host *host, int worker_fd, struct report *failed)
+{
+    struct order hold;
+    int fds[HOLD_FD_COUNT];
+
+    /* Monitors then need no reaping, and wait still returns when the last has gone. */
+    signal(SIGCHLD, SIG_IGN);
+
+    while (packet_receive(worker_fd, &hold, sizeof(hold), fds, HOLD_FD_COUNT) == 0) {
+        if (failed != NULL) {
+            report_send(fds[HOLD_FD_WORKER], failed);
+        } else if (fork() == 0) {
+            close(worker_fd);
+            monitor_main(host, &hold, fds);
+        }
+        fds_release(fds, HOLD_FD_COUNT);
+    }
+}
