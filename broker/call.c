@@ -225,7 +225,7 @@ static void call_resume(struct call *call)
         call->resume(call);
         return;
     }
-    /* The job that it started has a reauthorization of its own. What is left is to read it. */
+    /* The job that it started is reauthorized separately. This call needs only to read it. */
     if (call->authz_request.permission == PERMISSION_JOB_START)
         call->authz_request.permission = PERMISSION_SANDBOX;
     authority_decide(&call->broker->authority, &call->authz_request, call->arena, on_decided_again,

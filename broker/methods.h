@@ -16,7 +16,7 @@ struct method {
     enum permission permission;
     const char *route;
     enum auditing auditing;
-    /* Checks what the schema cannot, and adds to the authorization request what the request asks.
+    /* Checks what the schema cannot, and adds the rights that the call needs to its authz_request.
      * May be NULL. */
     int (*prepare)(struct call *call, struct error *error);
     /* Says in the audit record what the call is about. May be NULL. */

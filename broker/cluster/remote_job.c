@@ -1,4 +1,4 @@
-/* A remote job is a job that another broker keeps, or one that has finished, as the store last
+/* A remote job is a job that another broker owns, or one that has finished, as the store last
  * showed it. Its streams are copied to this broker's spool, so calls read it like any other job. It
  * counts as finished only once all its output is here. */
 #include "base/clock.h"

@@ -64,7 +64,7 @@ struct job {
     bool is_waiting;
     uint64_t waiting_bytes;
 
-    /* The reauthorization's. */
+    /* Only reauthorization.c uses these. */
     TAILQ_ENTRY(job) reauthorization_link;
     bool is_being_reauthorized;
 

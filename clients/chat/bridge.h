@@ -2,7 +2,7 @@
  *
  * A vendor's request is verified by its adapter (vendor.h), acknowledged (listener.c), and becomes
  * an interaction (interaction.h), which calls the broker on the sender's behalf and replies through
- * the api client. */
+ * api_client.h. */
 #pragma once
 #include <sys/queue.h>
 

@@ -1,5 +1,5 @@
-/* measure (run | submit | spawn) COUNT IN_FLIGHT PROGRAM [ARG...] measure (acquire | checkpoint)
- * COUNT IN_FLIGHT KEY
+/* measure (run | submit | spawn) COUNT IN_FLIGHT PROGRAM [ARG...]
+ * measure (acquire | checkpoint) COUNT IN_FLIGHT KEY
  *
  * Starts a program COUNT times, through the broker's Run or with posix_spawn, and prints the median
  * latency in milliseconds and the jobs finished each second. Every one of them must succeed.

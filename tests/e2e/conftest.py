@@ -47,7 +47,7 @@ def site(request):
 
 @pytest.fixture
 def fresh():
-    """One whose broker, once it is opened, listens at every listener."""
+    """A site whose broker, once it is opened, serves NNG, gRPC and HTTP."""
     with OpenSite() as made:
         yield made
 

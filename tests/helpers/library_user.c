@@ -1,4 +1,5 @@
-/* library_user (run | METHOD) JSON library_user argv SETTING VALUE PROGRAM [ARGUMENT...]
+/* library_user (run | METHOD) JSON
+ * library_user argv SETTING VALUE PROGRAM [ARGUMENT...]
  *
  * Uses libsandgate as any program would. Prints the job's output, the response, or the error's
  * code, and exits as the job did. */

@@ -1,6 +1,6 @@
 /* sandbox_store.h: A sandbox store is the folder in which a worker keeps its held sandboxes.
  *
- *     STATE/held/NAME/sandbox store             as in sandbox_store_file.h; its worker locks it
+ *     STATE/held/NAME/shelf             as in sandbox_store_file.h; its worker locks it
  *     STATE/held/NAME/ID/home           a sandbox's files, as in home.h
  *     STATE/held/NAME/ID/checkpoints
  *     STATE/held/NAME/ID/usage          as in launcher/disk/quota.h

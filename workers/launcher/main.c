@@ -1,4 +1,5 @@
-/* sandgate-launcher (sandbox | unconfined | held) COUNT [HIDDEN_PATH...] sandgate-launcher archive
+/* sandgate-launcher (sandbox | unconfined | held) COUNT [HIDDEN_PATH...]
+ * sandgate-launcher archive
  *
  * The only program that builds sandboxes. A worker starts it, with COUNT sockets from descriptor 3
  * on, and after those a file that holds a packed Layout. This first process stays on the host to

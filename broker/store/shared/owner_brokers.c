@@ -5,7 +5,7 @@
 
 #define JOBS_AT_ONCE 1000
 
-/* What every change of a job's owner broker sets, besides the owner broker. */
+/* The columns besides `keeper` that are set whenever a job moves to another broker. */
 #define MOVED " is_arriving = 1, term = term + 1, revision = revision + 1"
 
 /* Ends a statement whose `moved` gives former owner brokers, by sending each an empty forwarded

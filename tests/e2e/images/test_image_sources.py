@@ -93,13 +93,13 @@ def test_links_in_an_image_lead_nowhere_on_the_host(site):
     secret = site.write("host/secret", "private")
 
     def links_add(archive):
-        entry_add(archive, "listener", link=str(secret.parent))
-        entry_add(archive, "listener/planted", b"x")
+        entry_add(archive, "escape", link=str(secret.parent))
+        entry_add(archive, "escape/planted", b"x")
         for name in ("dev", "proc", "tmp", "sandbox"):
             entry_add(archive, name, link=str(secret.parent))
 
     site.add("box", layout_make(site.home / "links", busybox_add, links_add))
-    site.shell("touch /tmp/a /sandbox/b && test -e /proc/self && ! ls /listener/", "--image=box")
+    site.shell("touch /tmp/a /sandbox/b && test -e /proc/self && ! ls /escape/", "--image=box")
     assert list(secret.parent.iterdir()) == [secret]
     site.output("image", "remove", "box")
 

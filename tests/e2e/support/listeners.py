@@ -232,7 +232,7 @@ def make_certificate(site, name="server"):
 
 
 class OpenSite(Site):
-    """A site whose broker listens at every listener."""
+    """A site whose broker serves NNG, gRPC and HTTP."""
 
     def open(self, config, slots=2, has_tls=False, listen=""):
         self.ports = {listener: free_port() for listener in LISTENERS}

@@ -14,7 +14,7 @@
 
 #define ENTRIES_MAX 5000000
 #define HELD_INIT_PID 1
-/* The init process, an executor and an init lie above any job. */
+/* The sandbox's pid 1, an executor and the job's own init lie above any job. */
 #define JOB_DEPTH 3
 #define PAUSE_PATIENCE_MS 5000
 #define RETRY_US 500

@@ -15,7 +15,7 @@ struct process {
                        process. */
     unsigned depth;
     int64_t output_bytes; /* What it and its dead children have written, to files or elsewhere. */
-    bool is_ours; /* The init process, an executor, an init, or a process that waits for its job. */
+    bool is_ours;   /* Pid 1, an executor, a job's init, or a process that waits for its job. */
     bool is_active; /* One of its threads is running, or waits for the disk. */
     bool is_still;  /* None of its threads can run until it is continued. */
 };
