@@ -4,7 +4,9 @@
 #include <nng/protocol/reqrep0/req.h>
 #include <nng/supplemental/tls/tls.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 
+#include "base/loop.h"
 #include "base/mailbox.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -18,6 +20,9 @@
 #define REDIAL_MIN_MS 20
 #define REDIAL_MAX_MS 500
 #define CLOSE_SECONDS_MAX 2
+/* The wait before a dialer is replaced doubles up to the second, so a slow handshake can finish. */
+#define DIALER_PATIENCE_MIN_MS 1000
+#define DIALER_PATIENCE_MAX_MS 8000
 
 struct link_exchange {
     TAILQ_ENTRY(link_exchange) link;
@@ -35,6 +40,11 @@ TAILQ_HEAD(exchanges, link_exchange);
 struct link_client {
     nng_socket socket;
     struct address address;
+    char *ca_file; /* May be NULL. */
+    nng_dialer dialer;
+    atomic_int pipe_id; /* 0 while there is no connection. */
+    struct event *dialer_timer;
+    int64_t dialer_patience_ms;
     struct mailbox *mailbox;
     struct exchanges busy;
     struct exchanges idle; /* No more than were ever busy at once. */
@@ -105,6 +115,8 @@ struct link_exchange *link_client_ask(struct link_client *client, const void *me
     exchange->on_answer = on_answer;
     exchange->answer_context = context;
     TAILQ_INSERT_TAIL(&client->busy, exchange, link);
+    if (!evtimer_pending(client->dialer_timer, NULL))
+        timer_start(client->dialer_timer, client->dialer_patience_ms);
 
     nng_msg_alloc(&packed, message_size(message));
     protobuf_c_message_pack(message, nng_msg_body(memory_require(packed)));
@@ -117,6 +129,24 @@ void link_exchange_abandon(struct link_exchange *exchange)
 {
     exchange->abandoned = true;
     nng_aio_cancel(exchange->aio);
+}
+
+/* On an NNG thread. */
+static void on_pipe_event(nng_pipe pipe, nng_pipe_ev event, void *context)
+{
+    struct link_client *client = context;
+    int id = nng_pipe_id(pipe);
+
+    if (event == NNG_PIPE_EV_ADD_POST)
+        client->pipe_id = id;
+    else
+        atomic_compare_exchange_strong(&client->pipe_id, &id, 0);
+}
+
+static void pipes_watch(struct link_client *client, nng_pipe_cb handler)
+{
+    nng_pipe_notify(client->socket, NNG_PIPE_EV_ADD_POST, handler, client);
+    nng_pipe_notify(client->socket, NNG_PIPE_EV_REM_POST, handler, client);
 }
 
 static int socket_prepare(struct link_client *client, nng_dialer *ret_dialer)
@@ -148,6 +178,27 @@ static int dialer_secure(nng_dialer dialer, const char *ca_file, struct error *e
     return 0;
 }
 
+/* If a broker dies between accepting a connection and the greeting, NNG before 1.6 takes its own
+ * dialer for closed, and never dials again. So a dialer that brings no connection is replaced. */
+static void on_dialer_timer(int fd, short what, void *context)
+{
+    struct link_client *client = context;
+    struct error unused;
+
+    if (client->pipe_id != 0 || TAILQ_EMPTY(&client->busy)) {
+        client->dialer_patience_ms = DIALER_PATIENCE_MIN_MS;
+    } else {
+        client->dialer_patience_ms = MIN(2 * client->dialer_patience_ms, DIALER_PATIENCE_MAX_MS);
+        nng_dialer_close(client->dialer);
+        if (nng_dialer_create(&client->dialer, client->socket, client->address.url) == 0 &&
+            (!text_starts_with(client->address.url, ADDRESS_TLS) ||
+             dialer_secure(client->dialer, client->ca_file, &unused) == 0))
+            nng_dialer_start(client->dialer, NNG_FLAG_NONBLOCK);
+    }
+    if (!TAILQ_EMPTY(&client->busy))
+        timer_start(client->dialer_timer, client->dialer_patience_ms);
+}
+
 static int dial_failure(int failure, const char *url, struct error *error)
 {
     if (failure == NNG_EPEERAUTH || failure == NNG_ECRYPTO)
@@ -177,6 +228,12 @@ static int client_open(struct link_client *client, struct event_base *loop,
     if (text_starts_with(url, ADDRESS_TLS) &&
         dialer_secure(dialer, destination->ca_file, error) < 0)
         return -EINVAL;
+
+    client->dialer = dialer;
+    client->ca_file = destination->ca_file != NULL ? string_copy(destination->ca_file) : NULL;
+    client->dialer_timer = timer_new(loop, on_dialer_timer, client);
+    client->dialer_patience_ms = DIALER_PATIENCE_MIN_MS;
+    pipes_watch(client, on_pipe_event);
 
     /* Waiting does not mend a certificate, so even the patient hear of that. */
     failure = nng_dialer_start(dialer, destination->never_blocks ? NNG_FLAG_NONBLOCK : 0);
@@ -237,6 +294,8 @@ bool link_client_free(struct link_client *client)
     if (client == NULL)
         return true;
     client->closing = true;
+    loop_forget(&client->dialer_timer);
+    pipes_watch(client, NULL);
     TAILQ_FOREACH (exchange, &client->busy, link)
         nng_aio_stop(exchange->aio);
     if (client->mailbox != NULL)
@@ -253,6 +312,7 @@ bool link_client_free(struct link_client *client)
     bool has_closed = nng_socket_id(client->socket) <= 0 || socket_close_in_time(client->socket);
     mailbox_free(client->mailbox);
     address_done(&client->address);
+    free(client->ca_file);
     free(client);
     return has_closed;
 }

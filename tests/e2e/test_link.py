@@ -13,7 +13,7 @@ import subprocess
 import pytest
 from google.protobuf import json_format
 
-from support.product import BUILD, PATIENCE, ROLES, free_port, wait_for
+from support.product import BUILD, IS_SANITIZED, PATIENCE, ROLES, free_port, wait_for
 from support.raw_peer import REP_GREETING, REQ_GREETING, RawPeer
 from support.wire import envelope, request_of, response_of, schema
 
@@ -185,3 +185,24 @@ def test_our_json_is_protobufs_json(shared):
     job = schema().message("Job")(argv=["cat"], stdin_bytes=b"\xfb\xff", limits={"wall_ms": 9000})
     echoed = shared.batch([json.loads(json_format.MessageToJson(job))])[0]
     assert (echoed["stdout_bytes"], echoed["limits"]["wall_ms"]) == ("+/8=", 9000)
+
+
+@pytest.mark.skipif(IS_SANITIZED or os.geteuid() != 0, reason="it traces a running worker")
+def test_a_worker_dials_again_after_its_greeting_met_a_closed_connection(site):
+    """strace fails the greeting with EPIPE, as a broker that has just been killed would."""
+    broker = site.serve(slots=0)
+    worker = site.worker()
+    job_id = site.submit("echo up; sleep 600")
+    site.await_output(job_id, "up")
+    broker.kill()
+
+    tracer = site.spawn(["strace", "-f", "-p", str(worker.pid), "-e", "trace=sendmsg",
+                         "-e", "inject=sendmsg:error=EPIPE:when=1", "-e", "signal=none"])
+    assert b"attached" in tracer.stderr.readline()
+    site.serve(slots=0)
+    assert any(b"INJECTED" in line and rb"\0SP\0" in line for line in tracer.stderr)
+    tracer.terminate()
+    tracer.communicate()
+
+    assert site.shell("echo back") == "back\n"
+    assert site.caller().call("Jobs/Get", job_id=job_id).state == "running"

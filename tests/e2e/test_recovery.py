@@ -54,7 +54,7 @@ def test_queued_jobs_outlive_restarts_of_worker_and_broker(site):
     broker = site.serve(slots=0)
     caller = site.caller()
     jobs = [caller.call("Jobs/Submit", shell=f"sleep 0.1; echo {n}").job_id for n in range(20)]
-    worker = site.worker()
+    worker = site.worker("--max-jobs=2")
     site.wait(jobs[0])
     worker.kill()
     site.worker()

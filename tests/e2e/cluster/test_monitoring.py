@@ -61,7 +61,9 @@ def test_logs_as_json_keep_a_callers_text_as_text(site):
 
 
 def test_status_shows_the_queue_and_the_workers(site):
-    site.serve(POLICY)
+    site.serve(POLICY, slots=0)
+    site.worker("--max-jobs=2")
+    wait_for(lambda: site.status()["workers"])
     for _ in range(3):
         site.submit("sleep 100")
     broker, _, _, worker = site.output("status").splitlines()[1:]
