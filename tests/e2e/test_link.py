@@ -131,7 +131,7 @@ def test_a_request_that_is_sent_again_carries_the_same_key(site):
                     with contextlib.suppress(ConnectionError):
                         peers.append(RawPeer(listener.accept()[0], REP_GREETING))
                     continue
-                with contextlib.suppress(struct.error):
+                with contextlib.suppress(struct.error, ConnectionError):
                     heard += [message for message in [ready.receive()] if message[1]]
                 peers.remove(ready)
                 ready.close()
@@ -197,10 +197,12 @@ def test_a_worker_dials_again_after_its_greeting_met_a_closed_connection(site):
     broker.kill()
 
     tracer = site.spawn(["strace", "-f", "-p", str(worker.pid), "-e", "trace=sendmsg",
-                         "-e", "inject=sendmsg:error=EPIPE:when=1", "-e", "signal=none"])
+                         "-e", "inject=sendmsg:error=EPIPE", "-e", "signal=none"])
     assert b"attached" in tracer.stderr.readline()
     site.serve(slots=0)
-    assert any(b"INJECTED" in line and rb"\0SP\0" in line for line in tracer.stderr)
+    # One of them may come from the socket that the worker has just left.
+    greetings = (line for line in tracer.stderr if b"INJECTED" in line)
+    assert next(greetings) and next(greetings)
     tracer.terminate()
     tracer.communicate()
 
