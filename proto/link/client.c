@@ -20,7 +20,8 @@
 #define REDIAL_MIN_MS 20
 #define REDIAL_MAX_MS 500
 #define CLOSE_SECONDS_MAX 2
-/* The wait before a dialer is replaced doubles up to the second, so a slow handshake can finish. */
+/* The wait before a dialer is replaced doubles up to a bound, so that a slow handshake can finish.
+ */
 #define DIALER_PATIENCE_MIN_MS 1000
 #define DIALER_PATIENCE_MAX_MS 8000
 
@@ -40,7 +41,7 @@ TAILQ_HEAD(exchanges, link_exchange);
 struct link_client {
     nng_socket socket;
     struct address address;
-    char *ca_file; /* May be NULL. */
+    char *ca_file;
     nng_dialer dialer;
     atomic_int pipe_id; /* 0 while there is no connection. */
     struct event *dialer_timer;
@@ -149,7 +150,7 @@ static void pipes_watch(struct link_client *client, nng_pipe_cb handler)
     nng_pipe_notify(client->socket, NNG_PIPE_EV_REM_POST, handler, client);
 }
 
-static int socket_prepare(struct link_client *client, nng_dialer *ret_dialer)
+static int socket_prepare(struct link_client *client)
 {
     /* Contexts copy the resend time when they are opened, so this comes before any is. */
     int failure = nng_socket_set_ms(client->socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE);
@@ -161,14 +162,18 @@ static int socket_prepare(struct link_client *client, nng_dialer *ret_dialer)
     if (failure == 0)
         failure = nng_socket_set_ms(client->socket, NNG_OPT_RECONNMAXT, REDIAL_MAX_MS);
     if (failure == 0)
-        failure = nng_dialer_create(ret_dialer, client->socket, client->address.url);
+        failure = nng_dialer_create(&client->dialer, client->socket, client->address.url);
     return failure;
 }
 
-static int dialer_secure(nng_dialer dialer, const char *ca_file, struct error *error)
+/* It does nothing for an address without TLS. */
+static int dialer_secure(const struct link_client *client, struct error *error)
 {
-    const char *path = ca_file != NULL ? ca_file : HOST_AUTHORITIES;
+    const char *path = client->ca_file;
+    nng_dialer dialer = client->dialer;
 
+    if (!text_starts_with(client->address.url, ADDRESS_TLS))
+        return 0;
     if (access(path, R_OK) < 0)
         return error_set_file(error, "read the certificates in", path, -errno);
     if (nng_dialer_set_string(dialer, NNG_OPT_TLS_CA_FILE, path) != 0 ||
@@ -191,8 +196,7 @@ static void on_dialer_timer(int fd, short what, void *context)
         client->dialer_patience_ms = MIN(2 * client->dialer_patience_ms, DIALER_PATIENCE_MAX_MS);
         nng_dialer_close(client->dialer);
         if (nng_dialer_create(&client->dialer, client->socket, client->address.url) == 0 &&
-            (!text_starts_with(client->address.url, ADDRESS_TLS) ||
-             dialer_secure(client->dialer, client->ca_file, &unused) == 0))
+            dialer_secure(client, &unused) == 0)
             nng_dialer_start(client->dialer, NNG_FLAG_NONBLOCK);
     }
     if (!TAILQ_EMPTY(&client->busy))
@@ -211,7 +215,6 @@ static int client_open(struct link_client *client, struct event_base *loop,
                        const struct link_destination *destination, struct error *error)
 {
     const char *url = destination->url;
-    nng_dialer dialer;
 
     int status = address_init(&client->address, url, error);
     if (status < 0)
@@ -222,24 +225,23 @@ static int client_open(struct link_client *client, struct event_base *loop,
 
     int failure = socket_open_quietly(nng_req0_open, &client->socket);
     if (failure == 0)
-        failure = socket_prepare(client, &dialer);
+        failure = socket_prepare(client);
     if (failure != 0)
         return dial_failure(failure, url, error);
-    if (text_starts_with(url, ADDRESS_TLS) &&
-        dialer_secure(dialer, destination->ca_file, error) < 0)
+    client->ca_file =
+        string_copy(destination->ca_file != NULL ? destination->ca_file : HOST_AUTHORITIES);
+    if (dialer_secure(client, error) < 0)
         return -EINVAL;
 
-    client->dialer = dialer;
-    client->ca_file = destination->ca_file != NULL ? string_copy(destination->ca_file) : NULL;
     client->dialer_timer = timer_new(loop, on_dialer_timer, client);
     client->dialer_patience_ms = DIALER_PATIENCE_MIN_MS;
     pipes_watch(client, on_pipe_event);
 
     /* Waiting does not mend a certificate, so even the patient hear of that. */
-    failure = nng_dialer_start(dialer, destination->never_blocks ? NNG_FLAG_NONBLOCK : 0);
+    failure = nng_dialer_start(client->dialer, destination->never_blocks ? NNG_FLAG_NONBLOCK : 0);
     if (failure != 0 && destination->is_patient && failure != NNG_EPEERAUTH &&
         failure != NNG_ECRYPTO)
-        failure = nng_dialer_start(dialer, NNG_FLAG_NONBLOCK);
+        failure = nng_dialer_start(client->dialer, NNG_FLAG_NONBLOCK);
     return failure == 0 ? 0 : dial_failure(failure, url, error);
 }
 
