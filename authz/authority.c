@@ -14,13 +14,13 @@ struct pending_decision {
 
 void authority_init(struct authority *authority, struct event_base *loop, struct policy *policy)
 {
-    *authority = (struct authority){policy, keyring_new(), http_new(loop)};
+    *authority = (struct authority){policy, token_table_new(), http_new(loop)};
 }
 
 void authority_done(struct authority *authority)
 {
     http_free(authority->http);
-    keyring_free(authority->keyring);
+    token_table_free(authority->tokens);
     policy_free(authority->policy);
     *authority = (struct authority){0};
 }
@@ -47,7 +47,7 @@ static void pending_decision_advance(void *context)
     memcpy(pending->fingerprint, policy->fingerprint, sizeof(policy->fingerprint));
 
     int status =
-        gate_decide(policy, authority->keyring, pending->authz_request, queries, &decision, &error);
+        gate_decide(policy, authority->tokens, pending->authz_request, queries, &decision, &error);
     if (status == -EINPROGRESS) {
         if (policy->provider->ask(policy, authority->http, queries) == 0)
             return;

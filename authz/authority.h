@@ -7,7 +7,7 @@
 
 struct authority {
     struct policy *policy;
-    struct keyring *keyring;
+    struct token_table *tokens;
     struct http *http;
     /* Rises whenever a right may have been taken away. An older decision is then stale. */
     unsigned generation;

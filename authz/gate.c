@@ -17,7 +17,7 @@
 /* One authorization request on its way through the checks. */
 struct evaluation {
     const struct policy *policy;
-    const struct keyring *keyring;
+    const struct token_table *tokens;
     const struct authz_request *authz_request;
     struct query_batch *queries;
     struct decision *decision;
@@ -85,7 +85,7 @@ static int access_demand(struct evaluation *evaluation, enum resource resource, 
 /* A waiting or running job comes back through here, by when its token may have gone. */
 static int token_check(struct evaluation *evaluation)
 {
-    if (!keyring_vouches_for(evaluation->keyring, evaluation->authz_request->principal->token_id))
+    if (!token_table_is_valid(evaluation->tokens, evaluation->authz_request->principal->token_id))
         return error_set(evaluation->error, ERROR_AUTH_INVALID_TOKEN, "token");
     return 0;
 }
@@ -389,14 +389,14 @@ static const struct stage {
     {approval_check, .is_for_jobs = true},
 };
 
-int gate_decide(const struct policy *policy, const struct keyring *keyring,
+int gate_decide(const struct policy *policy, const struct token_table *tokens,
                 const struct authz_request *authz_request, struct query_batch *queries,
                 struct decision *decision, struct error *error)
 {
     const PbPrincipal *principal = authz_request->principal;
     struct evaluation evaluation = {
         policy,
-        keyring,
+        tokens,
         authz_request,
         queries,
         decision,

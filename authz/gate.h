@@ -5,10 +5,10 @@
 
 #include "authz/grant.h"
 #include "authz/guard.h"
-#include "authz/keyring.h"
 #include "authz/needs.h"
 #include "authz/providers/provider.h"
 #include "authz/quota.h"
+#include "authz/token_table.h"
 
 /* Which of these targets may the caller use? */
 struct access_query {
@@ -45,6 +45,6 @@ struct decision {
 /* The decision lives in the query batch's arena, and refers to neither the policy nor the
  * authorization request. Returns -EINPROGRESS, with no grant and no error, if the query batch now
  * has open queries. */
-int gate_decide(const struct policy *policy, const struct keyring *keyring,
+int gate_decide(const struct policy *policy, const struct token_table *tokens,
                 const struct authz_request *authz_request, struct query_batch *queries,
                 struct decision *decision, struct error *error);

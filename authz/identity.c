@@ -28,17 +28,17 @@ char *identity_owner_name(struct arena *arena)
 }
 
 /* NULL if the credentials name no token. */
-static int token_find(const struct keyring *keyring, const struct credentials *credentials,
+static int token_find(const struct token_table *tokens, const struct credentials *credentials,
                       const struct token **ret_token, struct error *error)
 {
     if (credentials->foreign_header != NULL)
         return error_set(error, ERROR_FOREIGN_ORIGIN, credentials->foreign_header);
     if (!text_is_empty(credentials->token)) {
-        *ret_token = keyring_find_secret(keyring, credentials->token);
+        *ret_token = token_table_find_secret(tokens, credentials->token);
         return *ret_token != NULL ? 0 : error_set(error, ERROR_AUTH_INVALID_TOKEN, "token");
     }
     if (!text_is_empty(credentials->fixed_name)) {
-        *ret_token = keyring_find_name(keyring, credentials->fixed_name);
+        *ret_token = token_table_find_name(tokens, credentials->fixed_name);
         return *ret_token != NULL
                    ? 0
                    : error_set(error, ERROR_LISTENER_TOKEN_MISSING, credentials->fixed_name);
@@ -47,14 +47,14 @@ static int token_find(const struct keyring *keyring, const struct credentials *c
     return 0;
 }
 
-int identity_establish(const struct keyring *keyring, const char *owner_name,
+int identity_establish(const struct token_table *tokens, const char *owner_name,
                        const struct credentials *credentials, struct arena *arena,
                        PbPrincipal **ret_principal, struct error *error)
 {
     PbPrincipal *principal = pb_principal_new(arena);
     const struct token *token = NULL;
 
-    if (token_find(keyring, credentials, &token, error) < 0)
+    if (token_find(tokens, credentials, &token, error) < 0)
         return -EINVAL;
     if (token != NULL) {
         principal->name = arena_string(arena, token->name);

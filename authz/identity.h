@@ -2,7 +2,7 @@
 #pragma once
 #include <sys/types.h>
 
-#include "authz/keyring.h"
+#include "authz/token_table.h"
 #include "proto/error.h"
 
 /* What a transport knows about a caller. */
@@ -25,6 +25,6 @@ bool identity_peer_is_owner(uid_t uid, pid_t pid);
 char *identity_owner_name(struct arena *arena);
 
 /* A token, when one is sent, wins. The principal lives in the arena. */
-int identity_establish(const struct keyring *keyring, const char *owner_name,
+int identity_establish(const struct token_table *tokens, const char *owner_name,
                        const struct credentials *credentials, struct arena *arena,
                        PbPrincipal **ret_principal, struct error *error);

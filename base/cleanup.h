@@ -1,10 +1,14 @@
 /* cleanup.h: These macros tie ownership to a scope. AUTO_ releases when a scope ends; TAKE_ hands
  * over. */
 #pragma once
+#include <stddef.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Gives the structure of that type whose `member` is at `pointer`. */
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 static inline void fd_release(int *fd)
 {

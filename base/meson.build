@@ -24,6 +24,7 @@ base_library = static_library(
     'translation.c',
     'units.c',
     'string_list.c',
+    'wait_queue.c',
   ),
   dependencies: base_headers,
   kwargs: library_settings,

@@ -19,6 +19,15 @@ void string_list_add(struct string_list *words, struct arena *arena, const char 
                  arena_string(arena, memory_require(length >= 0 ? text : NULL)));
 }
 
+struct string_list string_list_copy(const struct string_list *list, struct arena *arena)
+{
+    struct string_list copy = {0};
+
+    for (size_t i = 0; i < list->count; i++)
+        string_list_add(&copy, arena, "%s", list->items[i]);
+    return copy;
+}
+
 bool string_list_has(const struct string_list *words, const char *text)
 {
     for (size_t i = 0; i < words->count; i++)

@@ -13,6 +13,8 @@ struct string_list {
 void string_list_add(struct string_list *words, struct arena *arena, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+struct string_list string_list_copy(const struct string_list *list, struct arena *arena);
+
 bool string_list_has(const struct string_list *words, const char *text);
 
 char *string_list_join(const struct string_list *words, const char *separator, struct arena *arena);

@@ -15,9 +15,10 @@
 #include "base/removal.h"
 #include "base/text.h"
 #include "base/translation.h"
-#include "broker/admin/calls.h"
-#include "broker/embedded.h"
+#include "broker/api/admin/handlers.h"
+#include "broker/core/embedded.h"
 #include "broker/listeners/listeners.h"
+#include "broker/server.h"
 #include "proto/locations.h"
 
 #define CLOSING_SECONDS 60
@@ -27,7 +28,7 @@ struct service {
     struct daemon_settings daemon;
     struct broker_settings settings;
     struct event_base *loop;
-    struct broker *broker;
+    struct server *server;
 
     struct event *lifeline;
     int exit_code;
@@ -53,7 +54,7 @@ static void on_ready(void *context)
     log_line("Ready, with %u local slots and %s. Serving %s%s.", service->daemon.slots,
              service->settings.config_path != NULL ? service->settings.config_path
                                                    : "the built-in policy",
-             service->settings.state_path, listeners_describe(service->broker->listeners));
+             service->settings.state_path, listeners_describe(service->server->listeners));
 }
 
 static void on_worker_gone(void *context, bool has_failed)
@@ -61,24 +62,25 @@ static void on_worker_gone(void *context, bool has_failed)
     struct service *service = context;
 
     service->exit_code = has_failed ? EXIT_SANDGATE : EXIT_SUCCESS;
-    listeners_leave_loop(service->broker->listeners);
+    listeners_leave_loop(service->server->listeners);
 }
 
 static void on_stop_signal(int number, short what, void *context)
 {
     struct service *service = context;
 
-    service->broker->is_draining = true;
-    listeners_drain(service->broker->listeners);
-    if (service->broker->embedded != NULL)
-        embedded_stop(service->broker->embedded, service->settings.is_private ? SIGQUIT : SIGTERM);
+    service->server->broker.is_draining = true;
+    listeners_drain(service->server->listeners);
+    if (service->server->broker.embedded != NULL)
+        embedded_stop(service->server->broker.embedded,
+                      service->settings.is_private ? SIGQUIT : SIGTERM);
     else
-        listeners_leave_loop(service->broker->listeners);
+        listeners_leave_loop(service->server->listeners);
 }
 
 static void on_reload_signal(int number, short what, void *context)
 {
-    reload_on_signal(((struct service *)context)->broker);
+    reload_on_signal(&((struct service *)context)->server->broker);
 }
 
 static void on_lifeline(int fd, short what, void *context)
@@ -90,7 +92,7 @@ static void on_lifeline(int fd, short what, void *context)
 static int service_start(struct service *service, struct error *error)
 {
     struct embedded_handlers handlers = {on_ready, on_worker_gone, service};
-    int status = broker_new(service->loop, &service->settings, &service->broker, error);
+    int status = server_new(service->loop, &service->settings, &service->server, error);
     if (status < 0)
         return status;
 
@@ -98,8 +100,8 @@ static int service_start(struct service *service, struct error *error)
         service->lifeline =
             loop_watch(service->loop, PROGRAM_FIRST_FD, EV_READ, on_lifeline, service);
     if (service->daemon.slots > 0)
-        return embedded_new(service->broker, &service->daemon, &handlers,
-                            &service->broker->embedded, error);
+        return embedded_new(&service->server->broker.core, &service->daemon, &handlers,
+                            &service->server->broker.embedded, error);
     on_ready(service);
     return 0;
 }
@@ -118,10 +120,10 @@ static int service_run(struct service *service, struct error *error)
     if (status == 0)
         event_base_dispatch(loop);
 
-    if (service->broker != NULL)
-        embedded_free(TAKE_POINTER(service->broker->embedded));
+    if (service->server != NULL)
+        embedded_free(TAKE_POINTER(service->server->broker.embedded));
     program_exit_within(CLOSING_SECONDS, EXIT_SANDGATE);
-    broker_free(service->broker);
+    server_free(service->server);
     loop_forget(&service->lifeline);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         loop_forget(&signals[i]);

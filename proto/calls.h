@@ -5,9 +5,6 @@
 
 #define CALL_PACKAGE "sandgate.v1."
 
-/* The operation of a job in a held sandbox that only moves files. Others have their call's name. */
-#define OPERATION_COPY "Copy"
-
 /* What a worker and its broker must agree on. */
 #define WORKER_PROTOCOL_VERSION 1
 

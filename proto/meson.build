@@ -57,6 +57,7 @@ proto_library = static_library(
     'language.c',
     'locations.c',
     'message.c',
+    'operation.c',
     'options.c',
     'result.c',
     'sandbox_store_file.c',

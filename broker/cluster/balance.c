@@ -1,60 +1,22 @@
-/* Evening out the brokers' backlogs, in proportion to their workers' slots. A broker only ever
- * gives, and from the head of its own fair queue. */
+/* Evens out the brokers' queues, in proportion to their workers' slots. A broker only gives jobs
+ * away and never takes them. It gives those that its own queue would run next. */
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "broker/cluster/parts.h"
-#include "broker/jobs/queue.h"
-#include "broker/jobs/record.h"
-#include "broker/pool/pool.h"
-#include "broker/pool/worker.h"
+#include "broker/cluster/private.h"
+#include "broker/job/queue.h"
+#include "broker/job/record.h"
+#include "broker/pool/matching.h"
 
 #define JOBS_AT_ONCE 500
 
-/* One broker's part of an environment. */
-struct load {
-    int64_t slots;
-    int64_t jobs; /* Running and waiting. */
-};
-
-static bool status_serves(const PbWorkerStatus *worker, const char *environment, const char *need)
-{
-    return text_equal(worker->state, WORKER_READY) &&
-           text_equal(worker->environment, environment) && !worker_status_lacks(worker, need);
-}
-
-static PbBacklog *backlog_of(const struct peer_broker *peer, const char *environment)
-{
-    for (size_t i = 0; i < peer->peer_status->n_backlogs; i++)
-        if (text_equal(peer->peer_status->backlogs[i]->environment, environment))
-            return peer->peer_status->backlogs[i];
-    return NULL;
-}
-
-static struct load peer_load(const struct peer_broker *peer, const char *environment,
-                             const char *need)
-{
-    const PbBacklog *backlog = backlog_of(peer, environment);
-    struct load load = {.jobs = backlog != NULL ? backlog->waiting : 0};
-
-    for (size_t i = 0; backlog != NULL && i < peer->peer_status->n_workers; i++) {
-        const PbWorkerStatus *worker = peer->peer_status->workers[i];
-
-        if (status_serves(worker, environment, need)) {
-            load.slots += worker->slots;
-            load.jobs += worker->jobs;
-        }
-    }
-    return load;
-}
-
-static struct load own_load(const struct pool *pool, const struct worker_group *group,
-                            const struct queue *queue, const char *need)
+static struct load own_load(const struct worker_group *group, const struct queue *queue,
+                            const char *need)
 {
     struct load load = {.jobs = (int64_t)queue_length(queue)};
+    const struct worker *worker;
 
-    for (const struct worker *worker = pool_first_worker(pool); worker != NULL;
-         worker = TAILQ_NEXT(worker, link)) {
+    TAILQ_FOREACH (worker, &group->pool->workers, link) {
         if (worker->group == group && worker_is_ready(worker) && !worker_lacks(worker, need)) {
             load.slots += worker->slots;
             load.jobs += worker->job_count;
@@ -74,48 +36,31 @@ static int64_t surplus_of(struct load ours, struct load theirs)
     return (ours.jobs * theirs.slots - theirs.jobs * ours.slots) / (ours.slots + theirs.slots);
 }
 
-/* The peer whose slots have the least to do. */
-static const struct peer_broker *peer_choose(const struct cluster *cluster, const char *environment,
-                                             const char *need, struct load *ret_load)
-{
-    const struct peer_broker *best = NULL;
-
-    for (const struct peer_broker *peer = cluster->peers;
-         peer < cluster->peers + cluster->peer_count; peer++) {
-        struct load load = peer_load(peer, environment, need);
-
-        if (load.slots > 0 &&
-            (best == NULL || load.jobs * ret_load->slots < ret_load->jobs * load.slots)) {
-            best = peer;
-            *ret_load = load;
-        }
-    }
-    return best;
-}
-
 static void queue_share(struct cluster *cluster, const struct worker_group *group,
                         struct queue *queue, const char *need)
 {
     struct load theirs = {0};
-    const struct peer_broker *peer =
-        queue_is_empty(queue) ? NULL : peer_choose(cluster, group->environment, need, &theirs);
+    const struct peer *peer =
+        queue_is_empty(queue)
+            ? NULL
+            : peers_least_loaded(cluster->peers, group->environment, need, &theirs);
     struct job *job;
 
     if (peer == NULL)
         return;
 
-    int64_t surplus = surplus_of(own_load(cluster->broker->pool, group, queue, need), theirs);
-    for (int64_t i = 0; i < MIN(surplus, JOBS_AT_ONCE) && (job = queue_pop(queue)) != NULL; i++) {
-        job->phase = PHASE_HELD;
+    int64_t count = MIN(surplus_of(own_load(group, queue, need), theirs), JOBS_AT_ONCE);
+    while (count-- > 0 && (job = queue_pop(queue, matching_is_within_quota)) != NULL) {
+        job_set_phase(job, PHASE_BLOCKED);
         record_hand_over(job, peer->id);
-        ownership_give_up(job);
-        backlog_of(peer, group->environment)->waiting++;
+        ownership_give_up(cluster, job);
+        peer_backlog(peer, group->environment)->waiting++;
     }
 }
 
 void balance_backlogs(struct cluster *cluster)
 {
-    for (const struct worker_group *group = pool_first_group(cluster->broker->pool); group != NULL;
+    for (const struct worker_group *group = cluster->scheduler->pool.groups; group != NULL;
          group = group->next) {
         queue_share(cluster, group, group->queue, NULL);
         for (const struct capability_queue *capability_queue = group->capability_queues;
@@ -124,43 +69,18 @@ void balance_backlogs(struct cluster *cluster)
     }
 }
 
-void balance_soon(struct cluster *cluster)
+const char *balance_choose_broker(const struct cluster *cluster, const char *environment,
+                                  const char *image)
 {
-    if (cluster != NULL && cluster->peer_count > 0)
-        event_active(cluster->balancing, EV_TIMEOUT, 0);
-}
-
-bool balance_has_taker(const struct cluster *cluster, const char *environment, const char *need)
-{
-    return cluster != NULL && peer_choose(cluster, environment, need, &(struct load){0}) != NULL;
-}
-
-bool balance_has_idle_slot(const struct cluster *cluster, const char *environment, const char *need)
-{
-    struct load load = {0};
-
-    return cluster != NULL && peer_choose(cluster, environment, need, &load) != NULL &&
-           load.jobs < load.slots;
-}
-
-const char *balance_choose_home(const struct cluster *cluster, const char *environment,
-                                const char *image)
-{
-    const struct pool *pool = cluster->broker->pool;
+    const struct pool *pool = &cluster->scheduler->pool;
     AUTO_FREE char *need = text_is_empty(image) ? NULL : string_format(NEED_IMAGE "%s", image);
 
     if (pool_has_image(pool, environment, image) &&
         pool_choose_sandbox_store(pool, environment, image, 0) != NULL)
         return cluster->id;
-    for (const struct peer_broker *peer = cluster->peers;
-         peer < cluster->peers + cluster->peer_count; peer++) {
-        for (size_t i = 0; i < peer->peer_status->n_workers; i++) {
-            const PbWorkerStatus *worker = peer->peer_status->workers[i];
 
-            if (status_serves(worker, environment, need) &&
-                worker->running_sandboxes < worker->max_sandboxes)
-                return peer->id;
-        }
-    }
-    return need != NULL ? balance_choose_home(cluster, environment, "") : cluster->id;
+    const struct peer *peer = peers_find_sandbox_room(cluster->peers, environment, need);
+    if (peer != NULL)
+        return peer->id;
+    return need != NULL ? balance_choose_broker(cluster, environment, "") : cluster->id;
 }

@@ -1,14 +1,11 @@
-/* Messages between brokers. They travel as rows, so brokers need neither each other's addresses nor
- * a secret: whoever can write to the store is a broker already. */
+/* Sends and receives the messages between brokers. They travel as rows in the store, so brokers
+ * need neither each other's addresses nor a secret. Whoever can write to the store is trusted. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "broker/cluster/parts.h"
-#include "broker/jobs/attachment.h"
-#include "broker/jobs/lifecycle.h"
-#include "broker/jobs/registry.h"
-#include "broker/store/engine.h"
+#include "broker/cluster/private.h"
+#include "broker/rpc/dispatch.h"
 
-/* Longer than any call waits at its far end. */
+/* This is longer than any call waits at the other broker. */
 #define ANSWER_WAIT_MS (CALL_WAIT_MAX_MS + 5 * SECOND_MS)
 
 struct sending {
@@ -17,19 +14,18 @@ struct sending {
     Bytes packed;
 };
 
-/* A call of ours that is at another broker. It lives in the call's arena. */
-struct forwarded_call_wait {
-    TAILQ_ENTRY(forwarded_call_wait) link;
+/* One of our calls that is at another broker. It lives in the call's arena. */
+struct sent_call {
+    TAILQ_ENTRY(sent_call) link;
     struct call *call;
     const char *number;
     const char *recipient;
     int64_t until_ms;
-    forwarded_call_done_fn *on_done;
-    void *context;
+    forwarded_fn *on_done;
 };
 
-/* Another broker's call that is here. */
-struct forwarded_call_visitor {
+/* Says where to send the answer to a call that another broker forwarded. */
+struct return_address {
     struct cluster *cluster;
     char sender[IDENTIFIER_SIZE];
     char number[IDENTIFIER_SIZE];
@@ -42,89 +38,95 @@ static int sending_work(struct database *database, void *context)
     return database_forwarded_call_send(database, sending->recipient, sending->packed);
 }
 
-/* One that is lost is made up for by its caller's deadline. */
+/* If the message was lost, the call that waits for it runs out of time. */
 static void on_sent(void *context, int status)
 {
     arena_free(((struct sending *)context)->arena);
 }
 
-void forwarded_call_send(struct cluster *cluster, const char *recipient, PbForwardedCall *forwarded)
+static void message_send(struct cluster *cluster, const char *recipient, PbForwardedCall *message)
 {
     struct arena *arena = arena_new();
     struct sending *sending = arena_take(arena, sizeof(*sending));
 
-    forwarded->sender = cluster->id;
+    message->sender = cluster->id;
     *sending =
-        (struct sending){arena, arena_string(arena, recipient), message_pack(arena, forwarded)};
-    store_submit(cluster->broker->store, &(struct store_operation){sending_work, on_sent, sending});
-    store_nudge(cluster->broker->store, cluster->notifier);
+        (struct sending){arena, arena_string(arena, recipient), message_pack(arena, message)};
+    store_submit(cluster->core->store, &(struct store_operation){sending_work, on_sent, sending});
+    store_notify(cluster->core->store, cluster->notifier);
 }
 
-void forwarded_call_make(struct call *call, const char *recipient, forwarded_call_done_fn *on_done,
-                         void *context)
+void forwarding_send_call(struct call *call, const char *recipient, forwarded_fn *on_done)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct cluster *cluster = call->broker->cluster;
-    struct forwarded_call_wait *wait = arena_take(call->arena, sizeof(*wait));
-    PbForwardedCall *forwarded = pb_forwarded_call_new(arena);
+    struct cluster *cluster = cluster_of(call);
+    struct sent_call *sent = arena_take(call->arena, sizeof(*sent));
+    PbForwardedCall *message = pb_forwarded_call_new(arena);
 
-    *wait = (struct forwarded_call_wait){
+    *sent = (struct sent_call){
         .call = call,
-        .number = arena_format(call->arena, "%llu",
-                               (unsigned long long)++cluster->latest_forwarded_number),
+        .number =
+            arena_format(call->arena, "%llu", (unsigned long long)++cluster->latest_call_number),
         .recipient = arena_string(call->arena, recipient),
         .until_ms = clock_steady_ms() + ANSWER_WAIT_MS,
         .on_done = on_done,
-        .context = context,
     };
-    index_add(&cluster->forwarded_calls_by_number, wait->number, wait);
-    TAILQ_INSERT_TAIL(&cluster->forwarded_calls, wait, link);
+    index_add(&cluster->sent_calls_by_number, sent->number, sent);
+    TAILQ_INSERT_TAIL(&cluster->sent_calls, sent, link);
 
-    forwarded->number = (char *)wait->number;
-    forwarded->content_case = PB_FORWARDED_CALL_CONTENT_CALL;
-    forwarded->call = pb_forwarded_request_new(arena);
-    forwarded->call->method = (char *)call_type_of(call->id)->name;
-    forwarded->call->principal = call->principal;
-    forwarded->call->request = message_pack(arena, call->request);
-    forwarded_call_send(cluster, recipient, forwarded);
+    message->number = (char *)sent->number;
+    message->content_case = PB_FORWARDED_CALL_CONTENT_CALL;
+    message->call = pb_forwarded_request_new(arena);
+    message->call->method = (char *)call_type_of(call->id)->name;
+    message->call->principal = call->principal;
+    message->call->request = message_pack(arena, call->request);
+    message_send(cluster, recipient, message);
 }
 
-static void wait_end(struct cluster *cluster, struct forwarded_call_wait *wait,
-                     const PbForwardedCallAnswer *answer)
+void forwarding_send_abandoned(struct cluster *cluster, const char *job_id)
 {
-    index_remove(&cluster->forwarded_calls_by_number, wait->number);
-    TAILQ_REMOVE(&cluster->forwarded_calls, wait, link);
-    wait->on_done(wait->call, answer, wait->context);
+    AUTO_ARENA struct arena *arena = arena_new();
+    const struct remote_job *remote = remote_job_find(cluster, job_id);
+    PbForwardedCall *message = pb_forwarded_call_new(arena);
+
+    message->content_case = PB_FORWARDED_CALL_CONTENT_ABANDONED_ID;
+    message->abandoned_id = (char *)job_id;
+    if (remote != NULL)
+        message_send(cluster, remote->job->owner_broker, message);
 }
 
-void forwarded_calls_sweep(struct cluster *cluster, bool all)
+static void sent_call_end(struct cluster *cluster, struct sent_call *sent,
+                          const PbForwardedCallAnswer *answer)
 {
-    struct forwarded_call_wait *next;
+    index_remove(&cluster->sent_calls_by_number, sent->number);
+    TAILQ_REMOVE(&cluster->sent_calls, sent, link);
+    sent->on_done(sent->call, answer);
+}
 
-    if (all) {
-        index_clear(&cluster->forwarded_calls_by_number, NULL);
-        return;
+void forwarding_sweep(struct cluster *cluster)
+{
+    struct sent_call *next;
+
+    for (struct sent_call *sent = TAILQ_FIRST(&cluster->sent_calls); sent != NULL; sent = next) {
+        next = TAILQ_NEXT(sent, link);
+        if (clock_steady_ms() > sent->until_ms ||
+            peers_find(cluster->peers, sent->recipient) == NULL)
+            sent_call_end(cluster, sent, NULL);
     }
-    for (struct forwarded_call_wait *wait = TAILQ_FIRST(&cluster->forwarded_calls); wait != NULL;
-         wait = next) {
-        next = TAILQ_NEXT(wait, link);
-        if (clock_steady_ms() > wait->until_ms || peer_find(cluster, wait->recipient) == NULL)
-            wait_end(cluster, wait, NULL);
-    }
 }
 
-static void visit_answer(struct forwarded_call_visitor *visit, PbForwardedCallAnswer *answer)
+static void answer_send(struct return_address *address, PbForwardedCallAnswer *answer)
 {
-    PbForwardedCall forwarded;
+    PbForwardedCall message;
 
-    protobuf_c_message_init(PB_FORWARDED_CALL, &forwarded);
-    forwarded.number = visit->number;
-    forwarded.content_case = PB_FORWARDED_CALL_CONTENT_ANSWER;
-    forwarded.answer = answer;
-    forwarded_call_send(visit->cluster, visit->sender, &forwarded);
+    protobuf_c_message_init(PB_FORWARDED_CALL, &message);
+    message.number = address->number;
+    message.content_case = PB_FORWARDED_CALL_CONTENT_ANSWER;
+    message.answer = answer;
+    message_send(address->cluster, address->sender, &message);
 }
 
-static void on_answer(void *visit, const void *response, const struct error *error)
+static void on_answer(void *address, const void *response, const struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbForwardedCallAnswer *answer = pb_forwarded_call_answer_new(arena);
@@ -135,65 +137,62 @@ static void on_answer(void *visit, const void *response, const struct error *err
         answer->error = error_to_message(error, arena);
     else
         answer->response = message_pack(arena, response);
-    visit_answer(visit, answer);
+    answer_send(address, answer);
 }
 
-void forwarded_call_turn_back(struct call *call)
+static void on_job_id(void *address, const char *job_id)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbForwardedCallAnswer *answer = pb_forwarded_call_answer_new(arena);
+
+    answer->outcome_case = PB_FORWARDED_CALL_ANSWER_OUTCOME_JOB_ID;
+    answer->job_id = (char *)job_id;
+    answer_send(address, answer);
+}
+
+void forwarding_turn_back(struct call *call)
 {
     PbForwardedCallAnswer *answer = pb_forwarded_call_answer_new(call->arena);
 
     answer->outcome_case = PB_FORWARDED_CALL_ANSWER_OUTCOME_HAS_MOVED;
     answer->has_moved = true;
-    visit_answer(call->origin.context, answer);
+    answer_send(call->origin.context, answer);
     call_free(call);
 }
 
-void forwarded_call_name_job(struct call *call)
+static void call_receive(struct cluster *cluster, const PbForwardedCall *message)
 {
-    PbForwardedCallAnswer *answer = pb_forwarded_call_answer_new(call->arena);
-
-    answer->outcome_case = PB_FORWARDED_CALL_ANSWER_OUTCOME_JOB_ID;
-    answer->job_id = call->job->id;
-    visit_answer(call->origin.context, answer);
-    attachment_await(call->job);
-    call_free(call);
-}
-
-static void call_receive(struct cluster *cluster, const PbForwardedCall *forwarded)
-{
-    struct forwarded_call_visitor visit = {cluster};
+    struct return_address address = {cluster};
     struct origin origin = {
         .answer = on_answer,
-        .context = &visit,
-        .context_size = sizeof(visit),
-        .is_forwarded = true,
+        .answer_job_id = on_job_id,
+        .context = &address,
+        .context_size = sizeof(address),
         .body_bytes_max = SIZE_MAX,
     };
 
-    text_copy(visit.sender, sizeof(visit.sender), forwarded->sender);
-    text_copy(visit.number, sizeof(visit.number), forwarded->number);
-    call_begin(cluster->broker, &origin,
-               &(struct credentials){.vouched = forwarded->call->principal},
-               forwarded->call->method, forwarded->call->request);
+    text_copy(address.sender, sizeof(address.sender), message->sender);
+    text_copy(address.number, sizeof(address.number), message->number);
+    call_begin(cluster->broker, &origin, &(struct credentials){.vouched = message->call->principal},
+               message->call->method, message->call->request);
 }
 
-void forwarded_call_receive(struct cluster *cluster, Bytes packed)
+void forwarding_receive(struct cluster *cluster, Bytes packed)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    const PbForwardedCall *forwarded = message_unpack(arena, PB_FORWARDED_CALL, packed);
+    const PbForwardedCall *message = message_unpack(arena, PB_FORWARDED_CALL, packed);
 
-    if (forwarded == NULL || forwarded->content_case == 0) {
-        cluster_doubt(cluster);
-    } else if (forwarded->content_case == PB_FORWARDED_CALL_CONTENT_CALL) {
-        call_receive(cluster, forwarded);
-    } else if (forwarded->content_case == PB_FORWARDED_CALL_CONTENT_ANSWER) {
-        struct forwarded_call_wait *wait =
-            index_find(&cluster->forwarded_calls_by_number, forwarded->number);
+    if (message == NULL || message->content_case == 0) {
+        heartbeat_doubt(cluster);
+    } else if (message->content_case == PB_FORWARDED_CALL_CONTENT_CALL) {
+        call_receive(cluster, message);
+    } else if (message->content_case == PB_FORWARDED_CALL_CONTENT_ANSWER) {
+        struct sent_call *sent = index_find(&cluster->sent_calls_by_number, message->number);
 
-        if (wait != NULL)
-            wait_end(cluster, wait, forwarded->answer);
+        if (sent != NULL)
+            sent_call_end(cluster, sent, message->answer);
     } else {
-        struct job *job = registry_find(cluster->broker, forwarded->forsaken_id);
+        struct job *job = registry_find(&cluster->scheduler->registry, message->abandoned_id);
 
         if (job != NULL)
             lifecycle_stop(job, NULL);

@@ -3,10 +3,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "broker/cluster/parts.h"
-#include "broker/jobs/lifecycle.h"
-#include "broker/jobs/reauthorization.h"
-#include "broker/store/engine.h"
+#include "broker/cluster/private.h"
+#include "broker/scheduler/lifecycle.h"
+#include "broker/store/sql/engine.h"
+#include "broker/store/tables/tokens.h"
 
 #define HEARTBEAT_MS_MAX 250
 #define HEARTBEATS_IN_A_LEASE 4
@@ -33,7 +33,7 @@ struct heartbeat {
         bool had_lapsed;
         struct peer_status_row *peers;
         size_t peer_count;
-        struct keyring *tokens;
+        struct token_table *tokens;
         int64_t token_revision;
         struct owned_rows owned;
         struct arrivals arrivals;
@@ -48,22 +48,17 @@ struct heartbeat {
  * up. */
 static int64_t lease_ms_of(const struct cluster *cluster)
 {
-    return MAX((int64_t)cluster->broker->authority.policy->bounds.lease_ms / 3, SECOND_MS);
+    return MAX((int64_t)cluster->core->authority.policy->bounds.lease_ms / 3, SECOND_MS);
 }
 
 static int64_t interval_ms_of(const struct cluster *cluster)
 {
-    uint64_t reconnect_ms = cluster->broker->authority.policy->bounds.reconnect_ms;
+    uint64_t reconnect_ms = cluster->core->authority.policy->bounds.reconnect_ms;
 
     return (int64_t)MAX(MIN(reconnect_ms / HEARTBEATS_IN_A_LEASE, HEARTBEAT_MS_MAX), 10);
 }
 
-bool cluster_is_sound(const struct cluster *cluster)
-{
-    return cluster == NULL || clock_steady_ms() < cluster->renewed_ms + lease_ms_of(cluster);
-}
-
-static int standing_work(struct database *database, struct heartbeat *heartbeat)
+static int renewal_work(struct database *database, struct heartbeat *heartbeat)
 {
     const char *id = heartbeat->cluster->id;
     struct findings *found = &heartbeat->found;
@@ -86,11 +81,11 @@ static int heartbeat_work(struct database *database, void *context)
     struct findings *found = &heartbeat->found;
     const char *id = heartbeat->cluster->id;
 
-    keyring_free(found->tokens);
+    token_table_free(found->tokens);
     *found =
-        (struct findings){.tokens = keyring_new(), .token_revision = heartbeat->token_revision};
+        (struct findings){.tokens = token_table_new(), .token_revision = heartbeat->token_revision};
 
-    int status = heartbeat->lease_ms > 0 ? standing_work(database, heartbeat) : 0;
+    int status = heartbeat->lease_ms > 0 ? renewal_work(database, heartbeat) : 0;
     /* Forwarded calls come first, so that whatever their senders did before them is seen below. */
     if (status == 0)
         status = database_forwarded_calls_take(
@@ -113,20 +108,21 @@ static void tokens_merge(struct cluster *cluster, const struct findings *found)
 
     if (found->token_revision == cluster->token_revision)
         return;
-    for (size_t i = 0; i < keyring_count(found->tokens); i++)
-        keyring_put(broker->authority.keyring, keyring_at(found->tokens, i));
+    for (size_t i = 0; i < token_table_count(found->tokens); i++)
+        token_table_put(broker->core.authority.tokens, token_table_at(found->tokens, i));
     cluster->token_revision = found->token_revision;
     cluster->has_news = cluster->is_wanted = true;
-    reauthorize_tokens(broker->reauthorization);
+    broker_apply_tokens(broker);
 }
 
-static void standing_note(struct cluster *cluster, const struct heartbeat *heartbeat)
+static void renewal_note(struct cluster *cluster, const struct heartbeat *heartbeat)
 {
     if (heartbeat->found.had_lapsed) {
         cluster->steady_since_ms = clock_steady_ms();
         cluster->is_in_doubt = true;
     }
     cluster->renewed_ms = heartbeat->sent_ms;
+    cluster->core->coordinator.lease_until_ms = heartbeat->sent_ms + heartbeat->lease_ms;
     peer_statuses_read(cluster, heartbeat->found.peers, heartbeat->found.peer_count);
 }
 
@@ -135,7 +131,7 @@ static void findings_apply(struct cluster *cluster, const struct heartbeat *hear
     const struct findings *found = &heartbeat->found;
 
     if (heartbeat->lease_ms > 0)
-        standing_note(cluster, heartbeat);
+        renewal_note(cluster, heartbeat);
     tokens_merge(cluster, found);
     ownership_receive(cluster, &found->arrivals);
     if (heartbeat->compares)
@@ -143,47 +139,47 @@ static void findings_apply(struct cluster *cluster, const struct heartbeat *hear
     for (size_t i = 0; i < found->changed_count; i++)
         remote_job_update(cluster, &found->changed[i], false);
     for (size_t i = 0; i < found->forwarded_call_count; i++)
-        forwarded_call_receive(cluster, found->forwarded_calls[i]);
+        forwarding_receive(cluster, found->forwarded_calls[i]);
     cluster->is_wanted |=
         found->arrivals.has_more || found->forwarded_call_count == FORWARDED_CALLS_AT_ONCE;
     if (heartbeat->lease_ms == 0)
         return;
 
-    lifecycle_dispatch(cluster->broker);
+    lifecycle_dispatch(cluster->scheduler);
     balance_backlogs(cluster);
     remote_jobs_sweep(cluster, false);
-    calls_wake(&cluster->awaiting_tokens);
+    wait_queue_wake(&cluster->awaiting_tokens);
 }
 
-static void on_beaten(void *context, int status)
+static void on_heartbeat_done(void *context, int status)
 {
     struct heartbeat *heartbeat = context;
     struct cluster *cluster = heartbeat->cluster;
 
     if (status < 0)
         cluster->is_in_doubt = true;
-    else if (!cluster->broker->is_closing)
+    else if (!cluster->core->is_closing)
         findings_apply(cluster, heartbeat);
-    if (!cluster->broker->is_closing)
-        forwarded_calls_sweep(cluster, false);
-    cluster->is_beating = false;
-    if (cluster->timer != NULL && !cluster->broker->is_closing) {
+    if (!cluster->core->is_closing)
+        forwarding_sweep(cluster);
+    cluster->is_in_heartbeat = false;
+    if (cluster->timer != NULL && !cluster->core->is_closing) {
         int64_t due_ms = status < 0
                              ? interval_ms_of(cluster)
                              : cluster->renewed_ms + interval_ms_of(cluster) - clock_steady_ms();
 
         timer_start(cluster->timer, status == 0 && cluster->is_wanted ? 0 : MAX(due_ms, 0));
     }
-    keyring_free(heartbeat->found.tokens);
+    token_table_free(heartbeat->found.tokens);
     arena_free(heartbeat->arena);
 }
 
-static void standing_prepare(struct cluster *cluster, struct heartbeat *heartbeat)
+static void renewal_prepare(struct cluster *cluster, struct heartbeat *heartbeat)
 {
     heartbeat->lease_ms = lease_ms_of(cluster);
     heartbeat->peer_status = peer_status_write(cluster, heartbeat->arena);
-    heartbeat->takes_orphans =
-        cluster_is_sound(cluster) && heartbeat->sent_ms >= cluster->steady_since_ms + SETTLING_MS;
+    heartbeat->takes_orphans = core_has_lease(cluster->core) &&
+                               heartbeat->sent_ms >= cluster->steady_since_ms + SETTLING_MS;
     heartbeat->expires =
         heartbeat->sent_ms / EXPIRY_INTERVAL_MS != cluster->renewed_ms / EXPIRY_INTERVAL_MS;
 }
@@ -205,18 +201,18 @@ static void on_timer(int fd, short what, void *context)
     };
     if (has_news || heartbeat->sent_ms >= cluster->renewed_ms + interval_ms_of(cluster) ||
         !TAILQ_EMPTY(&cluster->awaiting_tokens))
-        standing_prepare(cluster, heartbeat);
-    cluster->is_beating = true;
+        renewal_prepare(cluster, heartbeat);
+    cluster->is_in_heartbeat = true;
     cluster->is_wanted = false;
-    store_submit(cluster->broker->store,
-                 &(struct store_operation){heartbeat_work, on_beaten, heartbeat});
+    store_submit(cluster->core->store,
+                 &(struct store_operation){heartbeat_work, on_heartbeat_done, heartbeat});
     if (has_news)
-        store_nudge(cluster->broker->store, cluster->notifier);
+        store_notify(cluster->core->store, cluster->notifier);
 }
 
 void heartbeat_start(struct cluster *cluster)
 {
-    cluster->timer = timer_new(cluster->broker->loop, on_timer, cluster);
+    cluster->timer = timer_new(cluster->core->loop, on_timer, cluster);
     cluster->has_news = true;
     on_timer(-1, 0, cluster);
 }
@@ -224,58 +220,43 @@ void heartbeat_start(struct cluster *cluster)
 void heartbeat_hasten(struct cluster *cluster)
 {
     cluster->is_wanted = true;
-    if (!cluster->is_beating && cluster->timer != NULL)
+    if (!cluster->is_in_heartbeat && cluster->timer != NULL)
         timer_start(cluster->timer, 0);
 }
 
-void cluster_announce(struct cluster *cluster)
+void heartbeat_announce(struct cluster *cluster)
 {
-    if (cluster == NULL)
-        return;
     cluster->has_news = true;
     heartbeat_hasten(cluster);
 }
 
-void cluster_doubt(struct cluster *cluster)
+void heartbeat_doubt(struct cluster *cluster)
 {
-    if (cluster == NULL)
-        return;
     cluster->is_in_doubt = true;
     heartbeat_hasten(cluster);
 }
 
-void cluster_nudge(struct cluster *cluster)
+static void tokens_await(struct call *call)
 {
-    if (cluster != NULL && cluster->peer_count > 0)
-        store_nudge(cluster->broker->store, cluster->notifier);
-}
+    struct cluster *cluster = cluster_of(call);
+    const int64_t *revision = call->state;
+    bool is_everywhere = true;
 
-static void sharing_await(struct call *call)
-{
-    struct cluster *cluster = call->broker->cluster;
-    bool is_shared = true;
-
-    for (size_t i = 0; cluster != NULL && i < cluster->peer_count; i++)
-        is_shared &=
-            (int64_t)cluster->peers[i].peer_status->token_revision >= call->awaited_revision;
-    if (is_shared || call->has_timed_out)
-        call_answer(call, call->ready_response);
+    for (size_t i = 0; i < cluster->peers->count; i++)
+        is_everywhere &= (int64_t)cluster->peers->items[i].status->token_revision >= *revision;
+    if (is_everywhere || call->has_timed_out)
+        call_answer(call, call->response);
     else
-        call_park(call, &cluster->awaiting_tokens, sharing_await, TOKENS_WAIT_MS);
+        call_park(call, &cluster->awaiting_tokens, tokens_await, TOKENS_WAIT_MS);
 }
 
-void cluster_answer_when_shared(struct call *call, const void *response, int64_t token_revision)
+void heartbeat_publish_tokens(struct call *call, int64_t revision)
 {
-    struct cluster *cluster = call->broker->cluster;
+    struct cluster *cluster = cluster_of(call);
 
-    if (cluster == NULL) {
-        call_answer(call, response);
-        return;
-    }
-    /* It has been decided and done. The change that it made must not send it to the gate again. */
+    /* The call has been carried out. The change that it made must not send it to the gate again. */
     call->stage = NULL;
-    call->ready_response = response;
-    call->awaited_revision = token_revision;
-    call_park(call, &cluster->awaiting_tokens, sharing_await, TOKENS_WAIT_MS);
-    cluster_announce(cluster);
+    CALL_SET_STATE(call, int64_t, revision);
+    call_park(call, &cluster->awaiting_tokens, tokens_await, TOKENS_WAIT_MS);
+    heartbeat_announce(cluster);
 }

@@ -1,20 +1,14 @@
-/* Jobs and sandboxes entering and leaving this broker's keeping. */
+/* Takes in the jobs and sandboxes that this broker comes to own, and gives up those that it loses.
+ */
+#include "base/log.h"
 #include "base/text.h"
-#include "broker/cluster/parts.h"
-#include "broker/held/sandbox_lifecycle.h"
-#include "broker/held/sandbox_record.h"
-#include "broker/held/takeover.h"
-#include "broker/jobs/attachment.h"
-#include "broker/jobs/lifecycle.h"
-#include "broker/jobs/reauthorization.h"
-#include "broker/jobs/registry.h"
-#include "broker/pool/pool.h"
-#include "broker/store/engine.h"
+#include "broker/cluster/private.h"
+#include "broker/scheduler/attachment.h"
+#include "broker/scheduler/leases.h"
 
-struct taking {
-    struct call *call;
+struct gathering {
     void (*next)(struct call *call);
-    struct worker_registration claim;
+    struct worker_registration registration;
     bool is_stale;
     struct arrivals arrivals;
 };
@@ -25,79 +19,109 @@ struct repeat {
     struct string_list ids;
 };
 
-void ownership_outdate(struct cluster *cluster, const char *worker_id)
+void registrations_invalidate(struct cluster *cluster, const char *worker_id)
 {
-    struct call *next;
+    struct waiter *next;
 
-    for (struct call *call = TAILQ_FIRST(&cluster->registrations); call != NULL; call = next) {
-        next = TAILQ_NEXT(call, parked_link);
+    for (struct waiter *waiter = TAILQ_FIRST(&cluster->registrations); waiter != NULL;
+         waiter = next) {
+        struct call *call = call_of_waiter(waiter);
+
+        next = TAILQ_NEXT(waiter, link);
         if (text_equal(((const PbRegisterRequest *)call->request)->worker_id, worker_id))
             call_fail(call, ERROR_WORKER_UNKNOWN, worker_id);
     }
 }
 
-void ownership_give_up(struct job *job)
+void registrations_resume(struct cluster *cluster)
+{
+    const struct remote_job *remote;
+
+    if (TAILQ_EMPTY(&cluster->registrations))
+        return;
+    TAILQ_FOREACH (remote, &cluster->remote_jobs, link)
+        if (remote->is_arriving &&
+            (remote->job->phase == PHASE_RUNNING || !job_takes_slot(remote->job)))
+            return;
+    wait_queue_wake(&cluster->registrations);
+}
+
+void ownership_give_up(struct cluster *cluster, struct job *job)
 {
     AUTO(job_release) struct job *kept = job_retain(job);
 
-    ownership_outdate(kept->broker->cluster, kept->worker_id);
+    registrations_invalidate(cluster, kept->worker_id);
     lifecycle_withdraw(kept);
-    remote_job_retain(kept);
-    /* Whether its caller comes back in time is now for its owner broker to say. */
+    remote_job_add(cluster, kept);
+    /* The new owner now decides whether the job's caller has come back in time. */
     loop_forget(&kept->attachment_timer);
     job_wake(kept);
 }
 
-/* It has no grant here until this broker's gate has decided on it. */
-void ownership_assume(struct job *job)
+static void sandbox_give_up(struct cluster *cluster, struct sandbox *sandbox)
+{
+    struct job *next;
+
+    for (struct job *job = TAILQ_FIRST(&cluster->scheduler->registry.all);
+         job != NULL && sandbox->job_count > 0; job = next) {
+        next = TAILQ_NEXT(job, registry_link);
+        if (job->phase != PHASE_ADMITTING && text_equal(job->metadata->sandbox_id, sandbox->id))
+            ownership_give_up(cluster, job);
+    }
+
+    /* If its worker is still connected here, it brings the sandbox back by registering again. */
+    struct worker *worker = sandbox_home_worker(sandbox);
+    if (worker != NULL)
+        pool_disconnect(worker);
+    sandbox_unload(sandbox);
+}
+
+/* The job has no grant here until this broker's gate has decided on it. */
+void ownership_assume(struct cluster *cluster, struct job *job)
 {
     job->grant = job->leased_grant = NULL;
     job->imposed_result = job->result = NULL;
     job->has_lost_output = false;
-    job->phase = PHASE_ADMITTING;
+    job_set_phase(job, PHASE_ADMITTING);
     attachment_inherit(job);
-    registry_add(job);
-    if (text_is_empty(job->worker_id)) {
-        lifecycle_admitted(job, bytes_of(NULL, 0));
-    } else {
-        lifecycle_reattach(job);
-        pool_unsettle(job->worker);
+    lifecycle_add(cluster->scheduler, job);
+    lifecycle_resume(job);
+    if (job->worker != NULL) {
+        lease_renew(job->worker);
+        pool_disconnect(job->worker);
     }
     attachment_await(job);
-    reauthorize_job(job);
+    reauthorize_job(cluster->broker->reauthorization, job);
 }
 
-void ownership_recheck(struct cluster *cluster)
-{
-    const struct job *job;
-
-    if (TAILQ_EMPTY(&cluster->registrations))
-        return;
-    TAILQ_FOREACH (job, &cluster->remotes, registry_link)
-        if (job->remote.is_arriving && (job->phase == PHASE_RUNNING || !job_takes_slot(job)))
-            return;
-    calls_wake(&cluster->registrations);
-}
-
+/* What arrives may already be in memory, if it went away and came back before we noticed. */
 void ownership_receive(struct cluster *cluster, const struct arrivals *arrivals)
 {
-    struct broker *broker = cluster->broker;
+    struct sandbox_table *sandboxes = &cluster->broker->sandboxes;
 
-    for (size_t i = 0; i < arrivals->sandbox_count; i++)
-        sandbox_lifecycle_receive(broker, arrivals->sandboxes[i].id, arrivals->sandboxes[i].record);
-    for (const struct job_row *row = arrivals->jobs; row < arrivals->jobs + arrivals->job_count;
-         row++) {
-        struct job *job = registry_find(broker, row->id);
+    for (size_t i = 0; i < arrivals->sandbox_count; i++) {
+        const struct sandbox_row *row = &arrivals->sandboxes[i];
+        struct sandbox *earlier = sandbox_find_id(sandboxes, row->id);
 
-        if (job != NULL && job->term == row->term)
+        if (earlier != NULL) {
+            sandbox_give_up(cluster, earlier);
+            heartbeat_doubt(cluster);
+        }
+        if (sandbox_load(sandboxes, row->id, row->record) == NULL)
+            log_line("The record of the sandbox %s is damaged.", row->id);
+    }
+    for (size_t i = 0; i < arrivals->job_count; i++) {
+        const struct job_row *row = &arrivals->jobs[i];
+        struct job *earlier = registry_find(&cluster->scheduler->registry, row->id);
+
+        if (earlier != NULL && earlier->term == row->term)
             continue;
-        /* It has been away and back before we heard that it had gone. */
-        if (job != NULL)
-            ownership_give_up(job);
-        ownership_outdate(cluster, text_or_empty(row->worker_id));
+        if (earlier != NULL)
+            ownership_give_up(cluster, earlier);
+        registrations_invalidate(cluster, text_or_empty(row->worker_id));
         remote_job_update(cluster, row, true);
     }
-    ownership_recheck(cluster);
+    registrations_resume(cluster);
 }
 
 static int repeat_work(struct database *database, void *context)
@@ -111,8 +135,7 @@ static void on_repeated(void *context, int status)
 {
     struct repeat *repeat = context;
 
-    if (status < 0)
-        cluster_doubt(repeat->cluster);
+    repeat->cluster->is_in_doubt |= status < 0;
     heartbeat_hasten(repeat->cluster);
     arena_free(repeat->arena);
 }
@@ -124,41 +147,41 @@ static void missing_request(struct cluster *cluster, const struct owned_rows *ow
 
     *repeat = (struct repeat){arena, cluster};
     for (size_t i = 0; i < owned->sandbox_ids.count; i++)
-        if (sandbox_record_find_id(cluster->broker, owned->sandbox_ids.items[i]) == NULL)
+        if (sandbox_find_id(&cluster->broker->sandboxes, owned->sandbox_ids.items[i]) == NULL)
             string_list_add(&repeat->ids, arena, "%s", owned->sandbox_ids.items[i]);
     for (size_t i = 0; i < owned->job_ids.count; i++)
-        if (registry_find(cluster->broker, owned->job_ids.items[i]) == NULL)
+        if (registry_find(&cluster->scheduler->registry, owned->job_ids.items[i]) == NULL)
             string_list_add(&repeat->ids, arena, "%s", owned->job_ids.items[i]);
     if (repeat->ids.count > 0)
-        store_submit(cluster->broker->store,
+        store_submit(cluster->core->store,
                      &(struct store_operation){repeat_work, on_repeated, repeat});
     else
         arena_free(arena);
 }
 
-/* Store operations are reported in order, so only what is still being written can be ours and
- * unlisted. */
-static void strays_release(struct broker *broker, const struct index *listed)
+/* The store reports operations in order. So anything of ours that it did not list is either still
+ * being written for the first time, or has gone to another broker. */
+static void unlisted_give_up(struct cluster *cluster, const struct index *listed)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct job **strays = NULL;
+    struct job **unlisted = NULL;
     size_t count = 0;
-    struct sandbox_record *next;
+    struct sandbox *next;
     struct job *job;
 
-    TAILQ_FOREACH (job, &broker->registry.all, registry_link)
+    TAILQ_FOREACH (job, &cluster->scheduler->registry.all, registry_link)
         if (job->phase != PHASE_ADMITTING && index_find(listed, job->id) == NULL)
-            ARENA_APPEND(arena, strays, count, job_retain(job));
+            ARENA_APPEND(arena, unlisted, count, job_retain(job));
     for (size_t i = 0; i < count; i++) {
-        if (registry_find(broker, strays[i]->id) != NULL)
-            ownership_give_up(strays[i]);
-        job_release(strays[i]);
+        if (unlisted[i]->registry != NULL)
+            ownership_give_up(cluster, unlisted[i]);
+        job_release(unlisted[i]);
     }
-    for (struct sandbox_record *held = TAILQ_FIRST(&broker->sandbox_table->all); held != NULL;
-         held = next) {
-        next = TAILQ_NEXT(held, link);
-        if (held->is_stored && index_find(listed, held->id) == NULL)
-            sandbox_lifecycle_give_up(held);
+    for (struct sandbox *sandbox = TAILQ_FIRST(&cluster->broker->sandboxes.all); sandbox != NULL;
+         sandbox = next) {
+        next = TAILQ_NEXT(sandbox, link);
+        if (sandbox->is_stored && index_find(listed, sandbox->id) == NULL)
+            sandbox_give_up(cluster, sandbox);
     }
 }
 
@@ -170,56 +193,56 @@ void ownership_compare(struct cluster *cluster, const struct owned_rows *owned)
         index_add(&listed, owned->job_ids.items[i], cluster);
     for (size_t i = 0; i < owned->sandbox_ids.count; i++)
         index_add(&listed, owned->sandbox_ids.items[i], cluster);
-    strays_release(cluster->broker, &listed);
+    unlisted_give_up(cluster, &listed);
     index_clear(&listed, NULL);
     missing_request(cluster, owned);
-    lifecycle_dispatch(cluster->broker);
+    lifecycle_dispatch(cluster->scheduler);
 }
 
-static int taking_work(struct database *database, void *context)
+static int gathering_work(struct database *database, void *context)
 {
-    struct taking *taking = context;
-    const char *own_id = taking->call->broker->cluster->id;
+    const struct call *call = context;
+    struct gathering *gathering = call->state;
+    const char *own_id = cluster_of(call)->id;
 
-    int status = database_worker_take(database, own_id, &taking->claim);
-    taking->is_stale = status == -ESTALE;
+    int status = database_worker_take(database, own_id, &gathering->registration);
+    gathering->is_stale = status == -ESTALE;
     if (status < 0)
-        return taking->is_stale ? 0 : status;
-    return database_arrivals_take(database, own_id, taking->call->arena, &taking->arrivals);
+        return gathering->is_stale ? 0 : status;
+    return database_arrivals_take(database, own_id, call->arena, &gathering->arrivals);
 }
 
-static void on_taken(void *context, int status)
+static void on_gathered(void *context, int status)
 {
-    struct taking *taking = context;
-    struct call *call = taking->call;
-    struct cluster *cluster = call->broker->cluster;
+    struct call *call = context;
+    struct gathering *gathering = call->state;
+    struct cluster *cluster = cluster_of(call);
 
-    if (status < 0 || call->broker->is_closing) {
-        cluster_doubt(cluster);
-        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
-    } else if (taking->is_stale) {
-        call_fail(call, ERROR_WORKER_UNKNOWN, taking->claim.worker_id);
+    if (status < 0 || call->core->is_closing) {
+        heartbeat_doubt(cluster);
+        call_fail_store(call);
+    } else if (gathering->is_stale) {
+        call_fail(call, ERROR_WORKER_UNKNOWN, gathering->registration.worker_id);
     } else {
-        ownership_receive(cluster, &taking->arrivals);
-        call_park(call, &cluster->registrations, taking->next, CALL_WAIT_FOR_EVER);
-        ownership_recheck(cluster);
-        cluster_announce(cluster);
+        ownership_receive(cluster, &gathering->arrivals);
+        call_park(call, &cluster->registrations, gathering->next, CALL_WAIT_FOR_EVER);
+        registrations_resume(cluster);
+        heartbeat_announce(cluster);
     }
 }
 
-void ownership_take_worker(struct call *call, void (*next)(struct call *call))
+void ownership_gather(struct call *call, const struct worker_identity *identity,
+                      void (*next)(struct call *call))
 {
     const PbRegisterRequest *request = call->request;
-    struct taking *taking = arena_take(call->arena, sizeof(*taking));
-    struct string_list sandbox_stores = takeover_list_sandbox_stores(call, call->arena);
+    struct gathering *gathering = CALL_SET_STATE(
+        call, struct gathering, next, {request->worker_id, identity->token_id, request->epoch});
+    struct string_list ids = string_list_copy(&identity->vacant_sandbox_stores, call->arena);
 
-    *taking = (struct taking){
-        call, next, {request->worker_id, call->principal->token_id, request->epoch}};
-    if (request->shelf != NULL)
-        string_list_add(&sandbox_stores, call->arena, "%s", pool_sandbox_store_of(call));
-    for (size_t i = 0; i < sandbox_stores.count; i++)
-        string_list_add(
-            &taking->claim.sandbox_stores, call->arena, "%s",
-            sandbox_store_name(pool_environment_of(call), sandbox_stores.items[i], call->arena));
-    store_submit(call->broker->store, &(struct store_operation){taking_work, on_taken, taking});
+    if (identity->sandbox_store_id != NULL)
+        string_list_add(&ids, call->arena, "%s", identity->sandbox_store_id);
+    for (size_t i = 0; i < ids.count; i++)
+        ids.items[i] = sandbox_store_name(identity->environment, ids.items[i], call->arena);
+    gathering->registration.sandbox_stores = ids;
+    store_submit(call->core->store, &(struct store_operation){gathering_work, on_gathered, call});
 }

@@ -1,15 +1,10 @@
-/* What each broker says of itself, and the others read at every heartbeat. */
+/* At each heartbeat, a broker publishes its own status and reads the statuses of its peers. */
 #include "base/clock.h"
-#include "base/text.h"
-#include "broker/cluster/parts.h"
-#include "broker/jobs/accounts.h"
-#include "broker/jobs/attachment.h"
-#include "broker/jobs/queue.h"
-#include "broker/jobs/registry.h"
-#include "broker/pool/pool.h"
-#include "broker/watch/meter.h"
+#include "broker/cluster/private.h"
+#include "broker/job/queue.h"
+#include "broker/scheduler/attachment.h"
 
-/* Quotas of further owners hold at each broker alone. */
+/* For owners beyond this many, each broker applies quotas to its own jobs alone. */
 #define USAGES_MAX 10000
 
 static bool policy_has_quotas(const struct policy *policy)
@@ -42,7 +37,7 @@ static void usages_add(PbPeerStatus *peer_status, struct accounts *accounts, str
 
 static void backlogs_add(PbPeerStatus *peer_status, const struct pool *pool, struct arena *arena)
 {
-    for (struct worker_group *group = pool_first_group(pool); group != NULL; group = group->next) {
+    for (struct worker_group *group = pool->groups; group != NULL; group = group->next) {
         PbBacklog *backlog = pb_backlog_new(arena);
 
         backlog->environment = group->environment;
@@ -57,98 +52,48 @@ static void backlogs_add(PbPeerStatus *peer_status, const struct pool *pool, str
 Bytes peer_status_write(struct cluster *cluster, struct arena *arena)
 {
     AUTO_ARENA struct arena *scratch = arena_new();
-    const struct broker *broker = cluster->broker;
-    PbPeerStatus *peer_status = pb_peer_status_new(scratch);
+    const struct scheduler *scheduler = cluster->scheduler;
+    PbPeerStatus *status = pb_peer_status_new(scratch);
+    const struct remote_job *remote;
 
-    struct job *job;
+    status->broker = broker_describe(cluster->broker, scratch);
+    status->token_revision = (uint64_t)cluster->token_revision;
+    if (cluster->peers->count == 0)
+        return message_pack(arena, status);
 
-    peer_status->broker = meter_describe_broker(broker, scratch);
-    peer_status->token_revision = (uint64_t)cluster->token_revision;
-    if (cluster->peer_count == 0)
-        return message_pack(arena, peer_status);
+    pool_describe(&scheduler->pool, scratch, &status->workers, &status->n_workers);
+    backlogs_add(status, &scheduler->pool, scratch);
+    if (policy_has_quotas(cluster->core->authority.policy))
+        usages_add(status, scheduler->registry.accounts, scratch);
+    TAILQ_FOREACH (remote, &cluster->remote_jobs, link) {
+        struct job *job = remote->job;
 
-    pool_describe(broker->pool, scratch, &peer_status->workers, &peer_status->n_workers);
-    backlogs_add(peer_status, broker->pool, scratch);
-    if (policy_has_quotas(broker->authority.policy))
-        usages_add(peer_status, broker->accounts, scratch);
-    TAILQ_FOREACH (job, &cluster->remotes, registry_link)
         if (job_is_elsewhere(job) && job->metadata->attached && job->attachment != 0)
-            ARENA_APPEND(scratch, peer_status->tethered_ids, peer_status->n_tethered_ids, job->id);
-    return message_pack(arena, peer_status);
-}
-
-static void usage_count(struct cluster *cluster, const PbOwnerUsage *usage)
-{
-    PbOwnerUsage *total = index_find(&cluster->usages, usage->owner);
-
-    if (total == NULL) {
-        total = pb_owner_usage_new(cluster->peers_arena);
-        index_add(&cluster->usages, usage->owner, total);
+            ARENA_APPEND(scratch, status->attached_ids, status->n_attached_ids, job->id);
     }
-    total->queued += usage->queued;
-    total->running += usage->running;
-    total->sandboxes += usage->sandboxes;
-    total->started_this_minute += usage->started_this_minute;
+    return message_pack(arena, status);
 }
 
-static void peer_status_apply(struct cluster *cluster, const struct peer_broker *peer)
+static void attachments_confirm(struct cluster *cluster, const PbPeerStatus *status)
 {
-    const PbPeerStatus *peer_status = peer->peer_status;
-
-    for (size_t i = 0; i < peer_status->n_workers; i++)
-        peer_status->workers[i]->broker_id = (char *)peer->id;
-    for (size_t i = 0; i < peer_status->n_usages; i++)
-        usage_count(cluster, peer_status->usages[i]);
-    for (size_t i = 0; i < peer_status->n_tethered_ids; i++) {
-        struct job *job = registry_find(cluster->broker, peer_status->tethered_ids[i]);
+    for (size_t i = 0; i < status->n_attached_ids; i++) {
+        struct job *job = registry_find(&cluster->scheduler->registry, status->attached_ids[i]);
 
         if (job != NULL)
             attachment_confirm(job);
     }
 }
 
-void peer_statuses_clear(struct cluster *cluster)
-{
-    index_clear(&cluster->usages, NULL);
-    arena_free(TAKE_POINTER(cluster->peers_arena));
-    cluster->peers = NULL;
-    cluster->peer_count = 0;
-}
-
 void peer_statuses_read(struct cluster *cluster, const struct peer_status_row *rows, size_t count)
 {
-    /* A broker that was alone has said little. */
-    if (cluster->peer_count == 0 && count > 0)
-        cluster_announce(cluster);
-    peer_statuses_clear(cluster);
-    cluster->peers_arena = arena_new();
+    /* While it had no peers, this broker left its workers and queues out of its status. */
+    if (cluster->peers->count == 0 && count > 0)
+        heartbeat_announce(cluster);
+    peers_clear(cluster->peers);
     for (size_t i = 0; i < count; i++) {
-        struct peer_broker peer = {
-            arena_string(cluster->peers_arena, rows[i].id),
-            message_unpack(cluster->peers_arena, PB_PEER_STATUS, rows[i].peer_status)};
+        const PbPeerStatus *status = peers_add(cluster->peers, rows[i].id, rows[i].peer_status);
 
-        if (peer.peer_status == NULL || peer.peer_status->broker == NULL)
-            continue;
-        ARENA_APPEND(cluster->peers_arena, cluster->peers, cluster->peer_count, peer);
-        peer_status_apply(cluster, &peer);
+        if (status != NULL)
+            attachments_confirm(cluster, status);
     }
-}
-
-struct peer_broker *peer_find(const struct cluster *cluster, const char *id)
-{
-    for (size_t i = 0; i < cluster->peer_count; i++)
-        if (text_equal(cluster->peers[i].id, id))
-            return &cluster->peers[i];
-    return NULL;
-}
-
-size_t cluster_peers(const struct cluster *cluster, const struct peer_broker **ret_peers)
-{
-    *ret_peers = cluster != NULL ? cluster->peers : NULL;
-    return cluster != NULL ? cluster->peer_count : 0;
-}
-
-const PbOwnerUsage *cluster_usage_elsewhere(const struct cluster *cluster, const char *owner)
-{
-    return cluster != NULL ? index_find(&cluster->usages, owner) : NULL;
 }

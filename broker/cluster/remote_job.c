@@ -3,25 +3,24 @@
  * counts as finished only once all its output is here. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "broker/cluster/parts.h"
-#include "broker/jobs/registry.h"
-#include "broker/store/engine.h"
+#include "broker/cluster/private.h"
+#include "broker/job/streams.h"
+#include "broker/rpc/call_job.h"
 #include "proto/result.h"
 
-/* How long copied output is kept for a caller who reads it a piece at a time. */
+/* Copied output is kept this long, for a caller who reads it a piece at a time. */
 #define LINGER_MS 10000
 
-/* One trip to the store for a job's row, and for more of its streams. */
+/* One read of a job's row, and of more of its streams. */
 struct fetch {
     struct arena *arena;
     struct cluster *cluster;
     const char *id;
-    struct call *call; /* NULL if none waits for it. */
+    struct call *call; /* NULL if no call waits for it. */
     void (*next)(struct call *call);
 
-    /* What is here already. */
-    struct job
-        *known; /* A reference, which keeps the remote job and its files; NULL if it had none. */
+    /* This describes what has been copied already. The reference keeps the files in the spool. */
+    struct job *known;
     uint32_t attempt;
     uint64_t sizes[STREAM_COUNT];
     enum stream end;
@@ -32,40 +31,29 @@ struct fetch {
     size_t chunk_count;
 };
 
-static struct job *remote_job_find(const struct cluster *cluster, const char *id)
+struct remote_job *remote_job_find(const struct cluster *cluster, const char *id)
 {
     return index_find(&cluster->remote_jobs_by_id, id);
 }
 
-struct job *remote_job_first(const struct cluster *cluster)
+struct remote_job *remote_job_add(struct cluster *cluster, struct job *job)
 {
-    return cluster != NULL ? TAILQ_FIRST(&cluster->remotes) : NULL;
+    struct remote_job *remote = memory_new(sizeof(*remote));
+
+    *remote =
+        (struct remote_job){.job = job_retain(job), .revision = -1, .used_ms = clock_steady_ms()};
+    job->owner_broker = "";
+    index_add(&cluster->remote_jobs_by_id, job->id, remote);
+    TAILQ_INSERT_TAIL(&cluster->remote_jobs, remote, link);
+    return remote;
 }
 
-void remote_job_retain(struct job *job)
+static void remote_job_remove(struct cluster *cluster, struct remote_job *remote)
 {
-    struct cluster *cluster = job->broker->cluster;
-
-    job->remote = (struct remote_job){
-        .is_one = true, .owner_broker = "", .revision = -1, .used_ms = clock_steady_ms()};
-    index_add(&cluster->remote_jobs_by_id, job->id, job_retain(job));
-    TAILQ_INSERT_TAIL(&cluster->remotes, job, registry_link);
-}
-
-static void remote_job_remove(struct cluster *cluster, struct job *job)
-{
-    index_remove(&cluster->remote_jobs_by_id, job->id);
-    TAILQ_REMOVE(&cluster->remotes, job, registry_link);
-    job->remote = (struct remote_job){0};
-}
-
-static void output_forget(struct job *job)
-{
-    if (job->is_spooled)
-        spool_remove(&job->broker->spool, job->id, 0, OUTPUT_STREAM_COUNT);
-    job->is_spooled = false;
-    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
-        job->sizes[stream] = 0;
+    index_remove(&cluster->remote_jobs_by_id, remote->job->id);
+    TAILQ_REMOVE(&cluster->remote_jobs, remote, link);
+    job_release(remote->job);
+    free(remote);
 }
 
 static bool row_is_finished(const struct job_row *row)
@@ -73,61 +61,64 @@ static bool row_is_finished(const struct job_row *row)
     return text_equal(row->state, STATE_FINISHED);
 }
 
-/* All but its result. A job that waits after an attempt has no output. */
-static void row_absorb(struct job *job, const struct job_row *row)
+/* Copies everything but the result. A job that waits again after an attempt has no output. */
+static void row_apply(struct cluster *cluster, struct remote_job *remote, const struct job_row *row)
 {
     AUTO_ARENA struct arena *arena = arena_new();
+    struct job *job = remote->job;
     bool has_output = row->worker_id != NULL || row_is_finished(row);
     PbJobMetadata *metadata = bytes_equal(message_pack(arena, job->metadata), row->metadata)
                                   ? NULL
                                   : message_unpack(job->arena, PB_JOB_METADATA, row->metadata);
 
     if (row->attempt != job->attempt || !has_output)
-        output_forget(job);
+        job_output_reset(job);
     if (metadata != NULL)
         job->metadata = metadata;
     job->attempt = row->attempt;
     job->term = row->term;
-    job->phase = has_output && row->attempt > 0 ? PHASE_RUNNING : PHASE_HELD;
+    job_set_phase(job, has_output && row->attempt > 0 ? PHASE_RUNNING : PHASE_BLOCKED);
     job->worker_is_embedded = row->worker_is_embedded;
     text_copy(job->worker_id, sizeof(job->worker_id), text_or_empty(row->worker_id));
-    if (!text_equal(job->remote.owner_broker, row->owner_broker))
-        job->remote.owner_broker = arena_string(job->arena, row->owner_broker);
+    if (!text_equal(job->owner_broker, row->owner_broker))
+        job->owner_broker = arena_string(job->arena, row->owner_broker);
 
-    bool is_ours = !row_is_finished(row) && text_equal(row->owner_broker, job->broker->cluster->id);
-    if (job->remote.is_arriving && !is_ours)
-        ownership_outdate(job->broker->cluster, job->worker_id);
-    job->remote.is_arriving &= is_ours;
+    bool is_ours = !row_is_finished(row) && text_equal(row->owner_broker, cluster->id);
+    if (remote->is_arriving && !is_ours)
+        registrations_invalidate(cluster, job->worker_id);
+    remote->is_arriving &= is_ours;
 }
 
-/* Nothing that the row tells of is missing here. */
-static void remote_job_settle(struct cluster *cluster, struct job *job, const struct job_row *row)
+/* Call this once all the row's streams have been copied. An arriving job stops being remote, so the
+ * caller must hold its own reference to the job. */
+static void row_conclude(struct cluster *cluster, struct remote_job *remote,
+                         const struct job_row *row)
 {
-    job->remote.revision = row->revision;
+    struct job *job = remote->job;
+
+    remote->revision = row->revision;
     if (row_is_finished(row)) {
         if (!row->is_spooled)
-            output_forget(job);
+            job_output_reset(job);
         job_adopt_result(job, row);
-    } else if (job->remote.is_arriving) {
-        remote_job_remove(cluster, job);
-        ownership_assume(job);
-        job_release(job);
+    } else if (remote->is_arriving) {
+        remote_job_remove(cluster, remote);
+        ownership_assume(cluster, job);
     }
 }
 
-/* NULL if the row is damaged. */
-static struct job *remote_job_obtain(struct cluster *cluster, const struct job_row *row)
+/* Returns NULL if the row is damaged. */
+static struct remote_job *remote_job_obtain(struct cluster *cluster, const struct job_row *row)
 {
-    struct job_row bare = *row;
+    struct remote_job *remote = remote_job_find(cluster, row->id);
+    struct job_row unfinished = *row;
 
-    if (remote_job_find(cluster, row->id) == NULL) {
-        bare.state = STATE_QUEUED;
+    if (remote != NULL)
+        return remote;
+    unfinished.state = STATE_QUEUED;
 
-        AUTO(job_release) struct job *job = job_from_row(cluster->broker, &bare);
-        if (job != NULL)
-            remote_job_retain(job);
-    }
-    return remote_job_find(cluster, row->id);
+    AUTO(job_release) struct job *job = job_from_row(cluster->core, &unfinished);
+    return job != NULL ? remote_job_add(cluster, job) : NULL;
 }
 
 static int fetch_work(struct database *database, void *context)
@@ -152,6 +143,12 @@ static int fetch_work(struct database *database, void *context)
                                 &fetch->chunks, &fetch->chunk_count);
 }
 
+/* An arriving job needs its input too. */
+static enum stream streams_end(const struct remote_job *remote)
+{
+    return remote->is_arriving ? STREAM_COUNT : OUTPUT_STREAM_COUNT;
+}
+
 static void on_fetched(void *context, int status);
 
 static void fetch_start(struct cluster *cluster, const char *id, struct call *call,
@@ -159,25 +156,26 @@ static void fetch_start(struct cluster *cluster, const char *id, struct call *ca
 {
     struct arena *arena = arena_new();
     struct fetch *fetch = arena_take(arena, sizeof(*fetch));
-    struct job *job = remote_job_find(cluster, id);
+    struct remote_job *remote = remote_job_find(cluster, id);
 
-    /* Nothing is copied for a job that has no remote job yet, since the caller may not see it. */
+    /* The first fetch of a job copies no streams, because the caller may have no right to them. */
     *fetch = (struct fetch){arena, cluster, arena_string(arena, id), call, next};
-    if (job != NULL) {
-        fetch->known = job_retain(job);
-        fetch->attempt = job->attempt;
-        fetch->end = job->remote.is_arriving ? STREAM_COUNT : OUTPUT_STREAM_COUNT;
-        memcpy(fetch->sizes, job->sizes, sizeof(job->sizes));
-        job->remote.is_fetching |= call == NULL;
+    if (remote != NULL) {
+        fetch->known = job_retain(remote->job);
+        fetch->attempt = remote->job->attempt;
+        fetch->end = streams_end(remote);
+        memcpy(fetch->sizes, remote->job->sizes, sizeof(fetch->sizes));
+        remote->is_fetching |= call == NULL;
     }
-    store_submit(cluster->broker->store, &(struct store_operation){fetch_work, on_fetched, fetch});
+    store_submit(cluster->core->store, &(struct store_operation){fetch_work, on_fetched, fetch});
 }
 
-/* 1 if the job has caught up with the row, 0 if there is more to fetch, or a negative errno. */
-static int chunks_absorb(struct job *job, const struct fetch *fetch)
+/* Returns 1 if the job has caught up with the row, 0 if there is more to fetch, or a negative
+ * errno. */
+static int chunks_apply(const struct remote_job *remote, const struct fetch *fetch)
 {
-    bool is_whole = !fetch->row.is_spooled ||
-                    fetch->end >= (job->remote.is_arriving ? STREAM_COUNT : OUTPUT_STREAM_COUNT);
+    struct job *job = remote->job;
+    bool is_whole = !fetch->row.is_spooled || fetch->end >= streams_end(remote);
 
     for (size_t i = 0; i < fetch->chunk_count; i++) {
         const struct chunk_row *chunk = &fetch->chunks[i];
@@ -194,19 +192,19 @@ static int chunks_absorb(struct job *job, const struct fetch *fetch)
     return is_whole;
 }
 
-/* As chunks_absorb. A job that has entered the registry meanwhile needs nothing from the store. */
-static int fetch_apply(struct fetch *fetch, struct job *job)
+/* Returns the same as chunks_apply. `remote` is NULL if the job has entered the registry. */
+static int fetch_apply(struct fetch *fetch, struct job *job, struct remote_job *remote)
 {
     /* Our copy must not outlast the output in the store. */
     if (job->phase == PHASE_FINISHED && fetch->row.has_expired)
         job_output_expire(job);
-    if (!job->remote.is_one || job->phase == PHASE_FINISHED)
+    if (remote == NULL || job->phase == PHASE_FINISHED)
         return 1;
-    row_absorb(job, &fetch->row);
+    row_apply(fetch->cluster, remote, &fetch->row);
 
-    int status = chunks_absorb(job, fetch);
+    int status = chunks_apply(remote, fetch);
     if (status == 1)
-        remote_job_settle(fetch->cluster, job, &fetch->row);
+        row_conclude(fetch->cluster, remote, &fetch->row);
     job_wake(job);
     return status;
 }
@@ -214,23 +212,21 @@ static int fetch_apply(struct fetch *fetch, struct job *job)
 static void call_conclude(struct fetch *fetch, struct job *job, int status)
 {
     struct call *call = fetch->call;
+    bool is_behind = status == 0 && job != NULL && call_may_see(call, job);
 
-    if (status < 0) {
-        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
-    } else if (job == NULL || !call_may_see(call, job)) {
-        call_fail(call, ERROR_JOB_NOT_FOUND, fetch->id);
-    } else if (status == 0 && call->id != CALL_GET) {
+    if (is_behind && !call->method->needs_no_output) {
         fetch_start(fetch->cluster, fetch->id, call, fetch->next);
-    } else {
-        /* The status of a finished job is all in its row. */
-        bool is_in_row = status == 0 && row_is_finished(&fetch->row);
-
-        call->job = is_in_row ? job_from_row(call->broker, &fetch->row) : job_retain(job);
-        if (call->job == NULL)
-            call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
-        else if (!routing_takes_control(call))
-            fetch->next(call);
+        return;
     }
+    if (is_behind && row_is_finished(&fetch->row))
+        call->job = job_from_row(call->core, &fetch->row);
+    else if (job != NULL)
+        call->job = job_retain(job);
+
+    if (status < 0 || (job != NULL && call->job == NULL))
+        call_fail_store(call);
+    else
+        call_enter_job(call, fetch->id, fetch->next);
 }
 
 static void on_fetched(void *context, int status)
@@ -238,98 +234,94 @@ static void on_fetched(void *context, int status)
     struct fetch *fetch = context;
     AUTO_ARENA struct arena *arena = fetch->arena;
     struct cluster *cluster = fetch->cluster;
-    struct job *found = registry_find(cluster->broker, fetch->id);
+    bool has_row = status == 0 && fetch->is_found;
+    struct job *found = registry_find(&cluster->scheduler->registry, fetch->id);
+    struct remote_job *remote = NULL;
 
     if (found == NULL)
-        found = status == 0 && fetch->is_found && fetch->call != NULL
-                    ? remote_job_obtain(cluster, &fetch->row)
-                    : remote_job_find(cluster, fetch->id);
+        remote = has_row && fetch->call != NULL ? remote_job_obtain(cluster, &fetch->row)
+                                                : remote_job_find(cluster, fetch->id);
+    if (remote != NULL) {
+        found = remote->job;
+        remote->used_ms = clock_steady_ms();
+        remote->is_fetching &= fetch->call != NULL;
+    }
 
-    AUTO(job_release) struct job *job = found != NULL ? job_retain(found) : NULL;
-    if (job != NULL && fetch->call == NULL)
-        job->remote.is_fetching = false;
-    if (status == 0 && job != NULL && fetch->is_found)
-        status = fetch_apply(fetch, job);
+    AUTO(job_release) struct job *job = has_row && found != NULL ? job_retain(found) : NULL;
     if (job != NULL)
-        job->remote.used_ms = clock_steady_ms();
-
+        status = fetch_apply(fetch, job, remote);
     if (fetch->call != NULL)
-        call_conclude(fetch, fetch->is_found ? job : NULL, status);
-    else if (status == 0 && job != NULL && fetch->is_found && !cluster->broker->is_closing)
+        call_conclude(fetch, job, status);
+    else if (status == 0 && job != NULL && !cluster->core->is_closing)
         fetch_start(cluster, fetch->id, NULL, NULL);
     job_release(fetch->known);
-    ownership_recheck(cluster);
+    registrations_resume(cluster);
 }
 
-void remote_job_resolve(struct call *call, const char *id, void (*next)(struct call *call))
+void remote_job_find_for_call(struct call *call, const char *id, void (*next)(struct call *call))
 {
-    fetch_start(call->broker->cluster, id, call, next);
+    fetch_start(cluster_of(call), id, call, next);
 }
 
 void remote_job_update(struct cluster *cluster, const struct job_row *row, bool is_arriving)
 {
-    struct job *found =
+    struct remote_job *remote =
         is_arriving ? remote_job_obtain(cluster, row) : remote_job_find(cluster, row->id);
 
-    if (found == NULL || found->phase == PHASE_FINISHED)
+    if (remote == NULL || remote->job->phase == PHASE_FINISHED)
         return;
 
-    AUTO(job_release) struct job *job = job_retain(found);
-    job->remote.is_arriving |= is_arriving;
-    row_absorb(job, row);
+    AUTO(job_release) struct job *job = job_retain(remote->job);
+    remote->is_arriving |= is_arriving;
+    row_apply(cluster, remote, row);
     if (!row->is_spooled)
-        remote_job_settle(cluster, job, row);
-    else if (!job->remote.is_fetching)
+        row_conclude(cluster, remote, row);
+    else if (!remote->is_fetching)
         fetch_start(cluster, job->id, NULL, NULL);
-    if (is_arriving && job->remote.is_one)
-        job->remote.revision = -1;
+    if (is_arriving && (remote = remote_job_find(cluster, job->id)) != NULL)
+        remote->revision = -1;
     job_wake(job);
 }
 
-static bool remote_job_is_needed(const struct job *job)
+static bool remote_job_is_needed(const struct remote_job *remote)
 {
-    if (job->references > 1 || job->remote.is_arriving || job->remote.is_fetching)
+    const struct job *job = remote->job;
+
+    if (job->references > 1 || remote->is_arriving || remote->is_fetching)
         return true;
     if (job->phase != PHASE_FINISHED && job->metadata->attached && job->attachment != 0)
         return true;
-    return job->is_spooled && clock_steady_ms() < job->remote.used_ms + LINGER_MS;
+    return job->is_spooled && clock_steady_ms() < remote->used_ms + LINGER_MS;
 }
 
 struct watch_list remote_jobs_list(const struct cluster *cluster, struct arena *arena)
 {
     struct watch_list list = {0};
-    const struct job *job;
+    const struct remote_job *remote;
 
-    TAILQ_FOREACH (job, &cluster->remotes, registry_link) {
-        if (job->phase == PHASE_FINISHED || job->remote.is_fetching || !remote_job_is_needed(job))
+    TAILQ_FOREACH (remote, &cluster->remote_jobs, link) {
+        if (remote->job->phase == PHASE_FINISHED || remote->is_fetching ||
+            !remote_job_is_needed(remote))
             continue;
-        string_list_add(&list.ids, arena, "%s", job->id);
-        string_list_add(&list.revisions, arena, "%lld", (long long)job->remote.revision);
+        string_list_add(&list.ids, arena, "%s", remote->job->id);
+        string_list_add(&list.revisions, arena, "%lld", (long long)remote->revision);
     }
     return list;
 }
 
 void remote_jobs_sweep(struct cluster *cluster, bool all)
 {
-    struct job *next;
+    struct remote_job *next;
 
-    for (struct job *job = TAILQ_FIRST(&cluster->remotes); job != NULL; job = next) {
-        next = TAILQ_NEXT(job, registry_link);
-        if (!all && remote_job_is_needed(job))
+    for (struct remote_job *remote = TAILQ_FIRST(&cluster->remote_jobs); remote != NULL;
+         remote = next) {
+        const struct job *job = remote->job;
+
+        next = TAILQ_NEXT(remote, link);
+        if (!all && remote_job_is_needed(remote))
             continue;
         if (job->is_spooled || job->sizes[STREAM_STDIN] + job->sizes[STREAM_FILES] > 0)
-            spool_remove(&cluster->broker->spool, job->id, 0, STREAM_COUNT);
-        remote_job_remove(cluster, job);
-        job_release(job);
+            spool_remove(&cluster->core->spool, job->id, 0, STREAM_COUNT);
+        remote_job_remove(cluster, remote);
     }
-}
-
-void remote_job_abandon(struct job *job)
-{
-    AUTO_ARENA struct arena *arena = arena_new();
-    PbForwardedCall *forwarded = pb_forwarded_call_new(arena);
-
-    forwarded->content_case = PB_FORWARDED_CALL_CONTENT_FORSAKEN_ID;
-    forwarded->forsaken_id = job->id;
-    forwarded_call_send(job->broker->cluster, job->remote.owner_broker, forwarded);
 }

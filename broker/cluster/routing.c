@@ -1,44 +1,44 @@
-/* Getting a call to the broker that keeps what it is about, while that may be changing. */
-#include "authz/delegation.h"
+/* Gets a call to the broker that owns its job or sandbox, even while the owner is changing. A call
+ * passes this broker's gate before anything is written or forwarded, and then the owner's gate. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "broker/cluster/parts.h"
-#include "broker/held/calls.h"
-#include "broker/held/sandbox_record.h"
-#include "broker/jobs/calls.h"
-#include "broker/jobs/request.h"
-#include "broker/methods.h"
-#include "broker/store/engine.h"
-#include "proto/wire.h"
+#include "broker/cluster/private.h"
+#include "broker/job/request.h"
+#include "broker/rpc/call_job.h"
+#include "broker/rpc/dispatch.h"
 
 #define PAUSE_MS 100
 
-/* How long a call looks for its owner broker. Stock NNG clients wait a little longer than this. */
+/* A call looks for its owner broker for this long. Stock NNG clients wait a little longer. */
 #define SEARCH_MS CALL_WAIT_MAX_MS
 
 struct route {
     int64_t until_ms;
     void (*again)(struct call *call);
-    void *request; /* As it was sent. */
+    void *request;      /* The request as it was sent, before its stage prepared it. */
+    const char *job_id; /* The job that the call started at the other broker. */
 };
 
-struct locating {
-    struct call *call;
+struct location {
     const char *name;
-    const char *fork_name; /* NULL unless it is a Fork. */
-    const char *candidate;
+    const char *fork_name; /* NULL unless the call creates a second sandbox. */
+    const char *candidate; /* The broker that should own the sandbox if it is new. */
     const char *owner_broker;
     bool exists;
     bool is_fork_taken;
 };
 
-static struct route *route_of(struct call *call, void (*again)(struct call *call))
+struct lookup {
+    const char *name;
+    Bytes record;
+};
+
+static struct route *route_of(struct call *call)
 {
-    if (call->route == NULL) {
-        call->route = arena_take(call->arena, sizeof(*call->route));
-        call->route->until_ms = clock_steady_ms() + SEARCH_MS;
-    }
-    call->route->again = again;
+    struct route fresh = {.until_ms = clock_steady_ms() + SEARCH_MS};
+
+    if (call->route == NULL)
+        call->route = arena_copy(call->arena, &fresh, sizeof(fresh));
     return call->route;
 }
 
@@ -46,37 +46,37 @@ static void on_pause_over(struct call *call)
 {
     call_reset_wait(call);
     job_release(TAKE_POINTER(call->job));
-    call->route->again(call);
+    route_of(call)->again(call);
 }
 
 static void route_retry(struct call *call)
 {
-    if (clock_steady_ms() >= call->route->until_ms) {
+    if (clock_steady_ms() >= route_of(call)->until_ms) {
         call_fail(call, ERROR_KEEPER_AWAY, "broker");
         return;
     }
     call_reset_wait(call);
-    call_park(call, &call->broker->cluster->pausing, on_pause_over, PAUSE_MS);
+    call_park(call, &cluster_of(call)->pausing, on_pause_over, PAUSE_MS);
 }
 
 static bool call_is_repeatable(const struct call *call)
 {
-    char *const *key = message_member(call->request, "idempotency_key");
-
-    return key == NULL || !text_is_empty(*key);
+    return call->method->fields.idempotency_key == 0 ||
+           !text_is_empty(CALL_TEXT(call, idempotency_key));
 }
 
-static void named_job_follow(struct call *call)
+static void started_job_find(struct call *call)
 {
-    admission_follow(call, call->route_job_id);
+    call_find_job(call, route_of(call)->job_id, call_follow_job);
 }
 
-static void job_follow(struct call *call, const char *job_id)
+static void started_job_follow(struct call *call, const char *job_id)
 {
-    call->route_job_id = arena_string(call->arena, job_id);
-    call->work = call->id != CALL_CONNECT ? call->request : pb_job_new(call->arena);
-    call_continue(call, &(struct method){named_job_follow, PERMISSION_JOB_READ,
-                                         .auditing = AUDITING_WITH_JOB});
+    route_of(call)->job_id = arena_string(call->arena, job_id);
+    call->new_job =
+        call->method->operation == OPERATION_NONE ? call->request : pb_job_new(call->arena);
+    call_continue(call, &(struct stage){started_job_find, PERMISSION_JOB_READ,
+                                        .auditing = AUDITING_WITH_JOB});
 }
 
 static void error_pass(struct call *call, const PbError *message)
@@ -84,17 +84,17 @@ static void error_pass(struct call *call, const PbError *message)
     struct error error;
 
     error_from_message(&error, message);
-    /* The far end waits only so long at a time, but this call may wait for longer. */
+    /* The other broker waits only so long at a time, but this call may wait for longer. */
     if (error_is(&error, ERROR_JOB_STILL_RUNNING) && call_is_repeatable(call) &&
         !call->is_abandoned) {
-        call->route->until_ms = clock_steady_ms() + SEARCH_MS;
+        route_of(call)->until_ms = clock_steady_ms() + SEARCH_MS;
         route_retry(call);
     } else {
         call_refuse(call, &error);
     }
 }
 
-static void on_forwarded_done(struct call *call, const PbForwardedCallAnswer *answer, void *context)
+static void on_forwarded(struct call *call, const PbForwardedCallAnswer *answer)
 {
     void *response = NULL;
     struct error error;
@@ -104,7 +104,7 @@ static void on_forwarded_done(struct call *call, const PbForwardedCallAnswer *an
     else if (answer == NULL || answer->outcome_case == PB_FORWARDED_CALL_ANSWER_OUTCOME_HAS_MOVED)
         route_retry(call);
     else if (answer->outcome_case == PB_FORWARDED_CALL_ANSWER_OUTCOME_JOB_ID)
-        job_follow(call, answer->job_id);
+        started_job_follow(call, answer->job_id);
     else if (answer->outcome_case == PB_FORWARDED_CALL_ANSWER_OUTCOME_ERROR)
         error_pass(call, answer->error);
     else if (wire_decode(call->arena, call_type_of(call->id)->response, answer->response,
@@ -114,174 +114,135 @@ static void on_forwarded_done(struct call *call, const PbForwardedCallAnswer *an
         call_answer(call, response);
 }
 
-/* With a key, a call can be sent again when its answer is lost. A program's key would also change
- * how long it outlives its caller, so that is left to the caller. */
+/* An idempotency key lets the call be sent again if its answer is lost. A program gets none from
+ * us, because a key would also change how long the program outlives its caller. */
 static void key_supply(struct call *call)
 {
-    char **key = message_member(call->request, "idempotency_key");
+    char **key = call_field_at(call, call->method->fields.idempotency_key);
 
-    if (key == NULL || !text_is_empty(*key) || call_starts_program(call))
+    if (call_is_repeatable(call) || call->method->answers_job_id)
         return;
     *key = arena_take(call->arena, IDENTIFIER_SIZE);
     identifier_new('k', *key);
 }
 
-void routing_pass_on(struct call *call, const char *owner_broker, void (*again)(struct call *call))
+void routing_forward(struct call *call, const char *broker_id, void (*again)(struct call *call))
 {
-    route_of(call, again);
-    if (call->origin.is_forwarded) {
-        forwarded_call_turn_back(call);
-    } else if (peer_find(call->broker->cluster, owner_broker) == NULL) {
+    route_of(call)->again = again;
+    if (call_is_forwarded(call)) {
+        forwarding_turn_back(call);
+    } else if (peers_find(cluster_of(call)->peers, broker_id) == NULL) {
         route_retry(call);
     } else {
         key_supply(call);
-        forwarded_call_make(call, owner_broker, on_forwarded_done, NULL);
+        forwarding_send_call(call, broker_id, on_forwarded);
     }
 }
 
-bool routing_takes_control(struct call *call)
+static bool call_forks(const struct call *call)
 {
-    bool only_watches = call->work != NULL || call->id == CALL_READ || call->id == CALL_WATCH ||
-                        call->id == CALL_GET;
-
-    if (only_watches || !job_is_elsewhere(call->job))
-        return false;
-    routing_pass_on(call, call->job->remote.owner_broker, call->stage->handle);
-    return true;
+    return call->method->fields.new_sandbox != 0;
 }
 
-static int locating_work(struct database *database, void *context)
+static const char *name_for(const struct call *call, const char *key)
 {
-    struct locating *locating = context;
-    struct arena *arena = locating->call->arena;
-    const char *fork_owner_broker = NULL;
-    bool fork_exists = false;
-
-    int status = database_sandbox_locate(database, locating->name, locating->candidate, arena,
-                                         &locating->owner_broker, &locating->exists);
-    if (status < 0 || locating->fork_name == NULL)
-        return status;
-    status = database_sandbox_locate(database, locating->fork_name, locating->owner_broker, arena,
-                                     &fork_owner_broker, &fork_exists);
-    locating->is_fork_taken = status == 0 && !text_equal(fork_owner_broker, locating->owner_broker);
-    return status;
+    return sandbox_name(call_sandbox_owner(call), key, call->arena);
 }
 
 static bool sandbox_is_here(const struct call *call)
 {
-    return sandbox_record_find(call->broker, call_sandbox_owner(call),
-                               *(char **)message_member(call->request, "sandbox")) != NULL;
+    return sandbox_find(&call->broker->sandboxes, call_sandbox_owner(call),
+                        CALL_TEXT(call, sandbox)) != NULL;
+}
+
+static int location_find(struct database *database, struct call *call)
+{
+    struct location *location = call->state;
+    const char *fork_owner_broker = NULL;
+    bool fork_exists = false;
+
+    int status = database_sandbox_locate(database, location->name, location->candidate, call->arena,
+                                         &location->owner_broker, &location->exists);
+    if (status < 0 || location->fork_name == NULL)
+        return status;
+    status = database_sandbox_locate(database, location->fork_name, location->owner_broker,
+                                     call->arena, &fork_owner_broker, &fork_exists);
+    location->is_fork_taken = status == 0 && !text_equal(fork_owner_broker, location->owner_broker);
+    return status;
 }
 
 static void fork_refuse(struct call *call)
 {
-    call_fail(call, ERROR_SANDBOX_EXISTS, ((const PbForkRequest *)call->request)->new_sandbox);
+    call_fail(call, ERROR_SANDBOX_EXISTS, CALL_TEXT(call, new_sandbox));
 }
 
 static void sandbox_locate(struct call *call);
 
-static void on_located(void *context, int status)
+static void on_located(struct call *call)
 {
-    const struct locating *locating = context;
-    struct call *call = locating->call;
+    const struct location *location = call->state;
 
-    if (status < 0)
-        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
-    else if (locating->is_fork_taken)
-        call_continue(call, &(struct method){fork_refuse, PERMISSION_SANDBOX});
-    else if (text_equal(locating->owner_broker, call->broker->cluster->id) &&
-             (!locating->exists || sandbox_is_here(call)))
-        call_continue(call, method_of(call->id));
+    if (location->is_fork_taken)
+        call_continue(call, &(struct stage){fork_refuse, PERMISSION_SANDBOX});
+    else if (text_equal(location->owner_broker, cluster_of(call)->id) &&
+             (!location->exists || sandbox_is_here(call)))
+        call_continue(call, &call->method->stage);
     else
-        routing_pass_on(call, locating->owner_broker, sandbox_locate);
+        routing_forward(call, location->owner_broker, sandbox_locate);
 }
 
-/* The broker that should keep the sandbox, if it is new. */
-static const char *home_choose(const struct call *call)
+static const char *candidate_choose(const struct call *call)
 {
-    const struct cluster *cluster = call->broker->cluster;
-    char *const *name = message_member(call->request, "profile");
-    char *const *image = message_member(call->request, "image");
-    const struct profile *profile =
-        index_find(&call->broker->authority.policy->profiles,
-                   name == NULL || text_is_empty(*name) ? PROFILE_DEFAULT : *name);
+    const char *name = CALL_TEXT(call, profile);
+    const char *image = CALL_TEXT(call, image);
+    const struct profile *profile = index_find(&call->core->authority.policy->profiles,
+                                               text_is_empty(name) ? PROFILE_DEFAULT : name);
 
+    if (call_is_forwarded(call))
+        return cluster_of(call)->id;
     if (profile == NULL)
-        return balance_choose_home(cluster, ENVIRONMENT_DEFAULT, "");
-    return balance_choose_home(cluster, profile->environment->name,
-                               image == NULL || text_is_empty(*image) ? profile->given->image
-                                                                      : *image);
+        return balance_choose_broker(cluster_of(call), ENVIRONMENT_DEFAULT, "");
+    return balance_choose_broker(cluster_of(call), profile->environment->name,
+                                 text_is_empty(image) ? profile->given->image : image);
 }
 
 static void sandbox_locate(struct call *call)
 {
-    struct locating *locating = arena_take(call->arena, sizeof(*locating));
-    const char *owner = call_sandbox_owner(call);
-    const char *home = home_choose(call);
-
-    locating->call = call;
-    locating->name =
-        sandbox_record_name(owner, *(char **)message_member(call->request, "sandbox"), call->arena);
-    locating->candidate =
-        arena_string(call->arena, call->origin.is_forwarded ? call->broker->cluster->id : home);
-    if (call->id == CALL_FORK)
-        locating->fork_name = sandbox_record_name(
-            owner, ((const PbForkRequest *)call->request)->new_sandbox, call->arena);
-    store_submit(call->broker->store,
-                 &(struct store_operation){locating_work, on_located, locating});
-}
-
-/* The gate needs a sandbox's profile and limits, so its record is read first. */
-struct lookup {
-    struct call *call;
-    const char *name;
-    Bytes record;
-};
-
-static int lookup_work(struct database *database, void *context)
-{
-    struct lookup *lookup = context;
-    int status =
-        database_sandbox_read(database, lookup->name, lookup->call->arena, &lookup->record);
-
-    return status == -ENOENT ? 0 : status;
+    CALL_SET_STATE(call, struct location, name_for(call, CALL_TEXT(call, sandbox)),
+                   call_forks(call) ? name_for(call, CALL_TEXT(call, new_sandbox)) : NULL,
+                   arena_string(call->arena, candidate_choose(call)));
+    call_read_store(call, location_find, on_located);
 }
 
 static void on_authorized(struct call *call)
 {
-    call->request = call->route->request;
-    call->stored_settings = call->work = NULL;
-    call->operation = NULL;
+    call->request = route_of(call)->request;
+    call->remote_settings = call->new_job = NULL;
+    call->operation = OPERATION_NONE;
     sandbox_locate(call);
 }
 
-static void on_looked_up(void *context, int status)
+static int record_read(struct database *database, struct call *call)
 {
-    const struct lookup *lookup = context;
-    struct call *call = lookup->call;
-    const PbSandboxRecord *record = message_unpack(call->arena, PB_SANDBOX_RECORD, lookup->record);
-    struct method stage = *method_of(call->id);
+    struct lookup *lookup = call->state;
+    int status = database_sandbox_read(database, lookup->name, call->arena, &lookup->record);
 
-    if (status < 0) {
-        call_fail(call, ERROR_STORE_UNAVAILABLE, "store");
-        return;
-    }
+    return status == -ENOENT ? 0 : status;
+}
+
+static void on_record_read(struct call *call)
+{
+    const struct lookup *lookup = call->state;
+    const PbSandboxRecord *record = message_unpack(call->arena, PB_SANDBOX_RECORD, lookup->record);
+    struct stage stage = call->method->stage;
+
     /* Preparing a request changes it, and the owner broker must get it as it was sent. */
-    route_of(call, sandbox_locate)->request = call->request;
+    route_of(call)->request = call->request;
     call->request = message_copy(call->arena, call->request);
-    call->stored_settings = record != NULL ? record->settings : NULL;
+    call->remote_settings = record != NULL ? record->settings : NULL;
     stage.handle = on_authorized;
     stage.is_preliminary = true;
     call_continue(call, &stage);
-}
-
-static void sandbox_look_up(struct call *call, const char *key)
-{
-    struct lookup *lookup = arena_take(call->arena, sizeof(*lookup));
-
-    *lookup =
-        (struct lookup){call, sandbox_record_name(call_sandbox_owner(call), key, call->arena)};
-    store_submit(call->broker->store, &(struct store_operation){lookup_work, on_looked_up, lookup});
 }
 
 static bool key_is_usable(const char *key)
@@ -289,18 +250,23 @@ static bool key_is_usable(const char *key)
     return !text_is_empty(key) && strlen(key) <= SANDBOX_KEY_BYTES_MAX;
 }
 
-bool routing_takes_call(struct call *call)
+/* A fork always asks the store, because its new key may be in use at another broker. */
+static bool call_needs_locating(const struct call *call)
 {
-    char *const *key = message_member(call->request, "sandbox");
+    if (!key_is_usable(CALL_TEXT(call, sandbox)))
+        return false;
+    return call_forks(call) ? key_is_usable(CALL_TEXT(call, new_sandbox)) : !sandbox_is_here(call);
+}
 
-    if (call->broker->cluster == NULL || key == NULL || !key_is_usable(*key))
-        return false;
-    if (call->id == CALL_FORK ? !key_is_usable(((const PbForkRequest *)call->request)->new_sandbox)
-                              : sandbox_is_here(call))
-        return false;
-    if (call->origin.is_forwarded)
+void routing_route(struct call *call)
+{
+    if (!call_needs_locating(call)) {
+        call_continue(call, &call->method->stage);
+    } else if (call_is_forwarded(call)) {
         sandbox_locate(call);
-    else
-        sandbox_look_up(call, *key);
-    return true;
+    } else {
+        /* The gate needs the sandbox's profile and limits, so its record is read first. */
+        CALL_SET_STATE(call, struct lookup, name_for(call, CALL_TEXT(call, sandbox)));
+        call_read_store(call, record_read, on_record_read);
+    }
 }

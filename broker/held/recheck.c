@@ -1,59 +1,80 @@
 #include "broker/held/recheck.h"
 
 #include "base/text.h"
-#include "broker/audit.h"
-#include "broker/call.h"
-#include "broker/held/sandbox_lifecycle.h"
+#include "broker/core/audit.h"
+#include "broker/held/lifecycle.h"
 
 #define PROCESS_OWNERS_MAX 64
+#define RECHECK_PAUSE_MS 1000
 
 /* One question about a sandbox, which may be gone by the time that there is an answer. */
 struct recheck {
     struct arena *arena;
-    struct broker *broker;
+    struct sandbox_table *table;
     const char *id;
     struct authz_request authz_request;
 };
 
-static void sandbox_deny(struct sandbox_record *held, const PbPrincipal *principal,
+static void sandbox_deny(struct sandbox *sandbox, const PbPrincipal *principal,
                          const struct decision *decision, const struct error *refusal)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    PbAuditRecord *record = audit_describe(held->broker, principal, decision, refusal, arena);
+    PbAuditRecord *record = audit_describe(sandbox->core, principal, decision, refusal, arena);
 
     record->method = "review";
-    record->summary = text_shorten(arena, arena_format(arena, "sandbox %s", held->record->key),
+    record->summary = text_shorten(arena, arena_format(arena, "sandbox %s", sandbox->record->key),
                                    SUMMARY_BYTES_MAX);
-    audit_note(held->broker->audit, record);
-    sandbox_lifecycle_stop(held);
+    audit_note(sandbox->core->audit, record);
+    sandbox_stop(sandbox);
+}
+
+static void on_recheck_due(int fd, short what, void *context)
+{
+    const struct sandbox_table *table = context;
+    struct sandbox *sandbox;
+
+    TAILQ_FOREACH (sandbox, &table->all, link)
+        if (sandbox->awaits_recheck)
+            recheck_sandbox(sandbox);
+}
+
+static void recheck_later(struct sandbox *sandbox)
+{
+    struct sandbox_table *table = sandbox->table;
+
+    sandbox->awaits_recheck = true;
+    if (table->recheck == NULL)
+        table->recheck = timer_new(table->core->loop, on_recheck_due, table);
+    if (!evtimer_pending(table->recheck, NULL))
+        timer_start(table->recheck, RECHECK_PAUSE_MS);
 }
 
 static void on_decided(void *context, const struct decision *decision, const struct error *refusal)
 {
     const struct recheck *recheck = context;
     AUTO_ARENA struct arena *arena = recheck->arena;
-    struct sandbox_record *held = sandbox_record_find_id(recheck->broker, recheck->id);
+    struct sandbox *sandbox = sandbox_find_id(recheck->table, recheck->id);
     struct error narrowing;
 
-    if (held == NULL || held->runner == NULL)
+    if (sandbox == NULL || sandbox->worker == NULL)
         return;
-    if (refusal == NULL && held->record->snapshot != NULL &&
-        grant_check_narrowing(decision->grant, held->record->snapshot, &narrowing) < 0)
+    if (refusal == NULL && sandbox->record->snapshot != NULL &&
+        grant_check_narrowing(decision->grant, sandbox->record->snapshot, &narrowing) < 0)
         refusal = &narrowing;
 
     if (refusal != NULL && refusal->retryable)
-        sandbox_lifecycle_recheck_later(held);
+        recheck_later(sandbox);
     else if (refusal != NULL)
-        sandbox_deny(held, recheck->authz_request.principal, decision, refusal);
+        sandbox_deny(sandbox, recheck->authz_request.principal, decision, refusal);
 }
 
-static void gate_ask(const struct sandbox_record *held, const PbProcessOwner *asked_about)
+static void gate_ask(const struct sandbox *sandbox, const PbProcessOwner *asked_about)
 {
     struct arena *arena = arena_new();
     const PbProcessOwner *owner = message_copy(arena, asked_about);
-    const PbJob *settings = message_copy(arena, held->record->settings);
+    const PbJob *settings = message_copy(arena, sandbox->record->settings);
     struct recheck *recheck = arena_take(arena, sizeof(*recheck));
-    PbNeeds *needs = needs_of(settings, held->broker->authority.policy, arena);
+    PbNeeds *needs = needs_of(settings, sandbox->core->authority.policy, arena);
 
     needs->sandbox_limits = pb_limits_new(arena);
     needs->limits = NULL;
@@ -61,57 +82,59 @@ static void gate_ask(const struct sandbox_record *held, const PbProcessOwner *as
     needs->tools = owner->tools;
     needs->n_tools = owner->n_tools;
     *recheck = (struct recheck){arena,
-                                held->broker,
-                                arena_string(arena, held->id),
+                                sandbox->table,
+                                arena_string(arena, sandbox->id),
                                 {owner->principal, PERMISSION_JOB_START, .needs = needs}};
-    authority_decide(&held->broker->authority, &recheck->authz_request, arena, on_decided, recheck);
+    authority_decide(&sandbox->core->authority, &recheck->authz_request, arena, on_decided,
+                     recheck);
 }
 
-void recheck_sandbox(struct sandbox_record *held)
+void recheck_sandbox(struct sandbox *sandbox)
 {
-    const PbSandboxRecord *record = held->record;
+    const PbSandboxRecord *record = sandbox->record;
     PbProcessOwner latest_user;
 
-    held->awaits_recheck = false;
-    if (held->runner == NULL)
+    sandbox->awaits_recheck = false;
+    if (sandbox->worker == NULL)
         return;
     /* A right that cannot be checked counts as lost. */
     if (record->has_unlisted_owners) {
-        sandbox_lifecycle_stop(held);
+        sandbox_stop(sandbox);
         return;
     }
 
     protobuf_c_message_init(PB_PROCESS_OWNER, &latest_user);
     latest_user.principal = record->principal;
-    gate_ask(held, &latest_user);
-    for (size_t i = 0; i < record->n_process_owners && held->runner != NULL; i++)
-        gate_ask(held, record->process_owners[i]);
+    gate_ask(sandbox, &latest_user);
+    for (size_t i = 0; i < record->n_process_owners && sandbox->worker != NULL; i++)
+        gate_ask(sandbox, record->process_owners[i]);
 }
 
-void recheck_all(struct broker *broker)
+void recheck_all(struct sandbox_table *table)
 {
-    struct sandbox_record *held;
+    struct sandbox *sandbox;
 
-    TAILQ_FOREACH (held, &broker->sandbox_table->all, link)
-        recheck_sandbox(held);
+    TAILQ_FOREACH (sandbox, &table->all, link)
+        recheck_sandbox(sandbox);
 }
 
-static bool tokens_are_valid(const PbSandboxRecord *record, const struct keyring *keyring)
+static bool tokens_are_valid(const PbSandboxRecord *record, const struct token_table *tokens)
 {
     for (size_t i = 0; i < record->n_process_owners; i++)
-        if (!keyring_vouches_for(keyring, record->process_owners[i]->principal->token_id))
+        if (!token_table_is_valid(tokens, record->process_owners[i]->principal->token_id))
             return false;
     return !record->has_unlisted_owners &&
-           keyring_vouches_for(keyring, record->principal->token_id);
+           token_table_is_valid(tokens, record->principal->token_id);
 }
 
-void recheck_tokens(struct broker *broker)
+void recheck_tokens(struct sandbox_table *table)
 {
-    struct sandbox_record *held;
+    struct sandbox *sandbox;
 
-    TAILQ_FOREACH (held, &broker->sandbox_table->all, link)
-        if (held->runner != NULL && !tokens_are_valid(held->record, broker->authority.keyring))
-            recheck_sandbox(held);
+    TAILQ_FOREACH (sandbox, &table->all, link)
+        if (sandbox->worker != NULL &&
+            !tokens_are_valid(sandbox->record, table->core->authority.tokens))
+            recheck_sandbox(sandbox);
 }
 
 static bool owner_is_listed(const PbSandboxRecord *record, const PbProcessOwner *owner)
@@ -125,12 +148,12 @@ static bool owner_is_listed(const PbSandboxRecord *record, const PbProcessOwner 
     return false;
 }
 
-void recheck_note_leftovers(const struct job *job)
+void recheck_note_leftovers(struct sandbox_table *table, const struct job *job)
 {
-    struct sandbox_record *held = sandbox_record_find_id(job->broker, job->metadata->sandbox_id);
+    struct sandbox *sandbox = sandbox_find_id(table, job->metadata->sandbox_id);
     PbProcessOwner owner;
 
-    if (held == NULL || job->metadata->needs->has_no_program)
+    if (sandbox == NULL || job->metadata->needs->has_no_program)
         return;
 
     /* The first tool is the one that ran the program. Any others only moved its files. */
@@ -138,14 +161,14 @@ void recheck_note_leftovers(const struct job *job)
     owner.principal = job->metadata->principal;
     owner.tools = job->metadata->needs->tools;
     owner.n_tools = 1;
-    if (!owner_is_listed(held->record, &owner)) {
-        if (held->record->n_process_owners < PROCESS_OWNERS_MAX)
-            sandbox_record_add_process_owner(held, &owner);
+    if (!owner_is_listed(sandbox->record, &owner)) {
+        if (sandbox->record->n_process_owners < PROCESS_OWNERS_MAX)
+            sandbox_add_process_owner(sandbox, &owner);
         else
-            held->record->has_unlisted_owners = true;
-        sandbox_record_save(held, NULL, NULL);
+            sandbox->record->has_unlisted_owners = true;
+        sandbox_save(sandbox, NULL, NULL);
     }
     /* The right may have gone just as the job ended. */
     if (job->metadata->cancelled || job->is_being_reauthorized)
-        sandbox_lifecycle_recheck_later(held);
+        recheck_later(sandbox);
 }

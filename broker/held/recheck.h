@@ -5,17 +5,17 @@
  * on, and is asked about again. */
 #pragma once
 
-#include "broker/held/sandbox_record.h"
-#include "broker/jobs/job.h"
+#include "broker/held/sandbox.h"
+#include "broker/job/job.h"
 
 /* Remembers under whose right the job's processes run on, until the sandbox is next started. */
-void recheck_note_leftovers(const struct job *job);
+void recheck_note_leftovers(struct sandbox_table *table, const struct job *job);
 
 /* Does nothing for a sandbox that is stopped. */
-void recheck_sandbox(struct sandbox_record *held);
+void recheck_sandbox(struct sandbox *sandbox);
 
 /* After the policy has changed. */
-void recheck_all(struct broker *broker);
+void recheck_all(struct sandbox_table *table);
 
 /* After tokens have changed. */
-void recheck_tokens(struct broker *broker);
+void recheck_tokens(struct sandbox_table *table);

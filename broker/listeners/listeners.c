@@ -1,10 +1,9 @@
 #include "broker/listeners/listeners.h"
 
 #include "base/text.h"
-#include "broker/listeners/acceptor.h"
+#include "broker/listeners/common/acceptor.h"
 #include "broker/listeners/grpc/listener.h"
-#include "broker/listeners/grpc/parts.h"
-#include "broker/listeners/http/exchange.h"
+#include "broker/listeners/grpc/private.h"
 #include "broker/listeners/http/listener.h"
 #include "broker/listeners/nng/listener.h"
 #include "proto/link/address.h"
@@ -26,17 +25,18 @@ struct listeners {
 
 static void description_add(struct listeners *listeners, const char *protocol, const char *place)
 {
-    listeners->description =
-        arena_format(listeners->broker->arena, "%s, %s%s", listeners->description, protocol, place);
+    listeners->description = arena_format(listeners->broker->core.arena, "%s, %s%s",
+                                          listeners->description, protocol, place);
 }
 
 /* `place` is a whole address for NNG, and HOST:PORT for the others. */
 static int tcp_listen(struct listeners *listeners, enum connection_table_group group,
                       const char *place, struct evconnlistener **ret_acceptor, struct error *error)
 {
-    const char *url =
-        group == CONNECTION_TABLE_NNG ? place : address_of_place(place, listeners->broker->arena);
-    int status = acceptor_open_tcp(listeners->broker->loop, url, place, ret_acceptor, error);
+    const char *url = group == CONNECTION_TABLE_NNG
+                          ? place
+                          : address_of_place(place, listeners->broker->core.arena);
+    int status = acceptor_open_tcp(listeners->broker->core.loop, url, place, ret_acceptor, error);
 
     if (status == 0)
         connection_table_add_acceptor(listeners->table, group, *ret_acceptor);
@@ -48,8 +48,8 @@ static int socket_open(struct listeners *listeners, struct error *error)
     struct broker *broker = listeners->broker;
     struct evconnlistener *acceptor = NULL;
 
-    listeners->socket_url = locations_socket(broker->settings.state_path, broker->arena);
-    if (acceptor_open_unix(broker->loop, listeners->socket_url, &acceptor, error) < 0)
+    listeners->socket_url = locations_socket(broker->core.settings.state_path, broker->core.arena);
+    if (acceptor_open_unix(broker->core.loop, listeners->socket_url, &acceptor, error) < 0)
         return -EINVAL;
     connection_table_add_acceptor(listeners->table, CONNECTION_TABLE_UNIX, acceptor);
     listeners->local = nng_listener_new(broker, listeners->table, CONNECTION_TABLE_UNIX,
@@ -60,7 +60,7 @@ static int socket_open(struct listeners *listeners, struct error *error)
 static int network_open(struct listeners *listeners, struct error *error)
 {
     struct broker *broker = listeners->broker;
-    const PbListen *listen = broker->authority.policy->config->listen;
+    const PbListen *listen = broker->core.authority.policy->config->listen;
     struct evconnlistener *acceptor = NULL;
 
     if (tls_init(&listeners->tls, broker, error) < 0)
@@ -99,7 +99,7 @@ int listeners_open(struct broker *broker, struct listeners **ret_listeners, stru
     listeners->broker = broker;
     listeners->table = connection_table_new(broker);
     listeners->description = "";
-    if (!broker->settings.is_private && network_open(listeners, error) < 0)
+    if (!broker->core.settings.is_private && network_open(listeners, error) < 0)
         return -EINVAL;
     return socket_open(listeners, error);
 }
@@ -136,5 +136,5 @@ void listeners_leave_loop(struct listeners *listeners)
     struct timeval pause = {.tv_usec =
                                 connection_table_is_flushed(listeners->table) ? 0 : FAREWELL_US};
 
-    event_base_loopexit(listeners->broker->loop, &pause);
+    event_base_loopexit(listeners->broker->core.loop, &pause);
 }

@@ -1,7 +1,7 @@
 /* listeners.h: Opens and closes the broker's NNG, gRPC and HTTP listeners. Each is a thin adapter
  * on call.h, and decides nothing. */
 #pragma once
-#include "broker/broker.h"
+#include "broker/rpc/broker.h"
 
 struct listeners;
 

@@ -4,11 +4,32 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "broker/cluster/cluster.h"
-#include "broker/jobs/queue.h"
+#include "broker/job/queue.h"
 
-#define LACKS_MAX 64
-#define LACK_REMEMBERED_MS 300000
+/* An owner may use only a share of the yielded slots. The rest are kept for other owners, so that
+ * one caller's hanging jobs cannot fill the workers. */
+static bool owner_has_room(const struct job *job)
+{
+    const struct pool *pool = job->group->pool;
+    const struct worker *next = TAILQ_FIRST(&job->group->with_free_slots);
+
+    return job->account->running < pool->owner_jobs_max || next == NULL ||
+           worker_has_idle_slot(next) ||
+           peers_have_idle_slot(&pool->peers, job->group->environment, NULL);
+}
+
+bool matching_is_within_quota(const struct job *job)
+{
+    uint32_t running_max = grant_parameters(job->grant)->quota.running_max;
+
+    if (!owner_has_room(job))
+        return false;
+    if (running_max == 0)
+        return true;
+
+    const PbOwnerUsage *elsewhere = peers_usage(&job->group->pool->peers, job->owner);
+    return job->account->running + (elsewhere != NULL ? elsewhere->running : 0) < running_max;
+}
 
 /* Its image; or else "LANGUAGE in PROFILE"; or NULL if it needs no language, or brings its own
  * runtime. */
@@ -27,40 +48,39 @@ static const char *need_of(const struct job *job, char need[NEED_SIZE])
     return need;
 }
 
-static bool need_can_be_met(const struct broker *broker, const struct worker_group *group,
-                            const char *need)
+static bool need_can_be_met(const struct worker_group *group, const char *need)
 {
-    for (const struct worker *worker = pool_first_worker(broker->pool); worker != NULL;
-         worker = TAILQ_NEXT(worker, link))
+    const struct worker *worker;
+
+    TAILQ_FOREACH (worker, &group->pool->workers, link)
         if (worker->group == group && worker_is_ready(worker) && !worker_lacks(worker, need))
             return true;
-    return balance_has_taker(broker->cluster, group->environment, need);
+    return peers_least_loaded(&group->pool->peers, group->environment, need, &(struct load){0}) !=
+           NULL;
 }
 
 /* A job waits for an idle slot at another broker, rather than take turns with long jobs here. */
-static bool worker_is_best_choice(const struct broker *broker, const struct worker *worker,
-                                  const char *need)
+static bool worker_is_best_choice(const struct worker *worker, const char *need)
 {
     return worker_has_idle_slot(worker) ||
-           !balance_has_idle_slot(broker->cluster, worker->group->environment, need);
+           !peers_have_idle_slot(&worker->pool->peers, worker->group->environment, need);
 }
 
-static struct worker *worker_for_need(const struct broker *broker, const struct worker_group *group,
-                                      const char *need)
+static struct worker *worker_for_need(const struct worker_group *group, const char *need)
 {
-    struct worker *first = pool_free_worker(broker->pool, group);
+    struct worker *first = pool_free_worker(group);
 
     for (struct worker *worker = first; worker != NULL; worker = TAILQ_NEXT(worker, free_link))
         if (!worker_lacks(worker, need))
-            return worker_is_best_choice(broker, worker, need) ? worker : NULL;
-    return first == NULL || need_can_be_met(broker, group, need) ? NULL : first;
+            return worker_is_best_choice(worker, need) ? worker : NULL;
+    return first == NULL || need_can_be_met(group, need) ? NULL : first;
 }
 
 struct worker *matching_find_worker(const struct job *job)
 {
     char need[NEED_SIZE];
 
-    return worker_for_need(job->broker, job->group, need_of(job, need));
+    return worker_for_need(job->group, need_of(job, need));
 }
 
 static struct queue *capability_queue_obtain(struct worker_group *group, const char *need)
@@ -78,35 +98,35 @@ static struct queue *capability_queue_obtain(struct worker_group *group, const c
     return capability_queue->queue;
 }
 
-static struct job *queue_take(struct broker *broker, struct worker_group *group,
-                              struct worker **ret_worker)
+static struct job *queue_take(struct worker_group *group, struct worker **ret_worker)
 {
     char need[NEED_SIZE];
     struct job *job;
 
-    while (pool_free_worker(broker->pool, group) != NULL &&
-           (job = queue_pop(group->queue)) != NULL) {
+    while (pool_free_worker(group) != NULL &&
+           (job = queue_pop(group->queue, matching_is_within_quota)) != NULL) {
         *ret_worker = matching_find_worker(job);
         if (*ret_worker != NULL)
             return job;
         queue_push(capability_queue_obtain(group, text_or_empty(need_of(job, need))), job);
-        balance_soon(broker->cluster);
+        core_notify(job->core, EVENT_JOB_QUEUED, job->id);
     }
     return NULL;
 }
 
 /* The capability queue that gives a job goes to the back. */
-static struct job *capability_queues_take(struct broker *broker, struct worker_group *group,
-                                          struct worker **ret_worker)
+static struct job *capability_queues_take(struct worker_group *group, struct worker **ret_worker)
 {
     for (struct capability_queue **at = &group->capability_queues; *at != NULL; at = &(*at)->next) {
         struct capability_queue *capability_queue = *at;
 
         *ret_worker = queue_is_empty(capability_queue->queue)
                           ? NULL
-                          : worker_for_need(broker, group, capability_queue->need);
+                          : worker_for_need(group, capability_queue->need);
 
-        struct job *job = *ret_worker != NULL ? queue_pop(capability_queue->queue) : NULL;
+        struct job *job = *ret_worker != NULL
+                              ? queue_pop(capability_queue->queue, matching_is_within_quota)
+                              : NULL;
         if (job == NULL)
             continue;
         for (*at = TAKE_POINTER(capability_queue->next); *at != NULL;)
@@ -118,18 +138,17 @@ static struct job *capability_queues_take(struct broker *broker, struct worker_g
 }
 
 /* The queue and the capability queues take turns. */
-struct job *matching_next(struct broker *broker, struct worker_group *group,
-                          struct worker **ret_worker)
+struct job *matching_next(struct worker_group *group, struct worker **ret_worker)
 {
     struct job *job =
-        group->capability_queues_go_next ? capability_queues_take(broker, group, ret_worker) : NULL;
+        group->capability_queues_go_next ? capability_queues_take(group, ret_worker) : NULL;
 
-    if (job == NULL && (job = queue_take(broker, group, ret_worker)) != NULL) {
+    if (job == NULL && (job = queue_take(group, ret_worker)) != NULL) {
         group->capability_queues_go_next = true;
         return job;
     }
     if (job == NULL)
-        job = capability_queues_take(broker, group, ret_worker);
+        job = capability_queues_take(group, ret_worker);
     group->capability_queues_go_next &= job == NULL;
     return job;
 }
@@ -142,12 +161,7 @@ bool matching_note_lack(const struct job *job)
 
     if (need == NULL || text_starts_with(need, NEED_IMAGE) || !job_takes_slot(job))
         return false;
-    if (worker->lacks_arena == NULL) {
-        worker->lacks_arena = arena_new();
-        worker->lacks_until_ms = clock_steady_ms() + LACK_REMEMBERED_MS;
-    }
-    if (!worker_lacks(worker, need) && worker->lacks.count < LACKS_MAX)
-        string_list_add(&worker->lacks, worker->lacks_arena, "%s", need);
-    cluster_announce(job->broker->cluster);
-    return worker_lacks(worker, need) && need_can_be_met(job->broker, worker->group, need);
+    worker_add_lack(worker, need);
+    core_notify(job->core, EVENT_WORKERS_CHANGED, NULL);
+    return worker_lacks(worker, need) && need_can_be_met(worker->group, need);
 }

@@ -8,12 +8,14 @@
 #pragma once
 #include "broker/pool/pool.h"
 
+/* Whether the owner's quota, and the owner's share of the workers, let one more job run. */
+bool matching_is_within_quota(const struct job *job);
+
 /* One with a free slot that may run the job; NULL if there is none. */
 struct worker *matching_find_worker(const struct job *job);
 
 /* Takes the worker group's next job that can start from its queue. NULL if there is none. */
-struct job *matching_next(struct broker *broker, struct worker_group *group,
-                          struct worker **ret_worker);
+struct job *matching_next(struct worker_group *group, struct worker **ret_worker);
 
 /* The job's worker lacks its language. Says whether another may have it. */
 bool matching_note_lack(const struct job *job);

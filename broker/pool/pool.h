@@ -1,104 +1,99 @@
-/* pool.h: Tracks the registered workers, their slots and their leases. */
+/* pool.h: The pool tracks the registered workers, which of them have free slots, and which job is
+ * on which worker. The scheduler decides when those things change. */
 #pragma once
+#include "broker/pool/peers.h"
 #include "broker/pool/worker.h"
 
 #define NEED_SIZE (sizeof(NEED_IMAGE) + IMAGE_REFERENCE_SIZE)
 
-/* Waiting jobs with a need that some workers lack, as in matching.h. */
+/* Holds the waiting jobs that need an image or a language which the free workers lack. */
 struct capability_queue {
     struct capability_queue *next;
     char need[NEED_SIZE];
     struct queue *queue;
 };
 
-/* One environment's workers that have a free slot, and the jobs that wait for one. */
+/* Holds one environment's workers that have a free slot, and the jobs that wait for one. */
 struct worker_group {
     struct worker_group *next;
+    struct pool *pool;
     char environment[NAME_SIZE];
     struct queue *queue;
     struct capability_queue *capability_queues;
     bool capability_queues_go_next;
-    TAILQ_HEAD(, worker) with_free_slots; /* Those with an idle slot come first. */
-    struct worker *first_crowded;         /* The first in that list that has none; or NULL. */
+    /* Workers with an idle slot come first, and then those whose only free slots were yielded. */
+    TAILQ_HEAD(, worker) with_free_slots;
+    struct worker *first_crowded; /* The first worker of the second kind, or NULL. */
 };
 
-struct pool *pool_new(struct broker *broker);
+struct pool {
+    struct core *core;
+    struct index by_id;
+    TAILQ_HEAD(, worker) workers;
+    struct worker_group *groups;
+    struct peers peers;
+    uint64_t owner_jobs_max; /* The sum of the workers' `owner_share`. */
+    bool is_paused;          /* While this is set, no slot counts as free. */
+};
 
-/* Accepts NULL. */
-void pool_free(struct pool *pool);
+/* What the broker has established about a registering worker, as opposed to what it claims. */
+struct worker_identity {
+    const char *environment;
+    const char *token_id;
+    uint64_t connection;
+    bool is_embedded;
+    const char *sandbox_store_id;             /* NULL if it holds no sandboxes. */
+    struct string_list vacant_sandbox_stores; /* See held/takeover.h. */
+};
 
-/* Made at first use. It lasts as long as the pool. */
+void pool_init(struct pool *pool, struct core *core);
+void pool_done(struct pool *pool);
+
+/* Creates the group if there is none. A group lasts as long as the pool. */
 struct worker_group *pool_group(struct pool *pool, const char *environment);
-struct worker_group *pool_first_group(const struct pool *pool);
 
-/* NULL if there is none. */
+/* Returns NULL if there is no such worker. */
 struct worker *pool_find(const struct pool *pool, const char *worker_id);
 
-/* They are linked by `link`. One that has only been heard of from the store has no worker group. */
-struct worker *pool_first_worker(const struct pool *pool);
+/* Adds or updates a worker. Returns NULL if the pool is full. */
+struct worker *pool_register(struct pool *pool, const PbRegisterRequest *request,
+                             const struct worker_identity *identity);
 
-/* Adds those that have registered. The descriptions point into them. */
+/* Takes the worker out of the pool. The caller deals with its jobs, and then frees it. */
+void pool_remove(struct worker *worker);
+
+/* Forgets the worker's connection, so that it has to register again and say which jobs it has. */
+void pool_disconnect(struct worker *worker);
+
+/* Gives the worker no more jobs, and tells it to stop. */
+void pool_drain(struct worker *worker);
+
+/* Appends a description of each registered worker. The descriptions point into the workers. */
 void pool_describe(const struct pool *pool, struct arena *arena, PbWorkerStatus ***statuses,
                    size_t *count);
 
-/* The environment of the worker that is making this call. */
-const char *pool_environment_of(const struct call *call);
+/* Returns a worker with an idle slot, or else with a yielded one, or NULL. Workers take turns. */
+struct worker *pool_free_worker(const struct worker_group *group);
 
-/* Its sandbox store; NULL if it has none. */
-const char *pool_sandbox_store_of(const struct call *call);
+/* Whether a worker of that environment takes jobs and has the image. */
+bool pool_has_image(const struct pool *pool, const char *environment, const char *image);
 
-/* Makes the worker register again, which settles who holds what. */
-void pool_unsettle(struct worker *worker);
+/* Returns the worker that has a held sandbox's files, or NULL if it is away or draining. */
+struct worker *pool_find_sandbox_store(const struct pool *pool, const PbSandboxRecord *sandbox);
 
-/* It gets no more jobs, and is told to stop. */
-void pool_drain(struct worker *worker);
-
-/* Adds or updates the worker that is making this Register call. NULL if the pool is full. */
-struct worker *pool_register(struct pool *pool, const struct call *call);
-
-/* Starts the worker's lease again. */
-void pool_renew(struct worker *worker);
-
-/* A worker's Unix socket closes only when it has died. Over a network, its lease decides. */
-void pool_hang_up(struct pool *pool, uint64_t connection, bool is_local);
-
-/* Drops the workers whose tokens are no longer valid. Their jobs are lost. */
-void pool_dismiss_unvouched(struct pool *pool);
-
-/* One with an idle slot, or else with a yielded one; NULL if there is none. Workers take turns. */
-struct worker *pool_free_worker(const struct pool *pool, const struct worker_group *group);
-
-/* False if the job would need a yielded slot, and its owner has had its share of those. The rest
- * are kept for other owners, so that one caller's hanging jobs cannot fill the workers. */
-bool pool_has_room_for_owner(const struct job *job);
-
-/* The worker that has a held sandbox's files, or the one that should get a new sandbox. NULL if
- * there is none that is connected and not draining. */
-struct worker *pool_find_sandbox_store(const struct pool *pool, const PbSandboxRecord *held);
-/* If no worker has the image, it is any, whose error then says so. `image` may be empty. */
+/* Chooses the worker for a new sandbox, or returns NULL if none has room. `image` may be empty. If
+ * no worker has the image, any is chosen, and its error tells the caller so. */
 struct worker *pool_choose_sandbox_store(const struct pool *pool, const char *environment,
                                          const char *image, uint32_t memory_mib);
-
-/* Reports no free slot for a while, then dispatches. */
-void pool_pause(struct pool *pool, int64_t pause_ms);
 
 /* Gives the job to the worker. */
 void pool_reserve(struct worker *worker, struct job *job);
 
-/* Gives the job back to the worker that it names, which has yet to come back itself. */
+/* Gives a recovered job to the worker that its row names, which has not registered here yet. */
 void pool_adopt(struct pool *pool, struct job *job);
 
-/* Frees the job's slot, and leaves the job with its worker. It may be repeated. */
+/* Frees the job's slot, but leaves the job on its worker. It is safe to repeat. */
 void pool_yield(struct job *job);
 
-/* Frees the job's slot, if it has one. */
+/* Takes the job off its worker, if it has one. */
 void pool_release(struct job *job);
-
-/* Orders for the worker that has the job. A signal can fail with -ENOBUFS. */
-void pool_order_start(struct job *job, Bytes payload);
-void pool_order_cancel(struct job *job);
-int pool_order_signal(struct job *job, uint32_t signal);
-int pool_order_resize(struct job *job, const PbTerminal *size);
-
-/* Whether a worker of that environment that takes orders has it. */
-bool pool_has_image(const struct pool *pool, const char *environment, const char *image);

@@ -1,12 +1,14 @@
 #include "broker/pool/worker.h"
 
-#include "broker/pool/pool.h"
-
+#include "base/clock.h"
 #include "base/text.h"
+#include "broker/pool/pool.h"
 
 /* A message ends with the order that takes it past this. */
 #define ORDERS_BYTES (4 * MIB)
 
+#define LACKS_MAX 64
+#define LACK_REMEMBERED_MS 300000
 #define WARNINGS_MAX 8
 #define WARNING_BYTES_MAX 512
 
@@ -15,6 +17,29 @@ struct pending_order {
     struct arena *arena;
     PbOrder *order;
 };
+
+struct worker *worker_new(struct pool *pool, const char *id)
+{
+    struct worker *worker = memory_new(sizeof(*worker));
+
+    worker->pool = pool;
+    text_copy(worker->id, sizeof(worker->id), id);
+    TAILQ_INIT(&worker->jobs);
+    TAILQ_INIT(&worker->outbox);
+    TAILQ_INIT(&worker->pollers);
+    return worker;
+}
+
+void worker_free(struct worker *worker)
+{
+    worker_clear_outbox(worker);
+    loop_forget(&worker->expiry);
+    arena_free(worker->lacks_arena);
+    arena_free(worker->images_arena);
+    arena_free(worker->warnings_arena);
+    arena_free(worker->vacant_arena);
+    free(worker);
+}
 
 void worker_post(struct worker *worker, PbOrder *order, struct arena *arena)
 {
@@ -25,7 +50,7 @@ void worker_post(struct worker *worker, PbOrder *order, struct arena *arena)
     TAILQ_INSERT_TAIL(&worker->outbox, pending, link);
     worker->outbox_count++;
     if (worker->finishes_unanswered == 0)
-        calls_wake(&worker->pollers);
+        wait_queue_wake(&worker->pollers);
 }
 
 static void first_drop(struct worker *worker)
@@ -98,6 +123,24 @@ bool worker_status_lacks(const PbWorkerStatus *status, const char *need)
                          &(struct string_list){status->images, status->n_images});
 }
 
+void worker_add_lack(struct worker *worker, const char *need)
+{
+    if (worker->lacks_arena == NULL) {
+        worker->lacks_arena = arena_new();
+        worker->lacks_until_ms = clock_steady_ms() + LACK_REMEMBERED_MS;
+    }
+    if (!worker_lacks(worker, need) && worker->lacks.count < LACKS_MAX)
+        string_list_add(&worker->lacks, worker->lacks_arena, "%s", need);
+}
+
+void worker_expire_lacks(struct worker *worker)
+{
+    if (clock_steady_ms() <= worker->lacks_until_ms)
+        return;
+    arena_free(TAKE_POINTER(worker->lacks_arena));
+    worker->lacks = (struct string_list){0};
+}
+
 void worker_set_warnings(struct worker *worker, const struct string_list *warnings)
 {
     arena_free(TAKE(worker->warnings_arena, warnings->count > 0 ? arena_new() : NULL));
@@ -110,12 +153,8 @@ void worker_set_warnings(struct worker *worker, const struct string_list *warnin
 
 void worker_set_images(struct worker *worker, const struct string_list *images)
 {
-    arena_free(TAKE_POINTER(worker->images_arena));
-    worker->images = (struct string_list){0};
-    if (images->count > 0)
-        worker->images_arena = arena_new();
-    for (size_t i = 0; i < images->count; i++)
-        string_list_add(&worker->images, worker->images_arena, "%s", images->items[i]);
+    arena_free(TAKE(worker->images_arena, arena_new()));
+    worker->images = string_list_copy(images, worker->images_arena);
 }
 
 PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena)
@@ -143,20 +182,11 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
     return status;
 }
 
-void worker_order_drain(struct worker *worker)
+bool worker_has_sandbox_store(const struct worker *worker, const PbSandboxRecord *sandbox)
 {
-    struct arena *arena = arena_new();
-    PbOrder *order = pb_order_new(arena);
-
-    order->action_case = PB_ORDER_ACTION_DRAIN;
-    order->drain = true;
-    worker_post(worker, order, arena);
-}
-
-bool worker_has_sandbox_store(const struct worker *worker, const PbSandboxRecord *held)
-{
-    return worker->group != NULL && text_equal(worker->sandbox_store_id, held->sandbox_store_id) &&
-           text_equal(worker->group->environment, held->environment);
+    return worker->group != NULL &&
+           text_equal(worker->sandbox_store_id, sandbox->sandbox_store_id) &&
+           text_equal(worker->group->environment, sandbox->environment);
 }
 
 bool worker_has_room(const struct worker *worker, uint32_t memory_mib)

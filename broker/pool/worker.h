@@ -1,7 +1,6 @@
 /* worker.h: Defines a worker as the broker knows it, with the orders that wait to be sent to it. */
 #pragma once
-#include "broker/call.h"
-#include "broker/jobs/job.h"
+#include "broker/job/job.h"
 
 #define WORKER_READY "ready"
 /* How a need for an image starts. Any other need is for a language. */
@@ -53,11 +52,14 @@ struct worker {
     uint32_t sequence;
     TAILQ_HEAD(, pending_order) outbox;
     size_t outbox_count;
-    struct calls pollers;         /* Its parked Lease. */
+    struct wait_queue pollers;    /* Its parked Lease. */
     unsigned finishes_unanswered; /* Orders wait to go with those answers. */
 };
 
-/* Connected, and not draining. */
+struct worker *worker_new(struct pool *pool, const char *id);
+void worker_free(struct worker *worker);
+
+/* Whether it is connected and not draining. */
 bool worker_is_ready(const struct worker *worker);
 
 /* Whether it has fewer jobs than slots, so that one more would never have to take turns. */
@@ -69,16 +71,17 @@ uint32_t worker_busy_slots(const struct worker *worker);
 bool worker_lacks(const struct worker *worker, const char *need);
 bool worker_status_lacks(const PbWorkerStatus *status, const char *need);
 
-/* These copy the words. */
+/* Remembers for five minutes that the worker lacks a language. */
+void worker_add_lack(struct worker *worker, const char *need);
+void worker_expire_lacks(struct worker *worker);
+
+/* These copy the strings. */
 void worker_set_warnings(struct worker *worker, const struct string_list *warnings);
 void worker_set_images(struct worker *worker, const struct string_list *images);
 
 PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena);
 
-/* It takes no more jobs, and stops as it does on SIGTERM. */
-void worker_order_drain(struct worker *worker);
-
-bool worker_has_sandbox_store(const struct worker *worker, const PbSandboxRecord *held);
+bool worker_has_sandbox_store(const struct worker *worker, const PbSandboxRecord *sandbox);
 
 /* For one more running sandbox. */
 bool worker_has_room(const struct worker *worker, uint32_t memory_mib);

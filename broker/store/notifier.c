@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "broker/store/pq.h"
+#include "broker/store/sql/pq.h"
 
 #define RECONNECT_PAUSE_MS 500
 

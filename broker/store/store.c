@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mailbox.h"
-#include "broker/store/engine.h"
+#include "broker/store/sql/engine.h"
 
 #define COMPLAINT_INTERVAL_MS 10000
 
@@ -28,7 +28,7 @@ struct store {
     struct items gathered;
     struct event *handover;
     size_t unreported;
-    struct notifier *nudged; /* Set if a notification should follow what has gathered. */
+    struct notifier *notifier; /* Set if a notification should follow what has gathered. */
     bool has_failed;
 
     /* Under the lock. */
@@ -135,14 +135,14 @@ static void *thread_main(void *context)
     return NULL;
 }
 
-static void on_nudge_due(void *notifier, int status)
+static void on_notification_due(void *notifier, int status)
 {
     notifier_send(notifier);
 }
 
-void store_nudge(struct store *store, struct notifier *notifier)
+void store_notify(struct store *store, struct notifier *notifier)
 {
-    store->nudged = notifier;
+    store->notifier = notifier;
     event_active(store->handover, EV_TIMEOUT, 0);
 }
 
@@ -155,9 +155,9 @@ static void on_handover(int fd, short what, void *context)
 {
     struct store *store = context;
 
-    if (store->nudged != NULL)
-        store_submit(store,
-                     &(struct store_operation){NULL, on_nudge_due, TAKE_POINTER(store->nudged)});
+    if (store->notifier != NULL)
+        store_submit(store, &(struct store_operation){NULL, on_notification_due,
+                                                      TAKE_POINTER(store->notifier)});
 
     pthread_mutex_lock(&store->lock);
     TAILQ_CONCAT(&store->waiting, &store->gathered, link);
@@ -175,7 +175,7 @@ void store_submit(struct store *store, const struct store_operation *operation)
     event_active(store->handover, EV_TIMEOUT, 0);
 }
 
-void store_settle(struct store *store)
+void store_drain(struct store *store)
 {
     while (store->unreported > 0) {
         on_handover(-1, 0, store);

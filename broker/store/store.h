@@ -5,8 +5,8 @@
  * by the calls and jobs that they belong to. */
 #pragma once
 #include "base/loop.h"
-#include "broker/store/database.h"
 #include "broker/store/notifier.h"
+#include "broker/store/sql/database.h"
 
 struct store;
 
@@ -31,10 +31,10 @@ void store_submit(struct store *store, const struct store_operation *operation);
 
 /* Sends a notification once the store operations that were submitted in this turn of the loop have
  * been committed. */
-void store_nudge(struct store *store, struct notifier *notifier);
+void store_notify(struct store *store, struct notifier *notifier);
 
 /* Whether its latest transaction could be committed. */
 bool store_is_working(const struct store *store);
 
 /* Blocks until every store operation has been reported, those that the reports lead to included. */
-void store_settle(struct store *store);
+void store_drain(struct store *store);

@@ -29,7 +29,7 @@ static struct policy *policy_make(struct arena *arena)
 }
 
 /* Returns -1 unless every decision is a grant. */
-static int64_t round_measure_ns(const struct policy *policy, const struct keyring *keyring,
+static int64_t round_measure_ns(const struct policy *policy, const struct token_table *tokens,
                                 struct arena *arena)
 {
     PbPrincipal *principals[ROLE_COUNT];
@@ -50,7 +50,7 @@ static int64_t round_measure_ns(const struct policy *policy, const struct keyrin
         struct authz_request authz_request = {principals[i % ROLE_COUNT], PERMISSION_JOB_START,
                                               .needs = needs_of(job, policy, scratch)};
 
-        if (gate_decide(policy, keyring, &authz_request, &(struct query_batch){scratch}, &decision,
+        if (gate_decide(policy, tokens, &authz_request, &(struct query_batch){scratch}, &decision,
                         &error) < 0)
             return -1;
     }
@@ -61,14 +61,14 @@ int main(void)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     AUTO(policy_free) struct policy *policy = policy_make(arena);
-    struct keyring *keyring = keyring_new();
+    struct token_table *tokens = token_table_new();
     int64_t ns = policy != NULL ? 0 : -1;
 
-    keyring_put(keyring, &(struct token){.id = "token"});
+    token_table_put(tokens, &(struct token){.id = "token"});
     for (int round = 0; ns >= 0 && round < ROUNDS; round++) {
-        ns = round_measure_ns(policy, keyring, arena);
+        ns = round_measure_ns(policy, tokens, arena);
         printf("%lld\n", (long long)ns);
     }
-    keyring_free(keyring);
+    token_table_free(tokens);
     return ns >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

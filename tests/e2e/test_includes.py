@@ -51,11 +51,11 @@ def test_includes_run_one_way():
 
 @pytest.mark.parametrize("source, header", [
     ("base/text.c", "proto/error.h"),
-    ("authz/gate.c", "broker/call.h"),
-    ("broker/call.c", "workers/task.h"),
-    ("broker/call.c", "broker/../workers/task.h"),
-    ("broker/call.c", "<nng/nng.h>"),
-    ("broker/call.c", GRANT_HEADER),
+    ("authz/gate.c", "broker/rpc/call.h"),
+    ("broker/rpc/call.c", "workers/task.h"),
+    ("broker/rpc/call.c", "broker/../workers/task.h"),
+    ("broker/rpc/call.c", "<nng/nng.h>"),
+    ("broker/rpc/call.c", GRANT_HEADER),
     ("workers/launcher/main.c", "workers/task.h"),
     ("clients/library/client.c", "clients/cli/command.h"),
     ("clients/cli/main.c", "authz/gate.h"),

@@ -6,7 +6,9 @@
 #include <sys/un.h>
 
 #include "base/removal.h"
-#include "broker/listeners/grpc/parts.h"
+#include "broker/listeners/grpc/listener.h"
+#include "broker/listeners/grpc/private.h"
+#include "broker/server.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Less than a message's prefix, so that this is split too. */
@@ -19,7 +21,7 @@ static struct rig {
     char folder[32];
     struct sockaddr_un address;
     struct event_base *loop;
-    struct broker *broker;
+    struct server *server;
     struct connection_table *table;
     struct grpc_listener *listener;
     struct tls tls;
@@ -46,7 +48,7 @@ static void rig_done(void)
     connection_table_close(rig.table);
     grpc_listener_free(rig.listener);
     connection_table_free(rig.table);
-    broker_free(rig.broker);
+    server_free(rig.server);
     loop_free(rig.loop);
     tree_remove(AT_FDCWD, rig.folder);
 }
@@ -58,7 +60,7 @@ static void rig_init(void)
 
     REQUIRE(mkdtemp(rig.folder) != NULL);
     rig.loop = loop_new();
-    REQUIRE(broker_new(rig.loop, &settings, &rig.broker, &error) == 0);
+    REQUIRE(server_new(rig.loop, &settings, &rig.server, &error) == 0);
     rig.address.sun_family = AF_UNIX;
     stpcpy(stpcpy(rig.address.sun_path, rig.folder), "/grpc.sock");
 
@@ -66,8 +68,8 @@ static void rig_init(void)
         evconnlistener_new_bind(rig.loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE, 1,
                                 (struct sockaddr *)&rig.address, sizeof(rig.address));
     REQUIRE(listener != NULL);
-    rig.table = connection_table_new(rig.broker);
-    rig.listener = grpc_listener_new(rig.broker, rig.table, &rig.tls, listener);
+    rig.table = connection_table_new(&rig.server->broker);
+    rig.listener = grpc_listener_new(&rig.server->broker, rig.table, &rig.tls, listener);
     atexit(rig_done);
 }
 

@@ -8,7 +8,7 @@
 
 #include "authz/gate.h"
 #include "base/text.h"
-#include "broker/methods.h"
+#include "broker/api/methods.h"
 #include "proto/calls.h"
 #include "proto/catalogue.h"
 
@@ -58,7 +58,7 @@ static void calls_print(void)
 static void open_calls_print(void)
 {
     for (enum call_id id = 0; id < CALL_COUNT; id++)
-        if (method_of(id)->permission <= PERMISSION_QUERY)
+        if (methods[id].stage.permission <= PERMISSION_QUERY)
             puts(call_type_of(id)->name);
 }
 

@@ -1,4 +1,4 @@
-#include "broker/jobs/accounts.h"
+#include "broker/job/accounts.h"
 #include "tests/unit/unit.h"
 
 /* Against a plain list of every start. */

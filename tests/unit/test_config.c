@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "authz/policy/policy.h"
-#include "broker/state_folder.h"
+#include "broker/store/files/state_folder.h"
 #include "tests/unit/unit.h"
 
 #define START "schema_version: 1\n"

@@ -59,7 +59,7 @@ static struct quota_usage usage_give(void *context)
 static struct trial row_try(const struct row *row, struct access_query query, struct arena *arena)
 {
     AUTO(policy_free) struct policy *policy = NULL;
-    struct keyring *keyring = keyring_new();
+    struct token_table *tokens = token_table_new();
     struct trial trial = {0};
     struct authz_request authz_request = {
         .principal = json_read(arena, PB_PRINCIPAL,
@@ -74,18 +74,19 @@ static struct trial row_try(const struct row *row, struct access_query query, st
 
     if (authz_request.permission == 0)
         authz_request.permission = PERMISSION_JOB_START;
-    keyring_put(keyring, &(struct token){.id = "good", .secret_hash = "1"});
-    keyring_put(keyring, &(struct token){.id = "revoked", .secret_hash = "2", .is_revoked = true});
-    keyring_put(keyring, &(struct token){.id = "expired", .secret_hash = "3", .expires_ms = 1});
+    token_table_put(tokens, &(struct token){.id = "good", .secret_hash = "1"});
+    token_table_put(tokens,
+                    &(struct token){.id = "revoked", .secret_hash = "2", .is_revoked = true});
+    token_table_put(tokens, &(struct token){.id = "expired", .secret_hash = "3", .expires_ms = 1});
     if (policy_parse("test", arena_format(arena, "{schema_version: 1, %s}", row->policy), &policy,
                      &trial.error) == 0)
         authz_request.needs =
             needs_of(json_read(arena, PB_JOB, row->job != NULL ? row->job : "{\"argv\": [\"x\"]}"),
                      policy, arena);
-    if (policy != NULL && gate_decide(policy, keyring, &authz_request, &(struct query_batch){arena},
+    if (policy != NULL && gate_decide(policy, tokens, &authz_request, &(struct query_batch){arena},
                                       &trial.decision, &trial.error) == 0)
         trial.error = (struct error){0};
-    keyring_free(keyring);
+    token_table_free(tokens);
     return trial;
 }
 

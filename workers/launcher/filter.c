@@ -20,8 +20,8 @@
 #define BINARY_TREE 2
 
 /* What any job may call. Everything else answers ENOSYS, which runtimes know how to live with.
- * Left out on purpose: BPF, io_uring, keyrings, perf events, userfaultfd, vmsplice, modules, file
- * handles, and everything that sets the host's state. Names that an architecture lacks are
+ * Left out on purpose: BPF, io_uring, token tables, perf events, userfaultfd, vmsplice, modules,
+ * file handles, and everything that sets the host's state. Names that an architecture lacks are
  * skipped. */
 static const char job_calls[] =
     /* Descriptors */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "broker/rpc/dispatch.h"
 #include "proto/result.h"
 
 #define RETRY_PAUSE_MS 250
@@ -193,8 +194,8 @@ void buffered_run_start(struct exchange *exchange, const struct buffered_run_ord
 
     run->exchange = exchange;
     run->order = *order;
-    run->deadline = timer_new(exchange->broker->loop, on_deadline, run);
-    run->pause = timer_new(exchange->broker->loop, on_try, run);
+    run->deadline = timer_new(exchange->broker->core.loop, on_deadline, run);
+    run->pause = timer_new(exchange->broker->core.loop, on_try, run);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         run->streams[stream] = client_buffer_new(client);
     run->interleaved = client_buffer_new(client);

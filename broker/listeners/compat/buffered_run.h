@@ -1,7 +1,7 @@
 /* buffered_run.h: Runs a job for a caller who wants all of its output in one answer, and who would
  * rather wait than be refused. It is a Stream call like any other. */
 #pragma once
-#include "broker/listeners/http/exchange.h"
+#include "broker/listeners/exchange/exchange.h"
 
 struct buffered_run_outcome {
     /* Exactly one of these is set. The result has its whole output, and is one that was judged. */

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "broker/listeners/compat/buffered_run.h"
 #include "broker/listeners/compat/members.h"
-#include "broker/listeners/http/routes.h"
+#include "broker/listeners/compat/routes.h"
 #include "proto/base64.h"
 #include "proto/result.h"
 
@@ -47,7 +47,7 @@ static void files_read(struct members *members, PbJob *job)
 static uint32_t stack_choose_mib(const struct exchange *exchange, uint32_t memory_mib)
 {
     const struct profile *profile =
-        index_find(&exchange->broker->authority.policy->profiles, PROFILE_DEFAULT);
+        index_find(&exchange->broker->core.authority.policy->profiles, PROFILE_DEFAULT);
     uint32_t ceiling_mib = profile != NULL ? profile->limits.stack_mib : 0;
 
     return ceiling_mib != 0 ? MIN(memory_mib, ceiling_mib) : memory_mib;

@@ -3,6 +3,7 @@
  * was. */
 #pragma once
 #include "proto/json.h"
+#include "proto/message.h"
 
 /* A request being read. After the first mistake, nothing more is. */
 struct members {

@@ -1,10 +1,11 @@
 /* Piston's routes, which chat bots call. Each first lists the languages, through the gate, and so
  * reads nothing from a caller who may run nothing. */
-#include "broker/listeners/compat/piston.h"
-
 #include "base/text.h"
+#include "broker/listeners/compat/buffered_run.h"
+#include "broker/listeners/compat/piston_messages.h"
+#include "broker/listeners/compat/routes.h"
 #include "broker/listeners/compat/versions.h"
-#include "broker/listeners/http/routes.h"
+#include "broker/rpc/dispatch.h"
 
 #define SLACK_MS 60000
 #define HTTP_UNSUPPORTED_TYPE 415

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "broker/listeners/compat/piston.h"
+#include "broker/listeners/compat/piston_messages.h"
 #include "proto/base64.h"
 #include "proto/result.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "broker/listeners/compat/buffered_run.h"
 
 #define REMEMBERED_MS 300000
 #define PROBE_WALL_MS 10000
@@ -49,8 +50,8 @@ void versions_free(struct versions *versions)
 
 static struct index *index_of(struct exchange *exchange)
 {
-    struct versions *versions = exchange->link->listener->versions;
-    const char *fingerprint = exchange->broker->authority.policy->fingerprint;
+    struct versions *versions = *(struct versions **)exchange->route_state;
+    const char *fingerprint = exchange->broker->core.authority.policy->fingerprint;
 
     if (!text_equal(versions->fingerprint, fingerprint))
         index_clear(&versions->by_language, version_free);

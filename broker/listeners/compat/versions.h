@@ -1,7 +1,8 @@
 /* versions.h: Finds the versions of the workers' languages, which Piston's routes list and select
  * by. */
 #pragma once
-#include "broker/listeners/compat/buffered_run.h"
+#include "broker/listeners/exchange/exchange.h"
+#include "proto/error.h"
 
 #define VERSION_TEXT_SIZE 40
 

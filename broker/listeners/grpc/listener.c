@@ -1,4 +1,6 @@
-#include "broker/listeners/grpc/parts.h"
+#include "broker/listeners/grpc/listener.h"
+
+#include "broker/listeners/grpc/private.h"
 
 #define STREAMS_MAX 2048
 #define HEADER_BYTES_MAX (16 * KIB)
@@ -201,12 +203,12 @@ static void on_accepted(struct evconnlistener *acceptor, int fd, struct sockaddr
 {
     struct grpc_listener *listener = context;
     struct grpc_link *link = memory_new(sizeof(*link));
-    struct bufferevent *socket = tls_accept(listener->tls, listener->broker->loop, fd, "h2");
+    struct bufferevent *socket = tls_accept(listener->tls, listener->broker->core.loop, fd, "h2");
 
     link->listener = listener;
     link->client = (struct client){listener->table, socket, on_turned_out, link};
     link->session = session_new(link);
-    link->flush = timer_new(listener->broker->loop, on_flush, link);
+    link->flush = timer_new(listener->broker->core.loop, on_flush, link);
     TAILQ_INIT(&link->streams);
     TAILQ_INSERT_TAIL(&listener->links, link, link);
     client_enter(&link->client);

@@ -1,7 +1,8 @@
 #include <arpa/inet.h>
 
 #include "base/text.h"
-#include "broker/listeners/grpc/parts.h"
+#include "broker/listeners/grpc/private.h"
+#include "broker/rpc/dispatch.h"
 
 /* Below the window of a stream, so that one whole question can always arrive. */
 #define REFLECTION_BYTES_MAX (64 * KIB)
@@ -124,14 +125,14 @@ void grpc_request_begin(struct grpc_stream *stream)
         malformed(stream, "grpc-timeout", "the timeout is not a number with a unit");
         return;
     }
-    stream->deadline = timer_new(stream->link->listener->broker->loop, on_deadline, stream);
+    stream->deadline = timer_new(stream->link->listener->broker->core.loop, on_deadline, stream);
     timer_start(stream->deadline, timeout_ms);
 }
 
 /* The size of the next message with its prefix; 0 if that is not known yet, or was refused. */
 static size_t message_measure(struct grpc_stream *stream)
 {
-    const struct bounds *bounds = &stream->link->listener->broker->authority.policy->bounds;
+    const struct bounds *bounds = &stream->link->listener->broker->core.authority.policy->bounds;
     bool is_open = stream->is_reflection || grpc_path_is_health(stream->path);
     uint8_t prefix[GRPC_PREFIX_BYTES];
     struct error error;

@@ -1,7 +1,7 @@
 #include <arpa/inet.h>
 
 #include "base/text.h"
-#include "broker/listeners/grpc/parts.h"
+#include "broker/listeners/grpc/private.h"
 #include "proto/base64.h"
 
 #define ERROR_TYPE_URL "type.googleapis.com/sandgate.v1.Error"

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "broker/listeners/grpc/parts.h"
+#include "broker/listeners/grpc/private.h"
 #include "proto/wire.h"
 
 #define HEALTH_CHECK "/grpc.health.v1.Health/Check"

@@ -1,17 +1,37 @@
+#include "broker/listeners/http/listener.h"
+
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "broker/listeners/compat/versions.h"
-#include "broker/listeners/http/exchange.h"
+#include "broker/listeners/exchange/exchange.h"
 #include "broker/listeners/http/routes.h"
 
 #define HEADER_BYTES_MAX (16 * KIB)
+#define LINK_KEY_SIZE 24
+
+struct http_listener {
+    struct broker *broker;
+    struct connection_table *table;
+    const struct tls *tls;
+    struct evhttp *server;
+    struct index links; /* Indexed by the addresses of their evhttp connections. */
+    struct route_caches caches;
+};
+
+struct http_link {
+    struct http_connection base;
+    char key[LINK_KEY_SIZE];
+    struct http_listener *listener;
+    struct event *greeting;
+    struct evhttp_connection *connection; /* NULL until on_greeting has run. */
+};
 
 /* evhttp shows a request only when its body has come, but a stranger may hold little. So a token is
  * looked for in the head, wherever it stands. This only moves the connection to another budget. */
 static void head_identify(struct http_link *link, struct evbuffer *input)
 {
-    const PbListen *listen = link->listener->broker->authority.policy->config->listen;
+    const PbListen *listen = link->listener->broker->core.authority.policy->config->listen;
     struct evbuffer_ptr end = {.pos = -1};
     char token[SECRET_SIZE] = "";
 
@@ -22,10 +42,11 @@ static void head_identify(struct http_link *link, struct evbuffer *input)
         evbuffer_search_range(input, SECRET_PREFIX, strlen(SECRET_PREFIX), NULL, &end);
     if (found.pos >= 0)
         evbuffer_copyout_from(input, &found, token, sizeof(token) - 1);
-    client_identify(&link->client, &(struct credentials){token});
+    client_identify(&link->base.client, &(struct credentials){token});
     /* A caller that needs no token shows itself by sending more than a head. */
-    if (link->client.held_bytes > HEADER_BYTES_MAX)
-        client_identify(&link->client, &(struct credentials){.fixed_name = listen->http_principal});
+    if (link->base.client.held_bytes > HEADER_BYTES_MAX)
+        client_identify(&link->base.client,
+                        &(struct credentials){.fixed_name = listen->http_principal});
 }
 
 /* evhttp moves what it has read to the request, where it still takes memory. */
@@ -34,15 +55,15 @@ static void on_input_change(struct evbuffer *input, const struct evbuffer_cb_inf
 {
     struct http_link *link = context;
 
-    if (change->n_added > 0 && !client_is_known(&link->client))
+    if (change->n_added > 0 && !client_is_known(&link->base.client))
         head_identify(link, input);
-    link->request_bytes += change->n_deleted;
-    client_hold(&link->client, (ssize_t)change->n_deleted);
+    link->base.request_bytes += change->n_deleted;
+    client_hold(&link->base.client, (ssize_t)change->n_deleted);
 }
 
 static void link_free(struct http_link *link)
 {
-    struct exchange *exchange = link->exchange;
+    struct exchange *exchange = link->base.exchange;
 
     if (exchange != NULL) {
         struct evhttp_request *request = exchange->request;
@@ -52,9 +73,9 @@ static void link_free(struct http_link *link)
         if (evhttp_request_get_connection(request) == NULL)
             evhttp_request_free(request);
     }
-    evbuffer_remove_cb(bufferevent_get_input(link->client.socket), on_input_change, link);
-    client_leave(&link->client);
-    bufferevent_decref(link->client.socket);
+    evbuffer_remove_cb(bufferevent_get_input(link->base.client.socket), on_input_change, link);
+    client_leave(&link->base.client);
+    bufferevent_decref(link->base.client.socket);
     loop_forget(&link->greeting);
     if (link->connection != NULL)
         index_remove(&link->listener->links, link->key);
@@ -66,7 +87,7 @@ static void on_closed(struct evhttp_connection *connection, void *link)
     link_free(link);
 }
 
-static void on_turned_out(void *context)
+static void on_evicted(void *context)
 {
     struct http_link *link = context;
 
@@ -88,7 +109,7 @@ static void on_greeting(int fd, short what, void *context)
     struct http_link *link = context;
     void *connection = NULL;
 
-    bufferevent_getcb(link->client.socket, NULL, NULL, NULL, &connection);
+    bufferevent_getcb(link->base.client.socket, NULL, NULL, NULL, &connection);
     if (connection == NULL) {
         link_free(link);
         return;
@@ -105,24 +126,24 @@ static struct bufferevent *on_accepted(struct event_base *loop, void *context)
     struct bufferevent *socket = tls_accept(listener->tls, loop, -1, "http/1.1");
 
     link->listener = listener;
-    link->client = (struct client){listener->table, socket, on_turned_out, link};
+    link->base.client = (struct client){listener->table, socket, on_evicted, link};
     link->greeting = timer_new(loop, on_greeting, link);
     event_active(link->greeting, EV_TIMEOUT, 0);
     bufferevent_incref(socket);
-    client_enter(&link->client);
+    client_enter(&link->base.client);
     evbuffer_add_cb(bufferevent_get_input(socket), on_input_change, link);
     return socket;
 }
 
 static void on_request(struct evhttp_request *request, void *context)
 {
-    const struct http_listener *listener = context;
+    struct http_listener *listener = context;
     char key[LINK_KEY_SIZE];
     struct http_link *link =
         index_find(&listener->links, key_of(evhttp_request_get_connection(request), key));
 
     if (link != NULL)
-        routes_serve(exchange_new(link, request));
+        routes_serve(exchange_new(listener->broker, &link->base, request), &listener->caches);
     else
         evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
 }
@@ -131,9 +152,10 @@ struct http_listener *http_listener_new(struct broker *broker, struct connection
                                         const struct tls *tls, struct evconnlistener *acceptor)
 {
     struct http_listener *listener = memory_new(sizeof(*listener));
-    struct evhttp *server = memory_require(evhttp_new(broker->loop));
+    struct evhttp *server = memory_require(evhttp_new(broker->core.loop));
 
-    *listener = (struct http_listener){broker, table, tls, server, .versions = versions_new()};
+    *listener =
+        (struct http_listener){broker, table, tls, server, .caches.versions = versions_new()};
     evhttp_set_max_headers_size(server, HEADER_BYTES_MAX);
     evhttp_set_max_body_size(server, CALL_READ_BYTES_MAX);
     evhttp_set_allowed_methods(server, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_HEAD |
@@ -150,7 +172,7 @@ void http_listener_free(struct http_listener *listener)
     if (listener == NULL)
         return;
     evhttp_free(listener->server);
-    versions_free(listener->versions);
-    free(listener->openapi);
+    versions_free(listener->caches.versions);
+    free(listener->caches.openapi);
     free(listener);
 }

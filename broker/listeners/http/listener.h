@@ -1,8 +1,8 @@
 /* listener.h: This listener serves HTTP/1.1 with JSON or protobuf, and the routes of SandboxFusion
  * and Piston. */
 #pragma once
-#include "broker/listeners/connection_table.h"
-#include "broker/listeners/tls.h"
+#include "broker/listeners/common/connection_table.h"
+#include "broker/listeners/common/tls.h"
 
 struct http_listener;
 

@@ -1,5 +1,5 @@
 /* An OpenAPI description of our calls, made from the schema and its comments. */
-#include "broker/listeners/descriptor_set.h"
+#include "broker/listeners/common/descriptor_set.h"
 #include "broker/listeners/http/routes.h"
 
 struct author {
@@ -138,10 +138,9 @@ static char *document_write(void)
 
 void openapi_serve(struct exchange *exchange)
 {
-    struct http_listener *listener = exchange->link->listener;
+    char **document = exchange->route_state;
 
-    if (listener->openapi == NULL)
-        listener->openapi = document_write();
-    exchange_reply(exchange, HTTP_OK, TYPE_JSON,
-                   bytes_of(listener->openapi, strlen(listener->openapi)));
+    if (*document == NULL)
+        *document = document_write();
+    exchange_reply(exchange, HTTP_OK, TYPE_JSON, bytes_of(*document, strlen(*document)));
 }

@@ -3,7 +3,8 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "broker/listeners/status.h"
+#include "broker/listeners/common/status.h"
+#include "broker/listeners/compat/routes.h"
 #include "proto/link/address.h"
 
 #define HTTP_BAD_METHOD 405
@@ -12,6 +13,7 @@ static const struct route {
     const char *path;
     enum evhttp_cmd_type verb;
     void (*serve)(struct exchange *exchange);
+    size_t cache; /* The offset of its member of route_caches, if it uses one. */
 } routes[] = {
     {"/", EVHTTP_REQ_GET, page_serve},
     {"/page.js", EVHTTP_REQ_GET, page_serve},
@@ -19,11 +21,11 @@ static const struct route {
     {"/healthz", EVHTTP_REQ_GET, health_serve},
     {"/readyz", EVHTTP_REQ_GET, readiness_serve},
     {"/metrics", EVHTTP_REQ_GET, metrics_serve},
-    {"/openapi.json", EVHTTP_REQ_GET, openapi_serve},
+    {"/openapi.json", EVHTTP_REQ_GET, openapi_serve, offsetof(struct route_caches, openapi)},
     {"/run_code", EVHTTP_REQ_POST, fusion_run_code},
     {"/v1/ping", EVHTTP_REQ_GET, fusion_ping},
-    {"/api/v2/execute", EVHTTP_REQ_POST, piston_execute},
-    {"/api/v2/runtimes", EVHTTP_REQ_GET, piston_runtimes},
+    {"/api/v2/execute", EVHTTP_REQ_POST, piston_execute, offsetof(struct route_caches, versions)},
+    {"/api/v2/runtimes", EVHTTP_REQ_GET, piston_runtimes, offsetof(struct route_caches, versions)},
 };
 
 static const struct route calls_route = {"/" CALL_PACKAGE, EVHTTP_REQ_POST, calls_serve};
@@ -60,7 +62,8 @@ static const char *foreign_header_find(struct exchange *exchange)
 
 static void caller_note(struct exchange *exchange)
 {
-    const char *fixed_name = exchange->broker->authority.policy->config->listen->http_principal;
+    const char *fixed_name =
+        exchange->broker->core.authority.policy->config->listen->http_principal;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(exchange->request));
 
     exchange->credentials.token = token_from_header(exchange_header(exchange, "Authorization"));
@@ -89,7 +92,7 @@ static const char *path_for_show(struct exchange *exchange)
     return arena_format(exchange->arena, "%.*s...", (int)(secret - exchange->path), exchange->path);
 }
 
-void routes_serve(struct exchange *exchange)
+void routes_serve(struct exchange *exchange, struct route_caches *caches)
 {
     struct error error;
 
@@ -108,6 +111,7 @@ void routes_serve(struct exchange *exchange)
         exchange_reply_json(exchange, HTTP_BAD_METHOD,
                             json_from_message(error_to_message(&error, exchange->arena)));
     } else {
+        exchange->route_state = (char *)caches + route->cache;
         route->serve(exchange);
     }
 }

@@ -1,9 +1,15 @@
 /* routes.h: Sends each HTTP path to its handler. Each handler answers its exchange, now or
  * later. */
 #pragma once
-#include "broker/listeners/http/exchange.h"
+#include "broker/listeners/exchange/exchange.h"
 
-void routes_serve(struct exchange *exchange);
+/* What the routes keep from one request to the next. */
+struct route_caches {
+    struct versions *versions;
+    char *openapi; /* NULL until it is first asked for. */
+};
+
+void routes_serve(struct exchange *exchange, struct route_caches *caches);
 
 /* calls.c: our own calls, by their names. */
 void calls_serve(struct exchange *exchange);
@@ -16,11 +22,3 @@ void health_serve(struct exchange *exchange);
 void readiness_serve(struct exchange *exchange);
 void metrics_serve(struct exchange *exchange);
 void page_serve(struct exchange *exchange);
-
-/* compat/fusion.c: SandboxFusion's. */
-void fusion_run_code(struct exchange *exchange);
-void fusion_ping(struct exchange *exchange);
-
-/* compat/piston.c: Piston's. */
-void piston_execute(struct exchange *exchange);
-void piston_runtimes(struct exchange *exchange);

@@ -4,6 +4,7 @@
  * on a Unix socket, and its content. The content starts with 32-bit words that end at the first
  * with its top bit set, and a reply repeats them. The rest is an Envelope or a Reply. */
 #pragma once
+#include "proto/message.h"
 #include "proto/schema.h"
 
 #define FRAMING_GREETING_BYTES 8

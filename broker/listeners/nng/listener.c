@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "broker/listeners/nng/framing.h"
+#include "broker/rpc/dispatch.h"
 #include "proto/wire.h"
 
 #define LINK_REQUESTS_MAX 4096
@@ -276,7 +277,7 @@ static void on_accepted(struct evconnlistener *acceptor, int fd, struct sockaddr
 {
     struct nng_listener *listener = context;
     struct nng_link *link = memory_new(sizeof(*link));
-    struct bufferevent *socket = tls_accept(&listener->tls, listener->broker->loop, fd, "sp");
+    struct bufferevent *socket = tls_accept(&listener->tls, listener->broker->core.loop, fd, "sp");
 
     link->listener = listener;
     link->client = (struct client){listener->table, socket, link_close, link, listener->group};

@@ -2,8 +2,8 @@
  * loop, since NNG cannot bound a stranger's connections, and some versions never free a broken
  * one. */
 #pragma once
-#include "broker/listeners/connection_table.h"
-#include "broker/listeners/tls.h"
+#include "broker/listeners/common/connection_table.h"
+#include "broker/listeners/common/tls.h"
 
 struct nng_listener;
 

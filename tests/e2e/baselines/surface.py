@@ -123,7 +123,7 @@ def parameters_of(member):
 
 def migrations(site):
     """Stores have already been through these, so a change needs a further migration."""
-    text = source("broker/store/migrations.c")
+    text = source("broker/store/sql/migrations.c")
     for name, body in re.findall(r"#define (\w*TABLES_\d+)((?:.*\\\n)*.*)", text):
         statements = re.sub(r'[\s\\"]', "", body)
         yield f"{name} {hashlib.sha256(statements.encode()).hexdigest()}"

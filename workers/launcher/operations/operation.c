@@ -87,7 +87,7 @@ enum ending operation_perform(const PbPlan *plan, bool lacks_room, struct arena 
                               struct failure *failure)
 {
     /* Its files have been put in place already, and are fetched afterwards. */
-    if (text_equal(plan->operation, OPERATION_COPY))
+    if (text_equal(plan->operation, "Copy"))
         return ENDING_BY_ITSELF;
 
     for (enum call_id id = 0; id < CALL_COUNT; id++)

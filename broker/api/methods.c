@@ -1,0 +1,157 @@
+#include "broker/api/methods.h"
+
+#include "authz/providers/roles.h"
+#include "base/log.h"
+#include "broker/api/admin/handlers.h"
+#include "broker/api/authz/queries.h"
+#include "broker/api/jobs/handlers.h"
+#include "broker/api/sandboxes/handlers.h"
+#include "broker/api/workers/handlers.h"
+#include "proto/stream.h"
+
+/* clang-format off */
+
+/* These fill in a row's `fields`. Most requests have `on_behalf_of`, and those that change
+ * something also have `idempotency_key`. */
+#define FIELD(type, name) .fields.name = offsetof(type, name)
+#define READS(type) FIELD(type, on_behalf_of)
+#define CHANGES(type) READS(type), FIELD(type, idempotency_key)
+
+#define STARTS_JOB(handler, preparer, follower) \
+    {handler, PERMISSION_JOB_START, .auditing = AUDITING_WITH_JOB, .prepare = (preparer)}, \
+    .follow = (follower), .refuse_over_quota = admission_refuse
+
+#define RUNS_PROGRAM(handler, follower) \
+    STARTS_JOB(handler, job_prepare, follower), CHANGES(PbJob), FIELD(PbJob, sandbox), \
+    FIELD(PbJob, profile), FIELD(PbJob, image), .summarize = job_summarize, .answers_job_id = true
+
+#define IN_SANDBOX(type) CHANGES(type), FIELD(type, sandbox), .summarize = operation_summarize
+
+#define OPERATION(name, type) \
+    STARTS_JOB(submit_handle, operation_prepare, operation_follow), IN_SANDBOX(type), \
+    .operation = OPERATION_##name
+
+#define FILE_OPERATION(name, type, tool_name) \
+    OPERATION(name, type), FIELD(type, path), .tool = (tool_name)
+
+#define WORKER_CALL(handler) \
+    {handler, PERMISSION_WORKER, .auditing = AUDITING_AT_REGISTERING}, .outlasts_answer = true
+
+const struct method methods[CALL_COUNT] = {
+    [CALL_RUN] = {RUNS_PROGRAM(run_handle, run_follow), .attaches = true},
+    [CALL_SUBMIT] = {RUNS_PROGRAM(submit_handle, submit_follow), .outlasts_answer = true},
+    [CALL_STREAM] = {RUNS_PROGRAM(submit_handle, stream_follow), .attaches = true},
+    [CALL_READ] = {{read_handle, PERMISSION_JOB_READ},
+        READS(PbReadRequest), FIELD(PbReadRequest, job_id), .outlasts_answer = true},
+    [CALL_WATCH] = {{watch_handle, PERMISSION_JOB_READ},
+        READS(PbReadRequest), FIELD(PbReadRequest, job_id)},
+    [CALL_WRITE] = {{write_handle, PERMISSION_JOB_CONTROL},
+        READS(PbWriteRequest), FIELD(PbWriteRequest, job_id), .outlasts_answer = true},
+    [CALL_SIGNAL] = {{signal_handle, PERMISSION_JOB_CONTROL},
+        CHANGES(PbSignalRequest), FIELD(PbSignalRequest, job_id)},
+    [CALL_RESIZE] = {{resize_handle, PERMISSION_JOB_CONTROL},
+        CHANGES(PbResizeRequest), FIELD(PbResizeRequest, job_id)},
+    [CALL_CANCEL] = {{cancel_handle, PERMISSION_JOB_CONTROL},
+        CHANGES(PbCancelRequest), FIELD(PbCancelRequest, job_id)},
+    [CALL_GET] = {{get_handle, PERMISSION_JOB_READ},
+        READS(PbGetRequest), FIELD(PbGetRequest, job_id), .needs_no_output = true},
+    [CALL_LIST] = {{list_handle, PERMISSION_JOB_READ}, READS(PbListJobsRequest)},
+    [CALL_LIST_LANGUAGES] = {{list_languages_handle, PERMISSION_SANDBOX},
+        READS(PbListLanguagesRequest)},
+
+    [CALL_ACQUIRE] = {OPERATION(ACQUIRE, PbAcquireRequest),
+        FIELD(PbAcquireRequest, profile), FIELD(PbAcquireRequest, image)},
+    [CALL_STOP] = {{stop_handle, PERMISSION_SANDBOX, .prepare = stop_prepare},
+        IN_SANDBOX(PbSandboxRequest), FIELD(PbSandboxRequest, owner)},
+    [CALL_RELEASE] = {{release_handle, PERMISSION_SANDBOX, .prepare = stop_prepare},
+        IN_SANDBOX(PbSandboxRequest), FIELD(PbSandboxRequest, owner)},
+    [CALL_LIST_SANDBOXES] = {
+        {list_sandboxes_handle, PERMISSION_SANDBOX, .prepare = list_sandboxes_prepare},
+        READS(PbListSandboxesRequest), .summarize = list_sandboxes_summarize},
+    [CALL_CHECKPOINT] = {OPERATION(CHECKPOINT, PbSandboxRequest),
+        .tool = TOOL_CHECKPOINT, .check = checkpoint_check},
+    [CALL_RESTORE] = {OPERATION(RESTORE, PbRestoreRequest),
+        .tool = TOOL_CHECKPOINT, .can_write = true},
+    [CALL_FORK] = {OPERATION(FORK, PbForkRequest),
+        FIELD(PbForkRequest, new_sandbox), .tool = TOOL_CHECKPOINT, .check = fork_check},
+    [CALL_CONNECT] = {STARTS_JOB(submit_handle, operation_prepare, submit_follow),
+        IN_SANDBOX(PbConnectRequest), .operation = OPERATION_CONNECT, .tool = TOOL_FORWARD,
+        .can_write = true, .check = connect_check, .answers_job_id = true, .outlasts_answer = true},
+    [CALL_READ_FILE] = {FILE_OPERATION(READ_FILE, PbReadFileRequest, TOOL_READ_FILE),
+        .check = path_check},
+    [CALL_TAIL] = {FILE_OPERATION(TAIL, PbTailRequest, TOOL_READ_FILE), .check = path_check},
+    [CALL_WRITE_FILE] = {FILE_OPERATION(WRITE_FILE, PbWriteFileRequest, TOOL_WRITE_FILE),
+        .can_write = true, .check = write_file_check},
+    [CALL_EDIT_FILE] = {FILE_OPERATION(EDIT_FILE, PbEditFileRequest, TOOL_WRITE_FILE),
+        .can_write = true, .check = edit_file_check},
+    [CALL_REMOVE_FILE] = {FILE_OPERATION(REMOVE_FILE, PbRemoveFileRequest, TOOL_WRITE_FILE),
+        .can_write = true, .check = path_check},
+    [CALL_LIST_DIR] = {FILE_OPERATION(LIST_DIR, PbListDirRequest, TOOL_LIST_DIR),
+        .check = list_dir_check},
+    [CALL_GLOB] = {FILE_OPERATION(GLOB, PbGlobRequest, TOOL_GLOB), .check = glob_check},
+    [CALL_GREP] = {FILE_OPERATION(GREP, PbGrepRequest, TOOL_GREP), .check = grep_check},
+    [CALL_UPLOAD] = {{upload_handle, PERMISSION_UPLOAD, .prepare = upload_prepare},
+        IN_SANDBOX(PbUploadRequest), FIELD(PbUploadRequest, path), .follow = operation_follow,
+        .refuse_over_quota = admission_refuse, .operation = OPERATION_UPLOAD,
+        .tool = TOOL_WRITE_FILE, .can_write = true},
+
+    [CALL_WHO_AM_I] = {{who_am_i_handle, PERMISSION_IDENTITY}, READS(PbWhoAmIRequest)},
+    [CALL_AUTHORIZE] = {{authorize_handle, PERMISSION_QUERY,
+                         .auditing = AUDITING_BY_HANDLER, .prepare = authorize_prepare},
+        READS(PbAuthorizeRequest), .summarize = authorize_summarize},
+    [CALL_FILTER] = {{filter_handle, PERMISSION_QUERY, .prepare = filter_prepare},
+        READS(PbFilterRequest), .summarize = filter_summarize},
+
+    [CALL_CREATE_TOKEN] = {{create_token_handle, PERMISSION_ROUTE, ROUTE_TOKENS_WRITE},
+        CHANGES(PbCreateTokenRequest), .summarize = create_token_summarize},
+    [CALL_LIST_TOKENS] = {{list_tokens_handle, PERMISSION_ROUTE, ROUTE_TOKENS_READ},
+        READS(PbListTokensRequest)},
+    [CALL_REVOKE_TOKEN] = {{revoke_token_handle, PERMISSION_ROUTE, ROUTE_TOKENS_WRITE},
+        CHANGES(PbRevokeTokenRequest), .summarize = revoke_token_summarize},
+    [CALL_LIST_APPROVALS] = {{list_approvals_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE},
+        READS(PbListApprovalsRequest)},
+    [CALL_GET_APPROVAL] = {{get_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE},
+        READS(PbGetApprovalRequest), FIELD(PbGetApprovalRequest, job_id)},
+    [CALL_GRANT_APPROVAL] = {
+        {grant_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE, AUDITING_BY_HANDLER},
+        CHANGES(PbDecideApprovalRequest), FIELD(PbDecideApprovalRequest, job_id)},
+    [CALL_REJECT_APPROVAL] = {
+        {reject_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE, AUDITING_BY_HANDLER},
+        CHANGES(PbDecideApprovalRequest), FIELD(PbDecideApprovalRequest, job_id)},
+    [CALL_LIST_AUDIT] = {{list_audit_handle, PERMISSION_ROUTE, ROUTE_AUDIT_READ},
+        READS(PbListAuditRequest)},
+    [CALL_RELOAD] = {{reload_handle, PERMISSION_ROUTE, ROUTE_POLICY_RELOAD},
+        CHANGES(PbReloadRequest)},
+    [CALL_GET_STATUS] = {{get_status_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+        READS(PbStatusRequest)},
+    [CALL_GET_METRICS] = {{get_metrics_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+        READS(PbStatusRequest)},
+    [CALL_LIST_WORKERS] = {{list_workers_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+        READS(PbListWorkersRequest)},
+    [CALL_DRAIN_WORKER] = {{drain_worker_handle, PERMISSION_ROUTE, ROUTE_WORKERS_DRAIN},
+        CHANGES(PbDrainWorkerRequest), .summarize = drain_worker_summarize},
+
+    [CALL_REGISTER] = {{register_handle, PERMISSION_WORKER},
+        .choose_wire_mode = register_wire_mode, .outlasts_answer = true},
+    [CALL_LEASE] = {WORKER_CALL(lease_handle)},
+    [CALL_PULL] = {WORKER_CALL(pull_handle)},
+    [CALL_APPEND] = {WORKER_CALL(append_handle)},
+    /* A result lists the files that its job fetched. */
+    [CALL_FINISH] = {WORKER_CALL(finish_handle), .extra_body_bytes = 2 * MANIFEST_BYTES_MAX},
+    [CALL_HEARTBEAT] = {WORKER_CALL(heartbeat_handle)},
+};
+
+/* clang-format on */
+
+void methods_verify(void)
+{
+    for (enum call_id id = 0; id < CALL_COUNT; id++) {
+        const struct stage *stage = &methods[id].stage;
+
+        if (stage->handle == NULL || stage->permission == 0 ||
+            (stage->permission == PERMISSION_ROUTE) != (stage->route != NULL)) {
+            log_line("The call %s has no handler or no permission.", call_type_of(id)->name);
+            abort();
+        }
+    }
+}

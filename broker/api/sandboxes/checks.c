@@ -1,0 +1,101 @@
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "broker/api/sandboxes/handlers.h"
+
+#define PATTERN_BYTES_MAX 1024
+#define EXCLUSIONS_MAX 256
+
+int field_require(const char *name, const char *value, struct error *error)
+{
+    if (text_is_empty(value))
+        return error_set(error, ERROR_INVALID_VALUE, name, "is missing", "Give it a value");
+    return 0;
+}
+
+int path_check(const struct call *call, struct error *error)
+{
+    return field_require("path", CALL_TEXT(call, path), error);
+}
+
+int checkpoint_check(const struct call *call, struct error *error)
+{
+    if (!text_is_empty(((const PbSandboxRequest *)call->request)->owner))
+        return error_set(error, ERROR_INVALID_VALUE, "owner", "goes only with Stop and Release",
+                         "Leave it out");
+    return 0;
+}
+
+int fork_check(const struct call *call, struct error *error)
+{
+    return field_require("new_sandbox", CALL_TEXT(call, new_sandbox), error);
+}
+
+int connect_check(const struct call *call, struct error *error)
+{
+    const PbConnectRequest *request = call->request;
+
+    if (request->port == 0 || request->port > UINT16_MAX)
+        return error_set(error, ERROR_INVALID_VALUE, "port", "is out of range",
+                         "Give it 1 to 65535");
+    return 0;
+}
+
+int write_file_check(const struct call *call, struct error *error)
+{
+    const PbWriteFileRequest *request = call->request;
+
+    if (path_check(call, error) < 0)
+        return -EINVAL;
+    if (request->content_bytes.len > 0 && !text_is_empty(request->content))
+        return error_set(error, ERROR_INVALID_VALUE, "content_bytes", "is given beside 'content'",
+                         "Keep one of the two");
+    if (request->mode > ACCESSPERMS)
+        return error_set(error, ERROR_INVALID_VALUE, "mode", "is not permission bits",
+                         "Give it as a decimal number up to 511: 420 is 0644, and 493 is 0755");
+    return 0;
+}
+
+int edit_file_check(const struct call *call, struct error *error)
+{
+    if (field_require("old_text", ((const PbEditFileRequest *)call->request)->old_text, error) < 0)
+        return -EINVAL;
+    return path_check(call, error);
+}
+
+static int exclusions_check(size_t count, struct error *error)
+{
+    if (count > EXCLUSIONS_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "exclude", "256", "Give fewer patterns");
+    return 0;
+}
+
+static int search_check(const char *pattern, const char *glob, size_t exclusion_count,
+                        struct error *error)
+{
+    if (field_require("pattern", pattern, error) < 0)
+        return -EINVAL;
+    if (MAX(strlen(pattern), strlen(glob)) > PATTERN_BYTES_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "pattern", "1KiB", "Use a shorter one");
+    return exclusions_check(exclusion_count, error);
+}
+
+int list_dir_check(const struct call *call, struct error *error)
+{
+    return exclusions_check(((const PbListDirRequest *)call->request)->n_exclude, error);
+}
+
+int glob_check(const struct call *call, struct error *error)
+{
+    const PbGlobRequest *request = call->request;
+
+    return search_check(request->pattern, "", request->n_exclude, error);
+}
+
+int grep_check(const struct call *call, struct error *error)
+{
+    const PbGrepRequest *request = call->request;
+
+    return search_check(request->pattern, request->glob, request->n_exclude, error);
+}

@@ -1,0 +1,153 @@
+/* Handles Stop, Release and List for held sandboxes. */
+#include "authz/providers/roles.h"
+#include "base/text.h"
+#include "broker/api/sandboxes/handlers.h"
+#include "broker/held/lifecycle.h"
+#include "broker/store/tables/sandboxes.h"
+
+#define PAGE_SIZE 1000
+#define OWNER_BYTES_MAX 1024
+
+struct listing {
+    const char *owner; /* NULL for everyone's sandboxes. */
+    struct sandbox_row *rows;
+    size_t count;
+};
+
+static bool sandbox_is_anothers(const struct call *call)
+{
+    return !text_equal(call_sandbox_owner(call), call_owner(call));
+}
+
+static void route_require(struct call *call, const char *route)
+{
+    call->authz_request.permission = PERMISSION_ROUTE;
+    call->authz_request.route = route;
+}
+
+int stop_prepare(struct call *call, struct error *error)
+{
+    if (sandbox_is_anothers(call))
+        route_require(call, ROUTE_SANDBOXES_CONTROL_ANY);
+    if (strlen(call_sandbox_owner(call)) > OWNER_BYTES_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "owner", "1KiB",
+                         "Give it as 'sandgate sandbox list --all' shows it");
+    return 0;
+}
+
+static struct sandbox *named_find(const struct call *call)
+{
+    return sandbox_find(&call->broker->sandboxes, call_sandbox_owner(call),
+                        CALL_TEXT(call, sandbox));
+}
+
+static void call_conclude(struct call *call, struct sandbox *sandbox)
+{
+    if (sandbox != NULL) {
+        call->response = sandbox_describe(sandbox->record, call->arena);
+        sandbox_save(sandbox, call_answer_when_stored, call);
+    } else if (sandbox_is_anothers(call)) {
+        call_fail(call, ERROR_OTHERS_SANDBOX_NOT_FOUND, CALL_TEXT(call, sandbox),
+                  call_sandbox_owner(call));
+    } else {
+        call_fail(call, ERROR_SANDBOX_NOT_FOUND, CALL_TEXT(call, sandbox));
+    }
+}
+
+void stop_handle(struct call *call)
+{
+    struct sandbox *sandbox = named_find(call);
+
+    if (sandbox != NULL)
+        sandbox_stop(sandbox);
+    call_conclude(call, sandbox);
+}
+
+/* Finds the sandbox that an earlier Release with the same idempotency key released. */
+static struct sandbox *released_find(const struct call *call)
+{
+    const PbSandboxRequest *request = call->request;
+    const char *owner = call_sandbox_owner(call);
+    struct sandbox *sandbox;
+
+    if (text_is_empty(request->idempotency_key))
+        return NULL;
+    TAILQ_FOREACH (sandbox, &call->broker->sandboxes.all, link)
+        if (sandbox->record->is_released && text_equal(sandbox->owner, owner) &&
+            text_equal(sandbox->record->key, request->sandbox) &&
+            text_equal(sandbox->record->settings->idempotency_key, request->idempotency_key))
+            return sandbox;
+    return NULL;
+}
+
+void release_handle(struct call *call)
+{
+    const PbSandboxRequest *request = call->request;
+    struct sandbox *sandbox = released_find(call);
+
+    if (sandbox == NULL && (sandbox = named_find(call)) != NULL) {
+        sandbox->record->settings->idempotency_key =
+            text_shorten(sandbox->arena, request->idempotency_key, 256);
+        sandbox_release(sandbox);
+    }
+    /* An upload that was never copied in has a key but no sandbox. */
+    if (sandbox == NULL)
+        sandbox_uploads_remove(call->core, call_sandbox_owner(call), request->sandbox);
+    call_conclude(call, sandbox);
+}
+
+static int page_read(struct database *database, struct call *call)
+{
+    struct listing *listing = call->state;
+    const PbListSandboxesRequest *request = call->request;
+
+    listing->rows = NULL;
+    listing->count = 0;
+    return database_sandboxes_list(database, listing->owner, request->page_token, PAGE_SIZE,
+                                   call->arena, &listing->rows, &listing->count);
+}
+
+/* A record in this broker's memory is preferred to its row, because it is newer. */
+static void on_page_read(struct call *call)
+{
+    const struct listing *listing = call->state;
+    PbListSandboxesResponse *page = pb_list_sandboxes_response_new(call->arena);
+
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct sandbox_row *row = &listing->rows[i];
+        const struct sandbox *sandbox = sandbox_find_id(&call->broker->sandboxes, row->id);
+        const PbSandboxRecord *record =
+            sandbox != NULL ? sandbox->record
+                            : message_unpack(call->arena, PB_SANDBOX_RECORD, row->record);
+
+        if (record != NULL && !record->is_released)
+            ARENA_APPEND(call->arena, page->sandboxes, page->n_sandboxes,
+                         sandbox_describe(record, call->arena));
+    }
+    if (listing->count == PAGE_SIZE)
+        page->next_page_token = (char *)listing->rows[PAGE_SIZE - 1].id;
+    call_answer(call, page);
+}
+
+static bool call_lists_all(const struct call *call)
+{
+    return ((const PbListSandboxesRequest *)call->request)->all_owners;
+}
+
+int list_sandboxes_prepare(struct call *call, struct error *error)
+{
+    if (call_lists_all(call))
+        route_require(call, ROUTE_SANDBOXES_READ_ANY);
+    return 0;
+}
+
+const char *list_sandboxes_summarize(const struct call *call)
+{
+    return call_lists_all(call) ? "List --all" : "";
+}
+
+void list_sandboxes_handle(struct call *call)
+{
+    CALL_SET_STATE(call, struct listing, call_lists_all(call) ? NULL : call_owner(call));
+    call_read_store(call, page_read, on_page_read);
+}

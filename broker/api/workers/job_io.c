@@ -1,0 +1,285 @@
+/* A leased job's input going to its worker, and its output and result coming back. */
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "broker/api/workers/handlers.h"
+#include "broker/core/audit.h"
+#include "broker/held/recheck.h"
+#include "broker/job/record.h"
+#include "broker/job/streams.h"
+#include "broker/pool/matching.h"
+#include "broker/pool/pool.h"
+#include "broker/scheduler/leases.h"
+#include "broker/scheduler/lifecycle.h"
+#include "proto/result.h"
+
+/* Output up to this size that arrives with the result lives in the job's row. */
+#define INLINE_BYTES_MAX (32 * KIB)
+
+/* Sets call->job to the running job that the hold names, or refuses the call. */
+static bool lease_accept(struct call *call, const PbHold *hold)
+{
+    struct job *job = lease_find(&call->broker->scheduler, hold);
+
+    /* The worker must register first. That also brings its jobs here from any other broker. */
+    if (hold != NULL && caller_as_connected_worker(call, hold->worker_id) == NULL) {
+        call_fail(call, ERROR_WORKER_UNKNOWN, hold->worker_id);
+        return false;
+    }
+    if (job == NULL) {
+        call_fail(call, ERROR_LEASE_STALE, hold != NULL ? hold->job_id : "");
+        return false;
+    }
+    /* Until the result is stored the worker must keep the job, or a broker that restarted would
+     * take it for one that never arrived, and run it again. */
+    if (job->phase != PHASE_RUNNING) {
+        call_fail_store(call);
+        return false;
+    }
+    if (call->job == NULL)
+        call->job = job_retain(job);
+    return true;
+}
+
+static void pull_answer(struct call *call, enum stream stream)
+{
+    const PbPullRequest *request = call->request;
+    AUTO(job_release) struct job *job = job_retain(call->job);
+    PbPullResponse *response = pb_pull_response_new(call->arena);
+    int status = job_stream_read(job, stream, request->offset,
+                                 request->max_bytes != 0 ? MIN(request->max_bytes, CHUNK_BYTES_MAX)
+                                                         : CHUNK_BYTES_MAX,
+                                 call->arena, &response->data);
+
+    if (status < 0 || request->offset > job->sizes[stream]) {
+        call_fail(call, ERROR_OUTPUT_LOST, job->id, "its input is missing from the spool");
+        return;
+    }
+    uint64_t end = request->offset + response->data.len;
+    response->closed =
+        end == job->sizes[stream] && (stream == STREAM_FILES || !job->metadata->stdin_open);
+    call_answer(call, response);
+
+    if (stream == STREAM_STDIN && end > job->stdin_taken) {
+        job->stdin_taken = end;
+        job_wake(job);
+    }
+}
+
+/* Runs again each time that the job's watchers are woken. */
+void pull_handle(struct call *call)
+{
+    const PbPullRequest *request = call->request;
+    enum stream stream;
+
+    if (stream_parse_input(request->stream, &stream) < 0) {
+        call_fail(call, ERROR_INVALID_VALUE, "stream", "is not an input stream",
+                  "Use stdin or files");
+        return;
+    }
+    if (!lease_accept(call, request->hold))
+        return;
+
+    struct job *job = call->job;
+    if (stream == STREAM_STDIN && job->metadata->stdin_open &&
+        request->offset == job->sizes[stream] && !call->has_timed_out)
+        call_park(call, &job->watchers, pull_handle, WORKER_POLL_MS);
+    else
+        pull_answer(call, stream);
+}
+
+static int chunk_store(struct job *job, const PbChunk *chunk)
+{
+    enum stream stream;
+
+    if (stream_parse_output(chunk->stream, &stream) < 0)
+        return -EPROTO;
+    /* The worker applies the job's own limit. This is the most that any job may keep. */
+    if (chunk->offset + chunk->data.len > GIB &&
+        (job->metadata->log_bytes_max == 0 || stream == STREAM_FETCHED))
+        return -EFBIG;
+    return job_stream_append(job, stream, chunk->offset, chunk->data);
+}
+
+/* Output that cannot be stored ends the job with an error. What follows is then only counted. */
+static PbOffsets *chunks_store(struct job *job, PbChunk **chunks, size_t count, struct arena *arena)
+{
+    PbOffsets *stored = pb_offsets_new(arena);
+    enum stream stream;
+    struct error error;
+
+    for (size_t i = 0; i < count; i++) {
+        int status = job->has_lost_output ? 0 : chunk_store(job, chunks[i]);
+        if (status < 0) {
+            error_set(&error, ERROR_OUTPUT_LOST, job->id, strerror(-status));
+            job->has_lost_output = true;
+            lifecycle_stop(job, &error);
+            job->imposed_result = result_from_error(job->arena, &error);
+        }
+        if (stream_parse_output(chunks[i]->stream, &stream) == 0)
+            *offsets_at(stored, stream) = chunks[i]->offset + chunks[i]->data.len;
+    }
+    for (stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        *offsets_at(stored, stream) = MAX(*offsets_at(stored, stream), job->sizes[stream]);
+    return stored;
+}
+
+static bool chunks_leave_gap(const struct job *job, const PbAppendRequest *request)
+{
+    enum stream stream;
+
+    for (size_t i = 0; i < request->n_chunks; i++)
+        if (stream_parse_output(request->chunks[i]->stream, &stream) == 0 &&
+            request->chunks[i]->offset > job->sizes[stream])
+            return !job->has_lost_output;
+    return false;
+}
+
+void append_handle(struct call *call)
+{
+    const PbAppendRequest *request = call->request;
+
+    if (!lease_accept(call, request->hold))
+        return;
+
+    if (request->is_ahead && chunks_leave_gap(call->job, request)) {
+        call_fail(call, ERROR_STORE_UNAVAILABLE, "spool");
+        return;
+    }
+
+    AUTO(job_release) struct job *job = job_retain(call->job);
+    call->response = chunks_store(job, request->chunks, request->n_chunks, call->arena);
+    record_output(job, call_answer_when_stored, call);
+    job_wake(job);
+}
+
+/* Returns false, having changed nothing, unless these chunks are the whole of a small output. */
+static bool chunks_inline(struct job *job, PbChunk **chunks, size_t count)
+{
+    Bytes output[OUTPUT_STREAM_COUNT] = {0};
+    enum stream stream;
+    size_t total = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (stream_parse_output(chunks[i]->stream, &stream) < 0 || chunks[i]->offset != 0)
+            return false;
+        output[stream] = chunks[i]->data;
+        total += chunks[i]->data.len;
+    }
+    if (job->is_spooled || total > INLINE_BYTES_MAX)
+        return false;
+
+    for (stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        job->output[stream] = bytes_copy(job->arena, output[stream]);
+        job->sizes[stream] = output[stream].len;
+    }
+    return true;
+}
+
+static void denials_audit(const struct job *job, const PbResult *result)
+{
+    for (size_t i = 0; i < MIN(result->n_network_denied, NETWORK_DENIALS_MAX); i++) {
+        AUTO_ARENA struct arena *arena = arena_new();
+        const PbNetworkDenial *denial = result->network_denied[i];
+        struct decision decision = {
+            .rule = arena_format(arena, "profiles.%s.network", job->metadata->needs->profile)};
+        struct error error;
+
+        error_set(&error, ERROR_NETWORK_UNLISTED, denial->host);
+        PbAuditRecord *record =
+            audit_describe(job->core, job->metadata->principal, &decision, &error, arena);
+        record->method = "network";
+        record->job_id = (char *)job->id;
+        record->summary = text_shorten(
+            arena, arena_format(arena, "%s:%u", denial->host, denial->port), SUMMARY_BYTES_MAX);
+        record->count = MAX(denial->count, 1);
+        audit_note(job->core->audit, record);
+    }
+}
+
+/* The worker's count is checked against ours, so that nothing can go missing in between. */
+static void result_accept(struct job *job, const PbResult *result)
+{
+    bool is_whole =
+        result->stdout_size == (uint32_t)job->sizes[STREAM_STDOUT] &&
+        result->stderr_size == (uint32_t)job->sizes[STREAM_STDERR] &&
+        files_chunked_bytes(result->files, result->n_files) <= job->sizes[STREAM_FETCHED];
+    struct error error;
+
+    if (!is_whole && job->imposed_result == NULL) {
+        error_set(&error, ERROR_OUTPUT_LOST, job->id, "part of it is missing from the spool");
+        job->imposed_result = result_from_error(job->arena, &error);
+    }
+    lifecycle_finish(job, result);
+}
+
+/* This store operation follows the result's, and the lease of any job that took over the slot. */
+static void on_finish_settled(void *context, int status)
+{
+    struct call *call = context;
+    const PbHold *hold = ((const PbFinishRequest *)call->request)->hold;
+    struct worker *worker = pool_find(&call->broker->scheduler.pool, hold->worker_id);
+
+    if (worker != NULL && worker->finishes_unanswered > 0)
+        worker->finishes_unanswered--;
+    if (lease_find(&call->broker->scheduler, hold) != NULL ||
+        (job_is_elsewhere(call->job) && call->job->phase == PHASE_RUNNING))
+        call_fail_store(call);
+    else if (worker != NULL && worker->connection == call->origin.connection)
+        call_answer(call, worker_collect(worker, call->arena));
+    else
+        call_answer(call, pb_orders_new(call->arena));
+    if (worker != NULL && worker->outbox_count > 0)
+        wait_queue_wake(&worker->pollers);
+}
+
+/* An approval is for one run, so a job that has had one is not sent round again. */
+static bool language_is_elsewhere(const struct job *job, const PbResult *result)
+{
+    struct error error;
+
+    if (result->error == NULL)
+        return false;
+    error_from_message(&error, result->error);
+    return error_is(&error, ERROR_LANGUAGE_MISSING) && matching_note_lack(job) &&
+           job->metadata->approval == NULL;
+}
+
+static enum interruption interruption_of(const struct job *job, const PbFinishRequest *request)
+{
+    /* In a held sandbox, what it has done stays done, so it cannot simply start again. */
+    if (request->result != NULL || !job_takes_slot(job))
+        return INTERRUPTION_LOST;
+    return request->never_started ? INTERRUPTION_NEVER_STARTED : INTERRUPTION_HANDED_BACK;
+}
+
+void finish_handle(struct call *call)
+{
+    const PbFinishRequest *request = call->request;
+
+    if (!lease_accept(call, request->hold))
+        return;
+
+    struct job *job = call->job;
+    const PbResult *result = request->result;
+    bool is_lost = result != NULL && text_equal(result->verdict, VERDICT_LOST);
+
+    job->worker->finishes_unanswered++;
+    if (result != NULL)
+        denials_audit(job, result);
+    if (result != NULL && result->left_processes)
+        recheck_note_leftovers(&call->broker->sandboxes, job);
+    /* Only a worker that is stopping hands a job back, and it must not be given the job again. */
+    if (result == NULL)
+        job->worker->slots = 0;
+    if (result != NULL && language_is_elsewhere(job, result)) {
+        lifecycle_interrupt(job, INTERRUPTION_NEVER_STARTED, "its worker lacks its language");
+    } else if (result == NULL || (is_lost && job->metadata->retries_left > 0)) {
+        lifecycle_interrupt(job, interruption_of(job, request), "its worker stopped");
+    } else {
+        if (!chunks_inline(job, request->chunks, request->n_chunks))
+            chunks_store(job, request->chunks, request->n_chunks, call->arena);
+        result_accept(job, result);
+    }
+    store_submit(call->core->store, &(struct store_operation){NULL, on_finish_settled, call});
+}

@@ -1,0 +1,169 @@
+#include "broker/core/audit.h"
+
+#include <sys/queue.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+#include "broker/core/core.h"
+#include "broker/core/retention.h"
+#include "broker/store/store.h"
+#include "broker/store/tables/audit.h"
+
+#define GATHER_MS 1000
+#define GATHERED_MAX 1024
+/* While the store is failing, this many batches wait for it. Later ones are lost, and logged. */
+#define UNWRITTEN_MAX 64
+
+struct line {
+    int64_t at_ms;
+    PbAuditRecord *record;
+};
+
+/* The records of one write. */
+struct audit_batch {
+    TAILQ_ENTRY(audit_batch) link;
+    struct audit *audit;
+    struct arena *arena;
+    struct line lines[GATHERED_MAX];
+    size_t count;
+};
+
+struct audit {
+    struct core *core;
+    struct event *timer;
+    struct audit_batch *current; /* NULL if nothing has gathered. */
+    struct index repeats;        /* The current batch's records, by their content. */
+    TAILQ_HEAD(, audit_batch) unwritten;
+    size_t unwritten_count;
+};
+
+static int audit_batch_write(struct database *database, void *context)
+{
+    const struct audit_batch *batch = context;
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < batch->count; i++)
+        status = database_audit_append(database, batch->lines[i].at_ms, batch->lines[i].record);
+    return status;
+}
+
+static void on_written(void *context, int status)
+{
+    struct audit_batch *batch = context;
+    struct audit *audit = batch->audit;
+
+    if (status < 0 && audit->unwritten_count < UNWRITTEN_MAX && !audit->core->is_closing) {
+        TAILQ_INSERT_TAIL(&audit->unwritten, batch, link);
+        audit->unwritten_count++;
+        if (!evtimer_pending(audit->timer, NULL))
+            timer_start(audit->timer, GATHER_MS);
+        return;
+    }
+    for (size_t i = 0; status == 0 && i < batch->count; i++)
+        retention_count_audit(audit->core->retention, batch->lines[i].record);
+    if (status < 0)
+        log_line("%zu audit records could not be stored, and are lost.", batch->count);
+    arena_free(batch->arena);
+}
+
+void audit_flush(struct audit *audit)
+{
+    struct audit_batch *batch = TAKE_POINTER(audit->current);
+
+    event_del(audit->timer);
+    index_clear(&audit->repeats, NULL);
+    if (batch != NULL)
+        TAILQ_INSERT_TAIL(&audit->unwritten, batch, link);
+    while ((batch = TAILQ_FIRST(&audit->unwritten)) != NULL) {
+        TAILQ_REMOVE(&audit->unwritten, batch, link);
+        store_submit(audit->core->store,
+                     &(struct store_operation){audit_batch_write, on_written, batch});
+    }
+    audit->unwritten_count = 0;
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    audit_flush(context);
+}
+
+static struct audit_batch *audit_batch_start(struct audit *audit)
+{
+    struct arena *arena = arena_new();
+    struct audit_batch *batch = arena_take(arena, sizeof(*batch));
+
+    batch->audit = audit;
+    batch->arena = arena;
+    timer_start(audit->timer, GATHER_MS);
+    return batch;
+}
+
+void audit_note(struct audit *audit, const PbAuditRecord *record)
+{
+    AUTO_ARENA struct arena *scratch = arena_new();
+    /* Every field is text, or a count above zero, so the packed form holds no NUL. */
+    Bytes packed = message_pack(scratch, record);
+    char *content = arena_copy(scratch, packed.data, packed.len);
+    PbAuditRecord *earlier = index_find(&audit->repeats, content);
+
+    if (earlier != NULL) {
+        earlier->count += record->count;
+        return;
+    }
+    if (audit->current == NULL)
+        audit->current = audit_batch_start(audit);
+
+    struct audit_batch *batch = audit->current;
+    struct line *line = &batch->lines[batch->count++];
+    line->at_ms = clock_calendar_ms();
+    line->record = message_copy(batch->arena, record);
+    index_add(&audit->repeats, arena_string(batch->arena, content), line->record);
+    if (batch->count == GATHERED_MAX)
+        audit_flush(audit);
+}
+
+PbAuditRecord *audit_describe(const struct core *core, const PbPrincipal *principal,
+                              const struct decision *decision, const struct error *refusal,
+                              struct arena *arena)
+{
+    PbAuditRecord *record = pb_audit_record_new(arena);
+
+    if (principal != NULL) {
+        record->principal = principal->name;
+        record->role = principal->role;
+    }
+    if (principal != NULL && principal->on_behalf_of != NULL) {
+        record->user = principal->on_behalf_of->user;
+        record->channel = principal->on_behalf_of->channel;
+        record->user_role = text_or_empty(decision->user_role);
+    }
+    record->outcome = refusal == NULL ? OUTCOME_ALLOWED : OUTCOME_DENIED;
+    if (refusal != NULL)
+        record->code = (char *)refusal->code;
+    else if (decision->has_failed_open)
+        record->code = CODE_FAIL_OPEN;
+    record->rule = (char *)decision->rule;
+    record->policy =
+        arena_copy(arena, core->authority.policy->fingerprint, FINGERPRINT_SHORT_LENGTH);
+    record->count = 1;
+    return record;
+}
+
+struct audit *audit_new(struct core *core)
+{
+    struct audit *audit = memory_new(sizeof(*audit));
+
+    audit->core = core;
+    audit->timer = timer_new(core->loop, on_timer, audit);
+    TAILQ_INIT(&audit->unwritten);
+    return audit;
+}
+
+void audit_free(struct audit *audit)
+{
+    if (audit != NULL)
+        loop_forget(&audit->timer);
+    free(audit);
+}

@@ -1,0 +1,16 @@
+/* retention.h: Removes expired results and audit records, a few at a time. */
+#pragma once
+#include "proto/schema.h"
+
+struct core;
+
+struct retention *retention_new(struct core *core);
+
+/* After the store has settled. Accepts NULL. */
+void retention_free(struct retention *retention);
+
+/* An audit record has been stored. */
+void retention_count_audit(struct retention *retention, const PbAuditRecord *record);
+
+/* A job's output has been stored. */
+void retention_count_output(struct retention *retention, uint64_t bytes);

@@ -1,0 +1,207 @@
+#include "broker/held/admission.h"
+
+#include "authz/delegation.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/held/takeover.h"
+#include "proto/job.h"
+
+#define SANDBOXES_MAX 100000
+#define JOBS_IN_ONE_MAX 256
+
+static struct sandbox *owned_find(const struct sandbox_table *table,
+                                  const struct sandbox_request *request, const char *key)
+{
+    return sandbox_find(table, owner_of(request->principal, request->arena), key);
+}
+
+static bool texts_differ(char *const *given, size_t given_count, char *const *kept,
+                         size_t kept_count)
+{
+    for (size_t i = 0; i < given_count && given_count == kept_count; i++)
+        if (!text_equal(given[i], kept[i]))
+            return true;
+    return given_count > 0 && given_count != kept_count;
+}
+
+static bool variables_differ(const PbJob *given, const PbJob *kept)
+{
+    size_t same_count = 0;
+
+    for (size_t i = 0; i < given->n_env; i++)
+        for (size_t j = 0; j < kept->n_env; j++)
+            same_count += text_equal(given->env[i]->key, kept->env[j]->key) &&
+                          text_equal(given->env[i]->value, kept->env[j]->value);
+    return same_count != given->n_env;
+}
+
+/* The first setting that the call gives and that is not the sandbox's; NULL if there is none. */
+static const char *setting_in_conflict(const struct sandbox_request *request, const PbJob *kept)
+{
+    const PbJob *job = request->job;
+
+    if (!text_is_empty(job->profile) && !text_equal(job->profile, kept->profile))
+        return "profile";
+    if (!text_is_empty(job->image) && !image_matches(job->image, kept->image) &&
+        !image_matches(kept->image, job->image))
+        return "image";
+    if (texts_differ(job->runtimes, job->n_runtimes, kept->runtimes, kept->n_runtimes))
+        return "runtimes";
+    if (texts_differ(job->allow_hosts, job->n_allow_hosts, kept->allow_hosts, kept->n_allow_hosts))
+        return "allow_hosts";
+    if (request->operation != OPERATION_ACQUIRE)
+        return NULL;
+    if (job->limits != NULL && message_size(job->limits) > 0 &&
+        !bytes_equal(message_pack(request->arena, job->limits),
+                     message_pack(request->arena, kept->limits)))
+        return "limits";
+    return variables_differ(job, kept) ? "env" : NULL;
+}
+
+static PbJob *settings_from_request(const struct sandbox_request *request,
+                                    const struct policy *policy)
+{
+    const PbJob *job = request->job;
+    PbJob *settings = pb_job_new(request->arena);
+
+    settings->profile = text_is_empty(job->profile) ? PROFILE_DEFAULT : job->profile;
+    settings->image = needs_image_of(job, policy, request->arena);
+    settings->runtimes = job->runtimes;
+    settings->n_runtimes = job->n_runtimes;
+    settings->allow_hosts = job->allow_hosts;
+    settings->n_allow_hosts = job->n_allow_hosts;
+    if (request->operation == OPERATION_ACQUIRE) {
+        settings->limits = job->limits;
+        settings->env = job->env;
+        settings->n_env = job->n_env;
+    }
+    if (settings->limits == NULL)
+        settings->limits = pb_limits_new(request->arena);
+    return settings;
+}
+
+int sandbox_apply_settings(const struct sandbox_table *table, const struct sandbox_request *request,
+                           const PbJob *remote_settings, const PbNeeds **ret_needs,
+                           struct error *error)
+{
+    const struct policy *policy = table->core->authority.policy;
+    const struct sandbox *sandbox = owned_find(table, request, request->key);
+    const PbJob *settings =
+        sandbox != NULL ? message_copy(request->arena, sandbox->record->settings) : remote_settings;
+    PbJob *job = request->job;
+
+    if (settings == NULL)
+        settings = settings_from_request(request, policy);
+
+    const char *conflict = setting_in_conflict(request, settings);
+    if (conflict != NULL)
+        return error_set(error, ERROR_PROFILE_MISMATCH, job->sandbox, conflict);
+
+    job->profile = settings->profile;
+    /* If the call pins the image to a digest, the job keeps that, so that the worker checks it. */
+    if (!image_is_pinned(job->image))
+        job->image = settings->image;
+    job->runtimes = settings->runtimes;
+    job->n_runtimes = settings->n_runtimes;
+    job->allow_hosts = settings->allow_hosts;
+    job->n_allow_hosts = settings->n_allow_hosts;
+    if (job_has_program(job) && settings->n_env > 0)
+        job_inherit_variables(job, settings, request->arena);
+
+    PbNeeds *needs = needs_of(job, policy, request->arena);
+    needs->sandbox_limits = settings->limits;
+    needs->image = job->image;
+    *ret_needs = needs;
+    return 0;
+}
+
+/* `source` is the sandbox to fork, or NULL. */
+static int sandbox_create(struct sandbox_table *table, const struct sandbox_request *request,
+                          const struct grant_parameters *parameters, const struct sandbox *source,
+                          struct sandbox **ret_sandbox, struct error *error)
+{
+    PbSandboxRecord *record = pb_sandbox_record_new(request->arena);
+
+    if (table->by_id.count >= SANDBOXES_MAX)
+        return error_set(error, ERROR_OVERLOADED, "sandboxes");
+    if (source != NULL) {
+        record->settings = source->record->settings;
+        record->sandbox_store_id = source->record->sandbox_store_id;
+        record->is_fork = true;
+    } else {
+        struct worker *worker =
+            pool_choose_sandbox_store(&table->scheduler->pool, parameters->environment.name,
+                                      parameters->image, parameters->sandbox_limits.memory_mib);
+        if (worker == NULL)
+            return error_set(error, ERROR_NO_CAPACITY, request->job->sandbox);
+        record->settings = settings_from_request(request, table->core->authority.policy);
+        record->sandbox_store_id = worker->sandbox_store_id;
+    }
+    record->key = request->job->sandbox;
+    record->principal = request->principal;
+    record->environment = (char *)parameters->environment.name;
+    record->created_ms = record->used_ms = (uint64_t)clock_calendar_ms();
+    *ret_sandbox = sandbox_add(table, record);
+    return 0;
+}
+
+/* The sandbox may have been created, or replaced, while an external provider was deciding. */
+static const char *conflict_after_gate(const struct sandbox_request *request,
+                                       const struct grant_parameters *parameters,
+                                       const PbSandboxRecord *record)
+{
+    const char *conflict = setting_in_conflict(request, record->settings);
+
+    if (conflict != NULL)
+        return conflict;
+    if (!image_matches(record->settings->image, request->job->image))
+        return "image";
+    return text_equal(record->environment, parameters->environment.name) ? NULL : "environment";
+}
+
+static int sandbox_obtain(struct sandbox_table *table, const struct sandbox_request *request,
+                          const struct grant_parameters *parameters, PbJobMetadata *metadata,
+                          struct sandbox **ret_sandbox, struct error *error)
+{
+    struct sandbox *named = *ret_sandbox = owned_find(table, request, request->key);
+
+    if (named == NULL && operation_type_of(request->operation)->needs_existing_sandbox)
+        return error_set(error, ERROR_SANDBOX_NOT_FOUND, request->key);
+    if (named == NULL)
+        return sandbox_create(table, request, parameters, NULL, ret_sandbox, error);
+
+    const char *conflict = conflict_after_gate(request, parameters, named->record);
+    if (conflict != NULL)
+        return error_set(error, ERROR_PROFILE_MISMATCH, request->key, conflict);
+    takeover_try(named);
+    if (request->operation != OPERATION_FORK)
+        return 0;
+
+    if (owned_find(table, request, request->job->sandbox) != NULL)
+        return error_set(error, ERROR_SANDBOX_EXISTS, request->job->sandbox);
+    metadata->source_id = arena_string(request->arena, named->id);
+    return sandbox_create(table, request, parameters, named, ret_sandbox, error);
+}
+
+int sandbox_admit(struct sandbox_table *table, const struct sandbox_request *request,
+                  const struct grant *grant, PbJobMetadata *metadata, struct error *error)
+{
+    uint32_t memory_mib = grant_parameters(grant)->sandbox_limits.memory_mib;
+    struct sandbox *sandbox = NULL;
+
+    if (sandbox_obtain(table, request, grant_parameters(grant), metadata, &sandbox, error) < 0)
+        return -EINVAL;
+    if (sandbox->job_count >= JOBS_IN_ONE_MAX)
+        return error_set(error, ERROR_OVERLOADED, "jobs in one sandbox");
+
+    struct worker *worker = sandbox_home_worker(sandbox);
+    if (worker != NULL && sandbox->worker == NULL &&
+        !operation_type_of(request->operation)->works_while_stopped) {
+        if (!worker_has_room(worker, memory_mib))
+            return error_set(error, ERROR_NO_CAPACITY, sandbox->record->key);
+        sandbox_start(sandbox, worker, memory_mib);
+    }
+    metadata->sandbox_id = arena_string(request->arena, sandbox->id);
+    sandbox_use(sandbox, request->principal, grant);
+    return 0;
+}

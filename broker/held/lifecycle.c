@@ -1,0 +1,119 @@
+#include "broker/held/lifecycle.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "broker/held/takeover.h"
+#include "broker/job/contents.h"
+#include "broker/pool/orders.h"
+#include "broker/scheduler/lifecycle.h"
+#include "broker/store/tables/sandboxes.h"
+
+#define SWEEP_INTERVAL_MS 10000
+
+struct removal {
+    struct arena *arena;
+    struct upload_row row;
+};
+
+static int uploads_delete(struct database *database, void *context)
+{
+    return database_uploads_remove(database, &((const struct removal *)context)->row);
+}
+
+static void on_uploads_deleted(void *context, int status)
+{
+    arena_free(((struct removal *)context)->arena);
+}
+
+void sandbox_uploads_remove(struct core *core, const char *owner, const char *key)
+{
+    struct arena *arena = arena_new();
+    struct removal *removal = arena_take(arena, sizeof(*removal));
+
+    *removal = (struct removal){arena, {arena_string(arena, owner), arena_string(arena, key)}};
+    store_submit(core->store,
+                 &(struct store_operation){uploads_delete, on_uploads_deleted, removal});
+}
+
+void sandbox_order_stop(const struct sandbox *sandbox)
+{
+    struct worker *worker = sandbox_home_worker(sandbox);
+
+    if (worker != NULL)
+        order_stop_sandbox(worker, sandbox->id, sandbox->record->is_released);
+}
+
+void sandbox_stop(struct sandbox *sandbox)
+{
+    struct job *job;
+
+    for (job = TAILQ_FIRST(&sandbox->table->scheduler->registry.all);
+         job != NULL && sandbox->job_count > 0; job = TAILQ_NEXT(job, registry_link))
+        if (text_equal(job->metadata->sandbox_id, sandbox->id))
+            lifecycle_stop(job, NULL);
+    sandbox_set_running(sandbox, NULL, 0);
+    sandbox_order_stop(sandbox);
+    contents_remove_all(sandbox->core, sandbox->owner, sandbox->id);
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+    sandbox_retire(sandbox);
+    takeover_try(sandbox);
+    sandbox_stop(sandbox);
+    sandbox_uploads_remove(sandbox->core, sandbox->owner, sandbox->record->key);
+}
+
+/* A worker that missed an order to remove registers again within its lease, and is told again. */
+static bool release_is_settled(const struct sandbox *sandbox, uint64_t age_ms)
+{
+    const struct bounds *bounds = core_bounds(sandbox->core);
+    const struct worker *worker = sandbox_home_worker(sandbox);
+
+    if (worker == NULL)
+        return age_ms > 2 * bounds->lease_ms + bounds->keep_for_ms;
+    return MIN(age_ms, (uint64_t)(clock_steady_ms() - worker->registered_ms)) >
+           2 * bounds->lease_ms;
+}
+
+static void sandbox_sweep(struct sandbox *sandbox)
+{
+    const struct bounds *bounds = core_bounds(sandbox->core);
+    uint64_t unused_ms = (uint64_t)MAX(clock_calendar_ms() - (int64_t)sandbox->record->used_ms, 0);
+
+    if (sandbox->job_count > 0)
+        return;
+    if (sandbox->record->is_released) {
+        if (release_is_settled(sandbox, unused_ms))
+            sandbox_forget(sandbox);
+    } else if (unused_ms > bounds->keep_for_ms) {
+        sandbox_release(sandbox);
+        sandbox_save(sandbox, NULL, NULL);
+    } else if (unused_ms > bounds->idle_timeout_ms && sandbox->worker != NULL) {
+        sandbox_stop(sandbox);
+    }
+}
+
+static void on_sweep(int fd, short what, void *context)
+{
+    struct sandbox_table *table = context;
+    const struct bounds *bounds = core_bounds(table->core);
+    uint64_t shortest_ms = MIN(bounds->idle_timeout_ms, bounds->keep_for_ms);
+    struct sandbox *next;
+
+    for (struct sandbox *sandbox = TAILQ_FIRST(&table->all); sandbox != NULL; sandbox = next) {
+        next = TAILQ_NEXT(sandbox, link);
+        sandbox_sweep(sandbox);
+    }
+    sandbox_table_flush(table);
+    timer_start(table->sweep, (int64_t)MIN(shortest_ms / 2, SWEEP_INTERVAL_MS));
+}
+
+void sandbox_sweep_start(struct sandbox_table *table)
+{
+    table->sweep = timer_new(table->core->loop, on_sweep, table);
+    timer_start(table->sweep, 0);
+}

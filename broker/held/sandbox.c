@@ -1,0 +1,295 @@
+#include "broker/held/sandbox.h"
+
+#include "authz/delegation.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "broker/job/accounts.h"
+#include "broker/store/sql/engine.h"
+#include "broker/store/tables/sandboxes.h"
+
+struct saving {
+    struct arena *arena;
+    struct sandbox_table *table;
+    struct sandbox_row row;
+    void (*on_saved)(void *context, int status);
+    void *context;
+};
+
+char *sandbox_store_name(const char *environment, const char *sandbox_store_id, struct arena *arena)
+{
+    return arena_format(arena, "%s/%s", environment, sandbox_store_id);
+}
+
+char *sandbox_name(const char *owner, const char *key, struct arena *arena)
+{
+    return arena_format(arena, "%zu %s%s", strlen(owner), owner, key);
+}
+
+struct sandbox *sandbox_find(const struct sandbox_table *table, const char *owner, const char *key)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+
+    return index_find(&table->by_name, sandbox_name(owner, key, arena));
+}
+
+struct sandbox *sandbox_find_id(const struct sandbox_table *table, const char *id)
+{
+    return index_find(&table->by_id, id);
+}
+
+static struct sandbox *sandbox_enter(struct sandbox_table *table, const char *id,
+                                     const PbSandboxRecord *record)
+{
+    struct arena *arena = arena_new();
+    struct sandbox *sandbox = arena_take(arena, sizeof(*sandbox));
+
+    sandbox->core = table->core;
+    sandbox->table = table;
+    sandbox->arena = arena;
+    sandbox->record = message_copy(arena, record);
+    sandbox->owner = owner_of(sandbox->record->principal, arena);
+    sandbox->name = sandbox_name(sandbox->owner, record->key, arena);
+    text_copy(sandbox->id, sizeof(sandbox->id), id);
+    TAILQ_INSERT_TAIL(&table->all, sandbox, link);
+    index_add(&table->by_id, sandbox->id, sandbox);
+
+    /* If a release could not be written, the key's later sandbox is the one that counts. */
+    struct sandbox *earlier = index_find(&table->by_name, sandbox->name);
+    if (earlier != NULL && !record->is_released)
+        sandbox_retire(earlier);
+    if (!record->is_released) {
+        index_add(&table->by_name, sandbox->name, sandbox);
+        sandbox->account = account_open(table->scheduler->registry.accounts, sandbox->owner);
+        sandbox->account->sandboxes++;
+    }
+    return sandbox;
+}
+
+struct sandbox *sandbox_load(struct sandbox_table *table, const char *id, Bytes record)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    PbSandboxRecord *unpacked = message_unpack(arena, PB_SANDBOX_RECORD, record);
+
+    if (unpacked == NULL || unpacked->principal == NULL || unpacked->settings == NULL)
+        return NULL;
+
+    struct sandbox *sandbox = sandbox_enter(table, id, unpacked);
+    sandbox->is_stored = true;
+    sandbox->is_dirty = TAKE(sandbox->record->is_running, false);
+    return sandbox;
+}
+
+static bool row_load(void *table, const char *id, Bytes record)
+{
+    return sandbox_load(table, id, record) != NULL;
+}
+
+void sandbox_table_init(struct sandbox_table *table, struct scheduler *scheduler)
+{
+    *table = (struct sandbox_table){scheduler->core, scheduler};
+    TAILQ_INIT(&table->all);
+}
+
+int sandbox_table_load(struct sandbox_table *table, struct database *database)
+{
+    return database_sandboxes_walk(database, row_load, table);
+}
+
+static int record_write(struct database *database, void *context)
+{
+    const struct saving *saving = context;
+
+    return database_sandbox_save(database, &saving->row);
+}
+
+static void on_written(void *context, int status)
+{
+    struct saving *saving = context;
+
+    struct sandbox *sandbox = sandbox_find_id(saving->table, saving->row.id);
+
+    if (sandbox != NULL) {
+        sandbox->is_stored |= status == 0;
+        sandbox->is_dirty |= status < 0;
+    }
+    if (saving->on_saved != NULL)
+        saving->on_saved(saving->context, status);
+    arena_free(saving->arena);
+}
+
+static void saving_submit(struct sandbox *sandbox, struct saving saving, bool is_kept,
+                          bool is_durable)
+{
+    saving.arena = arena_new();
+    saving.table = sandbox->table;
+    saving.row = (struct sandbox_row){
+        .id = arena_string(saving.arena, sandbox->id),
+        .owner = arena_string(saving.arena, sandbox->owner),
+        .name = sandbox->record->is_released ? NULL : arena_string(saving.arena, sandbox->name),
+        .sandbox_store = sandbox_store_name(sandbox->record->environment,
+                                            sandbox->record->sandbox_store_id, saving.arena),
+        .owner_broker = sandbox->core->coordinator.broker_id,
+    };
+    if (is_kept)
+        saving.row.record = message_pack(saving.arena, sandbox->record);
+    sandbox->is_dirty = false;
+    store_submit(sandbox->core->store,
+                 &(struct store_operation){record_write, on_written,
+                                           arena_copy(saving.arena, &saving, sizeof(saving)),
+                                           is_durable});
+}
+
+void sandbox_save(struct sandbox *sandbox, void (*on_saved)(void *context, int status),
+                  void *context)
+{
+    saving_submit(sandbox, (struct saving){.on_saved = on_saved, .context = context}, true,
+                  on_saved != NULL);
+}
+
+void sandbox_table_flush(struct sandbox_table *table)
+{
+    struct sandbox *sandbox;
+
+    TAILQ_FOREACH (sandbox, &table->all, link)
+        if (sandbox->is_dirty)
+            sandbox_save(sandbox, NULL, NULL);
+}
+
+struct sandbox *sandbox_add(struct sandbox_table *table, const PbSandboxRecord *record)
+{
+    char id[IDENTIFIER_SIZE];
+
+    identifier_new('s', id);
+    struct sandbox *sandbox = sandbox_enter(table, id, record);
+    saving_submit(sandbox, (struct saving){0}, true, true);
+    return sandbox;
+}
+
+void sandbox_use(struct sandbox *sandbox, const PbPrincipal *principal, const struct grant *grant)
+{
+    struct arena *arena = arena_new();
+
+    sandbox->record->principal = message_copy(arena, principal);
+    sandbox->record->used_ms = (uint64_t)clock_calendar_ms();
+    sandbox->record->snapshot = grant_snapshot(grant, arena);
+    sandbox->is_dirty = true;
+    arena_free(TAKE(sandbox->use_arena, arena));
+}
+
+void sandbox_add_process_owner(struct sandbox *sandbox, const PbProcessOwner *owner)
+{
+    PbSandboxRecord *record = sandbox->record;
+    struct arena *arena = arena_new();
+    PbProcessOwner **owners = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < record->n_process_owners; i++)
+        ARENA_APPEND(arena, owners, count, message_copy(arena, record->process_owners[i]));
+    ARENA_APPEND(arena, owners, count, message_copy(arena, owner));
+    record->process_owners = owners;
+    record->n_process_owners = count;
+    arena_free(TAKE(sandbox->process_owners_arena, arena));
+}
+
+static void worker_set(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib)
+{
+    if (sandbox->worker != NULL) {
+        sandbox->worker->running_sandboxes--;
+        sandbox->worker->running_memory_mib -= sandbox->record->memory_mib;
+    }
+    sandbox->worker = worker;
+    if (worker != NULL) {
+        sandbox->record->memory_mib = memory_mib;
+        worker->running_sandboxes++;
+        worker->running_memory_mib += memory_mib;
+    }
+}
+
+void sandbox_set_running(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib)
+{
+    bool is_running = worker != NULL;
+
+    worker_set(sandbox, worker, memory_mib);
+    if (TAKE(sandbox->record->is_running, is_running) != is_running)
+        sandbox_save(sandbox, NULL, NULL);
+}
+
+/* The owners of the previous run's processes are forgotten here, and not when the sandbox is
+ * stopped, because the order to stop may be lost on the way to the worker. */
+void sandbox_start(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib)
+{
+    if (sandbox->worker == NULL) {
+        sandbox->record->process_owners = NULL;
+        sandbox->record->n_process_owners = 0;
+        sandbox->record->has_unlisted_owners = false;
+        arena_free(TAKE_POINTER(sandbox->process_owners_arena));
+    }
+    sandbox_set_running(sandbox, worker, memory_mib);
+}
+
+struct worker *sandbox_home_worker(const struct sandbox *sandbox)
+{
+    return pool_find_sandbox_store(&sandbox->table->scheduler->pool, sandbox->record);
+}
+
+void sandbox_retire(struct sandbox *sandbox)
+{
+    sandbox->record->is_released = true;
+    sandbox->record->used_ms = (uint64_t)clock_calendar_ms();
+    sandbox->record->settings->n_env = 0;
+    index_remove(&sandbox->table->by_name, sandbox->name);
+    sandbox->account->sandboxes--;
+    account_close(TAKE_POINTER(sandbox->account));
+}
+
+static void sandbox_free(void *value)
+{
+    struct sandbox *sandbox = value;
+
+    arena_free(sandbox->use_arena);
+    arena_free(sandbox->process_owners_arena);
+    arena_free(sandbox->arena);
+}
+
+void sandbox_unload(struct sandbox *sandbox)
+{
+    worker_set(sandbox, NULL, 0);
+    if (!sandbox->record->is_released)
+        sandbox_retire(sandbox);
+    TAILQ_REMOVE(&sandbox->table->all, sandbox, link);
+    index_remove(&sandbox->table->by_id, sandbox->id);
+    sandbox_free(sandbox);
+}
+
+void sandbox_forget(struct sandbox *sandbox)
+{
+    saving_submit(sandbox, (struct saving){0}, false, false);
+    sandbox_unload(sandbox);
+}
+
+void sandbox_table_done(struct sandbox_table *table)
+{
+    loop_forget(&table->sweep);
+    loop_forget(&table->recheck);
+    index_clear(&table->by_name, NULL);
+    index_clear(&table->by_id, sandbox_free);
+}
+
+PbSandbox *sandbox_describe(const PbSandboxRecord *original, struct arena *arena)
+{
+    const PbSandboxRecord *record = message_copy(arena, original);
+    PbSandbox *sandbox = pb_sandbox_new(arena);
+
+    sandbox->sandbox = record->key;
+    sandbox->owner = (char *)owner_of(record->principal, arena);
+    sandbox->state = record->is_running ? "running" : "stopped";
+    if (record->is_released)
+        sandbox->state = "released";
+    sandbox->profile = record->settings->profile;
+    sandbox->image = record->settings->image;
+    sandbox->environment = record->environment;
+    sandbox->created_at =
+        clock_format((int64_t)record->created_ms, arena_take(arena, CLOCK_TEXT_SIZE));
+    sandbox->used_at = clock_format((int64_t)record->used_ms, arena_take(arena, CLOCK_TEXT_SIZE));
+    return sandbox;
+}

@@ -1,0 +1,17 @@
+/* eviction.h: Chooses which connections to close when the connection table reaches one of its
+ * bounds. */
+#pragma once
+#include "broker/listeners/common/connection_table.h"
+
+/* Closes some of a full group's connections, and returns how many.
+ *
+ * Strangers go first, and while there are any, nobody else goes. Next come the idle connections of
+ * the caller who has the most, and then other idle ones. A connection with a call in progress is
+ * closed only if its caller has over three quarters of the places. A connection always has a second
+ * in which to begin a call. */
+size_t eviction_make_room(struct clients *clients, size_t places);
+
+/* Finds the caller whose connections hold the most memory together, and gives the largest of those.
+ * Strangers count as one caller. */
+struct client *eviction_find_largest(struct clients *const groups[CONNECTION_TABLE_GROUP_COUNT],
+                                     bool only_strangers);

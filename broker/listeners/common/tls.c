@@ -1,0 +1,77 @@
+#include "broker/listeners/common/tls.h"
+
+#include <event2/bufferevent_ssl.h>
+#include <fcntl.h>
+#include <openssl/err.h>
+
+#include "base/file.h"
+#include "base/path.h"
+
+/* The offer is a list of names, each after its length. */
+static int on_protocol_offer(SSL *session, const unsigned char **ret_name,
+                             unsigned char *ret_length, const unsigned char *offer,
+                             unsigned offer_size, void *context)
+{
+    const char *wanted = SSL_get_app_data(session);
+    size_t length = strlen(wanted);
+
+    for (size_t at = 0; at + length < offer_size; at += 1 + offer[at]) {
+        if (offer[at] == length && memcmp(offer + at + 1, wanted, length) == 0) {
+            *ret_name = offer + at + 1;
+            *ret_length = offer[at];
+            return SSL_TLSEXT_ERR_OK;
+        }
+    }
+    return SSL_TLSEXT_ERR_NOACK;
+}
+
+static int file_check_readable(const char *path, struct error *error)
+{
+    return access(path, R_OK) < 0 ? error_set_file(error, "read", path, -errno) : 0;
+}
+
+int tls_init(struct tls *tls, struct broker *broker, struct error *error)
+{
+    const PbTls *given = broker->core.authority.policy->config->tls;
+
+    if (given == NULL)
+        return 0;
+
+    const char *certificate = core_config_path(&broker->core, given->cert, broker->core.arena);
+    const char *key = core_config_path(&broker->core, given->key, broker->core.arena);
+    if (file_check_readable(certificate, error) < 0 || file_check_readable(key, error) < 0)
+        return -EINVAL;
+
+    tls->context = memory_require(SSL_CTX_new(TLS_server_method()));
+    SSL_CTX_set_min_proto_version(tls->context, TLS1_2_VERSION);
+    SSL_CTX_set_options(tls->context, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_mode(tls->context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_alpn_select_cb(tls->context, on_protocol_offer, NULL);
+    /* Without this, OpenSSL would ask the terminal for an encrypted key's password. */
+    SSL_CTX_set_default_passwd_cb_userdata(tls->context, "");
+    if (SSL_CTX_use_certificate_chain_file(tls->context, certificate) != 1)
+        return error_set(error, ERROR_INVALID_VALUE, certificate, "is not a usable certificate",
+                         "Give tls.cert a PEM file");
+    if (SSL_CTX_use_PrivateKey_file(tls->context, key, SSL_FILETYPE_PEM) != 1 ||
+        SSL_CTX_check_private_key(tls->context) != 1)
+        return error_set(error, ERROR_INVALID_VALUE, key, "is not that certificate's key",
+                         "Give tls.key its PEM file, with no password");
+    return 0;
+}
+
+void tls_done(struct tls *tls)
+{
+    SSL_CTX_free(TAKE_POINTER(tls->context));
+}
+
+struct bufferevent *tls_accept(const struct tls *tls, struct event_base *loop, int fd,
+                               const char *protocol)
+{
+    if (tls->context == NULL)
+        return memory_require(bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE));
+
+    SSL *session = memory_require(SSL_new(tls->context));
+    SSL_set_app_data(session, (void *)protocol);
+    return memory_require(bufferevent_openssl_socket_new(
+        loop, fd, session, BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE));
+}

@@ -1,0 +1,110 @@
+#include "broker/pool/orders.h"
+
+#include <sys/param.h>
+
+#include "authz/policy/languages.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+/* This bounds signals. Starts and cancels are already bounded by the number of a worker's jobs. */
+#define OUTBOX_MAX 4096
+
+static PbOrder *order_new(const struct job *job, struct arena *arena)
+{
+    PbOrder *order = pb_order_new(arena);
+
+    order->hold = pb_hold_new(arena);
+    order->hold->worker_id = arena_string(arena, job->worker_id);
+    order->hold->job_id = arena_string(arena, job->id);
+    order->hold->attempt = job->attempt;
+    return order;
+}
+
+static void runtimes_add(PbAssignment *assignment, const struct policy *policy, struct arena *arena)
+{
+    for (size_t i = 0; i < policy->language_count; i++)
+        if (!text_is_empty(policy->languages[i]->runtime))
+            ARENA_APPEND(arena, assignment->runtimes, assignment->n_runtimes,
+                         arena_string(arena, policy->languages[i]->runtime));
+}
+
+void order_start(struct job *job, Bytes payload, const PbPlacement *placement)
+{
+    const struct policy *policy = job->core->authority.policy;
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+
+    order->action_case = PB_ORDER_ACTION_START;
+    order->start = grant_assign(job->grant, bytes_copy(arena, payload), arena);
+    order->start->owner = arena_string(arena, job->owner);
+    if (job->metadata->answer_within_ms != 0)
+        order->start->answer_within_ms = (uint32_t)MAX(
+            job->created_ms + job->metadata->answer_within_ms - clock_calendar_ms(), 1);
+    order->start->language = message_copy(arena, languages_find(policy, job->metadata->language));
+    if (placement != NULL) {
+        order->start->placement = message_copy(arena, placement);
+        runtimes_add(order->start, policy, arena);
+    }
+    worker_post(job->worker, order, arena);
+}
+
+void order_cancel(struct job *job)
+{
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+
+    order->action_case = PB_ORDER_ACTION_CANCEL;
+    order->cancel = true;
+    worker_post(job->worker, order, arena);
+}
+
+static bool outbox_is_closed(const struct worker *worker)
+{
+    return worker->outbox_count >= OUTBOX_MAX || worker->connection == 0;
+}
+
+int order_resize(struct job *job, const PbTerminal *size)
+{
+    if (outbox_is_closed(job->worker))
+        return -ENOBUFS;
+
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+    order->action_case = PB_ORDER_ACTION_RESIZE;
+    order->resize = message_copy(arena, size);
+    worker_post(job->worker, order, arena);
+    return 0;
+}
+
+int order_signal(struct job *job, uint32_t signal)
+{
+    if (outbox_is_closed(job->worker))
+        return -ENOBUFS;
+
+    struct arena *arena = arena_new();
+    PbOrder *order = order_new(job, arena);
+    order->action_case = PB_ORDER_ACTION_SIGNAL;
+    order->signal = signal;
+    worker_post(job->worker, order, arena);
+    return 0;
+}
+
+void order_stop_sandbox(struct worker *worker, const char *sandbox_id, bool is_released)
+{
+    struct arena *arena = arena_new();
+    PbOrder *order = pb_order_new(arena);
+
+    order->action_case = is_released ? PB_ORDER_ACTION_REMOVE : PB_ORDER_ACTION_STOP;
+    order->stop = arena_string(arena, sandbox_id);
+    worker_post(worker, order, arena);
+}
+
+void order_drain(struct worker *worker)
+{
+    struct arena *arena = arena_new();
+    PbOrder *order = pb_order_new(arena);
+
+    order->action_case = PB_ORDER_ACTION_DRAIN;
+    order->drain = true;
+    worker_post(worker, order, arena);
+}

@@ -1,0 +1,92 @@
+#include <stdio.h>
+
+#include "broker/store/sql/engine.h"
+
+/* clang-format off */
+#define TABLES_1(SERIAL, TEXT, BYTES) \
+    "CREATE TABLE jobs (" \
+    "  number " SERIAL " PRIMARY KEY, id " TEXT " NOT NULL UNIQUE, owner " TEXT " NOT NULL," \
+    "  key " TEXT ", digest TEXT, state TEXT NOT NULL, attempt BIGINT NOT NULL," \
+    "  worker_id " TEXT ", worker_is_embedded BIGINT NOT NULL, sandbox_id " TEXT "," \
+    "  keeper " TEXT " NOT NULL, term BIGINT NOT NULL DEFAULT 0," \
+    "  revision BIGINT NOT NULL DEFAULT 0, is_arriving BIGINT NOT NULL DEFAULT 0," \
+    "  created_ms BIGINT NOT NULL, finished_ms BIGINT, is_spooled BIGINT NOT NULL DEFAULT 0," \
+    "  output_bytes BIGINT NOT NULL DEFAULT 0, has_expired BIGINT NOT NULL DEFAULT 0," \
+    "  ticket " BYTES " NOT NULL, result " BYTES ", stdout " BYTES ", stderr " BYTES "," \
+    "  fetched " BYTES ", payload " BYTES ");" \
+    "CREATE UNIQUE INDEX jobs_by_key ON jobs (owner, key) WHERE key IS NOT NULL;" \
+    "CREATE INDEX jobs_by_owner ON jobs (owner, number);" \
+    "CREATE INDEX jobs_by_end ON jobs (finished_ms) WHERE finished_ms IS NOT NULL;" \
+    "CREATE INDEX jobs_by_keeper ON jobs (keeper, number) WHERE finished_ms IS NULL;" \
+    "CREATE INDEX jobs_awaiting ON jobs (number) WHERE state = 'awaiting_approval';" \
+    "CREATE INDEX jobs_with_output ON jobs (owner, number, output_bytes) WHERE output_bytes > 0;" \
+    "CREATE TABLE tokens (" \
+    "  number " SERIAL " PRIMARY KEY, id " TEXT " NOT NULL UNIQUE, name TEXT NOT NULL," \
+    "  role TEXT NOT NULL, environment TEXT NOT NULL, secret_hash TEXT NOT NULL UNIQUE," \
+    "  request_hash TEXT NOT NULL, created_ms BIGINT NOT NULL, expires_ms BIGINT NOT NULL," \
+    "  is_revoked BIGINT NOT NULL, revision BIGINT NOT NULL UNIQUE);" \
+    "CREATE TABLE sandboxes (" \
+    "  number " SERIAL " PRIMARY KEY, id " TEXT " NOT NULL UNIQUE, owner " TEXT " NOT NULL," \
+    "  name " TEXT ", shelf " TEXT " NOT NULL, keeper " TEXT " NOT NULL," \
+    "  is_arriving BIGINT NOT NULL DEFAULT 0, record " BYTES " NOT NULL);" \
+    "CREATE INDEX sandboxes_by_owner ON sandboxes (owner, id);" \
+    "CREATE TABLE uploads (" \
+    "  number " SERIAL " PRIMARY KEY, owner " TEXT " NOT NULL, key " TEXT " NOT NULL," \
+    "  path_digest " TEXT " NOT NULL, at_ms BIGINT NOT NULL, charge BIGINT NOT NULL," \
+    "  content " BYTES ", UNIQUE (owner, key, path_digest));" \
+    "CREATE INDEX uploads_by_age ON uploads (at_ms);" \
+    "CREATE TABLE audit (" \
+    "  number " SERIAL " PRIMARY KEY, at_ms BIGINT NOT NULL, principal TEXT NOT NULL," \
+    "  role TEXT NOT NULL, method TEXT NOT NULL, job_id TEXT NOT NULL, summary TEXT NOT NULL," \
+    "  outcome TEXT NOT NULL, code TEXT NOT NULL, rule TEXT NOT NULL, policy TEXT NOT NULL," \
+    "  \"user\" TEXT NOT NULL, channel TEXT NOT NULL, user_role TEXT NOT NULL," \
+    "  count BIGINT NOT NULL);"
+
+/* What several brokers need besides. shared.h says how it is used. */
+#define SHARED_TABLES_1(SERIAL, TEXT) \
+    "CREATE INDEX jobs_arriving ON jobs (keeper, number) WHERE is_arriving = 1;" \
+    "CREATE INDEX jobs_by_worker ON jobs (worker_id) WHERE worker_id IS NOT NULL;" \
+    "CREATE INDEX jobs_by_sandbox ON jobs (sandbox_id)" \
+    "  WHERE sandbox_id IS NOT NULL AND finished_ms IS NULL;" \
+    "CREATE INDEX sandboxes_by_name ON sandboxes (name);" \
+    "CREATE INDEX sandboxes_by_shelf ON sandboxes (shelf);" \
+    "CREATE INDEX sandboxes_by_keeper ON sandboxes (keeper, is_arriving);" \
+    "CREATE TABLE chunks (" \
+    "  job_id " TEXT " NOT NULL REFERENCES jobs (id) ON DELETE CASCADE, attempt BIGINT NOT NULL," \
+    "  stream BIGINT NOT NULL, finish BIGINT NOT NULL, data BYTEA NOT NULL," \
+    "  PRIMARY KEY (job_id, attempt, stream, finish));" \
+    "ALTER TABLE chunks ALTER data SET STORAGE EXTERNAL;" \
+    "CREATE TABLE brokers (" \
+    "  id " TEXT " PRIMARY KEY, expires TIMESTAMPTZ NOT NULL, bulletin BYTEA NOT NULL);" \
+    "CREATE TABLE hops (" \
+    "  number " SERIAL " PRIMARY KEY, recipient " TEXT " NOT NULL," \
+    "  sent TIMESTAMPTZ NOT NULL DEFAULT now(), body BYTEA NOT NULL);" \
+    "CREATE INDEX hops_by_recipient ON hops (recipient, number);" \
+    "CREATE TABLE workers (" \
+    "  id " TEXT " PRIMARY KEY, token_id TEXT NOT NULL, epoch BIGINT NOT NULL," \
+    "  seen TIMESTAMPTZ NOT NULL DEFAULT now());" \
+    "CREATE TABLE claims (" \
+    "  name " TEXT " PRIMARY KEY, keeper TEXT NOT NULL, expires TIMESTAMPTZ NOT NULL);"
+/* clang-format on */
+
+#define POSTGRES_SERIAL "BIGINT GENERATED ALWAYS AS IDENTITY"
+
+/* Sorted by its bytes, whatever the database's locale. */
+#define POSTGRES_TEXT "TEXT COLLATE \"C\""
+
+const struct migration migrations[] = {
+    {TABLES_1("INTEGER", "TEXT", "BLOB"), TABLES_1(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")
+                                              SHARED_TABLES_1(POSTGRES_SERIAL, POSTGRES_TEXT)},
+};
+
+const int64_t migration_count = COUNT_OF(migrations);
+
+int database_version_check(struct database *database, int64_t version)
+{
+    if (version >= 0 && version <= migration_count)
+        return 0;
+    snprintf(database->problem, sizeof(database->problem),
+             "its format is version %lld, and this Sandgate reads up to %lld", (long long)version,
+             (long long)migration_count);
+    return -EIO;
+}

@@ -1,0 +1,37 @@
+/* audit.h: Reads and writes the table of audit records. Calls block, as database.h describes. */
+#pragma once
+#include "base/arena.h"
+#include "broker/store/sql/engine.h"
+
+/* The record's `at` is not used. */
+int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record);
+struct audit_filter {
+    /* NULL for any. */
+    const char *principal;
+    const char *outcome;
+    const char *job_id;
+    int64_t since_ms;
+    int64_t until_ms;
+    size_t count_max;
+};
+
+/* Adds the matching records from before `*position` to the page, newest first, and moves the
+ * position back. It starts at INT64_MAX and ends at 0. One call looks at a bounded number. */
+int database_audit_list(struct database *database, const struct audit_filter *filter,
+                        int64_t *position, struct arena *arena, PbListAuditResponse *page);
+/* Removes the oldest, if they are from before then. */
+int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
+                          size_t *ret_count);
+
+/* Whose a record is, and about how much of the store it takes. */
+struct audit_size {
+    int64_t number;
+    const char *principal;
+    const char *user;
+    uint64_t bytes;
+};
+
+/* The records that are numbered below `end`, newest first. */
+int database_audit_list_sizes(struct database *database, int64_t end, size_t count_max,
+                              struct arena *arena, struct audit_size **ret_rows, size_t *ret_count);
+int database_audit_remove(struct database *database, int64_t number);

@@ -1,0 +1,98 @@
+/* jobs.h: Reads and writes the table of jobs, and removes expired jobs and output. Calls block, as
+ * database.h describes. */
+#pragma once
+#include "base/memory.h"
+#include "broker/store/sql/engine.h"
+#include "proto/message.h"
+#include "proto/stream.h"
+
+/* Less output than this counts as part of its result, and not against the budget for output. */
+#define COUNTED_BYTES_MIN (4 * KIB)
+
+/* One job. Each function says which members it uses. */
+struct job_row {
+    const char *id;
+    const char *owner;
+    const char *key; /* NULL if it has none. */
+    const char *digest;
+    const char *state;
+    const char *worker_id; /* NULL unless it is running. */
+    bool worker_is_embedded;
+    uint32_t attempt;
+    const char *sandbox_id;   /* NULL unless it is in a held sandbox. */
+    const char *owner_broker; /* As in cluster.h. */
+    uint32_t term;
+    int64_t revision; /* Rises with each write. */
+    int64_t created_ms;
+    Bytes metadata;
+    Bytes payload;
+    Bytes result;
+    bool is_spooled; /* Its output is in files, not in `output`. */
+    Bytes output[OUTPUT_STREAM_COUNT];
+    uint64_t output_bytes; /* Wherever it is. */
+    bool has_expired;      /* Its output has been removed. */
+};
+
+/* Uses all but the result and the output. If the owner has used the key, it adds nothing, returns
+ * -EEXIST, and gives the id and the digest of that earlier job. */
+int database_job_insert(struct database *database, const struct job_row *row, struct arena *arena,
+                        struct job_row *ret_earlier);
+
+/* Uses the owner and the key, and gives the id and the digest of the job that has them. */
+int database_job_find_key(struct database *database, const struct job_row *row, struct arena *arena,
+                          struct job_row *ret_earlier);
+
+/* Writes the state, worker, attempt and metadata. This and the next two give -ESTALE past its
+ * term. */
+int database_job_update(struct database *database, const struct job_row *row);
+
+/* The same, and reads the payload into the row. */
+int database_job_lease(struct database *database, struct job_row *row, struct arena *arena);
+
+/* Writes the attempt, result and output, and drops the payload. */
+int database_job_finish(struct database *database, const struct job_row *row, int64_t now_ms);
+
+int database_job_payload(struct database *database, const char *id, struct arena *arena,
+                         Bytes *ret_payload);
+
+/* Rows that are read have all but the key, digest and payload. */
+int database_job_load(struct database *database, const char *id, struct arena *arena,
+                      struct job_row *ret_row);
+
+/* The row lasts until the visitor returns. It stops the walk by returning false. */
+typedef bool job_row_visitor(void *context, const struct job_row *row);
+
+struct job_filter {
+    const char *owner;     /* NULL for everyone's. */
+    const char *state;     /* NULL for any. */
+    const char *before_id; /* NULL to start at the newest. */
+    size_t count_max;
+};
+
+/* Newest first. */
+int database_jobs_walk(struct database *database, const struct job_filter *filter,
+                       job_row_visitor *visit, void *context);
+
+/* Oldest first. */
+int database_jobs_walk_unfinished(struct database *database, job_row_visitor *visit, void *context);
+
+/* Those that await approval, oldest first from after that id. */
+int database_jobs_walk_awaiting(struct database *database, const char *after_id, size_t count_max,
+                                job_row_visitor *visit, void *context);
+
+/* The finished jobs with counted output that have the row's owner and sandbox_id. */
+int database_jobs_walk_output(struct database *database, const struct job_row *row,
+                              job_row_visitor *visit, void *context);
+
+/* Removes a finished job's output, except from the spool. */
+int database_output_remove(struct database *database, const char *id, bool frees_key);
+
+/* While more than `bytes_max` of output is kept, removes the oldest of the owner who has the most,
+ * up to `count_max` jobs' worth, and visits each job with its id and is_spooled. */
+int database_output_expire(struct database *database, uint64_t bytes_max, size_t count_max,
+                           job_row_visitor *visit, void *context);
+
+/* Removes up to `count_max` jobs that finished before then, and visits each with its id and
+ * is_spooled. */
+int database_jobs_expire(struct database *database, int64_t before_ms, size_t count_max,
+                         job_row_visitor *visit, void *context);
