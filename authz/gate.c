@@ -3,12 +3,12 @@
 #include <assert.h>
 #include <sys/param.h>
 
-#include "authz/delegation.h"
 #include "authz/grant_private.h"
-#include "authz/guard.h"
+#include "authz/policy/delegation.h"
+#include "authz/policy/guard.h"
 #include "authz/policy/presets.h"
+#include "authz/policy/rights.h"
 #include "authz/providers/roles.h"
-#include "authz/rights.h"
 #include "base/text.h"
 #include "proto/result.h"
 

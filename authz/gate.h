@@ -4,8 +4,6 @@
 #pragma once
 
 #include "authz/grant.h"
-#include "authz/guard.h"
-#include "authz/needs.h"
 #include "authz/providers/provider.h"
 #include "authz/quota.h"
 #include "authz/token_table.h"

@@ -1,7 +1,9 @@
+#include "authz/grant.h"
+
 #include <assert.h>
 
 #include "authz/grant_private.h"
-#include "authz/rights.h"
+#include "authz/policy/rights.h"
 
 const struct grant *grant_copy(const struct grant *grant, struct arena *arena)
 {

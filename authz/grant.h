@@ -2,8 +2,7 @@
  * folder, so nothing else makes one. */
 #pragma once
 
-#include "authz/guard.h"
-#include "authz/network.h"
+#include "authz/policy/guard.h"
 #include "authz/quota.h"
 #include "proto/image.h"
 

@@ -1,6 +1,6 @@
 #include "authz/needs.h"
 
-#include "authz/guard.h"
+#include "authz/policy/guard.h"
 #include "authz/policy/languages.h"
 #include "authz/policy/policy.h"
 #include "authz/providers/roles.h"

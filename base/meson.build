@@ -6,6 +6,7 @@ base_library = static_library(
   'base',
   files(
     'arena.c',
+    'cgroup_path.c',
     'child.c',
     'clock.c',
     'file.c',

@@ -1,5 +1,6 @@
 #include "broker/server.h"
 
+#include "authz/config/load.h"
 #include "base/text.h"
 #include "broker/api/methods.h"
 #include "broker/cluster/cluster.h"

@@ -32,8 +32,3 @@ int call_id_find(const char *name, enum call_id *ret_id, struct error *error)
         nearest_offer(&nearest, types[id].name);
     return error_set(error, ERROR_UNKNOWN_METHOD, name, nearest.best);
 }
-
-bool operation_is(const char *operation, enum call_id id)
-{
-    return text_equal(operation, types[id].name);
-}

@@ -93,8 +93,5 @@ static inline bool call_is_streaming(enum call_id id)
     return id == CALL_STREAM || id == CALL_WATCH;
 }
 
-/* Whether a job's operation is that call's. */
-bool operation_is(const char *operation, enum call_id id);
-
 /* Takes the name with or without its package. */
 int call_id_find(const char *name, enum call_id *ret_id, struct error *error);

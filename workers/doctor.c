@@ -4,20 +4,21 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
+#include "authz/config/load.h"
 #include "authz/policy/languages.h"
 #include "authz/policy/policy.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "proto/language.h"
-#include "workers/diagnosis.h"
-#include "workers/executors.h"
-#include "workers/plan.h"
-#include "workers/verdict.h"
-#include "workers/warm_pool.h"
+#include "proto/result.h"
+#include "workers/plan/plan.h"
+#include "workers/task/verdict.h"
 
 struct trial {
     struct event_base *loop;
-    struct report ended;
+    const struct isolation *isolation;
+    struct arena *arena;
+    const PbResult *result;
 };
 
 static void finding(const char *mark, const char *topic, const char *text)
@@ -30,30 +31,6 @@ static int failure_show(const char *topic, const struct error *error)
     finding("FAIL", topic, error->message);
     finding("", "", error->resolution);
     return EXIT_SANDGATE;
-}
-
-static void host_features_show(const struct report *host, struct arena *arena)
-{
-    const struct host_features *features = &host->features;
-
-    finding("ok", "isolation", "namespaces and seccomp work");
-    if (features->landlock_abi != 0)
-        finding("ok", "landlock", arena_format(arena, "ABI %d", features->landlock_abi));
-    else
-        finding("note", "landlock", "not available, so mounts alone guard the file system");
-
-    if (features->cgroup_version != 0) {
-        finding("ok", "limits",
-                arena_format(arena, "cgroup v%d holds memory%s", features->cgroup_version,
-                             features->cgroup_has_cpu ? ", tasks and cpus"
-                                                      : " and tasks; affinity holds cpus"));
-        return;
-    }
-    finding("WARN", "limits",
-            arena_format(arena, "no cgroup: %s", diagnosis_describe(&host->failure, arena)));
-    finding("", "",
-            "Limits fall back to rlimits and a watchdog, which a configuration must allow.");
-    finding("", "", diagnosis_cgroup_cure());
 }
 
 static void languages_show(const struct policy *policy, struct arena *arena)
@@ -72,60 +49,69 @@ static void languages_show(const struct policy *policy, struct arena *arena)
     }
 }
 
-static void on_trial_ended(void *context, const struct report *ended)
+static void on_trial_ended(void *context, const struct run_report *ended)
 {
     struct trial *trial = context;
 
-    trial->ended = *ended;
+    trial->result = verdict_judge(trial->arena, ended, &trial->isolation->features.enforced);
     event_base_loopbreak(trial->loop);
 }
 
-static void on_broken(void *context)
+static void on_activity(void *context, const struct activity *activity)
 {
-    /* The trial's run request ends too, and that is reported. */
 }
 
-static PbLimits *trial_limits(struct arena *arena)
+/* If the back end breaks, the trial's run ends too, and that is reported. */
+static void event_ignore(void *context)
 {
+}
+
+/* Plans a small job as the worker would. `language` is NULL for a shell command. */
+static int run_prepare(struct run *run, const PbLanguage *language, struct arena *arena,
+                       struct error *error)
+{
+    PbAssignment *assignment = pb_assignment_new(arena);
     PbLimits *limits = pb_limits_new(arena);
+    PbJob *job = pb_job_new(arena);
 
     limits->wall_ms = 30000;
     limits->memory_mib = 64;
     limits->disk_mib = 1;
     limits->tasks = 8;
-    return limits;
+    assignment->owner = ROLE_OWNER;
+    assignment->language = (PbLanguage *)language;
+    if (language != NULL)
+        job->language = language->name;
+    else
+        job->shell = "echo test > /tmp/test";
+    *run = (struct run){.assignment = assignment, .job = job, .limits = limits, .arena = arena};
+    return plan_make(arena, job,
+                     &(struct plan_setting){limits, 1, SANDBOX_HOME, .language = language},
+                     (PbPlan **)&run->plan, error);
 }
 
-static int trial_prepare(struct run_request *run, struct arena *arena, struct error *error)
+static int trial_run(struct event_base *loop, struct isolation *isolation, struct arena *arena)
 {
-    PbJob *job = pb_job_new(arena);
-    PbLimits *limits = trial_limits(arena);
-    PbPlan *plan = NULL;
-
-    job->shell = "echo test > /tmp/test";
-    if (plan_make(arena, job, &(struct plan_setting){limits, 1, SANDBOX_HOME}, &plan, error) < 0)
-        return -EINVAL;
-
-    run->order.limits = plan_limits(limits);
-    for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
-        run->fds[fd] = fd <= JOB_FD_STDERR ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
-    int status = plan_write(plan, &run->fds[JOB_FD_PLAN]);
-    return status < 0 ? error_set_file(error, "write", "the plan", status) : 0;
-}
-
-static int trial_run(struct event_base *loop, struct executors *executors, struct arena *arena)
-{
-    struct trial trial = {.loop = loop};
-    struct run_request run = {.on_ended = on_trial_ended, .context = &trial};
+    struct trial trial = {loop, isolation, arena};
     struct error error;
+    struct run run;
 
-    if (trial_prepare(&run, arena, &error) < 0)
+    if (run_prepare(&run, NULL, arena, &error) < 0)
         return failure_show("test job", &error);
-    executors_run(executors, &run);
+    run.on_activity = on_activity;
+    run.on_ended = on_trial_ended;
+    run.context = &trial;
+    for (enum run_stream stream = 0; stream < RUN_STREAM_COUNT; stream++)
+        run.fds[stream] = stream <= RUN_STDERR ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+
+    int status = isolation->backend->start(isolation, &run);
+    if (status < 0) {
+        error_set_file(&error, "write", "the plan", status);
+        return failure_show("test job", &error);
+    }
     event_base_dispatch(loop);
 
-    const PbResult *result =
-        verdict_judge(arena, &trial.ended, &executors_host(executors)->features);
+    const PbResult *result = trial.result;
     if (result->error != NULL) {
         error_from_message(&error, result->error);
         return failure_show("test job", &error);
@@ -136,42 +122,12 @@ static int trial_run(struct event_base *loop, struct executors *executors, struc
     return passed ? EXIT_SUCCESS : EXIT_SANDGATE;
 }
 
-static void on_start_ended(void *loop)
-{
-    event_base_loopbreak(loop);
-}
-
-/* Starts a warm Python as a worker would. Returns why it failed, or NULL. */
-static const char *warm_python_try(struct event_base *loop, const PbLanguage *python,
-                                   struct arena *arena)
-{
-    struct plan_setting setting = {trial_limits(arena), 1, SANDBOX_HOME, .language = python};
-    struct executors_settings settings = {
-        .count = 1, .on_broken = on_start_ended, .on_started = on_start_ended, .context = loop};
-    PbJob *job = pb_job_new(arena);
-    PbPlan *plan = NULL;
-    struct error error;
-
-    job->language = python->name;
-    if (plan_make(arena, job, &setting, &plan, &error) < 0)
-        return arena_string(arena, error.message);
-    settings.layout =
-        warm_pool_pack_layout(ROLE_OWNER, plan, setting.limits,
-                              &(struct string_list){python->preload, python->n_preload}, arena);
-
-    struct executors *executors = executors_new_unawaited(loop, &settings);
-    event_base_dispatch(loop);
-
-    const struct failure *failure = executors_start_failure(executors);
-    const char *reason = failure != NULL ? diagnosis_describe(failure, arena) : NULL;
-    executors_free(executors);
-    return reason;
-}
-
-static void warm_python_show(struct event_base *loop, const struct policy *policy,
+static void warm_python_show(struct isolation *isolation, const struct policy *policy,
                              struct arena *arena)
 {
     const PbLanguage *python = languages_find(policy, "python");
+    struct error error;
+    struct run run;
 
     if (python == NULL ||
         plan_locate(language_program(python), &(struct string_list){0}, arena) == NULL)
@@ -182,7 +138,9 @@ static void warm_python_show(struct event_base *loop, const struct policy *polic
         return;
     }
 
-    const char *reason = warm_python_try(loop, python, arena);
+    const char *reason = run_prepare(&run, python, arena, &error) < 0
+                             ? error.message
+                             : isolation->backend->try_warm(isolation, &run, arena);
     finding(reason == NULL ? "ok" : "WARN", "warm start",
             reason == NULL ? "Python jobs are forked from a running interpreter" : reason);
     if (reason != NULL)
@@ -202,12 +160,20 @@ static struct policy *policy_obtain(const char *config_path)
     return policy;
 }
 
-int doctor_examine(const char *config_path)
+static int isolation_open(const struct isolation_backend *backend, struct event_base *loop,
+                          struct isolation **ret_isolation, struct error *error)
+{
+    struct isolation_settings settings = {loop, 1, 1, .on_broken = event_ignore,
+                                          .on_warning = event_ignore};
+
+    return backend->open(&settings, ret_isolation, error);
+}
+
+int doctor_examine(const struct isolation_backend *backend, const char *config_path)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     AUTO(loop_free) struct event_base *loop = loop_new();
-    struct executors_settings settings = {.count = 1, .on_broken = on_broken};
-    struct executors *executors = NULL;
+    struct isolation *isolation = NULL;
     struct utsname system;
     struct error error;
 
@@ -215,33 +181,31 @@ int doctor_examine(const char *config_path)
     finding("", "host",
             arena_format(arena, "Linux %s, %u cores, as %s", system.release, program_core_count(),
                          geteuid() == 0 ? "root" : "an ordinary user"));
-    if (executors_new(loop, &settings, &executors, &error) < 0)
+    if (isolation_open(backend, loop, &isolation, &error) < 0)
         return failure_show("isolation", &error);
-
-    host_features_show(executors_host(executors), arena);
+    backend->describe(isolation, finding);
 
     AUTO(policy_free) struct policy *policy = policy_obtain(config_path);
     if (policy != NULL) {
         languages_show(policy, arena);
-        warm_python_show(loop, policy, arena);
+        warm_python_show(isolation, policy, arena);
     }
 
-    int exit_code = trial_run(loop, executors, arena);
-    executors_free(executors);
+    int exit_code = trial_run(loop, isolation, arena);
+    backend->close(isolation);
     return exit_code;
 }
 
-int doctor_probe(void)
+int doctor_probe(const struct isolation_backend *backend)
 {
     AUTO(loop_free) struct event_base *loop = loop_new();
-    struct executors *executors = NULL;
+    struct isolation *isolation = NULL;
     struct error error;
 
-    if (executors_new(loop, &(struct executors_settings){.count = 1, .on_broken = on_broken},
-                      &executors, &error) < 0)
+    if (isolation_open(backend, loop, &isolation, &error) < 0)
         return EXIT_SANDGATE;
 
-    bool has_cgroup = executors_host(executors)->features.cgroup_version != 0;
-    executors_free(executors);
-    return has_cgroup ? EXIT_SUCCESS : EXIT_FAILURE;
+    bool enforces_limits = isolation->features.enforces_limits;
+    backend->close(isolation);
+    return enforces_limits ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "authz/guard.h"
+#include "authz/policy/guard.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/program.h"
@@ -14,14 +14,11 @@
 #include "proto/locations.h"
 #include "workers/doctor.h"
 #include "workers/held/sandbox_store.h"
-#include "workers/launchers.h"
-#include "workers/scheduler.h"
-#include "workers/session.h"
-#include "workers/task.h"
-#include "workers/warm_pool.h"
+#include "workers/linux/backend.h"
+#include "workers/session/session.h"
+#include "workers/slots/scheduler.h"
+#include "workers/task/task.h"
 
-/* While one sandbox of a slot runs its job, the other is being built. */
-#define EXECUTORS_FOR_EACH_SLOT 2
 /* After jobs are handed back, how long the broker has to take them. */
 #define FAREWELL_MS 3000
 
@@ -47,128 +44,148 @@ static const struct option internal_options[] = {
     {0},
 };
 
-/* Stopping has three stages: drain, hand back what still runs, and leave. */
-struct shutdown {
-    struct worker *worker;
-    struct event *timer;
-    uint32_t drain_ms;
-    unsigned stage;
+struct service {
+    struct worker worker;
+    struct session *session;
+    struct settings *settings;
+    struct event *shutdown_timer;
+    unsigned shutdown_stage;
+    bool has_quit;
 };
 
+/* Stopping has three stages: drain, hand back the jobs that still run, and leave. */
 static void on_shutdown_step(int number, short what, void *context)
 {
-    struct shutdown *shutdown = context;
+    struct service *service = context;
 
-    switch (shutdown->stage++) {
+    switch (service->shutdown_stage++) {
     case 0:
-        worker_drain(shutdown->worker, EXIT_SUCCESS);
-        timer_start(shutdown->timer, shutdown->drain_ms);
+        session_drain(service->session, EXIT_SUCCESS);
+        timer_start(service->shutdown_timer, service->settings->daemon.drain_ms);
         break;
     case 1:
-        tasks_stop(shutdown->worker, TASK_STOP_HAND_BACK);
-        timer_start(shutdown->timer, FAREWELL_MS);
+        tasks_stop(&service->worker, TASK_STOP_HAND_BACK);
+        timer_start(service->shutdown_timer, FAREWELL_MS);
         break;
     default:
-        worker_quit(shutdown->worker, shutdown->worker->exit_code);
+        event_base_loopbreak(service->worker.loop);
     }
 }
 
 static void on_drain_ordered(int fd, short what, void *context)
 {
-    struct shutdown *shutdown = context;
-
-    if (shutdown->stage > 0)
+    if (((const struct service *)context)->shutdown_stage > 0)
         return;
     log_line("The broker has told this worker to drain.");
-    on_shutdown_step(fd, what, shutdown);
+    on_shutdown_step(fd, what, context);
 }
 
 static void on_quit(int number, short what, void *context)
 {
-    worker_quit(context, EXIT_SUCCESS);
+    struct service *service = context;
+
+    service->has_quit = true;
+    event_base_loopbreak(service->worker.loop);
 }
 
-static void on_launcher_broken(void *context)
+static void on_isolation_broken(void *context)
 {
-    struct worker *worker = context;
+    struct service *service = context;
 
-    if (!worker->is_draining)
+    if (!service->worker.is_draining)
         log_line("A launcher process has died. This worker finishes its jobs and stops.");
-    worker_drain(worker, EXIT_SANDGATE);
+    session_drain(service->session, EXIT_SANDGATE);
 }
 
-static void on_status_changed(void *context)
+static void on_status_changed(void *service)
 {
-    session_send_heartbeat(((struct worker *)context)->session);
+    session_send_heartbeat(((struct service *)service)->session);
 }
 
-static void worker_serve(struct worker *worker, const struct settings *settings)
+static void on_vacancies_changed(void *service)
 {
-    struct shutdown shutdown = {.worker = worker, .drain_ms = settings->daemon.drain_ms};
+    session_restart(((struct service *)service)->session);
+}
+
+/* Returns the exit code. */
+static int service_serve(struct service *service)
+{
+    struct event_base *loop = service->worker.loop;
     struct event *events[] = {
-        timer_new(worker->loop, on_shutdown_step, &shutdown),
-        timer_new(worker->loop, on_drain_ordered, &shutdown),
-        loop_signal(worker->loop, SIGTERM, on_shutdown_step, &shutdown),
-        loop_signal(worker->loop, SIGINT, on_shutdown_step, &shutdown),
-        loop_signal(worker->loop, SIGQUIT, on_quit, worker),
+        timer_new(loop, on_shutdown_step, service),
+        timer_new(loop, on_drain_ordered, service),
+        loop_signal(loop, SIGTERM, on_shutdown_step, service),
+        loop_signal(loop, SIGINT, on_shutdown_step, service),
+        loop_signal(loop, SIGQUIT, on_quit, service),
     };
 
-    shutdown.timer = events[0];
-    worker->drain_order = events[1];
-    worker->session = session_new(worker);
-    event_base_dispatch(worker->loop);
+    service->shutdown_timer = events[0];
+    service->session = session_new(&service->worker, events[1]);
+    event_base_dispatch(loop);
     for (size_t i = 0; i < COUNT_OF(events); i++)
         loop_forget(&events[i]);
+    return service->has_quit ? EXIT_SUCCESS : session_exit_code(service->session);
 }
 
-static int executors_start(struct worker *worker, struct settings *settings, struct arena *arena,
-                           struct error *error)
+static const struct isolation_backend *backend_choose(const struct daemon_settings *daemon)
 {
+    return daemon->is_unconfined ? &unconfined_backend : &linux_sandbox_backend;
+}
+
+static int isolation_start(struct service *service, struct arena *arena, struct error *error)
+{
+    struct worker *worker = &service->worker;
+    const struct isolation_backend *backend = backend_choose(&service->settings->daemon);
     const struct protected_paths *protected_paths = &worker->host_policy.protected_paths;
-
-    settings->hidden = (struct string_list){0};
-    for (size_t i = 0; i < protected_paths->secret_paths.count; i++)
-        string_list_add(&settings->hidden, arena, "%s", protected_paths->secret_paths.items[i]);
-    if (protected_paths->config_path != NULL)
-        string_list_add(&settings->hidden, arena, "%s", protected_paths->config_path);
-    /* The launcher, and so each sandbox's init, inherits our environment. */
-    unsetenv("SANDGATE_TOKEN");
-
-    struct executors_settings executors = {
-        .count = worker->slots * EXECUTORS_FOR_EACH_SLOT,
-        .is_unconfined = settings->daemon.is_unconfined,
-        .hidden_paths = settings->hidden,
-        .on_broken = on_launcher_broken,
-        .context = worker,
-        .count_max = worker->jobs_max,
+    struct string_list warnings = {0};
+    struct isolation_settings settings = {
+        .loop = worker->loop,
+        .slots = worker->slots,
+        .runs_max = worker->jobs_max,
+        .hidden_paths = string_list_copy(&protected_paths->secret_paths, arena),
+        .trusts_preload = worker->host_policy.honours_shortcuts,
+        .on_broken = on_isolation_broken,
+        .on_warning = on_status_changed,
+        .context = service,
     };
-    int status = executors_new(worker->loop, &executors, &worker->executors, error);
 
-    /* Several layouts may be parked at once, so each has only one executor to spare. */
-    executors.count = worker->slots + 1;
-    executors.needs_cgroup =
-        status == 0 && executors_host(worker->executors)->features.cgroup_version != 0;
-    worker->launchers = launchers_new(worker->loop, &executors);
-    worker->warm_pool = warm_pool_new(worker->loop, &executors, on_status_changed);
-    if (status == 0 && executors_host(worker->executors)->features.cgroup_version == 0)
-        log_line(WARNING_NO_CGROUP);
-    return status;
+    if (protected_paths->config_path != NULL)
+        string_list_add(&settings.hidden_paths, arena, "%s", protected_paths->config_path);
+    /* The back end's processes inherit our environment. */
+    unsetenv("SANDGATE_TOKEN");
+    if (backend->open(&settings, &worker->isolation, error) < 0)
+        return -EINVAL;
+
+    backend->list_warnings(worker->isolation, &warnings, arena);
+    for (size_t i = 0; i < warnings.count; i++)
+        log_line("%s", warnings.items[i]);
+    return 0;
 }
 
-/* A worker whose state folder cannot be written is still of use for other jobs. */
-static void sandbox_store_start(struct worker *worker, const struct settings *settings,
-                                struct arena *arena)
+/* A worker whose state folder cannot be written still runs the jobs that need no held sandbox. */
+static void sandbox_store_start(struct service *service, struct arena *arena)
 {
+    struct worker *worker = &service->worker;
+    const struct settings *settings = service->settings;
     const char *state = settings->broker_state != NULL
                             ? settings->broker_state
                             : locations_state(&settings->locations, arena);
-    struct sandbox_store_settings sandbox_store = {
-        settings->daemon.scratch != NULL ? settings->daemon.scratch : state, settings->embedded,
-        &settings->daemon, settings->hidden};
+    struct sandbox_store_settings store = {
+        .loop = worker->loop,
+        .isolation = worker->isolation,
+        .proxies = &worker->proxies,
+        .host_policy = &worker->host_policy,
+        .state_path = settings->daemon.scratch != NULL ? settings->daemon.scratch : state,
+        .is_local = settings->embedded,
+        .count_max = settings->daemon.sandboxes_max,
+        .memory_max_mib = settings->daemon.sandbox_memory_mib,
+        .on_changed = on_vacancies_changed,
+        .context = service,
+    };
     struct error error;
 
-    if (!settings->daemon.is_unconfined && settings->daemon.sandboxes_max > 0 &&
-        sandbox_store_new(worker, &sandbox_store, &worker->sandbox_store, &error) < 0)
+    if (worker->isolation->backend->held != NULL && store.count_max > 0 &&
+        sandbox_store_new(&store, &worker->sandbox_store, &error) < 0)
         error_log(&error);
 }
 
@@ -187,9 +204,10 @@ static int detected_environment_find(const struct daemon_settings *daemon, const
     return environment_from_message(detected, "", "worker", ret_detected, error);
 }
 
-static int worker_start(struct worker *worker, struct settings *settings, struct arena *arena,
-                        struct error *error)
+static int service_start(struct service *service, struct arena *arena, struct error *error)
 {
+    struct worker *worker = &service->worker;
+    struct settings *settings = service->settings;
     const struct locations *locations = &settings->locations;
     struct channel_settings channel = {.url = locations_named_broker(locations), .patient = true};
     char *token = NULL;
@@ -204,7 +222,8 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
         channel.url = locations_socket(locations_state(locations, arena), arena);
 
     identifier_new('w', worker->id);
-    text_copy(worker->broker.addresses, sizeof(worker->broker.addresses), channel.url);
+    text_copy(worker->proxies.broker.addresses, sizeof(worker->proxies.broker.addresses),
+              channel.url);
     host_policy_init(&worker->host_policy, locations, arena);
     worker->host_policy.honours_shortcuts = settings->embedded;
     for (size_t i = 0; i < settings->hidden.count; i++)
@@ -219,43 +238,44 @@ static int worker_start(struct worker *worker, struct settings *settings, struct
     worker->jobs_max = settings->daemon.jobs_max;
     worker->scheduler =
         scheduler_new(worker->loop, &(struct scheduler_settings){worker->slots, worker->jobs_max,
-                                                                 on_status_changed, worker});
+                                                                 on_status_changed, service});
     worker->cores = program_core_count();
     int status =
         detected_environment_find(&settings->daemon, channel.url, arena, &worker->detected, error);
     if (status == 0)
-        status = executors_start(worker, settings, arena, error);
+        status = isolation_start(service, arena, error);
     if (status == 0)
-        sandbox_store_start(worker, settings, arena);
+        sandbox_store_start(service, arena);
     return status < 0 ? status : channel_new(worker->loop, &channel, &worker->channel, error);
 }
 
 static int worker_run(struct settings *settings, struct arena *arena)
 {
     AUTO(loop_free) struct event_base *loop = loop_new();
-    struct worker worker = {.loop = loop,
-                            .tasks = TAILQ_HEAD_INITIALIZER(worker.tasks),
-                            .proxies = TAILQ_HEAD_INITIALIZER(worker.proxies)};
+    struct service service = {
+        .worker.loop = loop, .worker.proxies.loop = loop, .settings = settings};
+    struct worker *worker = &service.worker;
+    int exit_code = EXIT_SANDGATE;
     struct error error;
 
-    if (worker_start(&worker, settings, arena, &error) == 0) {
-        worker_serve(&worker, settings);
-    } else {
+    TAILQ_INIT(&worker->tasks);
+    TAILQ_INIT(&worker->proxies.all);
+    if (service_start(&service, arena, &error) == 0)
+        exit_code = service_serve(&service);
+    else
         error_log(&error);
-        worker.exit_code = EXIT_SANDGATE;
-    }
-    executors_free(worker.executors);
-    launchers_free(worker.launchers);
-    warm_pool_free(worker.warm_pool);
-    sandbox_store_free(worker.sandbox_store);
-    tasks_free(&worker);
-    scheduler_free(worker.scheduler);
-    proxies_free(&worker.proxies);
-    host_policy_done(&worker.host_policy);
-    session_free(worker.session);
-    program_exit_within(CLOSING_SECONDS, worker.exit_code);
-    channel_free(worker.channel);
-    return worker.exit_code;
+
+    sandbox_store_free(worker->sandbox_store);
+    if (worker->isolation != NULL)
+        worker->isolation->backend->close(worker->isolation);
+    tasks_free(worker);
+    scheduler_free(worker->scheduler);
+    proxies_free(&worker->proxies);
+    host_policy_done(&worker->host_policy);
+    session_free(service.session);
+    program_exit_within(CLOSING_SECONDS, exit_code);
+    channel_free(worker->channel);
+    return exit_code;
 }
 
 int main(int argc, char **argv)
@@ -282,7 +302,8 @@ int main(int argc, char **argv)
     if (settings.embedded)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (settings.probe)
-        return doctor_probe();
-    return settings.doctor ? doctor_examine(locations_config(&settings.locations, arena))
+        return doctor_probe(&linux_sandbox_backend);
+    return settings.doctor ? doctor_examine(&linux_sandbox_backend,
+                                            locations_config(&settings.locations, arena))
                            : worker_run(&settings, arena);
 }

@@ -1,7 +1,7 @@
 #include "authz/host/confirmations.h"
 
-#include "authz/policy/settings.h"
-#include "authz/rights.h"
+#include "authz/policy/rights.h"
+#include "authz/policy/values.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "proto/digest.h"

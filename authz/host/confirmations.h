@@ -3,6 +3,7 @@
 #pragma once
 
 #include "authz/host/record_file.h"
+#include "proto/message.h"
 
 extern const struct record_file_type confirmations_type;
 

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "authz/guard.h"
-#include "authz/rights.h"
+#include "authz/policy/guard.h"
+#include "authz/policy/rights.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"

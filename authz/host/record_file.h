@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "proto/error.h"
+#include "proto/message.h"
 
 struct record_file_type {
     const char *file_name;

@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "authz/policy/policy.h"
-#include "authz/rights.h"
+#include "authz/policy/rights.h"
 #include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"

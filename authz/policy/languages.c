@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "authz/policy/settings.h"
+#include "authz/policy/values.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "proto/document.h"

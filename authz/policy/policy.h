@@ -1,8 +1,7 @@
 /* policy.h: A policy is the configuration after it has been checked and prepared for the gate. It
  * never changes once loaded. */
 #pragma once
-#include "authz/guard.h"
-#include "authz/network.h"
+#include "authz/policy/guard.h"
 #include "base/index.h"
 #include "base/string_list.h"
 #include "proto/digest.h"
@@ -80,14 +79,6 @@ bool store_is_url(const char *store);
 
 /* NULL if there is none of that name. */
 const struct environment *policy_environment(const struct policy *policy, const char *name);
-
-/* Reads a configuration file with the sandgate.local.yaml beside it, or gives the built-in policy
- * if `path` is NULL. */
-int policy_load(const char *path, struct policy **ret_policy, struct error *error);
-
-/* The same from text, which errors call `name`. */
-int policy_parse(const char *name, const char *text, struct policy **ret_policy,
-                 struct error *error);
 
 /* Accepts NULL. */
 void policy_free(struct policy *policy);

@@ -2,8 +2,10 @@
 
 #include <sys/param.h>
 
-#include "authz/policy/settings.h"
+#include "authz/policy/values.h"
+#include "base/arena.h"
 #include "base/memory.h"
+#include "proto/message.h"
 
 #define OUTPUT_USUAL_KIB (16 * 1024)
 #define CPUS_MAX 4096

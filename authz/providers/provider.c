@@ -1,6 +1,6 @@
 #include "authz/providers/provider.h"
 
-#include "authz/policy/settings.h"
+#include "authz/policy/values.h"
 #include "authz/providers/roles.h"
 #include "base/text.h"
 

@@ -39,6 +39,11 @@ static void on_event(void *context, enum coordinator_event event, const char *jo
     }
 }
 
+static bool has_gathered(const struct worker *worker)
+{
+    return worker != NULL;
+}
+
 static void on_hang_up(void *context, uint64_t connection)
 {
     const struct cluster *cluster = context;
@@ -98,6 +103,7 @@ static struct cluster *cluster_new(struct broker *broker)
         .find_job = remote_job_find_for_call,
         .forward = routing_forward,
         .gather = ownership_gather,
+        .has_gathered = has_gathered,
         .publish_tokens = heartbeat_publish_tokens,
         .hang_up = on_hang_up,
         .context = cluster,

@@ -1,6 +1,7 @@
 #include "broker/held/admission.h"
 
-#include "authz/delegation.h"
+#include "authz/needs.h"
+#include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/held/takeover.h"

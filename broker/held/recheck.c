@@ -1,5 +1,6 @@
 #include "broker/held/recheck.h"
 
+#include "authz/needs.h"
 #include "base/text.h"
 #include "broker/core/audit.h"
 #include "broker/held/lifecycle.h"

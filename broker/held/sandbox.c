@@ -1,6 +1,6 @@
 #include "broker/held/sandbox.h"
 
-#include "authz/delegation.h"
+#include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/job/accounts.h"

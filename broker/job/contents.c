@@ -1,6 +1,6 @@
 #include "broker/job/contents.h"
 
-#include "authz/delegation.h"
+#include "authz/policy/delegation.h"
 #include "base/text.h"
 #include "broker/job/streams.h"
 #include "broker/store/store.h"

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "authz/delegation.h"
+#include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/core/audit.h"

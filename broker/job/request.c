@@ -1,7 +1,8 @@
 #include "broker/job/request.h"
 
-#include "authz/network.h"
-#include "authz/policy/settings.h"
+#include "authz/config/settings.h"
+#include "authz/policy/network.h"
+#include "authz/policy/values.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/core/audit.h"

@@ -1,6 +1,6 @@
 #include "broker/rpc/call_job.h"
 
-#include "authz/delegation.h"
+#include "authz/policy/delegation.h"
 #include "base/text.h"
 #include "broker/scheduler/attachment.h"
 

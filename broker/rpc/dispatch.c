@@ -1,6 +1,6 @@
 #include "broker/rpc/dispatch.h"
 
-#include "authz/delegation.h"
+#include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"

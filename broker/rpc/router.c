@@ -56,6 +56,11 @@ static void gather(struct call *call, const struct worker_identity *identity,
     next(call);
 }
 
+static bool has_gathered(const struct worker *worker)
+{
+    return true;
+}
+
 static void tokens_publish(struct call *call, int64_t revision)
 {
     call_answer(call, call->response);
@@ -65,4 +70,5 @@ static void hang_up(void *context, uint64_t connection)
 {
 }
 
-const struct router local_router = {route, job_find, forward, gather, tokens_publish, hang_up};
+const struct router local_router = {route,        job_find,       forward, gather,
+                                    has_gathered, tokens_publish, hang_up};

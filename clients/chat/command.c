@@ -2,14 +2,17 @@
 #include <event2/http.h>
 #include <signal.h>
 
+#include "authz/config/load.h"
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "base/translation.h"
-#include "clients/chat/interaction.h"
-#include "clients/chat/seen_events.h"
-#include "clients/cli/commands.h"
+#include "clients/chat/bridge/interaction.h"
+#include "clients/chat/bridge/seen_events.h"
+#include "clients/chat/settings.h"
+#include "clients/command/command.h"
+#include "proto/options.h"
 
 /* A broker that is restarting has this long before the person is told. */
 #define BROKER_PATIENCE_MS 30000

@@ -1,69 +1,11 @@
-#include <fcntl.h>
+#include "clients/chat/settings.h"
 
 #include "authz/policy/languages.h"
-#include "authz/policy/settings.h"
-#include "base/file.h"
-#include "base/path.h"
+#include "authz/policy/values.h"
 #include "base/text.h"
-#include "base/translation.h"
-#include "clients/chat/bridge.h"
-#include "clients/chat/vendor.h"
-
-#define SECRET_BYTES_MAX 1024
-
-int chat_secret_read(const struct bridge *bridge, const char *key, const char *path,
-                     const char **ret_secret, struct error *error)
-{
-    struct arena *arena = bridge->arena;
-    const char *setting = arena_format(arena, "chat.%s", key);
-    char *text = NULL;
-
-    if (text_is_empty(path))
-        return error_set(error, ERROR_INVALID_VALUE, setting, "is missing",
-                         "Name the file that holds this secret");
-    path = path_absolute(path, bridge->config_folder, arena);
-
-    int status = file_read(AT_FDCWD, path, arena, SECRET_BYTES_MAX, &text, NULL);
-    if (status < 0)
-        return error_set_file(error, "read the secret", path, status);
-    text += text_mark_length(text, strlen(text));
-    text += strspn(text, " \t\r\n");
-    text[strcspn(text, " \t\r\n")] = '\0';
-    /* Anyone could sign with an empty one. */
-    if (text_is_empty(text))
-        return error_set(error, ERROR_INVALID_VALUE, setting, "names an empty file",
-                         "Put the secret in it");
-    *ret_secret = text;
-    return 0;
-}
-
-const char *chat_url(const struct bridge *bridge, const char *given, const char *usual)
-{
-    if (text_is_empty(given))
-        return usual;
-    return arena_copy(bridge->arena, given, strlen(given) - text_ends_with(given, "/"));
-}
-
-bool url_is_under(const char *url, const char *base)
-{
-    return text_starts_with(url, base) && url[strlen(base)] == '/';
-}
-
-char *chat_explain(const struct bridge *bridge, const char *channel, const struct error *error,
-                   struct arena *arena)
-{
-    const PbChat *chat = bridge->policy->config->chat;
-    const char *locale = text_is_empty(chat->locale) ? "en" : chat->locale;
-    struct error shown = *error;
-
-    for (size_t i = 0; i < chat->n_channel_locales; i++)
-        if (text_equal(chat->channel_locales[i]->key, channel))
-            locale = chat->channel_locales[i]->value;
-    translation_choose(locale);
-    error_translate(&shown);
-    translation_choose("en");
-    return arena_format(arena, "%s %s [%s]", shown.message, shown.resolution, shown.code);
-}
+#include "clients/chat/vendors/dingtalk.h"
+#include "clients/chat/vendors/feishu.h"
+#include "clients/chat/vendors/slack.h"
 
 static int choices_check(const struct policy *policy, struct error *error)
 {
@@ -85,10 +27,12 @@ int chat_settings_apply(struct bridge *bridge, struct error *error)
 {
     static const struct vendor *const vendors[VENDOR_COUNT] = {&slack_vendor, &feishu_vendor,
                                                                &dingtalk_vendor};
-    const PbChat *chat = bridge->policy->config->chat;
+    const PbChat *chat = bridge->policy->config->chat != NULL ? bridge->policy->config->chat
+                                                              : pb_chat_new(bridge->arena);
+    const void *sections[VENDOR_COUNT] = {chat->slack, chat->feishu, chat->dingtalk};
 
-    for (size_t i = 0; chat != NULL && i < VENDOR_COUNT; i++) {
-        const void *section = *(void **)message_member(chat, vendors[i]->name);
+    for (size_t i = 0; i < VENDOR_COUNT; i++) {
+        const void *section = sections[i];
         struct tenant *tenant = &bridge->tenants[bridge->tenant_count];
 
         if (section == NULL)
@@ -98,7 +42,7 @@ int chat_settings_apply(struct bridge *bridge, struct error *error)
         if (vendors[i]->configure(tenant, section, error) < 0)
             return -EINVAL;
     }
-    if (chat == NULL || bridge->tenant_count == 0)
+    if (bridge->tenant_count == 0)
         return error_set(error, ERROR_INVALID_VALUE, "chat", "names no vendor",
                          "Add slack, feishu or dingtalk under 'chat' in the configuration");
     return choices_check(bridge->policy, error);

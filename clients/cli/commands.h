@@ -1,6 +1,6 @@
 /* commands.h: Lists every command, in the order in which the help shows them. */
 #pragma once
-#include "clients/cli/command.h"
+#include "clients/command/command.h"
 
 /* clang-format off */
 #define COMMAND_LIST(X) \

@@ -1,6 +1,6 @@
 /* help.h: Makes the help texts from the table of commands. */
 #pragma once
-#include "clients/cli/command.h"
+#include "clients/command/command.h"
 
 /* Lists the commands whose names start with `prefix`. */
 void help_list(const char *prefix, FILE *output);

@@ -6,10 +6,6 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/help.h"
 
-#define X(name) &(name),
-const struct command *const command_table[] = {COMMAND_LIST(X) NULL};
-#undef X
-
 struct questions {
     bool help;
     bool version;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "proto/message.h"
 
 static void piece_add(struct submission *submission, struct input *input, struct piece piece)
 {

@@ -3,6 +3,7 @@
 #pragma once
 #include "clients/core/connection.h"
 #include "clients/core/submission.h"
+#include "proto/message.h"
 #include "proto/stream.h"
 
 struct tracker;

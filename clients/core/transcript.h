@@ -1,6 +1,7 @@
 /* transcript.h: Gathers a job's output in memory, to put it into the job's result. The job's output
  * limit bounds it. A zeroed one is empty. */
 #pragma once
+#include "proto/message.h"
 #include "proto/schema.h"
 #include "proto/stream.h"
 

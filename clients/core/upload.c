@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/loop.h"
+#include "proto/message.h"
 
 struct upload {
     struct connection *connection;

@@ -4,10 +4,6 @@
 #include "base/text.h"
 #include "clients/cli/commands.h"
 
-#define X(name) &(name),
-const struct command *const command_table[] = {COMMAND_LIST(X) NULL};
-#undef X
-
 static json_t *options_append(json_t *list, const struct option *options)
 {
     for (const struct option *option = options; option->name != NULL; option++) {

@@ -1,8 +1,8 @@
 /* The command that serves MCP. */
+#include "clients/command/command.h"
 #include "base/identifier.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/interrupts.h"
+#include "clients/command/interrupts.h"
 #include "clients/mcp/server.h"
 
 struct mcp_settings {

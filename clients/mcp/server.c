@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "clients/cli/interrupts.h"
+#include "clients/command/interrupts.h"
 #include "clients/mcp/jobs.h"
 #include "clients/mcp/protocol.h"
 #include "clients/mcp/request.h"

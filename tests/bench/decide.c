@@ -2,7 +2,9 @@
  * roles. */
 #include <stdio.h>
 
+#include "authz/config/load.h"
 #include "authz/gate.h"
+#include "authz/needs.h"
 #include "base/clock.h"
 #include "base/memory.h"
 

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/core/connection.h"
+#include "proto/message.h"
 #include "proto/result.h"
 
 #define IN_FLIGHT_MAX 1024

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "proto/channel.h"
 #include "proto/locations.h"
+#include "proto/message.h"
 #include "proto/result.h"
 
 #define HEARTBEAT_MS 5000

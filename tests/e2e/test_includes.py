@@ -52,12 +52,12 @@ def test_includes_run_one_way():
 @pytest.mark.parametrize("source, header", [
     ("base/text.c", "proto/error.h"),
     ("authz/gate.c", "broker/rpc/call.h"),
-    ("broker/rpc/call.c", "workers/task.h"),
+    ("broker/rpc/call.c", "workers/task/task.h"),
     ("broker/rpc/call.c", "broker/../workers/task.h"),
     ("broker/rpc/call.c", "<nng/nng.h>"),
     ("broker/rpc/call.c", GRANT_HEADER),
-    ("workers/launcher/main.c", "workers/task.h"),
-    ("clients/library/client.c", "clients/cli/command.h"),
+    ("workers/launcher/main.c", "workers/task/task.h"),
+    ("clients/library/client.c", "clients/command/command.h"),
     ("clients/cli/main.c", "authz/gate.h"),
 ])
 def test_a_wrong_way_is_noticed(source, header):

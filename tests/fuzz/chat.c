@@ -5,9 +5,11 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include "authz/config/load.h"
 #include "authz/policy/languages.h"
 #include "base/clock.h"
-#include "clients/chat/seen_events.h"
+#include "clients/chat/bridge/chat_command.h"
+#include "clients/chat/bridge/seen_events.h"
 #include "clients/chat/vendors/dingtalk.h"
 #include "clients/chat/vendors/feishu.h"
 #include "clients/chat/vendors/slack.h"

@@ -1,6 +1,7 @@
 /* The input is a configuration file, and after a NUL, if it has one, the local file beside it. */
-#include "authz/policy/advice.h"
-#include "authz/rights.h"
+#include "authz/config/advice.h"
+#include "authz/config/load.h"
+#include "authz/policy/rights.h"
 #include "proto/document.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -3,9 +3,6 @@
  * A place is a function and the address that it is called from. With FAULT_LEDGER, every place that
  * is reached before the first job runs is noted in that file. With FAULT_PLACE, every call from
  * that place fails. */
-#include "base/cleanup.h"
-#include "base/text.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -14,6 +11,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
 
 #define PLACE_SIZE 48
 #define PLACES_MAX 1024

@@ -1,3 +1,6 @@
+#include "authz/config/load.h"
+#include "clients/chat/bridge/chat_command.h"
+#include "clients/chat/bridge/output_buffer.h"
 #include "clients/chat/vendors/dingtalk.h"
 #include "clients/chat/vendors/feishu.h"
 #include "clients/chat/vendors/slack.h"

@@ -1,6 +1,7 @@
 #include <linux/magic.h>
 #include <string.h>
 
+#include "authz/config/load.h"
 #include "authz/policy/policy.h"
 #include "broker/store/files/state_folder.h"
 #include "tests/unit/unit.h"

@@ -1,7 +1,9 @@
 /* Each row is a policy, a caller and an authorization request, with the code that the gate must
  * answer. */
+#include "authz/config/load.h"
 #include "authz/gate.h"
 #include "authz/grant_private.h"
+#include "authz/needs.h"
 #include "proto/json.h"
 #include "tests/unit/unit.h"
 

@@ -1,11 +1,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "authz/rights.h"
+#include "authz/policy/rights.h"
+#include "base/cgroup_path.h"
 #include "proto/link/address.h"
 #include "tests/unit/unit.h"
-#include "workers/diagnosis.h"
-#include "workers/launcher/host/cgroup_path.h"
+#include "workers/linux/diagnosis.h"
 #include "workers/profile/layout.h"
 
 static void our_cgroup_is_found_in_each_layout(void)

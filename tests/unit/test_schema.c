@@ -1,10 +1,11 @@
+#include <string.h>
+
 #include "proto/error.h"
 #include "proto/json.h"
+#include "proto/message.h"
 #include "proto/schema.h"
 #include "proto/wire.h"
 #include "tests/unit/unit.h"
-
-#include <string.h>
 
 #define DEPTH_MAX 16
 

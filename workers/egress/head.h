@@ -2,7 +2,8 @@
  * it finds the destination, and what follows the head is passed on unread. */
 #pragma once
 
-#include "authz/network.h"
+#include "authz/policy/network.h"
+#include "base/arena.h"
 
 #define HEAD_BYTES_MAX (64 * 1024)
 

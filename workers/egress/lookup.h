@@ -2,7 +2,7 @@
  * each lookup has a thread, which shares nothing with the loop but a socket. */
 #pragma once
 
-#include "authz/network.h"
+#include "authz/policy/network.h"
 #include "proto/link/address.h"
 
 #define LOOKUP_ADDRESSES_MAX 16

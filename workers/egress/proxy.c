@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "proto/link/address.h"
+#include "proto/message.h"
 #include "proto/result.h"
 
 #define PROXY_PORT 3128
@@ -12,7 +13,7 @@
 #define LINGER_MS 2000
 #define ACCEPT_PAUSE_MS 100
 
-_Static_assert(LOCAL_PORTS_MAX <= ORDER_PORTS_MAX, "an order has room for every local port");
+_Static_assert(LOCAL_PORTS_MAX <= SANDBOX_PORTS_MAX, "an order has room for every local port");
 
 struct proxy {
     TAILQ_ENTRY(proxy) link;
@@ -20,7 +21,7 @@ struct proxy {
     struct arena *arena;
     struct proxy_connection_rules rules;
 
-    struct event *listeners[2 * ORDER_PORTS_MAX];
+    struct event *listeners[2 * SANDBOX_PORTS_MAX];
     size_t listener_count;
     struct proxy_connection *connections[PROXY_CONNECTIONS_MAX];
     size_t proxy_connection_count;
@@ -43,7 +44,7 @@ static void proxy_free(struct proxy *proxy)
         proxy_connection_free(proxy->connections[i]);
     loop_forget(&proxy->pause);
     loop_forget(&proxy->linger);
-    TAILQ_REMOVE(proxy->list, proxy, link);
+    TAILQ_REMOVE(&proxy->list->all, proxy, link);
     arena_free(proxy->denials_arena);
     arena_free(proxy->arena);
 }
@@ -127,8 +128,7 @@ static void on_denied(void *context, const struct destination *destination,
     proxy->denials[proxy->denial_count++] = denial;
 }
 
-struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbNetwork *network,
-                        const struct broker_place *broker)
+struct proxy *proxy_new(struct proxies *list, const PbNetwork *network)
 {
     if (network_is(network, NETWORK_NONE))
         return NULL;
@@ -138,10 +138,11 @@ struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbN
     proxy->list = list;
     proxy->arena = arena;
     proxy->denials_arena = arena_new();
-    proxy->rules = (struct proxy_connection_rules){loop,      message_copy(arena, network), *broker,
-                                                   on_denied, on_connection_done,           proxy};
-    proxy->pause = timer_new(loop, on_pause_over, proxy);
-    TAILQ_INSERT_TAIL(list, proxy, link);
+    proxy->rules =
+        (struct proxy_connection_rules){list->loop, message_copy(arena, network), list->broker,
+                                        on_denied,  on_connection_done,           proxy};
+    proxy->pause = timer_new(list->loop, on_pause_over, proxy);
+    TAILQ_INSERT_TAIL(&list->all, proxy, link);
     return proxy;
 }
 
@@ -150,7 +151,7 @@ static bool network_has_proxy(const PbNetwork *network)
     return !network_is(network, NETWORK_NONE) && !network_is(network, NETWORK_LOCAL);
 }
 
-void proxy_list_ports(const PbNetwork *network, uint16_t ports[ORDER_PORTS_MAX])
+void proxy_list_ports(const PbNetwork *network, uint16_t ports[SANDBOX_PORTS_MAX])
 {
     const PbNameSet *listed = network != NULL ? network->ports : NULL;
 
@@ -220,6 +221,6 @@ void proxy_release(struct proxy *proxy)
 
 void proxies_free(struct proxies *list)
 {
-    while (!TAILQ_EMPTY(list))
-        proxy_free(TAILQ_FIRST(list));
+    while (!TAILQ_EMPTY(&list->all))
+        proxy_free(TAILQ_FIRST(&list->all));
 }

@@ -7,18 +7,23 @@
 
 #include "base/string_list.h"
 #include "workers/egress/proxy_connection.h"
-#include "workers/launcher/protocol.h"
+#include "workers/isolation/view.h"
 
 struct proxy;
-TAILQ_HEAD(proxies, proxy);
 
-/* Copies the network, and joins the list. Gives NULL if the job has no way out. */
-struct proxy *proxy_new(struct proxies *list, struct event_base *loop, const PbNetwork *network,
-                        const struct broker_place *broker);
+/* Holds a worker's proxies, and what they share. */
+struct proxies {
+    struct event_base *loop;
+    struct broker_place broker;
+    TAILQ_HEAD(, proxy) all;
+};
+
+/* Copies the network rules. Returns NULL if they allow no connection. */
+struct proxy *proxy_new(struct proxies *list, const PbNetwork *network);
 
 /* The ports to listen on in the sandbox, and the variables that tell programs so. Both accept
  * NULL. */
-void proxy_list_ports(const PbNetwork *network, uint16_t ports[ORDER_PORTS_MAX]);
+void proxy_list_ports(const PbNetwork *network, uint16_t ports[SANDBOX_PORTS_MAX]);
 void proxy_list_variables(const PbNetwork *network, struct string_list *variables,
                           struct arena *arena);
 

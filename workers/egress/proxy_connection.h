@@ -3,7 +3,7 @@
  * bytes. */
 #pragma once
 
-#include "authz/network.h"
+#include "authz/policy/network.h"
 #include "base/loop.h"
 #include "proto/link/address.h"
 

@@ -1,33 +1,34 @@
-/* exec_request.h: Holds what a task in a held sandbox needs beyond any other task, and orders the
- * checkpoint or restore that comes before its program or replaces it. */
+/* exec_request.h: An exec request is one run that waits for its turn in a held sandbox. It also
+ * describes the checkpoint or restore that comes before the run, or that replaces it. */
 #pragma once
-
-#include <sys/queue.h>
-
-#include "proto/error.h"
+#include "proto/operation.h"
 #include "workers/held/held_instance.h"
-#include "workers/profile/resolved_profile.h"
 
 struct exec_request {
-    TAILQ_ENTRY(exec_request) link;
-    struct task *task;
-    struct held_sandbox *sandbox;
+    /* The caller fills these. The run's arena must hold the request. */
+    struct run *run;
+    enum operation operation;
+    const void *operation_request; /* Of the type that proto/operation.h gives. */
+    /* Called if the sandbox is stopped while the run is in it. It must stop the run. */
+    void (*on_sandbox_stopped)(void *context);
 
-    PbPlacement *placement;
+    const PbPlacement *placement;
     struct held_instance_parameters parameters;
-    bool is_best_effort;
-    uint32_t wanted_checkpoint; /* For Restore and Fork. */
-    uint32_t wanted_kept;       /* For Checkpoint; 0 if the caller did not say. */
-
     bool needs_archive;
+    PbEnforced enforced; /* How its sandbox holds limits. */
+    uint32_t checkpoint; /* The checkpoint that was taken before the run, or 0. */
+
+    /* held_sandbox.c maintains these. */
+    TAILQ_ENTRY(exec_request) link;
+    struct held_sandbox *sandbox;
     bool has_waited_for_instance;
-    uint32_t checkpoint; /* The one that was taken first. */
+    bool is_running;
+    bool is_cancelled;
 };
 
-/* It lives in the task's arena. */
-int exec_request_new(struct task *task, const PbAssignment *assignment, const PbJob *job,
-                     const struct resolved_profile *resolved, struct exec_request **ret_request,
-                     struct error *error);
+/* Checks the placement in the run's assignment, and fills the rest of the request. */
+int exec_request_init(struct exec_request *request, const struct resolved_profile *resolved,
+                      struct error *error);
 
 /* Whether it is a Checkpoint, a Restore or a Fork, which need no process in the sandbox. */
 bool exec_request_is_archival(const struct exec_request *request);
@@ -35,10 +36,6 @@ bool exec_request_is_archival(const struct exec_request *request);
 PbArchiveOrder *exec_request_order_archive(const struct exec_request *request,
                                            const char *sandbox_store_path, struct arena *arena);
 
-/* Takes what the archiver did. An archival exec request then has its response on its standard
- * output. */
+/* Applies the report of that order. An archival request gets its response on standard output. */
 int exec_request_adopt_archive(struct exec_request *request, const PbArchiveReport *report,
                                struct error *error);
-
-/* Whether the text is fit to be a folder's name. */
-bool sandbox_id_is_valid(const char *id);

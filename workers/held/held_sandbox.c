@@ -1,42 +1,26 @@
 #include "workers/held/held_sandbox.h"
 
-#include <fcntl.h>
-#include <sys/param.h>
-
-#include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/packet.h"
-#include "base/path.h"
 #include "base/text.h"
-#include "workers/held/home.h"
-#include "workers/task.h"
-#include "workers/worker.h"
 
 static void turn_ask(struct held_sandbox *sandbox)
 {
     event_active(sandbox->turn, EV_TIMEOUT, 0);
 }
 
-static char *held_sandbox_path(const struct held_sandbox *sandbox, const char *name,
-                               struct arena *arena)
+static void exec_request_end(struct exec_request *request, struct run_report report)
 {
-    return arena_format(arena, "%s/%s/%s", sandbox->sandbox_store->path, sandbox->id, name);
-}
+    struct run *run = request->run;
 
-static void exec_request_end(struct exec_request *request, struct report report)
-{
-    struct run_request *run = &request->task->run;
-
-    fds_release(run->fds, JOB_FD_COUNT);
+    fds_release(run->fds, RUN_STREAM_COUNT);
     run->on_ended(run->context, &report);
 }
 
-/* The task's `fault` says why. */
-static void exec_request_fail(struct exec_request *request)
+static void exec_request_refuse(struct exec_request *request, const struct error *error)
 {
-    request->task->stop = MAX(request->task->stop, TASK_STOP_FAULT);
-    exec_request_end(request, (struct report){.outcome.ending = ENDING_STOPPED});
+    exec_request_end(request, (struct run_report){{ENDING_STOPPED}, .refusal = error});
 }
 
 static void processes_end(struct held_sandbox *sandbox)
@@ -44,76 +28,69 @@ static void processes_end(struct held_sandbox *sandbox)
     struct exec_request *request;
 
     TAILQ_FOREACH (request, &sandbox->running, link)
-        task_stop(request->task, TASK_STOP_CANCEL);
-    held_instance_stop(sandbox->instance);
+        request->on_sandbox_stopped(request->run->context);
+    if (sandbox->held != NULL)
+        sandbox->store->backend->stop(sandbox->held->instance);
 }
 
-/* A sandbox whose files have gone is never passed off as an empty one. */
-static int home_ensure(const struct held_sandbox *sandbox, const struct exec_request *request,
-                       struct error *error)
+/* A sandbox whose files have gone is reported as lost, and never silently made anew. */
+static int folder_ensure(const struct held_sandbox *sandbox, const struct exec_request *request,
+                         struct error *error)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
-    const char *home = held_sandbox_path(sandbox, HELD_HOME_NAME, arena);
+    const struct held_backend *backend = sandbox->store->backend;
 
-    if (sandbox->is_doomed || (!request->placement->may_create && access(home, F_OK) < 0))
+    if (sandbox->is_released ||
+        (!request->placement->may_create && !backend->exists(sandbox->folder)))
         return error_set(error, ERROR_SANDBOX_LOST, "sandbox");
-    if (!request->placement->may_create || operation_is(request->placement->operation, CALL_FORK))
+    if (!request->placement->may_create || request->operation == OPERATION_FORK)
         return 0;
 
-    int status = folder_make_parents(AT_FDCWD, home, S_IRWXU);
-    if (status == 0 && mkdir(home, S_IRWXU) < 0 && errno != EEXIST)
-        status = -errno;
+    int status = backend->create(sandbox->folder);
     return status < 0 ? error_set_file(error, "create", "the sandbox's folder", status) : 0;
 }
 
-/* Each function named _advance returns false if the exec request has to wait. */
+static void archiving_start(struct held_sandbox *sandbox, const PbArchiveOrder *order)
+{
+    const struct sandbox_store *store = sandbox->store;
+
+    sandbox->archiving = store->backend->archive(store->settings.isolation, order, sandbox->turn);
+}
+
+/* Each function whose name ends in _advance returns false if the request has to wait. */
 static bool archive_advance(struct held_sandbox *sandbox, struct exec_request *request)
 {
     AUTO_ARENA struct arena *arena = arena_new();
+    struct error error;
 
-    if (sandbox->instance != NULL && operation_is(request->placement->operation, CALL_RESTORE)) {
+    if (sandbox->held != NULL && request->operation == OPERATION_RESTORE) {
         processes_end(sandbox);
         return false;
     }
-    if (sandbox->archiver == NULL)
-        sandbox->archiver =
-            archiver_new(sandbox->sandbox_store->worker->loop,
-                         exec_request_order_archive(request, sandbox->sandbox_store->path, arena),
-                         sandbox->turn);
-    if (archiver_report(sandbox->archiver) == NULL)
+    if (sandbox->archiving == NULL)
+        archiving_start(sandbox, exec_request_order_archive(request, sandbox->store->path, arena));
+    if (sandbox->archiving->report == NULL)
         return false;
 
-    int status = exec_request_adopt_archive(request, archiver_report(sandbox->archiver),
-                                            &request->task->fault);
-    archiver_free(TAKE_POINTER(sandbox->archiver));
+    int status = exec_request_adopt_archive(request, sandbox->archiving->report, &error);
+    sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
     if (status < 0)
-        exec_request_fail(request);
+        exec_request_refuse(request, &error);
     else if (exec_request_is_archival(request))
-        exec_request_end(request, (struct report){.outcome.ending = ENDING_BY_ITSELF});
+        exec_request_end(request, (struct run_report){{ENDING_BY_ITSELF}});
     return true;
 }
 
-static bool held_instance_advance(struct held_sandbox *sandbox, struct exec_request *request)
+static bool instance_advance(struct held_sandbox *sandbox, struct exec_request *request)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
-    struct task *task = request->task;
+    struct error error;
 
-    if (sandbox->instance != NULL) {
+    if (sandbox->held != NULL) {
         processes_end(sandbox);
         return false;
     }
-
-    const char *home = held_sandbox_path(sandbox, HELD_HOME_NAME, arena);
-    if (home_furnish(home, request->parameters.layout, &task->fault) < 0) {
-        exec_request_fail(request);
-        return true;
-    }
-
-    int status = held_instance_new(sandbox->sandbox_store, home, &request->parameters,
-                                   sandbox->turn, &sandbox->instance);
-    if (status < 0) {
-        error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status));
-        exec_request_fail(request);
+    if (held_instance_new(sandbox->store, sandbox->folder, &request->parameters, sandbox->turn,
+                          &sandbox->held, &error) < 0) {
+        exec_request_refuse(request, &error);
         return true;
     }
     request->has_waited_for_instance = true;
@@ -122,82 +99,90 @@ static bool held_instance_advance(struct held_sandbox *sandbox, struct exec_requ
 
 static void exec_request_start(struct held_sandbox *sandbox, struct exec_request *request)
 {
-    struct task *task = request->task;
+    struct instance *instance = sandbox->held->instance;
+    struct error error;
 
-    task->features = sandbox->instance->start.features;
-    if (!request->is_best_effort && task->features.cgroup_version == 0) {
-        error_set(&task->fault, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
-        exec_request_fail(request);
-    } else if (operation_is(request->placement->operation, CALL_ACQUIRE)) {
-        exec_request_end(request, (struct report){.outcome.ending = ENDING_BY_ITSELF});
-    } else {
-        TAILQ_REMOVE(&sandbox->waiting, request, link);
-        TAILQ_INSERT_TAIL(&sandbox->running, request, link);
-        task->executors = sandbox->instance->executors;
-        executors_run(task->executors, &task->run);
+    if (!request->run->assignment->best_effort && !instance->features.enforces_limits) {
+        error_set(&error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
+        exec_request_refuse(request, &error);
+        return;
     }
+    request->enforced = instance->features.enforced;
+    if (request->operation == OPERATION_ACQUIRE) {
+        exec_request_end(request, (struct run_report){{ENDING_BY_ITSELF}});
+        return;
+    }
+
+    int status = sandbox->store->backend->exec(instance, request->run);
+    if (status < 0) {
+        error_set(&error, ERROR_WORKER_LOST, "sandbox", strerror(-status));
+        exec_request_refuse(request, &error);
+        return;
+    }
+    TAILQ_REMOVE(&sandbox->waiting, request, link);
+    TAILQ_INSERT_TAIL(&sandbox->running, request, link);
+    request->is_running = true;
 }
 
 static bool exec_request_advance(struct held_sandbox *sandbox, struct exec_request *request)
 {
-    const struct held_instance *instance = sandbox->instance;
+    const struct held_instance *held = sandbox->held;
+    struct error error;
 
-    if (sandbox->archiver == NULL && home_ensure(sandbox, request, &request->task->fault) < 0) {
-        exec_request_fail(request);
+    if (sandbox->archiving == NULL && folder_ensure(sandbox, request, &error) < 0) {
+        exec_request_refuse(request, &error);
         return true;
     }
     if (request->needs_archive)
         return archive_advance(sandbox, request);
 
-    /* If its profile has changed, the sandbox is built anew. */
-    if (instance == NULL || !held_instance_has_parameters(instance, &request->parameters))
-        return held_instance_advance(sandbox, request);
-    if (instance->state == HELD_INSTANCE_RUNNING)
-        exec_request_start(sandbox, request);
-    return instance->state == HELD_INSTANCE_RUNNING;
+    /* If its profile has changed, the sandbox is started again. */
+    if (held == NULL || !held_instance_has_parameters(held, &request->parameters))
+        return instance_advance(sandbox, request);
+    if (held->instance->state != INSTANCE_RUNNING)
+        return false;
+    exec_request_start(sandbox, request);
+    return true;
 }
 
-/* Work on the files is never cut short, so that its result is true. */
-static void stopped_requests_end(struct held_sandbox *sandbox)
+/* A checkpoint or restore that has begun is never cut short, so that its result is true. */
+static void cancelled_requests_end(struct held_sandbox *sandbox)
 {
     struct exec_request *next;
 
     for (struct exec_request *request = TAILQ_FIRST(&sandbox->waiting); request != NULL;
          request = next) {
         next = TAILQ_NEXT(request, link);
-        if (request->task->stop != TASK_STOP_NONE &&
-            (sandbox->archiver == NULL || request != TAILQ_FIRST(&sandbox->waiting)))
-            exec_request_end(request, (struct report){.outcome.ending = ENDING_STOPPED});
+        if (request->is_cancelled &&
+            (sandbox->archiving == NULL || request != TAILQ_FIRST(&sandbox->waiting)))
+            exec_request_end(request, (struct run_report){{ENDING_STOPPED}});
     }
 }
 
-static void held_instance_finish(struct held_sandbox *sandbox)
+static void instance_finish(struct held_sandbox *sandbox)
 {
     struct exec_request *first = TAILQ_FIRST(&sandbox->waiting);
-    struct failure failure = sandbox->instance->start.failure;
-    bool had_started = sandbox->instance->start.kind == REPORT_READY;
+    struct instance gone = *sandbox->held->instance;
+    enum ending ending = gone.has_started ? ENDING_SANDBOX_DIED : ENDING_SETUP_FAILED;
 
-    held_instance_free(TAKE_POINTER(sandbox->instance));
+    held_instance_free(TAKE_POINTER(sandbox->held));
     if (first != NULL && first->has_waited_for_instance)
-        exec_request_end(first, (struct report){.outcome.ending = had_started ? ENDING_SANDBOX_DIED
-                                                                              : ENDING_SETUP_FAILED,
-                                                .failure = failure});
+        exec_request_end(first, (struct run_report){{ending}, .setup_error = &gone.setup_error});
 }
 
-/* Returns whether it is over. */
+/* Returns whether the removal is over. */
 static bool removal_advance(struct held_sandbox *sandbox)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbArchiveOrder *order = pb_archive_order_new(arena);
 
-    order->folder = path_join(sandbox->sandbox_store->path, sandbox->id, arena);
+    order->folder = sandbox->folder;
     order->removes_folder = true;
-    order->ids = (PbIdMap *)host_policy_image_ids(&sandbox->sandbox_store->worker->host_policy);
+    order->ids = (PbIdMap *)host_policy_image_ids(sandbox->store->settings.host_policy);
     if (!TAKE(sandbox->is_being_removed, true))
-        sandbox->archiver =
-            archiver_new(sandbox->sandbox_store->worker->loop, order, sandbox->turn);
+        archiving_start(sandbox, order);
 
-    const PbArchiveReport *report = archiver_report(sandbox->archiver);
+    const PbArchiveReport *report = sandbox->archiving->report;
     if (report != NULL && report->error_number != 0 && report->error_number != ENOENT)
         log_line("Cannot remove %s: %s.", order->folder, strerror((int)report->error_number));
     return report != NULL;
@@ -208,104 +193,104 @@ static void on_turn(int fd, short what, void *context)
     struct held_sandbox *sandbox = context;
 
     if (!sandbox->is_being_removed) {
-        stopped_requests_end(sandbox);
-        if (sandbox->instance != NULL && sandbox->instance->state == HELD_INSTANCE_GONE &&
+        cancelled_requests_end(sandbox);
+        if (sandbox->held != NULL && sandbox->held->instance->state == INSTANCE_GONE &&
             TAILQ_EMPTY(&sandbox->running))
-            held_instance_finish(sandbox);
+            instance_finish(sandbox);
         while (!TAILQ_EMPTY(&sandbox->waiting) &&
                exec_request_advance(sandbox, TAILQ_FIRST(&sandbox->waiting)))
-            stopped_requests_end(sandbox);
-        if (sandbox->instance != NULL || !TAILQ_EMPTY(&sandbox->waiting))
+            cancelled_requests_end(sandbox);
+        if (sandbox->held != NULL || !TAILQ_EMPTY(&sandbox->waiting))
             return;
     }
-    if (sandbox->is_doomed && !removal_advance(sandbox))
+    if (sandbox->is_released && !removal_advance(sandbox))
         return;
 
     while (!TAILQ_EMPTY(&sandbox->waiting))
-        exec_request_end(TAILQ_FIRST(&sandbox->waiting),
-                         (struct report){.outcome.ending = ENDING_STOPPED});
+        exec_request_end(TAILQ_FIRST(&sandbox->waiting), (struct run_report){{ENDING_STOPPED}});
     held_sandbox_free(sandbox);
 }
 
-static struct held_sandbox *held_sandbox_obtain(struct sandbox_store *sandbox_store, const char *id)
+static struct held_sandbox *held_sandbox_obtain(struct sandbox_store *store, const char *id)
 {
-    struct held_sandbox *sandbox = index_find(&sandbox_store->by_id, id);
+    struct held_sandbox *sandbox = index_find(&store->by_id, id);
 
     if (sandbox != NULL)
         return sandbox;
 
-    sandbox_store_take_over(sandbox_store, id);
+    sandbox_store_take_over(store, id);
     sandbox = memory_new(sizeof(*sandbox));
-    sandbox->sandbox_store = sandbox_store;
-    sandbox->turn = timer_new(sandbox_store->worker->loop, on_turn, sandbox);
+    sandbox->store = store;
+    sandbox->folder = string_format("%s/%s", store->path, id);
+    sandbox->turn = timer_new(store->settings.loop, on_turn, sandbox);
     text_copy(sandbox->id, sizeof(sandbox->id), id);
     TAILQ_INIT(&sandbox->waiting);
     TAILQ_INIT(&sandbox->running);
-    TAILQ_INSERT_TAIL(&sandbox_store->sandboxs, sandbox, link);
-    index_add(&sandbox_store->by_id, sandbox->id, sandbox);
+    TAILQ_INSERT_TAIL(&store->sandboxes, sandbox, link);
+    index_add(&store->by_id, sandbox->id, sandbox);
     return sandbox;
 }
 
 void held_sandbox_free(struct held_sandbox *sandbox)
 {
-    TAILQ_REMOVE(&sandbox->sandbox_store->sandboxs, sandbox, link);
-    index_remove(&sandbox->sandbox_store->by_id, sandbox->id);
-    held_instance_free(sandbox->instance);
-    archiver_free(sandbox->archiver);
+    TAILQ_REMOVE(&sandbox->store->sandboxes, sandbox, link);
+    index_remove(&sandbox->store->by_id, sandbox->id);
+    held_instance_free(sandbox->held);
+    if (sandbox->archiving != NULL)
+        sandbox->store->backend->archiving_free(sandbox->archiving);
     loop_forget(&sandbox->turn);
+    free(sandbox->folder);
     free(sandbox);
 }
 
-void held_sandbox_admit(struct sandbox_store *sandbox_store, struct exec_request *request)
+void held_sandbox_admit(struct sandbox_store *store, struct exec_request *request)
 {
-    sandbox_store_take_over(sandbox_store, request->placement->source_id);
-    request->sandbox = held_sandbox_obtain(sandbox_store, request->placement->sandbox_id);
+    sandbox_store_take_over(store, request->placement->source_id);
+    request->sandbox = held_sandbox_obtain(store, request->placement->sandbox_id);
     TAILQ_INSERT_TAIL(&request->sandbox->waiting, request, link);
     turn_ask(request->sandbox);
 }
 
-void held_sandbox_nudge(const struct exec_request *request)
+void held_sandbox_cancel(struct exec_request *request)
 {
+    request->is_cancelled = true;
     turn_ask(request->sandbox);
 }
 
 struct held_instance *held_sandbox_leave(struct exec_request *request)
 {
     struct held_sandbox *sandbox = TAKE_POINTER(request->sandbox);
-    bool has_run = request->task->executors != NULL;
 
     if (sandbox == NULL)
         return NULL;
 
-    TAILQ_REMOVE(has_run ? &sandbox->running : &sandbox->waiting, request, link);
+    TAILQ_REMOVE(request->is_running ? &sandbox->running : &sandbox->waiting, request, link);
     turn_ask(sandbox);
-    return has_run ? sandbox->instance : NULL;
+    return request->is_running ? sandbox->held : NULL;
 }
 
-void held_sandbox_stop(struct sandbox_store *sandbox_store, const char *id)
+void held_sandbox_stop(struct sandbox_store *store, const char *id)
 {
-    struct held_sandbox *sandbox =
-        sandbox_store != NULL ? index_find(&sandbox_store->by_id, id) : NULL;
+    struct held_sandbox *sandbox = store != NULL ? index_find(&store->by_id, id) : NULL;
 
     if (sandbox != NULL)
         processes_end(sandbox);
 }
 
-void held_sandbox_remove(struct sandbox_store *sandbox_store, const char *id)
+void held_sandbox_remove(struct sandbox_store *store, const char *id)
 {
-    if (sandbox_store == NULL || !sandbox_id_is_valid(id))
+    if (store == NULL || !sandbox_id_is_valid(id))
         return;
 
-    struct held_sandbox *sandbox = held_sandbox_obtain(sandbox_store, id);
-    sandbox->is_doomed = true;
+    struct held_sandbox *sandbox = held_sandbox_obtain(store, id);
+    sandbox->is_released = true;
     processes_end(sandbox);
     turn_ask(sandbox);
 }
 
-void held_sandboxes_stop_all(struct sandbox_store *sandbox_store)
+void held_sandboxes_stop_all(struct sandbox_store *store)
 {
-    for (struct held_sandbox *sandbox =
-             sandbox_store != NULL ? TAILQ_FIRST(&sandbox_store->sandboxs) : NULL;
+    for (struct held_sandbox *sandbox = store != NULL ? TAILQ_FIRST(&store->sandboxes) : NULL;
          sandbox != NULL; sandbox = TAILQ_NEXT(sandbox, link))
         processes_end(sandbox);
 }

@@ -1,45 +1,43 @@
-/* held_sandbox.h: Queues the work of one held sandbox on this worker, while it is running or has
- * work.
+/* held_sandbox.h: Queues the work of one held sandbox on this worker. The structure exists while
+ * the sandbox is running or has work.
  *
- * Its tasks start in the order in which they came. The first in line holds up the rest while its
- * checkpoint or restore is done, or the init process is started. Tasks that have started run side
- * by side. None of these functions calls back from inside. */
+ * Requests start in the order in which they came. The first in line holds up the rest during its
+ * checkpoint or restore, and while the sandbox starts. Requests that have started run side by side.
+ * None of these functions ends a run before it returns. */
 #pragma once
-
 #include "base/identifier.h"
-#include "workers/held/archiver.h"
 #include "workers/held/exec_request.h"
-#include "workers/held/sandbox_store.h"
 
 TAILQ_HEAD(exec_requests, exec_request);
 
 struct held_sandbox {
     TAILQ_ENTRY(held_sandbox) link;
-    struct sandbox_store *sandbox_store;
+    struct sandbox_store *store;
     char id[IDENTIFIER_SIZE];
+    char *folder;
     struct event *turn;
 
-    struct exec_requests waiting; /* The broker sends at most HELD_EXECUTORS_MAX. */
+    struct exec_requests waiting; /* The broker bounds their number. */
     struct exec_requests running;
-    struct held_instance *instance; /* NULL while it is stopped. */
-    struct archiver *archiver;      /* For the first in line; or, with none, for its removal. */
-    bool is_doomed;
+    struct held_instance *held;  /* NULL while the sandbox is stopped. */
+    struct archiving *archiving; /* For the first request in line, or for the removal. */
+    bool is_released;
     bool is_being_removed;
 };
 
-/* The exec request's run request ends as any other does. */
-void held_sandbox_admit(struct sandbox_store *sandbox_store, struct exec_request *request);
+/* Queues the request. Its run ends as any other run does. */
+void held_sandbox_admit(struct sandbox_store *store, struct exec_request *request);
 
-/* The task of an exec request that is still waiting has been told to stop. */
-void held_sandbox_nudge(const struct exec_request *request);
+/* Ends a request that is still waiting, as soon as that is safe. */
+void held_sandbox_cancel(struct exec_request *request);
 
-/* Its run request has ended. Gives the instance that it ran in, which lasts for this turn of the
- * loop; or NULL. */
+/* Call this when the request's run has ended. Returns the instance that it ran in, which lasts for
+ * this turn of the loop, or NULL if it never ran. */
 struct held_instance *held_sandbox_leave(struct exec_request *request);
 
-/* These obey the broker, and accept a NULL sandbox store. */
-void held_sandbox_stop(struct sandbox_store *sandbox_store, const char *id);
-void held_sandbox_remove(struct sandbox_store *sandbox_store, const char *id);
-void held_sandboxes_stop_all(struct sandbox_store *sandbox_store);
+/* These carry out the broker's orders. They accept a NULL store. */
+void held_sandbox_stop(struct sandbox_store *store, const char *id);
+void held_sandbox_remove(struct sandbox_store *store, const char *id);
+void held_sandboxes_stop_all(struct sandbox_store *store);
 
 void held_sandbox_free(struct held_sandbox *sandbox);

@@ -1,64 +1,58 @@
 /* sandbox_store.h: A sandbox store is the folder in which a worker keeps its held sandboxes.
  *
- *     STATE/held/NAME/shelf             as in sandbox_store_file.h; its worker locks it
- *     STATE/held/NAME/ID/home           a sandbox's files, as in home.h
- *     STATE/held/NAME/ID/checkpoints
- *     STATE/held/NAME/ID/usage          as in launcher/disk/quota.h
- *     STATE/held/NAME/ID/monitor.sock   while it runs, as in launcher/held/monitor_link.h
+ *     STATE/held/NAME/shelf   holds the store's id (see sandbox_store_file.h); its worker locks it
+ *     STATE/held/NAME/ID/     one sandbox's folder, which the isolation back end fills
  *
- * NAME is "local" for the worker of 'sandgate serve'. Any other takes the first free number, so one
- * that is restarted finds its sandbox store again.
+ * NAME is "local" for the worker of 'sandgate serve'. Any other worker locks the first unused
+ * number, so a worker that is restarted finds its store again.
  *
- * A sandbox store that no worker has locked is vacant. The broker may give its sandboxes to another
- * worker on the same state folder, which then moves them to its own sandbox store. */
+ * A store that no worker has locked is vacant. The broker may give its sandboxes to another worker
+ * on the same state folder, which then moves them to its own store. */
 #pragma once
-
-#include <sys/queue.h>
-#include <sys/types.h>
-
 #include "base/identifier.h"
-#include "base/index.h"
-#include "base/string_list.h"
-#include "proto/daemon_options.h"
-#include "workers/launcher/protocol.h"
+#include "workers/egress/proxy.h"
+#include "workers/held/vacancies.h"
+#include "workers/isolation/isolation.h"
+#include "workers/profile/resolved_profile.h"
+
+/* Everything that these point to must outlive the store. */
+struct sandbox_store_settings {
+    struct event_base *loop;
+    struct isolation *isolation; /* Its back end must be able to hold sandboxes. */
+    struct proxies *proxies;
+    struct host_policy *host_policy;
+    const char *state_path;
+    bool is_local;
+    uint32_t count_max;
+    uint32_t memory_max_mib;
+    void (*on_changed)(void *context); /* The set of vacant stores has changed. */
+    void *context;
+};
 
 struct sandbox_store {
-    struct worker *worker;
+    struct sandbox_store_settings settings;
+    const struct held_backend *backend;
     struct arena *arena;
     const char *path; /* Canonical. */
     char id[IDENTIFIER_SIZE];
     int lock_fd;
     struct vacancies *vacancies;
-    struct daemon_settings caps;
-    struct string_list hidden_paths;
 
-    TAILQ_HEAD(, held_sandbox) sandboxs; /* The sandboxes that are running or have work. */
+    TAILQ_HEAD(, held_sandbox) sandboxes; /* Those that are running or have work. */
     struct index by_id;
-
-    /* The launcher that starts init processes, once one has been needed. */
-    int held_launcher_fd;
-    pid_t held_launcher_pid;
 };
 
-struct sandbox_store_settings {
-    const char *state_path;
-    bool is_local;
-    const struct daemon_settings *caps;
-    struct string_list hidden_paths; /* Must outlive the sandbox store. */
-};
-
-int sandbox_store_new(struct worker *worker, const struct sandbox_store_settings *settings,
-                      struct sandbox_store **ret_sandbox_store, struct error *error);
+int sandbox_store_new(const struct sandbox_store_settings *settings,
+                      struct sandbox_store **ret_store, struct error *error);
 
 /* Ends every sandbox's processes without a callback. Accepts NULL. */
-void sandbox_store_free(struct sandbox_store *sandbox_store);
+void sandbox_store_free(struct sandbox_store *store);
 
-/* For a registration. NULL for NULL. */
-PbShelf *sandbox_store_describe(const struct sandbox_store *sandbox_store, struct arena *arena);
+/* Describes the store for a registration. Returns NULL if `store` is NULL. */
+PbShelf *sandbox_store_describe(const struct sandbox_store *store, struct arena *arena);
 
-/* Moves the sandbox's folder here, if it is on another sandbox store of the same state folder. */
-void sandbox_store_take_over(const struct sandbox_store *sandbox_store, const char *sandbox_id);
+/* Moves the sandbox's folder here, if it is in another store of the same state folder. */
+void sandbox_store_take_over(const struct sandbox_store *store, const char *sandbox_id);
 
-/* Sends HOLD, with the descriptors of enum hold_fd. */
-int sandbox_store_order_hold(struct sandbox_store *sandbox_store, const struct order *hold,
-                             const int *fds);
+/* Whether the id is safe to use as a folder's name. */
+bool sandbox_id_is_valid(const char *id);

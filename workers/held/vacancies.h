@@ -1,6 +1,7 @@
 /* vacancies.h: Watches a state folder for sandbox stores that no worker has locked. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/loop.h"
 #include "proto/schema.h"
 

@@ -16,12 +16,12 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "workers/launcher/archive/archive.h"
-#include "workers/launcher/bind_mounts.h"
-#include "workers/launcher/executor.h"
+#include "workers/launcher/executor/executor.h"
 #include "workers/launcher/held/held_launcher.h"
 #include "workers/launcher/host/host.h"
-#include "workers/launcher/inside/landlock.h"
-#include "workers/launcher/step.h"
+#include "workers/launcher/host/landlock.h"
+#include "workers/launcher/mounts/bind_mounts.h"
+#include "workers/launcher/protocol/step.h"
 
 /* Built from warm/preload.c. */
 extern const char warm_library[];

@@ -3,11 +3,11 @@
 #include <sys/stat.h>
 
 #include "authz/host/images.h"
-#include "authz/rights.h"
+#include "authz/policy/rights.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "workers/launcher/protocol.h"
+#include "workers/isolation/view.h"
 
 /* Landlock lets a job delete in its /tmp, and that right reaches whatever is mounted beneath. So if
  * a folder there must not allow deletion, the roots there go under this one, with links to them. */
@@ -90,7 +90,7 @@ static int root_add(PbLayout *layout, const struct roots *roots, const struct ro
     return 0;
 }
 
-int layout_complete(PbLayout *layout, const struct roots *roots, bool has_landlock,
+int layout_complete(PbLayout *layout, const struct roots *roots, bool can_forbid_deletion,
                     struct error *error)
 {
     PbLayoutLink **names = TAKE_POINTER(layout->links);
@@ -100,7 +100,7 @@ int layout_complete(PbLayout *layout, const struct roots *roots, bool has_landlo
     for (size_t i = 0; i < roots->count; i++) {
         const struct root *root = &roots->items[i];
 
-        if (root_forbids_deletion(root) && !has_landlock)
+        if (root_forbids_deletion(root) && !can_forbid_deletion)
             return error_set(
                 error, ERROR_ACCESS_UNENFORCEABLE, root->logical,
                 "read_write needs Landlock, which its kernel does not offer",

@@ -12,7 +12,7 @@ void layout_add_name(PbLayout *layout, const char *logical, const char *canonica
                      struct arena *arena);
 
 /* Adds the roots, and drops the names that they or the runtime folders already provide. */
-int layout_complete(PbLayout *layout, const struct roots *roots, bool has_landlock,
+int layout_complete(PbLayout *layout, const struct roots *roots, bool can_forbid_deletion,
                     struct error *error);
 
 /* For a complete layout: makes the image its root. */

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 
 #include "authz/needs.h"
-#include "authz/network.h"
+#include "authz/policy/network.h"
+#include "authz/policy/rights.h"
 #include "authz/providers/roles.h"
-#include "authz/rights.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
@@ -19,7 +19,7 @@
 
 struct resolver {
     struct host_policy *host_policy;
-    const struct host_features *features;
+    const struct isolation_features *features;
     const PbAssignment *assignment;
     const PbJob *job;
     const PbProfile *profile;
@@ -60,11 +60,11 @@ const PbIdMap *host_policy_image_ids(struct host_policy *host_policy)
     return host_policy->image_ids;
 }
 
-static int confinement_fit(struct resolver *resolver)
+static int confinement_resolve(struct resolver *resolver)
 {
     const PbJob *job = resolver->job;
 
-    if (resolver->features->is_unconfined &&
+    if (!resolver->features->confines &&
         (resolver->is_inline || rights_need_sandbox(resolver->profile) ||
          job->n_runtimes + job->n_allow_hosts > 0 || !text_is_empty(resolver->assignment->image)))
         return error_set(resolver->error, ERROR_ACCESS_UNENFORCEABLE,
@@ -74,7 +74,7 @@ static int confinement_fit(struct resolver *resolver)
     return 0;
 }
 
-static int paths_fit(struct resolver *resolver)
+static int paths_resolve(struct resolver *resolver)
 {
     struct record_file *record_file = &resolver->host_policy->confirmations;
     const char *name = resolver->assignment->profile_name;
@@ -135,7 +135,7 @@ static void program_add(struct resolver *resolver, const PbExecutable *program)
     folder_put_on_path(resolver, path_folder(program->logical, resolver->arena));
 }
 
-static int programs_fit(struct resolver *resolver)
+static int programs_resolve(struct resolver *resolver)
 {
     struct host_policy *host_policy = resolver->host_policy;
     const PbProfile *profile = resolver->profile;
@@ -207,7 +207,7 @@ static bool runtime_is_usable(struct resolver *resolver, const char *path)
 }
 
 /* An image brings its own programs, and a profile's pins come before a language's folder. */
-static int languages_fit(struct resolver *resolver)
+static int languages_resolve(struct resolver *resolver)
 {
     const PbAssignment *assignment = resolver->assignment;
     const PbLanguage *language = assignment->language;
@@ -227,7 +227,7 @@ static int languages_fit(struct resolver *resolver)
     return runtime_add(resolver, language->runtime, true);
 }
 
-static int shortcuts_fit(struct resolver *resolver)
+static int shortcuts_resolve(struct resolver *resolver)
 {
     const PbJob *job = resolver->job;
     struct arena *arena = resolver->arena;
@@ -249,19 +249,19 @@ static int shortcuts_fit(struct resolver *resolver)
     return 0;
 }
 
-static int layout_fit(struct resolver *resolver)
+static int layout_resolve(struct resolver *resolver)
 {
-    if (resolver->roots.count == 0 || resolver->features->is_unconfined) {
+    if (resolver->roots.count == 0 || !resolver->features->confines) {
         resolver->resolved.layout = NULL;
         return 0;
     }
     if (roots_check(&resolver->roots, &resolver->protected_paths, resolver->error) < 0)
         return -EINVAL;
     return layout_complete(resolver->resolved.layout, &resolver->roots,
-                           resolver->features->landlock_abi != 0, resolver->error);
+                           resolver->features->forbids_deletion, resolver->error);
 }
 
-static int image_fit(struct resolver *resolver)
+static int image_resolve(struct resolver *resolver)
 {
     struct host_policy *host_policy = resolver->host_policy;
     const char *wanted = resolver->assignment->image;
@@ -314,7 +314,7 @@ static int secret_read(const char *path, struct arena *arena, char **ret_value)
     return 0;
 }
 
-static int secrets_fit(struct resolver *resolver)
+static int secrets_resolve(struct resolver *resolver)
 {
     const PbProfile *profile = resolver->profile;
 
@@ -334,13 +334,14 @@ static int secrets_fit(struct resolver *resolver)
     return 0;
 }
 
-int resolved_profile_make(struct host_policy *host_policy, const struct host_features *features,
-                          const PbAssignment *assignment, const PbJob *job, struct arena *arena,
+int resolved_profile_make(struct host_policy *host_policy,
+                          const struct isolation_features *features, const PbAssignment *assignment,
+                          const PbJob *job, struct arena *arena,
                           struct resolved_profile *ret_resolved, struct error *error)
 {
     static int (*const parts[])(struct resolver *) = {
-        confinement_fit, paths_fit,  programs_fit, languages_fit,
-        shortcuts_fit,   layout_fit, image_fit,    secrets_fit,
+        confinement_resolve, paths_resolve,  programs_resolve, languages_resolve,
+        shortcuts_resolve,   layout_resolve, image_resolve,    secrets_resolve,
     };
     PbProfile *profile = NULL;
 

@@ -5,7 +5,7 @@
 #include "authz/host/confirmations.h"
 #include "authz/host/executables.h"
 #include "authz/host/images.h"
-#include "workers/launcher/protocol.h"
+#include "workers/isolation/isolation.h"
 
 /* The paths, programs and images that the host's administrator approved. */
 struct host_policy {
@@ -38,6 +38,7 @@ struct resolved_profile {
 };
 
 /* The resolved profile lives in the arena, and lasts no longer than until the next call. */
-int resolved_profile_make(struct host_policy *host_policy, const struct host_features *features,
-                          const PbAssignment *assignment, const PbJob *job, struct arena *arena,
+int resolved_profile_make(struct host_policy *host_policy,
+                          const struct isolation_features *features, const PbAssignment *assignment,
+                          const PbJob *job, struct arena *arena,
                           struct resolved_profile *ret_resolved, struct error *error);

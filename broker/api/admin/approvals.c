@@ -1,5 +1,5 @@
 /* Seeing the jobs that wait for a second person, and deciding on them. */
-#include "authz/delegation.h"
+#include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/api/admin/handlers.h"

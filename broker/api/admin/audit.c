@@ -2,7 +2,8 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "authz/policy/settings.h"
+#include "authz/config/settings.h"
+#include "authz/policy/values.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/api/admin/handlers.h"

@@ -1,7 +1,8 @@
 /* Swapping the whole policy for a new one, or keeping it. */
 #include <sys/param.h>
 
-#include "authz/policy/advice.h"
+#include "authz/config/advice.h"
+#include "authz/config/load.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "broker/api/admin/handlers.h"

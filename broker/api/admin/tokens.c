@@ -1,5 +1,6 @@
 #include "broker/store/tables/tokens.h"
-#include "authz/policy/settings.h"
+#include "authz/config/settings.h"
+#include "authz/policy/values.h"
 #include "authz/providers/roles.h"
 #include "base/clock.h"
 #include "base/text.h"

@@ -2,7 +2,8 @@
  * before anything else happens to it. */
 #include <sys/param.h>
 
-#include "authz/delegation.h"
+#include "authz/needs.h"
+#include "authz/policy/delegation.h"
 #include "authz/policy/languages.h"
 #include "base/clock.h"
 #include "base/text.h"

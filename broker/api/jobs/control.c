@@ -1,7 +1,7 @@
 #include <signal.h>
 #include <sys/param.h>
 
-#include "authz/delegation.h"
+#include "authz/policy/delegation.h"
 #include "base/text.h"
 #include "broker/api/jobs/handlers.h"
 #include "broker/pool/orders.h"

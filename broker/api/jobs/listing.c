@@ -1,7 +1,8 @@
 #include <sys/param.h>
 
-#include "authz/delegation.h"
-#include "authz/policy/settings.h"
+#include "authz/config/settings.h"
+#include "authz/policy/delegation.h"
+#include "authz/policy/values.h"
 #include "authz/providers/roles.h"
 #include "base/text.h"
 #include "broker/api/jobs/handlers.h"

@@ -21,8 +21,9 @@ static bool lease_accept(struct call *call, const PbHold *hold)
 {
     struct job *job = lease_find(&call->broker->scheduler, hold);
 
-    /* The worker must register first. That also brings its jobs here from any other broker. */
-    if (hold != NULL && caller_as_connected_worker(call, hold->worker_id) == NULL) {
+    /* The job may still be the worker's at another broker. Registering again brings it here. */
+    if (hold != NULL &&
+        !call->broker->router.has_gathered(caller_as_connected_worker(call, hold->worker_id))) {
         call_fail(call, ERROR_WORKER_UNKNOWN, hold->worker_id);
         return false;
     }
@@ -34,6 +35,10 @@ static bool lease_accept(struct call *call, const PbHold *hold)
      * take it for one that never arrived, and run it again. */
     if (job->phase != PHASE_RUNNING) {
         call_fail_store(call);
+        return false;
+    }
+    if (caller_as_worker(call, hold->worker_id) == NULL) {
+        call_fail(call, ERROR_WORKER_UNKNOWN, hold->worker_id);
         return false;
     }
     if (call->job == NULL)

@@ -2,9 +2,12 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
+#include "clients/core/connection.h"
 #include "proto/json.h"
+#include "proto/message.h"
+#include "proto/options.h"
 
 #define SHOWN_BYTES_MAX (80 * MIB)
 

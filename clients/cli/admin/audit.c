@@ -5,8 +5,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
+#include "proto/options.h"
 
 #define LIMIT_USUAL 50
 #define SUMMARY_BYTES_SHOWN 50

@@ -1,8 +1,8 @@
 /* The commands that show the brokers and their workers, and drain a worker. */
 #include "base/log.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
 #include "proto/json.h"
 
 static char *number(uint32_t value, struct arena *arena)

@@ -1,8 +1,10 @@
 /* The commands on tokens, and on who a token makes its bearer. */
 #include "base/log.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
+#include "clients/core/connection.h"
+#include "proto/options.h"
 
 static int whoami_run(struct invocation *invocation)
 {

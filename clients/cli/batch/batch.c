@@ -9,9 +9,8 @@
 #include "clients/cli/batch/lines.h"
 #include "clients/cli/batch/results_file.h"
 #include "clients/cli/batch/runner.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/interrupts.h"
 #include "clients/cli/jobs/job_options.h"
+#include "clients/command/interrupts.h"
 
 #define WINDOW_USUAL 64
 /* Each job has up to three calls open, and a broker takes 4,096 from one connection. */

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "clients/cli/command.h"
+#include "clients/command/command.h"
 
 #define BAR_WIDTH 24
 #define REDRAW_MS 100

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/error.h"
+#include "proto/message.h"
 
 /* It always gives a job. Returns -ENOEXEC if the line is a job, but its code cannot be a program.
  * After any other failure, only the job's id and labels may be used. */

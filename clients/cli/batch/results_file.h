@@ -5,6 +5,8 @@
  * replaced whole, so a batch that is killed at any moment loses no result. */
 #pragma once
 
+#include "base/cleanup.h"
+#include "clients/cli/batch/job_digest.h"
 #include "proto/error.h"
 
 enum results_mode {

@@ -11,7 +11,7 @@
 #include "clients/cli/batch/id_set.h"
 #include "clients/cli/batch/job_digest.h"
 #include "clients/cli/batch/lines.h"
-#include "clients/cli/interrupts.h"
+#include "clients/command/interrupts.h"
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
 #include "proto/digest.h"

@@ -3,7 +3,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/jobs/files_in.h"
 #include "clients/cli/jobs/files_out.h"
 #include "clients/cli/jobs/viewer.h"

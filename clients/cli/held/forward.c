@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/interrupts.h"
 #include "clients/cli/jobs/ending.h"
+#include "clients/command/command.h"
+#include "clients/command/interrupts.h"
 #include "clients/core/tracker.h"
 #include "proto/link/address.h"
 #include "proto/result.h"

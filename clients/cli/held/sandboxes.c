@@ -1,9 +1,9 @@
 /* The commands that make one call on a held sandbox. */
 #include "base/text.h"
 #include "base/units.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/jobs/job_options.h"
-#include "clients/cli/table.h"
+#include "clients/command/table.h"
+#include "proto/message.h"
 
 #define JSON_HELP "print the answer as JSON"
 

@@ -2,10 +2,11 @@
 #include <signal.h>
 
 #include "base/text.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/images/image_store.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
 #include "proto/image.h"
+#include "proto/options.h"
 
 struct add_settings {
     bool is_insecure;

@@ -8,7 +8,6 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "clients/cli/interrupts.h"
 #include "proto/error.h"
 #include "proto/result.h"
 

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/message.h"
 #include "proto/result.h"
 
 #define DEPTH_MAX 128

@@ -1,8 +1,7 @@
 /* The commands that name a job which has been submitted. */
 #include "base/log.h"
+#include "base/program.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/interrupts.h"
 #include "clients/cli/jobs/viewer.h"
 #include "proto/result.h"
 

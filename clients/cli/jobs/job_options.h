@@ -1,6 +1,6 @@
 /* job_options.h: Turns the command line of 'run' or 'submit' into a job. */
 #pragma once
-#include "clients/cli/command.h"
+#include "clients/command/command.h"
 #include "clients/core/submission.h"
 
 #define JOB_USAGE "-- PROGRAM [ARG...]\n--shell TEXT\n--lang LANGUAGE FILE [ARG...]"

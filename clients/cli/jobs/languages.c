@@ -1,10 +1,12 @@
 /* The command that lists the languages. It asks a worker about each with an ordinary job. */
 #include "base/path.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
+#include "clients/core/connection.h"
 #include "proto/json.h"
 #include "proto/language.h"
+#include "proto/options.h"
 
 struct language_settings {
     char *profile;

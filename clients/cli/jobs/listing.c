@@ -3,8 +3,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
+#include "proto/calls.h"
+#include "proto/options.h"
 
 #define LIMIT_USUAL 50
 #define COMMAND_BYTES_MAX 60

@@ -1,11 +1,10 @@
 /* The commands that start one job. */
 #include "base/log.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/interrupts.h"
 #include "clients/cli/jobs/ending.h"
 #include "clients/cli/jobs/job_options.h"
 #include "clients/cli/jobs/viewer.h"
+#include "clients/command/interrupts.h"
 #include "proto/result.h"
 
 /* An approver has to see all of the input, so then it cannot be passed on as it comes. */

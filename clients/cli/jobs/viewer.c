@@ -4,10 +4,10 @@
 
 #include "base/log.h"
 #include "base/loop.h"
-#include "clients/cli/interrupts.h"
 #include "clients/cli/jobs/console.h"
 #include "clients/cli/jobs/ending.h"
 #include "clients/cli/jobs/files_out.h"
+#include "clients/command/interrupts.h"
 #include "proto/result.h"
 
 #define PROGRESS_INTERVAL_MS 200

@@ -1,6 +1,6 @@
 /* viewer.h: Follows one job for a command, and prints or keeps its output. */
 #pragma once
-#include "clients/cli/command.h"
+#include "clients/command/command.h"
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
 

@@ -1,8 +1,7 @@
 /* The commands that check a configuration, and that put it in force. */
-#include "authz/policy/advice.h"
+#include "authz/config/advice.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/policy/offline.h"
 
 static void warnings_print(char *const *warnings, size_t count)

@@ -4,12 +4,11 @@
 
 #include "authz/host/confirmations.h"
 #include "authz/host/roots.h"
-#include "authz/rights.h"
+#include "authz/policy/rights.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/policy/offline.h"
-#include "clients/cli/table.h"
+#include "clients/command/table.h"
 
 struct confirm_settings {
     char *profile;

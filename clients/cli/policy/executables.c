@@ -1,13 +1,14 @@
 /* The commands on the programs that are approved on this host. */
 #include "authz/host/executables.h"
+#include "authz/config/load.h"
 #include "authz/host/record_file.h"
 #include "authz/policy/policy.h"
-#include "authz/rights.h"
+#include "authz/policy/rights.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/table.h"
+#include "clients/command/command.h"
+#include "clients/command/table.h"
 
 struct approve_settings {
     char *path;

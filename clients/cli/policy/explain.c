@@ -1,12 +1,11 @@
 /* The command that puts one question to the gate, without a broker. */
 #include "authz/authority.h"
-#include "authz/delegation.h"
 #include "authz/gate.h"
+#include "authz/policy/delegation.h"
 #include "authz/query.h"
 #include "base/memory.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/policy/offline.h"
 
 struct explain_settings {

@@ -5,8 +5,9 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/program.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/policy/certificates.h"
+#include "clients/command/command.h"
+#include "proto/options.h"
 
 #define PROBE_PATIENCE_MS 30000
 

@@ -1,5 +1,6 @@
 #include "clients/cli/policy/offline.h"
 
+#include "authz/config/load.h"
 #include "base/log.h"
 
 int offline_policy_load(struct invocation *invocation, struct policy **ret_policy)

@@ -3,6 +3,6 @@
 #pragma once
 
 #include "authz/policy/policy.h"
-#include "clients/cli/command.h"
+#include "clients/command/command.h"
 
 int offline_policy_load(struct invocation *invocation, struct policy **ret_policy);

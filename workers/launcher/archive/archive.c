@@ -15,8 +15,8 @@
 #include "proto/message.h"
 #include "workers/launcher/archive/checkpoint.h"
 #include "workers/launcher/archive/restore.h"
-#include "workers/launcher/held/monitor_link.h"
-#include "workers/launcher/protocol.h"
+#include "workers/launcher/protocol/monitor_link.h"
+#include "workers/launcher/protocol/protocol.h"
 
 #define DRAFT_NAME "home.new"
 
@@ -30,17 +30,17 @@ static int folder_lock(const char *path, int *ret_fd)
     return status;
 }
 
-static struct allowance allowance_of(const PbArchiveOrder *order, enum allowance_kind kind,
-                                     int folder_fd)
+static struct write_budget write_budget_of(const PbArchiveOrder *order, enum write_budget_kind kind,
+                                           int folder_fd)
 {
-    struct allowance allowance = {kind, folder_fd, {order->limit_bytes, order->reserve_bytes}};
+    struct write_budget budget = {kind, folder_fd, {order->limit_bytes, order->reserve_bytes}};
 
-    text_copy(allowance.parameters.owner_digest, sizeof(allowance.parameters.owner_digest),
+    text_copy(budget.parameters.owner_digest, sizeof(budget.parameters.owner_digest),
               order->owner_digest);
-    return allowance;
+    return budget;
 }
 
-static enum allowance_kind checkpoint_kind_of(const PbArchiveOrder *order)
+static enum write_budget_kind checkpoint_kind_of(const PbArchiveOrder *order)
 {
     if (order->precedes_deletion)
         return ALLOWANCE_BEFORE_DELETION;
@@ -53,15 +53,15 @@ static enum allowance_kind checkpoint_kind_of(const PbArchiveOrder *order)
 
 /* The sandbox is paused meanwhile, so that the checkpoint is its state at one instant. */
 static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order,
-                     struct allowance *allowance)
+                     struct write_budget *budget)
 {
     AUTO_FD int pause_fd = -1;
 
     if (order->prunes_first)
         checkpoint_store_prune(store, order->kept);
 
-    int status = monitor_pause_sandbox(allowance->folder_fd, &pause_fd);
-    return status < 0 ? status : checkpoint_take(store, allowance);
+    int status = monitor_pause_sandbox(budget->folder_fd, &pause_fd);
+    return status < 0 ? status : checkpoint_take(store, budget);
 }
 
 /* The new home is built beside the old, and the two change places in one step. */
@@ -75,9 +75,9 @@ static int home_replace(const struct checkpoint_store *store, uint32_t number,
     if (status < 0 || fd < 0)
         return errno_status(-1);
 
-    struct allowance allowance = allowance_of(order, ALLOWANCE_RESTORE, fd);
+    struct write_budget budget = write_budget_of(order, ALLOWANCE_RESTORE, fd);
     tree_remove(fd, DRAFT_NAME);
-    status = restore_build(store, number, &allowance, DRAFT_NAME);
+    status = restore_build(store, number, &budget, DRAFT_NAME);
     if (status == 0)
         status = errno_status(syncfs(fd));
     if (status == 0)
@@ -88,7 +88,7 @@ static int home_replace(const struct checkpoint_store *store, uint32_t number,
         fsync(fd);
     tree_remove(fd, DRAFT_NAME);
     if (status == 0)
-        allowance_record(&allowance);
+        write_budget_record(&budget);
     return status;
 }
 
@@ -103,23 +103,23 @@ static int checkpoint_store_work(struct checkpoint_store *store, const PbArchive
     if (report->lacks_checkpoint)
         return 0;
 
-    struct allowance allowance = allowance_of(order, checkpoint_kind_of(order), folder_fd);
-    int status = order->takes_checkpoint ? home_save(store, order, &allowance) : 0;
+    struct write_budget budget = write_budget_of(order, checkpoint_kind_of(order), folder_fd);
+    int status = order->takes_checkpoint ? home_save(store, order, &budget) : 0;
     if (status < 0)
         return status;
     report->taken = order->takes_checkpoint ? store->latest : 0;
 
     if (restores) {
         /* The owner's share for a fork depends on exactly what its source has now. */
-        allowance.certainty = ROOM_UNKNOWN;
-        allowance_record(&allowance);
+        budget.certainty = ROOM_UNKNOWN;
+        write_budget_record(&budget);
         report->restored = order->restores_new ? store->latest : wanted;
         status = home_replace(store, report->restored, order);
     }
     if (status == 0)
         checkpoint_store_prune(store, order->kept);
     if (!restores)
-        allowance_record(&allowance);
+        write_budget_record(&budget);
     report->oldest = store->oldest;
     return status;
 }

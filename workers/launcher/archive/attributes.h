@@ -2,6 +2,7 @@
  * ones that a job can set: those in the "user" namespace, and access control lists. Both functions
  * change the current folder, and follow no link at the end of the path. */
 #pragma once
+#include "base/arena.h"
 #include "proto/schema.h"
 
 /* In an image's layer, the attributes that overlayfs keeps for itself are left out. */

@@ -14,7 +14,7 @@
 #include "base/string_list.h"
 #include "proto/message.h"
 #include "workers/launcher/archive/attributes.h"
-#include "workers/launcher/inside/regular.h"
+#include "workers/launcher/files/regular.h"
 
 #define ENTRIES_MAX 500000
 #define PATHS_BYTES_MAX (128 * MIB)
@@ -27,7 +27,7 @@
 
 struct taking {
     struct checkpoint_store *store;
-    struct allowance *allowance;
+    struct write_budget *budget;
     struct arena *arena;
     PbSnapshot *snapshot;
     PbSnapshot *previous;
@@ -135,7 +135,7 @@ static int content_record(struct taking *taking, int folder_fd, const char *name
         if (file_is_being_written(fd))
             entry->changed_ns = 0;
         if (!may_share || has_holes || !content_is_as_before(taking, fd, earlier)) {
-            status = allowance_take(taking->allowance, facts.st_blocks * S_BLKSIZE);
+            status = write_budget_take(taking->budget, facts.st_blocks * S_BLKSIZE);
             return status < 0 ? status : content_store(taking, fd, entry);
         }
     }
@@ -260,11 +260,11 @@ static int contents_flush(const struct taking *taking)
     return errno_status(taking->content_count > FLUSHED_SINGLY_MAX ? syncfs(fd) : fsync(fd));
 }
 
-int checkpoint_take(struct checkpoint_store *store, struct allowance *allowance)
+int checkpoint_take(struct checkpoint_store *store, struct write_budget *budget)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct taking taking = {store,
-                            allowance,
+                            budget,
                             arena,
                             pb_snapshot_new(arena),
                             pb_snapshot_new(arena),
@@ -279,7 +279,7 @@ int checkpoint_take(struct checkpoint_store *store, struct allowance *allowance)
 
     int status = entry_record(&taking, store->home_fd, ".", "");
     if (status == 0 && message_size(taking.snapshot) > FREE_LIST_BYTES)
-        status = allowance_take(allowance, (int64_t)message_size(taking.snapshot));
+        status = write_budget_take(budget, (int64_t)message_size(taking.snapshot));
     if (status == 0)
         status = contents_flush(&taking);
     if (status == 0)

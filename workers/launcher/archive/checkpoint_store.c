@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "base/string_list.h"
 #include "base/units.h"
-#include "workers/launcher/protocol.h"
+#include "workers/launcher/protocol/protocol.h"
 
 #define DRAFT_NAME "draft"
 /* The oldest checkpoint, while its contents are being removed. */

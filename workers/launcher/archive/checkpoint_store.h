@@ -9,6 +9,7 @@
 
 #include <sys/stat.h>
 
+#include "proto/message.h"
 #include "proto/schema.h"
 
 #define SNAPSHOT_VERSION 1

@@ -11,7 +11,7 @@
 
 struct restoring {
     const struct checkpoint_store *store;
-    struct allowance *allowance;
+    struct write_budget *budget;
     struct arena *arena;
     int home_fd;
     bool has_owners;
@@ -38,7 +38,7 @@ static int regular_make(const struct restoring *restoring, const PbSnapshotEntry
     if (kept_fd < 0 || fstat(kept_fd, &facts) < 0 || (uint64_t)facts.st_size != entry->size)
         return -EIO;
 
-    int status = allowance_take(restoring->allowance, facts.st_blocks * S_BLKSIZE);
+    int status = write_budget_take(restoring->budget, facts.st_blocks * S_BLKSIZE);
     return status < 0 ? status : fd_copy_sparse(kept_fd, fd, entry->size);
 }
 
@@ -59,7 +59,7 @@ static int entry_make(const struct restoring *restoring, const PbSnapshotEntry *
 
     /* A file with a content is counted when its size is known. */
     if (entry->content_checkpoint == 0) {
-        int status = allowance_take(restoring->allowance, S_ISDIR(entry->mode) ? FOLDER_BYTES : 0);
+        int status = write_budget_take(restoring->budget, S_ISDIR(entry->mode) ? FOLDER_BYTES : 0);
         if (status < 0)
             return status;
     }
@@ -99,9 +99,9 @@ static int entry_finish(const struct restoring *restoring, const PbSnapshotEntry
 }
 
 int restore_build(const struct checkpoint_store *store, uint32_t number,
-                  struct allowance *allowance, const char *name)
+                  struct write_budget *budget, const char *name)
 {
-    int parent_fd = allowance->folder_fd;
+    int parent_fd = budget->folder_fd;
     AUTO_ARENA struct arena *arena = arena_new();
     PbSnapshot *snapshot = NULL;
     int status = checkpoint_store_load(store, number, arena, &snapshot);
@@ -112,7 +112,7 @@ int restore_build(const struct checkpoint_store *store, uint32_t number,
         return status;
 
     AUTO_FD int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct restoring restoring = {store, allowance, arena, fd, snapshot->has_owners};
+    struct restoring restoring = {store, budget, arena, fd, snapshot->has_owners};
 
     for (size_t i = 1; status == 0 && i < snapshot->n_entries; i++)
         status = entry_make(&restoring, snapshot->entries[i]);

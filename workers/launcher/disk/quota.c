@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/string_list.h"
 #include "base/text.h"
+#include "workers/launcher/protocol/protocol.h"
 
 #define USAGE_NAME "usage"
 #define SANDBOXES_MAX 1000000

@@ -8,8 +8,8 @@
  * Each sandbox's folder has a file "usage", which gives its owner and its last measured size.
  * `folder_fd` is always that folder. */
 #pragma once
+#include "workers/isolation/view.h"
 #include "workers/launcher/disk/usage.h"
-#include "workers/launcher/protocol.h"
 
 struct quota_usage {
     struct disk_amount home;

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memory.h"
+#include "workers/launcher/disk/quota.h"
 #include "workers/launcher/disk/unlinked.h"
 
 #define INTERVAL_MIN_MS 1

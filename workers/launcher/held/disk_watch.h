@@ -7,7 +7,8 @@
 #pragma once
 #include <sys/types.h>
 
-#include "workers/launcher/disk/quota.h"
+#include "workers/isolation/view.h"
+#include "workers/launcher/disk/usage.h"
 
 struct disk_watch {
     int folder_fd;

@@ -7,7 +7,7 @@
  * own inside it. */
 #pragma once
 
-#include "workers/launcher/bind_mounts.h"
+#include "workers/launcher/mounts/bind_mounts.h"
 
 /* Runs in the child that has just got the sandbox's namespaces, until the worker hangs up. */
 _Noreturn void held_init_main(const struct host *host, struct bind_mounts *bind_mounts,

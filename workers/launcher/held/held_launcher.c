@@ -9,14 +9,14 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/packet.h"
-#include "workers/launcher/bind_mounts.h"
-#include "workers/launcher/cgroup_files.h"
-#include "workers/launcher/cgroup_leaf.h"
-#include "workers/launcher/executor.h"
+#include "workers/launcher/cgroup/cgroup_files.h"
+#include "workers/launcher/cgroup/cgroup_leaf.h"
+#include "workers/launcher/executor/executor.h"
 #include "workers/launcher/held/held_init.h"
 #include "workers/launcher/held/monitor.h"
 #include "workers/launcher/host/user_map.h"
-#include "workers/launcher/step.h"
+#include "workers/launcher/mounts/bind_mounts.h"
+#include "workers/launcher/protocol/step.h"
 
 #define NAMESPACES \
     (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)

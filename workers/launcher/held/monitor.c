@@ -12,8 +12,8 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "workers/launcher/held/disk_watch.h"
-#include "workers/launcher/held/monitor_link.h"
 #include "workers/launcher/held/processes.h"
+#include "workers/launcher/protocol/monitor_link.h"
 
 #define JOBS_MAX (2 * HELD_EXECUTORS_MAX)
 #define MONITOR_NICENESS (-10)

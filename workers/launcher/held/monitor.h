@@ -3,7 +3,7 @@
 #pragma once
 #include <sys/types.h>
 
-#include "workers/launcher/protocol.h"
+#include "workers/isolation/view.h"
 
 struct monitor;
 

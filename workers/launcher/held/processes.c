@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "workers/launcher/proc_text.h"
+#include "workers/launcher/process/proc_text.h"
 
 #define ENTRIES_MAX 5000000
 #define HELD_INIT_PID 1

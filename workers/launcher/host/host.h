@@ -1,10 +1,11 @@
 /* host.h: Holds the facts about the host that the launcher finds once, and that every executor
  * inherits. */
 #pragma once
+#include "proto/message.h"
 #include "proto/schema.h"
-#include "workers/launcher/cgroup_leaf.h"
-#include "workers/launcher/filter.h"
-#include "workers/launcher/host/cgroup_tree.h"
+#include "workers/launcher/cgroup/cgroup_leaf.h"
+#include "workers/launcher/cgroup/cgroup_tree.h"
+#include "workers/launcher/host/filter.h"
 #include "workers/launcher/host/user_map.h"
 
 /* A held sandbox, as the executors inside it know it. */

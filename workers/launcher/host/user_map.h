@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 #include "proto/schema.h"
-#include "workers/launcher/protocol.h"
+#include "workers/launcher/protocol/protocol.h"
 
 struct user_map {
     bool has_spare_ids;

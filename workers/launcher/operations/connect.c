@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 
 #include "base/file.h"
-#include "workers/launcher/operations/operation.h"
-#include "workers/launcher/pump.h"
+#include "workers/launcher/operations/file_call.h"
+#include "workers/launcher/process/pump.h"
 
 static int address_connect(const void *address, socklen_t size, int *ret_fd)
 {
@@ -42,17 +42,17 @@ static void streams_relay(int fd)
     }
 }
 
-int connect_perform(struct operation *operation)
+int connect_perform(struct file_call *call, const PbConnectRequest *request)
 {
-    uint16_t port = (uint16_t)((const PbConnectRequest *)operation->request)->port;
+    uint16_t port = (uint16_t)request->port;
     struct sockaddr_in version4 = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     struct sockaddr_in6 version6 = {AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
     AUTO_FD int fd = -1;
     int status = address_connect(&version4, sizeof(version4), &fd);
 
     if (status < 0 && address_connect(&version6, sizeof(version6), &fd) < 0) {
-        operation->ending = ENDING_PORT_CLOSED;
-        operation->path = arena_format(operation->arena, "%u", port);
+        call->ending = ENDING_PORT_CLOSED;
+        call->path = arena_format(call->arena, "%u", port);
         return status;
     }
     streams_relay(fd);

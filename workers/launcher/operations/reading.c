@@ -3,9 +3,10 @@
 #include <sys/param.h>
 
 #include "base/file.h"
+#include "proto/message.h"
 #include "proto/stream.h"
-#include "workers/launcher/inside/regular.h"
-#include "workers/launcher/operations/operation.h"
+#include "workers/launcher/files/regular.h"
+#include "workers/launcher/operations/file_call.h"
 
 #define CONTENT_BYTES_MAX (15 * MIB)
 #define BLOCK_BYTES (64 * KIB)
@@ -52,10 +53,10 @@ static int lines_rewind(int fd, uint64_t count, uint64_t start, uint64_t *at)
     return 0;
 }
 
-static int content_fill(struct operation *operation, int fd, uint64_t start, size_t size)
+static int content_fill(struct file_call *call, int fd, uint64_t start, size_t size)
 {
-    PbFileContent *content = operation->response;
-    void *data = arena_take_raw(operation->arena, size + 1);
+    PbFileContent *content = call->response;
+    void *data = arena_take_raw(call->arena, size + 1);
     ssize_t got = pread(fd, data, size, (off_t)start);
 
     content->offset = start;
@@ -73,20 +74,19 @@ static char *file_id_of(int fd, struct arena *arena)
                         facts.stx_btime.tv_nsec);
 }
 
-int read_file_perform(struct operation *operation)
+int read_file_perform(struct file_call *call, const PbReadFileRequest *request)
 {
-    const PbReadFileRequest *request = operation->request;
-    PbFileContent *content = operation->response;
+    PbFileContent *content = call->response;
     size_t budget = budget_of(request->max_bytes);
     AUTO_FD int fd = -1;
     struct stat facts;
 
-    int status = regular_open(AT_FDCWD, operation->path, O_RDONLY, &fd, &facts);
+    int status = regular_open(AT_FDCWD, call->path, O_RDONLY, &fd, &facts);
     if (status < 0)
         return status;
 
     content->size = (uint64_t)facts.st_size;
-    content->file_id = file_id_of(fd, operation->arena);
+    content->file_id = file_id_of(fd, call->arena);
     uint64_t start = MIN(request->offset, content->size);
     status = lines_skip(fd, MAX(request->start_line, 1) - 1, content->size, &start);
 
@@ -94,17 +94,16 @@ int read_file_perform(struct operation *operation)
     if (status == 0)
         status = lines_skip(fd, request->line_count, start + budget + 1, &end);
     content->truncated = end - start > budget;
-    return status < 0 ? status : content_fill(operation, fd, start, MIN(end - start, budget));
+    return status < 0 ? status : content_fill(call, fd, start, MIN(end - start, budget));
 }
 
-int tail_perform(struct operation *operation)
+int tail_perform(struct file_call *call, const PbTailRequest *request)
 {
-    const PbTailRequest *request = operation->request;
-    PbFileContent *content = operation->response;
+    PbFileContent *content = call->response;
     AUTO_FD int fd = -1;
     struct stat facts;
 
-    int status = regular_open(AT_FDCWD, operation->path, O_RDONLY, &fd, &facts);
+    int status = regular_open(AT_FDCWD, call->path, O_RDONLY, &fd, &facts);
     if (status < 0)
         return status;
 
@@ -115,5 +114,5 @@ int tail_perform(struct operation *operation)
                           earliest, &start);
     content->truncated = start < earliest;
     start = MAX(start, earliest);
-    return status < 0 ? status : content_fill(operation, fd, start, content->size - start);
+    return status < 0 ? status : content_fill(call, fd, start, content->size - start);
 }

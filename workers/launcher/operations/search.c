@@ -8,11 +8,12 @@
 #include "base/file.h"
 #include "base/string_list.h"
 #include "base/text.h"
+#include "proto/message.h"
 #include "proto/result.h"
 #include "proto/stream.h"
-#include "workers/launcher/inside/regular.h"
+#include "workers/launcher/files/regular.h"
 #include "workers/launcher/operations/expression.h"
-#include "workers/launcher/operations/operation.h"
+#include "workers/launcher/operations/file_call.h"
 #include "workers/launcher/operations/pattern.h"
 
 #define ENTRIES_MAX 5000
@@ -23,7 +24,7 @@
 #define PROBLEM_SIZE 160
 
 struct walk {
-    struct operation *operation;
+    struct file_call *call;
     void (*request)(struct walk *walk, int folder_fd, const char *name, const char *path,
                     const struct stat *facts);
     struct string_list excluded; /* Patterns for names. */
@@ -110,9 +111,9 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
  * "..". An empty pattern matches everything. */
 static int pattern_walk(struct walk *walk, const char *given)
 {
-    struct operation *operation = walk->operation;
-    const char *pattern = pattern_tidy(given, operation->arena);
-    AUTO_FD int fd = open(operation->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct file_call *call = walk->call;
+    const char *pattern = pattern_tidy(given, call->arena);
+    AUTO_FD int fd = open(call->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (fd < 0)
         return errno_status(fd);
@@ -120,10 +121,10 @@ static int pattern_walk(struct walk *walk, const char *given)
     setlocale(LC_CTYPE, "C.UTF-8");
     walk->plain_length = pattern_plain_length(pattern);
     if (!text_is_empty(given) &&
-        pattern_expand(pattern + walk->plain_length, operation->arena, &walk->patterns) < 0)
+        pattern_expand(pattern + walk->plain_length, call->arena, &walk->patterns) < 0)
         return -E2BIG;
 
-    const char *start = arena_copy(operation->arena, pattern, walk->plain_length);
+    const char *start = arena_copy(call->arena, pattern, walk->plain_length);
     int status = folder_walk(walk, fd, text_is_empty(start) ? "." : start, start, 1);
     return status == -ENOENT || status == -ENOTDIR ? 0 : status;
 }
@@ -140,8 +141,8 @@ static char *kind_of(mode_t mode)
 static void entry_list(struct walk *walk, int folder_fd, const char *name, const char *path,
                        const struct stat *facts)
 {
-    struct arena *arena = walk->operation->arena;
-    PbFileListing *listing = walk->operation->response;
+    struct arena *arena = walk->call->arena;
+    PbFileListing *listing = walk->call->response;
     PbFileEntry *entry = pb_file_entry_new(arena);
 
     entry->path = arena_string(arena, text_from_bytes(arena, path, strlen(path)));
@@ -159,15 +160,13 @@ static int listing_make(struct walk *walk, const char *pattern)
 {
     int status = pattern_walk(walk, pattern);
 
-    ((PbFileListing *)walk->operation->response)->truncated = walk->is_truncated;
+    ((PbFileListing *)walk->call->response)->truncated = walk->is_truncated;
     return status;
 }
 
-int list_dir_perform(struct operation *operation)
+int list_dir_perform(struct file_call *call, const PbListDirRequest *request)
 {
-    const PbListDirRequest *request = operation->request;
-
-    struct walk walk = {operation,
+    struct walk walk = {call,
                         entry_list,
                         {request->exclude, request->n_exclude},
                         .depth_max = MAX(request->depth, 1)};
@@ -175,18 +174,17 @@ int list_dir_perform(struct operation *operation)
     return listing_make(&walk, "");
 }
 
-int glob_perform(struct operation *operation)
+int glob_perform(struct file_call *call, const PbGlobRequest *request)
 {
-    const PbGlobRequest *request = operation->request;
-    struct walk walk = {operation, entry_list, {request->exclude, request->n_exclude}};
+    struct walk walk = {call, entry_list, {request->exclude, request->n_exclude}};
 
     return listing_make(&walk, request->pattern);
 }
 
 static void match_add(struct walk *walk, const char *path, uint32_t line_number, const char *line)
 {
-    struct arena *arena = walk->operation->arena;
-    PbGrepResponse *response = walk->operation->response;
+    struct arena *arena = walk->call->arena;
+    PbGrepResponse *response = walk->call->response;
     PbGrepMatch *match = pb_grep_match_new(arena);
     size_t length = strlen(line);
 
@@ -216,7 +214,7 @@ static void entry_search(struct walk *walk, int folder_fd, const char *name, con
     if (regular_open(folder_fd, name, O_RDONLY, &fd, &opened) < 0 ||
         (size_t)opened.st_size > WHOLE_FILE_BYTES_MAX ||
         fd_read_all(fd, arena, WHOLE_FILE_BYTES_MAX, &rest, &size) < 0 || strlen(rest) < size) {
-        ((PbGrepResponse *)walk->operation->response)->skipped_files++;
+        ((PbGrepResponse *)walk->call->response)->skipped_files++;
         return;
     }
 
@@ -244,31 +242,30 @@ static const char *root_of(const PbGrepRequest *request, bool is_file, struct ar
                                                             : arena_format(arena, "%s/", path);
 }
 
-int grep_perform(struct operation *operation)
+int grep_perform(struct file_call *call, const PbGrepRequest *request)
 {
-    const PbGrepRequest *request = operation->request;
-    struct arena *arena = operation->arena;
+    struct arena *arena = call->arena;
     char *problem = arena_take(arena, PROBLEM_SIZE);
     AUTO(expression_free)
     struct expression *expression = expression_new(request, problem, PROBLEM_SIZE);
     struct walk walk = {
-        operation, entry_search, {request->exclude, request->n_exclude}, .expression = expression};
+        call, entry_search, {request->exclude, request->n_exclude}, .expression = expression};
     const char *glob = text_is_empty(request->glob) || strchr(request->glob, '/') != NULL
                            ? request->glob
                            : arena_format(arena, "**/%s", request->glob);
     struct stat facts;
 
-    if (stat(operation->path, &facts) < 0)
+    if (stat(call->path, &facts) < 0)
         return -errno;
     if (expression == NULL) {
-        operation->ending = ENDING_BAD_PATTERN;
-        operation->path = problem;
+        call->ending = ENDING_BAD_PATTERN;
+        call->path = problem;
         return -EINVAL;
     }
 
     walk.root = root_of(request, S_ISREG(facts.st_mode), arena);
     int status = S_ISREG(facts.st_mode) ? 0 : pattern_walk(&walk, glob);
-    entry_search(&walk, AT_FDCWD, operation->path, basename(operation->path), &facts);
-    ((PbGrepResponse *)operation->response)->truncated = walk.is_truncated;
+    entry_search(&walk, AT_FDCWD, call->path, basename(call->path), &facts);
+    ((PbGrepResponse *)call->response)->truncated = walk.is_truncated;
     return status;
 }

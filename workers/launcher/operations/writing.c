@@ -7,9 +7,10 @@
 #include "base/file.h"
 #include "base/removal.h"
 #include "base/text.h"
-#include "workers/launcher/inside/draft.h"
-#include "workers/launcher/inside/regular.h"
-#include "workers/launcher/operations/operation.h"
+#include "proto/message.h"
+#include "workers/launcher/files/atomic_file.h"
+#include "workers/launcher/files/regular.h"
+#include "workers/launcher/operations/file_call.h"
 
 /* Changes take turns, or an edit could undo one that came between its reading and its writing. The
  * lock is on the sandbox's own /proc, which no job has a reason to lock. It lasts until we exit. */
@@ -20,39 +21,35 @@ static int turn_await(void)
     return errno_status(fd < 0 ? fd : TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)));
 }
 
-static int file_write(struct operation *operation, Bytes content, bool appends, uint32_t mode)
+static int file_write(struct file_call *call, Bytes content, bool appends, uint32_t mode)
 {
-    int status = operation->lacks_room
-                     ? -EDQUOT
-                     : folder_make_parents(AT_FDCWD, operation->path, ACCESSPERMS);
+    int status =
+        call->lacks_room ? -EDQUOT : folder_make_parents(AT_FDCWD, call->path, ACCESSPERMS);
     if (status < 0)
         return status;
 
-    AUTO_DRAFT struct draft draft;
-    status = draft_open(&draft, operation->path, appends ? DRAFT_APPEND : DRAFT_OVERWRITE);
+    AUTO_DRAFT struct atomic_file draft;
+    status = atomic_file_open(&draft, call->path, appends ? DRAFT_APPEND : DRAFT_OVERWRITE);
     if (status == 0)
         status = fd_write_all(draft.fd, content.data, content.len);
     return status < 0 ? status
-                      : draft_commit(&draft, mode, &((PbFileChange *)operation->response)->size);
+                      : atomic_file_commit(&draft, mode, &((PbFileChange *)call->response)->size);
 }
 
-int write_file_perform(struct operation *operation)
+int write_file_perform(struct file_call *call, const PbWriteFileRequest *request)
 {
-    const PbWriteFileRequest *request = operation->request;
     int status = turn_await();
 
-    return status < 0
-               ? status
-               : file_write(operation, bytes_or_text(request->content_bytes, request->content),
-                            request->append, request->mode);
+    return status < 0 ? status
+                      : file_write(call, bytes_or_text(request->content_bytes, request->content),
+                                   request->append, request->mode);
 }
 
-int upload_perform(struct operation *operation)
+int upload_perform(struct file_call *call, const PbUploadRequest *request)
 {
-    const PbUploadRequest *request = operation->request;
     int status = turn_await();
 
-    return status < 0 ? status : file_write(operation, request->content_bytes, false, 0);
+    return status < 0 ? status : file_write(call, request->content_bytes, false, 0);
 }
 
 static const uint8_t *text_find(Bytes content, const uint8_t *from, const char *text)
@@ -60,12 +57,12 @@ static const uint8_t *text_find(Bytes content, const uint8_t *from, const char *
     return memmem(from, (size_t)(content.data + content.len - from), text, strlen(text));
 }
 
-static int edit_apply(struct operation *operation, Bytes content, Bytes *ret_edited)
+static int edit_apply(struct file_call *call, const PbEditFileRequest *request, Bytes content,
+                      Bytes *ret_edited)
 {
-    const PbEditFileRequest *request = operation->request;
-    PbFileChange *change = operation->response;
+    PbFileChange *change = call->response;
     size_t new_length = strlen(request->new_text);
-    uint8_t *edited = arena_take_raw(operation->arena, WHOLE_FILE_BYTES_MAX);
+    uint8_t *edited = arena_take_raw(call->arena, WHOLE_FILE_BYTES_MAX);
     const uint8_t *rest = content.data;
     size_t size = content.len;
     uint8_t *end = edited;
@@ -86,9 +83,8 @@ static int edit_apply(struct operation *operation, Bytes content, Bytes *ret_edi
     return 0;
 }
 
-int edit_file_perform(struct operation *operation)
+int edit_file_perform(struct file_call *call, const PbEditFileRequest *request)
 {
-    const PbEditFileRequest *request = operation->request;
     AUTO_FD int fd = -1;
     struct stat facts;
     char *data = NULL;
@@ -96,11 +92,11 @@ int edit_file_perform(struct operation *operation)
     int status = turn_await();
 
     if (status == 0)
-        status = regular_open(AT_FDCWD, operation->path, O_RDWR, &fd, &facts);
+        status = regular_open(AT_FDCWD, call->path, O_RDWR, &fd, &facts);
     if (status < 0)
         return status;
 
-    status = fd_read_all(fd, operation->arena, WHOLE_FILE_BYTES_MAX, &data, &size);
+    status = fd_read_all(fd, call->arena, WHOLE_FILE_BYTES_MAX, &data, &size);
     if (status < 0)
         return status;
 
@@ -108,22 +104,22 @@ int edit_file_perform(struct operation *operation)
     const uint8_t *first = text_find(content, content.data, request->old_text);
     if (first == NULL ||
         (!request->replace_all && text_find(content, first + 1, request->old_text) != NULL)) {
-        operation->ending = first == NULL ? ENDING_EDIT_MISSED : ENDING_EDIT_AMBIGUOUS;
+        call->ending = first == NULL ? ENDING_EDIT_MISSED : ENDING_EDIT_AMBIGUOUS;
         return -EINVAL;
     }
 
-    status = edit_apply(operation, content, &content);
-    return status < 0 ? status : file_write(operation, content, false, 0);
+    status = edit_apply(call, request, content, &content);
+    return status < 0 ? status : file_write(call, content, false, 0);
 }
 
-int remove_file_perform(struct operation *operation)
+int remove_file_perform(struct file_call *call, const PbRemoveFileRequest *request)
 {
-    char *path = arena_string(operation->arena, operation->path);
+    char *path = arena_string(call->arena, call->path);
     int status = turn_await();
 
     if (status < 0)
         return status;
-    if (!((const PbRemoveFileRequest *)operation->request)->recursive)
+    if (!request->recursive)
         return errno_status(remove(path));
 
     /* As with rm: a link is not followed for a slash at its end, and "." is not emptied. */

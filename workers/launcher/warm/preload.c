@@ -12,9 +12,9 @@
 #include "base/string_list.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "workers/launcher/executor.h"
-#include "workers/launcher/step.h"
-#include "workers/launcher/warm/handover.h"
+#include "workers/launcher/executor/executor.h"
+#include "workers/launcher/executor/handover.h"
+#include "workers/launcher/protocol/step.h"
 
 #define PY_FILE_INPUT 257
 #define OPEN_FILES_MAX 4096

@@ -1,0 +1,80 @@
+/* The sections `listen` and `tls`. */
+#include "authz/config/settings.h"
+#include "authz/policy/values.h"
+#include "base/text.h"
+#include "proto/link/address.h"
+
+static int reach_check(const PbListen *listen, const char *key, const char *url, bool is_encrypted,
+                       struct error *error)
+{
+    if (address_is_loopback(url) || is_encrypted || listen->insecure)
+        return 0;
+    return error_set(error, ERROR_INVALID_VALUE, key,
+                     "can be reached from other hosts, and is not encrypted",
+                     "Use 127.0.0.1; or TLS; or add 'insecure: true' if the network is trusted");
+}
+
+static int nng_check(const PbConfig *config, struct error *error)
+{
+    const char *url = config->listen->nng;
+    bool is_encrypted = text_starts_with(url, ADDRESS_TLS);
+
+    if (text_is_empty(url))
+        return 0;
+    if (!address_is_tcp(url))
+        return error_set(error, ERROR_INVALID_VALUE, "listen.nng", "is not a TCP address",
+                         "Write it like tcp://127.0.0.1:7700");
+    if (is_encrypted && config->tls == NULL)
+        return error_set(error, ERROR_INVALID_VALUE, "listen.nng", "needs a certificate",
+                         "Add 'tls: {cert: FILE, key: FILE}'");
+    return reach_check(config->listen, "listen.nng", url, is_encrypted, error);
+}
+
+static int web_check(const PbConfig *config, const char *key, const char *place,
+                     struct arena *arena, struct error *error)
+{
+    const char *url = address_of_place(place, arena);
+
+    if (text_is_empty(place))
+        return 0;
+    if (strchr(place, '/') != NULL || !address_is_tcp(url))
+        return error_set(error, ERROR_INVALID_VALUE, key, "is not a host and a port",
+                         "Write it like 127.0.0.1:7701");
+    return reach_check(config->listen, key, url, config->tls != NULL, error);
+}
+
+static int principal_check(const PbListen *listen, struct arena *arena, struct error *error)
+{
+    if (text_is_empty(listen->http_principal))
+        return 0;
+    if (!address_is_loopback(address_of_place(listen->http, arena)))
+        return error_set(error, ERROR_INVALID_VALUE, "listen.http_principal",
+                         "needs listen.http to be on loopback",
+                         "Use 127.0.0.1, or have callers put a token in the URL's path");
+    return name_check("listen.http_principal", listen->http_principal, error);
+}
+
+int listeners_apply(PbConfig *config, struct policy *policy, struct error *error)
+{
+    struct arena *arena = policy->arena;
+
+    if (config->listen == NULL)
+        config->listen = pb_listen_new(arena);
+
+    const PbListen *listen = config->listen;
+    if (config->tls != NULL &&
+        (text_is_empty(config->tls->cert) || text_is_empty(config->tls->key)))
+        return error_set(error, ERROR_INVALID_VALUE, "tls", "lacks 'cert' or 'key'",
+                         "Add 'tls: {cert: FILE, key: FILE}'");
+    if (nng_check(config, error) < 0 ||
+        web_check(config, "listen.grpc", listen->grpc, arena, error) < 0 ||
+        web_check(config, "listen.http", listen->http, arena, error) < 0 ||
+        principal_check(listen, arena, error) < 0)
+        return -EINVAL;
+
+    protobuf_c_message_init(PB_LISTEN_PORTS, &policy->listen_ports);
+    policy->listen_ports.nng = address_port(listen->nng);
+    policy->listen_ports.grpc = address_port(address_of_place(listen->grpc, arena));
+    policy->listen_ports.http = address_port(address_of_place(listen->http, arena));
+    return 0;
+}

@@ -1,0 +1,83 @@
+#include "authz/config/load.h"
+
+#include <fcntl.h>
+
+#include "authz/config/settings.h"
+#include "authz/policy/languages.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "proto/document.h"
+
+#define FILE_BYTES_MAX (4 * MIB)
+
+#define BUILT_IN_TEXT "{schema_version: 1, enforcement: best_effort}"
+
+static int policy_from_document(const struct document *document, struct policy **ret_policy,
+                                struct error *error)
+{
+    struct arena *arena = arena_new();
+    AUTO(policy_free) struct policy *policy = arena_take(arena, sizeof(*policy));
+    PbConfig *config = NULL;
+
+    policy->arena = arena;
+    int status = document_to_message(document, arena, PB_CONFIG, &config, error);
+    if (status < 0)
+        return status;
+
+    digest_of(message_pack(arena, config), policy->fingerprint);
+    if (settings_apply(config, policy, error) < 0 || languages_apply(config, policy, error) < 0)
+        return document_blame(document, error);
+    *ret_policy = TAKE_POINTER(policy);
+    return 0;
+}
+
+int policy_parse(const char *name, const char *text, struct policy **ret_policy,
+                 struct error *error)
+{
+    AUTO(document_free) struct document *document = document_new();
+    int status = document_add(document, name, text, strlen(text), error);
+
+    return status < 0 ? status : policy_from_document(document, ret_policy, error);
+}
+
+static int file_add(struct document *document, const char *path, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    char *text = NULL;
+    size_t size = 0;
+    int status = file_read(AT_FDCWD, path, arena, FILE_BYTES_MAX, &text, &size);
+
+    if (status == -EFBIG)
+        return error_set(error, ERROR_TOO_LARGE, path, "4MiB", "Check that it is the right file");
+    if (status < 0)
+        return error_set_file(error, "read the configuration", path, status);
+    return document_add(document, path, text, size, error);
+}
+
+/* One that is there but cannot be read is an error, since it may hold restrictions. */
+static int local_file_add(struct document *document, const char *beside, struct error *error)
+{
+    const char *slash = strrchr(beside, '/');
+    AUTO_FREE char *path = string_format("%.*s" LOCAL_CONFIG_NAME,
+                                         slash != NULL ? (int)(slash - beside) + 1 : 0, beside);
+
+    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+        return 0;
+    return file_add(document, path, error);
+}
+
+int policy_load(const char *path, struct policy **ret_policy, struct error *error)
+{
+    if (path == NULL) {
+        int status = policy_parse("the built-in policy", BUILT_IN_TEXT, ret_policy, error);
+        if (status == 0)
+            (*ret_policy)->is_built_in = true;
+        return status;
+    }
+
+    AUTO(document_free) struct document *document = document_new();
+    int status = file_add(document, path, error);
+    if (status == 0)
+        status = local_file_add(document, path, error);
+    return status < 0 ? status : policy_from_document(document, ret_policy, error);
+}

@@ -1,0 +1,62 @@
+/* bridge.h: Defines the bridge, which holds the state of 'sandgate chat' on one event loop.
+ *
+ * A vendor's request is verified by its adapter (vendor.h), acknowledged (listener.c), and becomes
+ * an interaction (interaction.h), which calls the broker on the sender's behalf and replies through
+ * api_client.h. */
+#pragma once
+#include <sys/queue.h>
+
+#include "authz/policy/policy.h"
+#include "clients/chat/bridge/api_client.h"
+#include "clients/chat/bridge/seen_events.h"
+#include "proto/channel.h"
+
+#define VENDOR_COUNT 3
+
+struct evhttp;
+
+/* One vendor as it is configured. Its adapter says which members it uses. */
+struct tenant {
+    const struct vendor *vendor;
+    struct bridge *bridge;
+    struct api_client *api_client;
+    const char *app_id;
+    const char *request_secret; /* What the vendor signs with. */
+    const char *api_secret;
+    const char *api_url;
+    const char *hooks_url;
+    const char *files_url;
+
+    char access_token[1024];
+    int64_t token_until_ms;
+};
+
+struct bridge {
+    struct event_base *loop;
+    struct arena *arena;
+    const struct policy *policy;
+    const char *config_folder;
+    struct channel *channel;
+    struct http *http;
+    struct tenant tenants[VENDOR_COUNT];
+    size_t tenant_count;
+    struct seen_events *seen;
+    int64_t started_ms; /* On the calendar. */
+    TAILQ_HEAD(, interaction) interactions;
+    size_t interaction_count;
+};
+
+/* For adapters. `key` is the setting's path below `chat`. */
+int chat_secret_read(const struct bridge *bridge, const char *key, const char *path,
+                     const char **ret_secret, struct error *error);
+const char *chat_url(const struct bridge *bridge, const char *given, const char *usual);
+
+/* Whether a URL that came in a request lies under one of ours. */
+bool url_is_under(const char *url, const char *base);
+
+/* What to tell the people in that channel of an error. */
+char *chat_explain(const struct bridge *bridge, const char *channel, const struct error *error,
+                   struct arena *arena);
+
+/* listener.c. Free the result with evhttp_free. */
+int chat_listen(struct bridge *bridge, struct evhttp **ret_server, struct error *error);

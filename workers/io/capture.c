@@ -1,0 +1,235 @@
+#include "workers/io/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+
+#include "proto/comparison.h"
+#include "proto/message.h"
+#include "workers/io/pipe.h"
+
+#define UNSTORED_BYTES_MAX (4 * MIB)
+#define PIPE_USUAL_BYTES (64 * KIB)
+/* A job that keeps its pipe full gets a larger one, and so is woken less often. */
+#define WIDE_PIPE_BYTES (512 * KIB)
+
+struct output_pipe {
+    struct capture *capture;
+    int fd;
+    struct event *readable; /* NULL while paused or closed. */
+    struct evbuffer *unstored;
+    uint64_t stored_bytes;
+    size_t sent_bytes; /* Of the unstored ones. */
+    bool is_wide;
+};
+
+struct capture {
+    struct event_base *loop;
+    struct capture_settings settings;
+    struct output_pipe outputs[OUTPUT_STREAM_COUNT];
+    uint64_t limit_bytes;
+    uint64_t printed_bytes;
+    struct evbuffer *copy;
+    bool overflowed;
+};
+
+static void on_readable(int fd, short what, void *context);
+
+static void output_pipes_regulate(struct capture *capture)
+{
+    bool has_room = capture_unstored_bytes(capture) < UNSTORED_BYTES_MAX;
+
+    for (struct output_pipe *output = capture->outputs;
+         output < capture->outputs + OUTPUT_STREAM_COUNT; output++) {
+        if (output->fd < 0 || !has_room)
+            loop_forget(&output->readable);
+        else if (output->readable == NULL)
+            output->readable = loop_watch(capture->loop, output->fd, EV_READ, on_readable, output);
+    }
+}
+
+static void output_pipe_close(struct output_pipe *output)
+{
+    loop_forget(&output->readable);
+    fd_release(&output->fd);
+}
+
+/* Returns how many bytes it took from the pipe. */
+static size_t output_pipe_read(struct output_pipe *output, size_t size_max)
+{
+    struct capture *capture = output->capture;
+    struct evbuffer_iovec space;
+
+    evbuffer_reserve_space(output->unstored, (ssize_t)size_max, &space, 1);
+    ssize_t got = read(output->fd, memory_require(space.iov_base), size_max);
+
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        output_pipe_close(output);
+    if (got <= 0)
+        return 0;
+
+    size_t kept = (size_t)got;
+    if (output != &capture->outputs[STREAM_FETCHED]) {
+        kept = MIN(kept, capture->limit_bytes - capture->printed_bytes);
+        capture->overflowed |= kept < (size_t)got;
+        capture->printed_bytes += kept;
+    }
+    space.iov_len = kept;
+    evbuffer_commit_space(output->unstored, &space, 1);
+    if (capture->copy != NULL && output == &capture->outputs[STREAM_STDOUT] &&
+        evbuffer_get_length(capture->copy) < 2 * EXPECTED_BYTES_MAX)
+        evbuffer_add(capture->copy, space.iov_base, kept);
+    return (size_t)got;
+}
+
+static void on_readable(int fd, short what, void *context)
+{
+    struct output_pipe *output = context;
+
+    int waiting = 0;
+
+    /* With nothing waiting, this finds the end of the stream. */
+    ioctl(fd, FIONREAD, &waiting);
+    size_t got = output_pipe_read(output, MIN(MAX((size_t)waiting, 1), WIDE_PIPE_BYTES));
+
+    if (got == 0)
+        return;
+    if (got >= PIPE_USUAL_BYTES && !TAKE(output->is_wide, true))
+        fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE_BYTES);
+    output_pipes_regulate(output->capture);
+    output->capture->settings.on_output(output->capture->settings.context);
+}
+
+struct capture *capture_new(struct event_base *loop, const struct capture_settings *settings)
+{
+    struct capture *capture = memory_new(sizeof(*capture));
+
+    capture->loop = loop;
+    capture->settings = *settings;
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        capture->outputs[stream] = (struct output_pipe){
+            .capture = capture, .fd = -1, .unstored = memory_require(evbuffer_new())};
+    return capture;
+}
+
+void capture_free(struct capture *capture)
+{
+    if (capture == NULL)
+        return;
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        output_pipe_close(&capture->outputs[stream]);
+        evbuffer_free(capture->outputs[stream].unstored);
+    }
+    free(capture);
+}
+
+void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuffer *copy)
+{
+    uint64_t so_far = capture_size(capture, STREAM_STDOUT) + capture_size(capture, STREAM_STDERR);
+
+    /* All the stages together have the most that any job can. */
+    capture->limit_bytes =
+        limit_bytes == CAPTURE_UNLIMITED ? limit_bytes : MIN(limit_bytes, GIB - so_far);
+    capture->printed_bytes = 0;
+    capture->overflowed = false;
+    capture->copy = copy;
+}
+
+int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)
+{
+    int status = pipe_open(PIPE_FROM_JOB, &capture->outputs[stream].fd, ret_job_fd);
+
+    output_pipes_regulate(capture);
+    return status;
+}
+
+/* Not until the end of file: what the job has left running may write for ever. */
+void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT])
+{
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct output_pipe *output = &capture->outputs[stream];
+        int left = 0;
+
+        if (output->fd >= 0)
+            ioctl(output->fd, FIONREAD, &left);
+        for (size_t got = 1; left > 0 && got > 0; left -= (int)got)
+            got = output_pipe_read(output, (size_t)left);
+
+        loop_forget(&output->readable);
+        ret_fds[stream] = TAKE_FD(output->fd);
+    }
+}
+
+bool capture_overflowed(const struct capture *capture)
+{
+    return capture->overflowed;
+}
+
+uint64_t capture_size(const struct capture *capture, enum stream stream)
+{
+    return capture->outputs[stream].stored_bytes +
+           evbuffer_get_length(capture->outputs[stream].unstored);
+}
+
+size_t capture_unstored_bytes(const struct capture *capture)
+{
+    size_t total = 0;
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        total += evbuffer_get_length(capture->outputs[stream].unstored);
+    return total;
+}
+
+size_t capture_unsent_bytes(const struct capture *capture)
+{
+    size_t total = capture_unstored_bytes(capture);
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        total -= capture->outputs[stream].sent_bytes;
+    return total;
+}
+
+void capture_rewind(struct capture *capture)
+{
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        capture->outputs[stream].sent_bytes = 0;
+}
+
+size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks)
+{
+    PbChunk **chunks = NULL;
+    size_t count = 0;
+
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct output_pipe *output = &capture->outputs[stream];
+        size_t size =
+            MIN(evbuffer_get_length(output->unstored) - output->sent_bytes, CHUNK_BYTES_MAX);
+        struct evbuffer_ptr start;
+
+        if (size == 0)
+            continue;
+        Bytes data = bytes_of(arena_take_raw(arena, size), size);
+        evbuffer_ptr_set(output->unstored, &start, output->sent_bytes, EVBUFFER_PTR_SET);
+        evbuffer_copyout_from(output->unstored, &start, data.data, size);
+        ARENA_APPEND(arena, chunks, count,
+                     chunk_new(arena, stream, output->stored_bytes + output->sent_bytes, data));
+        output->sent_bytes += size;
+    }
+    *ret_chunks = chunks;
+    return count;
+}
+
+void capture_acknowledge(struct capture *capture, PbOffsets *stored)
+{
+    for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct output_pipe *output = &capture->outputs[stream];
+        uint64_t offset = MAX(*offsets_at(stored, stream), output->stored_bytes);
+        size_t size = MIN(offset - output->stored_bytes, evbuffer_get_length(output->unstored));
+
+        evbuffer_drain(output->unstored, size);
+        output->stored_bytes += size;
+        output->sent_bytes -= MIN(size, output->sent_bytes);
+    }
+    output_pipes_regulate(capture);
+}

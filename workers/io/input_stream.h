@@ -1,0 +1,37 @@
+/* input_stream.h: Gives a job one of its input streams: first what came with the job, and then what
+ * the broker has for it. It asks for more only when the job has taken the rest, so it holds at most
+ * one chunk. */
+#pragma once
+#include "proto/channel.h"
+#include "proto/message.h"
+#include "proto/stream.h"
+
+struct evbuffer;
+struct event;
+struct input_stream;
+
+struct input_stream_settings {
+    struct event_base *loop;
+    struct channel *channel;
+    PbHold *hold; /* Must outlive the input stream. */
+    enum stream stream;
+    Bytes first;
+    bool has_more;
+    /* The part of the broker's stream that is wanted. With an end of 0, all from the start on. */
+    uint64_t start;
+    uint64_t end;
+    /* The broker refused to give more, so the job must not see an end of input. */
+    void (*on_refused)(void *context, const struct error *error);
+    void *context;
+};
+
+/* Gives the descriptor that the job reads. */
+int input_stream_new(const struct input_stream_settings *settings, struct input_stream **ret_input,
+                     int *ret_job_fd);
+
+/* Puts it all in a buffer instead, and then activates the event. */
+struct input_stream *input_stream_new_gathering(const struct input_stream_settings *settings,
+                                                struct evbuffer *buffer, struct event *on_whole);
+
+/* Accepts NULL. */
+void input_stream_free(struct input_stream *input);

@@ -1,0 +1,126 @@
+/* isolation.h: This is the interface between the worker and an isolation back end, which is the
+ * code that builds sandboxes and runs jobs in them.
+ *
+ * linux/backend.c has two back ends: the Linux sandbox, and the unconfined driver. main.c chooses
+ * one. No other code asks which it has, only what its features are. A back end need not share the
+ * host's kernel. */
+#pragma once
+#include "base/loop.h"
+#include "base/string_list.h"
+#include "workers/isolation/run.h"
+
+/* Says what a back end can enforce on this host. A job that needs more is refused. */
+struct isolation_features {
+    bool confines; /* It controls what a job sees: folders, images, the network and system calls. */
+    bool enforces_limits;  /* It holds memory and tasks exactly, and not just by best effort. */
+    bool shares_cpus;      /* It can hold a job to a fraction of a processor. */
+    bool forbids_deletion; /* It can let a job write to a folder but not delete from it. */
+    PbEnforced enforced;   /* What results say about how their limits were held. */
+};
+
+struct isolation_settings {
+    struct event_base *loop;
+    unsigned slots;    /* How many runs are usual at once. */
+    unsigned runs_max; /* How many there may be. */
+    struct string_list
+        hidden_paths;    /* No sandbox may show these. They must outlive the back end. */
+    bool trusts_preload; /* The broker's list of modules to preload may be obeyed. */
+
+    void (*on_broken)(void *context);  /* The back end can start no more runs. */
+    void (*on_warning)(void *context); /* The answer of `list_warnings` has changed. */
+    void *context;
+};
+
+/* An open back end. Its own structure starts with this. */
+struct isolation {
+    const struct isolation_backend *backend;
+    struct isolation_features features;
+};
+
+/* Prints one line of 'sandgate doctor'. `mark` is "ok", "note", "WARN" or empty. */
+typedef void finding_fn(const char *mark, const char *topic, const char *text);
+
+struct isolation_backend {
+    /* Builds a first sandbox, and so finds the features, or why this host cannot isolate. It is the
+     * only function that may block, so call it before the loop runs. */
+    int (*open)(const struct isolation_settings *settings, struct isolation **ret_isolation,
+                struct error *error);
+    /* Ends every run without a callback. Free the held instances first. */
+    void (*close)(struct isolation *isolation);
+
+    /* Returns the path that a new run will see as its home. */
+    const char *(*choose_home)(struct arena *arena);
+    /* Starts the run in a new sandbox, as soon as one is ready. If this fails, there is no
+     * callback. */
+    int (*start)(struct isolation *isolation, struct run *run);
+
+    /* Adds a sentence for each thing that is slower or weaker than it should be. */
+    void (*list_warnings)(const struct isolation *isolation, struct string_list *warnings,
+                          struct arena *arena);
+
+    /* These two are for 'sandgate doctor'. The second starts a warm interpreter for that Python
+     * run, and returns why it failed, or NULL. */
+    void (*describe)(const struct isolation *isolation, finding_fn *print);
+    const char *(*try_warm)(struct isolation *isolation, const struct run *run,
+                            struct arena *arena);
+
+    const struct held_backend *held; /* NULL if it cannot hold sandboxes. */
+};
+
+enum instance_state {
+    INSTANCE_STARTING,
+    INSTANCE_RUNNING,
+    INSTANCE_STOPPING,
+    INSTANCE_GONE, /* It has no process left. */
+};
+
+/* A held sandbox from its start until it is stopped. The back end's own structure starts with
+ * this. */
+struct instance {
+    enum instance_state state;
+    bool has_started;
+    struct isolation_features features; /* Valid once it has started. */
+    struct error setup_error;           /* Valid if it is gone and never started. */
+};
+
+struct instance_settings {
+    const char *folder;
+    const PbLayout *layout;
+    const PbLimits *limits; /* For the sandbox as a whole. */
+    struct disk_parameters disk;
+    uint16_t ports[SANDBOX_PORTS_MAX]; /* As in struct run. */
+    void (*on_listening)(void *context, int listener_fd);
+    void *context;
+    struct event *changed; /* Activated whenever the instance's state changes. */
+};
+
+/* Work on a held sandbox's saved state. The back end's own structure starts with this. */
+struct archiving {
+    const PbArchiveReport *report; /* NULL until the work is done. */
+};
+
+/* The part of a back end that holds sandboxes. Each sandbox has a folder on the worker's disk. Only
+ * the back end knows what is in that folder. */
+struct held_backend {
+    /* Makes the folder of a new sandbox, if it does not exist. */
+    int (*create)(const char *folder);
+    bool (*exists)(const char *folder);
+
+    int (*start)(struct isolation *isolation, const struct instance_settings *settings,
+                 struct instance **ret_instance, struct error *error);
+    /* Starts a run in an instance that is running. If this fails, there is no callback. */
+    int (*exec)(struct instance *instance, struct run *run);
+    /* Reads and drops whatever a finished run's leftover processes write to that pipe. */
+    void (*discard_output)(struct instance *instance, int fd);
+    /* Ends the instance's processes. Its runs end, and then it is gone. */
+    void (*stop)(struct instance *instance);
+    /* Ends whatever is left without a callback. */
+    void (*free)(struct instance *instance);
+
+    /* Starts a checkpoint, a restore, a fork or a removal. `done` is activated when there is a
+     * report, which is also how a failure to start is told. */
+    struct archiving *(*archive)(struct isolation *isolation, const PbArchiveOrder *order,
+                                 struct event *done);
+    /* Interrupts the work if it is not done. */
+    void (*archiving_free)(struct archiving *archiving);
+};

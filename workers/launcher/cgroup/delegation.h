@@ -1,0 +1,12 @@
+/* delegation.h: Obtains a version 2 cgroup in which we may make children with limits. */
+#pragma once
+#include "base/arena.h"
+#include "workers/isolation/outcome.h"
+
+/* Under systemd, asks for a delegated scope unless we are in one. Then moves the cgroup's processes
+ * into a leaf, because version 2 gives controllers only to the children of an empty cgroup, and
+ * turns the controllers on. */
+int delegation_obtain(struct arena *arena, char **ret_path, struct failure *failure);
+
+/* Passes memory, pids and, if it is there, cpu on to the children of a cgroup. */
+int controllers_enable(int cgroup_fd);

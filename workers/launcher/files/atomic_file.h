@@ -1,0 +1,41 @@
+/* atomic_file.h: Writes a file in such a way that it is whole or absent, for readers too.
+ *
+ * The content goes to a file with no name, which then takes the path's place in one step. Where the
+ * old file cannot be replaced, as in a `read_write` mount or when it has other hard links, the
+ * finished draft is copied over it. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/arena.h"
+
+enum atomic_file_mode {
+    DRAFT_REPLACE,   /* It takes the place of whatever is at the path, even a link. */
+    DRAFT_OVERWRITE, /* It follows links, needs the right to write, and keeps the file's attributes.
+                      */
+    DRAFT_APPEND,    /* The same, but the finished draft is added to the file's end. */
+};
+
+struct atomic_file {
+    int fd; /* The caller writes the content here. */
+
+    enum atomic_file_mode mode;
+    struct arena *arena;
+    const char *path;
+    const char *temporary_path; /* NULL while the draft has no name. */
+    int old_fd;                 /* -1 if there is no file to write in place. */
+    struct stat old;
+    bool is_in_place;
+};
+
+#define AUTO_DRAFT __attribute__((cleanup(atomic_file_done)))
+
+/* Call atomic_file_done even if it fails. */
+int atomic_file_open(struct atomic_file *draft, const char *path, enum atomic_file_mode mode);
+
+/* If `permissions` is zero, an old file keeps its own and a new one gets 0644. */
+int atomic_file_commit(struct atomic_file *draft, mode_t permissions, uint64_t *ret_size);
+
+/* Drops a draft that was not committed. */
+void atomic_file_done(struct atomic_file *draft);

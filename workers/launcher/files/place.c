@@ -1,0 +1,112 @@
+#include "workers/launcher/files/place.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "proto/message.h"
+#include "proto/result.h"
+#include "workers/launcher/files/atomic_file.h"
+#include "workers/launcher/protocol/step.h"
+
+#define FILE_MODE 0644
+#define FOLDER_MODE 0755
+
+int plan_read(int fd, struct arena *arena, PbPlan **ret_plan)
+{
+    struct stat facts;
+
+    if (fstat(fd, &facts) < 0)
+        return -errno;
+    void *packed = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (packed == MAP_FAILED)
+        return -errno;
+
+    /* The mapping goes with the process's image, which has not long to live. */
+    *ret_plan = message_unpack(arena, PB_PLAN, bytes_of(packed, (size_t)facts.st_size));
+    return *ret_plan != NULL ? 0 : -EBADMSG;
+}
+
+static int home_mend(const char *home, int problem)
+{
+    if (problem == -ENOENT)
+        return folder_make(AT_FDCWD, home, FOLDER_MODE);
+    return problem == -EACCES ? errno_status(chmod(home, S_IRWXU)) : problem;
+}
+
+/* An image need not have the folder that it names, and a job may lock, remove or replace it. */
+int home_enter(const PbPlan *plan)
+{
+    int status = errno_status(chdir(plan->home));
+
+    if (status < 0 && home_mend(plan->home, status) == 0)
+        status = errno_status(chdir(plan->home));
+    if (status < 0 && !text_is_empty(plan->fallback_home))
+        status = errno_status(chdir(plan->fallback_home));
+    return status;
+}
+
+static int content_write(const PbFile *file, int contents_fd, int fd)
+{
+    Bytes content = bytes_or_text(file->content_bytes, file->content);
+
+    return file->chunked ? fd_copy(contents_fd, fd, file->size)
+                         : fd_write_all(fd, content.data, content.len);
+}
+
+static int regular_create(const PbFile *file, const char *path, int contents_fd)
+{
+    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          file->mode != 0 ? file->mode : FILE_MODE);
+
+    return fd < 0 ? errno_status(fd) : content_write(file, contents_fd, fd);
+}
+
+/* In a held sandbox there may be an old file, and other jobs that read it. */
+static int regular_replace(const PbFile *file, const char *path, int contents_fd)
+{
+    enum atomic_file_mode mode = text_equal(file->if_exists, FILE_APPEND)      ? DRAFT_APPEND
+                                 : text_equal(file->if_exists, FILE_OVERWRITE) ? DRAFT_OVERWRITE
+                                                                               : DRAFT_REPLACE;
+    AUTO_DRAFT struct atomic_file draft;
+    uint64_t size;
+    int status = atomic_file_open(&draft, path, mode);
+
+    if (status == 0)
+        status = content_write(file, contents_fd, draft.fd);
+    return status < 0 ? status : atomic_file_commit(&draft, file->mode, &size);
+}
+
+static int file_place(const PbFile *file, const char *path, int contents_fd, bool replaces)
+{
+    int status = folder_make_parents(AT_FDCWD, path, FOLDER_MODE);
+    if (status < 0)
+        return status;
+
+    /* A folder stays open to its owner, or the files that follow could not go into it. */
+    if (file_is_kind(file, FILE_KIND_FOLDER))
+        return folder_make(AT_FDCWD, path, file->mode != 0 ? file->mode | S_IRWXU : FOLDER_MODE);
+    if (file_is_kind(file, FILE_KIND_LINK))
+        return errno_status(symlink(file->link_target, path));
+    return (replaces ? regular_replace : regular_create)(file, path, contents_fd);
+}
+
+int place_files(const PbPlan *plan, const int fds[JOB_FD_COUNT], struct failure *failure)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < plan->n_files + plan->n_built; i++) {
+        const PbFile *file = i < plan->n_files ? plan->files[i] : plan->built[i - plan->n_files];
+        const char *path = file_path(file, arena);
+        int contents_fd = fds[i < plan->n_files ? JOB_FD_FILES : JOB_FD_BUILT];
+
+        status = file_place(file, path, contents_fd, plan->replaces_files);
+        if (status == -EEXIST && plan->replaces_files)
+            status = unlink(path) < 0 ? -errno : file_place(file, path, contents_fd, true);
+        failure_note(failure, status, "create", file->path);
+    }
+    return status;
+}

@@ -1,7 +1,0 @@
-/* init.h: This is the init process, pid 1, of a sandbox that is used once. It reaps, passes signals
- * on, and ends the whole tree. */
-#pragma once
-#include "workers/launcher/sandbox.h"
-
-/* Runs in the child that has just got the sandbox's namespaces. */
-_Noreturn void init_main(const struct sandbox *sandbox, int executor_fd, int entry_executor_fd);

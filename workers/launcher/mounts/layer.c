@@ -1,0 +1,60 @@
+#include "workers/launcher/mounts/layer.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+
+#include "base/file.h"
+#include "workers/launcher/mounts/root.h"
+#include "workers/launcher/protocol/protocol.h"
+
+/* It lies between the image and the layer. So our mount points exist and are not links, whatever
+ * the image has, and no sandbox pays for making them. */
+#define SKELETON "/.skeleton"
+#define STAGE "/.root"
+#define UPPER IMAGE_LAYER_PATH "/upper"
+#define WORK IMAGE_LAYER_PATH "/work"
+
+/* In a user namespace, the kernel can keep its notes only in user attributes. */
+#define OVERLAY_OPTIONS \
+    "userxattr,lowerdir=" SKELETON ":" IMAGE_FILES_PATH ",upperdir=" UPPER ",workdir=" WORK
+
+static const char *const carried_paths[] = {"/dev", "/proc", "/tmp", SANDBOX_HOME};
+
+/* Paths are made relative by `+ 1`. */
+static int skeleton_folder_make(const char *path)
+{
+    AUTO_FREE char *whole = string_format(SKELETON "%s", path);
+
+    return errno_status(mkdir(whole + 1, 0755) < 0 ? -1 : chown(whole + 1, 0, 0));
+}
+
+int layer_prepare(void *context)
+{
+    const char *hosts = &SKELETON "/etc/hosts"[1];
+
+    if (mkdir(&STAGE[1], 0755) < 0 || mkdir(&IMAGE_LAYER_PATH[1], 0755) < 0)
+        return errno_status(-1);
+
+    int status = skeleton_folder_make("");
+    for (size_t i = 0; status == 0 && i < COUNT_OF(carried_paths); i++)
+        status = skeleton_folder_make(carried_paths[i]);
+    if (status == 0)
+        status = skeleton_folder_make("/etc");
+    if (status == 0)
+        status = file_create(AT_FDCWD, hosts, 0644, ROOT_HOSTS_TEXT, strlen(ROOT_HOSTS_TEXT));
+    return status < 0 ? status : errno_status(chown(hosts, 0, 0));
+}
+
+int layer_enter(void)
+{
+    if ((mkdir(UPPER, 0755) < 0 && errno != EEXIST) || (mkdir(WORK, 0700) < 0 && errno != EEXIST) ||
+        mount("image", STAGE, "overlay", MS_NOSUID | MS_NODEV, OVERLAY_OPTIONS) < 0 ||
+        chdir(STAGE) < 0)
+        return errno_status(-1);
+
+    for (size_t i = 0; i < COUNT_OF(carried_paths); i++)
+        if (mount(carried_paths[i], carried_paths[i] + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
+            return errno_status(-1);
+    return root_switch(NULL);
+}

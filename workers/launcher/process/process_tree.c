@@ -1,0 +1,87 @@
+#include "workers/launcher/process/process_tree.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#define MEMBERS_MAX 1000000
+
+static void children_add(struct string_list *pids, const char *pid, struct arena *arena)
+{
+    char *folder = arena_format(arena, "/proc/%s/task", pid);
+    struct string_list threads = {0};
+
+    folder_list(AT_FDCWD, folder, arena, MEMBERS_MAX, &threads.items, &threads.count);
+    for (size_t i = 0; i < threads.count; i++) {
+        char *list = NULL;
+        const char *child;
+
+        file_read(AT_FDCWD, arena_format(arena, "%s/%s/children", folder, threads.items[i]), arena,
+                  16 * MIB, &list, NULL);
+        while ((child = strsep(&list, " ")) != NULL && *child != '\0')
+            string_list_add(pids, arena, "%s", child);
+    }
+}
+
+struct string_list process_tree_list(pid_t pid, struct arena *arena)
+{
+    struct string_list pids = {0};
+
+    string_list_add(&pids, arena, "%d", pid);
+    for (size_t i = 0; i < pids.count && pids.count < MEMBERS_MAX; i++)
+        children_add(&pids, pids.items[i], arena);
+    return pids;
+}
+
+/* Only children, because their ids cannot pass to another process until we reap them. */
+bool process_tree_kill(void)
+{
+    if (getpid() == 1)
+        return kill(-1, SIGKILL) == 0;
+
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list children = {0};
+    bool has_hit = false;
+
+    children_add(&children, "self", arena);
+    for (size_t i = 0; i < children.count; i++) {
+        pid_t pid = (pid_t)strtol(children.items[i], NULL, 10);
+
+        has_hit |= pid > 1 && kill(pid, SIGKILL) == 0;
+    }
+    return has_hit;
+}
+
+/* With no child there is no descendant. That usual case skips kill(-1), which walks all of the
+ * host's processes. */
+void process_tree_end(void)
+{
+    while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0 && process_tree_kill()) {
+        TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL));
+        while (waitpid(-1, NULL, __WALL | (getpid() == 1 ? 0 : WNOHANG)) > 0)
+            continue;
+    }
+}
+
+int process_tree_listen(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+void process_tree_acknowledge(int fd)
+{
+    struct signalfd_siginfo heard;
+
+    if (read(fd, &heard, sizeof(heard)) < 0)
+        _exit(EXIT_FAILURE);
+}

@@ -1,0 +1,84 @@
+#include "workers/launcher/protocol/monitor_link.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "base/file.h"
+#include "base/packet.h"
+
+int monitor_link_open(struct monitor_link *link, int monitor_fd, const struct order *order,
+                      struct disk_status *ret_disk)
+{
+    struct monitor_request request = {getpid(), order->write_bytes, order->writes_only_that};
+    struct monitor_notice notice;
+    AUTO_FD int far_fd = -1;
+    int status = packet_pair(&link->fd, &far_fd);
+
+    if (status == 0)
+        status = packet_send(monitor_fd, &request, sizeof(request), &far_fd, 1);
+    fd_release(&far_fd);
+    if (status == 0)
+        status = packet_receive(link->fd, &notice, sizeof(notice), NULL, 0);
+    if (status == 0)
+        *ret_disk = notice.disk;
+    return status;
+}
+
+static void notice_take(struct monitor_link *link)
+{
+    struct monitor_notice notice;
+
+    if (packet_receive(link->fd, &notice, sizeof(notice), NULL, 0) < 0)
+        fd_release(&link->fd);
+    else if (notice.kind == NOTICE_PAUSED)
+        link->paused_since_us = notice.at_us;
+    else if (notice.kind == NOTICE_CONTINUED)
+        link->paused_us += notice.at_us - TAKE(link->paused_since_us, 0);
+    else
+        link->is_over_quota = true;
+}
+
+void monitor_link_hear(struct monitor_link *link)
+{
+    while (link->fd >= 0 && fd_await_readable(link->fd, 0))
+        notice_take(link);
+}
+
+void monitor_link_finish(struct monitor_link *link)
+{
+    if (link->fd >= 0)
+        shutdown(link->fd, SHUT_WR);
+    while (link->fd >= 0)
+        notice_take(link);
+}
+
+int64_t monitor_link_paused_us(const struct monitor_link *link, int64_t now_us)
+{
+    return link->paused_us +
+           (link->paused_since_us != 0 ? MAX(now_us - link->paused_since_us, 0) : 0);
+}
+
+/* The folder's own path may be too long for an address. */
+struct sockaddr_un monitor_address(int folder_fd)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" MONITOR_SOCKET_NAME,
+             folder_fd);
+    return address;
+}
+
+int monitor_pause_sandbox(int folder_fd, int *ret_fd)
+{
+    struct sockaddr_un address = monitor_address(folder_fd);
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct monitor_notice notice;
+
+    if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return errno == ENOENT || errno == ECONNREFUSED ? 0 : errno_status(-1);
+    /* A monitor hangs up only when its sandbox has no process left. */
+    if (packet_receive(fd, &notice, sizeof(notice), NULL, 0) == 0)
+        *ret_fd = TAKE_FD(fd);
+    return 0;
+}

@@ -1,0 +1,62 @@
+/* monitor_link.h: Defines the messages that executors and the archiver exchange with a held
+ * sandbox's monitor.
+ *
+ * For each job, its executor sends a request with a new socket. The monitor answers on that socket
+ * with START, and then sends notices until the executor shuts its end down. It checks the disk once
+ * more, and closes the socket.
+ *
+ * The archiver connects to the socket MONITOR_SOCKET_NAME in the sandbox's folder. It gets one
+ * notice once the sandbox is paused, and the pause ends when it hangs up. */
+#pragma once
+#include <sys/types.h>
+#include <sys/un.h>
+
+#include "workers/launcher/protocol/protocol.h"
+
+#define MONITOR_SOCKET_NAME "monitor.sock"
+
+struct monitor_request {
+    pid_t executor_pid; /* Inside the sandbox. */
+    uint64_t write_bytes;
+    bool writes_only_that;
+};
+
+struct monitor_notice {
+    enum {
+        NOTICE_START,
+        NOTICE_PAUSED,
+        NOTICE_CONTINUED,
+        NOTICE_OVER_QUOTA, /* The job is to blame. */
+    } kind;
+    int64_t at_us;
+    struct disk_status disk; /* START */
+};
+
+/* One job's link. */
+struct monitor_link {
+    int fd;
+    int64_t paused_since_us; /* 0 unless the job is paused. */
+    int64_t paused_us;
+    bool is_over_quota;
+};
+
+#define MONITOR_LINK_NONE ((struct monitor_link){.fd = -1})
+
+/* Waits while the sandbox is paused. */
+int monitor_link_open(struct monitor_link *link, int monitor_fd, const struct order *order,
+                      struct disk_status *ret_disk);
+
+/* Takes the notices that have come. These three do nothing for MONITOR_LINK_NONE. */
+void monitor_link_hear(struct monitor_link *link);
+
+/* Waits for the last check, and closes the link. */
+void monitor_link_finish(struct monitor_link *link);
+
+int64_t monitor_link_paused_us(const struct monitor_link *link, int64_t now_us);
+
+/* The address of the socket in that folder. */
+struct sockaddr_un monitor_address(int folder_fd);
+
+/* Pauses the sandbox until the descriptor is closed. It gives -1 if the sandbox is not running. The
+ * caller must have locked the folder, which keeps a stopped sandbox from starting. */
+int monitor_pause_sandbox(int folder_fd, int *ret_fd);

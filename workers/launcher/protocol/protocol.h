@@ -1,0 +1,172 @@
+/* protocol.h: Defines the messages that a worker and its launcher exchange.
+ *
+ * The launcher runs a number of executors. An executor builds a sandbox, parks it, runs one job in
+ * it, tears it down, and starts again. Each has its own packet socket to the worker:
+ *
+ *     executor: READY (or FAILED)
+ *     worker:   START [SIGNAL...] [STOP]
+ *     executor: [LISTENING...] ENDED
+ *
+ * In between, an executor sends ACTIVITY and takes PAUSE, RESUME and COUNT_PAUSES, for the worker's
+ * scheduler. The launcher's last socket is not an executor's: it takes EXECUTOR, and starts one
+ * more executor.
+ *
+ * For held sandboxes the launcher has one socket, and takes HOLD on it. Each sandbox then has an
+ * init process with a socket of its own, which makes executors inside the sandbox when it is asked
+ * to:
+ *
+ *     init:   [LISTENING...] READY (or FAILED)
+ *     worker: [EXECUTOR | DRAIN]..., and then it hangs up
+ *
+ * The two programs are built together; the packets' sizes guard against a mixed installation. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+
+#include "workers/isolation/outcome.h"
+#include "workers/isolation/view.h"
+
+#define EXECUTORS_MAX 2048
+
+/* The launcher's first argument. Unconfined, a "sandbox" is only a cgroup, a folder and an init. */
+#define MODE_SANDBOX "sandbox"
+#define MODE_UNCONFINED "unconfined"
+#define MODE_HELD "held"
+/* Descriptor 3 holds an ArchiveOrder, and 4 takes an ArchiveReport. */
+#define MODE_ARCHIVE "archive"
+
+/* How many jobs can run in one held sandbox at once. */
+#define HELD_EXECUTORS_MAX 256
+/* Our own processes for each: the executor, its init and the one that becomes the program. */
+#define HELD_EXECUTOR_TASKS 3
+/* In a held sandbox's folder on the host. */
+#define HELD_HOME_NAME "home"
+#define HELD_CHECKPOINTS_NAME "checkpoints"
+
+#define OWN_PATH_SIZE 256
+
+/* Where the runner of inline Python finds JOB_FD_NOTE. */
+#define INLINE_NOTE_FD 3
+
+/* The step that fails if a host folder's owner cannot be mapped to the job's user. */
+#define STEP_OWNERSHIP "write as the owner of"
+
+#define STEP_WARM "start a warm Python"
+
+#define SANDBOX_NAME "sandbox"
+#define SANDBOX_USER_ID 1000
+#define STACK_DEFAULT_BYTES (8 * MIB)
+
+/* The writable layer is mounted here until a sandbox has combined it with its image. */
+#define IMAGE_LAYER_PATH "/.layer"
+/* On an image, any of the image's users can work in SANDBOX_HOME. */
+#define IMAGE_HOME_MODE 0777
+
+/* The only file that a warm Python runs. */
+#define WARM_SOURCE_PATH SANDBOX_HOME "/main.py"
+
+/* The descriptors that come with START. Those that the job does not need are -1. */
+enum job_fd {
+    JOB_FD_STDIN,
+    JOB_FD_STDOUT,
+    JOB_FD_STDERR,
+    JOB_FD_PLAN,     /* A file that holds a packed Plan. */
+    JOB_FD_FILES,    /* Gives the contents of chunked files. */
+    JOB_FD_BUILT,    /* Gives the contents of what the compiler made. */
+    JOB_FD_NOTE,     /* Takes the name that inline Python was refused. */
+    JOB_FD_FETCHED,  /* Takes the contents of fetched files. */
+    JOB_FD_MANIFEST, /* A file that takes a packed Manifest. */
+    JOB_FD_COUNT,
+};
+
+/* Zero means no limit for wall_us, cpu_us, stack_bytes and cpus. */
+struct job_limits {
+    int64_t wall_us;
+    int64_t cpu_us;
+    uint64_t memory_bytes;
+    uint64_t stack_bytes;
+    uint64_t disk_bytes;
+    uint64_t tasks;
+    double cpus;
+};
+
+/* How a held sandbox stands with its quota when a job starts. */
+struct disk_status {
+    bool lacks_room; /* For the order's `write_bytes`. */
+    bool forbids_writing;
+    bool forbids_creating;
+};
+
+/* The descriptors that come with HOLD. */
+enum hold_fd {
+    HOLD_FD_WORKER, /* The init process's socket. */
+    HOLD_FD_LAYOUT, /* A file that holds a packed Layout. */
+    HOLD_FD_FOLDER, /* The sandbox's folder on the host. */
+    HOLD_FD_COUNT
+};
+
+enum order_kind {
+    ORDER_START,
+    ORDER_SIGNAL,
+    ORDER_STOP,
+    ORDER_RESIZE,
+    ORDER_PAUSE,
+    ORDER_RESUME,
+    /* From now on, all the time that the job has been paused counts as wall time. */
+    ORDER_COUNT_PAUSES,
+    ORDER_HOLD,
+    ORDER_EXECUTOR, /* With the executor's socket. */
+    ORDER_DRAIN,    /* With a pipe that a job's leftover processes still write to. */
+    ORDER_COLLECT,  /* Only from an executor to its sandbox's init. */
+};
+
+struct order {
+    enum order_kind kind;
+    int signal;
+    unsigned executor_number; /* With EXECUTOR, to a launcher. */
+    bool has_files;
+    bool has_terminal;
+    uint16_t rows;
+    uint16_t columns;
+    bool is_inline; /* No new processes, no sockets, and no writing outside the home. */
+    /* On the sandbox's loopback, for the worker to accept on. They end at the first zero. */
+    uint16_t ports[SANDBOX_PORTS_MAX];
+    struct job_limits limits;
+    struct disk_parameters disk_parameters; /* With HOLD. */
+    uint64_t write_bytes;           /* In a held sandbox: what the job's request would write. */
+    bool writes_only_that;          /* It runs no program, so it cannot write more. */
+    struct disk_status disk_status; /* Its executor adds this. */
+    /* Removed after the job: an unconfined job's folder, which is made for it too; or where a job
+     * in a held sandbox has its code. Else empty. */
+    char own_path[OWN_PATH_SIZE];
+};
+
+/* What this host has to hold a job with. */
+struct host_features {
+    int cgroup_version; /* 0 if there is no usable cgroup. */
+    bool cgroup_has_cpu;
+    int landlock_abi; /* 0 if Landlock is not used. */
+    bool is_unconfined;
+};
+
+enum report_kind {
+    REPORT_READY,
+    REPORT_FAILED,
+    REPORT_LISTENING, /* With one listening socket. */
+    REPORT_ACTIVITY,
+    REPORT_ENDED,
+    /* Only from inside a sandbox to its executor. */
+    REPORT_STARTED,
+    REPORT_COLLECTED,
+};
+
+struct report {
+    enum report_kind kind;
+    struct host_features features; /* READY */
+    struct activity activity;      /* ACTIVITY */
+    struct outcome outcome;        /* ENDED */
+    struct failure failure;        /* FAILED, ENDED; and with READY, why there is no cgroup */
+    int64_t at_us;                 /* On the steady clock, from inside a sandbox. */
+};

@@ -1,0 +1,113 @@
+#include "workers/launcher/sandbox/account.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "workers/isolation/view.h"
+#include "workers/launcher/files/regular.h"
+
+#define GROUPS_MAX 256
+
+static void table_close(FILE *table)
+{
+    if (table != NULL)
+        fclose(table);
+}
+DEFINE_RELEASE(FILE *, table_close)
+
+struct account {
+    const char *name; /* NULL for a number that has none. */
+    const char *home;
+    uid_t user;
+    gid_t group;
+    gid_t groups[GROUPS_MAX];
+    size_t group_count;
+};
+
+/* NULL if it is missing, or a job has put something else in its place. */
+static FILE *table_open(const char *path)
+{
+    struct stat facts;
+    int fd = -1;
+
+    return regular_open(AT_FDCWD, path, O_RDONLY, &fd, &facts) == 0 ? fdopen(fd, "r") : NULL;
+}
+
+static int user_find(const char *wanted, struct account *account, struct arena *arena)
+{
+    AUTO(table_close) FILE *table = table_open("/etc/passwd");
+    uint32_t number = 0;
+    bool is_number = text_equal(wanted, "root") || units_parse_count(wanted, &number) == 0;
+
+    for (const struct passwd *entry; table != NULL && (entry = fgetpwent(table)) != NULL;) {
+        if (is_number ? entry->pw_uid == number : text_equal(entry->pw_name, wanted)) {
+            *account = (struct account){arena_string(arena, entry->pw_name),
+                                        arena_string(arena, text_or_empty(entry->pw_dir)),
+                                        entry->pw_uid, entry->pw_gid};
+            return 0;
+        }
+    }
+    *account = (struct account){NULL, SANDBOX_HOME, number, number};
+    return is_number ? 0 : -ENOENT;
+}
+
+static bool group_has_member(const struct group *group, const char *name)
+{
+    for (char *const *member = group->gr_mem; name != NULL && member != NULL && *member != NULL;
+         member++)
+        if (text_equal(*member, name))
+            return true;
+    return false;
+}
+
+/* `wanted` is NULL for the user's own group. */
+static int groups_find(const char *wanted, struct account *account)
+{
+    AUTO(table_close) FILE *table = table_open("/etc/group");
+    bool is_found = wanted == NULL || units_parse_count(wanted, &account->group) == 0;
+
+    for (const struct group *entry; table != NULL && (entry = fgetgrent(table)) != NULL;) {
+        if (!is_found && text_equal(entry->gr_name, wanted)) {
+            account->group = entry->gr_gid;
+            is_found = true;
+        }
+        if (account->group_count < GROUPS_MAX && group_has_member(entry, account->name))
+            account->groups[account->group_count++] = entry->gr_gid;
+    }
+    return is_found ? 0 : -ENOENT;
+}
+
+static int account_become(const struct account *account)
+{
+    /* To the kernel, this number means "leave it as it is". */
+    if (account->user == (uid_t)-1 || account->group == (gid_t)-1)
+        return -EINVAL;
+
+    /* A namespace with one id has no use for groups, and refuses them. */
+    if ((setgroups(account->group_count, account->groups) < 0 && errno != EPERM) ||
+        setresgid(account->group, account->group, account->group) < 0)
+        return errno_status(-1);
+    return errno_status(setresuid(account->user, account->user, account->user));
+}
+
+int account_assume(const char *user, struct arena *arena, const char **ret_home)
+{
+    char *group = arena_string(arena, text_is_empty(user) ? "root" : user);
+    const char *name = strsep(&group, ":");
+    struct account account;
+
+    int status = user_find(name, &account, arena);
+    if (status == 0 && !text_is_empty(user))
+        status = groups_find(group, &account);
+    if (status == 0 && !text_is_empty(user))
+        status = account_become(&account);
+    if (status == 0)
+        *ret_home = account.home;
+    return status;
+}

@@ -1,0 +1,142 @@
+#include "workers/launcher/sandbox/confine.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "workers/launcher/host/landlock.h"
+#include "workers/launcher/mounts/bind_mounts.h"
+#include "workers/launcher/protocol/step.h"
+
+/* What an image's root needs to install packages and manage users, and only within its own ids. */
+#define IMAGE_CAPABILITIES                                                              \
+    (CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) | \
+     CAP_TO_MASK(CAP_FSETID) | CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) |        \
+     CAP_TO_MASK(CAP_SETUID))
+
+int user_assume(const struct host *host)
+{
+    unsigned id = user_map_inner_id(&host->users);
+
+    return errno_status(setresgid(id, id, id) < 0 ? -1 : setresuid(id, id, id));
+}
+
+int descriptors_close_except(int kept_fd)
+{
+    if (close_range(0, (unsigned)kept_fd - 1, 0) < 0)
+        return -errno;
+    return errno_status(close_range((unsigned)kept_fd + 1, ~0U, 0));
+}
+
+int oom_volunteer(void *context)
+{
+    return file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+}
+
+static uint32_t capabilities_kept(const struct host *host)
+{
+    return host->layout->image != NULL ? IMAGE_CAPABILITIES : 0;
+}
+
+static int capabilities_bound(void *context)
+{
+    uint64_t kept = capabilities_kept(context);
+    int capability = 0;
+
+    /* EINVAL marks the end of the capabilities that this kernel has. */
+    while ((kept >> capability & 1) || prctl(PR_CAPBSET_DROP, capability) == 0)
+        capability++;
+    return errno != EINVAL || capability <= CAP_SETFCAP ? -errno : 0;
+}
+
+static int capabilities_drop(void *context)
+{
+    uint32_t kept = capabilities_kept(context);
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+        {.effective = kept, .permitted = kept}};
+
+    return errno_status(syscall(SYS_capset, &header, sets));
+}
+
+static int calls_restrict(void *context)
+{
+    const struct host *host = context;
+
+    return filter_load(bind_mounts_write_host(host->layout) ? &host->host_writer_filter
+                                                            : &host->job_filter);
+}
+
+static int files_restrict(void *context)
+{
+    const struct host *host = context;
+
+    return landlock_apply(host->features.landlock_abi, host->layout,
+                          host->held != NULL ? &host->cgroups : NULL);
+}
+
+/* Other jobs are running, and must not trace what has yet to become a program. */
+static int user_become_unseen(void *context)
+{
+    return prctl(PR_SET_DUMPABLE, 0) < 0 ? -errno : user_assume(context);
+}
+
+static int users_join(void *context)
+{
+    AUTO_FREE char *path =
+        string_format("/proc/1/fd/%d", ((const struct host *)context)->held->users_fd);
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return errno_status(fd < 0 ? fd : setns(fd, CLONE_NEWUSER));
+}
+
+/* A new user namespace comes with every capability again. */
+static const struct step joining_steps[] = {
+    {"join the image's user namespace", users_join},
+    {"bound capabilities", capabilities_bound},
+    {0},
+};
+
+static const struct step held_steps[] = {
+    {"become the sandbox's user", user_become_unseen},
+    {"drop capabilities", capabilities_drop},
+    {"load the job's seccomp filter", calls_restrict},
+    {0},
+};
+
+static const struct step steps[] = {
+    {"bound capabilities", capabilities_bound},
+    {"drop capabilities", capabilities_drop},
+    {"load the job's seccomp filter", calls_restrict},
+    {"apply Landlock", files_restrict},
+    {0},
+};
+
+int confine(const struct host *host, struct failure *failure)
+{
+    if (host->features.is_unconfined)
+        return 0;
+    if (host->held != NULL && host->layout->image != NULL &&
+        steps_perform(joining_steps, (void *)host, failure) < 0)
+        return -ECANCELED;
+    return steps_perform(host->held != NULL ? held_steps : steps, (void *)host, failure);
+}
+
+int confine_held_init(const struct host *host)
+{
+    int status = capabilities_bound((void *)host);
+
+    if (status == 0)
+        status = filter_load(&host->executor_filter);
+    return status < 0 ? status : files_restrict((void *)host);
+}
+
+int confine_inline(const struct host *host)
+{
+    int status = filter_load(&host->inline_filter);
+
+    return status < 0 ? status : landlock_apply_for_inline(host->features.landlock_abi);
+}

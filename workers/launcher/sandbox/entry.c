@@ -1,0 +1,357 @@
+#include "workers/launcher/sandbox/entry.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/packet.h"
+#include "base/string_list.h"
+#include "base/text.h"
+#include "workers/launcher/files/place.h"
+#include "workers/launcher/host/landlock.h"
+#include "workers/launcher/mounts/bind_mounts.h"
+#include "workers/launcher/mounts/layer.h"
+#include "workers/launcher/mounts/root.h"
+#include "workers/launcher/operations/file_call.h"
+#include "workers/launcher/protocol/step.h"
+#include "workers/launcher/sandbox/account.h"
+#include "workers/launcher/sandbox/confine.h"
+
+#define OPEN_FILES_SOFT 1024
+#define OPEN_FILES_HARD 65536
+/* With no cgroup: one for init, and one that the watchdog can see as "over the limit". */
+#define EXTRA_TASKS 2
+
+struct exec_context {
+    const struct sandbox *sandbox;
+    int executor_fd;
+    struct order order;
+    int fds[JOB_FD_COUNT];
+    PbPlan *plan;
+    struct arena *arena;
+};
+
+static int scratch_cover(void *context)
+{
+    const struct scratch *scratch = &((struct exec_context *)context)->sandbox->scratch;
+    int status = scratch_attach(scratch);
+
+    return status < 0 || !scratch->has_layer ? status : layer_enter();
+}
+
+static int folders_attach(void *context)
+{
+    return bind_mounts_keep_in_view(((struct exec_context *)context)->sandbox->host->layout,
+                                    scratch_cover, context);
+}
+
+static int cgroup_enter(void *context)
+{
+    return cgroup_leaf_enter(&((struct exec_context *)context)->sandbox->cgroup);
+}
+
+static int cgroup_hide(void *context)
+{
+    return errno_status(unshare(CLONE_NEWCGROUP));
+}
+
+static int user_become(void *context)
+{
+    return user_assume(((struct exec_context *)context)->sandbox->host);
+}
+
+static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
+{
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) < 0)
+        return -errno;
+    limit.rlim_max = MIN(limit.rlim_max, hard);
+    limit.rlim_cur = MIN(limit.rlim_max, soft);
+    return errno_status(setrlimit(resource, &limit));
+}
+
+/* A program starts the same whatever the worker was started with. */
+static int inheritance_shed(void *context)
+{
+    const struct exec_context *exec = context;
+
+    if (setsid() < 0)
+        return -errno;
+
+    int status = rlimit_lower(RLIMIT_CORE, 0, 0);
+    if (status == 0)
+        status = rlimit_lower(RLIMIT_NOFILE, OPEN_FILES_SOFT, OPEN_FILES_HARD);
+    return status < 0 ? status : descriptors_close_except(exec->executor_fd);
+}
+
+static const struct step parking_steps[] = {
+    {"set the out-of-memory score", oom_volunteer},
+    {"mount the writable folders", folders_attach},
+    {"mount the sandbox's /proc", root_cover_proc},
+    {"set the host name", root_name_host},
+    {"enter the job's cgroup", cgroup_enter},
+    {"make a cgroup namespace", cgroup_hide},
+    {"become the sandbox's user", user_become},
+    {"shed what was inherited", inheritance_shed},
+    {0},
+};
+
+static const struct step image_parking_steps[] = {
+    {"set the out-of-memory score", oom_volunteer},
+    {"enter the job's cgroup", cgroup_enter},
+    {"become the image's root", user_become},
+    {"mount the image", folders_attach},
+    {"mount the sandbox's /proc", root_cover_proc},
+    {"set the host name", root_name_host},
+    {"make a cgroup namespace", cgroup_hide},
+    {"shed what was inherited", inheritance_shed},
+    {0},
+};
+
+static const struct step held_parking_steps[] = {
+    {"enter the job's cgroup", cgroup_enter},
+    {"make a cgroup namespace", cgroup_hide},
+    {"shed what was inherited", inheritance_shed},
+    {0},
+};
+
+static const struct step unconfined_parking_steps[] = {
+    {"set the out-of-memory score", oom_volunteer},
+    {"enter the job's cgroup", cgroup_enter},
+    {"shed what was inherited", inheritance_shed},
+    {0},
+};
+
+/* The standard descriptors were closed, and received ones take the lowest numbers, in order. */
+static int streams_adopt(void *context)
+{
+    const struct exec_context *exec = context;
+
+    for (int fd = JOB_FD_STDIN; fd <= JOB_FD_STDERR; fd++) {
+        if (exec->fds[fd] != fd)
+            return -EBADF;
+        if (fcntl(fd, F_SETFD, 0) < 0)
+            return -errno;
+    }
+    return exec->order.has_terminal ? errno_status(ioctl(STDIN_FILENO, TIOCSCTTY, 0)) : 0;
+}
+
+static int plan_take(void *context)
+{
+    struct exec_context *exec = context;
+
+    int status = plan_read(exec->fds[JOB_FD_PLAN], exec->arena, &exec->plan);
+
+    return status < 0 ? status : home_enter(exec->plan);
+}
+
+/* Executors start at different processors, so that they share as few as they can. */
+static int affinity_limit(const struct sandbox *sandbox, unsigned wanted)
+{
+    const struct host *host = sandbox->host;
+    unsigned first = host->held != NULL ? host->held->first_cpu : sandbox->executor_number * wanted;
+    cpu_set_t allowed;
+    cpu_set_t chosen;
+
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+        return -errno;
+    unsigned total = (unsigned)CPU_COUNT(&allowed);
+    unsigned rank = total - first % total;
+
+    CPU_ZERO(&chosen);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && rank++ % total < wanted)
+            CPU_SET(cpu, &chosen);
+    if (sched_setaffinity(0, sizeof(chosen), &chosen) < 0)
+        return -errno;
+    return host->features.is_unconfined ? 0 : filter_load(&host->affinity_filter);
+}
+
+static int own_limits_set(void *context)
+{
+    const struct exec_context *exec = context;
+    const struct job_limits *limits = &exec->order.limits;
+    const struct host_features *features = &exec->sandbox->host->features;
+    const struct held_context *held = exec->sandbox->host->held;
+    rlim_t tasks = held != NULL ? held->limits.tasks + HELD_EXECUTORS_MAX * HELD_EXECUTOR_TASKS
+                                : limits->tasks + EXTRA_TASKS;
+    int status = limits->stack_bytes != 0
+                     ? rlimit_lower(RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes)
+                     : rlimit_lower(RLIMIT_STACK, STACK_DEFAULT_BYTES, RLIM_INFINITY);
+
+    /* Outside a user namespace this limit would count all of the user's processes. */
+    if (status == 0 && features->cgroup_version == 0 && !features->is_unconfined)
+        status = rlimit_lower(RLIMIT_NPROC, tasks, tasks);
+    if (status == 0 && limits->cpus != 0 && !features->cgroup_has_cpu)
+        status = affinity_limit(exec->sandbox, (unsigned)limits->cpus);
+    return status;
+}
+
+static const struct step starting_steps[] = {
+    {"take the job's streams", streams_adopt},
+    {"read the job's plan", plan_take},
+    {"set the job's resource limits", own_limits_set},
+    {0},
+};
+
+static int64_t own_cpu_us(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+/* The job's clocks start after this, since nothing so far was the program's doing. */
+static int files_put(const struct exec_context *exec, struct failure *failure)
+{
+    struct report started = {.kind = REPORT_STARTED};
+    int64_t before_us = own_cpu_us();
+    int status = exec->order.disk_status.lacks_room ? failure_note(failure, -ENOSPC, "create", NULL)
+                                                    : place_files(exec->plan, exec->fds, failure);
+
+    started.outcome.cpu_us = own_cpu_us() - before_us;
+    return status < 0 ? status : report_send(exec->executor_fd, &started);
+}
+
+/* A sandbox that is far over its disk quota would else grow a little with each job. */
+static int writing_restrict(const struct exec_context *exec)
+{
+    const struct disk_status *disk = &exec->order.disk_status;
+    int status = disk->forbids_writing ? rlimit_lower(RLIMIT_FSIZE, 0, 0) : 0;
+
+    if (status < 0 || !disk->forbids_creating)
+        return status;
+    return landlock_forbid_creating(exec->sandbox->host->features.landlock_abi);
+}
+
+static int inline_prepare(const struct exec_context *exec)
+{
+    /* That descriptor held the plan, which has been read. */
+    if (dup2(exec->fds[JOB_FD_NOTE], INLINE_NOTE_FD) < 0)
+        return -errno;
+    return confine_inline(exec->sandbox->host);
+}
+
+/* A pinned program is run by its logical name if that leads to it in here too, since a script gets
+ * its own name from the path and not from argv[0]. */
+static const char *program_path_of(const PbPlan *plan)
+{
+    struct stat logical;
+    struct stat pinned;
+
+    if (text_is_empty(plan->pinned_path) ||
+        (stat(plan->argv[0], &logical) == 0 && stat(plan->pinned_path, &pinned) == 0 &&
+         logical.st_dev == pinned.st_dev && logical.st_ino == pinned.st_ino))
+        return plan->argv[0];
+    return plan->pinned_path;
+}
+
+/* The watchdog cannot see this process, and a pattern can ask for any amount of memory. */
+static enum ending operation_become(const struct exec_context *exec, struct failure *failure)
+{
+#ifndef __SANITIZE_ADDRESS__
+    rlimit_lower(RLIMIT_DATA, exec->order.limits.memory_bytes, exec->order.limits.memory_bytes);
+#endif
+    enum ending ending = file_call_perform(
+        exec->plan->operation, exec->order.disk_status.lacks_room, exec->arena, failure);
+
+    if (ending == ENDING_BY_ITSELF)
+        _exit(EXIT_SUCCESS);
+    return ending;
+}
+
+static void program_exec(PbPlan *plan, const char *user_home, struct arena *arena)
+{
+    environ =
+        string_list_terminate(&(struct string_list){plan->environment, plan->n_environment}, arena);
+    if (user_home != NULL)
+        setenv("HOME", user_home, false);
+
+    char **argv = string_list_terminate(&(struct string_list){plan->argv, plan->n_argv}, arena);
+    execvp(program_path_of(plan), argv);
+    if (errno == ENOENT && !text_is_empty(plan->fallback_path)) {
+        argv[0] = plan->fallback_path;
+        execv(argv[0], argv);
+    }
+}
+
+/* Returns only if the program could not be started. */
+static enum ending program_become(struct exec_context *exec, struct failure *failure)
+{
+    const struct host *host = exec->sandbox->host;
+
+    if ((host->held != NULL && confine(host, failure) < 0) ||
+        steps_perform(starting_steps, exec, failure) < 0)
+        return ENDING_SETUP_FAILED;
+
+    PbPlan *plan = exec->plan;
+    const char *user_home = NULL;
+    if (host->layout->image != NULL &&
+        failure_note(failure, account_assume(plan->user, exec->arena, &user_home), "become",
+                     plan->user) < 0)
+        return ENDING_USER_FAILED;
+    if (exec->order.has_files && files_put(exec, failure) < 0)
+        return failure->error_number == ENOSPC ? ENDING_DISK_LIMIT : ENDING_PATH_FAILED;
+    if (failure_note(failure, errno_status(chdir(plan->cwd)), "enter", plan->cwd) < 0)
+        return ENDING_PATH_FAILED;
+
+    if (exec->order.is_inline &&
+        failure_note(failure, inline_prepare(exec), "confine inline code", NULL) < 0)
+        return ENDING_SETUP_FAILED;
+
+    umask(022);
+    if (plan->operation != NULL)
+        return operation_become(exec, failure);
+    if (failure_note(failure, writing_restrict(exec), "keep a full sandbox from growing", NULL) < 0)
+        return ENDING_SETUP_FAILED;
+    if (host->warm_run != NULL)
+        host->warm_run(plan);
+
+    program_exec(plan, user_home, exec->arena);
+    failure_note(failure, -errno, "run", plan->argv[0]);
+    return ENDING_EXEC_FAILED;
+}
+
+/* In a held sandbox it keeps its rights while it waits, out of the reach of other jobs. */
+static int entry_park(struct exec_context *exec, struct failure *failure)
+{
+    const struct host *host = exec->sandbox->host;
+
+    if (host->held != NULL)
+        return steps_perform(held_parking_steps, exec, failure);
+
+    if (host->features.is_unconfined)
+        return steps_perform(unconfined_parking_steps, exec, failure);
+
+    int status = steps_perform(host->layout->image != NULL ? image_parking_steps : parking_steps,
+                               exec, failure);
+    return status < 0 ? status : confine(host, failure);
+}
+
+void entry_main(const struct sandbox *sandbox, int executor_fd)
+{
+    struct exec_context exec = {
+        .sandbox = sandbox, .executor_fd = executor_fd, .arena = arena_new()};
+    struct report report = {.kind = REPORT_FAILED};
+
+    if (entry_park(&exec, &report.failure) == 0)
+        report.kind = REPORT_READY;
+    if (report_send(executor_fd, &report) < 0 || report.kind != REPORT_READY ||
+        packet_receive(executor_fd, &exec.order, sizeof(exec.order), exec.fds, JOB_FD_COUNT) < 0)
+        _exit(EXIT_FAILURE);
+
+    report.kind = REPORT_FAILED;
+    report.outcome.ending = program_become(&exec, &report.failure);
+    report_send(executor_fd, &report);
+    _exit(EXIT_FAILURE);
+}

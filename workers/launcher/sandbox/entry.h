@@ -1,0 +1,6 @@
+/* entry.h: This is the process that becomes the job's program. */
+#pragma once
+#include "workers/launcher/sandbox/sandbox.h"
+
+/* Finishes the sandbox, confines itself, reports READY and waits for the job. */
+_Noreturn void entry_main(const struct sandbox *sandbox, int executor_fd);

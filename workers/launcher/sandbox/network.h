@@ -1,0 +1,27 @@
+/* network.h: Makes an executor's network namespace, which has only a loopback.
+ *
+ * Making and destroying one is the dearest part of a sandbox, and most jobs never touch it. So an
+ * executor keeps its namespace for as long as the kernel's counters show that it is as new: no
+ * socket is left, and no packet was ever sent or even refused. Jobs hold no capability over it. */
+#pragma once
+#include <stdbool.h>
+
+#include "workers/isolation/view.h"
+
+#define NETWORK_GAUGE_COUNT 4
+#define NETWORK_READING_BYTES 16384
+
+struct network {
+    bool exists;
+    int gauge_fds[NETWORK_GAUGE_COUNT];
+    char first_reading[NETWORK_READING_BYTES];
+};
+
+/* Listens on both loopback addresses at each port, up to the first zero, and sends the sockets to
+ * the worker. They are a job's only way out. */
+int network_open_ports(const uint16_t ports[SANDBOX_PORTS_MAX], int worker_fd);
+
+/* Puts the caller in a network namespace that no job has used. Start with a zeroed `network`. */
+int network_refresh(struct network *network);
+
+int network_raise_loopback(void);

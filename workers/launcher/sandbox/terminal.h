@@ -1,0 +1,24 @@
+/* terminal.h: Gives a job a terminal. Its executor copies between that and the worker's pipes. */
+#pragma once
+
+#include <poll.h>
+
+#include "workers/launcher/protocol/protocol.h"
+
+#define TERMINAL_WAIT_COUNT 2
+
+struct terminal;
+
+/* Takes the job's standard descriptors, and puts the terminal in their place. */
+int terminal_new(const struct order *start, int fds[JOB_FD_COUNT], struct terminal **ret_terminal);
+
+/* Accepts NULL. */
+void terminal_free(struct terminal *terminal);
+
+/* What to wait for before the next turn. These three do nothing for NULL. */
+void terminal_wait(const struct terminal *terminal, struct pollfd waited[TERMINAL_WAIT_COUNT]);
+void terminal_turn(struct terminal *terminal);
+void terminal_resize(const struct terminal *terminal, const struct order *order);
+
+/* Passes on what the job wrote last. Returns false if the worker would not take it. */
+bool terminal_flush(struct terminal *terminal, int patience_ms);

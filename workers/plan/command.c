@@ -1,0 +1,215 @@
+#include "workers/plan/command.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "proto/language.h"
+#include "proto/result.h"
+#include "workers/plan/inline.h"
+
+/* Linux's bound on one argument, with its NUL. */
+#define ARGUMENT_BYTES_MAX (128 * KIB)
+#define LONG_SHELL_NAME ".sandgate-shell"
+#define BUILD_NAME "/.sandgate-build"
+
+struct builder {
+    struct arena *arena;
+    PbPlan *plan;
+    const PbJob *job;
+    const struct plan_setting *setting;
+    const char *folder; /* For code. */
+    char *source;
+    char *build;
+};
+
+static void argument_add(struct builder *builder, const char *argument)
+{
+    ARENA_APPEND(builder->arena, builder->plan->argv, builder->plan->n_argv, (char *)argument);
+}
+
+static void arguments_add(struct builder *builder, char *const *arguments, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        argument_add(builder, arguments[i]);
+}
+
+static PbFile *file_add(struct builder *builder, char *path)
+{
+    PbFile *file = pb_file_new(builder->arena);
+
+    file->path = path;
+    ARENA_APPEND(builder->arena, builder->plan->files, builder->plan->n_files, file);
+    return file;
+}
+
+static void shell_add(struct builder *builder)
+{
+    char *text = builder->job->shell;
+
+    argument_add(builder, "/bin/bash");
+    builder->plan->fallback_path = "/bin/sh";
+    if (strlen(text) < ARGUMENT_BYTES_MAX) {
+        arguments_add(builder, (char *[]){"-c", "--", text}, 3);
+        return;
+    }
+
+    char *path = path_join(builder->folder, LONG_SHELL_NAME, builder->arena);
+    file_add(builder, path)->content = text;
+    argument_add(builder, path);
+}
+
+static bool job_sends_file_named(const PbJob *job, const char *name)
+{
+    for (size_t i = 0; i < job->n_files; i++) {
+        const char *path = job->files[i]->path;
+
+        if (text_starts_with(path, SANDBOX_HOME "/"))
+            path += strlen(SANDBOX_HOME "/");
+        while (text_starts_with(path, "./"))
+            path += strlen("./");
+        if (text_equal(path, name))
+            return true;
+    }
+    return false;
+}
+
+static char *word_expand(const struct builder *builder, char *word)
+{
+    const PbLimits *limits = builder->setting->limits;
+    struct arena *arena = builder->arena;
+    const char *const pairs[][2] = {
+        {"{source}", builder->source},
+        {"{build}", builder->build},
+        {"{threads}", arena_format(arena, "%u", plan_thread_count(builder->setting))},
+        {"{memory_mib}", arena_format(arena, "%u", limits->memory_mib)},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        size_t done = 0;
+
+        for (const char *at; (at = strstr(word + done, pairs[i][0])) != NULL;) {
+            done = (size_t)(at - word) + strlen(pairs[i][1]);
+            word = arena_format(arena, "%.*s%s%s", (int)(at - word), word, pairs[i][1],
+                                at + strlen(pairs[i][0]));
+        }
+    }
+    return word;
+}
+
+/* The pin is on the program that a job starts with. What a compiler has made runs as its child
+ * would. */
+static int program_add(struct builder *builder, char *name, struct error *error)
+{
+    const struct plan_setting *setting = builder->setting;
+    const PbLanguage *language = setting->language;
+    const char *path = word_expand(builder, name);
+
+    /* An image's programs are looked for inside it. */
+    if (setting->resolved.image != NULL) {
+        argument_add(builder, path);
+        return 0;
+    }
+
+    if (setting->resolved.entry != NULL && setting->built == NULL)
+        path = setting->resolved.entry->logical;
+    else if (strchr(path, '/') == NULL)
+        path = plan_locate(path, &setting->resolved.folders, builder->arena);
+    else if (text_equal(path, name) && access(path, X_OK) < 0)
+        path = NULL;
+
+    if (path == NULL)
+        return error_set(error, ERROR_LANGUAGE_MISSING, language->name,
+                         text_is_empty(language->package) ? name : language->package);
+    argument_add(builder, path);
+    return 0;
+}
+
+static void built_add(struct builder *builder)
+{
+    const PbManifest *built = builder->setting->built;
+
+    /* The first is the folder itself, as the compiler's sandbox named it. */
+    for (size_t i = 0; i < built->n_files; i++) {
+        PbFile *file = arena_copy(builder->arena, built->files[i], sizeof(*file));
+
+        const char *name = file_path(file, builder->arena) + strlen(built->files[0]->path);
+
+        file_set_path(file, arena_format(builder->arena, "%s%s", builder->build, name),
+                      builder->arena);
+        ARENA_APPEND(builder->arena, builder->plan->built, builder->plan->n_built, file);
+    }
+}
+
+static int probe_add(struct builder *builder, struct error *error)
+{
+    const PbLanguage *language = builder->setting->language;
+
+    arguments_add(builder,
+                  (char *[]){"/bin/sh", "-c", "command -v \"$0\" && exec \"$0\" \"$@\" 2>&1"}, 3);
+    if (program_add(builder, (char *)language_program(language), error) < 0)
+        return -EINVAL;
+    arguments_add(builder, language->version, language->n_version);
+    if (language->n_version == 0)
+        argument_add(builder, "--version");
+    return 0;
+}
+
+static int code_add(struct builder *builder, struct error *error)
+{
+    const struct plan_setting *setting = builder->setting;
+    const PbLanguage *language = setting->language;
+    const char *inline_mode = language_inline_mode(builder->job->language);
+    char *const *words = setting->compiles ? language->compile : language->run;
+    size_t count = setting->compiles ? language->n_compile : language->n_run;
+
+    if (program_add(builder, words[0], error) < 0)
+        return -EINVAL;
+    if (inline_mode != NULL)
+        arguments_add(
+            builder,
+            (char *[]){"-ISuc", (char *)inline_runner, (char *)inline_mode, builder->source}, 4);
+    for (size_t i = 1; inline_mode == NULL && i < count; i++)
+        argument_add(builder, word_expand(builder, words[i]));
+
+    file_add(builder, builder->source)->content = builder->job->code;
+    if (setting->built != NULL)
+        built_add(builder);
+    if (setting->compiles) {
+        file_add(builder, builder->build)->kind = FILE_KIND_FOLDER;
+        builder->plan->fetch =
+            arena_copy(builder->arena, (void *)&builder->build, sizeof(builder->build));
+        builder->plan->n_fetch = 1;
+    } else {
+        arguments_add(builder, builder->job->args, builder->job->n_args);
+    }
+    return 0;
+}
+
+int command_add(struct arena *arena, PbPlan *plan, const PbJob *job,
+                const struct plan_setting *setting, struct error *error)
+{
+    struct builder builder = {arena, plan, job, setting,
+                              setting->code_folder != NULL ? setting->code_folder : plan->home};
+
+    if (setting->language != NULL) {
+        const char *name = setting->language->source;
+
+        builder.source = arena_format(arena, "%s/%s%s", builder.folder,
+                                      job_sends_file_named(job, name) ? "sandgate_" : "", name);
+        builder.build = arena_format(arena, "%s" BUILD_NAME, builder.folder);
+        if (job->probe)
+            return probe_add(&builder, error);
+        if (code_add(&builder, error) < 0)
+            return -EINVAL;
+    } else if (job->n_argv > 0) {
+        arguments_add(&builder, job->argv, job->n_argv);
+    } else {
+        shell_add(&builder);
+    }
+
+    if (setting->resolved.entry != NULL && setting->built == NULL) {
+        plan->argv[0] = setting->resolved.entry->logical;
+        plan->pinned_path = setting->resolved.entry->canonical;
+        plan->fallback_path = "";
+    }
+    return 0;
+}

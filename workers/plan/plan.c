@@ -1,0 +1,183 @@
+#include "workers/plan/plan.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "proto/job.h"
+#include "proto/language.h"
+#include "workers/plan/command.h"
+#include "workers/profile/resolved_profile.h"
+
+#define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* With no `cpus`, pools may take this share of the task limit, so that several fit in it. */
+#define TASKS_FOR_EACH_THREAD 4
+
+static const char *const thread_variables[] = {
+    "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+    "RAYON_NUM_THREADS", "GOMAXPROCS",           "PYTHON_CPU_COUNT",
+};
+
+char *plan_locate(const char *program, const struct string_list *first_folders, struct arena *arena)
+{
+    char *folders = arena_string(arena, SANDBOX_PATH);
+    char *folder;
+
+    for (size_t i = 0; i < first_folders->count; i++) {
+        char *path = path_join(first_folders->items[i], program, arena);
+
+        if (access(path, X_OK) == 0)
+            return path;
+    }
+
+    while ((folder = strsep(&folders, ":")) != NULL) {
+        char *path = arena_format(arena, "%s/%s", folder, program);
+        AUTO_FREE char *real = access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
+
+        /* A link that leads out of the runtime folders leads nowhere in a sandbox. */
+        if (real != NULL && (text_starts_with(real, "/usr/") || text_starts_with(real, "/bin/")))
+            return path;
+    }
+    return NULL;
+}
+
+uint32_t plan_thread_count(const struct plan_setting *setting)
+{
+    const PbLimits *limits = setting->limits;
+    uint32_t whole = (uint32_t)limits->cpus;
+    uint32_t wanted =
+        limits->cpus > 0 ? whole + (whole < limits->cpus) : limits->tasks / TASKS_FOR_EACH_THREAD;
+
+    return MAX(1, MIN(wanted, setting->cores));
+}
+
+/* All of these are NAME=VALUE. */
+static bool variables_have(char *const *variables, size_t count, const char *assignment)
+{
+    size_t length = strcspn(assignment, "=") + 1;
+
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(variables[i], assignment, length) == 0)
+            return true;
+    return false;
+}
+
+static void variable_default(struct arena *arena, PbPlan *plan, char *assignment)
+{
+    if (!variables_have(plan->environment, plan->n_environment, assignment))
+        ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
+}
+
+static const char *usual_path_of(const PbImage *image)
+{
+    for (size_t i = 0; image != NULL && i < image->n_env; i++)
+        if (text_starts_with(image->env[i], "PATH="))
+            return image->env[i] + strlen("PATH=");
+    return SANDBOX_PATH;
+}
+
+static char *path_variable(const struct resolved_profile *resolved, struct arena *arena)
+{
+    const char *usual = usual_path_of(resolved->image);
+    struct string_list folders = {0};
+
+    for (size_t i = 0; i < resolved->folders.count; i++)
+        if (strstr(arena_format(arena, ":%s:", usual),
+                   arena_format(arena, ":%s:", resolved->folders.items[i])) == NULL)
+            string_list_add(&folders, arena, "%s", resolved->folders.items[i]);
+    string_list_add(&folders, arena, "%s", usual);
+    return arena_format(arena, "PATH=%s", string_list_join(&folders, ":", arena));
+}
+
+/* A profile's secret wins over the request's variable, that over an image's, and that over ours. */
+static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
+                            const struct plan_setting *setting)
+{
+    const struct string_list *secrets = &setting->resolved.secrets;
+    const PbImage *image = setting->resolved.image;
+    uint32_t threads = plan_thread_count(setting);
+
+    for (size_t i = 0; i < secrets->count; i++)
+        variable_default(arena, plan, secrets->items[i]);
+    for (size_t i = 0; i < job->n_env; i++) {
+        char *assignment = arena_format(arena, "%s=%s", job->env[i]->key, job->env[i]->value);
+
+        /* A request's own names are distinct, and may be many. */
+        if (!variables_have(secrets->items, secrets->count, assignment))
+            ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
+    }
+
+    for (size_t i = 0; setting->language != NULL && i < setting->language->n_env; i++)
+        variable_default(arena, plan,
+                         arena_format(arena, "%s=%s", setting->language->env[i]->key,
+                                      setting->language->env[i]->value));
+    variable_default(arena, plan, path_variable(&setting->resolved, arena));
+    for (size_t i = 0; image != NULL && i < image->n_env; i++)
+        variable_default(arena, plan, image->env[i]);
+    /* Only the sandbox can tell where an image's user lives. */
+    if (image == NULL)
+        variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
+    variable_default(arena, plan, "LANG=C.UTF-8");
+    variable_default(arena, plan, "PYTHONUNBUFFERED=1");
+    if (job->tty != NULL)
+        variable_default(arena, plan, "TERM=xterm-256color");
+    /* Code finds modules beside it in a sandbox of its own. Here it should find them too. */
+    if (setting->code_folder != NULL && !text_is_empty(job->language))
+        variable_default(arena, plan, "PYTHONPATH=.");
+    for (size_t i = 0; i < COUNT_OF(thread_variables); i++)
+        variable_default(arena, plan, arena_format(arena, "%s=%u", thread_variables[i], threads));
+    for (size_t i = 0; i < setting->variables.count; i++)
+        variable_default(arena, plan, setting->variables.items[i]);
+}
+
+/* Operations that need no process in the sandbox get an empty message, which is never used. */
+static PbFileOperation *file_operation_make(const struct plan_setting *setting, struct arena *arena)
+{
+    static const unsigned cases[OPERATION_UNKNOWN + 1] = {
+        [OPERATION_READ_FILE] = PB_FILE_OPERATION_REQUEST_READ_FILE,
+        [OPERATION_TAIL] = PB_FILE_OPERATION_REQUEST_TAIL,
+        [OPERATION_WRITE_FILE] = PB_FILE_OPERATION_REQUEST_WRITE_FILE,
+        [OPERATION_UPLOAD] = PB_FILE_OPERATION_REQUEST_UPLOAD,
+        [OPERATION_EDIT_FILE] = PB_FILE_OPERATION_REQUEST_EDIT_FILE,
+        [OPERATION_REMOVE_FILE] = PB_FILE_OPERATION_REQUEST_REMOVE_FILE,
+        [OPERATION_LIST_DIR] = PB_FILE_OPERATION_REQUEST_LIST_DIR,
+        [OPERATION_GLOB] = PB_FILE_OPERATION_REQUEST_GLOB,
+        [OPERATION_GREP] = PB_FILE_OPERATION_REQUEST_GREP,
+        [OPERATION_CONNECT] = PB_FILE_OPERATION_REQUEST_CONNECT,
+    };
+    PbFileOperation *operation = pb_file_operation_new(arena);
+
+    /* The members of a oneof share one pointer. */
+    operation->request_case = cases[setting->operation];
+    operation->read_file = (void *)setting->operation_request;
+    return operation;
+}
+
+int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *setting,
+              PbPlan **ret_plan, struct error *error)
+{
+    PbPlan *plan = pb_plan_new(arena);
+
+    plan->cwd = text_is_empty(job->cwd) ? "." : job->cwd;
+    plan->home = (char *)setting->home;
+    plan->fallback_home = setting->resolved.image != NULL ? SANDBOX_HOME : "";
+    plan->user = job->user;
+    for (size_t i = 0; i < job_fetch_count(job); i++)
+        ARENA_APPEND(arena, plan->fetch, plan->n_fetch, job_fetch_path(job, i, arena));
+    for (size_t i = 0; i < job->n_files; i++)
+        ARENA_APPEND(arena, plan->files, plan->n_files, job->files[i]);
+    plan->replaces_files = setting->code_folder != NULL;
+    *ret_plan = plan;
+    if (setting->operation != OPERATION_NONE) {
+        plan->operation = file_operation_make(setting, arena);
+        return 0;
+    }
+
+    environment_add(arena, plan, job, setting);
+
+    return command_add(arena, plan, job, setting, error);
+}

@@ -1,0 +1,219 @@
+#include "workers/task/pipeline.h"
+
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "proto/comparison.h"
+#include "proto/message.h"
+#include "proto/result.h"
+
+#define COMPILER_TEXT_BYTES (32 * KIB)
+
+struct pipeline *pipeline_new(const PbJob *job, const PbLanguage *language, struct arena *arena)
+{
+    bool compiles = language != NULL && language->n_compile > 0 && !job->probe;
+
+    if (!compiles && job->n_cases == 0)
+        return NULL;
+
+    struct pipeline *pipeline = arena_take(arena, sizeof(*pipeline));
+    *pipeline = (struct pipeline){
+        .arena = arena,
+        .job = job,
+        .result = pb_result_new(arena),
+        .is_compiling = compiles,
+        .built_fd = -1,
+        .case_offset = files_chunked_bytes(job->files, job->n_files),
+        .actual = memory_require(evbuffer_new()),
+        .expected = memory_require(evbuffer_new()),
+    };
+    pipeline->result->verdict = VERDICT_OK;
+    pipeline->result->total = (uint32_t)job->n_cases;
+    pipeline->result->usage = pb_usage_new(arena);
+    return pipeline;
+}
+
+void pipeline_done(struct pipeline *pipeline)
+{
+    if (pipeline == NULL)
+        return;
+
+    fd_release(&pipeline->built_fd);
+    evbuffer_free(pipeline->actual);
+    evbuffer_free(pipeline->expected);
+}
+
+const PbCase *pipeline_case(const struct pipeline *pipeline)
+{
+    if (pipeline == NULL || pipeline->is_compiling ||
+        pipeline->result->n_cases == pipeline->job->n_cases)
+        return NULL;
+    return pipeline->job->cases[pipeline->result->n_cases];
+}
+
+static PbStage *stage_of(const PbResult *ended, struct arena *arena)
+{
+    PbStage *stage = pb_stage_new(arena);
+
+    stage->verdict = ended->verdict;
+    stage->usage = ended->usage;
+    if (ended->ending_case != 0)
+        stage->ending_case = ended->ending_case == PB_RESULT_ENDING_SIGNAL
+                                 ? PB_STAGE_ENDING_SIGNAL
+                                 : PB_STAGE_ENDING_EXIT_CODE;
+    stage->exit_code = ended->exit_code;
+    return stage;
+}
+
+/* The job's verdict becomes that of this stage. */
+static void ending_adopt(PbResult *result, const PbResult *ended, char *verdict)
+{
+    result->verdict = verdict;
+    result->ending_case = ended->ending_case;
+    result->exit_code = ended->exit_code;
+    result->error = ended->error;
+}
+
+static void compiler_output_adopt(PbStage *stage, struct capture *capture, struct arena *arena)
+{
+    PbChunk **chunks = NULL;
+    size_t count = capture_chunks(capture, arena, &chunks);
+
+    stage->stdout_size = (uint32_t)capture_size(capture, STREAM_STDOUT);
+    stage->stderr_size = (uint32_t)capture_size(capture, STREAM_STDERR);
+    stage->truncated = MAX(stage->stdout_size, stage->stderr_size) > COMPILER_TEXT_BYTES;
+    for (size_t i = 0; i < count; i++) {
+        Bytes data = chunks[i]->data;
+        size_t size = data.len > COMPILER_TEXT_BYTES
+                          ? text_whole_length(data.data, COMPILER_TEXT_BYTES)
+                          : data.len;
+        char *text = arena_string(arena, text_from_bytes(arena, data.data, size));
+
+        *(text_equal(chunks[i]->stream, stream_name(STREAM_STDOUT)) ? &stage->stdout
+                                                                    : &stage->stderr) = text;
+    }
+}
+
+/* Returns whether the job goes on. */
+static bool compilation_adopt(struct pipeline *pipeline, const PbResult *ended,
+                              struct capture *capture)
+{
+    PbResult *result = pipeline->result;
+    PbManifest *built = pb_manifest_new(pipeline->arena);
+    struct error error;
+
+    pipeline->is_compiling = false;
+    result->compile = stage_of(ended, pipeline->arena);
+    compiler_output_adopt(result->compile, capture, pipeline->arena);
+    if (!text_equal(ended->verdict, VERDICT_OK)) {
+        result->verdict = VERDICT_COMPILE_ERROR;
+        return false;
+    }
+
+    for (size_t i = 0; i < ended->n_files; i++) {
+        if (ended->files[i]->error_number == 0)
+            continue;
+        error_set(&error, ERROR_JOB_PATH_FAILED, ended->files[i]->path, "take from the compiler",
+                  strerror((int)ended->files[i]->error_number));
+        ending_adopt(result, result_from_error(pipeline->arena, &error), VERDICT_ERROR);
+        return false;
+    }
+    built->files = ended->files;
+    built->n_files = ended->n_files;
+    pipeline->built = built;
+    return true;
+}
+
+static Bytes buffer_bytes(struct evbuffer *buffer)
+{
+    return bytes_of(evbuffer_pullup(buffer, -1), evbuffer_get_length(buffer));
+}
+
+static bool answer_is_right(struct pipeline *pipeline, const PbCase *item, uint64_t size)
+{
+    Bytes actual = buffer_bytes(pipeline->actual);
+
+    if (item->expectation_case == 0)
+        return true;
+    return actual.len == size &&
+           comparison_passes(pipeline->job->compare, pipeline->job->float_tolerance, actual,
+                             item->chunked
+                                 ? buffer_bytes(pipeline->expected)
+                                 : bytes_of(item->expected_stdout, strlen(item->expected_stdout)));
+}
+
+static bool case_adopt(struct pipeline *pipeline, const PbResult *ended, struct capture *capture)
+{
+    const PbCase *item = pipeline_case(pipeline);
+    PbResult *result = pipeline->result;
+    PbStage *stage = stage_of(ended, pipeline->arena);
+
+    stage->stdout_size =
+        (uint32_t)(capture_size(capture, STREAM_STDOUT) - pipeline->sizes[STREAM_STDOUT]);
+    stage->stderr_size =
+        (uint32_t)(capture_size(capture, STREAM_STDERR) - pipeline->sizes[STREAM_STDERR]);
+    pipeline->sizes[STREAM_STDOUT] += stage->stdout_size;
+    pipeline->sizes[STREAM_STDERR] += stage->stderr_size;
+    if (text_equal(stage->verdict, VERDICT_OK) &&
+        !answer_is_right(pipeline, item, stage->stdout_size))
+        stage->verdict = VERDICT_WRONG_ANSWER;
+
+    evbuffer_drain(pipeline->actual, SIZE_MAX);
+    evbuffer_drain(pipeline->expected, SIZE_MAX);
+    pipeline->case_offset += (uint64_t)item->stdin_size + item->expected_size;
+
+    if (result->passed == result->n_cases)
+        ending_adopt(result, ended, stage->verdict);
+    result->passed += text_equal(stage->verdict, VERDICT_OK);
+    ARENA_APPEND(pipeline->arena, result->cases, result->n_cases, stage);
+    return pipeline_case(pipeline) != NULL &&
+           !(pipeline->job->stop_on_failure && result->passed < result->n_cases);
+}
+
+static void facts_adopt(struct pipeline *pipeline, const PbResult *ended)
+{
+    PbResult *result = pipeline->result;
+
+    result->enforced = ended->enforced != NULL ? ended->enforced : result->enforced;
+    result->checkpoint = MAX(result->checkpoint, ended->checkpoint);
+    for (size_t i = 0; i < ended->n_network_denied; i++) {
+        if (result->n_network_denied < NETWORK_DENIALS_MAX) {
+            ARENA_APPEND(pipeline->arena, result->network_denied, result->n_network_denied,
+                         ended->network_denied[i]);
+            continue;
+        }
+
+        PbNetworkDenial *rest = result->network_denied[NETWORK_DENIALS_MAX - 1];
+        rest->host = "*";
+        rest->port = 0;
+        rest->count += ended->network_denied[i]->count;
+    }
+
+    if (ended->usage != NULL && !pipeline->is_compiling) {
+        result->usage->wall_ms += ended->usage->wall_ms;
+        result->usage->paused_ms += ended->usage->paused_ms;
+        result->usage->cpu_ms += ended->usage->cpu_ms;
+        result->usage->memory_peak_mib =
+            MAX(result->usage->memory_peak_mib, ended->usage->memory_peak_mib);
+        result->usage->warm |= ended->usage->warm;
+    }
+}
+
+PbResult *pipeline_advance(struct pipeline *pipeline, const PbResult *ended,
+                           struct capture *capture)
+{
+    PbResult *result = pipeline->result;
+
+    facts_adopt(pipeline, ended);
+    if (result_is_judged(ended) && pipeline->is_compiling)
+        return compilation_adopt(pipeline, ended, capture) ? NULL : result;
+    if (result_is_judged(ended) && pipeline_case(pipeline) != NULL)
+        return case_adopt(pipeline, ended, capture) ? NULL : result;
+
+    ending_adopt(result, ended, ended->verdict);
+    if (!pipeline->is_compiling) {
+        result->files = ended->files;
+        result->n_files = ended->n_files;
+    }
+    return result;
+}

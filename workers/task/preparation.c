@@ -1,0 +1,260 @@
+#include "workers/task/preparation.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "proto/language.h"
+#include "proto/result.h"
+#include "proto/stream.h"
+#include "proto/wire.h"
+#include "workers/held/exec_request.h"
+#include "workers/io/capture.h"
+#include "workers/io/input_stream.h"
+#include "workers/io/pipe.h"
+#include "workers/plan/plan.h"
+#include "workers/task/pipeline.h"
+
+/* It is only read when the compiler has ended, so it must not fill a capture. */
+#define COMPILER_OUTPUT_BYTES_MAX (3 * MIB)
+
+/* Whatever the broker granted, a job runs only if this worker can give what the policy asked
+ * for. */
+static int worker_vet(const struct worker *worker, const PbAssignment *assignment,
+                      struct error *error)
+{
+    struct environment declared;
+    struct guard guard;
+
+    if (environment_from_message(assignment->environment, assignment->environment_name,
+                                 "environment", &declared, error) < 0 ||
+        guard_from_message(assignment->execution, &guard, error) < 0 ||
+        guard_check_worker(&guard, &declared, &worker->detected, error) < 0)
+        return -EACCES;
+    return 0;
+}
+
+int preparation_accept(struct task *task, const PbAssignment *assignment, struct error *error)
+{
+    PbAssignment rest = *assignment;
+    const PbLanguage *language = assignment->language;
+
+    /* Decoded strictly, so that a restriction from a newer broker is never ignored. */
+    if (worker_vet(task->worker, assignment, error) < 0 ||
+        wire_decode(task->arena, PB_JOB, assignment->job, WIRE_REQUEST, &task->job, error) < 0)
+        return -EINVAL;
+
+    /* The broker's configuration may have changed since it took the job. */
+    if (text_is_empty(task->job->language) != (language == NULL) ||
+        (language != NULL &&
+         (language->n_run == 0 || (language->n_compile > 0 && assignment->compile_limits == NULL))))
+        return error_set(error, ERROR_LANGUAGE_UNKNOWN, task->job->language,
+                         "'sandgate languages'");
+
+    if (assignment->placement != NULL)
+        task->operation = operation_parse(assignment->placement->operation);
+
+    const MessageType *type = operation_type_of(task->operation)->request;
+    if (type != NULL && wire_decode(task->arena, type, task->job->stdin_bytes, WIRE_REQUEST,
+                                    &task->operation_request, error) < 0)
+        return -EINVAL;
+
+    rest.job = bytes_of(NULL, 0);
+    task->assignment = message_copy(task->arena, &rest);
+    task->pipeline = pipeline_new(task->job, task->assignment->language, task->arena);
+    return 0;
+}
+
+static bool task_is_compiling(const struct task *task)
+{
+    return task->pipeline != NULL && task->pipeline->is_compiling;
+}
+
+static void stdin_choose(const struct task *task, const PbPlan *plan,
+                         struct input_stream_settings *settings)
+{
+    const PbCase *item = pipeline_case(task->pipeline);
+    const PbJob *job = task->job;
+
+    if (item != NULL) {
+        settings->first = bytes_of(item->stdin, strlen(item->stdin));
+        settings->has_more = item->stdin_size > 0;
+        settings->start = task->pipeline->case_offset;
+        settings->end = settings->start + item->stdin_size;
+    } else if (!task_is_compiling(task)) {
+        settings->stream = STREAM_STDIN;
+        settings->has_more = job->stdin_open;
+        if (plan->operation == NULL)
+            settings->first = bytes_or_text(job->stdin_bytes, job->stdin);
+    }
+}
+
+static int inputs_open(struct task *task, const PbPlan *plan)
+{
+    struct input_stream_settings files = task_input_settings(task, STREAM_FILES);
+    struct input_stream_settings input = files;
+    int *fds = task->run.fds;
+
+    stdin_choose(task, plan, &input);
+    int status = input_stream_new(&input, &task->stdin_input, &fds[RUN_STDIN]);
+
+    /* It stops where the files do, since what the cases expect comes next. */
+    files.end = files_chunked_bytes(task->job->files, task->job->n_files);
+    files.has_more = true;
+    if (status == 0 && files.end > 0)
+        status = input_stream_new(&files, &task->files_input, &fds[RUN_FILES]);
+    if (status < 0 || plan->n_built == 0)
+        return status;
+
+    fds[RUN_BUILT] = fcntl(task->pipeline->built_fd, F_DUPFD_CLOEXEC, 0);
+    return errno_status(lseek(fds[RUN_BUILT], 0, SEEK_SET));
+}
+
+static int outputs_open(struct task *task, const PbPlan *plan, const PbLimits *limits)
+{
+    struct capture *capture = task_capture(task);
+    const PbCase *item = pipeline_case(task->pipeline);
+    int *fds = task->run.fds;
+    /* A call's response has bounds of its own, and a connection has only those of any stream. */
+    uint64_t limit_bytes = plan->operation == NULL ? limits->output_kib * KIB : GIB;
+
+    /* The broker drops a background job's oldest output. */
+    if (task->job->background && plan->operation == NULL)
+        limit_bytes = CAPTURE_UNLIMITED;
+    capture_restart(capture,
+                    task_is_compiling(task) ? MIN(limit_bytes, COMPILER_OUTPUT_BYTES_MAX)
+                                            : limit_bytes,
+                    item != NULL && item->expectation_case != 0 ? task->pipeline->actual : NULL);
+
+    int status = capture_open(capture, STREAM_STDOUT, &fds[RUN_STDOUT]);
+    if (status == 0)
+        status = capture_open(capture, STREAM_STDERR, &fds[RUN_STDERR]);
+    if (status < 0 || plan->n_fetch == 0)
+        return status;
+
+    return task_is_compiling(task)
+               ? shared_file_open("built", &task->pipeline->built_fd, &fds[RUN_FETCHED])
+               : capture_open(capture, STREAM_FETCHED, &fds[RUN_FETCHED]);
+}
+
+static void on_sandbox_stopped(void *task)
+{
+    task_stop(task, TASK_STOP_CANCEL);
+}
+
+static int held_sandbox_prepare(struct task *task, struct plan_setting *setting,
+                                struct error *error)
+{
+    if (task->worker->sandbox_store == NULL)
+        return error_set(error, ERROR_SANDBOX_LOST, "sandbox");
+
+    struct exec_request *request = arena_take(task->arena, sizeof(*request));
+    *request = (struct exec_request){&task->run, task->operation, task->operation_request,
+                                     on_sandbox_stopped,
+                                     .enforced = task->worker->isolation->features.enforced};
+    setting->code_folder = task->run.temporary_path = run_temporary_path("/tmp", task->arena);
+    if (exec_request_init(request, &setting->resolved, error) < 0)
+        return -EINVAL;
+
+    /* If the job has been compiled, its checkpoint was taken before the compiler ran. */
+    request->needs_archive &= setting->built == NULL;
+    task->request = request;
+    return 0;
+}
+
+static int new_sandbox_prepare(struct task *task, const struct resolved_profile *resolved,
+                               struct error *error)
+{
+    if (!task->assignment->best_effort && !task->worker->isolation->features.enforces_limits)
+        return error_set(error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
+
+    task->run.layout = resolved->layout;
+    task->proxy = proxy_new(&task->worker->proxies, resolved->network);
+    proxy_list_ports(resolved->network, task->run.ports);
+    return 0;
+}
+
+static int image_prepare(struct task *task, struct plan_setting *setting, struct error *error)
+{
+    const PbImage *image = setting->resolved.image;
+
+    if (image == NULL)
+        return 0;
+    if (image_lock(setting->resolved.layout->image->folder, LOCK_SH, &task->image_lock_fd) < 0)
+        return error_set(error, ERROR_IMAGE_MISSING, task->assignment->image);
+
+    /* Its later stages get this very image. */
+    task->assignment->image = task->image = image_reference(image, task->arena);
+    setting->code_folder = SANDBOX_HOME;
+    if (!text_is_empty(image->cwd))
+        setting->home = image->cwd;
+    return 0;
+}
+
+static int run_fill(struct task *task, const PbPlan *plan)
+{
+    struct run *run = &task->run;
+    const PbJob *job = task->job;
+
+    /* A run in a held sandbox starts later, when the plan's own arena has gone. */
+    run->plan = task->request != NULL ? message_copy(task->held_arena = arena_new(), plan) : plan;
+    run->is_inline = language_inline_mode(job->language) != NULL && !job->probe;
+    run->has_terminal = job->tty != NULL && !task_is_compiling(task);
+    if (job->tty != NULL && run->rows == 0)
+        run_resize(run, job->tty);
+    task->is_interactive = job->tty != NULL || task->operation == OPERATION_CONNECT;
+    task->fetches_files = plan->n_fetch > 0;
+
+    int status = inputs_open(task, plan);
+    return status < 0 ? status : outputs_open(task, plan, run->limits);
+}
+
+static int cpus_check(const struct isolation_features *features, const PbLimits *limits,
+                      struct error *error)
+{
+    if (limits == NULL || features->shares_cpus || limits->cpus == (double)(uint32_t)limits->cpus)
+        return 0;
+    return error_set(error, ERROR_CPUS_UNENFORCEABLE, "cpus");
+}
+
+int preparation_make(struct task *task, struct arena *arena, struct error *error)
+{
+    struct worker *worker = task->worker;
+    const struct isolation_features *features = &worker->isolation->features;
+    const PbAssignment *assignment = task->assignment;
+    const PbPlacement *placement = assignment->placement;
+    PbPlan *plan = NULL;
+    struct plan_setting setting = {
+        .limits = task_is_compiling(task) ? assignment->compile_limits : assignment->limits,
+        .cores = worker->cores,
+        .home = worker->isolation->backend->choose_home(arena),
+        .language = assignment->language,
+        .compiles = task_is_compiling(task),
+        .built = task->pipeline != NULL ? task->pipeline->built : NULL,
+        .operation = task->operation,
+        .operation_request = task->operation_request,
+    };
+
+    task->run.limits = setting.limits;
+    if (cpus_check(features, setting.limits, error) < 0 ||
+        (placement != NULL && cpus_check(features, placement->limits, error) < 0) ||
+        resolved_profile_make(&worker->host_policy, features, assignment, task->job, arena,
+                              &setting.resolved, error) < 0 ||
+        image_prepare(task, &setting, error) < 0)
+        return -EINVAL;
+
+    if (assignment->broker_ports != NULL)
+        worker->proxies.broker.listeners = *assignment->broker_ports;
+    proxy_list_variables(setting.resolved.network, &setting.variables, arena);
+    int status = placement != NULL ? held_sandbox_prepare(task, &setting, error)
+                                   : new_sandbox_prepare(task, &setting.resolved, error);
+    if (status < 0 || plan_make(arena, task->job, &setting, &plan, error) < 0)
+        return -EINVAL;
+
+    status = run_fill(task, plan);
+    return status < 0 ? error_set(error, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status))
+                      : 0;
+}

@@ -1,0 +1,311 @@
+#include "workers/task/stage.h"
+
+#include <sys/param.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/packet.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "proto/result.h"
+#include "proto/stream.h"
+#include "proto/wire.h"
+#include "workers/held/held_sandbox.h"
+#include "workers/io/capture.h"
+#include "workers/plan/inline.h"
+#include "workers/task/pipeline.h"
+#include "workers/task/preparation.h"
+#include "workers/task/verdict.h"
+#include "workers/task/worker.h"
+
+void stage_clear(struct task *task)
+{
+    fds_release(task->run.fds, RUN_STREAM_COUNT);
+    input_stream_free(TAKE_POINTER(task->stdin_input));
+    input_stream_free(TAKE_POINTER(task->files_input));
+    input_stream_free(TAKE_POINTER(task->expectation));
+    capture_free(TAKE_POINTER(task->compiler_capture));
+    arena_free(TAKE_POINTER(task->held_arena));
+    fd_release(&task->image_lock_fd);
+    proxy_release(TAKE_POINTER(task->proxy));
+    task->request = NULL;
+    task->run.signal = 0;
+}
+
+/* A path that is missing or unreadable has only its own error. A bound that cuts the fetch short
+ * must not pass for success. */
+static void fetch_judge(PbResult *result, struct arena *arena)
+{
+    struct error error;
+
+    for (size_t i = 0; i < result->n_files && result->error == NULL; i++) {
+        uint32_t number = result->files[i]->error_number;
+
+        if (number != E2BIG && number != EFBIG)
+            continue;
+        error_set(&error, ERROR_FETCH_INCOMPLETE, result->files[i]->path,
+                  number == EFBIG ? "there are too many bytes"
+                                  : "there are too many files or levels");
+        result->error = error_to_message(&error, arena);
+        if (text_equal(result->verdict, VERDICT_OK)) {
+            result->verdict = VERDICT_OUTPUT_LIMIT;
+            result->ending_case = 0;
+        }
+    }
+}
+
+static PbResult *manifest_adopt(struct task *task, const PbManifest *manifest, PbResult *result)
+{
+    struct error error;
+
+    if (manifest != NULL) {
+        result->files = manifest->files;
+        result->n_files = manifest->n_files;
+        if (task->compiler_capture == NULL)
+            fetch_judge(result, task->arena);
+        return result;
+    }
+    error_set(&error, ERROR_OUTPUT_LOST, task->hold->job_id, "its list of files is unreadable");
+    return result_from_error(task->arena, &error);
+}
+
+/* On an image, only trying shows whether a language is there. */
+static bool language_is_missing(const struct task *task, const struct run_report *ended)
+{
+    return task->image != NULL && task->assignment->language != NULL &&
+           ended->outcome.ending == ENDING_EXEC_FAILED && ended->failure.error_number == ENOENT;
+}
+
+/* An alarm with no handler cannot be seen from outside, so such a job may be paused. The time that
+ * it then ran out of was not its own. A second attempt has the longest time slice. */
+static bool alarm_rang_early(const struct task *task, const struct outcome *outcome)
+{
+    int status = outcome->wait_status;
+
+    return outcome->ending == ENDING_BY_ITSELF && outcome->paused_us > 0 &&
+           task->entry.run != NULL && task->request == NULL && !task->entry.is_rerun &&
+           (WIFSIGNALED(status) ? WTERMSIG(status) == SIGALRM
+                                : WEXITSTATUS(status) == EXIT_SIGNALED(SIGALRM));
+}
+
+/* NULL if the job is handed back. */
+static PbResult *result_make(struct task *task, const struct run_report *ended)
+{
+    bool is_cut_short = capture_overflowed(task_capture(task));
+
+    if (task->stop == TASK_STOP_FAULT)
+        return result_from_error(task->arena, &task->fault);
+    if (alarm_rang_early(task, &ended->outcome)) {
+        error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id,
+                  "its own alarm ran on while it was paused for other jobs");
+        return result_from_error(task->arena, &task->fault);
+    }
+    if (ended->outcome.ending == ENDING_STOPPED && task->stop == TASK_STOP_HAND_BACK &&
+        !is_cut_short)
+        return NULL;
+
+    PbResult *result =
+        verdict_judge(task->arena, ended,
+                      task->request != NULL ? &task->request->enforced
+                                            : &task->worker->isolation->features.enforced);
+    if (language_is_missing(task, ended)) {
+        error_set(&task->fault, ERROR_LANGUAGE_NOT_IN_IMAGE, task->job->language,
+                  task->assignment->image, ended->failure.path);
+        result->verdict = VERDICT_ERROR;
+        result->ending_case = 0;
+        result->error = error_to_message(&task->fault, task->arena);
+    }
+    result->usage->warm = ended->is_warm;
+    if (ended->inline_note != NULL)
+        inline_note_adopt(ended->inline_note, result, task->arena);
+    if (is_cut_short && result->error == NULL) {
+        result->verdict = VERDICT_OUTPUT_LIMIT;
+        result->ending_case = 0;
+    }
+    if (task->request != NULL)
+        result->checkpoint = task->request->checkpoint;
+    return task->fetches_files && ending_leaves_files(ended->outcome.ending)
+               ? manifest_adopt(task, ended->manifest, result)
+               : result;
+}
+
+/* `held` is the instance in which the job left processes, or NULL. */
+static void output_finish(struct task *task, const struct held_instance *held)
+{
+    int fds[OUTPUT_STREAM_COUNT];
+
+    capture_finish(task_capture(task), fds);
+    for (enum stream stream = STREAM_STDOUT; held != NULL && stream <= STREAM_STDERR; stream++)
+        if (fds[stream] >= 0)
+            held->backend->discard_output(held->instance, fds[stream]);
+    fds_release(fds, OUTPUT_STREAM_COUNT);
+}
+
+/* What a chunked case expects is fetched first. */
+static void next_stage_prepare(struct task *task)
+{
+    const PbCase *item = pipeline_case(task->pipeline);
+
+    if (item == NULL || item->expected_size == 0 || task->stop != TASK_STOP_NONE) {
+        event_active(task->next_stage, EV_TIMEOUT, 0);
+        return;
+    }
+
+    struct input_stream_settings settings = task_input_settings(task, STREAM_FILES);
+    settings.has_more = true;
+    settings.start = task->pipeline->case_offset + item->stdin_size;
+    settings.end = settings.start + item->expected_size;
+    task->expectation =
+        input_stream_new_gathering(&settings, task->pipeline->expected, task->next_stage);
+}
+
+static void on_ended(void *context, const struct run_report *heard)
+{
+    struct task *task = context;
+    const struct held_instance *instance =
+        task->request != NULL ? held_sandbox_leave(task->request) : NULL;
+    struct proxy *proxy = instance != NULL ? instance->proxy : task->proxy;
+    struct run_report ended = *heard;
+
+    if (ended.refusal != NULL) {
+        task->fault = *ended.refusal;
+        task->stop = MAX(task->stop, TASK_STOP_FAULT);
+    }
+    /* A held sandbox that is stopped goes before its jobs have had time to say so. */
+    if (ended.outcome.ending == ENDING_SANDBOX_DIED && task->stop == TASK_STOP_CANCEL)
+        ended.outcome.ending = ENDING_STOPPED;
+
+    task->has_started |= ended.outcome.ending != ENDING_STOPPED || ended.outcome.wall_us > 0;
+    output_finish(task, ended.outcome.has_leftovers ? instance : NULL);
+    PbResult *result = result_make(task, &ended);
+    if (result != NULL && proxy != NULL)
+        proxy_report(proxy, result, task->arena);
+
+    task->result = result != NULL && task->pipeline != NULL
+                       ? pipeline_advance(task->pipeline, result, task_capture(task))
+                       : result;
+    if (task->result != NULL)
+        task->result->image = text_or_empty(task->image);
+    if (task->result != NULL && instance != NULL)
+        task->result->left_processes =
+            ended.outcome.has_leftovers || heard->outcome.ending == ENDING_SANDBOX_DIED;
+    stage_clear(task);
+    if (result == NULL || task->result != NULL) {
+        scheduler_remove(task->worker->scheduler, &task->entry,
+                         ended.outcome.ending == ENDING_BY_ITSELF);
+        task_conclude(task);
+        return;
+    }
+
+    /* That limit is for one stage. */
+    capture_restart(task->capture, 0, NULL);
+    if (task->stop == TASK_STOP_OUTPUT_LIMIT)
+        task->stop = TASK_STOP_NONE;
+    next_stage_prepare(task);
+    task_deliver_soon(task);
+}
+
+static void on_listening(void *context, int listener_fd)
+{
+    proxy_listen(((struct task *)context)->proxy, listener_fd);
+}
+
+static void on_activity(void *context, const struct activity *activity)
+{
+    struct task *task = context;
+
+    scheduler_note_activity(task->worker->scheduler, &task->entry, activity);
+}
+
+static void on_compiler_output(void *context)
+{
+    struct task *task = context;
+
+    if (capture_overflowed(task->compiler_capture))
+        task_stop(task, TASK_STOP_OUTPUT_LIMIT);
+}
+
+static int run_start(struct task *task, struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct isolation *isolation = task->worker->isolation;
+    int status = 0;
+
+    if (preparation_make(task, arena, error) < 0)
+        return -EINVAL;
+    if (task->request != NULL)
+        held_sandbox_admit(task->worker->sandbox_store, task->request);
+    else
+        status = isolation->backend->start(isolation, &task->run);
+    return status < 0 ? error_set(error, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status))
+                      : 0;
+}
+
+static void stage_start(struct task *task)
+{
+    input_stream_free(TAKE_POINTER(task->expectation));
+    if (task->stop == TASK_STOP_NONE && task->assignment->placement == NULL &&
+        !scheduler_may_start(task->worker->scheduler, &task->entry))
+        return;
+
+    if (task->pipeline != NULL && task->pipeline->is_compiling)
+        task->compiler_capture =
+            capture_new(task->worker->loop, &(struct capture_settings){on_compiler_output, task});
+    if (task->stop == TASK_STOP_NONE && run_start(task, &task->fault) < 0)
+        task->stop = TASK_STOP_FAULT;
+    if (task->stop != TASK_STOP_NONE)
+        on_ended(task, &(struct run_report){{ENDING_STOPPED}});
+}
+
+static void on_next_stage(int fd, short what, void *context)
+{
+    stage_start(context);
+}
+
+static void entry_fill(struct task *task)
+{
+    uint32_t within_ms = task->assignment->answer_within_ms;
+
+    task->run.assignment = task->assignment;
+    task->run.job = task->job;
+    task->run.limits = task->assignment->limits;
+    task->entry = (struct scheduler_entry){
+        .owner = task->assignment->owner,
+        .is_batch = text_equal(task->job->priority, "batch"),
+        .is_rerun = task->hold->attempt > 1,
+        .deadline_ms = within_ms != 0 ? clock_steady_ms() + within_ms : 0,
+        .run = &task->run,
+        .start = task->next_stage,
+    };
+}
+
+void stages_begin(struct task *task, const PbAssignment *assignment)
+{
+    task->run.on_listening = on_listening;
+    task->run.on_activity = on_activity;
+    task->run.on_ended = on_ended;
+    task->run.context = task;
+    task->run.arena = task->arena;
+    task->is_running = true;
+    task->next_stage = timer_new(task->worker->loop, on_next_stage, task);
+    if (preparation_accept(task, assignment, &task->fault) < 0)
+        task->stop = TASK_STOP_FAULT;
+    else
+        entry_fill(task);
+
+    if (task->pipeline == NULL)
+        stage_start(task);
+    else
+        next_stage_prepare(task);
+}
+
+void stage_stop(struct task *task)
+{
+    if (task->run.control != NULL)
+        run_command(&task->run, RUN_STOP);
+    else if (task->request != NULL)
+        held_sandbox_cancel(task->request);
+    else
+        event_active(task->next_stage, EV_TIMEOUT, 0);
+}

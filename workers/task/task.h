@@ -1,0 +1,86 @@
+/* task.h: A task is one attempt at one job on this worker, from its order until the broker has its
+ * result. */
+#pragma once
+#include "proto/operation.h"
+#include "workers/held/exec_request.h"
+#include "workers/io/capture.h"
+#include "workers/io/input_stream.h"
+#include "workers/slots/scheduler.h"
+#include "workers/task/pipeline.h"
+#include "workers/task/worker.h"
+
+/* Why a task was told to end. A later one in this list overrides an earlier one. */
+enum task_stop {
+    TASK_STOP_NONE,
+    TASK_STOP_HAND_BACK, /* The broker queues the job again. */
+    TASK_STOP_OUTPUT_LIMIT,
+    TASK_STOP_CANCEL,
+    TASK_STOP_FAULT,   /* `fault` becomes its result. */
+    TASK_STOP_ABANDON, /* The lease is gone, so nobody is told. */
+};
+
+struct task {
+    TAILQ_ENTRY(task) link;
+    struct worker *worker;
+    struct arena *arena;
+    PbHold *hold;
+
+    PbAssignment *assignment;
+    PbJob *job;
+    enum operation operation;
+    void *operation_request;   /* Of the type that proto/operation.h gives. */
+    struct pipeline *pipeline; /* NULL if it has only one stage. */
+    struct event *next_stage;
+    struct input_stream *expectation; /* While what the next case expects is on its way. */
+
+    struct exec_request *request; /* NULL unless it is for a held sandbox. */
+    struct arena *held_arena;     /* Holds that request's plan. */
+    struct run run;
+    struct scheduler_entry entry; /* Unused in a held sandbox. */
+    bool has_started;
+    bool is_running; /* Until its last run request has ended. */
+    bool fetches_files;
+    struct input_stream *stdin_input;
+    struct input_stream *files_input;
+    struct capture *capture;
+    struct capture *compiler_capture; /* NULL unless that is the stage. */
+    bool is_interactive;              /* Its output is sent without delay. */
+    char *image;                      /* NAME@DIGEST; NULL if it has none. */
+    int image_lock_fd;
+    struct proxy *proxy; /* NULL if it has no way out. */
+
+    enum task_stop stop;
+    struct error fault;
+    PbResult *result; /* NULL while it runs, and if it is handed back. */
+    struct channel_call
+        *deliveries[2]; /* One chunk travels while the one before is being stored. */
+    struct event *timer;
+};
+
+/* The task frees itself when it is over. */
+void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *assignment);
+
+/* NULL if the worker has no such attempt. */
+struct task *task_find(const struct worker *worker, const PbHold *hold);
+
+/* Where its present stage writes. */
+struct capture *task_capture(const struct task *task);
+
+void task_signal(struct task *task, int signal);
+
+void task_resize(struct task *task, const PbTerminal *size);
+
+/* May free the task. */
+void task_stop(struct task *task, enum task_stop why);
+void tasks_stop(struct worker *worker, enum task_stop why);
+
+/* For stage.c: there may be output to send; and the last stage has ended, which may free the
+ * task. */
+void task_deliver_soon(struct task *task);
+void task_conclude(struct task *task);
+
+/* Returns settings for reading that stream of the task from the broker. */
+struct input_stream_settings task_input_settings(struct task *task, enum stream stream);
+
+/* For the worker's exit, after the executors have gone. */
+void tasks_free(struct worker *worker);
