@@ -10,7 +10,7 @@
 #include "authz/policy/rights.h"
 #include "authz/providers/roles.h"
 #include "base/text.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define COMPILE_USUAL_MS 120000
 

@@ -4,7 +4,7 @@
 
 #include "authz/policy/guard.h"
 #include "authz/quota.h"
-#include "proto/image.h"
+#include "proto/model/image.h"
 
 /* What a call needs. There is no zero, so a call cannot be left without one by mistake. */
 enum permission {

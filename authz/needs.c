@@ -5,9 +5,9 @@
 #include "authz/policy/policy.h"
 #include "authz/providers/roles.h"
 #include "base/text.h"
-#include "proto/job.h"
-#include "proto/language.h"
-#include "proto/result.h"
+#include "proto/model/job.h"
+#include "proto/model/language.h"
+#include "proto/model/result.h"
 
 static char *tool_of(const PbJob *job, const PbLanguage *language)
 {

@@ -1,7 +1,7 @@
 /* token_table.h: Holds the bearer tokens that the broker knows, by the hashes of their secrets. */
 #pragma once
 #include "base/identifier.h"
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 #include "proto/schema.h"
 
 #define TOKEN_NAME_SIZE 65

@@ -19,7 +19,7 @@
 #include "broker/core/embedded.h"
 #include "broker/listeners/listeners.h"
 #include "broker/server.h"
-#include "proto/locations.h"
+#include "proto/options/locations.h"
 
 #define CLOSING_SECONDS 60
 

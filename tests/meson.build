@@ -45,9 +45,24 @@ unit_tests = executable(
     'unit/test_gate.c',
     'unit/test_host.c',
     'unit/test_judging.c',
+    'unit/test_methods.c',
     'unit/test_network.c',
     'unit/test_schema.c',
   ),
   dependencies: [broker, workers, launcher, cli, dependency('cunit')],
 )
 test('unit', unit_tests)
+
+# Each of these suites is linked with only the layer that it tests, and those below that.
+foreach suite, needs : {
+    'store': [[], broker_store],
+    'queue': [files('../broker/job/queue.c'), [proto]],
+    'lifecycle': [[], broker_scheduler],
+  }
+  test(suite, executable(
+    suite + '-tests',
+    'unit/main.c', 'unit/test_@0@.c'.format(suite), needs[0],
+    c_args: '-DSUITE_LIST(X)=X(@0@)'.format(suite),
+    dependencies: [needs[1], dependency('cunit')],
+  ))
+endforeach

@@ -9,8 +9,8 @@
 #include "authz/policy/policy.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "proto/language.h"
-#include "proto/result.h"
+#include "proto/model/language.h"
+#include "proto/model/result.h"
 #include "workers/plan/plan.h"
 #include "workers/task/verdict.h"
 

@@ -4,7 +4,7 @@
 #include "authz/providers/provider.h"
 #include "authz/providers/roles.h"
 #include "base/text.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 struct adviser {
     const struct policy *policy;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "authz/policy/policy.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 /* Each warning starts with the key that it is about. They live in the arena. */
 struct string_list advice_for(const struct policy *policy, struct arena *arena);

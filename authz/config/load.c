@@ -6,7 +6,7 @@
 #include "authz/policy/languages.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "proto/document.h"
+#include "proto/codec/document.h"
 
 #define FILE_BYTES_MAX (4 * MIB)
 

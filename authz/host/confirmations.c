@@ -4,7 +4,7 @@
 #include "authz/policy/values.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 
 static const char *record_fault(const void *record)
 {

@@ -5,7 +5,7 @@
 #include "authz/host/record_file.h"
 #include "authz/host/roots.h"
 #include "base/index.h"
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 
 #define CLASS_EXECUTABLE "executable"
 #define CLASS_SHELL "shell"

@@ -10,8 +10,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "proto/id_map.h"
-#include "proto/image.h"
+#include "proto/model/id_map.h"
+#include "proto/model/image.h"
 
 #define SUBORDINATES_BYTES_MAX (16 * MIB)
 

@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/json.h"
-#include "proto/locations.h"
+#include "proto/codec/json.h"
+#include "proto/options/locations.h"
 
 #define VERSION 1
 #define FILE_BYTES_MAX (16 * MIB)

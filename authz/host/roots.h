@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/string_list.h"
-#include "proto/locations.h"
+#include "proto/options/locations.h"
 
 struct root {
     const char *logical; /* What errors call it. */

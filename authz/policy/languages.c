@@ -5,8 +5,8 @@
 #include "authz/policy/values.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/document.h"
-#include "proto/language.h"
+#include "proto/codec/document.h"
+#include "proto/model/language.h"
 
 #define LANGUAGES_MAX 256
 #define FLAGS_WORD "{flags}"

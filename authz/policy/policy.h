@@ -4,7 +4,7 @@
 #include "authz/policy/guard.h"
 #include "base/index.h"
 #include "base/string_list.h"
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 #include "proto/error.h"
 
 #define ROLE_OWNER "owner"

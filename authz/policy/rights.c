@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/image.h"
+#include "proto/model/image.h"
 
 #define LIST_MAX 64
 #define ALIAS_BYTES_MAX 64

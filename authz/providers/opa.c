@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "proto/web/http.h"
 
 #define HTTP_OK 200

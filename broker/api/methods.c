@@ -7,7 +7,7 @@
 #include "broker/api/jobs/handlers.h"
 #include "broker/api/sandboxes/handlers.h"
 #include "broker/api/workers/handlers.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 /* clang-format off */
 

@@ -6,7 +6,7 @@
 #include "broker/cluster/private.h"
 #include "broker/job/streams.h"
 #include "broker/rpc/call_job.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* Copied output is kept this long, for a caller who reads it a piece at a time. */
 #define LINGER_MS 10000

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "proto/locations.h"
+#include "proto/options/locations.h"
 
 #define WORKER "sandgate-worker"
 #define RESTART_PAUSE_MS 1000

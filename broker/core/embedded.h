@@ -3,7 +3,7 @@
  * environment. */
 #pragma once
 #include "broker/core/core.h"
-#include "proto/daemon_options.h"
+#include "proto/options/daemon_options.h"
 
 struct embedded;
 

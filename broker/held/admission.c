@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/held/takeover.h"
-#include "proto/job.h"
+#include "proto/model/job.h"
 
 #define SANDBOXES_MAX 100000
 #define JOBS_IN_ONE_MAX 256

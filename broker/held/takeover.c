@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "broker/pool/pool.h"
-#include "proto/sandbox_store_file.h"
+#include "proto/model/sandbox_store_file.h"
 
 /* Records do not name the embedded worker's sandbox store by its id, so a worker's claim to it is
  * checked against the broker's own state folder. With --scratch that store is somewhere else, and

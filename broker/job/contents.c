@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "broker/job/streams.h"
 #include "broker/store/store.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 struct removal {
     struct arena *arena;

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/core/audit.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 static struct job *job_make(struct core *core, const char *id, struct arena *arena,
                             PbJobMetadata *metadata)

@@ -10,7 +10,7 @@
 #include "broker/core/core.h"
 #include "broker/job/accounts.h"
 #include "broker/store/tables/jobs.h"
-#include "proto/operation.h"
+#include "proto/model/operation.h"
 
 #define SIGNAL_KEYS_KEPT 16
 

@@ -8,7 +8,7 @@
 #include "broker/job/streams.h"
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/shared.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* A snapshot of a job, which is all that the store's thread may look at. */
 struct snapshot {

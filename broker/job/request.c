@@ -6,11 +6,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/core/audit.h"
-#include "proto/comparison.h"
-#include "proto/image.h"
-#include "proto/job.h"
-#include "proto/language.h"
-#include "proto/result.h"
+#include "proto/model/comparison.h"
+#include "proto/model/image.h"
+#include "proto/model/job.h"
+#include "proto/model/language.h"
+#include "proto/model/result.h"
 
 /* Linux's bounds on one argument and on a path, each with its NUL. */
 #define ARGUMENT_BYTES_MAX (128 * KIB)

@@ -7,7 +7,7 @@
 #include "broker/listeners/http/listener.h"
 #include "broker/listeners/nng/listener.h"
 #include "proto/link/address.h"
-#include "proto/locations.h"
+#include "proto/options/locations.h"
 
 #define FAREWELL_US 100000
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "broker/job/queue.h"
 #include "broker/pool/orders.h"
-#include "proto/daemon_options.h"
+#include "proto/options/daemon_options.h"
 
 #define WORKERS_MAX 8192
 /* Of the places that a worker has beyond its slots, one in this many is kept from any one owner. */

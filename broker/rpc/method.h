@@ -2,8 +2,8 @@
  * about one call. The table itself is in api/methods.c. */
 #pragma once
 #include "authz/grant.h"
-#include "proto/operation.h"
-#include "proto/wire.h"
+#include "proto/codec/wire.h"
+#include "proto/model/operation.h"
 
 struct call;
 

@@ -14,7 +14,7 @@
 #include "broker/pool/orders.h"
 #include "broker/pool/pool.h"
 #include "broker/scheduler/approval.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define STORE_RETRY_MS 1000
 

@@ -12,7 +12,7 @@
 #include "clients/chat/bridge/seen_events.h"
 #include "clients/chat/settings.h"
 #include "clients/command/command.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 /* A broker that is restarting has this long before the person is told. */
 #define BROKER_PATIENCE_MS 30000

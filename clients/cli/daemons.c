@@ -3,8 +3,8 @@
 #include "base/program.h"
 #include "clients/cli/apparmor.h"
 #include "clients/command/command.h"
-#include "proto/daemon_options.h"
-#include "proto/locations.h"
+#include "proto/options/daemon_options.h"
+#include "proto/options/locations.h"
 
 /* Returns only if the program cannot be started. It is given the options that we were. */
 static int program_become(struct invocation *invocation, const char *name, char *first_argument)

@@ -1,6 +1,6 @@
 #include "clients/command/command.h"
 
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 int invocation_connect(struct invocation *invocation)
 {

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "clients/core/connection.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 #define OPERANDS_ANY SIZE_MAX
 #define COMMAND_TABLES_MAX 3

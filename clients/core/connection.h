@@ -2,8 +2,8 @@
 #pragma once
 #include <sys/types.h>
 
-#include "proto/channel.h"
-#include "proto/locations.h"
+#include "proto/link/channel.h"
+#include "proto/options/locations.h"
 
 struct connection {
     struct event_base *loop;

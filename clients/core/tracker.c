@@ -3,7 +3,7 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "clients/core/upload.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 struct tracker {
     struct arena *arena;

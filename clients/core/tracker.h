@@ -4,7 +4,7 @@
 #include "clients/core/connection.h"
 #include "clients/core/submission.h"
 #include "proto/message.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 struct tracker;
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 void transcript_clear(struct transcript *transcript)
 {

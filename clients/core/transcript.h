@@ -2,8 +2,8 @@
  * limit bounds it. A zeroed one is empty. */
 #pragma once
 #include "proto/message.h"
+#include "proto/model/stream.h"
 #include "proto/schema.h"
-#include "proto/stream.h"
 
 struct transcript {
     Bytes streams[OUTPUT_STREAM_COUNT]; /* A NUL follows each that is not empty. */

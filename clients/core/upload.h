@@ -2,7 +2,7 @@
 #pragma once
 #include "clients/core/connection.h"
 #include "clients/core/submission.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 struct upload;
 

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 const char *sandgate_version(void)
 {

@@ -2,7 +2,7 @@
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
 #include "clients/library/client.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 struct sandgate_result {
     struct arena *arena;

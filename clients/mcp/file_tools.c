@@ -8,7 +8,7 @@
 #include "base/string_list.h"
 #include "base/text.h"
 #include "clients/mcp/excerpt.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define PATH_HELP "Relative to /sandbox, or absolute."
 #define FOLDER_HELP "The folder to start from; /sandbox by default."

@@ -8,7 +8,7 @@
 #include "clients/core/tracker.h"
 #include "clients/mcp/excerpt.h"
 #include "clients/mcp/outcome.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define JOBS_MAX 64
 #define NEWS_SIZE 200

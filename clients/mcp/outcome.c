@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/mcp/request.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 static const struct limit {
     const char *verdict;

@@ -3,7 +3,7 @@
 #pragma once
 #include "base/loop.h"
 #include "base/memory.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 #define MCP_LINE_BYTES_MAX (8 * MIB)
 #define MCP_UNSENT_BYTES_MAX (8 * MIB)

@@ -13,7 +13,7 @@
 #include "base/units.h"
 #include "clients/core/connection.h"
 #include "proto/message.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define IN_FLIGHT_MAX 1024
 

@@ -8,10 +8,10 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/units.h"
-#include "proto/channel.h"
-#include "proto/locations.h"
+#include "proto/link/channel.h"
 #include "proto/message.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
+#include "proto/options/locations.h"
 
 #define HEARTBEAT_MS 5000
 

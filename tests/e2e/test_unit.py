@@ -6,9 +6,12 @@ import pytest
 
 from support.product import BUILD
 
-UNIT = BUILD / "tests/unit-tests"
+PROGRAMS = [BUILD / f"tests/{name}-tests" for name in ("unit", "store", "queue", "lifecycle")]
+TESTS = {name: program for program in PROGRAMS
+         for name in subprocess.check_output([program, "--list"], text=True).split()}
 
 
-@pytest.mark.parametrize("name", subprocess.check_output([UNIT, "--list"], text=True).split())
+@pytest.mark.parametrize("name", TESTS)
 def test_unit(name):
-    assert subprocess.run([UNIT, name], env={"UBSAN_OPTIONS": "halt_on_error=1"}).returncode == 0
+    done = subprocess.run([TESTS[name], name], env={"UBSAN_OPTIONS": "halt_on_error=1"})
+    assert done.returncode == 0

@@ -13,7 +13,7 @@
 #include "clients/chat/vendors/dingtalk.h"
 #include "clients/chat/vendors/feishu.h"
 #include "clients/chat/vendors/slack.h"
-#include "proto/base64.h"
+#include "proto/codec/base64.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "secret"

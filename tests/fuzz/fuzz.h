@@ -1,8 +1,8 @@
 /* fuzz.h: what the targets share. Each target is one program, run by libFuzzer or by replay.c. */
 #pragma once
 #include "base/text.h"
+#include "proto/codec/wire.h"
 #include "proto/message.h"
-#include "proto/wire.h"
 
 /* Each target defines this. The arena is freed when it returns. */
 void fuzz_one(Bytes input, struct arena *arena);

@@ -1,5 +1,5 @@
 /* The input is a line that names a type, and then JSON. */
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "tests/fuzz/fuzz.h"
 
 /* People write these as "90s", "2G" or a list, and they are never printed. */

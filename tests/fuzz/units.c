@@ -5,7 +5,7 @@
 
 #include "base/path.h"
 #include "clients/cli/batch/entry.h"
-#include "proto/base64.h"
+#include "proto/codec/base64.h"
 #include "proto/link/address.h"
 #include "tests/fuzz/fuzz.h"
 #include "workers/launcher/operations/pattern.h"

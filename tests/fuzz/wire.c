@@ -1,5 +1,5 @@
 /* The input is a line that names a type, and then protobuf bytes. */
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Jansson refuses what the validator promises to keep out: bad UTF-8, and keys that repeat. */

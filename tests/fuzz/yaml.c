@@ -2,7 +2,7 @@
 #include "authz/config/advice.h"
 #include "authz/config/load.h"
 #include "authz/policy/rights.h"
-#include "proto/document.h"
+#include "proto/codec/document.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FILE_NAME "fuzz.yaml"

@@ -4,7 +4,7 @@
 #include "authz/gate.h"
 #include "authz/grant_private.h"
 #include "authz/needs.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "tests/unit/unit.h"
 
 #define OPEN "sandbox: {allow: true}, tools: {allow: '*'}, profiles: {allow: '*'}"

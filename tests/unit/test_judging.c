@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "proto/comparison.h"
 #include "proto/message.h"
+#include "proto/model/comparison.h"
 #include "tests/unit/unit.h"
 
 static void comparisons(void)

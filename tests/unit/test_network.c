@@ -3,7 +3,7 @@
 #include "authz/policy/policy.h"
 #include "authz/policy/rights.h"
 #include "base/index.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "tests/unit/unit.h"
 #include "workers/egress/head.h"
 

@@ -1,10 +1,10 @@
 #include <string.h>
 
+#include "proto/codec/json.h"
+#include "proto/codec/wire.h"
 #include "proto/error.h"
-#include "proto/json.h"
 #include "proto/message.h"
 #include "proto/schema.h"
-#include "proto/wire.h"
 #include "tests/unit/unit.h"
 
 #define DEPTH_MAX 16

@@ -8,9 +8,12 @@
 #include <CUnit/CUnit.h>
 #include <stdint.h>
 
-/* Each is a table of tests that ends with CU_TEST_INFO_NULL. */
+/* Each suite is a table of tests that ends with CU_TEST_INFO_NULL. The build defines another list
+ * for the suites that have programs of their own. */
+#ifndef SUITE_LIST
 #define SUITE_LIST(X) \
-    X(accounts) X(base) X(chat) X(config) X(gate) X(host) X(judging) X(network) X(schema)
+    X(accounts) X(base) X(chat) X(config) X(gate) X(host) X(judging) X(methods) X(network) X(schema)
+#endif
 
 #define X(name) extern CU_TestInfo name##_tests[];
 SUITE_LIST(X)

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "proto/link/address.h"
 #include "proto/message.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define PROXY_PORT 3128
 /* Further connections wait in the listeners' queues. */

@@ -6,8 +6,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/digest.h"
-#include "proto/wire.h"
+#include "proto/codec/digest.h"
+#include "proto/codec/wire.h"
 
 bool exec_request_is_archival(const struct exec_request *request)
 {

@@ -1,14 +1,14 @@
 /* exec_request.h: An exec request is one run that waits for its turn in a held sandbox. It also
  * describes the checkpoint or restore that comes before the run, or that replaces it. */
 #pragma once
-#include "proto/operation.h"
+#include "proto/model/operation.h"
 #include "workers/held/held_instance.h"
 
 struct exec_request {
     /* The caller fills these. The run's arena must hold the request. */
     struct run *run;
     enum operation operation;
-    const void *operation_request; /* Of the type that proto/operation.h gives. */
+    const void *operation_request; /* Of the type that proto/model/operation.h gives. */
     /* Called if the sandbox is stopped while the run is in it. It must stop the run. */
     void (*on_sandbox_stopped)(void *context);
 

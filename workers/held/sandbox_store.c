@@ -11,8 +11,8 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "proto/locations.h"
-#include "proto/sandbox_store_file.h"
+#include "proto/model/sandbox_store_file.h"
+#include "proto/options/locations.h"
 #include "workers/held/held_sandbox.h"
 #include "workers/held/vacancies.h"
 

@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/digest.h"
-#include "proto/sandbox_store_file.h"
+#include "proto/codec/digest.h"
+#include "proto/model/sandbox_store_file.h"
 
 #define POLL_MS 500
 

@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
-#include "proto/comparison.h"
 #include "proto/message.h"
+#include "proto/model/comparison.h"
 #include "workers/io/pipe.h"
 
 #define UNSTORED_BYTES_MAX (4 * MIB)

@@ -3,7 +3,7 @@
 #pragma once
 #include "base/arena.h"
 #include "base/loop.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 #define CAPTURE_UNLIMITED UINT64_MAX
 

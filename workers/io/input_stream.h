@@ -2,9 +2,9 @@
  * the broker has for it. It asks for more only when the job has taken the rest, so it holds at most
  * one chunk. */
 #pragma once
-#include "proto/channel.h"
+#include "proto/link/channel.h"
 #include "proto/message.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 struct evbuffer;
 struct event;

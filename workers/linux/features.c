@@ -1,5 +1,5 @@
 /* Translates what the launcher found on this host into the terms of the isolation interface. */
-#include "proto/result.h"
+#include "proto/model/result.h"
 #include "workers/linux/diagnosis.h"
 #include "workers/linux/private.h"
 

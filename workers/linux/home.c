@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/image.h"
 #include "proto/message.h"
+#include "proto/model/image.h"
 #include "workers/launcher/protocol/protocol.h"
 #include "workers/profile/layout.h"
 

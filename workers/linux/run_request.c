@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/text.h"
-#include "proto/stream.h"
-#include "proto/wire.h"
+#include "proto/codec/wire.h"
+#include "proto/model/stream.h"
 #include "workers/io/pipe.h"
 #include "workers/linux/diagnosis.h"
 

@@ -2,8 +2,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/language.h"
-#include "proto/result.h"
+#include "proto/model/language.h"
+#include "proto/model/result.h"
 #include "workers/plan/inline.h"
 
 /* Linux's bound on one argument, with its NUL. */

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* A note reads "LINE NAME". Code that gets round its table of names could write anything here. */
 void inline_note_adopt(const char *text, PbResult *result, struct arena *arena)

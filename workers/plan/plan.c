@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/job.h"
-#include "proto/language.h"
+#include "proto/model/job.h"
+#include "proto/model/language.h"
 #include "workers/plan/command.h"
 #include "workers/profile/resolved_profile.h"
 

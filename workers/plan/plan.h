@@ -1,7 +1,7 @@
 /* plan.h: Turns an approved job into a plan of what its sandbox has to do. */
 #pragma once
 #include "proto/error.h"
-#include "proto/operation.h"
+#include "proto/model/operation.h"
 #include "workers/profile/resolved_profile.h"
 
 /* What a job will run in. */
@@ -18,7 +18,7 @@ struct plan_setting {
     const PbManifest *built; /* What that made, if it has run. */
 
     enum operation operation;
-    const void *operation_request; /* Of the type that proto/operation.h gives. */
+    const void *operation_request; /* Of the type that proto/model/operation.h gives. */
     const char
         *code_folder; /* Where code goes if the home is shared with other jobs, or is an image's. */
 };

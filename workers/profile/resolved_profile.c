@@ -10,9 +10,9 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "proto/job.h"
-#include "proto/language.h"
-#include "proto/wire.h"
+#include "proto/codec/wire.h"
+#include "proto/model/job.h"
+#include "proto/model/language.h"
 #include "workers/profile/layout.h"
 
 #define SECRET_BYTES_MAX (64 * KIB)

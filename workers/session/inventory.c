@@ -5,7 +5,7 @@
 #include "authz/host/images.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "proto/image.h"
+#include "proto/model/image.h"
 
 #define LOOK_INTERVAL_MS 500
 

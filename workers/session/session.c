@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "proto/daemon_options.h"
+#include "proto/options/daemon_options.h"
 #include "workers/held/held_sandbox.h"
 #include "workers/session/inventory.h"
 #include "workers/task/task.h"

@@ -3,9 +3,9 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "proto/comparison.h"
 #include "proto/message.h"
-#include "proto/result.h"
+#include "proto/model/comparison.h"
+#include "proto/model/result.h"
 
 #define COMPILER_TEXT_BYTES (32 * KIB)
 

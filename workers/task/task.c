@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/text.h"
-#include "proto/wire.h"
+#include "proto/codec/wire.h"
 #include "workers/io/capture.h"
 #include "workers/io/input_stream.h"
 #include "workers/task/pipeline.h"

@@ -1,7 +1,7 @@
 /* task.h: A task is one attempt at one job on this worker, from its order until the broker has its
  * result. */
 #pragma once
-#include "proto/operation.h"
+#include "proto/model/operation.h"
 #include "workers/held/exec_request.h"
 #include "workers/io/capture.h"
 #include "workers/io/input_stream.h"
@@ -28,7 +28,7 @@ struct task {
     PbAssignment *assignment;
     PbJob *job;
     enum operation operation;
-    void *operation_request;   /* Of the type that proto/operation.h gives. */
+    void *operation_request;   /* Of the type that proto/model/operation.h gives. */
     struct pipeline *pipeline; /* NULL if it has only one stage. */
     struct event *next_stage;
     struct input_stream *expectation; /* While what the next case expects is on its way. */

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/memory.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* As a shell has them. */
 #define EXIT_NOT_EXECUTABLE 126

@@ -3,7 +3,7 @@
 #pragma once
 #include "authz/policy/guard.h"
 #include "base/identifier.h"
-#include "proto/channel.h"
+#include "proto/link/channel.h"
 #include "workers/held/sandbox_store.h"
 #include "workers/slots/scheduler.h"
 

@@ -9,7 +9,7 @@
 #include "broker/rpc/call_job.h"
 #include "broker/scheduler/approval.h"
 #include "broker/store/sql/engine.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 #define PAGE_SIZE 500
 

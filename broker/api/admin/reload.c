@@ -8,8 +8,8 @@
 #include "broker/api/admin/handlers.h"
 #include "broker/core/audit.h"
 #include "broker/core/embedded.h"
-#include "proto/json.h"
-#include "proto/locations.h"
+#include "proto/codec/json.h"
+#include "proto/options/locations.h"
 
 #define WARNINGS_MAX 100
 

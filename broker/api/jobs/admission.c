@@ -20,8 +20,8 @@
 #include "broker/scheduler/lifecycle.h"
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/audit.h"
-#include "proto/job.h"
-#include "proto/result.h"
+#include "proto/model/job.h"
+#include "proto/model/result.h"
 
 #define FOLLOWERS_MAX 16
 

@@ -8,7 +8,7 @@
 #include "broker/api/jobs/handlers.h"
 #include "broker/rpc/call_job.h"
 #include "broker/store/sql/engine.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define PAGE_USUAL 100
 #define PAGE_MAX 1000

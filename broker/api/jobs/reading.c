@@ -6,7 +6,7 @@
 #include "broker/job/contents.h"
 #include "broker/job/streams.h"
 #include "broker/rpc/call_job.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* Stock NNG clients accept 1 MiB; the rest is room for what surrounds the output. */
 #define REPLY_USUAL_BYTES CHUNK_BYTES_MAX

@@ -7,7 +7,7 @@
 #include "broker/job/request.h"
 #include "broker/job/streams.h"
 #include "broker/rpc/call_job.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 static int request_check(const struct call *call, struct error *error)
 {

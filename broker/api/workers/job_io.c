@@ -11,7 +11,7 @@
 #include "broker/pool/pool.h"
 #include "broker/scheduler/leases.h"
 #include "broker/scheduler/lifecycle.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* Output up to this size that arrives with the result lives in the job's row. */
 #define INLINE_BYTES_MAX (32 * KIB)

@@ -7,7 +7,7 @@
 #include "broker/pool/pool.h"
 #include "broker/scheduler/leases.h"
 #include "broker/scheduler/lifecycle.h"
-#include "proto/daemon_options.h"
+#include "proto/options/daemon_options.h"
 
 struct worker *caller_as_worker(const struct call *call, const char *worker_id)
 {

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/rpc/dispatch.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define RETRY_PAUSE_MS 250
 #define RETRIES_IF_LOST 2

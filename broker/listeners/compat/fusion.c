@@ -9,8 +9,8 @@
 #include "broker/listeners/compat/buffered_run.h"
 #include "broker/listeners/compat/members.h"
 #include "broker/listeners/compat/routes.h"
-#include "proto/base64.h"
-#include "proto/result.h"
+#include "proto/codec/base64.h"
+#include "proto/model/result.h"
 
 #define TIMEOUT_USUAL_MS 10000
 

@@ -2,7 +2,7 @@
  * As there, unknown members are ignored. A member that is absent or null leaves its output as it
  * was. */
 #pragma once
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "proto/message.h"
 
 /* A request being read. After the first mistake, nothing more is. */

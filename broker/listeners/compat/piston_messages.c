@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "broker/listeners/compat/piston_messages.h"
-#include "proto/base64.h"
-#include "proto/result.h"
+#include "proto/codec/base64.h"
+#include "proto/model/result.h"
 
 #define COMPILE_USUAL_MS 10000
 #define RUN_USUAL_MS 3000

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "broker/listeners/common/connection_table.h"
 #include "broker/rpc/broker.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "proto/message.h"
 
 #define TYPE_JSON "application/json"

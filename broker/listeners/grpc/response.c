@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "broker/listeners/grpc/private.h"
-#include "proto/base64.h"
+#include "proto/codec/base64.h"
 
 #define ERROR_TYPE_URL "type.googleapis.com/sandgate.v1.Error"
 

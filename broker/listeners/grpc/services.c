@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "broker/listeners/grpc/private.h"
-#include "proto/wire.h"
+#include "proto/codec/wire.h"
 
 #define HEALTH_CHECK "/grpc.health.v1.Health/Check"
 #define HEALTH_WATCH "/grpc.health.v1.Health/Watch"

@@ -1,6 +1,6 @@
 /* POST /sandgate.v1.Jobs/Run and the like. The answer has the form of the request. */
 #include "broker/listeners/http/routes.h"
-#include "proto/wire.h"
+#include "proto/codec/wire.h"
 
 #define TYPE_PROTOBUF "application/x-protobuf"
 

@@ -5,7 +5,7 @@
 
 #include "broker/listeners/nng/framing.h"
 #include "broker/rpc/dispatch.h"
-#include "proto/wire.h"
+#include "proto/codec/wire.h"
 
 #define LINK_REQUESTS_MAX 4096
 #define LISTENER_REQUESTS_MAX 65536

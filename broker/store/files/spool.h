@@ -5,7 +5,7 @@
  * kept between calls. Job ids are the broker's own, never a caller's text. */
 #pragma once
 #include "proto/message.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 struct spool {
     int folder_fd;

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/identifier.h"
-#include "proto/locations.h"
+#include "proto/options/locations.h"
 
 #define PRIVATE_MODE 0700
 

@@ -8,7 +8,7 @@
 #pragma once
 #include "authz/token_table.h"
 #include "proto/error.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 struct database;
 

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "broker/store/sql/engine.h"
 #include "proto/message.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 /* Less output than this counts as part of its result, and not against the budget for output. */
 #define COUNTED_BYTES_MIN (4 * KIB)

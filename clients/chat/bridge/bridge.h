@@ -9,7 +9,7 @@
 #include "authz/policy/policy.h"
 #include "clients/chat/bridge/api_client.h"
 #include "clients/chat/bridge/seen_events.h"
-#include "proto/channel.h"
+#include "proto/link/channel.h"
 
 #define VENDOR_COUNT 3
 

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "proto/language.h"
-#include "proto/result.h"
-#include "proto/stream.h"
+#include "proto/model/language.h"
+#include "proto/model/result.h"
+#include "proto/model/stream.h"
 
 #define RETRIES_MAX 10
 #define UPLOAD_WAIT_MS 45000

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "clients/chat/bridge/interaction.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* A job that ends sooner than this gets only one message. */
 #define UPDATE_INTERVAL_MS 1500

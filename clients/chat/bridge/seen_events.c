@@ -5,7 +5,7 @@
 #include "base/index.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 
 #define ENTRIES_MAX 65536
 

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "clients/chat/bridge/api_client.h"
 #include "clients/chat/bridge/bridge.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 #define ATTACHMENTS_MAX 10
 #define ATTACHMENT_BYTES_MAX (7 * MIB)

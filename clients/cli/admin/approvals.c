@@ -5,9 +5,9 @@
 #include "clients/command/command.h"
 #include "clients/command/table.h"
 #include "clients/core/connection.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 #include "proto/message.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 #define SHOWN_BYTES_MAX (80 * MIB)
 

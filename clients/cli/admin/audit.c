@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "clients/command/command.h"
 #include "clients/command/table.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 #define LIMIT_USUAL 50
 #define SUMMARY_BYTES_SHOWN 50

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "clients/command/command.h"
 #include "clients/command/table.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 static char *number(uint32_t value, struct arena *arena)
 {

@@ -4,7 +4,7 @@
 #include "clients/command/command.h"
 #include "clients/command/table.h"
 #include "clients/core/connection.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 static int whoami_run(struct invocation *invocation)
 {

@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "proto/base64.h"
-#include "proto/job.h"
-#include "proto/json.h"
+#include "proto/codec/base64.h"
+#include "proto/codec/json.h"
+#include "proto/model/job.h"
 
 #define RETRIES_USUAL 2
 /* A broker accepts fewer, so a line that is refused here keeps all that it could have had. */

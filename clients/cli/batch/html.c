@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "clients/cli/batch/markup.h"
 #include "clients/cli/batch/report.h"
-#include "proto/result.h"
-#include "proto/stream.h"
+#include "proto/model/result.h"
+#include "proto/model/stream.h"
 
 #define FAILURES_MAX 1000
 

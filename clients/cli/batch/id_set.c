@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 
 size_t id_set_add(struct id_set *ids, const char *id, size_t line_number)
 {

@@ -1,7 +1,7 @@
 #include "clients/cli/batch/job_digest.h"
 
 #include "base/text.h"
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 
 void profile_digests_done(struct profile_digests *digests)
 {

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "clients/cli/batch/markup.h"
 #include "clients/cli/batch/report.h"
-#include "proto/result.h"
-#include "proto/stream.h"
+#include "proto/model/result.h"
+#include "proto/model/stream.h"
 
 static void output_write(FILE *file, const char *element, const char *text)
 {

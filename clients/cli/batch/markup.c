@@ -1,8 +1,8 @@
 #include "clients/cli/batch/markup.h"
 
 #include "base/text.h"
-#include "proto/result.h"
-#include "proto/stream.h"
+#include "proto/model/result.h"
+#include "proto/model/stream.h"
 
 static void part_write(FILE *file, const char *text, size_t size)
 {

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
+#include "proto/model/stream.h"
 #include "proto/schema.h"
-#include "proto/stream.h"
 
 /* How much of each text of a result a report shows. */
 #define MARKUP_TEXT_BYTES 4096

@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "clients/cli/batch/id_set.h"
 #include "clients/cli/batch/lines.h"
-#include "proto/json.h"
-#include "proto/result.h"
+#include "proto/codec/json.h"
+#include "proto/model/result.h"
 
 #define UNUSED_SUFFIX ".unused"
 

@@ -14,9 +14,9 @@
 #include "clients/command/interrupts.h"
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
-#include "proto/digest.h"
-#include "proto/json.h"
-#include "proto/result.h"
+#include "proto/codec/digest.h"
+#include "proto/codec/json.h"
+#include "proto/model/result.h"
 
 /* No more lines are read while those in flight hold this much. */
 #define WINDOW_BYTES (64 * MIB)

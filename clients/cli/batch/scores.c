@@ -2,7 +2,7 @@
 
 #include "base/string_list.h"
 #include "base/text.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 struct group {
     size_t samples;

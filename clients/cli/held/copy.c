@@ -6,8 +6,8 @@
 #include "clients/cli/jobs/files_in.h"
 #include "clients/cli/jobs/files_out.h"
 #include "clients/cli/jobs/viewer.h"
-#include "proto/job.h"
-#include "proto/result.h"
+#include "proto/model/job.h"
+#include "proto/model/result.h"
 
 /* As with scp, a local path that has a colon is written with a slash before that. */
 static bool operand_is_remote(const char *operand)

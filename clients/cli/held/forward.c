@@ -10,7 +10,7 @@
 #include "clients/command/interrupts.h"
 #include "clients/core/tracker.h"
 #include "proto/link/address.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* Further connections wait in the listener's queue. */
 #define TUNNELS_MAX 32

@@ -5,8 +5,8 @@
 #include "clients/cli/images/image_store.h"
 #include "clients/command/command.h"
 #include "clients/command/table.h"
-#include "proto/image.h"
-#include "proto/options.h"
+#include "proto/model/image.h"
+#include "proto/options/options.h"
 
 struct add_settings {
     bool is_insecure;

@@ -13,9 +13,9 @@
 #include "base/text.h"
 #include "clients/cli/images/source.h"
 #include "clients/cli/images/unpack.h"
-#include "proto/id_map.h"
-#include "proto/image.h"
-#include "proto/locations.h"
+#include "proto/model/id_map.h"
+#include "proto/model/image.h"
+#include "proto/options/locations.h"
 
 #define DRAFT_NAME "draft"
 

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "proto/id_map.h"
+#include "proto/model/id_map.h"
 
 #define EXIT_NOT_FOUND 127
 #define COMPLAINT_BYTES_MAX (64 * KIB)

@@ -10,8 +10,8 @@
 #include "base/removal.h"
 #include "base/text.h"
 #include "clients/cli/images/source.h"
-#include "proto/image.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
+#include "proto/model/image.h"
 
 #define DOCUMENT_BYTES_MAX (4 * MIB)
 #define VARIABLES_BYTES_MAX (64 * KIB)

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/error.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define SHELL_SEPARATORS " \t\n;|&<>()'\""
 #define HINT_WORDS_MAX 256

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "proto/message.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define DEPTH_MAX 128
 #define FOLDER_ENTRIES_MAX 1000000

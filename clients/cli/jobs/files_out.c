@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "clients/cli/jobs/files_in.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define SANDBOX_PREFIX "/sandbox/"
 

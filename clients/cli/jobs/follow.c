@@ -3,7 +3,7 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "clients/cli/jobs/viewer.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 struct follow_settings {
     bool follows;

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "clients/cli/jobs/console.h"
 #include "clients/cli/jobs/files_in.h"
-#include "proto/job.h"
-#include "proto/language.h"
+#include "proto/model/job.h"
+#include "proto/model/language.h"
 
 #define CODE_BYTES_MAX (64 * MIB)
 #define AT(member) offsetof(struct job_settings, member)

@@ -4,9 +4,9 @@
 #include "clients/command/command.h"
 #include "clients/command/table.h"
 #include "clients/core/connection.h"
-#include "proto/json.h"
-#include "proto/language.h"
-#include "proto/options.h"
+#include "proto/codec/json.h"
+#include "proto/model/language.h"
+#include "proto/options/options.h"
 
 struct language_settings {
     char *profile;

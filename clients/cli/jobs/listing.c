@@ -6,7 +6,7 @@
 #include "clients/command/command.h"
 #include "clients/command/table.h"
 #include "proto/calls.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 #define LIMIT_USUAL 50
 #define COMMAND_BYTES_MAX 60

@@ -5,7 +5,7 @@
 #include "clients/cli/jobs/job_options.h"
 #include "clients/cli/jobs/viewer.h"
 #include "clients/command/interrupts.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 /* An approver has to see all of the input, so then it cannot be passed on as it comes. */
 static int job_view(struct viewer *viewer, struct submission *submission)

@@ -8,7 +8,7 @@
 #include "clients/cli/jobs/ending.h"
 #include "clients/cli/jobs/files_out.h"
 #include "clients/command/interrupts.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #define PROGRESS_INTERVAL_MS 200
 

@@ -7,7 +7,7 @@
 #include "base/program.h"
 #include "clients/cli/policy/certificates.h"
 #include "clients/command/command.h"
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 #define PROBE_PATIENCE_MS 30000
 

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "proto/message.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 #include "workers/launcher/files/place.h"
 #include "workers/launcher/files/regular.h"
 

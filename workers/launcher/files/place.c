@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "proto/message.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 #include "workers/launcher/files/atomic_file.h"
 #include "workers/launcher/protocol/step.h"
 

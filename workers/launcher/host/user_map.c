@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
-#include "proto/id_map.h"
+#include "proto/model/id_map.h"
 
 int user_map_init(struct user_map *map)
 {

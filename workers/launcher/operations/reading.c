@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "proto/message.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 #include "workers/launcher/files/regular.h"
 #include "workers/launcher/operations/file_call.h"
 

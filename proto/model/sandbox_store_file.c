@@ -1,4 +1,4 @@
-#include "proto/sandbox_store_file.h"
+#include "proto/model/sandbox_store_file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

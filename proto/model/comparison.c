@@ -1,4 +1,4 @@
-#include "proto/comparison.h"
+#include "proto/model/comparison.h"
 
 #include <math.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 #define ESCAPE '\x7f'
 #define ESCAPED_BYTE_LENGTH 3

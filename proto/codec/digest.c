@@ -1,4 +1,4 @@
-#include "proto/digest.h"
+#include "proto/codec/digest.h"
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>

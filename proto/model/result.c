@@ -1,4 +1,4 @@
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 #include <sys/param.h>
 

@@ -1,4 +1,4 @@
-#include "proto/document.h"
+#include "proto/codec/document.h"
 
 #include <strings.h>
 #include <yaml.h>

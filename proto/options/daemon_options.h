@@ -2,7 +2,7 @@
  * because the sandgate command checks and documents them before it becomes one of those
  * programs. */
 #pragma once
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 /* `slots` before any option has set it. */
 #define SLOTS_UNSET UINT32_MAX

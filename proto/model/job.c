@@ -1,7 +1,7 @@
-#include "proto/job.h"
+#include "proto/model/job.h"
 
 #include "base/text.h"
-#include "proto/result.h"
+#include "proto/model/result.h"
 
 bool job_has_program(const PbJob *job)
 {

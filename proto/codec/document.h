@@ -1,6 +1,6 @@
 /* document.h: Reads a YAML file into a JSON tree that remembers where each key was written. */
 #pragma once
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 struct document;
 

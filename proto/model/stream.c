@@ -1,4 +1,4 @@
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-#include "proto/id_map.h"
+#include "proto/model/id_map.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "proto/daemon_options.h"
+#include "proto/options/daemon_options.h"
 
 #include <sys/param.h>
 

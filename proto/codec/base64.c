@@ -1,4 +1,4 @@
-#include "proto/base64.h"
+#include "proto/codec/base64.h"
 
 #include <errno.h>
 #include <string.h>

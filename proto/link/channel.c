@@ -1,13 +1,13 @@
-#include "proto/channel.h"
+#include "proto/link/channel.h"
 
 #include <assert.h>
 #include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "proto/codec/wire.h"
 #include "proto/link/client.h"
 #include "proto/link/failover.h"
-#include "proto/wire.h"
 
 #define RECONNECT_PAUSE_MS 50
 /* What NNG adds to a message, and counts. */

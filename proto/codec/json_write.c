@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "proto/base64.h"
-#include "proto/json.h"
+#include "proto/codec/base64.h"
+#include "proto/codec/json.h"
 
 /* In 15 digits, a larger double would be rounded up to a number that no double holds. */
 #define PRINTED_DOUBLE_MAX 1.79769313486231e308

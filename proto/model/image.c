@@ -1,4 +1,4 @@
-#include "proto/image.h"
+#include "proto/model/image.h"
 
 #include "base/text.h"
 

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "proto/base64.h"
-#include "proto/json.h"
+#include "proto/codec/base64.h"
+#include "proto/codec/json.h"
 
 /* Doubles hold every integer of 15 digits, and no more are read from a string. */
 #define EXACT_INTEGER_MAX 999999999999999.0

@@ -1,4 +1,4 @@
-#include "proto/operation.h"
+#include "proto/model/operation.h"
 
 #include "base/text.h"
 

@@ -1,7 +1,7 @@
 /* result.h: Names the verdicts, and puts output into a Result. */
 #pragma once
 #include "proto/error.h"
-#include "proto/stream.h"
+#include "proto/model/stream.h"
 
 #define VERDICT_OK "ok"
 #define VERDICT_FAILED "failed"

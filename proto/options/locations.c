@@ -1,4 +1,4 @@
-#include "proto/locations.h"
+#include "proto/options/locations.h"
 
 #include <fcntl.h>
 #include <pwd.h>

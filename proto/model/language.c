@@ -1,4 +1,4 @@
-#include "proto/language.h"
+#include "proto/model/language.h"
 
 #include "base/text.h"
 

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "proto/json.h"
+#include "proto/codec/json.h"
 
 #define NESTING_MAX 32
 /* Jansson takes about a hundred bytes for a value that may be two bytes of text. */

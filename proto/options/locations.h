@@ -2,7 +2,7 @@
  * option, else from a SANDGATE_ variable, else from the XDG default. The current folder is never
  * searched. */
 #pragma once
-#include "proto/options.h"
+#include "proto/options/options.h"
 
 /* What the options said; NULL where they were silent. */
 struct locations {
