@@ -161,7 +161,8 @@ int main(int argc, char **argv)
     translation_prepare();
     program_raise_file_limit();
     umask(077);
-    /* The local worker is known by its socket, and a caller's token would stand in its way. */
+    /* The embedded worker is identified by its Unix socket. It must not inherit a caller's token,
+     * which would be used instead. */
     unsetenv("SANDGATE_TOKEN");
 
     int status = options_parse(groups, argv + 1, false, arena, &operands, &error);

@@ -147,7 +147,8 @@ static void warm_python_show(struct isolation *isolation, const struct policy *p
         finding("", "", "Python jobs start cold, which is several times slower.");
 }
 
-/* The host can be checked whatever is wrong with its configuration. */
+/* If the configuration is wrong, the built-in policy is used, so that the host can still be
+ * checked. */
 static struct policy *policy_obtain(const char *config_path)
 {
     struct policy *policy = NULL;

@@ -19,7 +19,7 @@
 #include "workers/slots/scheduler.h"
 #include "workers/task/task.h"
 
-/* After jobs are handed back, how long the broker has to take them. */
+/* When jobs are handed back, the worker waits this long for the broker to take them. */
 #define FAREWELL_MS 3000
 
 #define CLOSING_SECONDS 20
@@ -28,8 +28,8 @@ struct settings {
     struct locations locations;
     struct daemon_settings daemon;
     struct string_list hidden;
-    char *broker_state; /* Its broker's state folder, which for a private one is not the
-                                  named one. */
+    /* The broker's state folder. For a private broker, this is a temporary one. */
+    char *broker_state;
     bool doctor;
     bool probe;
     bool embedded;

@@ -25,7 +25,8 @@ static struct load own_load(const struct worker_group *group, const struct queue
     return load;
 }
 
-/* Nothing moves for a small difference, since what we know of the other is a little old. */
+/* Returns how many jobs to give to the other broker. A small difference moves none, because our
+ * figures for the other broker are slightly out of date. */
 static int64_t surplus_of(struct load ours, struct load theirs)
 {
     bool is_worthwhile =

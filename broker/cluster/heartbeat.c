@@ -1,5 +1,6 @@
-/* The heartbeat: one store operation that renews this broker's lease and collects whatever has come
- * for it. It runs on a timer, and again whenever another broker nudges. */
+/* The heartbeat is one store operation that renews this broker's lease, and collects the jobs,
+ * messages and tokens that have come for it. It runs on a timer, and whenever another broker sends
+ * a notification. */
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -13,15 +14,16 @@
 #define EXPIRY_INTERVAL_MS 10000
 #define TOKENS_WAIT_MS 5000
 
-/* After the store has been away, all leases have run out. Each broker gets this long to renew. */
+/* When the store comes back after an outage, every lease has run out. Brokers get this long to
+ * renew before their jobs are taken. */
 #define SETTLING_MS 1000
 
-/* The store's thread has all of this until the heartbeat is reported. */
+/* Only the store's thread may touch this until the heartbeat has been reported. */
 struct heartbeat {
     struct arena *arena;
     struct cluster *cluster;
     int64_t sent_ms;
-    int64_t lease_ms; /* 0 if this heartbeat only collects. */
+    int64_t lease_ms; /* 0 if this heartbeat does not renew the lease. */
     Bytes peer_status;
     bool takes_orphans;
     bool expires;
@@ -44,8 +46,8 @@ struct heartbeat {
     } found;
 };
 
-/* Shorter than a worker's, so that waiting jobs have a new owner broker before their callers give
- * up. */
+/* A broker's lease is shorter than a worker's, so that waiting jobs get a new owner before their
+ * callers give up. */
 static int64_t lease_ms_of(const struct cluster *cluster)
 {
     return MAX((int64_t)cluster->core->authority.policy->bounds.lease_ms / 3, SECOND_MS);
@@ -86,7 +88,8 @@ static int heartbeat_work(struct database *database, void *context)
         (struct findings){.tokens = token_table_new(), .token_revision = heartbeat->token_revision};
 
     int status = heartbeat->lease_ms > 0 ? renewal_work(database, heartbeat) : 0;
-    /* Forwarded calls come first, so that whatever their senders did before them is seen below. */
+    /* Forwarded calls are read first, so that the queries below see whatever their senders wrote
+     * earlier. */
     if (status == 0)
         status = database_forwarded_calls_take(
             database, id, heartbeat->arena, &found->forwarded_calls, &found->forwarded_call_count);

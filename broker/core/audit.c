@@ -13,7 +13,8 @@
 
 #define GATHER_MS 1000
 #define GATHERED_MAX 1024
-/* While the store is failing, this many batches wait for it. Later ones are lost, and logged. */
+/* While the store is failing, this many batches wait for it. Later ones are dropped, and that is
+ * logged. */
 #define UNWRITTEN_MAX 64
 
 struct line {
@@ -21,7 +22,7 @@ struct line {
     PbAuditRecord *record;
 };
 
-/* The records of one write. */
+/* Holds the records that go into one write. */
 struct audit_batch {
     TAILQ_ENTRY(audit_batch) link;
     struct audit *audit;
@@ -33,8 +34,8 @@ struct audit_batch {
 struct audit {
     struct core *core;
     struct event *timer;
-    struct audit_batch *current; /* NULL if nothing has gathered. */
-    struct index repeats;        /* The current batch's records, by their content. */
+    struct audit_batch *current; /* NULL if no record is waiting. */
+    struct index repeats;        /* Finds a record in the current batch by its content. */
     TAILQ_HEAD(, audit_batch) unwritten;
     size_t unwritten_count;
 };

@@ -1,8 +1,8 @@
-/* audit.h: Writes the gate's decisions to the audit record.
+/* audit.h: Writes the gate's decisions to the audit log.
  *
- * A decision that starts a job is written with the job, before it runs. Others gather for up to a
- * second, with identical ones counted together, so that a flood of refusals cannot fill the disk at
- * the rate at which it arrives. */
+ * A decision that starts a job is written with the job, before it runs. Other decisions are
+ * collected for up to a second, and identical ones become one record with a count. So a flood of
+ * refusals cannot fill the disk as fast as it arrives. */
 #pragma once
 #include "authz/gate.h"
 #include "base/arena.h"
@@ -18,17 +18,17 @@ struct core;
 
 struct audit *audit_new(struct core *core);
 
-/* Flush it, and settle the store, first. Accepts NULL. */
+/* Call audit_flush and store_drain first. Accepts NULL. */
 void audit_free(struct audit *audit);
 
-/* A record of one decision under the present policy. `principal` is NULL if there is none, and
- * `refusal` if the decision was to allow. The record points into both of them. */
+/* Makes the record of one decision under the present policy. `principal` is NULL if the caller is
+ * unknown. `refusal` is NULL if the call was allowed. The record points into both. */
 PbAuditRecord *audit_describe(const struct core *core, const PbPrincipal *principal,
                               const struct decision *decision, const struct error *refusal,
                               struct arena *arena);
 
-/* Copies the record. */
+/* Adds a copy of the record to the log. */
 void audit_note(struct audit *audit, const PbAuditRecord *record);
 
-/* Hands what has gathered to the store. */
+/* Submits the collected records to the store now. */
 void audit_flush(struct audit *audit);

@@ -20,7 +20,7 @@ void counters_take_sample(struct counters *counters, uint32_t waiting_jobs, uint
     sample->wall_ms /= MAX(sample->finished_jobs, 1);
 }
 
-/* A worker names a verdict, so its letters are checked before it becomes a label. */
+/* A verdict comes from a worker, so its characters are checked before it is used as a label. */
 static void counter_add(struct labelled_counter *counters, const char *label)
 {
     bool is_plain = label[strspn(label, "abcdefghijklmnopqrstuvwxyz._")] == '\0' &&

@@ -8,8 +8,8 @@
 struct embedded;
 
 struct embedded_handlers {
-    void (*on_ready)(void *context); /* Once, when all have registered. */
-    /* They have stopped as asked, or one failed at the start. */
+    void (*on_ready)(void *context); /* Called once, when all the workers have registered. */
+    /* Called when the workers have stopped as asked, or when one failed to start. */
     void (*on_gone)(void *context, bool has_failed);
     void *context;
 };
@@ -21,7 +21,8 @@ int embedded_new(struct core *core, const struct daemon_settings *daemon,
 /* Accepts NULL. */
 void embedded_free(struct embedded *embedded);
 
-/* After a reload: starts the workers that are now wanted, and drains those that are not. */
+/* Call this after a reload. It starts the workers that the policy now needs, and drains the
+ * others. */
 void embedded_follow_policy(struct embedded *embedded);
 
 bool embedded_serves(const struct embedded *embedded, const char *environment);
@@ -32,5 +33,6 @@ const char *embedded_environment_of(const struct embedded *embedded, pid_t pid);
 /* Call this when any worker has registered. Accepts NULL. */
 void embedded_note_registered(struct embedded *embedded, pid_t pid);
 
-/* SIGTERM lets them drain, and hurries them if repeated; SIGQUIT ends their jobs at once. */
+/* Sends the signal to the workers. SIGTERM drains them, a second SIGTERM makes them hand their jobs
+ * back, and SIGQUIT ends their jobs at once. */
 void embedded_stop(struct embedded *embedded, int signal);

@@ -10,15 +10,15 @@
 #include "broker/store/tables/jobs.h"
 #include "broker/store/tables/sandboxes.h"
 
-/* Small enough that jobs which share the commit do not notice. */
+/* This is small, so that the jobs whose writes share the commit are not delayed. */
 #define ROWS_AT_ONCE 500
 #define SWEEP_INTERVAL_MS 60000
 #define CATCH_UP_INTERVAL_MS 20
 
-/* A sweep comes early once this part of the budget for output has been added. */
+/* A sweep runs early once new output has filled one eighth of the output budget. */
 #define FRESH_SHARE 8
 
-/* What a record takes besides its texts. */
+/* An audit record takes about this many bytes besides its strings. */
 #define AUDIT_ROW_BYTES 64
 
 struct retention {
@@ -27,13 +27,14 @@ struct retention {
 
     uint64_t fresh_bytes; /* Output that has been stored since the last sweep. */
 
-    uint64_t fresh_audit_bytes; /* Since the last pass over the audit record began. */
-    uint64_t audit_bytes_max;   /* The budget of that pass; 0 if another is due. */
+    /* The size of the records added since the last pass over the audit log began. */
+    uint64_t fresh_audit_bytes;
+    uint64_t audit_bytes_max; /* The budget that the last pass used, or 0 if another pass is due. */
     struct event *audit_timer;
     struct audit_pass *audit_pass; /* NULL between passes. */
     bool has_audit_step_run;
 
-    /* The store's thread has these during a sweep. */
+    /* Only the store's thread touches these during a sweep. */
     int64_t results_before_ms;
     int64_t audit_before_ms;
     uint64_t output_bytes_max;
@@ -41,7 +42,7 @@ struct retention {
     size_t records_removed;
 };
 
-/* The files go before the commit. If that fails, the row goes at the next sweep. */
+/* The files are removed before the commit. If the commit fails, the next sweep removes the row. */
 static bool job_forget(void *context, const struct job_row *row)
 {
     struct retention *retention = context;
@@ -101,8 +102,8 @@ static void audit_pass_consider(struct retention *retention)
     timer_start(retention->audit_timer, CATCH_UP_INTERVAL_MS);
 }
 
-/* The store runs a store operation again if its transaction fails, but the pass has moved on by
- * then. */
+/* The store repeats an operation whose transaction failed. A step cannot be repeated, because the
+ * pass has already moved on, so the repeat fails too. */
 static int audit_step(struct database *database, void *context)
 {
     struct retention *retention = context;

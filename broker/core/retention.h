@@ -6,11 +6,11 @@ struct core;
 
 struct retention *retention_new(struct core *core);
 
-/* After the store has settled. Accepts NULL. */
+/* Drain the store first. Accepts NULL. */
 void retention_free(struct retention *retention);
 
-/* An audit record has been stored. */
+/* Call this when an audit record has been stored. */
 void retention_count_audit(struct retention *retention, const PbAuditRecord *record);
 
-/* A job's output has been stored. */
+/* Call this when a job's output has been stored. */
 void retention_count_output(struct retention *retention, uint64_t bytes);

@@ -36,7 +36,7 @@ static bool variables_differ(const PbJob *given, const PbJob *kept)
     return same_count != given->n_env;
 }
 
-/* The first setting that the call gives and that is not the sandbox's; NULL if there is none. */
+/* Returns the name of the first setting in the request that differs from the sandbox's, or NULL. */
 static const char *setting_in_conflict(const struct sandbox_request *request, const PbJob *kept)
 {
     const PbJob *job = request->job;

@@ -67,7 +67,9 @@ void sandbox_release(struct sandbox *sandbox)
     sandbox_uploads_remove(sandbox->core, sandbox->owner, sandbox->record->key);
 }
 
-/* A worker that missed an order to remove registers again within its lease, and is told again. */
+/* Whether the record of a released sandbox can be dropped. It is kept for two leases, because a
+ * worker that missed the order to remove the sandbox registers again in that time, and is told
+ * again. */
 static bool release_is_settled(const struct sandbox *sandbox, uint64_t age_ms)
 {
     const struct bounds *bounds = core_bounds(sandbox->core);

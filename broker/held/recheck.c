@@ -8,7 +8,7 @@
 #define PROCESS_OWNERS_MAX 64
 #define RECHECK_PAUSE_MS 1000
 
-/* One question about a sandbox, which may be gone by the time that there is an answer. */
+/* One request to the gate about a sandbox. The sandbox may be gone by the time of the answer. */
 struct recheck {
     struct arena *arena;
     struct sandbox_table *table;
@@ -98,7 +98,8 @@ void recheck_sandbox(struct sandbox *sandbox)
     sandbox->awaits_recheck = false;
     if (sandbox->worker == NULL)
         return;
-    /* A right that cannot be checked counts as lost. */
+    /* If too many callers have left processes to list them all, their rights cannot be checked, so
+     * the sandbox is stopped. */
     if (record->has_unlisted_owners) {
         sandbox_stop(sandbox);
         return;
@@ -169,7 +170,7 @@ void recheck_note_leftovers(struct sandbox_table *table, const struct job *job)
             sandbox->record->has_unlisted_owners = true;
         sandbox_save(sandbox, NULL, NULL);
     }
-    /* The right may have gone just as the job ended. */
+    /* The caller may have lost the right just as the job ended. */
     if (job->metadata->cancelled || job->is_being_reauthorized)
         recheck_later(sandbox);
 }

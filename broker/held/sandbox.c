@@ -53,7 +53,8 @@ static struct sandbox *sandbox_enter(struct sandbox_table *table, const char *id
     TAILQ_INSERT_TAIL(&table->all, sandbox, link);
     index_add(&table->by_id, sandbox->id, sandbox);
 
-    /* If a release could not be written, the key's later sandbox is the one that counts. */
+    /* Two records can have one key if the release of the first was never written. The later one
+     * wins. */
     struct sandbox *earlier = index_find(&table->by_name, sandbox->name);
     if (earlier != NULL && !record->is_released)
         sandbox_retire(earlier);

@@ -80,7 +80,7 @@ static void on_lapse(int fd, short what, void *context)
     account_drop_if_idle(account);
 }
 
-/* Empties the counters of the seconds that have begun since the last look. */
+/* Zeroes the counters of the seconds that have passed since the last call. */
 static void starts_advance(struct account *account, int64_t second)
 {
     for (int64_t i = 0; i < MIN(second - account->latest_second, COUNTED_SECONDS); i++)

@@ -1,5 +1,6 @@
-/* accounts.h: Counts each owner's jobs and sandboxes, for quotas. An account lasts while its owner
- * has unfinished jobs, held sandboxes, or starts that still count. They are kept in memory only. */
+/* accounts.h: Counts each owner's jobs and sandboxes, for quotas. An account exists while its owner
+ * has unfinished jobs, held sandboxes, or jobs started in the last minute. Accounts are kept only
+ * in memory. */
 #pragma once
 
 #include <sys/queue.h>
@@ -7,13 +8,13 @@
 #include "authz/quota.h"
 #include "base/loop.h"
 
-/* A start counts until the end of the sixtieth second after its own. */
+/* A job counts against the per-minute quota in the second when it started, and for 60 more. */
 #define COUNTED_SECONDS 61
 
 struct accounts;
 
 struct account {
-    /* Whoever opened the account keeps these. */
+    /* The code that opened the account updates these three. */
     uint64_t queued;
     uint64_t running;
     uint64_t sandboxes;
@@ -32,14 +33,14 @@ struct accounts *accounts_new(struct event_base *loop);
 /* Accepts NULL. */
 void accounts_free(struct accounts *accounts);
 
-/* Once for each job and each held sandbox. */
+/* Open an account once for each job and each held sandbox, and close it when that goes. */
 struct account *account_open(struct accounts *accounts, const char *owner);
 void account_close(struct account *account);
 
-/* They are linked by `link`. */
+/* Returns the first account. Follow `link` for the others. */
 struct account *accounts_first(const struct accounts *accounts);
 
-/* Times are on the steady clock. A start is taken back if it turns out to have made no job. */
+/* Times are on the steady clock. Call the second function if the job was not admitted after all. */
 void account_count_start(struct account *account, int64_t now_ms);
 void account_uncount_start(struct account *account, int64_t counted_at_ms);
 

@@ -9,7 +9,7 @@
 struct removal {
     struct arena *arena;
     const struct spool *spool;
-    struct job_row row; /* The job, or only the owner and the id of the sandbox. */
+    struct job_row row; /* Names one job, or else has only an owner and a sandbox's id. */
     bool frees_key;
 
     /* The jobs that were found in the sandbox. */
@@ -17,7 +17,8 @@ struct removal {
     size_t job_count;
 };
 
-/* A call that failed keeps its key, so that a repeat hears the same refusal. */
+/* Whether the job's idempotency key may be freed. A call that failed keeps its key, so that
+ * repeating it gives the same error. */
 static bool job_can_run_again(const struct job *job)
 {
     return job->metadata->needs->is_read_only && text_equal(job->result->verdict, VERDICT_OK);
@@ -32,7 +33,7 @@ static struct removal *removal_new(const struct core *core)
     return removal;
 }
 
-/* If the store could not be written, the row's output goes when the sandbox is next stopped. */
+/* If the write failed, the output is removed when the sandbox is next stopped. */
 static void on_removed(void *context, int status)
 {
     arena_free(((struct removal *)context)->arena);

@@ -1,6 +1,6 @@
 #include "broker/job/queue.h"
 
-/* One owner's waiting jobs of one priority. It exists only while there are some. */
+/* Holds one owner's waiting jobs of one priority. It is freed when the last one leaves. */
 struct line {
     TAILQ_ENTRY(line) link;
     char *owner;
@@ -16,7 +16,8 @@ struct queue {
     struct owner_queue interactive;
     struct owner_queue batch;
     size_t length;
-    unsigned streak; /* Interactive jobs in a row that passed a waiting batch one. */
+    /* How many interactive jobs in a row have gone ahead of a waiting batch job. */
+    unsigned streak;
 };
 
 struct queue *queue_new(void)
@@ -84,7 +85,7 @@ void queue_remove(struct queue *queue, struct job *job)
     line_free(line);
 }
 
-/* Each owner that is passed over has a job running, which bounds how many there are. */
+/* This loop is bounded, because an owner is skipped only if it has a job running. */
 static struct line *owner_queue_next(const struct owner_queue *owner_queue,
                                      bool (*may_run)(const struct job *job))
 {

@@ -10,16 +10,16 @@
 #include "broker/store/tables/shared.h"
 #include "proto/model/result.h"
 
-/* A snapshot of a job, which is all that the store's thread may look at. */
+/* A copy of a job's state for one write. The store's thread reads this, and never the job. */
 struct snapshot {
     struct arena *arena;
     struct job *job;
     const struct spool *spool;
     struct job_row row;
     bool flushes_spool;
-    uint64_t sizes[STREAM_COUNT]; /* Of its spooled streams. */
+    uint64_t sizes[STREAM_COUNT]; /* The sizes of the streams that are in the spool. */
     uint64_t starts[STREAM_COUNT];
-    bool has_spare_chunks; /* Its input, or the output of earlier attempts. */
+    bool has_spare_chunks; /* The store holds the job's input, or the output of earlier attempts. */
     const char *next_owner_broker;
     int (*work)(struct database *database, struct snapshot *snapshot);
     bool is_stale;
@@ -59,7 +59,8 @@ static void on_written(void *context, int status)
 
     bool has_gone = snapshot->is_stale || job->registry == NULL || job->term != snapshot->row.term;
 
-    /* A late write of a finished job changes no row either. */
+    /* A write to a job that has already finished also changes no row. That does not mean that
+     * another broker has taken the job. */
     snapshot->is_stale &= job->phase != PHASE_FINISHED;
     if (snapshot->is_stale || status == -ENOTCONN ||
         (status < 0 && snapshot->next_owner_broker != NULL))
@@ -81,7 +82,7 @@ static void on_written(void *context, int status)
     arena_free(snapshot->arena);
 }
 
-/* A write under an old term fails nobody else's. */
+/* A stale write is reported to its own job only, and does not fail the shared transaction. */
 static int snapshot_write(struct database *database, void *context)
 {
     struct snapshot *snapshot = context;
@@ -189,7 +190,8 @@ void record_compose(struct job *job, PbResult *result)
 {
     result->id = job->metadata->id;
     result->job_id = job->id;
-    /* The entries of all maps from text to text have one layout. */
+    /* All protobuf-c maps from string to string have the same entry layout, so this cast is
+     * safe. */
     result->labels = (PbResultLabelsEntry **)job->metadata->labels;
     result->n_labels = job->metadata->n_labels;
     result->attempts = job->attempt - job->metadata->unstarted_attempts;
@@ -205,7 +207,8 @@ void record_compose(struct job *job, PbResult *result)
         result->usage = pb_usage_new(job->arena);
     result->usage->queue_ms = (double)job->waited_us / 1000;
 
-    /* Contents that the result does not list belong to a fetch that was cut short. */
+    /* Fetched bytes that the result does not list come from a fetch that was cut short, and are
+     * ignored. */
     job->sizes[STREAM_FETCHED] = files_chunked_bytes(result->files, result->n_files);
     job->result = result;
 }
@@ -231,7 +234,8 @@ void record_result(struct job *job, void (*on_done)(struct job *job, int status)
         snapshot->row.output[stream] = job->output[stream];
         snapshot->row.output_bytes += kept_bytes(job, stream);
     }
-    /* Contents are always counted, which is how the store finds them when their sandbox stops. */
+    /* A sandbox's contents are always recorded as counted output, even if small. That is how the
+     * store finds them when the sandbox stops. */
     if (snapshot->row.output_bytes > 0 && operation_type_of(job->operation)->returns_contents)
         snapshot->row.output_bytes = MAX(snapshot->row.output_bytes, COUNTED_BYTES_MIN);
     snapshot->flushes_spool = job->is_spooled;

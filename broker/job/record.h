@@ -6,7 +6,7 @@
 #pragma once
 #include "broker/job/job.h"
 
-/* Writes its state and metadata. Its input files are flushed with them. `on_done` may be NULL. */
+/* Writes the job's state and metadata, and flushes its input files. `on_done` may be NULL. */
 void record_update(struct job *job, void (*on_done)(void *context, int status), void *context);
 
 /* These call back once the job's new input or output may be acknowledged. If the spool is only a
@@ -15,15 +15,15 @@ void record_input(struct job *job, bool has_closed, void (*on_done)(void *contex
                   void *context);
 void record_output(struct job *job, void (*on_done)(void *context, int status), void *context);
 
-/* Writes it as record_update does, and makes another broker its owner broker. */
+/* Writes the job as record_update does, and gives it to another broker. */
 void record_hand_over(struct job *job, const char *owner_broker);
 
-/* Writes its lease, and reads its payload, which lasts until the callback returns. */
+/* Writes the job's lease and reads its payload. The payload is valid until the callback returns. */
 typedef void lease_written_fn(struct job *job, uint32_t attempt, int status, Bytes payload);
 void record_lease(struct job *job, lease_written_fn *on_done);
 
-/* Makes `result`, which lives in the job's arena, the job's own, with what only the broker
- * knows. */
+/* Sets the job's result, and adds what only the broker knows, such as the labels and the queue
+ * time. `result` must be in the job's arena. */
 void record_compose(struct job *job, PbResult *result);
 
 /* Writes that result and any small output, then removes the job's input files. */

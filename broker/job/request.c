@@ -12,10 +12,10 @@
 #include "proto/model/language.h"
 #include "proto/model/result.h"
 
-/* Linux's bounds on one argument and on a path, each with its NUL. */
+/* These are Linux's limits on one argument and on a path, including the final NUL. */
 #define ARGUMENT_BYTES_MAX (128 * KIB)
 #define PATH_BYTES_MAX 4096
-/* These are held in memory while a job waits. */
+/* These fields are bounded because they stay in memory while a job waits. */
 #define LABEL_BYTES_MAX 1024
 #define LABELS_BYTES_MAX (4 * KIB)
 #define KEY_BYTES_MAX 256
@@ -130,7 +130,7 @@ static int cases_check(struct checker *checker)
     return status;
 }
 
-/* Counts as Linux does: the text, its NUL and a pointer. */
+/* Adds up the size of arguments as Linux does, with a NUL and a pointer for each. */
 static int argument_count(struct checker *checker, const char *field, size_t length, size_t *total)
 {
     *total += length + 1 + sizeof(char *);
@@ -176,7 +176,8 @@ static int path_bytes_check(struct checker *checker, const char *field, Bytes pa
     return size_check(checker, field, path.len + 1, PATH_BYTES_MAX, "Use a shorter path");
 }
 
-/* An approver reads `path`, so the exact one may differ from it only where it is not text. */
+/* An approver is shown `path`, so `path_bytes` may differ from it only in bytes that are not valid
+ * text. */
 static int exact_path_check(struct checker *checker, const PbFile *file)
 {
     AUTO_ARENA struct arena *arena = arena_new();

@@ -5,13 +5,15 @@
 
 #define SANDBOX_KEY_BYTES_MAX 256
 
-/* This is for a job that the broker made from another call, and that has nothing to run. */
+/* Validates everything except what to run. Use it for a job that the broker made for an
+ * operation. */
 int request_validate_settings(const PbJob *job, const struct bounds *bounds, struct error *error);
 
 int request_validate(const PbJob *job, const struct bounds *bounds, struct error *error);
 
-/* One line that says what the job runs. It shows no `env`, stdin or file. */
+/* Returns one line that says what the job runs. It never shows variables, input or files. */
 const char *request_summarize(const PbJob *job, struct arena *arena);
 
-/* The job as workers get it and as its key vouches for it: without what only shapes the call. */
+/* Packs the job without the fields that only concern the call, such as `wait_ms`. Workers get these
+ * bytes, and a repeated call is compared with them. */
 Bytes request_repack(const PbJob *job, struct arena *arena);

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-/* A worker sends less than this before it waits for the store. */
+/* A worker sends fewer bytes than this before it waits for them to be stored. */
 #define UNSAVED_BYTES_MAX (8 * MIB)
 #define DISCARDED_AT_ONCE_BYTES (256 * KIB)
 
@@ -99,7 +99,8 @@ int job_stream_append(struct job *job, enum stream stream, uint64_t offset, Byte
     if (size - offset >= data.len)
         return 0;
 
-    /* The rest of the reserve is for the store, so that results can still be written. */
+    /* Streams may use half of the disk reserve. The other half lets the store go on writing
+     * results. */
     if (!core_has_disk_room(job->core, core_bounds(job->core)->reserve_bytes / 2))
         return -ENOSPC;
 

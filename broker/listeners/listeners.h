@@ -12,11 +12,12 @@ int listeners_open(struct broker *broker, struct listeners **ret_listeners, stru
 /* The broker's calls must have been dropped. Accepts NULL. */
 void listeners_free(struct listeners *listeners);
 
-/* The network listeners, as words to follow a first address: ", gRPC on …"; "" if there are
- * none. */
+/* Describes the network listeners, to follow the socket's address in a log line: ", gRPC on …".
+ * Returns "" if there are none. */
 const char *listeners_describe(const struct listeners *listeners);
 
-/* The broker is about to stop. Callers who can be told so go elsewhere with their next calls. */
+/* Call this when the broker is about to stop. It tells gRPC clients to take their next calls
+ * elsewhere. */
 void listeners_drain(struct listeners *listeners);
 
 /* Ends the event loop, after a moment for answers that are on their way out. */

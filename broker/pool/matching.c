@@ -31,8 +31,8 @@ bool matching_is_within_quota(const struct job *job)
     return job->account->running + (elsewhere != NULL ? elsewhere->running : 0) < running_max;
 }
 
-/* Its image; or else "LANGUAGE in PROFILE"; or NULL if it needs no language, or brings its own
- * runtime. */
+/* Returns what a worker must have to run the job: its image, or else "LANGUAGE in PROFILE". Returns
+ * NULL if the job needs no language, or brings its own runtime. */
 static const char *need_of(const struct job *job, char need[NEED_SIZE])
 {
     const char *image =
@@ -114,7 +114,7 @@ static struct job *queue_take(struct worker_group *group, struct worker **ret_wo
     return NULL;
 }
 
-/* The capability queue that gives a job goes to the back. */
+/* A capability queue that supplies a job moves to the end of the list, so that they take turns. */
 static struct job *capability_queues_take(struct worker_group *group, struct worker **ret_worker)
 {
     for (struct capability_queue **at = &group->capability_queues; *at != NULL; at = &(*at)->next) {

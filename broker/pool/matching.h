@@ -1,21 +1,24 @@
 /* matching.h: Decides which waiting job goes to which free worker.
  *
- * Workers say which images they have. Whether a language is there for a profile shows only when a
- * job needs it. So a worker that finds one missing is remembered for a while as lacking that need,
- * and the job goes to another at no cost. Jobs that the free workers cannot run wait in a
- * capability queue, where they hold up no others. If no worker can run a job, any takes it, and its
- * error names what is missing. */
+ * A job's *need* is the image or the language that its worker must have. Workers report their
+ * images. A missing language shows only when a job fails for want of it. The worker is then
+ * remembered for a while as lacking that need, and the job goes to another without using a retry.
+ *
+ * Jobs that the free workers cannot run wait in a capability queue, so that they do not hold up
+ * other jobs. If no worker can run a job, any worker takes it, and its error says what is
+ * missing. */
 #pragma once
 #include "broker/pool/pool.h"
 
 /* Whether the owner's quota, and the owner's share of the workers, let one more job run. */
 bool matching_is_within_quota(const struct job *job);
 
-/* One with a free slot that may run the job; NULL if there is none. */
+/* Returns a worker with a free slot that may run the job, or NULL. */
 struct worker *matching_find_worker(const struct job *job);
 
-/* Takes the worker group's next job that can start from its queue. NULL if there is none. */
+/* Takes the group's next job that can start now, and gives its worker. Returns NULL if there is
+ * none. */
 struct job *matching_next(struct worker_group *group, struct worker **ret_worker);
 
-/* The job's worker lacks its language. Says whether another may have it. */
+/* Records that the job's worker lacks its language. Returns whether another worker may have it. */
 bool matching_note_lack(const struct job *job);

@@ -11,7 +11,8 @@
 #include "proto/options/daemon_options.h"
 
 #define WORKERS_MAX 8192
-/* Of the places that a worker has beyond its slots, one in this many is kept from any one owner. */
+/* A worker can have more jobs than slots. No single owner may use the last quarter of that extra
+ * room. */
 #define OWNERS_RESERVE_PART 4
 
 void pool_init(struct pool *pool, struct core *core)

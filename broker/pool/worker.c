@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "broker/pool/pool.h"
 
-/* A message ends with the order that takes it past this. */
+/* A message takes no more orders once it is larger than this. */
 #define ORDERS_BYTES (4 * MIB)
 
 #define LACKS_MAX 64
@@ -96,7 +96,7 @@ bool worker_has_idle_slot(const struct worker *worker)
     return worker->job_count < worker->slots;
 }
 
-/* A worker that drains has no slots, and its jobs still use those that it had. */
+/* A draining worker reports no slots, but its jobs still count as busy ones. */
 uint32_t worker_busy_slots(const struct worker *worker)
 {
     return worker->slots != 0 && worker->job_count > worker->slots ? worker->slots

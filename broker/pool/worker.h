@@ -3,7 +3,7 @@
 #include "broker/job/job.h"
 
 #define WORKER_READY "ready"
-/* How a need for an image starts. Any other need is for a language. */
+/* A need that starts with this is for an image. Any other need is for a language. */
 #define NEED_IMAGE "image:"
 
 struct pending_order;
@@ -26,11 +26,11 @@ struct worker {
     uint32_t slots;
     bool is_told_to_drain;
     uint32_t job_count;    /* Its jobs outside held sandboxes. */
-    uint32_t yielded_jobs; /* Those of them whose slots other jobs may have. */
-    uint32_t owner_share;  /* What it adds to the jobs that one owner may have running. */
+    uint32_t yielded_jobs; /* How many of those have yielded their slots. */
+    uint32_t owner_share;  /* How many of one owner's jobs this worker may have. */
     struct jobs jobs;
 
-    /* As in matching.h. */
+    /* The languages that it lacks, and the images that it has. See matching.h. */
     struct string_list lacks;
     struct arena *lacks_arena;
     int64_t lacks_until_ms;
@@ -40,7 +40,7 @@ struct worker {
     struct arena *warnings_arena;
 
     char sandbox_store_id[IDENTIFIER_SIZE];   /* Empty if it holds no sandboxes. */
-    struct string_list vacant_sandbox_stores; /* As in takeover.h. */
+    struct string_list vacant_sandbox_stores; /* See held/takeover.h. */
     struct arena *vacant_arena;
     uint32_t sandboxes_max;
     uint32_t memory_max_mib;
@@ -52,8 +52,9 @@ struct worker {
     uint32_t sequence;
     TAILQ_HEAD(, pending_order) outbox;
     size_t outbox_count;
-    struct wait_queue pollers;    /* Its parked Lease. */
-    unsigned finishes_unanswered; /* Orders wait to go with those answers. */
+    struct wait_queue pollers; /* Holds its Lease call while that waits for orders. */
+    /* While this is not 0, new orders wait to go with the answer to a Finish call. */
+    unsigned finishes_unanswered;
 };
 
 struct worker *worker_new(struct pool *pool, const char *id);
@@ -62,12 +63,12 @@ void worker_free(struct worker *worker);
 /* Whether it is connected and not draining. */
 bool worker_is_ready(const struct worker *worker);
 
-/* Whether it has fewer jobs than slots, so that one more would never have to take turns. */
+/* Whether it has fewer jobs than slots, so that one more job would never be paused. */
 bool worker_has_idle_slot(const struct worker *worker);
 
 uint32_t worker_busy_slots(const struct worker *worker);
 
-/* Accepts a NULL need, which nobody lacks. */
+/* Returns false for a NULL need. */
 bool worker_lacks(const struct worker *worker, const char *need);
 bool worker_status_lacks(const PbWorkerStatus *status, const char *need);
 
@@ -83,10 +84,10 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
 
 bool worker_has_sandbox_store(const struct worker *worker, const PbSandboxRecord *sandbox);
 
-/* For one more running sandbox. */
+/* Whether the worker can run one more held sandbox of that size. */
 bool worker_has_room(const struct worker *worker, uint32_t memory_mib);
 
-/* Takes the arena, in which the order was built. */
+/* Queues the order, and takes ownership of the arena that holds it. */
 void worker_post(struct worker *worker, PbOrder *order, struct arena *arena);
 
 /* Moves as many orders as fit one message out of the outbox. */

@@ -38,9 +38,9 @@ static void job_refuse(struct job *job, const struct error *error)
 void approval_grant(struct job *job, const char *decider, const char *decision_hash)
 {
     approval_settle(job, APPROVAL_GRANTED, decider, decision_hash);
-    /* It has as long again to start. */
+    /* The job gets the same time to start as it had to be approved. */
     job->metadata->approval->expires_ms = approval_new(job->core, job->arena)->expires_ms;
-    /* Who let it run is written before its lease is. */
+    /* The audit record of the approval must be stored before the job's lease is. */
     audit_flush(job->core->audit);
     lifecycle_reconsider(job);
 }

@@ -56,7 +56,8 @@ static bool job_is_among(const struct job *job, PbHold *const *holds, size_t cou
     return false;
 }
 
-/* Orders may have been lost on the way, so each of the worker's jobs is looked at again. */
+/* Orders may have been lost, so each of the worker's jobs is compared with what the worker
+ * reports. */
 static void leases_reconcile(struct worker *worker, const PbRegisterRequest *request)
 {
     struct job *next;

@@ -58,7 +58,7 @@ static bool job_fits_group(const struct job *job)
     return job_is_cleared(job) && job->group == worker_group_for(job);
 }
 
-/* The worker that a cleared job could have at once; NULL if it has to wait. */
+/* Returns the worker that could take this job at once, or NULL if the job has to wait. */
 static struct worker *worker_available(const struct job *job)
 {
     if (!job_takes_slot(job))
@@ -83,7 +83,8 @@ static void slot_take(struct job *job, struct worker *worker)
     registry_recount(job);
 }
 
-/* It keeps its place at the front, and the attempt that never began is not counted. */
+/* Undoes a lease that never reached the worker. The job goes to the front of the queue, and the
+ * attempt is not counted. */
 static void slot_return(struct job *job)
 {
     pool_release(job);
@@ -170,7 +171,8 @@ void lifecycle_admitted(struct job *job, Bytes payload)
     } else if (job->worker != NULL) {
         job_start(job, payload);
     } else {
-        /* If a slot was reserved, its worker went while the row was being written. */
+        /* If the job has an attempt, it had a slot, and lost its worker while the row was being
+         * written. */
         if (job->attempt > 0)
             record_update(job, NULL, NULL);
         lifecycle_enqueue(job);
@@ -190,13 +192,13 @@ void lifecycle_resume(struct job *job)
 void lifecycle_withdraw(struct job *job)
 {
     bool was_running = job->phase >= PHASE_RUNNING;
-    /* One that is finishing has given up its slot, but its worker still holds it. */
+    /* A job that is finishing has given up its slot, but its worker still has the lease. */
     struct worker *worker =
         was_running ? pool_find(&scheduler_of(job)->pool, job->worker_id) : job->worker;
 
     if (job->phase == PHASE_QUEUED)
         queue_remove(job->queue, job);
-    /* If its worker is still here, it takes the job back by registering again. */
+    /* If its worker is still connected here, it brings the job back by registering again. */
     if (worker != NULL)
         pool_disconnect(worker);
     pool_release(job);
@@ -238,7 +240,7 @@ static void on_worker_overdue(int fd, short what, void *context)
     lifecycle_stop(context, &error);
 }
 
-/* A worker that is restarting gets one lease's time to come back. */
+/* If the sandbox's worker is away, it may be restarting, so the job waits for it for one lease. */
 static void sandbox_job_place(struct job *job)
 {
     struct worker *worker = sandbox_worker_for(job);
@@ -313,7 +315,8 @@ static void on_lease_written(struct job *job, uint32_t attempt, int status, Byte
         job_start(job, payload);
         return;
     }
-    /* With no queue to wait in, it would try again without a pause. */
+    /* A job in a held sandbox has no queue to wait in, so it fails. Otherwise it would retry
+     * without a pause. */
     if (!job_takes_slot(job)) {
         struct error error;
 
@@ -343,10 +346,12 @@ static void on_result_retry(int fd, short what, void *context)
     record_result(context, on_result_written);
 }
 
-/* A result that cannot be stored is told as an error, and stays in memory until it can be. */
+/* If a result cannot be stored, callers get an error in its place. The job stays in memory, and the
+ * write is tried again. */
 static void on_result_written(struct job *job, int status)
 {
-    /* It may have been written after all, so nobody is told anything else. */
+    /* The connection was lost, so the write may have succeeded. Callers are told nothing until a
+     * retry settles that. */
     if (status == -ENOTCONN) {
         loop_forget(&job->phase_timer);
         phase_timer_start(job, on_result_retry, STORE_RETRY_MS);
@@ -398,7 +403,8 @@ static void job_requeue(struct job *job)
 {
     if (job->phase == PHASE_RUNNING)
         job->queued_us = clock_steady_us();
-    /* Before its row is written, which would else go on saying that it runs. */
+    /* The phase changes before the row is written, so that the row no longer says that the job is
+     * running. */
     phase_enter(job, PHASE_BLOCKED);
     job_output_reset(job);
     record_update(job, NULL, NULL);
@@ -424,7 +430,7 @@ void lifecycle_interrupt(struct job *job, enum interruption how, const char *rea
         lifecycle_finish(job, result_from_error(job->arena, &error));
     } else {
         job->metadata->retries_left -= may_have_run;
-        /* An approval is for one run. */
+        /* An approval is for one run, so a job that has run needs a new one. */
         if (job->phase == PHASE_RUNNING)
             job->metadata->approval = NULL;
         job_requeue(job);

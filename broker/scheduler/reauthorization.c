@@ -6,7 +6,7 @@
 #include "broker/job/registry.h"
 #include "broker/scheduler/lifecycle.h"
 
-/* How many jobs may be with an external provider at once. */
+/* The gate is asked about at most this many jobs at once, to spare an external provider. */
 #define SLOTS 8
 #define RETRY_MS 1000
 
@@ -19,7 +19,7 @@ struct slot {
 
 struct reauthorization {
     struct scheduler *scheduler;
-    struct jobs pending;   /* Each with a reference. */
+    struct jobs pending;   /* The list holds a reference to each job. */
     struct jobs undecided; /* The provider failed on these. They rejoin the others after a pause. */
     struct slot slots[SLOTS];
     struct event *pause;
@@ -94,7 +94,8 @@ static void slot_take(struct slot *slot, struct job *job)
     authority_decide(&job->core->authority, &slot->authz_request, slot->arena, on_decided, slot);
 }
 
-/* The built-in roles decide at once, and so come back here from inside. */
+/* With the built-in roles, the gate answers at once, and its callback calls this function again.
+ * The flag stops that recursion. */
 static void slots_fill(struct reauthorization *reauthorization)
 {
     if (reauthorization->is_filling)

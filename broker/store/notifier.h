@@ -13,5 +13,5 @@ int notifier_new(struct event_base *loop, const char *url, void (*on_notificatio
 /* Accepts NULL. */
 void notifier_free(struct notifier *notifier);
 
-/* Those that come close together are sent as one. */
+/* Sends a notification. Several that come close together are sent as one. */
 void notifier_send(struct notifier *notifier);

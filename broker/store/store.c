@@ -16,7 +16,7 @@ struct item {
 };
 TAILQ_HEAD(items, item);
 
-/* One transaction's store operations, on their way back to the loop. */
+/* Holds the operations of one transaction, while they are reported back to the loop. */
 struct batch {
     struct loop_message message;
     struct store *store;
@@ -24,20 +24,21 @@ struct batch {
 };
 
 struct store {
-    /* The loop's own. Store operations gather here during one turn, so that they share a commit. */
+    /* Only the loop uses these. Operations collect here during one turn of it, so that they share a
+     * commit. */
     struct items gathered;
     struct event *handover;
     size_t unreported;
-    struct notifier *notifier; /* Set if a notification should follow what has gathered. */
+    struct notifier *notifier; /* Set if a notification should be sent after those operations. */
     bool has_failed;
 
-    /* Under the lock. */
+    /* The lock protects these. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct items waiting;
     bool is_stopping;
 
-    /* The thread's own. */
+    /* Only the store's thread uses these. */
     struct database *database;
     int64_t quiet_until_ms;
 
@@ -103,7 +104,7 @@ static void on_batch_done(void *context)
     }
 }
 
-/* NULL when it is time to stop. */
+/* Returns NULL when it is time to stop. */
 static struct batch *batch_await(struct store *store)
 {
     struct batch *batch = NULL;

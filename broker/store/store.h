@@ -1,8 +1,8 @@
 /* store.h: Runs database operations on a thread of its own, and commits them in groups.
  *
- * Store operations run in the order in which they were submitted, and are reported in that order.
- * All that are waiting when the thread comes round share one transaction. Their number is bounded
- * by the calls and jobs that they belong to. */
+ * Operations run, and are reported, in the order in which they were submitted. All those that are
+ * waiting when the thread becomes free share one transaction. The queue has no bound of its own,
+ * because each operation belongs to a call or a job, and those are bounded. */
 #pragma once
 #include "base/loop.h"
 #include "broker/store/notifier.h"
@@ -11,20 +11,20 @@
 struct store;
 
 struct store_operation {
-    /* On the store's thread; may be NULL. If its transaction fails it is run again alone, so that
-     * one bad store operation fails no other. It must touch nothing that the loop may change
-     * meanwhile. */
+    /* Runs on the store's thread, and may be NULL. It must touch nothing that the loop may change
+     * meanwhile. If the shared transaction fails, it is run again alone, so that one bad operation
+     * fails no other. */
     int (*work)(struct database *database, void *context);
-    /* On the loop, after the commit. `status` is 0 or a negative errno. */
+    /* Runs on the loop, after the commit. `status` is 0 or a negative errno. */
     void (*on_done)(void *context, int status);
     void *context;
     bool is_durable;
 };
 
-/* Takes the database, whatever happens. */
+/* Takes ownership of the database, even if it fails. */
 int store_new(struct event_base *loop, struct database *database, struct store **ret_store);
 
-/* Accepts NULL. Settle it first. */
+/* Drain the store first. Accepts NULL. */
 void store_free(struct store *store);
 
 void store_submit(struct store *store, const struct store_operation *operation);
@@ -36,5 +36,5 @@ void store_notify(struct store *store, struct notifier *notifier);
 /* Whether its latest transaction could be committed. */
 bool store_is_working(const struct store *store);
 
-/* Blocks until every store operation has been reported, those that the reports lead to included. */
+/* Blocks until every operation has been reported, including any that the callbacks submit. */
 void store_drain(struct store *store);

@@ -15,7 +15,8 @@ static char *line_take(char **rest)
     return line;
 }
 
-/* Some servers take one for the end of a line, and would find a header that we did not. */
+/* Some servers treat a lone carriage return as the end of a line, and would see a header that we
+ * did not. */
 static bool text_has_lone_return(const char *text)
 {
     for (; (text = strchr(text, '\r')) != NULL; text++)
@@ -24,13 +25,15 @@ static bool text_has_lone_return(const char *text)
     return false;
 }
 
-/* Some read "Host :" as "Host:", and join a line that starts with a space to the one before. */
+/* Some servers read "Host :" as "Host:", and join a line that starts with a space to the one before
+ * it. */
 static bool header_has_plain_name(const char *line)
 {
     return line[strcspn(line, ": \t\v\f")] == ':';
 }
 
-/* The host that was checked is the one that is named, and the connection serves no other. */
+/* We write these headers ourselves, so that the request names the host that was checked, and the
+ * connection serves only one request. */
 static bool header_is_replaced(const char *line)
 {
     static const char *const starts[] = {"Host:", "Connection:", "Keep-Alive:", "Proxy-"};

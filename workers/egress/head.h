@@ -9,10 +9,10 @@
 
 struct head {
     struct destination destination;
-    /* What to send there in its place, asking it to close after one answer. NULL for CONNECT. */
+    /* The head to send on, which asks the server to close after one answer. NULL for CONNECT. */
     const char *rewritten;
 };
 
-/* `text` ends with the empty line. Returns false unless it is a CONNECT or names an http:// URL,
- * and for lines that a server could read in another way than we do. */
+/* Parses a head, which must end with its empty line. Returns false unless it is a CONNECT or names
+ * an http:// URL. It also returns false for lines that a server could read differently from us. */
 bool head_parse(const char *text, struct arena *arena, struct head *ret_head);

@@ -40,7 +40,7 @@ static struct lookup_answer name_resolve(const char *host)
     return answer;
 }
 
-/* True, too, if it cannot be told. */
+/* Also returns true if the host's addresses cannot be listed. */
 static bool ip_is_this_hosts(const Ip *ip)
 {
     struct ifaddrs *interfaces = NULL;
@@ -53,8 +53,8 @@ static bool ip_is_this_hosts(const Ip *ip)
     return is_ours;
 }
 
-/* The broker's host may have addresses that we do not know, so on its port no private one is
- * safe. */
+/* The broker's host may have addresses that we do not know. So on the broker's ports, every private
+ * address is treated as the broker's. */
 static void brokers_mark(struct lookup_answer *answer, const char *broker_host)
 {
     struct lookup_answer broker =

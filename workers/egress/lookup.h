@@ -15,7 +15,7 @@ struct lookup_request {
 };
 
 struct lookup_answer {
-    int failure; /* getaddrinfo's. */
+    int failure; /* The code that getaddrinfo returned. */
     size_t count;
     struct {
         Ip ip;

@@ -74,7 +74,8 @@ static void on_connection(int fd, short what, void *context)
     while (proxy->proxy_connection_count < PROXY_CONNECTIONS_MAX) {
         int job_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
-        /* Short of descriptors, the listener would stay readable and the loop would spin. */
+        /* When the process has no descriptors left, the listener stays readable, and the loop would
+         * spin. */
         if (job_fd < 0 && errno != EAGAIN)
             timer_start(proxy->pause, ACCEPT_PAUSE_MS);
         if (job_fd < 0)
@@ -116,7 +117,7 @@ static void on_denied(void *context, const struct destination *destination,
         return;
     }
 
-    /* The last place counts all the others. */
+    /* Once the list is full, its last entry counts all further denials. */
     struct arena *arena = proxy->denials_arena;
     PbNetworkDenial *denial = pb_network_denial_new(arena);
     bool is_last = proxy->denial_count == NETWORK_DENIALS_MAX - 1;
@@ -180,7 +181,8 @@ void proxy_list_variables(const PbNetwork *network, struct string_list *variable
     for (size_t i = 0; i < COUNT_OF(names); i++)
         string_list_add(variables, arena, "%s=http://127.0.0.1:%d", names[i], PROXY_PORT);
 
-    /* These mean the sandbox's own loopback, unless the profile lists them for the host's. */
+    /* These names mean the sandbox's own loopback, and bypass the proxy. If the profile lists one,
+     * it means the host's loopback. */
     for (size_t i = 0; i < COUNT_OF(own_hosts); i++)
         if (!network_names_host(network, own_hosts[i]))
             string_list_add(&direct, arena, "%s", own_hosts[i]);

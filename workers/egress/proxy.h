@@ -1,6 +1,6 @@
-/* proxy.h: The proxy is one job's only way to the network. The job's network namespace has only a
- * loopback, on which the worker holds listening sockets. Whatever it accepts there, it carries on
- * from its own namespace. */
+/* proxy.h: The proxy is a job's only way to the network. A sandbox has only a loopback interface,
+ * on which the worker has listening sockets. The worker accepts connections there, and makes the
+ * real connections from outside the sandbox. */
 #pragma once
 
 #include <sys/queue.h>
@@ -21,21 +21,21 @@ struct proxies {
 /* Copies the network rules. Returns NULL if they allow no connection. */
 struct proxy *proxy_new(struct proxies *list, const PbNetwork *network);
 
-/* The ports to listen on in the sandbox, and the variables that tell programs so. Both accept
- * NULL. */
+/* These give the ports to listen on in the sandbox, and the variables that point programs to them.
+ * Both accept a NULL network. */
 void proxy_list_ports(const PbNetwork *network, uint16_t ports[SANDBOX_PORTS_MAX]);
 void proxy_list_variables(const PbNetwork *network, struct string_list *variables,
                           struct arena *arena);
 
-/* Takes the socket. */
+/* Starts to accept on the socket, and takes ownership of it. */
 void proxy_listen(struct proxy *proxy, int listener_fd);
 
-/* Moves what it has refused since the last report into the result. */
+/* Adds to the result the connections that were refused since the last report. */
 void proxy_report(struct proxy *proxy, PbResult *result, struct arena *arena);
 
-/* The job has ended. What it sent last has a moment to get out; then the proxy frees itself.
- * Accepts NULL. */
+/* Call this when the job has ended. The proxy waits a moment for the job's last bytes to be sent,
+ * and then frees itself. Accepts NULL. */
 void proxy_release(struct proxy *proxy);
 
-/* For the worker's exit. */
+/* Frees all the proxies at once, for the worker's exit. */
 void proxies_free(struct proxies *list);

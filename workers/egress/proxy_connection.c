@@ -18,7 +18,7 @@ struct proxy_connection {
     struct arena *arena;
     struct bufferevent *inner;
     struct bufferevent *outer;
-    struct relay *relay; /* Once it has both of those. */
+    struct relay *relay; /* NULL until both sides are connected. */
 
     struct head head;
     int lookup_fd;
@@ -54,8 +54,9 @@ static void on_refusal_sent(struct bufferevent *side, void *context)
     shutdown(bufferevent_getfd(side), SHUT_WR);
 }
 
-/* The reason is in the status line too, since that is all that some programs show. The job closes
- * first: closing on a body that it is still sending would reset the connection, answer and all. */
+/* The reason is also in the status line, because some programs show only that. We wait for the job
+ * to close first. If we closed while it was still sending a body, the reset would discard our
+ * answer. */
 static void proxy_connection_refuse(struct proxy_connection *connection, int status,
                                     const char *reason, const char *cure)
 {
@@ -119,7 +120,8 @@ static void on_outer_event(struct bufferevent *side, short what, void *context)
         evbuffer_add_printf(bufferevent_get_output(connection->inner),
                             "HTTP/1.1 200 Connected\r\n\r\n");
 
-    /* The job's own sockets have made that choice already. */
+    /* Nagle's algorithm is turned off, because the job's own socket has already chosen whether to
+     * batch writes. */
     setsockopt(bufferevent_getfd(side), IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
     setsockopt(bufferevent_getfd(connection->inner), IPPROTO_TCP, TCP_NODELAY, &(int){true},
                sizeof(int));
@@ -137,7 +139,8 @@ static int address_connect(struct bufferevent *side, const Ip *ip, uint16_t port
     return bufferevent_socket_connect(side, (struct sockaddr *)&version6, sizeof(version6));
 }
 
-/* To an address that was checked, never to the name, which could now resolve otherwise. */
+/* Connects to an address that was checked. The name is never used again, because it could now
+ * resolve to another address. */
 static void outer_connect(struct proxy_connection *connection, int last_failure)
 {
     while (connection->tried_count < connection->permitted.count) {
@@ -198,7 +201,7 @@ static bool port_is_brokers(const struct proxy_connection *connection)
     return listen_ports_have(&broker->listeners, port);
 }
 
-/* A name that is not listed is not looked up either, since a lookup is a message to the outside. */
+/* A name that is not allowed is not looked up either, because a DNS query can carry data out. */
 static void destination_approach(struct proxy_connection *connection)
 {
     struct lookup_request request = {.may_be_broker = port_is_brokers(connection)};
@@ -231,8 +234,8 @@ static void on_head_part(struct bufferevent *side, void *context)
     size_t size = end < 0 ? 0 : (size_t)end + 4;
     char *text = arena_take(connection->arena, size + 1);
     evbuffer_remove(input, text, size);
-    /* Until it is connected or refused. A job that hangs up meanwhile still holds this connection,
-     * which is what bounds its lookups. */
+    /* The job's side is not read until the connection is made or refused. So a job that hangs up
+     * meanwhile still counts as having this connection, which bounds its lookups. */
     bufferevent_disable(side, EV_READ);
 
     if (head_parse(text, connection->arena, &connection->head))
@@ -243,7 +246,8 @@ static void on_head_part(struct bufferevent *side, void *context)
             "Send CONNECT HOST:PORT, or a request for an http:// URL, in at most 64 KiB.");
 }
 
-/* The family that the job chose comes first. A server often listens on only one. */
+/* The address family that the job used is tried first, and then the other. A server often listens
+ * on only one. */
 static void on_local_due(int fd, short what, void *context)
 {
     struct proxy_connection *connection = context;

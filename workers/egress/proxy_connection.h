@@ -7,7 +7,8 @@
 #include "base/loop.h"
 #include "proto/link/address.h"
 
-/* Where the broker can be reached: as the worker dials it, and as it says that it listens. */
+/* Says where the broker is: the addresses that the worker dials, and the ports that the broker
+ * reports. */
 struct broker_place {
     char addresses[ADDRESS_LIST_SIZE];
     PbListenPorts listeners;
@@ -22,13 +23,14 @@ struct proxy_connection_rules {
     struct broker_place broker;
     void (*on_denied)(void *context, const struct destination *destination,
                       const struct error *error);
-    /* It should free the connection. Never called from inside proxy_connection_new. */
+    /* This callback should free the connection. It is never called from inside
+     * proxy_connection_new. */
     void (*on_done)(void *context, struct proxy_connection *connection);
     void *context;
 };
 
-/* Takes the connection. In the mode "local" it goes to the host's loopback, at the port that it
- * came in on. In the others it speaks as to an HTTP proxy. */
+/* Takes ownership of the job's socket. In the network mode "local", the connection goes to the same
+ * port on the host's loopback. In the other modes, the job must speak to it as to an HTTP proxy. */
 struct proxy_connection *proxy_connection_new(const struct proxy_connection_rules *rules,
                                               int job_fd);
 

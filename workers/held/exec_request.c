@@ -24,7 +24,8 @@ static uint32_t checkpoint_wanted(const struct exec_request *request)
     return 0;
 }
 
-/* What the request itself would put on the disk, apart from what a program writes. */
+/* Returns how many bytes the request's own files or content would write. A program may write
+ * more. */
 static uint64_t write_bytes_of(const struct exec_request *request, const PbJob *job)
 {
     bool writes_request = request->operation == OPERATION_WRITE_FILE ||

@@ -53,7 +53,8 @@ static int sandbox_store_open(struct sandbox_store *store,
     if (status < 0)
         return status;
 
-    /* Only the worker of a broker that has just died can still have that one. */
+    /* We wait for the lock on "local", because only the worker of a broker that has just died can
+     * still hold it. */
     status = settings->is_local
                  ? sandbox_store_lock(
                        store, path_join(parent, SANDBOX_STORE_LOCAL_NAME, store->arena), true)

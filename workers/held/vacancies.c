@@ -15,13 +15,13 @@
 struct vacancies {
     const char *state_path;
     struct event *poll;
-    char described[DIGEST_TEXT_SIZE]; /* What the broker was last told. */
+    char described[DIGEST_TEXT_SIZE]; /* A digest of the list that the broker was last sent. */
     void (*on_changed)(void *context);
     void *context;
 };
 
-/* The lock is shared, so that two workers which look at once do not take each other for its
- * user. */
+/* The lock is a shared one, so that two workers which test it at once do not see each other as its
+ * holder. */
 static bool sandbox_store_is_vacant(const char *path)
 {
     AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);

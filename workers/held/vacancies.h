@@ -14,5 +14,5 @@ struct vacancies *vacancies_new(struct event_base *loop, const char *state_path,
 /* Accepts NULL. */
 void vacancies_free(struct vacancies *vacancies);
 
-/* Fills `vacant_ids` and `vacant_local_id` with how things are now. */
+/* Fills `vacant_ids` and `vacant_local_id` with the stores that are vacant now. */
 void vacancies_describe(struct vacancies *vacancies, PbShelf *sandbox_store, struct arena *arena);

@@ -20,7 +20,7 @@ struct output_pipe {
     struct event *readable; /* NULL while paused or closed. */
     struct evbuffer *unstored;
     uint64_t stored_bytes;
-    size_t sent_bytes; /* Of the unstored ones. */
+    size_t sent_bytes; /* How many of the unstored bytes have been sent. */
     bool is_wide;
 };
 
@@ -89,7 +89,7 @@ static void on_readable(int fd, short what, void *context)
 
     int waiting = 0;
 
-    /* With nothing waiting, this finds the end of the stream. */
+    /* If nothing is waiting, reading one byte detects the end of the stream. */
     ioctl(fd, FIONREAD, &waiting);
     size_t got = output_pipe_read(output, MIN(MAX((size_t)waiting, 1), WIDE_PIPE_BYTES));
 
@@ -128,7 +128,7 @@ void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuf
 {
     uint64_t so_far = capture_size(capture, STREAM_STDOUT) + capture_size(capture, STREAM_STDERR);
 
-    /* All the stages together have the most that any job can. */
+    /* All of a job's stages together may write at most 1 GiB. */
     capture->limit_bytes =
         limit_bytes == CAPTURE_UNLIMITED ? limit_bytes : MIN(limit_bytes, GIB - so_far);
     capture->printed_bytes = 0;
@@ -144,7 +144,8 @@ int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)
     return status;
 }
 
-/* Not until the end of file: what the job has left running may write for ever. */
+/* This does not read to the end of the stream, because processes that the job left running may
+ * write for ever. */
 void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT])
 {
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {

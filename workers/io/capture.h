@@ -1,5 +1,5 @@
-/* capture.h: Reads a job's output from its pipes and sends it to the broker. Bytes are kept until
- * the broker has stored them; past a bound the pipes are left unread, and the job waits. */
+/* capture.h: Reads a job's output from its pipes, and keeps it until the broker has stored it. When
+ * 4 MiB is waiting, the pipes are left unread, so the job blocks. */
 #pragma once
 #include "base/arena.h"
 #include "base/loop.h"
@@ -22,32 +22,34 @@ struct capture *capture_new(struct event_base *loop, const struct capture_settin
 /* Accepts NULL. */
 void capture_free(struct capture *capture);
 
-/* For each stage of a job. The limit is for stdout and stderr together. If `copy` is not NULL,
- * standard output also goes there, up to twice what a case can expect. */
+/* Call this before each stage of a job. The limit is for stdout and stderr together. If `copy` is
+ * not NULL, standard output is also added to it, up to twice the size that a case can expect. */
 void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuffer *copy);
 
 /* Gives the descriptor that the job writes that stream to. */
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd);
 
-/* Takes what is in the pipes at this moment, and gives them up. Call when the job has ended. */
+/* Call this when the job has ended. It reads what is in the pipes now, and gives their descriptors
+ * to the caller. */
 void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT]);
 
-/* Whether the job wrote more than the limit. Exactly the limit was kept. */
+/* Whether the job wrote more than the limit. If so, exactly the limit was kept. */
 bool capture_overflowed(const struct capture *capture);
 
-/* How much of a stream has been kept, stored or not. */
+/* Returns how many bytes of the stream have been captured, whether or not the broker has stored
+ * them. */
 uint64_t capture_size(const struct capture *capture, enum stream stream);
 
 size_t capture_unstored_bytes(const struct capture *capture);
 
-/* Of those, how many have not been given out as chunks. */
+/* Returns how many of the unstored bytes have not been given out by capture_chunks. */
 size_t capture_unsent_bytes(const struct capture *capture);
 
 /* Copies the oldest unsent bytes, at most CHUNK_BYTES_MAX of each stream. */
 size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks);
 
-/* All that is unstored counts as unsent again. */
+/* Marks all the unstored bytes as unsent, so that they are sent again. */
 void capture_rewind(struct capture *capture);
 
-/* Forgets the bytes before these offsets. */
+/* Drops the bytes before these offsets, which the broker has stored. */
 void capture_acknowledge(struct capture *capture, PbOffsets *stored);

@@ -14,7 +14,7 @@ struct input_stream {
     struct event *retry_timer;
     struct channel_call *pull;
     uint64_t offset;
-    struct evbuffer *gathered; /* In place of the descriptor. */
+    struct evbuffer *gathered; /* If this is set, the bytes go here and not to a descriptor. */
     struct event *on_whole;
 };
 
@@ -75,7 +75,7 @@ static void input_stream_advance(struct input_stream *input)
 {
     if (evbuffer_get_length(input->pending) > 0 && evbuffer_write(input->pending, input->fd) < 0 &&
         errno != EAGAIN) {
-        input_stream_close(input); /* The job has closed its end, which is its right. */
+        input_stream_close(input); /* The job has closed its input, which is not an error. */
         return;
     }
     if (evbuffer_get_length(input->pending) > 0) {

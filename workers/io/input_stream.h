@@ -17,10 +17,11 @@ struct input_stream_settings {
     enum stream stream;
     Bytes first;
     bool has_more;
-    /* The part of the broker's stream that is wanted. With an end of 0, all from the start on. */
+    /* The range of the broker's stream to read. An `end` of 0 means to the end of the stream. */
     uint64_t start;
     uint64_t end;
-    /* The broker refused to give more, so the job must not see an end of input. */
+    /* Called if the broker refuses to give more. The pipe stays open, so the job does not mistake
+     * that for the end of its input. */
     void (*on_refused)(void *context, const struct error *error);
     void *context;
 };
@@ -29,7 +30,7 @@ struct input_stream_settings {
 int input_stream_new(const struct input_stream_settings *settings, struct input_stream **ret_input,
                      int *ret_job_fd);
 
-/* Puts it all in a buffer instead, and then activates the event. */
+/* Collects the whole stream in a buffer, and then activates the event. */
 struct input_stream *input_stream_new_gathering(const struct input_stream_settings *settings,
                                                 struct evbuffer *buffer, struct event *on_whole);
 

@@ -22,7 +22,8 @@ int pipe_open(enum pipe_direction direction, int *ret_worker_fd, int *ret_job_fd
     AUTO_FD int worker_fd = fds[direction == PIPE_TO_JOB];
     AUTO_FD int job_fd = fds[direction != PIPE_TO_JOB];
 
-    /* The job may be another user, and "echo > /dev/stderr" opens the pipe anew. */
+    /* The job may run as another user, and "echo > /dev/stderr" opens the pipe again by its
+     * name. */
     if (fchmod(job_fd, direction == PIPE_TO_JOB ? 0444 : 0222) < 0 ||
         fcntl(worker_fd, F_SETFL, O_NONBLOCK) < 0)
         return errno_status(-1);

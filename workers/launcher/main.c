@@ -73,9 +73,9 @@ static int host_prepare(struct host *host, bool is_held_launcher, struct arena *
     if (status < 0)
         return status;
 
-    /* An answer to a caller should not wait for the next sandbox to be built. Jobs inherit this, so
-     * it is done only where each has a share of the processors to itself. The monitors of held
-     * sandboxes would inherit it too, and they must never be late. */
+    /* The launcher lowers its priority, so that building the next sandbox does not delay an answer
+     * to a caller. Jobs inherit the priority, so this is done only if each job has a cpu cgroup of
+     * its own. It is not done for held sandboxes, whose monitors must never be late. */
     if (host->features.cgroup_has_cpu && !is_held_launcher)
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BUILDERS_NICENESS);
     return 0;
@@ -94,8 +94,9 @@ static bool arguments_read(int argc, char **argv, struct host *host, struct aren
     return host->layout != NULL;
 }
 
-/* So that /dev/tty in a sandbox can never be the worker's. A new session would do that too, but the
- * scheduler would then favour building sandboxes over answering callers. */
+/* Gives up the controlling terminal, so that /dev/tty in a sandbox can never be the worker's. A new
+ * session would do that too, but the kernel's scheduler would then favour building sandboxes over
+ * answering callers. */
 static void terminal_leave(void)
 {
     AUTO_FD int fd = open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC);
@@ -134,7 +135,8 @@ int main(int argc, char **argv)
     struct host host = {.warm_library = bytes_of(warm_library, warm_library_size)};
 
     program_init();
-    /* A service manager signals every process at once. The worker decides when jobs end. */
+    /* These are ignored because a service manager signals every process at once, and only the
+     * worker may decide when jobs end. */
     signal(SIGTERM, SIG_IGN);
     signal(SIGINT, SIG_IGN);
     signal(SIGHUP, SIG_IGN);

@@ -30,7 +30,7 @@ static void archiver_conclude(struct archiver *archiver, PbArchiveReport *report
     event_active(archiver->changed, EV_TIMEOUT, 0);
 }
 
-/* The report is one small write. */
+/* The report is written in one piece, so one read gets all of it. */
 static void on_readable(int fd, short what, void *context)
 {
     struct archiver *archiver = context;

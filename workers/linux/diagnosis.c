@@ -6,11 +6,12 @@
 #include "base/text.h"
 #include "workers/launcher/protocol/protocol.h"
 
-/* A sign is a kernel file that holds some text. The first cause whose sign shows is given. */
+/* A cause applies if the error and the step match, and the kernel's file at `path` contains `sign`.
+ * The first cause that applies is reported. */
 static const struct cause {
     int error_numbers[2];
     const char *step; /* NULL for any. */
-    const char *path; /* NULL if the step and the error are sign enough. */
+    const char *path; /* NULL if the step and the error are enough to identify the cause. */
     const char *sign;
     const char *cure;
 } causes[] = {

@@ -5,11 +5,11 @@
 #include "proto/error.h"
 #include "workers/isolation/outcome.h"
 
-/* Fills sandbox.setup_failed, and returns a negative errno. */
+/* Sets the error to sandbox.setup_failed, and returns a negative errno. */
 int diagnosis_explain(const struct failure *failure, struct error *error);
 
-/* "cannot STEP PATH (reason)" */
+/* Returns "cannot STEP PATH (reason)". */
 char *diagnosis_describe(const struct failure *failure, struct arena *arena);
 
-/* How to get a cgroup on this host, as a sentence. */
+/* Returns a sentence that says how to get a cgroup on this host. */
 const char *diagnosis_cgroup_cure(void);

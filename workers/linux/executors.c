@@ -18,17 +18,17 @@
 #define START_PATIENCE_MS 60000
 #define STEP_START "start " LAUNCHER
 
-/* How long a launcher's extra executors outlast the need for them. */
+/* A launcher's extra executors are kept this long after they were last needed. */
 #define EXTRA_EXECUTORS_KEPT_MS 15000
 
 struct executor {
-    TAILQ_ENTRY(executor) link; /* While it is parked. */
+    TAILQ_ENTRY(executor) link; /* Links it into `parked` while it has a sandbox ready. */
     struct executors *executors;
     int fd;
     struct event *readable;
     struct run_request *request;
     bool is_parked;
-    bool is_tentative; /* A launcher's extra executor, which has yet to build a sandbox. */
+    bool is_tentative; /* It is an extra executor that has not built a sandbox yet. */
 };
 
 TAILQ_HEAD(run_requests, run_request);
@@ -38,12 +38,12 @@ struct executors {
     struct event_base *loop;
     pid_t launcher_pid;
     int held_init_fd;  /* -1 unless the executors are a held sandbox's. */
-    int orders_fd;     /* The launcher's; -1 if there is none. */
-    unsigned open_end; /* No executor from here on has ever been opened. */
+    int orders_fd;     /* The socket for ordering more executors from the launcher, or -1. */
+    unsigned open_end; /* The entries of `all` from this index on have never been used. */
     struct report host;
     struct executor *all;
     TAILQ_HEAD(, executor) parked;
-    struct run_requests waiting; /* No more than the worker has tasks. */
+    struct run_requests waiting; /* The worker's number of tasks bounds this. */
     bool has_started;
     bool is_broken;
     bool has_failed_to_grow;
@@ -136,7 +136,8 @@ static void executor_park(struct executor *executor)
 {
     struct executors *executors = executor->executors;
 
-    /* One is enough for a held sandbox whose jobs come one after another. */
+    /* A held sandbox keeps only one idle executor, which is enough for jobs that come one after
+     * another. */
     if (executors->held_init_fd >= 0 && !TAILQ_EMPTY(&executors->parked) &&
         TAILQ_EMPTY(&executors->waiting)) {
         executor_close(executor);
@@ -182,7 +183,7 @@ static void on_start_deadline(int fd, short what, void *context)
     start_fail(executors, &executors->host.failure);
 }
 
-/* Hears the first report of a launcher that nobody waits for. */
+/* Handles the first report of a launcher that was started without waiting. */
 static void start_hear(struct executor *executor)
 {
     struct executors *executors = executor->executors;
@@ -203,7 +204,8 @@ static void start_hear(struct executor *executor)
     }
 }
 
-/* The jobs that wanted it wait for the executors that there are. */
+/* An extra executor could not start. The jobs that needed it wait for one of the existing
+ * executors. */
 static void executor_give_up(struct executor *executor, const struct failure *failure)
 {
     if (!TAKE(executor->executors->has_failed_to_grow, true))
@@ -378,7 +380,7 @@ struct executors *executors_new_unawaited(struct event_base *loop,
     struct executors *executors = executors_make(loop, settings, -1);
     int status = launcher_spawn(executors);
 
-    /* This stands until the launcher reports. */
+    /* If the launcher never reports, this is the reason that is given. */
     executors->host.failure =
         (struct failure){STEP_START, .error_number = status < 0 ? -status : ETIMEDOUT};
     executors->start_deadline = timer_new(loop, on_start_deadline, executors);

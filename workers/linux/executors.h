@@ -1,6 +1,6 @@
 /* executors.h: Manages a pool of executors, which are the processes that build sandboxes and run
- * jobs in them. The pool is either a launcher's, where each has a sandbox ready, or a held
- * sandbox's. */
+ * jobs in them. In a launcher's pool, each executor builds a sandbox ahead, and is *parked* until a
+ * job comes. In a held sandbox's pool, the executors run inside that sandbox. */
 #pragma once
 #include <sys/queue.h>
 
@@ -18,15 +18,15 @@ struct executors_settings {
     const char *mode; /* MODE_SANDBOX or MODE_UNCONFINED. */
     bool is_warm;     /* The layout makes each executor a Python that has already started. */
     struct string_list hidden_paths;
-    Bytes layout; /* Packed. */
-    /* The launcher did not start, or it or an executor has died. Every run request has ended or
-     * soon will. */
+    Bytes layout; /* A packed Layout. */
+    /* Called if the launcher did not start, or if it or an executor has died. Every run has ended,
+     * or soon will. */
     void (*on_broken)(void *context);
     void *context;
     /* These two are for executors_new_unawaited. The handler may be NULL. */
     void (*on_started)(void *context);
-    bool needs_cgroup; /* A launcher that gets none has failed to start. */
-    /* If above `count`: how many executors there may be while that many jobs need one. */
+    bool needs_cgroup; /* If this is set, a launcher that gets no cgroup has failed to start. */
+    /* The pool may grow from `count` to this many executors while jobs are waiting. */
     unsigned count_max;
 };
 
@@ -35,25 +35,26 @@ struct executors_settings {
 int executors_new(struct event_base *loop, const struct executors_settings *settings,
                   struct executors **ret_executors, struct error *error);
 
-/* The same without the wait. If the launcher fails or takes too long, its run requests end with the
- * reason, which executors_start_failure gives too. That is NULL unless the start has failed. */
+/* Starts the launcher without waiting. If it fails or takes too long, its runs end with the reason.
+ * executors_start_failure returns that reason, or NULL if the start has not failed. */
 struct executors *executors_new_unawaited(struct event_base *loop,
                                           const struct executors_settings *settings);
 bool executors_have_started(const struct executors *executors);
 const struct failure *executors_start_failure(const struct executors *executors);
 
-/* Executors that a held sandbox's init process makes as they are needed. It borrows the init
- * process's socket, and uses only the count and the handler among the settings. */
+/* Makes a pool whose executors a held sandbox's init process starts as they are needed. It borrows
+ * the init process's socket. Of the settings, it uses only `count`, `on_broken` and `context`. */
 struct executors *executors_new_held(struct event_base *loop,
                                      const struct executors_settings *settings, int held_init_fd);
 
 /* Ends every job without a callback, and waits for the launcher to clear up. Accepts NULL. */
 void executors_free(struct executors *executors);
 
-/* The same without the wait, for use while the loop runs. */
+/* Does the same without waiting, for use while the loop runs. */
 void executors_free_unawaited(struct executors *executors);
 
-/* The first READY: what the host can enforce and, if it has no cgroup, why not. */
+/* Returns the launcher's first READY report. It says what the host can enforce and, if there is no
+ * cgroup, why not. */
 const struct report *executors_host(const struct executors *executors);
 
 bool executors_are_idle(const struct executors *executors);

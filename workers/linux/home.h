@@ -9,7 +9,8 @@
 
 #include "proto/error.h"
 
-/* Fails if the sandbox was made on another image. Makes what is missing. */
+/* Creates the parts of the home that are missing. Fails if the sandbox was made on another
+ * image. */
 int home_prepare(const char *home, const PbLayout *layout, struct error *error);
 
 /* Gives a file in memory that holds the layout, with the home's roots added. */

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-/* More than this many exist only while they all have jobs, and so never more than there are
- * slots. */
+/* This many launchers are kept. There are more only while all of them have jobs, so the number of
+ * slots bounds that. */
 #define KEPT_MAX 8
 #define IDLE_MS 60000
 

@@ -7,12 +7,12 @@
 
 struct launchers;
 
-/* Each launcher gets these settings, with its own layout. The texts must outlive it. */
+/* Each launcher gets these settings, with its own layout. The strings in them must outlive it. */
 struct launchers *launchers_new(struct event_base *loop, const struct executors_settings *settings);
 
 /* Ends every job without a callback. Accepts NULL. */
 void launchers_free(struct launchers *launchers);
 
-/* The launcher may still be starting. The executors last for as long as they have a run request, so
- * make one before the loop's next turn. */
+/* Returns the executors for that layout. Their launcher may still be starting. Start a run in them
+ * before the loop's next turn, because idle ones may be freed then. */
 struct executors *launchers_obtain(struct launchers *launchers, const PbLayout *layout);

@@ -28,7 +28,7 @@ void reaper_adopt(struct event_base *loop, pid_t pid, int patience_ms)
         event_base_once(loop, pid_fd, EV_READ, on_ended_or_overdue, loop, &patience) == 0)
         return;
 
-    /* With no descriptor to watch it by, it cannot be given time. */
+    /* Without a pidfd we cannot wait for the child on the loop, so it is killed at once. */
     fd_release(&pid_fd);
     kill(pid, SIGKILL);
     program_reap(pid, 0);

@@ -8,18 +8,20 @@
 #include "proto/schema.h"
 
 #define LAUNCHER "sandgate-launcher"
-/* How long it may take to clear up once its sockets are closed. */
+/* The launcher gets this long to clean up after its sockets are closed. */
 #define LAUNCHER_PATIENCE_MS 15000
 
 struct spawn_settings {
     const char *mode;
     unsigned socket_count;
     struct string_list hidden_paths;
-    Bytes layout; /* Packed. */
+    Bytes layout; /* A packed Layout. */
 };
 
-/* Makes a send on a socket to a launcher's process fail, if that has stopped reading. */
+/* Sets a timeout on a socket to one of the launcher's processes, so that a send fails if that
+ * process has stopped reading. */
 void spawn_limit_sends(int fd);
 
-/* Gives our end of each socket. Those that were made are the caller's even if it fails. */
+/* Starts the launcher, and gives our end of each socket. The caller closes the sockets that were
+ * made, even if this fails. */
 int spawn_launcher(const struct spawn_settings *settings, int *ret_fds, pid_t *ret_pid);

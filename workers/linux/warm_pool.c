@@ -17,7 +17,7 @@
 
 struct warm_entry {
     struct warm_pool *warm_pool;
-    Bytes layout; /* Empty while the place is free. */
+    Bytes layout; /* Empty while the entry is unused. */
     struct executors *executors;
     int64_t used_ms;
     int64_t broken_ms; /* 0 unless its launcher has failed. Its jobs then start cold. */
@@ -94,8 +94,9 @@ static void on_broken(void *context)
     warning_set(entry->warm_pool, arena_format(arena, WARNING_COLD "%s.", reason));
 }
 
-/* The interpreter starts up with an executor's rights. So nothing that a caller or another host's
- * broker chose may steer it: no option, and no variable but this one. */
+/* A warm interpreter starts with an executor's rights, outside any job's sandbox. So nothing that a
+ * caller or a remote broker chose may affect its start. No option is allowed, and only this
+ * variable. */
 static bool variable_is_harmless(const char *name, const char *value)
 {
     uint32_t seed = 0;
@@ -125,7 +126,8 @@ static bool run_can_start_warm(const struct run *run)
         if (!variable_is_harmless(language->env[i]->key, language->env[i]->value))
             return false;
 
-    /* A new interpreter would look in these for its user's own packages. */
+    /* A new interpreter would look for the user's own packages in .local, but a warm one has
+     * already started. */
     for (size_t i = 0; i < job->n_files; i++)
         if (strstr(job->files[i]->path, ".local") != NULL)
             return false;
@@ -150,7 +152,7 @@ static Bytes layout_pack(const struct run *run, bool trusts_preload, struct aren
     return message_pack(arena, layout);
 }
 
-/* NULL the first time. */
+/* Records a request for that layout. Returns its entry, or NULL if this is the first request. */
 static struct warm_entry *warm_entry_note(struct warm_pool *warm_pool, Bytes layout)
 {
     struct warm_entry *unused = NULL;

@@ -6,13 +6,12 @@
 
 struct warm_pool;
 
-/* Each launcher gets these settings, whose texts must outlive it. The handler is called when
- * warm_pool_warning changes. */
+/* Each launcher gets these settings, whose strings must outlive the pool. The handler is called
+ * when the answer of warm_pool_warning changes. */
 struct warm_pool *warm_pool_new(struct event_base *loop, const struct executors_settings *settings,
                                 void (*on_warning)(void *context));
 
-/* A sentence that says why jobs that could start warm do not; NULL if nothing is wrong. Accepts
- * NULL. */
+/* Returns a sentence that says why jobs which could start warm do not, or NULL. Accepts NULL. */
 const char *warm_pool_warning(const struct warm_pool *warm_pool);
 
 /* Starts a warm interpreter for that run and ends it again. Returns why it failed, or NULL. */

@@ -6,7 +6,7 @@
 #include "proto/model/result.h"
 #include "workers/plan/inline.h"
 
-/* Linux's bound on one argument, with its NUL. */
+/* This is Linux's limit on one argument, including the final NUL. */
 #define ARGUMENT_BYTES_MAX (128 * KIB)
 #define LONG_SHELL_NAME ".sandgate-shell"
 #define BUILD_NAME "/.sandgate-build"
@@ -16,7 +16,7 @@ struct builder {
     PbPlan *plan;
     const PbJob *job;
     const struct plan_setting *setting;
-    const char *folder; /* For code. */
+    const char *folder; /* The folder that code is written to. */
     char *source;
     char *build;
 };
@@ -95,8 +95,8 @@ static char *word_expand(const struct builder *builder, char *word)
     return word;
 }
 
-/* The pin is on the program that a job starts with. What a compiler has made runs as its child
- * would. */
+/* If the profile pins its programs, the pin applies to the program that the job starts with. A
+ * compiled program is not pinned, just as a child of the compiler would not be. */
 static int program_add(struct builder *builder, char *name, struct error *error)
 {
     const struct plan_setting *setting = builder->setting;
@@ -127,7 +127,7 @@ static void built_add(struct builder *builder)
 {
     const PbManifest *built = builder->setting->built;
 
-    /* The first is the folder itself, as the compiler's sandbox named it. */
+    /* The first entry is the build folder itself, under its path in the compiler's sandbox. */
     for (size_t i = 0; i < built->n_files; i++) {
         PbFile *file = arena_copy(builder->arena, built->files[i], sizeof(*file));
 

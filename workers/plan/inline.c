@@ -4,7 +4,8 @@
 #include "base/units.h"
 #include "proto/model/result.h"
 
-/* A note reads "LINE NAME". Code that gets round its table of names could write anything here. */
+/* A note has the form "LINE NAME". It is untrusted, because code that escapes the runner's checks
+ * could write anything. */
 void inline_note_adopt(const char *text, PbResult *result, struct arena *arena)
 {
     char *note = arena_string(arena, text);

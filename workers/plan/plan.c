@@ -14,7 +14,8 @@
 
 #define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-/* With no `cpus`, pools may take this share of the task limit, so that several fit in it. */
+/* If the job has no `cpus` limit, a thread pool may use a quarter of its task limit, so that
+ * several pools fit. */
 #define TASKS_FOR_EACH_THREAD 4
 
 static const char *const thread_variables[] = {
@@ -38,7 +39,7 @@ char *plan_locate(const char *program, const struct string_list *first_folders, 
         char *path = arena_format(arena, "%s/%s", folder, program);
         AUTO_FREE char *real = access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
 
-        /* A link that leads out of the runtime folders leads nowhere in a sandbox. */
+        /* A link to somewhere outside /usr and /bin would be broken inside a sandbox. */
         if (real != NULL && (text_starts_with(real, "/usr/") || text_starts_with(real, "/bin/")))
             return path;
     }
@@ -93,7 +94,8 @@ static char *path_variable(const struct resolved_profile *resolved, struct arena
     return arena_format(arena, "PATH=%s", string_list_join(&folders, ":", arena));
 }
 
-/* A profile's secret wins over the request's variable, that over an image's, and that over ours. */
+/* When a variable is set twice, the order of priority is: the profile's secrets, the request, the
+ * language, the image, and our defaults. */
 static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
                             const struct plan_setting *setting)
 {
@@ -106,7 +108,8 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
     for (size_t i = 0; i < job->n_env; i++) {
         char *assignment = arena_format(arena, "%s=%s", job->env[i]->key, job->env[i]->value);
 
-        /* A request's own names are distinct, and may be many. */
+        /* A request cannot repeat a name, and may have many, so its variables are compared only
+         * with the secrets. */
         if (!variables_have(secrets->items, secrets->count, assignment))
             ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
     }
@@ -118,14 +121,15 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
     variable_default(arena, plan, path_variable(&setting->resolved, arena));
     for (size_t i = 0; image != NULL && i < image->n_env; i++)
         variable_default(arena, plan, image->env[i]);
-    /* Only the sandbox can tell where an image's user lives. */
+    /* On an image, HOME is set inside the sandbox, from the image's own /etc/passwd. */
     if (image == NULL)
         variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
     variable_default(arena, plan, "LANG=C.UTF-8");
     variable_default(arena, plan, "PYTHONUNBUFFERED=1");
     if (job->tty != NULL)
         variable_default(arena, plan, "TERM=xterm-256color");
-    /* Code finds modules beside it in a sandbox of its own. Here it should find them too. */
+    /* In a sandbox of its own, code is in the home, and can import the modules there. This lets
+     * code that is in another folder import them too. */
     if (setting->code_folder != NULL && !text_is_empty(job->language))
         variable_default(arena, plan, "PYTHONPATH=.");
     for (size_t i = 0; i < COUNT_OF(thread_variables); i++)

@@ -4,32 +4,31 @@
 #include "proto/model/operation.h"
 #include "workers/profile/resolved_profile.h"
 
-/* What a job will run in. */
+/* Holds everything besides the job that a plan depends on. */
 struct plan_setting {
     const PbLimits *limits;
     uint32_t cores; /* How many processors the worker may use. */
     const char *home;
     struct resolved_profile resolved;
-    struct string_list
-        variables; /* NAME=VALUE, besides the usual ones. The job's own come after. */
+    struct string_list variables; /* Extra variables, as NAME=VALUE. The job's own override them. */
 
     const PbLanguage *language;
     bool compiles;           /* The plan is for the compiler. */
-    const PbManifest *built; /* What that made, if it has run. */
+    const PbManifest *built; /* The files that the compiler made, if it has run. */
 
     enum operation operation;
     const void *operation_request; /* Of the type that proto/model/operation.h gives. */
-    const char
-        *code_folder; /* Where code goes if the home is shared with other jobs, or is an image's. */
+    /* The folder for code, if that is not the home. It is set in a held sandbox and on an image. */
+    const char *code_folder;
 };
 
-/* The plan points into the job and the setting's texts. */
+/* The plan points into the job and into the setting's strings. */
 int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *setting,
               PbPlan **ret_plan, struct error *error);
 
-/* How many threads a pool in the job should have. */
+/* Returns how many threads a thread pool in the job should have. */
 uint32_t plan_thread_count(const struct plan_setting *setting);
 
-/* Where a job would find a program in those folders or on its usual PATH; NULL if it would not. */
+/* Returns where a job would find a program, in those folders or on its usual PATH, or NULL. */
 char *plan_locate(const char *program, const struct string_list *first_folders,
                   struct arena *arena);

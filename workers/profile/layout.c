@@ -9,8 +9,9 @@
 #include "base/text.h"
 #include "workers/isolation/view.h"
 
-/* Landlock lets a job delete in its /tmp, and that right reaches whatever is mounted beneath. So if
- * a folder there must not allow deletion, the roots there go under this one, with links to them. */
+/* Landlock lets a job delete in /tmp, and that right extends to anything mounted under /tmp. So if
+ * a host folder there must not allow deletion, the host folders under /tmp are mounted under this
+ * path instead, with links to them. */
 #define ASIDE "/host"
 
 static bool path_is_covered(const char *path)
@@ -127,7 +128,8 @@ int layout_add_image(PbLayout *layout, PbLayoutImage *image, struct arena *arena
     for (size_t i = 0; i < layout->n_roots; i++) {
         PbLayoutRoot *root = layout->roots[i];
 
-        /* Landlock lets a job delete in the image, and so in whatever is mounted in that. */
+        /* Landlock lets a job delete in the image, and that right extends to anything mounted in
+         * the image. */
         if (root->may_write && !root->may_delete)
             return error_set(error, ERROR_ACCESS_UNENFORCEABLE, basename(root->path),
                              "on an image, deletion cannot be kept from a folder that is written",

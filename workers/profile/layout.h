@@ -3,18 +3,21 @@
 
 #include "authz/host/roots.h"
 
-/* A canonical path as it is now, to be shown at the same place. */
+/* Describes a host folder or file, by its canonical path, that the sandbox shows at the same
+ * path. */
 int layout_root_new(const char *path, unsigned rights, struct arena *arena,
                     PbLayoutRoot **ret_root);
 
-/* A path that leads to a root on the host, and should in the sandbox too. */
+/* Adds a symbolic link, so that a path which leads to a root on the host does so in the sandbox
+ * too. */
 void layout_add_name(PbLayout *layout, const char *logical, const char *canonical,
                      struct arena *arena);
 
-/* Adds the roots, and drops the names that they or the runtime folders already provide. */
+/* Adds the roots to the layout. Drops the links whose paths are inside a root, since the root
+ * already provides them. */
 int layout_complete(PbLayout *layout, const struct roots *roots, bool can_forbid_deletion,
                     struct error *error);
 
-/* For a complete layout: makes the image its root. */
+/* Makes the image the root file system of a layout that is otherwise complete. */
 int layout_add_image(PbLayout *layout, PbLayoutImage *image, struct arena *arena,
                      struct error *error);

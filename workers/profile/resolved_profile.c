@@ -85,7 +85,7 @@ static int paths_resolve(struct resolver *resolver)
     if (record_file_refresh(record_file, resolver->error) < 0)
         return -EINVAL;
 
-    /* A worker that was given no configuration goes by the one that was confirmed. */
+    /* A worker that was given no configuration file uses the path recorded in the confirmation. */
     const PbConfirmation *confirmed = record_file_find(record_file, name);
     if (resolver->protected_paths.config_path == NULL && confirmed == NULL)
         return error_set(resolver->error, ERROR_RESOLUTION_UNCONFIRMED, name);
@@ -101,7 +101,8 @@ static int paths_resolve(struct resolver *resolver)
     if (confirmation_check(record_file, resolved, resolver->error) == 0)
         return 0;
 
-    /* What cannot be confirmed says so, in place of asking to be. */
+    /* If these paths could never be confirmed, the error says that, and does not ask for a
+     * confirmation. */
     roots_check(&resolver->roots, &resolver->protected_paths, resolver->error);
     return -EINVAL;
 }
@@ -189,7 +190,8 @@ static int runtime_add(struct resolver *resolver, const char *path, bool goes_on
     return 0;
 }
 
-/* Another host's broker cannot open a folder by itself. It must be an approved program's. */
+/* A broker on another host may not open a folder of this host just by naming it as a runtime. The
+ * folder must belong to an approved program. */
 static bool runtime_is_usable(struct resolver *resolver, const char *path)
 {
     struct record_file *record_file = &resolver->host_policy->executables;
@@ -206,7 +208,8 @@ static bool runtime_is_usable(struct resolver *resolver, const char *path)
     return false;
 }
 
-/* An image brings its own programs, and a profile's pins come before a language's folder. */
+/* A language's runtime folder is not used on an image, which has its own programs, or if the
+ * profile pins its programs. */
 static int languages_resolve(struct resolver *resolver)
 {
     const PbAssignment *assignment = resolver->assignment;
@@ -291,7 +294,8 @@ static int image_resolve(struct resolver *resolver)
     return layout_add_image(resolver->resolved.layout, shown, arena, resolver->error);
 }
 
-/* A job may have been able to put a link or a pipe in the file's place since it was resolved. */
+/* The file is opened without following links, because a job may have replaced it with a link or a
+ * pipe since its path was resolved. */
 static int secret_read(const char *path, struct arena *arena, char **ret_value)
 {
     AUTO_FD int fd = path_open_linkless(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
@@ -320,7 +324,7 @@ static int secrets_resolve(struct resolver *resolver)
 
     for (size_t i = 0; i < profile->n_secrets && !resolver->is_inline; i++) {
         const PbProfileSecretsEntry *secret = profile->secrets[i];
-        /* Both lists are in the order of the secrets' names, and end with the secrets. */
+        /* The resolved paths end with those of the secrets, in the same order as the secrets. */
         const PbResolvedPath *path =
             resolver->paths->paths[resolver->paths->n_paths - profile->n_secrets + i];
         char *value = NULL;

@@ -16,28 +16,30 @@ struct host_policy {
     struct record_file images;
     struct arena *arena;
     const PbIdMap *image_ids; /* NULL until they are first needed. */
-    /* It was started by its broker, whose owner is therefore this host's operator. */
+    /* Set if the broker started this worker. The broker's owner then runs this host, so a request's
+     * `runtimes` may open its folders. */
     bool honours_shortcuts;
 };
 
-/* The texts must outlive it. */
+/* The strings in `locations` must outlive it. */
 void host_policy_init(struct host_policy *host_policy, const struct locations *locations,
                       struct arena *arena);
 void host_policy_done(struct host_policy *host_policy);
 
 const PbIdMap *host_policy_image_ids(struct host_policy *host_policy);
 
-/* A zeroed one adds nothing to a job. */
+/* What a profile gives a job on this host. A zeroed one gives nothing. */
 struct resolved_profile {
-    PbLayout *layout;           /* NULL if it has no roots. */
+    PbLayout *layout;           /* NULL if the job sees no host folder and no image. */
     const PbNetwork *network;   /* May be NULL. */
-    struct string_list folders; /* To go before the usual ones on PATH. */
-    struct string_list secrets; /* NAME=VALUE. */
+    struct string_list folders; /* These go before the usual folders on PATH. */
+    struct string_list secrets; /* Each is NAME=VALUE. */
     const PbExecutable *entry;  /* NULL unless the profile lists its programs. */
-    const PbImage *image;       /* May be NULL. The layout then has it too. */
+    const PbImage *image;       /* NULL for none. If it is set, the layout has it too. */
 };
 
-/* The resolved profile lives in the arena, and lasts no longer than until the next call. */
+/* The result is in the arena, but also points into the host policy, so it is valid only until the
+ * next call. */
 int resolved_profile_make(struct host_policy *host_policy,
                           const struct isolation_features *features, const PbAssignment *assignment,
                           const PbJob *job, struct arena *arena,

@@ -18,7 +18,8 @@ struct inventory {
     void *context;
 };
 
-/* Returns whether they have changed. A damaged store lists none, and its jobs are told why. */
+/* Reads the list of images, and returns whether it has changed. If the file is damaged, the list is
+ * empty, and jobs that need an image are told why. */
 static bool inventory_take(struct inventory *inventory)
 {
     AUTO_ARENA struct arena *earlier_arena = TAKE(inventory->arena, arena_new());

@@ -13,5 +13,5 @@ struct inventory *inventory_new(struct event_base *loop, const char *state_path,
 /* Accepts NULL. */
 void inventory_free(struct inventory *inventory);
 
-/* Each as NAME@DIGEST. They last until the loop's next turn. */
+/* Returns each image as NAME@DIGEST. The list is valid until the loop's next turn. */
 struct string_list inventory_list(const struct inventory *inventory);

@@ -15,9 +15,10 @@
 #define REGISTER_PAUSE_MS 20
 #define HEARTBEATS_IN_A_LEASE 6
 
-/* Giving up on a silent broker takes two of these, which leaves time to reach the next. */
+/* A call's timeout is this fraction of a lease. Giving up on a silent broker takes two timeouts,
+ * which leaves time to reach another broker. */
 #define PATIENCES_IN_A_LEASE 8
-/* How long the broker may keep silent on a registration before we call it away. */
+/* If a registration gets no answer in this time, the broker counts as away. */
 #define AWAY_AFTER_MS 1000
 #define REGISTER_AGAIN_MS 3000
 
@@ -28,7 +29,7 @@ struct dropped {
     uint32_t attempt;
 };
 
-/* Orders that overtook earlier ones. There is at most one for each call in flight. */
+/* Holds orders that arrived before earlier ones. There is at most one for each call in flight. */
 struct early_orders {
     TAILQ_ENTRY(early_orders) link;
     struct arena *arena;
@@ -169,7 +170,8 @@ static void session_fail(struct session *session, const struct error *error)
     event_base_loopbreak(session->worker->loop);
 }
 
-/* Counted from when we asked, so that our lease always ends before the broker's does. */
+/* The lease is counted from when we sent the request, so it always ends here before it ends at the
+ * broker. */
 static void lease_renew(struct session *session)
 {
     int64_t left_ms = session->renewal_sent_ms + session->lease_ms - clock_steady_ms();
@@ -187,7 +189,8 @@ static void on_expiry(int fd, short what, void *context)
         log_line("The broker has been silent for a whole lease, so this worker ends its jobs.");
     tasks_stop(session->worker, TASK_STOP_ABANDON);
     held_sandboxes_stop_all(session->worker->sandbox_store);
-    /* The broker must not think that those jobs merely never arrived. */
+    /* The worker takes a new id. Under the old one, the broker would think that those jobs had
+     * never arrived, and would run them again. */
     identifier_new('w', session->worker->id);
     session->dropped_count = 0;
     session_restart(session);

@@ -11,7 +11,7 @@
 
 #define AVAILABLE_KEY "MemAvailable:"
 
-/* Version 2 writes "max" for no limit. */
+/* With cgroup version 2, a limit of "max" means none. */
 static uint64_t lowest_limit(char *folder, const char *name, struct arena *arena)
 {
     uint64_t lowest = UINT64_MAX;

@@ -2,8 +2,9 @@
 #pragma once
 #include <stdint.h>
 
-/* The lowest memory limit of this process's cgroup and those above it; UINT64_MAX if none. */
+/* Returns the lowest memory limit of this process's cgroup and those above it, or UINT64_MAX. */
 uint64_t host_memory_cgroup_limit_bytes(void);
 
-/* What the kernel could give out now without swapping; 0 if it does not say. */
+/* Returns how much memory the kernel could give out now without swapping, or 0 if that is
+ * unknown. */
 uint64_t host_memory_available_bytes(void);

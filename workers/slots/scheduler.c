@@ -12,7 +12,7 @@
 #define TICK_MS 25
 /* How long a job that has yielded runs before the next such job has its turn. */
 #define TURN_MS 250
-/* What a sandbox costs beside its job's own memory, with a warm Python. */
+/* A sandbox with a warm Python uses about this much memory besides its job's own. */
 #define SANDBOX_BYTES (8 * MIB)
 /* How much a job that wakes may allocate before the back end notices, and pauses it. */
 #define WAKING_BYTES (32 * MIB)
@@ -24,7 +24,8 @@
 struct turns {
     char *key;
     unsigned job_count;
-    uint64_t latest; /* The number of their latest turn, among all on this worker. */
+    /* The number of their latest turn. Turns are numbered across the whole worker. */
+    uint64_t latest;
     uint64_t count;
 };
 
@@ -42,11 +43,14 @@ struct scheduler {
 
     /* These are brought up to date at each tick. */
     int64_t now_ms;
-    uint32_t long_jobs;      /* Those that are awake and not new. */
-    uint32_t share_quarters; /* What they may have while new jobs want slots too. */
-    int64_t owed_ms;         /* How far they are behind that share. */
+    /* A long job is one that is awake and has yielded or outlasted its time slice. */
+    uint32_t long_jobs;
+    /* The share of the slots that long jobs get while new jobs want slots too. */
+    uint32_t share_quarters;
+    int64_t owed_ms; /* How much running time long jobs are short of that share. */
     uint64_t budget_bytes;
-    uint64_t parked_bytes; /* Of the jobs that have no slot. It also follows each change. */
+    /* The memory of the jobs that have no slot. This is also updated between ticks. */
+    uint64_t parked_bytes;
 };
 
 static int64_t entry_shortest_slice_ms(const struct scheduler *scheduler,
@@ -122,8 +126,9 @@ static void entry_run(struct scheduler *scheduler, struct scheduler_entry *entry
         run_command(entry->run, RUN_RESUME);
 }
 
-/* Whether a long job's turn comes before an older one's. Every other turn goes to the oldest, so
- * that long jobs complete. The rest go to the one that has run least, which may be nearly done. */
+/* Whether a long job should run before an older one. Every second turn goes to the oldest job, so
+ * that long jobs complete. The other turns go to the job that has run least, which may be nearly
+ * done. */
 static bool entry_passes(const struct scheduler *scheduler, const struct scheduler_entry *entry,
                          const struct scheduler_entry *older)
 {
@@ -137,7 +142,7 @@ static bool entry_passes(const struct scheduler *scheduler, const struct schedul
            (entry->turns->count % 2 == 1 && entry->ran_ms < older->ran_ms);
 }
 
-/* The jobs that the next change can be about. Any of them may be NULL. */
+/* Holds the jobs that might be run or paused next. Any of them may be NULL. */
 struct candidates {
     struct scheduler_entry *next_new;
     struct scheduler_entry *next_long;
@@ -145,7 +150,8 @@ struct candidates {
     uint32_t long_running;
 };
 
-/* `rival` is a running job that competes with the waiting ones for the next turn; or NULL. */
+/* `rival` is a running job that competes with the waiting ones for the next turn. It may be
+ * NULL. */
 static struct candidates candidates_find(const struct scheduler *scheduler,
                                          const struct scheduler_entry *rival)
 {
@@ -187,7 +193,7 @@ static void turn_end(struct scheduler *scheduler, struct scheduler_entry *entry)
 static bool slots_reassign_one(struct scheduler *scheduler)
 {
     struct candidates found = candidates_find(scheduler, NULL);
-    /* A part of a slot is given as a whole one for part of the time. */
+    /* A fraction of a slot is given as a whole slot for that fraction of the time. */
     uint32_t long_share =
         (scheduler->share_quarters + (scheduler->owed_ms > 0 ? QUARTERS - 1 : 0)) / QUARTERS;
     bool is_long_next =
@@ -214,8 +220,9 @@ static void slots_reassign(struct scheduler *scheduler)
         continue;
 }
 
-/* It is what would be left if each slot's job took its whole limit. Limits are seldom reached, so
- * it is never less than an eighth of the memory. It is never more than half. */
+/* The memory budget for jobs without a slot is what would be left if each running job used its
+ * whole limit. Limits are seldom reached, so the budget is at least an eighth of the memory. It is
+ * at most half. */
 static void budget_update(struct scheduler *scheduler)
 {
     uint64_t total_bytes = host_memory_available_bytes();
@@ -272,8 +279,9 @@ static bool scheduler_is_nearly_full(const struct scheduler *scheduler)
            scheduler->yielded > scheduler->settings.jobs_max * 2 / 3;
 }
 
-/* A job that seems to hang is judged by the real clock when its caller can wait no longer, or when
- * the caller's other jobs need its place in order to meet their own deadlines. */
+/* Makes a job's pauses count as wall time, so that a job which seems to hang reaches its wall limit
+ * sooner. This happens when its caller can wait no longer, or when the worker is so full that the
+ * caller's other jobs would miss their deadlines. */
 static void deadline_check(const struct scheduler *scheduler, struct scheduler_entry *entry)
 {
     if (entry->deadline_ms != 0 &&
@@ -317,7 +325,8 @@ static void on_tick(int fd, short what, void *context)
         return;
     budget_update(scheduler);
     TAILQ_FOREACH (entry, &scheduler->entries, link) {
-        /* A job is not to blame for the time that its sandbox takes to build. */
+        /* The time that a job waits for its sandbox to be built does not count against its
+         * slice. */
         if (entry->state == ENTRY_RUNNING && entry->run->has_sandbox) {
             entry->ran_ms += span_ms;
             entry->turn_ms += span_ms;

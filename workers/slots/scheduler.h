@@ -24,12 +24,14 @@ enum entry_state {
     ENTRY_ASLEEP,
 };
 
-/* One job, through all its stages. The caller fills the first part and zeroes the rest. */
+/* Represents one job, through all its stages. The caller fills the first part and zeroes the
+ * rest. */
 struct scheduler_entry {
     const char *owner;
     bool is_batch;
-    bool is_rerun;       /* An earlier attempt may have been lost to its own alarm. */
-    int64_t deadline_ms; /* When its caller needs an answer, on the steady clock; or 0. */
+    /* An earlier attempt may have failed because its own alarm rang while it was paused. */
+    bool is_rerun;
+    int64_t deadline_ms; /* When its caller needs an answer, on the steady clock. 0 for never. */
     struct run *run;
     struct event *start; /* Made active when a stage that had to wait may start. */
 
@@ -47,7 +49,7 @@ struct scheduler_entry {
 struct scheduler_settings {
     uint32_t slots;
     uint32_t jobs_max;
-    void (*on_yielded)(void *context); /* Some job's `has_yielded` has become true. */
+    void (*on_yielded)(void *context); /* Called when a job has yielded its slot. */
     void *context;
 };
 
@@ -56,7 +58,8 @@ struct scheduler *scheduler_new(struct event_base *loop, const struct scheduler_
 /* Accepts NULL. */
 void scheduler_free(struct scheduler *scheduler);
 
-/* Call this before each of a job's stages. After false, call it again when `start` fires. */
+/* Call this before each of a job's stages. If it returns false, call it again when `start`
+ * fires. */
 bool scheduler_may_start(struct scheduler *scheduler, struct scheduler_entry *entry);
 
 void scheduler_note_activity(struct scheduler *scheduler, struct scheduler_entry *entry,

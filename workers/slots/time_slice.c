@@ -9,7 +9,8 @@
 /* A job with a long wall limit is expected to take long, so its slice shrinks less. */
 #define SLICES_IN_WALL_LIMIT 80
 
-/* A much shorter job says nothing about the long ones, until those are forgotten. */
+/* The history keeps the time that recent long jobs needed. A much shorter job does not replace that
+ * until it has expired. */
 void slice_history_note(struct slice_history *history, int64_t ran_ms, int64_t now_ms)
 {
     int64_t needed_ms = MIN(ran_ms * 3 / 2, SLICE_MAX_MS);
@@ -26,7 +27,8 @@ int64_t slice_shortest_ms(const struct slice_history *history, int64_t wall_limi
     int64_t own_ms = wall_limit_ms != 0 ? wall_limit_ms / SLICES_IN_WALL_LIMIT : SLICE_USUAL_MS;
     int64_t needed_ms = now_ms < history->until_ms ? history->needed_ms : 0;
 
-    /* A program's own alarm runs on during a pause, and could then fail it. */
+    /* A program's own alarm keeps running during a pause, and could make it fail. So it gets the
+     * longest slice. */
     if (has_alarm)
         return SLICE_MAX_MS;
     own_ms = MIN(MAX(own_ms, SLICE_MIN_MS), SLICE_USUAL_MS);

@@ -18,7 +18,8 @@
 #include "workers/plan/plan.h"
 #include "workers/task/pipeline.h"
 
-/* It is only read when the compiler has ended, so it must not fill a capture. */
+/* The compiler's output is not sent until it has ended, so it must fit in a capture without
+ * blocking. */
 #define COMPILER_OUTPUT_BYTES_MAX (3 * MIB)
 
 /* Whatever the broker granted, a job runs only if this worker can give what the policy asked
@@ -42,7 +43,7 @@ int preparation_accept(struct task *task, const PbAssignment *assignment, struct
     PbAssignment rest = *assignment;
     const PbLanguage *language = assignment->language;
 
-    /* Decoded strictly, so that a restriction from a newer broker is never ignored. */
+    /* The job is decoded strictly, so that a restriction from a newer broker is never ignored. */
     if (worker_vet(task->worker, assignment, error) < 0 ||
         wire_decode(task->arena, PB_JOB, assignment->job, WIRE_REQUEST, &task->job, error) < 0)
         return -EINVAL;
@@ -101,7 +102,8 @@ static int inputs_open(struct task *task, const PbPlan *plan)
     stdin_choose(task, plan, &input);
     int status = input_stream_new(&input, &task->stdin_input, &fds[RUN_STDIN]);
 
-    /* It stops where the files do, since what the cases expect comes next. */
+    /* The stream is read only up to the end of the files, because the cases' data comes after
+     * them. */
     files.end = files_chunked_bytes(task->job->files, task->job->n_files);
     files.has_more = true;
     if (status == 0 && files.end > 0)
@@ -118,10 +120,11 @@ static int outputs_open(struct task *task, const PbPlan *plan, const PbLimits *l
     struct capture *capture = task_capture(task);
     const PbCase *item = pipeline_case(task->pipeline);
     int *fds = task->run.fds;
-    /* A call's response has bounds of its own, and a connection has only those of any stream. */
+    /* The output limit does not apply to an operation. Its response has its own bounds, and a
+     * forwarded connection has only the 1 GiB of any stream. */
     uint64_t limit_bytes = plan->operation == NULL ? limits->output_kib * KIB : GIB;
 
-    /* The broker drops a background job's oldest output. */
+    /* A background job has no output limit, because the broker drops its oldest output. */
     if (task->job->background && plan->operation == NULL)
         limit_bytes = CAPTURE_UNLIMITED;
     capture_restart(capture,
@@ -186,7 +189,7 @@ static int image_prepare(struct task *task, struct plan_setting *setting, struct
     if (image_lock(setting->resolved.layout->image->folder, LOCK_SH, &task->image_lock_fd) < 0)
         return error_set(error, ERROR_IMAGE_MISSING, task->assignment->image);
 
-    /* Its later stages get this very image. */
+    /* The image is pinned to its digest, so that the job's later stages get the same one. */
     task->assignment->image = task->image = image_reference(image, task->arena);
     setting->code_folder = SANDBOX_HOME;
     if (!text_is_empty(image->cwd))

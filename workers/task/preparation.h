@@ -1,10 +1,11 @@
-/* preparation.h: Turns an Assignment into a run request that is ready for a sandbox. It makes the
- * worker's own checks, resolves the profile, builds the plan and opens the job's descriptors. */
+/* preparation.h: Turns an Assignment into a run that is ready for a sandbox. It makes the worker's
+ * own checks, resolves the profile, builds the plan and opens the job's streams. */
 #pragma once
 
 #include "workers/task/task.h"
 
-/* Checks the assignment, and gives the task its copy of that, its job and its pipeline. */
+/* Checks the assignment, and stores it in the task together with the decoded job and its
+ * pipeline. */
 int preparation_accept(struct task *task, const PbAssignment *assignment, struct error *error);
 
 /* Fills the task's run for its next stage. The run points into the arena until it has been started.

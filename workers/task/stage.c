@@ -33,8 +33,8 @@ void stage_clear(struct task *task)
     task->run.signal = 0;
 }
 
-/* A path that is missing or unreadable has only its own error. A bound that cuts the fetch short
- * must not pass for success. */
+/* A missing or unreadable file is reported only in its own entry. But if a bound cut the fetch
+ * short, the job gets an error, so that it does not look like a success. */
 static void fetch_judge(PbResult *result, struct arena *arena)
 {
     struct error error;
@@ -70,15 +70,16 @@ static PbResult *manifest_adopt(struct task *task, const PbManifest *manifest, P
     return result_from_error(task->arena, &error);
 }
 
-/* On an image, only trying shows whether a language is there. */
+/* On an image, the only way to find out whether a language is there is to try to run it. */
 static bool language_is_missing(const struct task *task, const struct run_report *ended)
 {
     return task->image != NULL && task->assignment->language != NULL &&
            ended->outcome.ending == ENDING_EXEC_FAILED && ended->failure.error_number == ENOENT;
 }
 
-/* An alarm with no handler cannot be seen from outside, so such a job may be paused. The time that
- * it then ran out of was not its own. A second attempt has the longest time slice. */
+/* Whether the job was killed by its own alarm after we had paused it. An alarm with no handler
+ * cannot be seen from outside, so we cannot avoid pausing such a job. The job is reported as lost,
+ * and a second attempt gets the longest time slice. */
 static bool alarm_rang_early(const struct task *task, const struct outcome *outcome)
 {
     int status = outcome->wait_status;
@@ -89,7 +90,7 @@ static bool alarm_rang_early(const struct task *task, const struct outcome *outc
                                 : WEXITSTATUS(status) == EXIT_SIGNALED(SIGALRM));
 }
 
-/* NULL if the job is handed back. */
+/* Returns NULL if the job is to be handed back to the broker. */
 static PbResult *result_make(struct task *task, const struct run_report *ended)
 {
     bool is_cut_short = capture_overflowed(task_capture(task));
@@ -142,7 +143,7 @@ static void output_finish(struct task *task, const struct held_instance *held)
     fds_release(fds, OUTPUT_STREAM_COUNT);
 }
 
-/* What a chunked case expects is fetched first. */
+/* The expected output of a chunked case is fetched from the broker before the case runs. */
 static void next_stage_prepare(struct task *task)
 {
     const PbCase *item = pipeline_case(task->pipeline);
@@ -172,7 +173,7 @@ static void on_ended(void *context, const struct run_report *heard)
         task->fault = *ended.refusal;
         task->stop = MAX(task->stop, TASK_STOP_FAULT);
     }
-    /* A held sandbox that is stopped goes before its jobs have had time to say so. */
+    /* When a held sandbox is stopped, it dies before its jobs can report that they were stopped. */
     if (ended.outcome.ending == ENDING_SANDBOX_DIED && task->stop == TASK_STOP_CANCEL)
         ended.outcome.ending = ENDING_STOPPED;
 
@@ -198,7 +199,7 @@ static void on_ended(void *context, const struct run_report *heard)
         return;
     }
 
-    /* That limit is for one stage. */
+    /* The output limit applies to each stage separately. */
     capture_restart(task->capture, 0, NULL);
     if (task->stop == TASK_STOP_OUTPUT_LIMIT)
         task->stop = TASK_STOP_NONE;

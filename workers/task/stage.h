@@ -3,12 +3,12 @@
 
 #include "workers/task/task.h"
 
-/* Starts the first. When the last has ended, the task has its result and task_conclude is
+/* Starts the first stage. When the last has ended, the task has its result, and task_conclude is
  * called. */
 void stages_begin(struct task *task, const PbAssignment *assignment);
 
-/* The task has been told to stop. */
+/* Call this when the task has been told to stop. It stops the present stage. */
 void stage_stop(struct task *task);
 
-/* Frees what a stage has. */
+/* Frees the resources of the present stage. */
 void stage_clear(struct task *task);

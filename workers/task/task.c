@@ -49,7 +49,8 @@ static void task_retire(struct task *task)
     events->on_dropped(events->context, hold);
 }
 
-/* Whatever else the broker says about a task's calls means that the task is no longer ours. */
+/* A failed call is retried if that may help. Any other error means that the task is no longer
+ * ours. */
 static void delivery_failed(struct task *task, const struct error *error)
 {
     const struct task_events *events = &task->worker->events;
@@ -88,7 +89,7 @@ static void on_finished(void *context, void *response, const struct error *error
     worker->events.on_finished(worker->events.context, response);
 }
 
-/* Sends what there is to send. */
+/* Sends the unsent output, or the result once the job has ended and little output is left. */
 static void task_deliver(struct task *task)
 {
     AUTO_ARENA struct arena *arena = arena_new();

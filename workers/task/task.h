@@ -31,23 +31,24 @@ struct task {
     void *operation_request;   /* Of the type that proto/model/operation.h gives. */
     struct pipeline *pipeline; /* NULL if it has only one stage. */
     struct event *next_stage;
-    struct input_stream *expectation; /* While what the next case expects is on its way. */
+    /* Reads the expected output of the next case, while that is arriving. */
+    struct input_stream *expectation;
 
     struct exec_request *request; /* NULL unless it is for a held sandbox. */
     struct arena *held_arena;     /* Holds that request's plan. */
     struct run run;
     struct scheduler_entry entry; /* Unused in a held sandbox. */
     bool has_started;
-    bool is_running; /* Until its last run request has ended. */
+    bool is_running; /* True until its last run has ended. */
     bool fetches_files;
     struct input_stream *stdin_input;
     struct input_stream *files_input;
     struct capture *capture;
-    struct capture *compiler_capture; /* NULL unless that is the stage. */
+    struct capture *compiler_capture; /* NULL unless the present stage is the compiler. */
     bool is_interactive;              /* Its output is sent without delay. */
     char *image;                      /* NAME@DIGEST; NULL if it has none. */
     int image_lock_fd;
-    struct proxy *proxy; /* NULL if it has no way out. */
+    struct proxy *proxy; /* NULL if the job has no network. */
 
     enum task_stop stop;
     struct error fault;
@@ -63,24 +64,24 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
 /* NULL if the worker has no such attempt. */
 struct task *task_find(const struct worker *worker, const PbHold *hold);
 
-/* Where its present stage writes. */
+/* Returns the capture that the present stage writes to. */
 struct capture *task_capture(const struct task *task);
 
 void task_signal(struct task *task, int signal);
 
 void task_resize(struct task *task, const PbTerminal *size);
 
-/* May free the task. */
+/* Tells the task to end. This may free it. */
 void task_stop(struct task *task, enum task_stop why);
 void tasks_stop(struct worker *worker, enum task_stop why);
 
-/* For stage.c: there may be output to send; and the last stage has ended, which may free the
- * task. */
+/* stage.c calls the first of these when there may be output to send. It calls the second when the
+ * last stage has ended, which may free the task. */
 void task_deliver_soon(struct task *task);
 void task_conclude(struct task *task);
 
 /* Returns settings for reading that stream of the task from the broker. */
 struct input_stream_settings task_input_settings(struct task *task, enum stream stream);
 
-/* For the worker's exit, after the executors have gone. */
+/* Frees all the tasks, for the worker's exit. Close the isolation back end first. */
 void tasks_free(struct worker *worker);

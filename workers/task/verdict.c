@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "proto/model/result.h"
 
-/* As a shell has them. */
+/* These are the exit codes that a shell uses for the same failures. */
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 

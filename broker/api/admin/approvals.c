@@ -1,4 +1,4 @@
-/* Seeing the jobs that wait for a second person, and deciding on them. */
+/* Handles the calls that list, show, grant and reject the jobs that wait for approval. */
 #include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -30,7 +30,7 @@ static PbApproval *approval_describe(const struct job *job, struct arena *arena)
     return approval;
 }
 
-/* On the store's thread. The job lasts only for this call, so the approval is copied. */
+/* This runs on the store's thread. The approval is copied, because the job is freed on return. */
 static bool row_list(void *context, const struct job_row *row)
 {
     const struct call *call = context;

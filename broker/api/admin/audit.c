@@ -1,4 +1,4 @@
-/* Reading the audit record. */
+/* Handles the call that searches the audit log. */
 #include <inttypes.h>
 #include <sys/param.h>
 

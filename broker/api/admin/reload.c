@@ -1,4 +1,4 @@
-/* Swapping the whole policy for a new one, or keeping it. */
+/* Reloads the policy. If any part of the new one is wrong, all of the old one stays in force. */
 #include <sys/param.h>
 
 #include "authz/config/advice.h"
@@ -42,7 +42,8 @@ static int policy_replace(struct broker *broker, PbReloadResponse *response, str
     AUTO(policy_free) struct policy *policy = NULL;
     const char *path = broker->core.settings.config_path;
 
-    /* A file may have been made since. One that has gone is an error, not the built-in policy. */
+    /* A broker that started with no configuration file looks for one again. If its file has gone,
+     * that is an error, and it does not fall back to the built-in policy. */
     if (path == NULL)
         path = locations_config(&(struct locations){0}, broker->core.arena);
     if (policy_load(path, &policy, error) < 0 ||
@@ -56,7 +57,8 @@ static int policy_replace(struct broker *broker, PbReloadResponse *response, str
     response->changed =
         !text_equal(policy->fingerprint, broker->core.authority.policy->fingerprint);
 
-    /* Even if the files are the same, an external provider may now answer otherwise. */
+    /* Jobs are authorized again even if the files have not changed, because an external provider
+     * may now answer differently. */
     broker->core.settings.config_path = path;
     authority_swap(&broker->core.authority, TAKE_POINTER(policy));
     broker_apply_policy(broker);
@@ -65,7 +67,7 @@ static int policy_replace(struct broker *broker, PbReloadResponse *response, str
     return 0;
 }
 
-/* NULL if the old policy stays. */
+/* Returns NULL if the old policy stays in force. */
 static PbReloadResponse *reload(struct broker *broker, struct arena *arena, struct error *error)
 {
     PbReloadResponse *response = pb_reload_response_new(arena);

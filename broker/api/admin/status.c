@@ -1,4 +1,4 @@
-/* Seeing the brokers and their workers, and draining a worker. */
+/* Handles the calls that describe the brokers and their workers, and that drain a worker. */
 #include "base/text.h"
 #include "broker/api/admin/handlers.h"
 #include "broker/core/counters.h"
@@ -27,8 +27,8 @@ void get_status_handle(struct call *call)
     call_answer(call, status);
 }
 
-/* A worker that has just moved is listed by two brokers, and the one that still hears it goes
- * first. */
+/* A worker that has just moved is listed by two brokers. The entry of the broker that it is still
+ * connected to sorts first. */
 static int worker_compare(const void *left, const void *right)
 {
     const PbWorkerStatus *first = *(PbWorkerStatus *const *)left;

@@ -10,8 +10,9 @@
 
 #define PAGE_SIZE 1000
 
-/* Tokens on their way to the store. The token table has them already, so a revocation holds at
- * once, and a new secret is of no use to anyone until the answer reveals it. */
+/* Holds changed tokens while they are written to the store. They are already in memory, so a
+ * revocation takes effect at once. A new token cannot be used yet, because only the answer reveals
+ * its secret. */
 struct change {
     struct token *tokens;
     size_t count;
@@ -50,7 +51,8 @@ static bool caller_manages_role(const struct call *call, const char *role)
     return text_equal(own, ROLE_OWNER) || (!text_is_empty(role) && text_equal(own, role));
 }
 
-/* Under another name, its holder would have a second quota, or could approve their own jobs. */
+/* A role with a quota, or with the right to approve, may not make tokens under new names. A second
+ * name would give its holder a second quota, or let them approve their own jobs. */
 static bool role_may_take_new_names(const struct policy *policy, const char *name)
 {
     const PbRole *role = index_find(&policy->roles, name);
@@ -61,8 +63,8 @@ static bool role_may_take_new_names(const struct policy *policy, const char *nam
            !access_decision_permits(roles_provider.rule(policy, &approving));
 }
 
-/* A second token of one name owns the first one's jobs, so only its holder or the owner makes
- * it. */
+/* Two tokens with the same name own the same jobs. So only the holder of that name, or the owner,
+ * may make another token with it. */
 static bool caller_may_use_name(const struct call *call, const char *name)
 {
     const struct token_table *tokens = call->core->authority.tokens;
@@ -98,7 +100,8 @@ static int creation_check(const struct call *call, struct error *error)
     return 0;
 }
 
-/* Only the owner makes a token that outlasts its maker's. 0 if there is no such bound. */
+/* Returns the latest time at which a new token may expire, or 0 for no limit. Unless the caller is
+ * the owner, a token may not outlast the token that made it. */
 static int64_t expiry_latest_ms(const struct call *call)
 {
     const struct token_table *tokens = call->core->authority.tokens;
@@ -238,6 +241,7 @@ const char *revoke_token_summarize(const struct call *call)
 {
     const char *wanted = ((const PbRevokeTokenRequest *)call->request)->token;
 
-    /* Someone may well paste the secret itself here. */
+    /* A user may paste the secret itself in place of the token's name. It must not reach the audit
+     * log. */
     return text_starts_with(wanted, SECRET_PREFIX) ? "(a secret)" : wanted;
 }

@@ -18,7 +18,8 @@ int authorize_prepare(struct call *call, struct error *error)
                       &call->authz_request.query, error);
 }
 
-/* The limits are included as they apply, since a preset's figures are not in the configuration. */
+/* The digest covers the limits that actually apply, because a preset's figures are not written in
+ * the configuration. */
 static char *profile_digest(const struct policy *policy, const char *name, struct arena *arena)
 {
     const struct profile *profile = index_find(&policy->profiles, name);

@@ -1,5 +1,5 @@
-/* A job that the gate has approved is written to the store, with its key and its audit record,
- * before anything else happens to it. */
+/* Admits a new job. Once the gate has allowed it, the job is written to the store with its
+ * idempotency key and its audit record, before anything else happens to it. */
 #include <sys/param.h>
 
 #include "authz/needs.h"
@@ -28,11 +28,12 @@
 struct admission {
     struct call *call;
     struct job *job;
-    int64_t counted_at_ms; /* 0 unless it counts against a quota of starts. */
+    int64_t counted_at_ms; /* When it was counted against a quota of starts, or 0 if it was not. */
     struct error *shortage;
     struct job_row row;
     PbAuditRecord *record;
-    struct job_row earlier; /* Has an id if the key had been used. */
+    /* The job that already has this idempotency key. Its id is NULL if there is none. */
+    struct job_row earlier;
 };
 
 static struct sandbox_request sandbox_request_of(const struct call *call)
@@ -87,7 +88,8 @@ static PbJobMetadata *job_metadata_make(const struct call *call, Bytes payload)
     metadata->principal = call->principal;
     metadata->needs = (PbNeeds *)call->authz_request.needs;
     metadata->id = job->id;
-    /* The entries of all maps from text to text have one layout. */
+    /* All protobuf-c maps from string to string have the same entry layout, so this cast is
+     * safe. */
     metadata->labels = (PbJobMetadataLabelsEntry **)job->labels;
     metadata->n_labels = job->n_labels;
     metadata->summary = call_audit_record(call, NULL)->summary;
@@ -186,7 +188,8 @@ static void row_add_key(struct job_row *row, const struct call *call, Bytes payl
         return;
     row->key = key;
     row->digest = digest_of(payload, arena_take(call->arena, DIGEST_TEXT_SIZE));
-    /* Two operations can have requests with the same bytes. */
+    /* The digest includes the operation, because two operations can have identical request
+     * bytes. */
     if (call->operation != OPERATION_NONE)
         row->digest = arena_format(call->arena, "%s %s", row->digest,
                                    operation_type_of(call->operation)->name);
@@ -233,7 +236,7 @@ void admission_refuse(struct call *call, const struct error *shortage)
                      &(struct store_operation){earlier_read, on_earlier_read, admission});
 }
 
-/* A private broker has only its own workers, and nobody to approve. */
+/* A private broker has only its own workers, and nobody who could approve a job. */
 static bool job_could_run(const struct broker *broker, const struct grant_parameters *parameters)
 {
     return !broker->core.settings.is_private ||
@@ -267,7 +270,7 @@ static void admission_submit(struct call *call, const PbJobMetadata *metadata, B
                                            .is_durable = !metadata->attached});
 }
 
-/* A full disk must not keep anyone from freeing some of it. */
+/* RemoveFile is allowed even when the disk is low, since it is how callers free space. */
 static int budget_check(const struct call *call, uint64_t bytes, struct error *error)
 {
     int status = registry_budget_check(&call->broker->scheduler.registry, 1, bytes, error);

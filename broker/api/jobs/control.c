@@ -8,7 +8,8 @@
 #include "broker/rpc/call_job.h"
 #include "broker/scheduler/lifecycle.h"
 
-/* Cancel usually answers with the result. If the worker is away, it answers without. */
+/* Cancel waits this long for the job's result. If the worker is away, it then answers without
+ * one. */
 #define CANCEL_WAIT_MS 5000
 
 static uint64_t key_hash(const char *key)

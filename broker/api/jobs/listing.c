@@ -12,7 +12,7 @@
 
 #define PAGE_USUAL 100
 #define PAGE_MAX 1000
-/* A page ends after the job that takes it past this. One job adds under 10 KiB. */
+/* A page ends once it is larger than this. One job adds less than 10 KiB. */
 #define PAGE_BYTES (900 * KIB)
 
 struct listing {

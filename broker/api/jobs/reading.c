@@ -1,4 +1,5 @@
-/* Output is read by offset, from the spool or the job's row, so a slow reader never slows a job. */
+/* Handles the calls that read a job's output. They read by offset from the spool or from the job's
+ * row, so a slow reader never slows a job. */
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -8,13 +9,14 @@
 #include "broker/rpc/call_job.h"
 #include "proto/model/result.h"
 
-/* Stock NNG clients accept 1 MiB; the rest is room for what surrounds the output. */
+/* Stock NNG clients accept replies of 1 MiB. This leaves room for the rest of the message. */
 #define REPLY_USUAL_BYTES CHUNK_BYTES_MAX
 #define REPLY_BYTES_MAX (16 * MIB)
 
-/* Small, since each stream whose reader has stalled holds one such message. */
+/* This is small, because each stream whose reader has stalled keeps one such message in memory. */
 #define STREAMED_USUAL_BYTES (64 * KIB)
-/* A byte that is not text takes three as U+FFFD and one more as itself. */
+/* A byte that is not valid text takes four bytes in a result: three for U+FFFD in the text field,
+ * and one in the bytes field. */
 #define BINARY_GROWTH 4
 
 /* Records how far a streaming call has come. */
@@ -90,7 +92,8 @@ static PbOffsets progress_start(const struct job *job, const PbReadRequest *requ
     return from;
 }
 
-/* While the result is being written, wait for it: one answer can then carry everything. */
+/* While the result is being written, there is no news yet. Waiting lets one answer carry both the
+ * last output and the result. */
 static bool progress_has_news(const struct job *job, const PbReadRequest *request)
 {
     PbOffsets from = progress_start(job, request);
@@ -137,7 +140,8 @@ static PbProgress *progress_make(struct call *call, const PbReadRequest *request
         (!request->result_only && !progress_is_complete(job, progress->next)))
         return progress;
 
-    /* Contents never come with the result. To ask for that shows that the reader has them all. */
+    /* A sandbox's contents are never sent in the same message as the result. When the reader comes
+     * back for the result, we know that it has them all, and can remove them. */
     if (progress->n_chunks == 0 || (message_size(job->result) <= budget &&
                                     !operation_type_of(job->operation)->returns_contents))
         progress->result = job->result;
@@ -279,7 +283,7 @@ static int text_add(struct call *call, PbResult *result, enum stream stream, siz
 static int output_add(struct call *call, PbResult *result, size_t budget)
 {
     const uint64_t *sizes = call->job->sizes;
-    /* Half is kept for stderr, if it may need that much. */
+    /* Up to half of the budget is reserved for stderr. */
     size_t kept = MIN(budget / 2, sizes[STREAM_STDERR] * BINARY_GROWTH);
     size_t stdout_used = 0;
     size_t stderr_used = 0;
@@ -306,7 +310,7 @@ static void run_answer(struct call *call)
     PbResult *result = message_copy(call->arena, call->job->result);
     size_t budget = reply_budget(((const PbJob *)call->request)->max_bytes);
     size_t left = budget - MIN(budget, message_size(result));
-    /* Cases have their output a second time, and at worst all of it is U+FFFD. */
+    /* A job with cases gets half the budget, because each case repeats its part of the output. */
     int status = output_add(call, result, result->n_cases > 0 ? left / 2 : left);
 
     if (status < 0) {

@@ -1,4 +1,5 @@
-/* Input is written by offset to the spool, from where the job's worker pulls it. */
+/* Handles Write. Input is written by offset to the spool, and the job's worker pulls it from
+ * there. */
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/api/jobs/handlers.h"
@@ -8,7 +9,7 @@
 #include "broker/rpc/call_job.h"
 #include "broker/scheduler/lifecycle.h"
 
-/* How far an attached job's writer may get ahead of the job. */
+/* The caller of an attached job may write this many bytes more than the job has read. */
 #define WINDOW_BYTES (4 * MIB)
 
 static int stream_of(const PbWriteRequest *request, enum stream *ret_stream)
@@ -106,7 +107,7 @@ static void write_follow(struct call *call)
     struct job *job = call->job;
     enum stream stream = STREAM_STDIN;
 
-    /* The job may have gone to another broker while this call was held back. */
+    /* The job may have moved to another broker while this call was waiting for room. */
     if (call_forward_to_owner(call))
         return;
     stream_of(request, &stream);

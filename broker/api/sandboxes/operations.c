@@ -35,7 +35,8 @@ static void settings_copy(PbJob *job, const PbAcquireRequest *request)
     job->profile = request->profile;
     job->image = request->image;
     job->limits = request->limits;
-    /* The entries of all maps from text to text have one layout. */
+    /* All protobuf-c maps from string to string have the same entry layout, so this cast is
+     * safe. */
     job->env = (PbJobEnvEntry **)request->env;
     job->n_env = request->n_env;
     job->runtimes = request->runtimes;

@@ -1,4 +1,4 @@
-/* A leased job's input going to its worker, and its output and result coming back. */
+/* Handles the calls by which a worker pulls a job's input, and sends its output and its result. */
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -13,10 +13,10 @@
 #include "broker/scheduler/lifecycle.h"
 #include "proto/model/result.h"
 
-/* Output up to this size that arrives with the result lives in the job's row. */
+/* Output up to this size is kept in the job's row, if it all arrives with the result. */
 #define INLINE_BYTES_MAX (32 * KIB)
 
-/* Sets call->job to the running job that the hold names, or refuses the call. */
+/* Sets call->job to the running job whose lease `hold` names, or else refuses the call. */
 static bool lease_accept(struct call *call, const PbHold *hold)
 {
     struct job *job = lease_find(&call->broker->scheduler, hold);
@@ -31,8 +31,8 @@ static bool lease_accept(struct call *call, const PbHold *hold)
         call_fail(call, ERROR_LEASE_STALE, hold != NULL ? hold->job_id : "");
         return false;
     }
-    /* Until the result is stored the worker must keep the job, or a broker that restarted would
-     * take it for one that never arrived, and run it again. */
+    /* The worker must keep the job until the result is stored. Otherwise, a broker that restarted
+     * would think that the job had never reached the worker, and would run it again. */
     if (job->phase != PHASE_RUNNING) {
         call_fail_store(call);
         return false;
@@ -71,7 +71,7 @@ static void pull_answer(struct call *call, enum stream stream)
     }
 }
 
-/* Runs again each time that the job's watchers are woken. */
+/* While it waits for input, this runs again each time that the job changes. */
 void pull_handle(struct call *call)
 {
     const PbPullRequest *request = call->request;
@@ -99,14 +99,15 @@ static int chunk_store(struct job *job, const PbChunk *chunk)
 
     if (stream_parse_output(chunk->stream, &stream) < 0)
         return -EPROTO;
-    /* The worker applies the job's own limit. This is the most that any job may keep. */
+    /* The worker applies the job's own output limit. This check is the bound for any job. */
     if (chunk->offset + chunk->data.len > GIB &&
         (job->metadata->log_bytes_max == 0 || stream == STREAM_FETCHED))
         return -EFBIG;
     return job_stream_append(job, stream, chunk->offset, chunk->data);
 }
 
-/* Output that cannot be stored ends the job with an error. What follows is then only counted. */
+/* If output cannot be stored, the job ends with an error. Later output is acknowledged but
+ * dropped. */
 static PbOffsets *chunks_store(struct job *job, PbChunk **chunks, size_t count, struct arena *arena)
 {
     PbOffsets *stored = pb_offsets_new(arena);
@@ -158,7 +159,8 @@ void append_handle(struct call *call)
     job_wake(job);
 }
 
-/* Returns false, having changed nothing, unless these chunks are the whole of a small output. */
+/* Keeps the chunks in the job's row, if they are the whole of a small output. Otherwise it returns
+ * false and changes nothing. */
 static bool chunks_inline(struct job *job, PbChunk **chunks, size_t count)
 {
     Bytes output[OUTPUT_STREAM_COUNT] = {0};
@@ -202,7 +204,8 @@ static void denials_audit(const struct job *job, const PbResult *result)
     }
 }
 
-/* The worker's count is checked against ours, so that nothing can go missing in between. */
+/* The output sizes that the worker reports must match what we stored. If not, the job ends with an
+ * error, so output is never lost silently. */
 static void result_accept(struct job *job, const PbResult *result)
 {
     bool is_whole =
@@ -218,7 +221,8 @@ static void result_accept(struct job *job, const PbResult *result)
     lifecycle_finish(job, result);
 }
 
-/* This store operation follows the result's, and the lease of any job that took over the slot. */
+/* This runs after the result has been stored, and after the lease of any job that took over the
+ * slot. So the answer can carry the order to start that job. */
 static void on_finish_settled(void *context, int status)
 {
     struct call *call = context;
@@ -238,7 +242,8 @@ static void on_finish_settled(void *context, int status)
         wait_queue_wake(&worker->pollers);
 }
 
-/* An approval is for one run, so a job that has had one is not sent round again. */
+/* Whether the job failed for want of its language, and another worker may have that. A job that was
+ * approved is not tried again, because an approval is for one run. */
 static bool language_is_elsewhere(const struct job *job, const PbResult *result)
 {
     struct error error;
@@ -252,7 +257,8 @@ static bool language_is_elsewhere(const struct job *job, const PbResult *result)
 
 static enum interruption interruption_of(const struct job *job, const PbFinishRequest *request)
 {
-    /* In a held sandbox, what it has done stays done, so it cannot simply start again. */
+    /* A job in a held sandbox may already have changed files, so it counts as lost, not as handed
+     * back. */
     if (request->result != NULL || !job_takes_slot(job))
         return INTERRUPTION_LOST;
     return request->never_started ? INTERRUPTION_NEVER_STARTED : INTERRUPTION_HANDED_BACK;

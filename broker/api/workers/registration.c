@@ -1,4 +1,4 @@
-/* Workers coming, asking for orders, and staying. */
+/* Handles the calls by which a worker registers, asks for orders and renews its lease. */
 #include "base/log.h"
 #include "base/text.h"
 #include "broker/api/workers/handlers.h"
@@ -49,7 +49,8 @@ static struct worker_identity identity_of(const struct call *call)
     return identity;
 }
 
-/* After a restart, the broker knows a worker only by its jobs, and so by their environment. */
+/* After a restart, the broker knows a worker only from its jobs. The caller may then use that
+ * worker's id only if it is in the same environment as those jobs. */
 static bool worker_id_is_taken(const struct call *call, const char *worker_id)
 {
     const struct worker *known = pool_find(&call->broker->scheduler.pool, worker_id);
@@ -145,7 +146,7 @@ void register_handle(struct call *call)
         call->broker->router.gather(call, &identity, registration_conclude);
 }
 
-/* Runs again each time that the worker's pollers are woken. */
+/* This is a long poll. It runs again each time that there may be new orders. */
 void lease_handle(struct call *call)
 {
     const PbLeaseRequest *request = call->request;

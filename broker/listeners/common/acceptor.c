@@ -17,7 +17,7 @@ static void on_accept_pause_over(int fd, short what, void *acceptor)
     evconnlistener_enable(acceptor);
 }
 
-/* With no descriptors left, the socket stays ready and the loop would spin. */
+/* When the process has no descriptors left, the socket stays readable, and the loop would spin. */
 static void on_accept_failed(struct evconnlistener *acceptor, void *context)
 {
     log_line("A connection could not be accepted: %s.", strerror(errno));
@@ -40,7 +40,7 @@ static int acceptor_bind(struct event_base *loop, const void *address, socklen_t
     return 0;
 }
 
-/* Connections inherit these. A host that vanishes is noticed in about a minute. */
+/* Accepted connections inherit these options. They detect a vanished host in about a minute. */
 static void tcp_options_set(int fd)
 {
     static const int options[][2] = {

@@ -5,7 +5,7 @@
 
 #include "proto/error.h"
 
-/* Binds a tcp:// or tls+tcp:// address. Errors call it `name`. */
+/* Binds a tcp:// or tls+tcp:// address. `name` is how error messages refer to it. */
 int acceptor_open_tcp(struct event_base *loop, const char *url, const char *name,
                       struct evconnlistener **ret_acceptor, struct error *error);
 

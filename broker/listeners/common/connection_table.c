@@ -13,14 +13,14 @@
 
 #define ACCEPTORS_MAX 2
 #define NNG_PLACES 8192
-/* The descriptors that connections may not take. */
+/* This many descriptors are kept back from connections, for files and the store. */
 #define FILES_RESERVED 128
 #define SWEEP_MS 100
 #define COMPLAINT_INTERVAL_MS 10000
 #define HEADWAY_BYTES (64 * KIB)
 #define WRITE_BYTES_MAX (256 * KIB)
-#define STRANGER_MS 10000
-#define STRANGERS_BYTES_MAX (32 * MIB)
+#define ANONYMOUS_MS 10000
+#define ANONYMOUS_BYTES_MAX (32 * MIB)
 
 struct group {
     struct evconnlistener *acceptors[ACCEPTORS_MAX];
@@ -36,7 +36,7 @@ struct connection_table {
     struct group groups[CONNECTION_TABLE_GROUP_COUNT];
     size_t files_max;
     size_t held_bytes;
-    size_t strangers_bytes;
+    size_t anonymous_bytes;
     uint64_t latest_id;
     struct event *sweep;
 };
@@ -46,7 +46,7 @@ static const struct bounds *bounds_of(const struct connection_table *table)
     return &table->broker->core.authority.policy->bounds;
 }
 
-/* The groups that have a listener share the limit on open files equally. */
+/* The groups that have a listener each get an equal share of the limit on open files. */
 static size_t group_places(const struct connection_table *table, enum connection_table_group which)
 {
     size_t open_count = 0;
@@ -95,12 +95,12 @@ static void group_make_room(struct connection_table *table, enum connection_tabl
 static void group_close_overdue(struct connection_table *table, enum connection_table_group which)
 {
     int64_t idle_ms = (int64_t)bounds_of(table)->connection_idle_ms;
-    int64_t stranger_ms = MIN(idle_ms, STRANGER_MS);
+    int64_t anonymous_ms = MIN(idle_ms, ANONYMOUS_MS);
     int64_t now_ms = clock_steady_ms();
     struct client *next;
 
     for (struct client *client = TAILQ_FIRST(&table->groups[which].clients);
-         client != NULL && now_ms - client->active_ms >= stranger_ms; client = next) {
+         client != NULL && now_ms - client->active_ms >= anonymous_ms; client = next) {
         next = TAILQ_NEXT(client, link);
         if (!client_is_known(client) || (which == CONNECTION_TABLE_WEB && client->call_count == 0 &&
                                          now_ms - client->active_ms >= idle_ms))
@@ -108,31 +108,32 @@ static void group_close_overdue(struct connection_table *table, enum connection_
     }
 }
 
-static bool strangers_hold_too_much(const struct connection_table *table)
+static bool anonymous_hold_too_much(const struct connection_table *table)
 {
-    return table->strangers_bytes > MIN(bounds_of(table)->buffer_bytes / 2, STRANGERS_BYTES_MAX);
+    return table->anonymous_bytes > MIN(bounds_of(table)->buffer_bytes / 2, ANONYMOUS_BYTES_MAX);
 }
 
 static bool memory_is_exceeded(const struct connection_table *table)
 {
-    return table->held_bytes > bounds_of(table)->buffer_bytes || strangers_hold_too_much(table);
+    return table->held_bytes > bounds_of(table)->buffer_bytes || anonymous_hold_too_much(table);
 }
 
 static void largest_close(struct connection_table *table)
 {
-    bool only_strangers = strangers_hold_too_much(table);
+    bool only_anonymous = anonymous_hold_too_much(table);
     struct clients *groups[CONNECTION_TABLE_GROUP_COUNT];
 
     for (size_t i = 0; i < CONNECTION_TABLE_GROUP_COUNT; i++)
         groups[i] = &table->groups[i].clients;
 
-    struct client *largest = eviction_find_largest(groups, only_strangers);
+    struct client *largest = eviction_find_largest(groups, only_anonymous);
     assert(largest != NULL);
 
     struct group *group = &table->groups[largest->group];
-    if (!only_strangers || clock_steady_ms() >= group->quiet_until_ms) {
+    if (!only_anonymous || clock_steady_ms() >= group->quiet_until_ms) {
         log_line("Closing a connection that holds %zu KiB, since %sbounds.buffers is reached.",
-                 largest->held_bytes / KIB, only_strangers ? "the strangers' part of " : "");
+                 largest->held_bytes / KIB,
+                 only_anonymous ? "the anonymous connections' part of " : "");
         group->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
     }
     largest->close(largest->context);
@@ -199,7 +200,7 @@ void connection_table_add_acceptor(struct connection_table *table,
     group->acceptors[group->acceptor_count++] = acceptor;
 }
 
-/* A stranger's deadline never moves. */
+/* Activity does not extend the deadline of an anonymous connection. */
 static void activity_note(struct client *client)
 {
     struct clients *clients = &client->table->groups[client->group].clients;
@@ -219,7 +220,7 @@ void client_hold(struct client *client, ssize_t change)
     client->held_bytes += (size_t)change;
     table->held_bytes += (size_t)change;
     if (!client_is_known(client))
-        table->strangers_bytes += (size_t)change;
+        table->anonymous_bytes += (size_t)change;
     if (change > 0 && memory_is_exceeded(table))
         event_active(table->sweep, EV_TIMEOUT, 0);
 }
@@ -320,7 +321,7 @@ void client_identify(struct client *client, const struct credentials *credential
                            arena, &principal, &unused) < 0)
         return;
     text_copy(client->caller, sizeof(client->caller), principal->name);
-    client->table->strangers_bytes -= client->held_bytes;
+    client->table->anonymous_bytes -= client->held_bytes;
 }
 
 void client_call(struct client *client, struct origin origin, const struct credentials *credentials,
@@ -328,7 +329,8 @@ void client_call(struct client *client, struct origin origin, const struct crede
 {
     origin.connection = client->id;
     client_identify(client, credentials);
-    /* Only a hang-up ends the calls that have no slot. */
+    /* A call with no `slot` cannot be abandoned by itself, so it ends only through
+     * calls_hang_up. */
     client->needs_hang_up |=
         client_is_known(client) &&
         (origin.slot == NULL || call_outlasts_answer(client->table->broker, method));

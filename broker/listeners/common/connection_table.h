@@ -1,10 +1,10 @@
 /* connection_table.h: Tracks the connections of all the listeners, and holds them to the bounds
  * that they share.
  *
- * A stranger is a connection that has not yet shown valid credentials.
+ * A connection is anonymous until it has shown valid credentials.
  *
- * - A stranger is closed after 10 s. Strangers together may hold 32 MiB.
- * - Each group of listeners has a number of places. When they are taken and someone is waiting,
+ * - An anonymous connection is closed after 10 s. Together they may hold 32 MiB.
+ * - Each group of listeners has a limit on connections. When it is full and someone is waiting,
  *   eviction.h chooses who makes room.
  * - A gRPC or HTTP connection with no call in progress is closed after bounds.connection_idle. Each
  *   call and every 64 KiB start that time again, so a large request may be slow, but not endless.
@@ -19,7 +19,7 @@
 
 struct connection_table;
 
-/* Each has its own places, so that a crowd at one keeps nobody from the others. */
+/* Each group has its own limit on connections, so that a crowd at one cannot block the others. */
 enum connection_table_group {
     CONNECTION_TABLE_WEB, /* gRPC and HTTP. */
     CONNECTION_TABLE_NNG,
@@ -27,16 +27,17 @@ enum connection_table_group {
     CONNECTION_TABLE_GROUP_COUNT,
 };
 
-/* Part of a listener's own record of a connection. */
+/* One connection. A listener embeds this in its own structure for the connection. */
 struct client {
     struct connection_table *table;
     struct bufferevent *socket;
-    /* Must lead to client_leave. Never called from inside another function of this module. */
+    /* Closes the connection, and must lead to client_leave. It is never called from inside another
+     * function of this module. */
     void (*close)(void *context);
     void *context;
     enum connection_table_group group;
 
-    /* The connection table's. */
+    /* The connection table maintains these. */
     TAILQ_ENTRY(client) link;
     uint64_t id;
     size_t call_count;
@@ -45,10 +46,11 @@ struct client {
     int64_t active_ms;
     bool needs_hang_up;
     bool has_left;
-    char caller[TOKEN_NAME_SIZE]; /* The first principal that it showed; empty for a stranger. */
+    /* The name of the first caller who authenticated on it. Empty while it is anonymous. */
+    char caller[TOKEN_NAME_SIZE];
 };
 
-/* The one that was active longest ago comes first. */
+/* The list is in order of activity, with the longest idle connection first. */
 TAILQ_HEAD(clients, client);
 
 static inline bool client_is_known(const struct client *client)
@@ -58,41 +60,45 @@ static inline bool client_is_known(const struct client *client)
 
 struct connection_table *connection_table_new(struct broker *broker);
 
-/* Closes every connection. The listeners are freed next, and then the connection table. */
+/* Closes every connection. After this, free the listeners and then the table. */
 void connection_table_close(struct connection_table *table);
 void connection_table_free(struct connection_table *table);
 
-/* Whether no connection may still have an answer on its way out. */
+/* Whether every answer is known to have been sent. */
 bool connection_table_is_flushed(const struct connection_table *table);
 
-/* The connection table pauses the listener while its group is full. It does not own it. */
+/* The table disables the acceptor while its group is full. The caller still owns the acceptor. */
 void connection_table_add_acceptor(struct connection_table *table,
                                    enum connection_table_group which,
                                    struct evconnlistener *acceptor);
 
-/* Needs the first five members. What the socket's buffers hold counts from now on. */
+/* Adds a connection whose first five members are set. From now on, the memory in its socket's
+ * buffers counts against the bounds. */
 void client_enter(struct client *client);
 
-/* Its calls that have slots must have been abandoned. Others may be answered from inside this. */
+/* Removes a connection. First abandon its calls that have a `slot`. Its other calls may be answered
+ * before this returns. */
 void client_leave(struct client *client);
 
-/* Counts other memory that is held for it, or with a negative change no longer is. */
+/* Adds to or subtracts from the memory that is counted for the connection. */
 void client_hold(struct client *client, ssize_t change);
 
-/* Refuses a large answer while the bound is passed, since many can come before anyone is closed. */
+/* Refuses a large answer while bounds.buffers is exceeded. Many answers can be made before the next
+ * eviction. */
 int client_room_check(const struct client *client, const void *response, struct error *error);
 
-/* A buffer whose content counts in that way. Free it before the connection leaves. */
+/* Makes a buffer whose contents count as the connection's memory. Free it before client_leave. */
 struct evbuffer *client_buffer_new(struct client *client);
 void client_buffer_free(struct evbuffer *buffer);
 
-/* Makes it known, if the credentials are valid. Call it as soon as a request shows any. */
+/* If the credentials are valid, the connection stops being anonymous. Call this as soon as a
+ * request shows credentials. */
 void client_identify(struct client *client, const struct credentials *credentials);
 
-/* call_begin, on this connection. */
+/* Starts a call on this connection, as call_begin does. */
 void client_call(struct client *client, struct origin origin, const struct credentials *credentials,
                  const char *method, Bytes body);
 
-/* While it has a call in progress, it is not idle. */
+/* A connection does not count as idle between these two calls. */
 void client_begin_call(struct client *client);
 void client_end_call(struct client *client);

@@ -6,7 +6,8 @@
 #include "base/memory.h"
 #include "proto/message.h"
 
-/* The numbers of DeclaredFile's two lists, as they appear in a SourceNote's path. */
+/* These are the field numbers of DeclaredFile's two lists, which a SourceNote's path starts
+ * with. */
 #define PATH_MESSAGES 4
 #define PATH_SERVICES 6
 #define PATH_MEMBERS 2

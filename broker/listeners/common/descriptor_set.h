@@ -12,15 +12,16 @@ struct descriptor_set *descriptor_set_new(void);
 void descriptor_set_free(struct descriptor_set *descriptors);
 DEFINE_RELEASE(struct descriptor_set *, descriptor_set_free)
 
-/* Their full names. */
+/* Returns the full names of the services. */
 const struct string_list *descriptor_set_services(const struct descriptor_set *descriptors);
 
-/* The name of the file that declares a message, service or one of their members; else NULL. */
+/* Returns the name of the file that declares a message, a service or one of their members, or
+ * NULL. */
 const char *descriptor_set_file_of(const struct descriptor_set *descriptors, const char *symbol);
 
-/* The comment before such a symbol; "" if it has none. */
+/* Returns the comment before that symbol, or "" if it has none. */
 const char *descriptor_set_comment(const struct descriptor_set *descriptors, const char *symbol);
 
-/* The descriptors of a file and of all that it imports; NULL if there is no such file. */
+/* Returns the descriptors of a file and of all its imports, or NULL if there is no such file. */
 PbReflectedFiles *descriptor_set_files(const struct descriptor_set *descriptors, const char *name,
                                        struct arena *arena);

@@ -6,12 +6,12 @@
 #include "base/text.h"
 
 #define GRACE_MS 1000
-/* One call closes at most this part of the places, if they are known callers'. */
+/* One eviction closes at most one sixteenth of a group's authenticated connections. */
 #define CLOSED_PART 16
 
-/* The connections that may be closed. */
+/* Selects the connections that may be closed. */
 struct choice {
-    const char *caller; /* Empty for strangers; NULL for anyone. */
+    const char *caller; /* Empty for anonymous connections. NULL for any caller. */
     bool includes_busy;
     size_t count_max;
 };
@@ -35,7 +35,8 @@ static size_t clients_close(struct clients *clients, struct choice choice)
     return count;
 }
 
-/* Returns how many connections that caller has. If there are strangers, they are the caller. */
+/* Finds the caller with the most connections, and returns how many it has. If there are anonymous
+ * connections, they are chosen, and count as one caller. */
 static size_t largest_caller_find(const struct clients *clients, struct arena *arena,
                                   const char **ret_caller)
 {
@@ -76,7 +77,7 @@ size_t eviction_make_room(struct clients *clients, size_t places)
     return count;
 }
 
-/* What one caller's connections hold. */
+/* Adds up the memory of one caller's connections. */
 struct caller_memory {
     size_t bytes;
     struct client *largest;
@@ -96,7 +97,7 @@ static struct caller_memory *memory_add(struct index *callers, struct client *cl
 }
 
 struct client *eviction_find_largest(struct clients *const groups[CONNECTION_TABLE_GROUP_COUNT],
-                                     bool only_strangers)
+                                     bool only_anonymous)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct index callers = {0};
@@ -105,7 +106,7 @@ struct client *eviction_find_largest(struct clients *const groups[CONNECTION_TAB
 
     for (size_t i = 0; i < CONNECTION_TABLE_GROUP_COUNT; i++)
         TAILQ_FOREACH (client, groups[i], link) {
-            if (client->held_bytes == 0 || (only_strangers && client_is_known(client)))
+            if (client->held_bytes == 0 || (only_anonymous && client_is_known(client)))
                 continue;
 
             const struct caller_memory *memory = memory_add(&callers, client, arena);

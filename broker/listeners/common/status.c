@@ -32,7 +32,7 @@ static const struct status *status_of(const struct error *error)
 
 enum grpc_status status_for_grpc(const struct error *error)
 {
-    /* Clients go by this status when they try one version of a service after another. */
+    /* gRPC clients rely on UNIMPLEMENTED when they try one version of a service after another. */
     return error_is(error, ERROR_UNKNOWN_METHOD) ? GRPC_UNIMPLEMENTED : status_of(error)->grpc;
 }
 

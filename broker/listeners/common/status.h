@@ -17,10 +17,10 @@ enum grpc_status {
     GRPC_UNAUTHENTICATED = 16,
 };
 
-/* Each follows from the error's category. */
+/* These choose a status from the error's category. */
 enum grpc_status status_for_grpc(const struct error *error);
 int status_for_http(const struct error *error);
 
-/* The token in an Authorization header; "" for NULL. Whatever else the header holds is taken as a
- * token too, and so is refused rather than ignored. */
+/* Returns the token in an Authorization header, or "" if there is no header. A header of another
+ * form is treated as a token too, so it is refused rather than ignored. */
 const char *token_from_header(const char *authorization);

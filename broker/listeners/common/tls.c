@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/path.h"
 
-/* The offer is a list of names, each after its length. */
+/* The client's ALPN offer is a list of names, each with a length byte before it. */
 static int on_protocol_offer(SSL *session, const unsigned char **ret_name,
                              unsigned char *ret_length, const unsigned char *offer,
                              unsigned offer_size, void *context)

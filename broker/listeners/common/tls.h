@@ -13,7 +13,7 @@ struct tls {
 int tls_init(struct tls *tls, struct broker *broker, struct error *error);
 void tls_done(struct tls *tls);
 
-/* A socket for a connection that was just accepted, encrypted if there is a certificate.
- * `protocol` is its name in ALPN. It owns `fd`, which may be -1 and set later. */
+/* Wraps a connection that was just accepted, with TLS if there is a certificate. `protocol` is its
+ * name in ALPN. The result owns `fd`, which may be -1 and set later. */
 struct bufferevent *tls_accept(const struct tls *tls, struct event_base *loop, int fd,
                                const char *protocol);

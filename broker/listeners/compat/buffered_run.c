@@ -7,7 +7,7 @@
 
 #define RETRY_PAUSE_MS 250
 #define RETRIES_IF_LOST 2
-/* How long before the deadline a job should end, for its result to arrive in time. */
+/* A job should end this long before the caller's deadline, so that its result arrives in time. */
 #define DELIVERY_MS 3000
 #define OUTPUT_BYTES_MAX (64 * MIB)
 

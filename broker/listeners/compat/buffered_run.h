@@ -4,17 +4,19 @@
 #include "broker/listeners/exchange/exchange.h"
 
 struct buffered_run_outcome {
-    /* Exactly one of these is set. The result has its whole output, and is one that was judged. */
+    /* Exactly one of these is set. A result includes its whole output, and its verdict is about the
+     * program, not about a failure of Sandgate. */
     const PbResult *result;
     const struct error *error;
-    const char *interleaved; /* Both streams, about in the order of their writing. */
-    /* The error is that it did not end in time, or is one that a repeat may well not meet. */
+    /* Standard output and error together, roughly in the order of writing. */
+    const char *interleaved;
+    /* The job did not end in time, or it met an error that may well not happen again. */
     bool is_late;
     bool was_admitted;
 };
 
 struct buffered_run_order {
-    /* Called only for a known caller, and again for each try. */
+    /* Builds the job. It is called only for an authenticated caller, and once for each try. */
     int (*job_make)(void *context, struct arena *arena, PbJob *job, struct error *error);
     void (*on_done)(void *context, const struct buffered_run_outcome *outcome);
     void *context;
@@ -22,8 +24,8 @@ struct buffered_run_order {
     int64_t slack_ms;
 };
 
-/* An exchange has one at a time. `on_done` may come before this returns. */
+/* An exchange can have one run at a time. `on_done` may be called before this returns. */
 void buffered_run_start(struct exchange *exchange, const struct buffered_run_order *order);
 
-/* The message and the resolution in one text. */
+/* Returns the error's message and resolution as one string. */
 char *error_words(const struct error *error, struct arena *arena);

@@ -1,5 +1,5 @@
-/* SandboxFusion's routes, which training harnesses call. Their clients check every status against a
- * fixed list, so whatever else we know goes in further members. */
+/* Serves SandboxFusion's routes, which training harnesses call. Their clients check each status
+ * against a fixed list, so any more detail goes in extra members. */
 #include <signal.h>
 #include <sys/param.h>
 
@@ -14,8 +14,8 @@
 
 #define TIMEOUT_USUAL_MS 10000
 
-/* Harnesses wait 10 s longer than the two timeouts, and repeat a request only after a 504. Any
- * other failure counts against the program. */
+/* Harnesses wait 10 s longer than the compile and run timeouts together, and repeat a request only
+ * after a 504. They count any other failure against the program. */
 #define SLACK_MS 8000
 #define HTTP_GATEWAY_TIMEOUT 504
 
@@ -53,7 +53,8 @@ static uint32_t stack_choose_mib(const struct exchange *exchange, uint32_t memor
     return ceiling_mib != 0 ? MIN(memory_mib, ceiling_mib) : memory_mib;
 }
 
-/* A model wrote the code, so what is wrong with it is the program's failure. */
+/* The code was written by a model, so code that is not valid counts as a failure of the program,
+ * and not as a bad request. */
 static int code_read(const json_t *code, PbJob *job, struct arena *arena, struct error *error)
 {
     if (json_is_null(code) || !text_is_valid(json_string_value(code), json_string_length(code)))
@@ -133,7 +134,7 @@ static json_t *result_describe(const PbResult *result, struct arena *arena)
     return reply;
 }
 
-/* As a run that printed the reason and exited with 1. */
+/* Describes invalid code as a run that printed the reason and exited with 1. */
 static json_t *invalid_code_describe(const struct error *error, struct arena *arena)
 {
     PbStage *stage = pb_stage_new(arena);

@@ -1,11 +1,11 @@
 /* members.h: Reads the members of the JSON requests that SandboxFusion's and Piston's clients send.
- * As there, unknown members are ignored. A member that is absent or null leaves its output as it
- * was. */
+ * Unknown members are ignored, as they are by those servers. If a member is absent or null, the
+ * output argument is left unchanged. */
 #pragma once
 #include "proto/codec/json.h"
 #include "proto/message.h"
 
-/* A request being read. After the first mistake, nothing more is. */
+/* A request that is being read. After the first error, the other functions do nothing. */
 struct members {
     json_t *object;
     struct arena *arena;
@@ -19,11 +19,12 @@ int members_parse(struct members *members, Bytes body);
 void members_reject(struct members *members, const char *name, const char *problem,
                     const char *cure);
 
-/* Each takes the member's value, and its name for errors. */
+/* Each of these takes the member's value, and its name for use in errors. */
 void member_bytes(struct members *members, const json_t *value, const char *name, Bytes *ret_bytes);
 void member_text(struct members *members, const json_t *value, const char *name, char **ret_text);
 void member_texts(struct members *members, const json_t *value, const char *name, char ***ret_texts,
                   size_t *ret_count);
 
-/* The top-level member of that name, times `scale` and rounded up, if it is above zero. */
+/* Reads the top-level member of that name. If it is above zero, it is multiplied by `scale`,
+ * rounded up and stored. */
 void member_limit(struct members *members, const char *name, double scale, uint32_t *ret_limit);

@@ -1,5 +1,5 @@
-/* Piston's routes, which chat bots call. Each first lists the languages, through the gate, and so
- * reads nothing from a caller who may run nothing. */
+/* Serves Piston's routes, which chat bots call. Each route first calls ListLanguages, which passes
+ * the gate. So the body is never read for a caller who may not run anything. */
 #include "base/text.h"
 #include "broker/listeners/compat/buffered_run.h"
 #include "broker/listeners/compat/piston_messages.h"
@@ -16,7 +16,7 @@ struct piston_call {
     const PbListLanguagesResponse *list;
     size_t position;
 
-    /* For execute. */
+    /* These are only for the execute route. */
     const char *asked_name;
     char *selector;
     const char *version;
@@ -80,7 +80,7 @@ static json_t *runtimes_describe(const struct piston_call *piston)
 
 static void runtimes_advance(struct piston_call *piston);
 
-/* A language that this caller is denied is left out. */
+/* A language that this caller may not use is left out of the list. */
 static void on_runtime_probed(void *context, const struct error *error)
 {
     struct piston_call *piston = context;
@@ -142,7 +142,7 @@ static void on_executed(void *context, const struct buffered_run_outcome *outcom
     exchange_reply_json(piston->exchange, HTTP_OK, reply);
 }
 
-/* Bots look for the start of these words. */
+/* Piston's clients match on the start of this message, so it must not change. */
 static void runtime_refuse(const struct piston_call *piston, const char *version)
 {
     struct arena *arena = piston->exchange->arena;

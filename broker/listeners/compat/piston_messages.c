@@ -64,7 +64,7 @@ static PbFile *file_read_one(struct members *members, const json_t *given, size_
     return file;
 }
 
-/* The first is the program. */
+/* The first file is the program. */
 static void files_read(struct members *members, PbJob *job)
 {
     const json_t *files = json_object_get(members->object, "files");
@@ -105,7 +105,8 @@ int piston_job_read(struct members *members, PbJob *job)
                  &job->n_args);
     *input = bytes_copy(members->arena, bytes_of("", 0));
     member_bytes(members, json_object_get(members->object, "stdin"), "stdin", input);
-    /* Piston ends all input with a newline. It takes the place of the copy's NUL. */
+    /* Piston adds a newline to input that lacks one. There is room, in place of the copy's final
+     * NUL. */
     if (input->len == 0 || input->data[input->len - 1] != '\n')
         input->data[input->len++] = '\n';
     return members->status;
@@ -154,7 +155,7 @@ void piston_result_write(json_t *reply, const PbResult *result, const char *inte
             reply, "compile",
             stage_describe(compile, arena_format(arena, "%s%s", compile->stdout, compile->stderr),
                            arena));
-    /* If the program was never built, Piston repeats the compiler's stage. */
+    /* If compilation failed, Piston reports the compiler's stage as `run` too. */
     if (run != NULL)
         json_object_set_new(reply, "run", stage_describe(run, interleaved, arena));
     else

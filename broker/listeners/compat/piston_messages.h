@@ -3,9 +3,9 @@
 #include "base/arena.h"
 #include "broker/listeners/compat/members.h"
 
-/* Fills all but the language. */
+/* Fills in the job from a Piston request, except for its language. */
 int piston_job_read(struct members *members, PbJob *job);
 
-/* Adds `run`, and `compile` if there was one. */
+/* Adds `run` to the reply, and `compile` if the job was compiled. */
 void piston_result_write(json_t *reply, const PbResult *result, const char *interleaved,
                          struct arena *arena);

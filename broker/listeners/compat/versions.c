@@ -18,7 +18,8 @@ struct version {
     int64_t until_ms;
 };
 
-/* A new policy may have other languages, so nothing outlives one. */
+/* Caches the versions for one policy. The cache is emptied when the policy changes, since the
+ * languages may have changed too. */
 struct versions {
     struct index by_language;
     char fingerprint[DIGEST_TEXT_SIZE];
@@ -103,7 +104,8 @@ static size_t parts_read(const char **text, unsigned parts[PARTS])
     return count;
 }
 
-/* The first version number in what a program says of itself; 0.0.0 if there is none. */
+/* Finds the first version number in a program's `--version` output. It is 0.0.0 if there is
+ * none. */
 static void version_extract(const char *words, char version[VERSION_TEXT_SIZE])
 {
     unsigned parts[PARTS];
@@ -125,7 +127,8 @@ static void on_probed(void *context, const struct buffered_run_outcome *outcome)
         return;
     }
 
-    /* On a busy worker even this can reach a limit, which says nothing of the version. */
+    /* On a busy worker, even this short job can reach a limit. That says nothing about the
+     * version. */
     if (outcome->result != NULL && outcome->result->ending_case != PB_RESULT_ENDING_EXIT_CODE) {
         struct error error;
 

@@ -9,10 +9,12 @@
 struct versions *versions_new(void);
 void versions_free(struct versions *versions);
 
-/* MAJOR.MINOR.PATCH; "" if the workers lack the language; NULL if that is not known at present. */
+/* Returns MAJOR.MINOR.PATCH, or "" if the workers lack the language, or NULL if it is not known
+ * yet. */
 const char *versions_find(struct exchange *exchange, const char *language);
 
-/* Runs a job that asks, as the exchange's caller. `error` is NULL if versions_find now knows. */
+/* Runs a job, as the exchange's caller, that asks the language for its version. If `error` is NULL,
+ * versions_find now has the answer. */
 void versions_probe(struct exchange *exchange, const char *language,
                     void (*on_done)(void *context, const struct error *error), void *context);
 

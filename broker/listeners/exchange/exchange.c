@@ -18,7 +18,8 @@ static void on_replied(struct evhttp_request *request, void *socket)
     bufferevent_setwatermark(socket, EV_READ, 0, 0);
 }
 
-/* evhttp stops reading once it has a request, and so would not see the caller go. */
+/* evhttp stops reading once it has a request, so by itself it would not notice the caller
+ * disconnect. */
 static void departure_watch(struct exchange *exchange)
 {
     struct bufferevent *socket = exchange->link->client.socket;
@@ -121,7 +122,7 @@ void exchange_reply(struct exchange *exchange, int status, const char *type, Byt
     struct evhttp_request *request = exchange->request;
 
     type_declare(exchange, type);
-    /* evhttp would send a body even there. */
+    /* evhttp would send a body even in the answer to a HEAD request. */
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
     exchange_free(exchange);
@@ -149,8 +150,8 @@ static size_t unsent_bytes(const struct exchange *exchange)
     return evbuffer_get_length(bufferevent_get_output(exchange->link->client.socket));
 }
 
-/* Under TLS this can come late, for an earlier write. Had the reply been ended by then, evhttp
- * would take it for the end of the last, and send no more. */
+/* With TLS, this callback can come late, for an earlier write. If the reply had been ended by then,
+ * evhttp would think that the last write was done, and would drop the rest. */
 static void on_events_written(struct evhttp_connection *connection, void *context)
 {
     struct exchange *exchange = ((const struct http_connection *)context)->exchange;
@@ -181,7 +182,7 @@ static void text_send(struct exchange *exchange, const char *name, const char *d
     evbuffer_free(event);
 }
 
-/* Proxies close a stream that is quiet for long. */
+/* Proxies close a stream that is quiet for a long time, so a comment is sent at intervals. */
 static void on_heartbeat(int fd, short what, void *exchange)
 {
     if (unsent_bytes(exchange) == 0)

@@ -11,7 +11,7 @@
 
 #define TYPE_JSON "application/json"
 
-/* The most that a request to another product's route may hold. */
+/* This bounds the body of a request to a Piston or SandboxFusion route. */
 #define COMPAT_BODY_BYTES_MAX (64 * MIB)
 
 /* One HTTP connection. It has at most one exchange at a time. */
@@ -26,7 +26,7 @@ struct exchange {
     struct broker *broker;
     struct evhttp_request *request;
     struct arena *arena;
-    const char *path; /* Without a token. */
+    const char *path; /* The request's path, with any token removed. */
     struct credentials credentials;
     struct call *call;
     struct event *timer;
@@ -44,7 +44,7 @@ struct exchange *exchange_new(struct broker *broker, struct http_connection *lin
                               struct evhttp_request *request);
 void exchange_free(struct exchange *exchange);
 
-/* "" if it was not sent. */
+/* Returns "" if the header was not sent. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 
 /* Whether Content-Type is that, with or without parameters. */
@@ -58,16 +58,16 @@ void exchange_call(struct exchange *exchange, struct origin origin, const char *
 
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
 
-/* Adds the headers that go with an error, and gives its status. */
+/* Adds the headers that go with an error, and returns its HTTP status. */
 int exchange_note_error(struct exchange *exchange, const struct error *error);
 
-/* Each of these frees the exchange. The second takes the tree. */
+/* Each of these answers the request and frees the exchange. The second also frees the JSON tree. */
 void exchange_reply(struct exchange *exchange, int status, const char *type, Bytes body);
 void exchange_reply_json(struct exchange *exchange, int status, json_t *tree);
 void exchange_refuse(struct exchange *exchange, const struct error *error);
 
-/* Sends a server-sent event, and the reply's head before the first. `name` may be NULL. Says
- * whether there is room for another; if not, the exchange's call flows on when there is. */
+/* Sends a server-sent event, with the reply's headers before the first one. `name` may be NULL.
+ * Returns whether there is room for another. If there is not, call_flow is called when there is. */
 bool exchange_send_event(struct exchange *exchange, const char *name, const void *message);
 
 /* Frees the exchange, once what has been sent has gone. */

@@ -7,7 +7,7 @@
 #define STREAM_WINDOW_BYTES MIB
 #define LINK_WINDOW_BYTES (4 * MIB)
 
-/* With this much unsent, a connection is neither written nor read until that has gone. */
+/* When this much is waiting to be sent, the connection is not read and no more is queued. */
 #define UNSENT_BYTES_MAX (256 * KIB)
 
 static void link_free(struct grpc_link *link)
@@ -101,7 +101,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     stream->header_bytes += name_size + value_size;
     if (stream->header_bytes <= HEADER_BYTES_MAX && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
         grpc_request_header(stream, (const char *)name, (const char *)value);
-    /* Far past the bound, it is not worth reading on to say so. */
+    /* Headers that are a little too large get an error. Those far too large just end the stream. */
     return stream->header_bytes > 8 * HEADER_BYTES_MAX ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
@@ -110,7 +110,8 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, c
 {
     struct grpc_stream *stream = nghttp2_session_get_stream_user_data(session, stream_id);
 
-    /* Only streams are ever held back, so that one cannot stop the others. */
+    /* Flow control applies only to streams, never to the connection, so one stream cannot stall the
+     * others. */
     nghttp2_session_consume_connection(session, size);
     if (stream != NULL)
         grpc_request_data(stream, bytes_of(data, size));
@@ -148,7 +149,7 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
     return 0;
 }
 
-/* A caller that has been answered early is told to stop sending. */
+/* If the call was answered before its request was complete, the caller is told to stop sending. */
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *link)
 {
     if (frame_ends_stream(frame) &&

@@ -5,12 +5,12 @@
 
 struct grpc_listener;
 
-/* Takes the listener. */
+/* Takes ownership of the acceptor. */
 struct grpc_listener *grpc_listener_new(struct broker *broker, struct connection_table *table,
                                         const struct tls *tls, struct evconnlistener *acceptor);
 
 /* Its connections must have been closed. Accepts NULL. */
 void grpc_listener_free(struct grpc_listener *listener);
 
-/* Sends GOAWAY, and from now on says that it is not serving. Calls in progress go on. */
+/* Sends GOAWAY, and makes health checks report NOT_SERVING. Calls in progress continue. */
 void grpc_listener_drain(struct grpc_listener *listener);

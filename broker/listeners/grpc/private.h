@@ -14,7 +14,7 @@
 #include "broker/rpc/broker.h"
 #include "proto/message.h"
 
-/* Before each message: whether it is compressed, and its length. */
+/* Each message has a prefix that says whether it is compressed, and gives its length. */
 #define GRPC_PREFIX_BYTES 5
 
 struct grpc_stream;
@@ -59,7 +59,7 @@ struct grpc_stream {
 
     struct evbuffer *output;
     bool has_sent_headers;
-    bool is_ending; /* It has its status, which follows whatever `output` holds. */
+    bool is_ending; /* Its status is known, and is sent after whatever is in `output`. */
     nghttp2_nv *trailers;
     size_t trailer_count;
 };
@@ -67,7 +67,7 @@ struct grpc_stream {
 /* listener.c */
 void grpc_link_flush_soon(struct grpc_link *link);
 
-/* request.c, in the order in which things come. */
+/* request.c. These are called in this order as a request arrives. */
 struct grpc_stream *grpc_stream_new(struct grpc_link *link, int32_t id);
 void grpc_request_header(struct grpc_stream *stream, const char *name, const char *value);
 void grpc_request_begin(struct grpc_stream *stream);
@@ -75,7 +75,7 @@ void grpc_request_data(struct grpc_stream *stream, Bytes data);
 void grpc_request_end(struct grpc_stream *stream);
 void grpc_stream_free(struct grpc_stream *stream);
 
-/* All that was queued has gone out, so there is room for more. */
+/* Call this when everything queued has been sent, so that there is room for more. */
 void grpc_request_resume(struct grpc_stream *stream);
 
 /* response.c. Once a stream is ending, these do nothing. */
@@ -83,15 +83,15 @@ void grpc_respond(struct grpc_stream *stream, const void *message);
 void grpc_finish(struct grpc_stream *stream, enum grpc_status status, const char *words);
 void grpc_refuse(struct grpc_stream *stream, const struct error *error);
 
-/* For a request that is not gRPC at all. */
+/* Refuses, in plain HTTP, a request that is not gRPC at all. */
 void grpc_refuse_plainly(struct grpc_stream *stream, const char *http_status, const char *words);
 
-/* services.c: reflection and health, which are open to anyone and tell nothing of jobs or
- * policy. */
+/* services.c serves reflection and health. Anyone may call them, and they reveal nothing about jobs
+ * or the policy. */
 bool grpc_path_is_reflection(const char *path);
 void grpc_reflect(struct grpc_stream *stream, Bytes request);
 bool grpc_path_is_health(const char *path);
 void grpc_report_health(struct grpc_stream *stream, Bytes request);
 
-/* Tells a stream that watches our health, if this is one, that we are stopping. */
+/* If the stream is watching our health, this tells it that we are stopping. */
 void grpc_report_draining(struct grpc_stream *stream);

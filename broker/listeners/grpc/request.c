@@ -4,10 +4,11 @@
 #include "broker/listeners/grpc/private.h"
 #include "broker/rpc/dispatch.h"
 
-/* Below the window of a stream, so that one whole question can always arrive. */
+/* This is less than a stream's flow-control window, so a whole reflection request can always
+ * arrive. */
 #define REFLECTION_BYTES_MAX (64 * KIB)
 
-/* What a stream costs before it holds any message, as the connection table counts it. */
+/* The connection table counts this much memory for a stream, besides its messages. */
 #define STREAM_BYTES (24 * KIB)
 
 /* A stream takes further messages while less than this is queued. */
@@ -71,7 +72,7 @@ void grpc_request_header(struct grpc_stream *stream, const char *name, const cha
             *wanted[i].slot = arena_string(stream->arena, value);
 }
 
-/* Digits and a unit, such as "250m". Negative for anything else. */
+/* Parses a grpc-timeout such as "250m". Returns a negative number for anything else. */
 static int64_t timeout_parse_ms(const char *text)
 {
     static const char units[] = "HMSmun";
@@ -129,7 +130,8 @@ void grpc_request_begin(struct grpc_stream *stream)
     timer_start(stream->deadline, timeout_ms);
 }
 
-/* The size of the next message with its prefix; 0 if that is not known yet, or was refused. */
+/* Returns the size of the next message with its prefix, or 0 if that is not known yet or was
+ * refused. */
 static size_t message_measure(struct grpc_stream *stream)
 {
     const struct bounds *bounds = &stream->link->listener->broker->core.authority.policy->bounds;
@@ -157,7 +159,7 @@ static Bytes message_view(struct grpc_stream *stream, size_t size)
                     size - GRPC_PREFIX_BYTES);
 }
 
-/* A question is taken, and its bytes credited, only when the last answer has gone. */
+/* The next reflection request is read only when the previous answer has been sent. */
 static void reflection_advance(struct grpc_stream *stream)
 {
     if (stream->is_ending || evbuffer_get_length(stream->output) > 0)

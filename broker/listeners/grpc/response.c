@@ -6,7 +6,8 @@
 
 #define ERROR_TYPE_URL "type.googleapis.com/sandgate.v1.Error"
 
-/* Stock clients accept 8 KiB of trailers, and the whole error is in them too. */
+/* This bounds the error's message. Stock clients accept 8 KiB of trailers, which also carry the
+ * whole error. */
 #define WORDS_BYTES_MAX 600
 
 static nghttp2_nv header(const char *name, const char *value)
@@ -19,7 +20,8 @@ static void trailer_add(struct grpc_stream *stream, const char *name, const char
     ARENA_APPEND(stream->arena, stream->trailers, stream->trailer_count, header(name, value));
 }
 
-/* The only place where output is made, so none is made for a caller who does not read. */
+/* Output is produced only here, when HTTP/2 asks for it. So none is produced for a caller who does
+ * not read. */
 static ssize_t on_output_wanted(nghttp2_session *session, int32_t stream_id, uint8_t *buffer,
                                 size_t room, uint32_t *flags, nghttp2_data_source *source,
                                 void *link)
@@ -91,7 +93,7 @@ static void stream_end(struct grpc_stream *stream, enum grpc_status status, cons
 {
     if (TAKE(stream->is_ending, true))
         return;
-    /* With no message before them, the trailers are the headers too. */
+    /* If no message was sent, gRPC puts the headers and the trailers in one frame. */
     if (!stream->has_sent_headers) {
         trailer_add(stream, ":status", "200");
         trailer_add(stream, "content-type", "application/grpc");

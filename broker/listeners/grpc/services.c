@@ -18,7 +18,8 @@ static const struct descriptor_set *descriptor_set_of(struct grpc_listener *list
     return listener->descriptors;
 }
 
-/* Other people's messages may have fields that we do not know. NULL if it was refused. */
+/* These messages are gRPC's own, and may have fields that we do not know. Returns NULL if the
+ * request was refused. */
 static void *request_decode(struct grpc_stream *stream, const MessageType *type, Bytes bytes,
                             struct arena *arena)
 {

@@ -1,4 +1,5 @@
-/* POST /sandgate.v1.Jobs/Run and the like. The answer has the form of the request. */
+/* Serves Sandgate's own calls, such as POST /sandgate.v1.Jobs/Run. The answer is JSON or protobuf,
+ * as the request was. */
 #include "broker/listeners/http/routes.h"
 #include "proto/codec/wire.h"
 

@@ -27,8 +27,9 @@ struct http_link {
     struct evhttp_connection *connection; /* NULL until on_greeting has run. */
 };
 
-/* evhttp shows a request only when its body has come, but a stranger may hold little. So a token is
- * looked for in the head, wherever it stands. This only moves the connection to another budget. */
+/* evhttp shows us a request only when its whole body has come, but an anonymous connection may hold
+ * little memory. So we look for a token anywhere in the raw headers. A valid one only gives the
+ * connection a larger memory budget. The call is still authenticated later. */
 static void head_identify(struct http_link *link, struct evbuffer *input)
 {
     const PbListen *listen = link->listener->broker->core.authority.policy->config->listen;
@@ -43,7 +44,8 @@ static void head_identify(struct http_link *link, struct evbuffer *input)
     if (found.pos >= 0)
         evbuffer_copyout_from(input, &found, token, sizeof(token) - 1);
     client_identify(&link->base.client, &(struct credentials){token});
-    /* A caller that needs no token shows itself by sending more than a head. */
+    /* If the listener needs no token, a connection is identified once it has sent more than
+     * headers. */
     if (link->base.client.held_bytes > HEADER_BYTES_MAX)
         client_identify(&link->base.client,
                         &(struct credentials){.fixed_name = listen->http_principal});
@@ -103,7 +105,8 @@ static char *key_of(const struct evhttp_connection *connection, char key[LINK_KE
     return key;
 }
 
-/* evhttp tells nobody of a new connection, but has by now made it its socket's context. */
+/* evhttp has no callback for a new connection. By the time this runs, it has stored the connection
+ * as the socket's callback context, where we find it. */
 static void on_greeting(int fd, short what, void *context)
 {
     struct http_link *link = context;

@@ -6,7 +6,7 @@
 
 struct http_listener;
 
-/* Takes the listener. */
+/* Takes ownership of the acceptor. */
 struct http_listener *http_listener_new(struct broker *broker, struct connection_table *table,
                                         const struct tls *tls, struct evconnlistener *acceptor);
 

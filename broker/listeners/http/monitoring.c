@@ -1,4 +1,4 @@
-/* The routes for probes, for Prometheus and for the operator's page. */
+/* Serves the routes for health probes, for Prometheus and for the status page. */
 #include "base/text.h"
 #include "broker/listeners/http/routes.h"
 
@@ -45,7 +45,8 @@ void metrics_serve(struct exchange *exchange)
                   call_type_of(CALL_GET_METRICS)->name, bytes_of("", 0));
 }
 
-/* These files hold nothing but the program. All that it shows comes through calls, with a token. */
+/* Anyone may fetch these files, because they hold no data. The page gets its data by calls, with a
+ * token. */
 void page_serve(struct exchange *exchange)
 {
     exchange_add_header(exchange, "Content-Security-Policy", PAGE_POLICY);

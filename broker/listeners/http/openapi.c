@@ -1,4 +1,4 @@
-/* An OpenAPI description of our calls, made from the schema and its comments. */
+/* Builds the OpenAPI description of our calls from the schema and its comments. */
 #include "broker/listeners/common/descriptor_set.h"
 #include "broker/listeners/http/routes.h"
 
@@ -16,7 +16,8 @@ static void description_add(struct author *author, json_t *object, const char *s
     char *text = arena_string(author->arena, descriptor_set_comment(author->descriptors, symbol));
     char *end = text;
 
-    /* Each line of a comment starts with a space, which is all that should be left between them. */
+    /* Each line of a comment starts with a space, so removing the newlines leaves one space between
+     * lines. */
     for (const char *at = text + (*text == ' '); *at != '\0'; at++)
         if (*at != '\n')
             *end++ = *at;
@@ -119,7 +120,7 @@ static char *document_write(void)
     struct author author = {arena, descriptors, json_object()};
     json_t *paths = json_object();
 
-    /* The workers' calls come last, and are not for others. */
+    /* The workers' calls are last in the list, and are left out of the description. */
     for (enum call_id id = 0; id < CALL_REGISTER; id++)
         json_object_set_new(paths,
                             arena_format(arena, "/" CALL_PACKAGE "%s", call_type_of(id)->name),

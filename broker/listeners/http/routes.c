@@ -30,8 +30,8 @@ static const struct route {
 
 static const struct route calls_route = {"/" CALL_PACKAGE, EVHTTP_REQ_POST, calls_serve};
 
-/* Some callers can send no header. The token leaves the path here, so nothing later can repeat
- * it. */
+/* Some callers cannot send headers, and put their token in the path. It is removed here, so that no
+ * error message or log can show it. */
 static const char *path_take_token(struct exchange *exchange, const char *path)
 {
     if (!text_starts_with(path, "/" SECRET_PREFIX))
@@ -50,7 +50,8 @@ static bool host_is_loopback(const char *host, struct arena *arena)
         address_of_place(has_port ? host : arena_format(arena, "%s:80", host), arena));
 }
 
-/* A web page can make a browser call loopback, but not without leaving one of these marks. */
+/* A web page can make a browser call a loopback address, but the request then has one of these
+ * headers. Returns the name of the header that gives it away, or NULL. */
 static const char *foreign_header_find(struct exchange *exchange)
 {
     if (evhttp_find_header(evhttp_request_get_input_headers(exchange->request), "Origin") != NULL)
@@ -82,7 +83,7 @@ static const struct route *route_find(const char *path)
     return text_starts_with(path, calls_route.path) ? &calls_route : NULL;
 }
 
-/* A token in the wrong place is not repeated either. */
+/* A token elsewhere in the path is cut off too, so that errors never show it. */
 static const char *path_for_show(struct exchange *exchange)
 {
     const char *secret = strstr(exchange->path, SECRET_PREFIX);

@@ -11,7 +11,7 @@ struct route_caches {
 
 void routes_serve(struct exchange *exchange, struct route_caches *caches);
 
-/* calls.c: our own calls, by their names. */
+/* calls.c serves Sandgate's own calls. */
 void calls_serve(struct exchange *exchange);
 
 /* openapi.c */

@@ -12,7 +12,8 @@
 #define FRAMING_REPLY_GREETING "\0SP\0\0\x31\0\0"
 #define FRAMING_HEADER_BYTES_MAX 9
 
-/* The words that lead a reply back to its request: one for each device on the way, and an id. */
+/* The backtrace routes a reply back to its request. It has a 32-bit word for each NNG device on the
+ * way, and then a request id. */
 struct backtrace {
     uint8_t bytes[8 * sizeof(uint32_t)];
     size_t size;
@@ -20,12 +21,13 @@ struct backtrace {
 
 size_t framing_header_bytes(bool is_unix);
 
-/* The size of the content; UINT64_MAX if this is no header. */
+/* Returns the size of the message's content, or UINT64_MAX if this is not a valid header. */
 uint64_t framing_read_header(const uint8_t *header, bool is_unix);
 void framing_write_header(uint8_t *header, bool is_unix, uint64_t size);
 
-/* Takes the backtrace off the front of the content. -EPROTO if it has none, or a longer one. */
+/* Takes the backtrace off the front of the content. Returns -EPROTO if it is missing or too
+ * long. */
 int framing_take_backtrace(Bytes *content, struct backtrace *ret_backtrace);
 
-/* The method and the token that stand before the body, from the first bytes of an Envelope. */
+/* Reads the method and the token from the first bytes of an Envelope, before its body has come. */
 PbEnvelope *framing_peek_envelope(Bytes start, struct arena *arena);

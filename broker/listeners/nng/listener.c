@@ -9,9 +9,9 @@
 
 #define LINK_REQUESTS_MAX 4096
 #define LISTENER_REQUESTS_MAX 65536
-/* A caller who asks and does not read its answers is dropped at this. */
+/* A caller that does not read its answers is disconnected when this much is waiting for it. */
 #define UNSENT_BYTES_MAX (256 * MIB)
-/* A larger message is kept only if this much of it shows who the caller is. */
+/* The rest of a larger message is kept only if its first bytes hold valid credentials. */
 #define PEEK_BYTES (16 * KIB)
 #define READ_BYTES_MAX MIB
 
@@ -35,7 +35,8 @@ struct nng_listener {
     enum connection_table_group group;
     struct tls tls;
     struct evconnlistener *acceptor;
-    TAILQ_HEAD(, nng_link) links; /* With those that have closed and still have calls. */
+    /* This includes the links that have closed but still have calls. */
+    TAILQ_HEAD(, nng_link) links;
     size_t request_count;
 };
 
@@ -67,7 +68,8 @@ static void link_close(void *context)
     link_free_if_unused(link);
 }
 
-/* To write at once saves the caller a turn of the loop. The bufferevent meets any error again. */
+/* Writing at once saves the caller a turn of the loop. If the write fails, the bufferevent gets the
+ * same error later, and handles it. */
 static void link_send(struct nng_link *link, const uint8_t *bytes, size_t size)
 {
     struct bufferevent *socket = link->client.socket;
@@ -127,7 +129,8 @@ static int envelope_read(const struct nng_link *link, Bytes content, struct aren
     if (!link->is_cut)
         return wire_decode(arena, PB_ENVELOPE, content, WIRE_REQUEST, ret_envelope, error);
 
-    /* The call is refused for its caller or else for this size, before its body is looked at. */
+    /* The body was dropped. The call is refused for its credentials or its size, so the body is
+     * never read. */
     *ret_envelope = framing_peek_envelope(content, arena);
     (*ret_envelope)->body = bytes_of(NULL, SIZE_MAX);
     return 0;
@@ -169,7 +172,7 @@ static int message_serve(struct nng_link *link)
     return 0;
 }
 
-/* Whether the rest of a large message is worth the memory. */
+/* Whether to keep the rest of a large message. It is dropped if the call is sure to be refused. */
 static bool message_may_pass(struct nng_link *link)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -189,7 +192,8 @@ static bool message_may_pass(struct nng_link *link)
            link->missing_bytes <= call_body_bytes_max(link->listener->broker, id);
 }
 
-/* A bufferevent reads only 4 KiB at a time. It meets the end of the stream, or an error, again. */
+/* A bufferevent reads only 4 KiB at a time, so this reads more. An error or the end of the stream
+ * is left for the bufferevent to find. */
 static void socket_read_ahead(struct nng_link *link, struct evbuffer *input)
 {
     size_t size = MIN(link->missing_bytes, READ_BYTES_MAX);
@@ -260,7 +264,7 @@ static void on_socket_event(struct bufferevent *socket, short what, void *link)
         link_close(link);
 }
 
-/* The kernel vouches for the process at the other end of a Unix socket. */
+/* The kernel tells us which user and process are at the other end of a Unix socket. */
 static void peer_identify(struct nng_link *link, int fd)
 {
     struct ucred peer;

@@ -32,7 +32,8 @@ static int stream_open(const struct spool *spool, const char *job_id, enum strea
 int spool_write(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
                 Bytes data)
 {
-    /* A new attempt must not inherit the tail of an earlier one's file. */
+    /* A write at offset 0 truncates the file, so that a new attempt does not keep the end of an
+     * earlier one's output. */
     AUTO_FD int fd =
         stream_open(spool, job_id, stream, O_WRONLY | O_CREAT | (offset == 0 ? O_TRUNC : 0));
 

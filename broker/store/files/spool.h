@@ -16,17 +16,17 @@ struct spool {
 int spool_write(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
                 Bytes data);
 
-/* Gives the disk back the bytes before `end`. Offsets stay as they are. */
+/* Frees the disk space of the bytes before `end`. The offsets of later bytes do not change. */
 void spool_discard(const struct spool *spool, const char *job_id, enum stream stream, uint64_t end);
 
-/* -ENODATA if the file is shorter than that. */
+/* Returns -ENODATA if the file is shorter than that. */
 int spool_read(const struct spool *spool, const char *job_id, enum stream stream, uint64_t offset,
                size_t size, struct arena *arena, Bytes *ret_data);
 
-/* 0 if there is no such file. */
+/* Returns 0 if there is no such file. */
 uint64_t spool_size(const struct spool *spool, const char *job_id, enum stream stream);
 
-/* How much more its file system would take; UINT64_MAX if it does not say. */
+/* Returns the free space on the spool's file system, or UINT64_MAX if that is unknown. */
 uint64_t spool_room(const struct spool *spool);
 
 /* Removes every file. */

@@ -17,7 +17,8 @@ static int folders_make(const char *path, const char *spool)
     return status < 0 ? status : folder_make(AT_FDCWD, spool, PRIVATE_MODE);
 }
 
-/* Whoever else could write here could plant tokens, or a socket that collects them. */
+/* Any other user who could write to the folder could add tokens, or replace the socket to steal
+ * them. */
 static int ownership_check(const char *path, struct error *error)
 {
     struct stat facts;
@@ -46,7 +47,8 @@ int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spoo
     if (ownership_check(data, error) < 0)
         return -EPERM;
 
-    /* Before listening, which replaces whatever socket is in the folder. */
+    /* The lock is taken before the broker listens, because listening replaces any socket in the
+     * folder. */
     AUTO_FD int lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock_fd < 0)
         return error_set_file(error, "open", lock, -errno);

@@ -11,24 +11,24 @@
 #include "broker/store/files/spool.h"
 #include "proto/error.h"
 
-/* Makes what is missing, and takes the lock. */
+/* Creates the folders that are missing, and takes the lock. */
 int state_folder_take(const char *path, int *ret_lock_fd, struct spool *ret_spool,
                       struct error *error);
 
 char *state_folder_database(const char *path, struct arena *arena);
 
-/* Among the brokers on a shared store, what outlasts one broker's run. */
+/* What a broker on a shared store remembers in its state folder from one run to the next. */
 struct node_identity {
-    char sandbox_store_id[IDENTIFIER_SIZE]; /* Of the workers inside 'sandgate serve'. */
+    char sandbox_store_id[IDENTIFIER_SIZE]; /* Names the sandbox store of the embedded worker. */
     char previous_id[IDENTIFIER_SIZE]; /* The broker that last had the folder; empty if none did. */
 };
 
-/* Notes that the folder is now this broker's. */
+/* Records that this broker now has the folder, and gives the identity that was stored there. */
 int state_folder_succeed(const char *path, const char *broker_id,
                          struct node_identity *ret_node_identity);
 
-/* SQLite's locks and shared memory do not work there. */
+/* Fails if the folder is on a network file system, where SQLite's locks do not work. */
 int state_folder_check_local(const char *path, struct error *error);
 
-/* The name of a network file system with that f_type; NULL for any other. */
+/* Returns the name of the network file system with that statfs type, or NULL for any other type. */
 const char *file_system_if_remote(unsigned long type);

@@ -12,8 +12,8 @@
 
 struct database;
 
-/* Creates the store, or brings an older one up to date. `place` is SQLite's path or PostgreSQL's
- * URL. A `disposable` one is never flushed. */
+/* Creates the database, or migrates an older one. `place` is SQLite's path or PostgreSQL's URL. A
+ * `disposable` database is never flushed to disk. */
 int database_open(const char *place, bool disposable, struct database **ret_database,
                   struct error *error);
 

@@ -9,7 +9,7 @@ struct database {
     const struct engine *engine;
     const char *statements[STATEMENTS_MAX];
     char problem[256];
-    bool has_removed_files; /* The transaction removes what a released sandbox left here. */
+    bool has_removed_files; /* The transaction deletes a released sandbox's uploads. */
 };
 
 struct engine {
@@ -26,7 +26,7 @@ struct engine {
     size_t (*changes)(const struct query *query);
 };
 
-/* Each gives a database even when it fails, with its problem set. */
+/* Each of these gives a database even when it fails, so that the caller can read its `problem`. */
 int sqlite_open(const char *path, bool disposable, struct database **ret_database);
 int postgres_open(const char *url, struct database **ret_database);
 

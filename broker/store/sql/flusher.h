@@ -2,16 +2,17 @@
  * need not wait for the disk. */
 #pragma once
 
-/* How long writes gather before a flush begins. */
+/* A flush starts this long after a write, so that it covers several. */
 #define FLUSH_DELAY_MS 50
 
 struct flusher;
 
-/* The file must exist. It is also closed here, so the process must hold no POSIX lock on it. */
+/* The file must exist. The flusher opens and closes it, which would drop any POSIX lock that this
+ * process holds on it. */
 int flusher_new(const char *path, struct flusher **ret_flusher);
 
 /* Flushes what is still due first. Accepts NULL. */
 void flusher_free(struct flusher *flusher);
 
-/* The file has been written. Accepts NULL. */
+/* Call this after writing to the file. Accepts NULL. */
 void flusher_note_write(struct flusher *flusher);

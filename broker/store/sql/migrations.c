@@ -42,7 +42,7 @@
     "  \"user\" TEXT NOT NULL, channel TEXT NOT NULL, user_role TEXT NOT NULL," \
     "  count BIGINT NOT NULL);"
 
-/* What several brokers need besides. shared.h says how it is used. */
+/* These tables and indexes are only for several brokers. tables/shared.h says how they are used. */
 #define SHARED_TABLES_1(SERIAL, TEXT) \
     "CREATE INDEX jobs_arriving ON jobs (keeper, number) WHERE is_arriving = 1;" \
     "CREATE INDEX jobs_by_worker ON jobs (worker_id) WHERE worker_id IS NOT NULL;" \
@@ -71,7 +71,7 @@
 
 #define POSTGRES_SERIAL "BIGINT GENERATED ALWAYS AS IDENTITY"
 
-/* Sorted by its bytes, whatever the database's locale. */
+/* This makes text sort by its bytes, whatever the database's locale is. */
 #define POSTGRES_TEXT "TEXT COLLATE \"C\""
 
 const struct migration migrations[] = {

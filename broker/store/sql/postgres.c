@@ -13,8 +13,9 @@
 #define OID_INT8 20
 #define OID_TEXT 25
 
-/* The timeouts keep a frozen broker from holding up the others. Every query here has an index,
- * which a plan made while the tables were empty would pass over. */
+/* The timeouts stop a frozen broker from blocking the others. Sequential scans are turned off
+ * because every query has an index, and a plan that was made while the tables were empty would
+ * ignore it. */
 #define SESSION_SETTINGS                                                       \
     "SET lock_timeout = '4s'; SET idle_in_transaction_session_timeout = '3s';" \
     "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;"    \
@@ -49,8 +50,8 @@ static void disconnect(struct postgres *postgres)
     memset(postgres->is_prepared, 0, sizeof(postgres->is_prepared));
 }
 
-/* Broken connections, deadlocks, lock timeouts, shutdowns, and a server that has become a
- * standby. */
+/* Whether an SQLSTATE means a temporary failure: a broken connection, a deadlock, a lock timeout, a
+ * shutdown, or a server that has become a standby. */
 static bool state_may_pass(const char *state)
 {
     static const char *const prefixes[] = {"08", "25", "40", "55P03", "57"};
@@ -136,7 +137,7 @@ static int statement_prepare(struct postgres *postgres, const struct query *quer
     return status;
 }
 
-/* Everything travels in binary. */
+/* Parameters and results are sent in binary form. */
 static int statement_execute(struct postgres *postgres, struct query *query)
 {
     uint64_t integers[PARAMETERS_MAX];
@@ -207,12 +208,12 @@ static size_t changes_count(const struct query *query)
     return strtoul(postgres_of(query->database)->pq.cmdTuples(query->cursor), NULL, 10);
 }
 
-/* Every commit is durable: one that a failover lost could make a job run twice. */
+/* Every commit is durable, because losing one in a failover could make a job run twice. */
 static int begin(struct database *database, bool durable)
 {
     struct postgres *postgres = postgres_of(database);
 
-    /* A connection that broke while it was idle is no reason to fail. */
+    /* If the connection broke while it was idle, a new one is made. */
     if (script_run(postgres, "BEGIN") == 0)
         return 0;
 
@@ -250,7 +251,7 @@ static int version_read(struct database *database, int64_t *ret_version)
     return status < 0 ? status : database_version_check(database, *ret_version);
 }
 
-/* Brokers that start together take turns. */
+/* A lock makes brokers that start at the same time migrate one after another. */
 static int schema_migrate(struct postgres *postgres)
 {
     int64_t version = 0;
@@ -269,7 +270,8 @@ static int schema_migrate(struct postgres *postgres)
     return status < 0 ? status : commit(&postgres->database);
 }
 
-/* libpq would quote the part that it cannot read, which may be the password. */
+/* The URL is checked here first, because libpq's error would quote the bad part, which may be the
+ * password. */
 static bool url_is_readable(const struct pq *pq, const char *url)
 {
     PQconninfoOption *options = pq->conninfoParse(url, NULL);

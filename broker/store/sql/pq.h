@@ -1,5 +1,5 @@
-/* pq.h: Loads libpq at its first use. With all that it links, it takes longer to load than several
- * jobs take to run, and most brokers never need it. */
+/* pq.h: Loads libpq when it is first needed. Most brokers never use it, and loading it with its
+ * dependencies takes as long as several jobs. */
 #pragma once
 #include <libpq-fe.h>
 #include <stdbool.h>
@@ -21,6 +21,6 @@ struct pq {
 /* Returns false if it is not installed. It is never unloaded. */
 bool pq_load(struct pq *ret_pq);
 
-/* A connection to the URL's writable server, which may have failed. It gives up within seconds on a
- * server that has vanished, unless the URL says otherwise. */
+/* Connects to the URL's writable server. The caller checks the connection's status. Unless the URL
+ * says otherwise, a server that has vanished is detected within seconds. */
 PGconn *pq_connect(const struct pq *pq, const char *url);

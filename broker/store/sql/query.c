@@ -1,4 +1,5 @@
-/* What is the same on both engines, and the way to what is not. */
+/* Implements the parts of database.h and query.h that are the same for both engines, and passes the
+ * rest to the engine. */
 #include "broker/store/sql/query.h"
 
 #include <assert.h>
@@ -16,7 +17,7 @@ int database_open(const char *place, bool disposable, struct database **ret_data
 
     if ((is_url ? postgres_open(place, &database) : sqlite_open(place, disposable, &database)) <
         0) {
-        /* A URL may hold a password. */
+        /* The error never shows a URL, because that may hold a password. */
         error_set(error, is_url ? ERROR_STORE_UNREACHABLE : ERROR_STORE_UNUSABLE,
                   is_url ? "PostgreSQL" : place, database->problem);
         database_close(database);

@@ -11,7 +11,7 @@ struct parameter {
         PARAMETER_BYTES,
         PARAMETER_INTEGER
     } kind;
-    Bytes bytes; /* With no data for SQL's NULL. */
+    Bytes bytes; /* Its `data` is NULL for SQL's NULL. */
     int64_t integer;
 };
 
@@ -19,10 +19,10 @@ struct parameter {
 struct query {
     struct database *database;
     const char *sql;
-    size_t slot; /* The same for each use of `sql`, and below STATEMENTS_MAX. */
+    size_t slot; /* Identifies `sql` among the prepared statements. It is below STATEMENTS_MAX. */
     struct parameter parameters[PARAMETERS_MAX];
     int parameter_count;
-    void *cursor; /* The engine's; NULL until the first step. */
+    void *cursor; /* Belongs to the engine. NULL until the first step. */
     int row;
     int column;
 };
@@ -40,10 +40,11 @@ void query_bind_integer(struct query *query, int64_t value);
 /* Returns 1 with a row, 0 at the end, or a negative errno. */
 int query_step(struct query *query);
 
-/* The same for a statement that must give a row: 0, -ENOENT or another negative errno. */
+/* Steps a statement that must give a row. Returns 0, or -ENOENT if there is none, or another
+ * errno. */
 int query_fetch(struct query *query);
 
-/* The same for a statement that must change a row: -ESTALE if it changed none. */
+/* Steps a statement that must change a row. Returns -ESTALE if it changed none. */
 int query_change(struct query *query);
 
 /* Values last until the next step. SQL's NULL reads as empty. */

@@ -7,7 +7,8 @@
 
 #define BUSY_PATIENCE_MS 5000
 
-/* "SGat", so that a file of another program's is not mistaken for ours. */
+/* This spells "SGat". It marks the file as ours, so that another program's database is never
+ * used. */
 #define APPLICATION_ID 0x53476174
 
 struct sqlite {
@@ -16,7 +17,8 @@ struct sqlite {
     sqlite3_stmt *prepared[STATEMENTS_MAX];
     bool is_disposable;
     bool is_flushing;
-    struct flusher *flusher; /* For the commits that do not flush. NULL if it is disposable. */
+    /* Flushes the commits that do not wait for the disk. NULL if the database is disposable. */
+    struct flusher *flusher;
 };
 
 static struct sqlite *sqlite_of(struct database *database)
@@ -107,7 +109,7 @@ static int begin(struct database *database, bool durable)
     struct sqlite *sqlite = sqlite_of(database);
 
     if (!sqlite->is_disposable && durable != sqlite->is_flushing) {
-        /* A pragma acts when it is prepared, so this one cannot be kept. */
+        /* A pragma takes effect when it is prepared, so this one cannot be a cached statement. */
         if (script_run(sqlite,
                        durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL") < 0)
             return -EIO;
@@ -142,7 +144,8 @@ static void rollback(struct database *database)
 {
     sqlite3 *connection = sqlite_of(database)->connection;
 
-    /* SQLite has often rolled back already, and the first problem is the one worth keeping. */
+    /* SQLite has often rolled back by itself already. The rollback must not replace the first error
+     * message. */
     if (!sqlite3_get_autocommit(connection))
         sqlite3_exec(connection, "ROLLBACK", NULL, NULL, NULL);
 }
@@ -221,7 +224,8 @@ int sqlite_open(const char *path, bool disposable, struct database **ret_databas
         return problem_note(sqlite);
     sqlite3_busy_timeout(sqlite->connection, BUSY_PATIENCE_MS);
 
-    /* Before anything is written, so that a file that is not ours is left as it was. */
+    /* The version is read before anything is written, so that a file that is not ours is left
+     * untouched. */
     int status = version_read(&sqlite->database, &version);
     if (status == 0)
         status = script_run(sqlite, disposable ? "PRAGMA synchronous = OFF"

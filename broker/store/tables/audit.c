@@ -6,7 +6,7 @@
 #include "broker/store/sql/engine.h"
 #include "broker/store/sql/query.h"
 
-/* So that a search through years of records does not hold up the jobs that share the store. */
+/* One search looks at no more rows than this, so that it does not delay the writes of jobs. */
 #define ROWS_LOOKED_AT_MAX 20000
 
 /* The text fields of an AuditRecord, each in the column of its name. */
@@ -46,7 +46,8 @@ static PbAuditRecord *record_read(struct query *query, struct arena *arena)
     return record;
 }
 
-/* The last is the latest before `end`, since a caller's flood leaves a gap when it is removed. */
+/* Finds the range of record numbers to search. It starts from the latest record before `end`,
+ * because removing a flood of records leaves a gap in the numbers. */
 static int span_read(struct database *database, int64_t end, int64_t *ret_first, int64_t *ret_last)
 {
     AUTO_QUERY struct query query =

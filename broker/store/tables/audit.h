@@ -3,10 +3,10 @@
 #include "base/arena.h"
 #include "broker/store/sql/engine.h"
 
-/* The record's `at` is not used. */
+/* Adds a record at that time. The record's own `at` is ignored. */
 int database_audit_append(struct database *database, int64_t at_ms, const PbAuditRecord *record);
 struct audit_filter {
-    /* NULL for any. */
+    /* Each of these is NULL to match any value. */
     const char *principal;
     const char *outcome;
     const char *job_id;
@@ -16,14 +16,15 @@ struct audit_filter {
 };
 
 /* Adds the matching records from before `*position` to the page, newest first, and moves the
- * position back. It starts at INT64_MAX and ends at 0. One call looks at a bounded number. */
+ * position back. The position starts at INT64_MAX, and is 0 at the end. One call looks at a bounded
+ * number of records. */
 int database_audit_list(struct database *database, const struct audit_filter *filter,
                         int64_t *position, struct arena *arena, PbListAuditResponse *page);
-/* Removes the oldest, if they are from before then. */
+/* Removes up to `count_max` records from before that time. */
 int database_audit_expire(struct database *database, int64_t before_ms, size_t count_max,
                           size_t *ret_count);
 
-/* Whose a record is, and about how much of the store it takes. */
+/* Says whose a record is, and about how many bytes it takes in the store. */
 struct audit_size {
     int64_t number;
     const char *principal;
@@ -31,7 +32,7 @@ struct audit_size {
     uint64_t bytes;
 };
 
-/* The records that are numbered below `end`, newest first. */
+/* Lists the records that are numbered below `end`, newest first. */
 int database_audit_list_sizes(struct database *database, int64_t end, size_t count_max,
                               struct arena *arena, struct audit_size **ret_rows, size_t *ret_count);
 int database_audit_remove(struct database *database, int64_t number);

@@ -6,17 +6,17 @@
 #include "base/memory.h"
 #include "broker/store/tables/audit.h"
 
-/* Small enough that jobs which share the commit do not notice. */
+/* These are small, so that the jobs whose writes share the commit are not delayed. */
 #define ROWS_READ_AT_ONCE 4000
 #define ROWS_REMOVED_AT_ONCE 500
-/* Any further users count as one for each service. */
+/* Past this many users, each service's other users are counted together as one. */
 #define USERS_MAX 100000
 
-/* What a caller has of the record, or what one of a service's users has of the service's. */
+/* Says how many bytes of the log belong to one caller, or to one user of a service. */
 struct share {
     uint64_t bytes;
     uint64_t kept_bytes;
-    uint64_t part_bytes_max; /* The allowance of each of its parts. */
+    uint64_t part_bytes_max; /* How many bytes each caller or user within it may keep. */
     struct index parts_by_name;
     struct share **parts;
     size_t part_count;
@@ -31,7 +31,7 @@ struct audit_pass {
         STEP_OVER
     } step;
     int64_t position; /* Each step goes from the newest record to the oldest. */
-    int64_t end;      /* Records from here on came during the pass, and are left alone. */
+    int64_t end; /* Records from this number on were added during the pass, and are left alone. */
     struct share whole;
     size_t user_count;
 };
@@ -90,7 +90,7 @@ static int share_compare(const void *left, const void *right)
     return (left_bytes > right_bytes) - (left_bytes < right_bytes);
 }
 
-/* What a small part leaves unused goes to the larger ones. */
+/* Divides a budget evenly. What a small part does not use is shared among the larger ones. */
 static void share_divide(struct share *share, uint64_t bytes)
 {
     qsort(share->parts, share->part_count, sizeof(void *), share_compare);

@@ -1,16 +1,16 @@
-/* audit_budget.h: Keeps the audit record within its size, in such a way that no caller can evict
+/* audit_budget.h: Keeps the audit log within its size, in such a way that no caller can push out
  * another's records.
  *
- * A pass first counts each caller's bytes. If they are over the budget together, it finds the
- * largest allowance that fits if nobody keeps more than that, and removes the oldest records of
- * those who have more. A service's allowance is divided among its users in the same way.
+ * A pass first counts each caller's bytes. If the total is over the budget, the pass finds the
+ * largest limit per caller that fits, and removes the oldest records of the callers who are above
+ * it. A service's bytes are divided among its users in the same way.
  *
- * A pass goes a few thousand records at a time, on the store's thread. Two brokers can run one at
- * once, since both keep the same newest records. */
+ * A pass handles a few thousand records at a time, on the store's thread. Two brokers can run
+ * passes at once, because both keep the same newest records. */
 #pragma once
 #include "broker/store/sql/database.h"
 
-/* A pass frees this part of the budget, so the next is due when as much has been added. */
+/* A pass frees one tenth of the budget. The next pass is due when that much has been added. */
 #define AUDIT_SPARE_PART 10
 
 struct audit_pass;
@@ -20,7 +20,7 @@ struct audit_pass *audit_pass_new(uint64_t bytes_max);
 /* Accepts NULL. */
 void audit_pass_free(struct audit_pass *pass);
 
-/* Does the next part. Start a new pass if this, or its transaction, fails. */
+/* Does the next step of the pass. If this or its transaction fails, start a new pass. */
 int audit_pass_advance(struct audit_pass *pass, struct database *database);
 
 bool audit_pass_is_over(const struct audit_pass *pass);

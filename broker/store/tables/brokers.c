@@ -50,7 +50,7 @@ int database_forwarded_call_send(struct database *database, const char *recipien
     return query_step(&query);
 }
 
-/* One that has waited so long that its sender has given up is not carried out. */
+/* A call that has waited so long that its sender has given up is dropped. */
 int database_forwarded_calls_take(struct database *database, const char *own_id,
                                   struct arena *arena, Bytes **ret_calls, size_t *ret_count)
 {
@@ -68,7 +68,8 @@ int database_forwarded_calls_take(struct database *database, const char *own_id,
     return rows;
 }
 
-/* A broker's row stays long after its lease, since a job may have been on its way to it. */
+/* A broker's row is kept long after its lease has ended, because a job may still be assigned to
+ * it. */
 int database_shared_expire(struct database *database)
 {
     static const char *const removals[] = {

@@ -4,7 +4,7 @@
 #include "broker/store/sql/query.h"
 #include "broker/store/tables/shared.h"
 
-/* Output belongs to one attempt, and input to all. */
+/* Output is stored under its attempt's number. Input is shared by all attempts. */
 static uint32_t attempt_of(const struct job_row *row, enum stream stream)
 {
     return stream < OUTPUT_STREAM_COUNT ? row->attempt : 0;
@@ -17,7 +17,8 @@ static void stream_bind(struct query *query, const struct job_row *row, enum str
     query_bind_integer(query, stream);
 }
 
-/* This also locks the job, so nobody takes it until its chunks are there. */
+/* This also locks the job's row, so that no other broker takes the job until its chunks are
+ * stored. */
 static int job_mark(struct database *database, const struct job_row *row)
 {
     AUTO_QUERY struct query query = query_start(

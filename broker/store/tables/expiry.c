@@ -1,4 +1,4 @@
-/* Removing finished jobs, and their output. */
+/* Removes finished jobs and their output. */
 #include "broker/store/sql/engine.h"
 #include "broker/store/sql/query.h"
 #include "broker/store/tables/shared.h"
@@ -28,7 +28,7 @@ struct holder {
     int64_t bytes;
 };
 
-/* The owners who have the most, and how much all of them have. */
+/* Lists the owners who have the most output, and gives the total for all owners. */
 static int holders_list(struct database *database, size_t count_max, struct arena *arena,
                         struct holder **ret_holders, size_t *ret_count, int64_t *ret_total)
 {
@@ -78,7 +78,7 @@ int database_output_remove(struct database *database, const char *id, bool frees
     query_bind_text(&query, id);
 
     int status = query_step(&query);
-    /* The row has no attempt, so no chunk is spared. */
+    /* The row's attempt is 0, so the chunks of every attempt are removed. */
     return status == 0 && database_is_shared(database)
                ? database_chunks_trim(database, &(struct job_row){.id = id})
                : status;

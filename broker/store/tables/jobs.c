@@ -145,7 +145,7 @@ int database_job_lease(struct database *database, struct job_row *row, struct ar
     return status == -ENOENT ? -ESTALE : status;
 }
 
-/* It may be repeated, when it is not known whether the first was committed. */
+/* This is safe to repeat, for when it is not known whether the first try was committed. */
 int database_job_finish(struct database *database, const struct job_row *row, int64_t now_ms)
 {
     AUTO_QUERY struct query query = query_start(

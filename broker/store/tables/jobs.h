@@ -6,10 +6,11 @@
 #include "proto/message.h"
 #include "proto/model/stream.h"
 
-/* Less output than this counts as part of its result, and not against the budget for output. */
+/* Output smaller than this does not count against the output budget. It is kept as long as its
+ * result. */
 #define COUNTED_BYTES_MIN (4 * KIB)
 
-/* One job. Each function says which members it uses. */
+/* The row of one job. Each function says which members it uses. */
 struct job_row {
     const char *id;
     const char *owner;
@@ -20,7 +21,7 @@ struct job_row {
     bool worker_is_embedded;
     uint32_t attempt;
     const char *sandbox_id;   /* NULL unless it is in a held sandbox. */
-    const char *owner_broker; /* As in cluster.h. */
+    const char *owner_broker; /* See cluster/cluster.h. */
     uint32_t term;
     int64_t revision; /* Rises with each write. */
     int64_t created_ms;
@@ -29,24 +30,24 @@ struct job_row {
     Bytes result;
     bool is_spooled; /* Its output is in files, not in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
-    uint64_t output_bytes; /* Wherever it is. */
+    uint64_t output_bytes; /* The size of its output, whether that is in the row or in files. */
     bool has_expired;      /* Its output has been removed. */
 };
 
-/* Uses all but the result and the output. If the owner has used the key, it adds nothing, returns
- * -EEXIST, and gives the id and the digest of that earlier job. */
+/* Inserts a job, without a result or output. If the owner has already used the idempotency key,
+ * this inserts nothing, returns -EEXIST, and gives the id and the digest of the earlier job. */
 int database_job_insert(struct database *database, const struct job_row *row, struct arena *arena,
                         struct job_row *ret_earlier);
 
-/* Uses the owner and the key, and gives the id and the digest of the job that has them. */
+/* Finds the job with the row's owner and idempotency key, and gives its id and digest. */
 int database_job_find_key(struct database *database, const struct job_row *row, struct arena *arena,
                           struct job_row *ret_earlier);
 
-/* Writes the state, worker, attempt and metadata. This and the next two give -ESTALE past its
- * term. */
+/* Writes the state, worker, attempt and metadata. This function and the next two return -ESTALE if
+ * the job's term has changed. */
 int database_job_update(struct database *database, const struct job_row *row);
 
-/* The same, and reads the payload into the row. */
+/* Writes the same, and reads the payload into the row. */
 int database_job_lease(struct database *database, struct job_row *row, struct arena *arena);
 
 /* Writes the attempt, result and output, and drops the payload. */
@@ -55,11 +56,11 @@ int database_job_finish(struct database *database, const struct job_row *row, in
 int database_job_payload(struct database *database, const char *id, struct arena *arena,
                          Bytes *ret_payload);
 
-/* Rows that are read have all but the key, digest and payload. */
+/* Reads a job's row, except for its key, digest and payload. */
 int database_job_load(struct database *database, const char *id, struct arena *arena,
                       struct job_row *ret_row);
 
-/* The row lasts until the visitor returns. It stops the walk by returning false. */
+/* The row is valid until the visitor returns. A visitor stops the walk by returning false. */
 typedef bool job_row_visitor(void *context, const struct job_row *row);
 
 struct job_filter {
@@ -69,30 +70,31 @@ struct job_filter {
     size_t count_max;
 };
 
-/* Newest first. */
+/* Visits the jobs that match, newest first. */
 int database_jobs_walk(struct database *database, const struct job_filter *filter,
                        job_row_visitor *visit, void *context);
 
-/* Oldest first. */
+/* Visits the unfinished jobs, oldest first. */
 int database_jobs_walk_unfinished(struct database *database, job_row_visitor *visit, void *context);
 
-/* Those that await approval, oldest first from after that id. */
+/* Visits the jobs that await approval, oldest first, starting after that id. */
 int database_jobs_walk_awaiting(struct database *database, const char *after_id, size_t count_max,
                                 job_row_visitor *visit, void *context);
 
-/* The finished jobs with counted output that have the row's owner and sandbox_id. */
+/* Visits the finished jobs that have counted output, and the row's owner and sandbox_id. */
 int database_jobs_walk_output(struct database *database, const struct job_row *row,
                               job_row_visitor *visit, void *context);
 
 /* Removes a finished job's output, except from the spool. */
 int database_output_remove(struct database *database, const char *id, bool frees_key);
 
-/* While more than `bytes_max` of output is kept, removes the oldest of the owner who has the most,
- * up to `count_max` jobs' worth, and visits each job with its id and is_spooled. */
+/* Removes output until no more than `bytes_max` is kept, for at most `count_max` jobs. Each time,
+ * it takes the oldest job of the owner who has the most. The visitor gets each job's id and
+ * is_spooled. */
 int database_output_expire(struct database *database, uint64_t bytes_max, size_t count_max,
                            job_row_visitor *visit, void *context);
 
-/* Removes up to `count_max` jobs that finished before then, and visits each with its id and
+/* Removes up to `count_max` jobs that finished before that time. The visitor gets each job's id and
  * is_spooled. */
 int database_jobs_expire(struct database *database, int64_t before_ms, size_t count_max,
                          job_row_visitor *visit, void *context);

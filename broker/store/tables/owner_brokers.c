@@ -8,8 +8,8 @@
 /* The columns besides `keeper` that are set whenever a job moves to another broker. */
 #define MOVED " is_arriving = 1, term = term + 1, revision = revision + 1"
 
-/* Ends a statement whose `moved` gives former owner brokers, by sending each an empty forwarded
- * call. */
+/* This ends a statement whose `moved` table lists former owner brokers. It sends each an empty
+ * message, which makes it compare its memory with the store. */
 #define TELL_FORMER \
     " INSERT INTO hops (recipient, body) SELECT DISTINCT former, ''::bytea FROM moved"
 
@@ -40,7 +40,7 @@ int database_job_hand_over(struct database *database, const struct job_row *row,
     return query_step(&query);
 }
 
-/* A job in a sandbox belongs with the sandbox. */
+/* The jobs in a sandbox move to the same broker as the sandbox. */
 static int sandbox_jobs_take(struct database *database, const char *own_id)
 {
     return statement_run(
@@ -107,7 +107,8 @@ int database_worker_take(struct database *database, const char *own_id,
                                own_id, claim->sandbox_stores.items[i]);
     if (status == 0 && claim->sandbox_stores.count > 0)
         status = sandbox_jobs_take(database, own_id);
-    /* Those that are ours already may have come in a commit whose answer was lost. */
+    /* Jobs that are already ours are marked too, because we may have lost the answer to the commit
+     * that took them. */
     if (status == 0)
         status = statement_run(
             database, "UPDATE jobs SET is_arriving = 1 WHERE worker_id = ?2 AND keeper = ?1",
@@ -199,7 +200,7 @@ static int ids_list(struct database *database, const char *sql, const char *own_
 int database_owned_list(struct database *database, const char *own_id, struct arena *arena,
                         struct owned_rows *ret_owned)
 {
-    /* First, jobs that were admitted to a sandbox just as it left follow it. */
+    /* A job that was admitted just as its sandbox moved is first sent after the sandbox. */
     int status = statement_run(
         database,
         "UPDATE jobs SET keeper = s.keeper, is_arriving = 1, term = term + 1, revision = revision "
@@ -270,7 +271,8 @@ int database_sandbox_locate(struct database *database, const char *name, const c
     if (status != -ENOENT)
         return status;
 
-    /* The chosen broker looks again just before it makes the sandbox, which renews its claim. */
+    /* The chosen broker repeats this query just before it creates the sandbox, which renews its
+     * reservation. */
     AUTO_QUERY struct query query = query_start(
         database,
         "INSERT INTO claims (name, keeper, expires) VALUES (?1, ?2, now() + interval '15 s')"

@@ -8,10 +8,10 @@
     "id, owner, state, worker_id, worker_is_embedded, attempt, keeper, term, revision," \
     " created_ms, ticket, result, is_spooled, has_expired, stdout, stderr, fetched"
 
-/* Of those columns. It lasts until the next step. */
+/* Reads a row with those columns. It is valid until the next step. */
 struct job_row job_row_read(struct query *query);
 struct job_row job_row_copy(struct job_row row, struct arena *arena);
 
-/* Runs a query for an id and a record, and adds its rows. */
+/* Runs a query that gives an id and a record, and appends its rows. */
 int sandbox_rows_collect(struct query *query, struct arena *arena, struct sandbox_row **ret_rows,
                          size_t *ret_count);

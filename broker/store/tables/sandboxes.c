@@ -3,7 +3,7 @@
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/rows.h"
 
-/* What an upload counts for besides its content, so that empty ones are bounded too. */
+/* Each upload counts this many bytes besides its content, so that empty ones are bounded too. */
 #define UPLOAD_OVERHEAD_BYTES 512
 
 #define PAGE_CONDITION " id > ?2 AND name IS NOT NULL ORDER BY id LIMIT ?3"
@@ -75,7 +75,7 @@ int database_sandboxes_walk(struct database *database,
     return rows;
 }
 
-/* A path can be longer than PostgreSQL's indexes allow. */
+/* The path is stored by its digest, because it can be longer than PostgreSQL's indexes allow. */
 static void place_bind(struct query *query, const struct upload_row *row,
                        char digest[DIGEST_TEXT_SIZE])
 {

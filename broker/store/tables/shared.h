@@ -19,28 +19,28 @@ struct peer_status_row {
 int database_broker_renew(struct database *database, const char *own_id, int64_t lease_ms,
                           Bytes peer_status, bool *ret_had_lapsed);
 
-/* The others whose leases hold. */
+/* Lists the other brokers whose leases have not run out. */
 int database_brokers_list(struct database *database, const char *own_id, struct arena *arena,
                           struct peer_status_row **ret_rows, size_t *ret_count);
 
 int database_forwarded_call_send(struct database *database, const char *recipient, Bytes forwarded);
 
-/* Removes and gives the oldest few that were sent to the broker. */
+/* The next function removes and returns the oldest messages for this broker, up to this many. */
 #define FORWARDED_CALLS_AT_ONCE 32
 int database_forwarded_calls_take(struct database *database, const char *own_id,
                                   struct arena *arena, Bytes **ret_calls, size_t *ret_count);
 
-/* Removes the forwarded calls, claims, workers and brokers that are too old to matter. */
+/* Removes the messages, name reservations, workers and brokers that are too old to matter. */
 int database_shared_expire(struct database *database);
 
-/* owner_brokers.c. What changes its owner broker is marked as arriving, until the new one has
- * received it. */
+/* owner_brokers.c. A job or sandbox whose owner changes is marked as arriving, until the new owner
+ * has received it. */
 
-/* Gives the job away, if it is still at that term. */
+/* Gives the job to that broker, unless its term has changed. */
 int database_job_hand_over(struct database *database, const struct job_row *row,
                            const char *owner_broker);
 
-/* Takes some of what brokers with no lease have left. */
+/* Takes over some of the jobs and sandboxes of brokers whose leases have run out. */
 int database_orphans_take(struct database *database, const char *own_id);
 
 struct worker_registration {
@@ -48,11 +48,11 @@ struct worker_registration {
     const char *token_id;
     uint32_t epoch;
     struct string_list
-        sandbox_stores; /* Its own and the vacant ones beside it, each as in sandbox_row. */
+        sandbox_stores; /* Its own store and the vacant ones beside it, named as in sandbox_row. */
 };
 
-/* Takes a worker's jobs and sandboxes, and makes each of its jobs an arrival. -ESTALE if it has
- * registered anywhere since. */
+/* Takes over a worker's jobs and sandboxes, and marks each of its jobs as arriving. Returns -ESTALE
+ * if the worker has made a later registration at any broker. */
 int database_worker_take(struct database *database, const char *own_id,
                          const struct worker_registration *claim);
 
@@ -64,7 +64,7 @@ struct arrivals {
     bool has_more;
 };
 
-/* All that workers have, and some of the jobs that wait. */
+/* Receives all the arriving sandboxes and running jobs, and some of the arriving jobs that wait. */
 int database_arrivals_take(struct database *database, const char *own_id, struct arena *arena,
                            struct arrivals *ret_arrivals);
 
@@ -72,7 +72,7 @@ int database_arrivals_take(struct database *database, const char *own_id, struct
 int database_arrivals_repeat(struct database *database, const char *own_id,
                              const struct string_list *ids);
 
-/* The ids of the sandboxes and unfinished jobs that a broker keeps. */
+/* Holds the ids of the sandboxes and unfinished jobs that a broker owns. */
 struct owned_rows {
     struct string_list sandbox_ids;
     struct string_list job_ids;
@@ -86,29 +86,31 @@ struct watch_list {
     struct string_list revisions;
 };
 
-/* The jobs whose revisions are no longer those. */
+/* Reads the listed jobs whose revisions have changed. */
 int database_jobs_changed(struct database *database, const struct watch_list *list,
                           struct arena *arena, struct job_row **ret_rows, size_t *ret_count);
 
-/* The record of the sandbox of that name; -ENOENT if there is none. It writes nothing. */
+/* Reads the record of the sandbox of that name, and writes nothing. Returns -ENOENT if there is
+ * none. */
 int database_sandbox_read(struct database *database, const char *name, struct arena *arena,
                           Bytes *ret_record);
 
-/* The owner broker of the sandbox of that name. If there is no such sandbox, the broker that may
- * make it, which for the next few seconds is the first `candidate` that anyone has offered. */
+/* Finds the broker that owns the sandbox of that name. If there is no such sandbox, it reserves the
+ * name for a few seconds for the first `candidate` that any broker offers, and gives that
+ * broker. */
 int database_sandbox_locate(struct database *database, const char *name, const char *candidate,
                             struct arena *arena, const char **ret_owner_broker, bool *ret_exists);
 
-/* chunks.c. A job's spooled streams are rows here, and a broker's spool is only its copy of
- * them. */
+/* chunks.c. In a shared store, a job's streams are stored as rows, and each broker's spool is a
+ * cache. */
 
-/* Copies from the spool whatever the store lacks of those sizes, and drops the chunks that end by
- * `starts`. -ESTALE past the row's term. */
+/* Copies to the store any bytes up to `sizes` that it lacks, and drops the chunks before `starts`.
+ * Returns -ESTALE if the job's term has changed. */
 int database_chunks_save(struct database *database, const struct job_row *row,
                          const struct spool *spool, const uint64_t starts[STREAM_COUNT],
                          const uint64_t sizes[STREAM_COUNT]);
 
-/* Removes all but the output of the row's attempt. */
+/* Removes the job's input, and the output of all attempts but the row's. */
 int database_chunks_trim(struct database *database, const struct job_row *row);
 
 struct chunk_row {
@@ -117,8 +119,9 @@ struct chunk_row {
     Bytes data;
 };
 
-/* What follows those sizes, in the streams before `end`: one row for each that has more. A stream
- * may have more still only if its row comes within CHUNK_BYTES_MAX of this. */
+/* The next function reads what comes after `sizes`, in the streams before `end`. It gives one row
+ * for each stream that has more, of up to this size. If a row is within CHUNK_BYTES_MAX of this
+ * size, there may be more to read. */
 #define LOADED_BYTES_MAX (4 * MIB)
 int database_chunks_load(struct database *database, const struct job_row *row,
                          const uint64_t sizes[STREAM_COUNT], enum stream end, struct arena *arena,

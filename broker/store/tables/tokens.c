@@ -9,7 +9,7 @@
 #define TOKEN_COLUMNS \
     "id, name, role, environment, secret_hash, request_hash, created_ms, expires_ms, is_revoked"
 
-/* Brokers take turns, so that revisions are committed in their order. */
+/* A lock makes brokers write one after another, so that revisions are committed in order. */
 static int turn_take(struct database *database)
 {
     AUTO_QUERY struct query query = query_start(database, "LOCK TABLE tokens IN EXCLUSIVE MODE");

@@ -6,5 +6,5 @@
 int database_token_save(struct database *database, const struct token *token,
                         int64_t *ret_revision);
 
-/* Those that have changed since `*revision`, which starts at 0 and is moved on. */
+/* Loads the tokens that have changed since `*revision`, and updates that. Start with 0. */
 int database_tokens_load(struct database *database, struct token_table *tokens, int64_t *revision);

@@ -18,7 +18,7 @@
 #include "workers/launcher/protocol/monitor_link.h"
 #include "workers/launcher/protocol/protocol.h"
 
-#define DRAFT_NAME "home.new"
+#define ATOMIC_FILE_NAME "home.new"
 
 static int folder_lock(const char *path, int *ret_fd)
 {
@@ -43,15 +43,15 @@ static struct write_budget write_budget_of(const PbArchiveOrder *order, enum wri
 static enum write_budget_kind checkpoint_kind_of(const PbArchiveOrder *order)
 {
     if (order->precedes_deletion)
-        return ALLOWANCE_BEFORE_DELETION;
+        return BUDGET_BEFORE_DELETION;
     if (order->is_required)
-        return ALLOWANCE_REQUIRED_CHECKPOINT;
+        return BUDGET_REQUIRED_CHECKPOINT;
     if (order->kept == 1)
-        return ALLOWANCE_SOLE_CHECKPOINT;
-    return order->prunes_first ? ALLOWANCE_PRUNED_CHECKPOINT : ALLOWANCE_CHECKPOINT;
+        return BUDGET_SOLE_CHECKPOINT;
+    return order->prunes_first ? BUDGET_PRUNED_CHECKPOINT : BUDGET_CHECKPOINT;
 }
 
-/* The sandbox is paused meanwhile, so that the checkpoint is its state at one instant. */
+/* The sandbox is paused while this runs, so that the checkpoint shows its files at one instant. */
 static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order,
                      struct write_budget *budget)
 {
@@ -64,7 +64,7 @@ static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order
     return status < 0 ? status : checkpoint_take(store, budget);
 }
 
-/* The new home is built beside the old, and the two change places in one step. */
+/* The new home is built beside the old one, and then the two are exchanged in one atomic step. */
 static int home_replace(const struct checkpoint_store *store, uint32_t number,
                         const PbArchiveOrder *order)
 {
@@ -75,18 +75,18 @@ static int home_replace(const struct checkpoint_store *store, uint32_t number,
     if (status < 0 || fd < 0)
         return errno_status(-1);
 
-    struct write_budget budget = write_budget_of(order, ALLOWANCE_RESTORE, fd);
-    tree_remove(fd, DRAFT_NAME);
-    status = restore_build(store, number, &budget, DRAFT_NAME);
+    struct write_budget budget = write_budget_of(order, BUDGET_RESTORE, fd);
+    tree_remove(fd, ATOMIC_FILE_NAME);
+    status = restore_build(store, number, &budget, ATOMIC_FILE_NAME);
     if (status == 0)
         status = errno_status(syncfs(fd));
     if (status == 0)
         status = errno_status(
-            renameat2(fd, DRAFT_NAME, fd, HELD_HOME_NAME,
+            renameat2(fd, ATOMIC_FILE_NAME, fd, HELD_HOME_NAME,
                       faccessat(fd, HELD_HOME_NAME, F_OK, 0) == 0 ? RENAME_EXCHANGE : 0));
     if (status == 0)
         fsync(fd);
-    tree_remove(fd, DRAFT_NAME);
+    tree_remove(fd, ATOMIC_FILE_NAME);
     if (status == 0)
         write_budget_record(&budget);
     return status;
@@ -110,7 +110,8 @@ static int checkpoint_store_work(struct checkpoint_store *store, const PbArchive
     report->taken = order->takes_checkpoint ? store->latest : 0;
 
     if (restores) {
-        /* The owner's share for a fork depends on exactly what its source has now. */
+        /* The source is measured afresh, because the room for the fork depends on exactly what its
+         * owner uses now. */
         budget.certainty = ROOM_UNKNOWN;
         write_budget_record(&budget);
         report->restored = order->restores_new ? store->latest : wanted;
@@ -129,8 +130,8 @@ static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report, stru
     __attribute__((cleanup(checkpoint_store_done))) struct checkpoint_store store = {
         .fd = -1, .home_fd = -1, .has_owners = order->ids != NULL};
     AUTO_FD int fd = -1;
-    /* Without root, a user namespace is what lets us past the modes that a job gave to our own
-     * files. */
+    /* A job may have made its files unreadable. Without root, entering a user namespace lets us
+     * read them anyway. */
     int status = id_map_enter(order->ids != NULL ? order->ids : id_map_of_self(arena));
 
     if (status == 0)
@@ -149,9 +150,10 @@ int archive_serve(int order_fd, int report_fd)
     char *packed = NULL;
     size_t size = 0;
 
-    /* A worker that starts after ours has died must find nobody at work on its files. */
+    /* We die with our worker, so that a new worker never finds an old process at work on its
+     * files. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    /* It would come if a file were opened in the instant that we hold a lease on it. */
+    /* The kernel sends SIGIO if a file is opened while we briefly hold a lease on it. */
     signal(SIGIO, SIG_IGN);
     umask(0);
     if (lseek(order_fd, 0, SEEK_SET) < 0 || fd_read_all(order_fd, arena, MIB, &packed, &size) < 0)

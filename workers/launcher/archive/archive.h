@@ -1,9 +1,9 @@
 /* archive.h: Checkpoints, restores and removes held sandboxes, in a process of its own.
  *
- * This is the one place where code on the host reads what jobs have shaped. It goes from descriptor
- * to descriptor, one name at a time, and follows no link. */
+ * This is the only code on the host that reads files which jobs control. It opens one name at a
+ * time, relative to a folder's descriptor, and never follows a symbolic link. */
 #pragma once
 
-/* Reads an ArchiveOrder, and writes an ArchiveReport. Killed at any point, it leaves each sandbox
- * either as it was or as it was to be. */
+/* Reads an ArchiveOrder, carries it out, and writes an ArchiveReport. If the process is killed at
+ * any point, each sandbox has either its old files or its new ones, never a mixture. */
 int archive_serve(int order_fd, int report_fd);

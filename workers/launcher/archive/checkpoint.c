@@ -18,10 +18,12 @@
 
 #define ENTRIES_MAX 500000
 #define PATHS_BYTES_MAX (128 * MIB)
-/* A list of entries up to this size is free, so a full sandbox can still drop checkpoints. */
+/* A checkpoint's list of entries does not count against the quota up to this size. So a full
+ * sandbox can still take the checkpoint that drops its older ones. */
 #define FREE_LIST_BYTES (256 * KIB)
 #define BLOCK_BYTES (64 * KIB)
-/* Up to this many new contents are flushed one by one. More are flushed with the whole disk. */
+/* Up to this many new files are flushed one by one. If there are more, the whole file system is
+ * flushed. */
 #define FLUSHED_SINGLY_MAX 16
 #define SECOND_NS 1000000000ULL
 
@@ -32,8 +34,9 @@ struct taking {
     PbSnapshot *snapshot;
     PbSnapshot *previous;
     size_t cursor;
-    const PbSnapshotEntry *earlier; /* What `previous` has for the path in hand; or NULL. */
-    struct index first_links;       /* By inode. */
+    /* The previous checkpoint's entry for the present path, or NULL. */
+    const PbSnapshotEntry *earlier;
+    struct index first_links; /* Finds the first entry of a hard-linked file by its inode. */
     const char *contents_name;
     uint32_t content_count;
     size_t paths_bytes;
@@ -61,7 +64,8 @@ static PbSnapshotEntry *entry_new(const char *path, const struct stat *facts, st
     return entry;
 }
 
-/* For files that were too new to trust, were only touched, or have come back by a restore. */
+/* Compares a file with its previous content, byte by byte. This is for files whose times changed
+ * but whose content may not have, such as those that were only touched or were restored. */
 static bool content_is_as_before(const struct taking *taking, int fd,
                                  const PbSnapshotEntry *earlier)
 {
@@ -99,8 +103,9 @@ static int content_store(struct taking *taking, int fd, PbSnapshotEntry *entry)
                                                                     : errno_status(fsync(kept_fd));
 }
 
-/* Writes through a mapping change no time, so the next checkpoint cannot trust the times of a file
- * that is open for writing now. Only a file that is not can be given a read lease. */
+/* Whether any process has the file open for writing. The kernel grants a read lease only if none
+ * has. Writes through a mapping do not update a file's times, so the next checkpoint must not trust
+ * the times of such a file. */
 static bool file_is_being_written(int fd)
 {
     if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
@@ -109,7 +114,7 @@ static bool file_is_being_written(int fd)
     return false;
 }
 
-/* Any change to a regular file, or to its attributes, gives it a new time of change. */
+/* Any change to a regular file or to its attributes updates its ctime. */
 static bool entry_is_untouched(const PbSnapshotEntry *entry, const PbSnapshotEntry *earlier)
 {
     return earlier != NULL && earlier->changed_ns != 0 &&
@@ -129,7 +134,7 @@ static int content_record(struct taking *taking, int folder_fd, const char *name
     if (!is_untouched) {
         int status = regular_open(folder_fd, name, O_RDONLY | O_NOFOLLOW, &fd, &facts);
 
-        /* That is a file that was removed just now. */
+        /* Here -EXDEV means that the file was removed just now. */
         if (status < 0)
             return status == -EXDEV ? -ENOENT : status;
         if (file_is_being_written(fd))
@@ -156,7 +161,8 @@ static int regular_record(struct taking *taking, int folder_fd, const char *name
         return 0;
     }
 
-    /* Comparing would read through holes of any size, where copying skips them. */
+    /* A very sparse file is copied without being compared, because comparing would read all its
+     * holes. */
     bool has_holes = entry->size > (uint64_t)facts->st_blocks * S_BLKSIZE + GIB;
     int status = entry->size > 0 ? content_record(taking, folder_fd, name, entry, has_holes) : 0;
 
@@ -270,7 +276,7 @@ int checkpoint_take(struct checkpoint_store *store, struct write_budget *budget)
                             pb_snapshot_new(arena),
                             .contents_name = arena_format(arena, "%u.d", store->latest + 1)};
 
-    /* With no previous one, or a damaged one, everything is copied. */
+    /* If there is no previous checkpoint, or it is damaged, every file is copied. */
     checkpoint_store_load(store, store->latest, arena, &taking.previous);
     tree_remove(store->fd, taking.contents_name);
     taking.snapshot->version = SNAPSHOT_VERSION;

@@ -4,5 +4,6 @@
 #include "workers/launcher/archive/checkpoint_store.h"
 #include "workers/launcher/archive/write_budget.h"
 
-/* -E2BIG for too many files, and -EDQUOT past the budget. Sockets are left out. */
+/* Returns -E2BIG if there are too many files, and -EDQUOT if they exceed the budget. Sockets are
+ * left out. */
 int checkpoint_take(struct checkpoint_store *store, struct write_budget *budget);

@@ -11,8 +11,8 @@
 #include "base/units.h"
 #include "workers/launcher/protocol/protocol.h"
 
-#define DRAFT_NAME "draft"
-/* The oldest checkpoint, while its contents are being removed. */
+#define ATOMIC_FILE_NAME "draft"
+/* The oldest checkpoint is renamed to this while its contents are being removed. */
 #define DROPPED_NAME "dropped"
 #define NAMES_MAX 10000000
 
@@ -74,13 +74,13 @@ int checkpoint_store_add(struct checkpoint_store *store, const PbSnapshot *snaps
 {
     AUTO_ARENA struct arena *arena = arena_new();
     Bytes packed = message_pack(arena, snapshot);
-    AUTO_FD int fd =
-        openat(store->fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    AUTO_FD int fd = openat(store->fd, ATOMIC_FILE_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                            S_IRUSR | S_IWUSR);
     int status = fd < 0 ? errno_status(fd) : fd_write_all(fd, packed.data, packed.len);
 
     if (status < 0)
         return status;
-    if (fdatasync(fd) < 0 || renameat(store->fd, DRAFT_NAME, store->fd,
+    if (fdatasync(fd) < 0 || renameat(store->fd, ATOMIC_FILE_NAME, store->fd,
                                       arena_format(arena, "%u", store->latest + 1)) < 0)
         return errno_status(-1);
 
@@ -98,7 +98,8 @@ char *checkpoint_store_content_name(const PbSnapshotEntry *entry,
     return name;
 }
 
-/* A folder's entries come straight after it, so the slash sorts first. */
+/* The slash sorts before every other byte, so that a folder's entries come straight after the
+ * folder. */
 static int path_compare(Bytes left, Bytes right)
 {
     for (size_t i = 0; i < MIN(left.len, right.len); i++)

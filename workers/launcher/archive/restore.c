@@ -57,7 +57,7 @@ static int entry_make(const struct restoring *restoring, const PbSnapshotEntry *
     const char *path = text_of(restoring, entry->path);
     int fd = restoring->home_fd;
 
-    /* A file with a content is counted when its size is known. */
+    /* A file that has content is counted later, when its size is known. */
     if (entry->content_checkpoint == 0) {
         int status = write_budget_take(restoring->budget, S_ISDIR(entry->mode) ? FOLDER_BYTES : 0);
         if (status < 0)

@@ -4,7 +4,7 @@
 #include "workers/launcher/archive/checkpoint_store.h"
 #include "workers/launcher/archive/write_budget.h"
 
-/* As a new folder in the budget's, which no job can see yet. Unless the checkpoint has owners,
- * its files get that of the checkpoint store's own home. */
+/* Builds the checkpoint's files as a new folder, which no job can see yet, in the budget's folder.
+ * If the checkpoint has no owners, the files get the owner of the store's own home. */
 int restore_build(const struct checkpoint_store *store, uint32_t number,
                   struct write_budget *budget, const char *name);

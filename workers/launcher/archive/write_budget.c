@@ -5,7 +5,8 @@
 
 #include "workers/launcher/disk/quota.h"
 
-/* The monitor measures again before a quarter of the room has gone, so this part is still there. */
+/* We may assume that a quarter of the last measured room is still free, because the monitor
+ * measures again before that much has been used. */
 #define ESTIMATED_PART 4
 
 static struct disk_amount room_find(const struct write_budget *budget,
@@ -17,14 +18,14 @@ static struct disk_amount room_find(const struct write_budget *budget,
     struct disk_amount share = quota_share_room(budget->folder_fd, parameters, used);
 
     switch (budget->kind) {
-    case ALLOWANCE_CHECKPOINT:
-    case ALLOWANCE_PRUNED_CHECKPOINT:
+    case BUDGET_CHECKPOINT:
+    case BUDGET_PRUNED_CHECKPOINT:
         return disk_least(share, quota_limit_room(parameters, used));
-    case ALLOWANCE_SOLE_CHECKPOINT:
+    case BUDGET_SOLE_CHECKPOINT:
         return disk_least(share, quota_limit_room(parameters, usage->home));
-    case ALLOWANCE_REQUIRED_CHECKPOINT:
+    case BUDGET_REQUIRED_CHECKPOINT:
         return share;
-    case ALLOWANCE_RESTORE:
+    case BUDGET_RESTORE:
         return disk_least(largest,
                           disk_sum(usage->home, disk_most(share, (struct disk_amount){0})));
     default:
@@ -36,7 +37,7 @@ static void room_estimate(struct write_budget *budget)
 {
     struct quota_usage usage = {0};
 
-    if ((budget->kind == ALLOWANCE_CHECKPOINT || budget->kind == ALLOWANCE_REQUIRED_CHECKPOINT) &&
+    if ((budget->kind == BUDGET_CHECKPOINT || budget->kind == BUDGET_REQUIRED_CHECKPOINT) &&
         quota_read_record(budget->folder_fd, &budget->parameters, &usage.home))
         budget->room = disk_scale(room_find(budget, &usage), 1, ESTIMATED_PART);
     budget->certainty = ROOM_ESTIMATED;

@@ -4,12 +4,16 @@
 #include "workers/launcher/disk/usage.h"
 
 enum write_budget_kind {
-    ALLOWANCE_CHECKPOINT,
-    ALLOWANCE_PRUNED_CHECKPOINT,   /* Its caller has just had older ones removed, to free space. */
-    ALLOWANCE_SOLE_CHECKPOINT,     /* The earlier checkpoints are removed once it is taken. */
-    ALLOWANCE_REQUIRED_CHECKPOINT, /* No job runs without it, so only the share bounds it. */
-    ALLOWANCE_BEFORE_DELETION, /* A checkpoint that must not keep a full sandbox from deleting. */
-    ALLOWANCE_RESTORE,         /* Only the owner's share bounds it, so a checkpoint always opens. */
+    BUDGET_CHECKPOINT,
+    /* The caller has just had older checkpoints removed, to free space. */
+    BUDGET_PRUNED_CHECKPOINT,
+    BUDGET_SOLE_CHECKPOINT, /* It replaces all the earlier checkpoints. */
+    /* No job may run without it, so only the owner's share bounds it. */
+    BUDGET_REQUIRED_CHECKPOINT,
+    /* It comes before a deletion, which a full sandbox must still be able to make. */
+    BUDGET_BEFORE_DELETION,
+    /* Only the owner's share bounds it, so that a checkpoint can always be restored. */
+    BUDGET_RESTORE,
 };
 
 /* The caller fills the first three members, and zeroes the rest. */
@@ -24,12 +28,12 @@ struct write_budget {
         ROOM_MEASURED
     } certainty;
     struct disk_amount room;
-    struct disk_amount taken; /* Since the room was found. */
+    struct disk_amount taken; /* How much has been written since the room was worked out. */
 };
 
-/* For one more file of that size; -EDQUOT if it does not fit. Measuring a sandbox is slow, so it is
- * not done for a checkpoint that is far smaller than the room at the last measurement. */
+/* Takes room for one more file of that size, or returns -EDQUOT. Measuring a sandbox is slow, so
+ * that is skipped while the total is far less than the room at the last measurement. */
 int write_budget_take(struct write_budget *budget, int64_t bytes);
 
-/* Brings the sandbox's recorded size up to date, for its owner's other sandboxes to see. */
+/* Updates the sandbox's recorded size, which its owner's other sandboxes read. */
 void write_budget_record(const struct write_budget *budget);

@@ -35,7 +35,7 @@ static const struct meaning {
 };
 
 #define NAME_PREFIX "sandbox-"
-/* Version 2 cannot rename a cgroup, so an abandoned one is known by its mode. */
+/* Version 2 cannot rename a cgroup, so an abandoned one is marked by giving it this mode. */
 #define ABANDONED_MODE 0500
 #define ENTRIES_MAX 100000
 
@@ -53,7 +53,7 @@ static int cgroup_make(struct cgroup_files *files, size_t hierarchy)
 {
     int tree_fd = files->tree->hierarchies[hierarchy].fd;
 
-    /* If the last job's cgroup could not be removed then, it must go now. */
+    /* If the last job's cgroup could not be removed when the job ended, it is removed now. */
     if (mkdirat(tree_fd, files->name, 0700) < 0 &&
         (errno != EEXIST || unlinkat(tree_fd, files->name, AT_REMOVEDIR) < 0 ||
          mkdirat(tree_fd, files->name, 0700) < 0))

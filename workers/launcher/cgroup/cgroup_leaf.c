@@ -9,16 +9,19 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-/* The kernel's defaults and minimum for a processor quota. */
+/* These are the kernel's default period and minimum quota for a processor limit. */
 #define QUOTA_PERIOD_US 100000
 #define QUOTA_MIN_US 1000
-/* A refused charge may be for a huge page, so the peak can stop this far short of the limit. */
+/* The allocation that hit the limit may have been a huge page, so the peak can be this far below
+ * the limit. */
 #define PEAK_SLACK_BYTES (4 * MIB)
 
-/* What may stay charged to a cgroup that is kept: the kernel's per-processor stock, objects that it
- * has yet to free, and a little cache of the runtime folders, all of which it reclaims at need. */
+/* A cgroup is reused only if no more than this is still charged to it. That much can be the
+ * kernel's per-processor caches, objects that it has yet to free, and page cache, all of which it
+ * reclaims when needed. */
 #define KEPT_CHARGE_MAX_BYTES MIB
-/* The next sandbox is built under the last job's limit, so that must leave room for it. */
+/* A cgroup is reused only if its limit is at least this, because the next sandbox is built under
+ * that limit. */
 #define KEPT_LIMIT_MIN_BYTES (16 * MIB)
 
 static int version_of(const struct cgroup_leaf *leaf)
@@ -91,8 +94,8 @@ int cgroup_leaf_enter(const struct cgroup_leaf *leaf)
     return status;
 }
 
-/* Swap would let a job hold more than its limit. Its files are missing where it is not counted.
- * Version 1 limits memory and swap together. */
+/* Swap is limited too, or a job could use more than its memory limit. The files are missing on
+ * hosts that do not account for swap. Version 1 limits memory and swap together. */
 static int swap_limit(struct cgroup_leaf *leaf, uint64_t bytes)
 {
     bool is_version2 = version_of(leaf) == 2;
@@ -200,12 +203,14 @@ bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf)
     return figure + PEAK_SLACK_BYTES >= leaf->memory_limit_bytes;
 }
 
-/* A kill is the job's fault only if its own limit was reached; else the host ran short. */
+/* An out-of-memory kill is the job's fault only if the job reached its own limit. Otherwise the
+ * host ran short. */
 static int memory_measure(struct cgroup_leaf *leaf, struct usage *usage)
 {
     uint64_t kills = 0;
 
-    /* Version 2 has a peak only from Linux 5.19 on. The caller has another source. */
+    /* Version 2 reports a peak only from Linux 5.19 on. Before that, the caller uses the figure
+     * from wait4. */
     cgroup_file_read(&leaf->files, CGROUP_MEMORY_PEAK, "", &usage->memory_peak_bytes);
 
     int status = cgroup_file_read(&leaf->files, CGROUP_MEMORY_EVENTS, "oom_kill ", &kills);

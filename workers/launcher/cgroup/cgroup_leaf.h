@@ -1,10 +1,10 @@
-/* cgroup_leaf.h: Manages the cgroup of one job. With no usable cgroup, every function here does
- * nothing.
+/* cgroup_leaf.h: Manages the cgroup of one job. If there is no usable cgroup, every function here
+ * does nothing.
  *
- * Making and removing a memory cgroup is a tenth of a short job's cost. Version 1 can reset the
- * peak, so there an executor keeps its cgroup for as long as jobs leave next to nothing charged to
- * it. Version 2 gets a new one for each job. Version 1's other hierarchies hold only counters, so
- * an executor always keeps them, and reads differences. */
+ * Making and removing a memory cgroup takes a tenth of a short job's time. Version 1 can reset the
+ * memory peak, so there an executor reuses its cgroup for as long as jobs leave almost nothing
+ * charged to it. With version 2, each job gets a new one. Version 1's other hierarchies hold only
+ * counters, so an executor always reuses those, and subtracts the earlier readings. */
 #pragma once
 #include <sys/types.h>
 
@@ -13,7 +13,7 @@
 
 struct cgroup_leaf {
     struct cgroup_files files;
-    /* As last set; 0 in a new cgroup. */
+    /* These are the limits as last set. They are 0 in a new cgroup. */
     uint64_t memory_limit_bytes;
     uint64_t task_limit;
     bool has_quota;
@@ -22,7 +22,7 @@ struct cgroup_leaf {
     uint64_t refused_forks_before;
 };
 
-/* What a job has used, and what it has run into. */
+/* Says what a job has used, and which limits it has reached. */
 struct usage {
     int64_t cpu_us;
     uint64_t memory_peak_bytes;
@@ -33,26 +33,28 @@ struct usage {
 
 void cgroup_leaf_init(struct cgroup_leaf *leaf, const struct cgroup_tree *tree);
 
-/* Before each job, and after all its processes have ended. */
+/* Call the first before each job, and the second after all the job's processes have ended. */
 int cgroup_leaf_open(struct cgroup_leaf *leaf);
 void cgroup_leaf_close(struct cgroup_leaf *leaf);
 
-/* In place of closing, if some of the job's processes live on. They keep its limits. */
+/* Call this in place of cgroup_leaf_close if some of the job's processes keep running. They keep
+ * its limits. */
 void cgroup_leaf_abandon(struct cgroup_leaf *leaf);
 
 /* Whether its own memory limit has ever been reached. */
 bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf);
 
-/* Like fork, but the child must then call cgroup_leaf_enter. Between them they put it in the cgroup
- * without taking the kernel's global lock, which can cost milliseconds. A child that will not exec
- * needs `thread_id`, to keep the C library right about that; else it is NULL. */
+/* Works like fork, but the child must then call cgroup_leaf_enter. Together they put the child in
+ * the cgroup without taking the kernel's global cgroup lock, which can cost milliseconds. If the
+ * child will not exec, pass `thread_id`, so that the C library's copy of the thread's id is
+ * updated. Otherwise pass NULL. */
 pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf, pid_t *thread_id);
 int cgroup_leaf_enter(const struct cgroup_leaf *leaf);
 
-/* -EBUSY if the job already uses more memory than the limit. */
+/* Returns -EBUSY if the job already uses more memory than the limit. */
 int cgroup_leaf_limit(struct cgroup_leaf *leaf, const struct job_limits *limits);
 
-/* Processor time, refused forks and the memory peak count from now. */
+/* Resets processor time, the count of refused forks and the memory peak. */
 int cgroup_leaf_start_meters(struct cgroup_leaf *leaf);
 
 /* Leaves out processor time that was spent on the job's behalf before its program started. */

@@ -67,8 +67,9 @@ static void leftovers_remove(int parent_fd)
     }
 }
 
-/* Another launcher may take our new cgroup for a leftover before we lock it; then we try again.
- * A lock on the parent would be simpler, but any user could hold that one for ever. */
+/* Another launcher may mistake our new cgroup for a leftover, and remove it before we lock it. We
+ * then try again. Locking the parent would be simpler, but any user could hold that lock for
+ * ever. */
 static int tree_create(int parent_fd, const char *name, int *ret_fd)
 {
     int status = -EAGAIN;
@@ -144,8 +145,9 @@ static int version2_init(struct cgroup_tree *tree, struct arena *arena, struct f
 
 static int version1_init(struct cgroup_tree *tree, struct arena *arena, struct failure *failure)
 {
+    /* This host has no version 1 either, so the reason from version 2 is kept. */
     if (cgroup_path_own(version1_names[CONTROLLER_MEMORY], arena) == NULL)
-        return -ENOENT; /* Not a version 1 host, so the reason from version 2 stands. */
+        return -ENOENT;
 
     for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
         const char *path = cgroup_path_own(version1_names[controller], arena);

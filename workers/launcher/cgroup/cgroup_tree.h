@@ -8,14 +8,15 @@ enum controller {
     CONTROLLER_MEMORY,
     CONTROLLER_PIDS,
     CONTROLLER_CPU_USAGE,
-    CONTROLLER_CPU_QUOTA, /* The only one that we can do without. */
+    CONTROLLER_CPU_QUOTA, /* This is the only optional controller. */
     CONTROLLER_COUNT,
 };
 
-/* Version 2 has one of these; version 1 has up to one for each controller. */
+/* One mounted hierarchy. Version 2 has a single one, and version 1 has up to one for each
+ * controller. */
 struct hierarchy {
     int parent_fd;
-    int fd; /* Locked for as long as the launcher lives: an unlocked tree is a leftover. */
+    int fd; /* This stays locked while the launcher lives, so an unlocked tree is a leftover. */
 };
 
 struct cgroup_tree {
@@ -26,12 +27,12 @@ struct cgroup_tree {
     int hierarchy_of[CONTROLLER_COUNT]; /* -1 where the controller is missing. */
 };
 
-/* Tries version 2, then version 1, and removes what dead launchers left. If neither is usable the
- * tree has version 0, and `failure` says why. */
+/* Tries version 2 and then version 1, and removes the cgroups that dead launchers left. If neither
+ * version is usable, the tree's version is 0, and `failure` says why. */
 void cgroup_tree_init(struct cgroup_tree *tree, struct failure *failure);
 
 /* Removes the cgroups, whose processes must have ended. */
 void cgroup_tree_done(struct cgroup_tree *tree);
 
-/* Removes a cgroup and those beneath it, as far as they have no processes. */
+/* Removes a cgroup and those beneath it, except any that still have processes. */
 void cgroup_remove(int parent_fd, const char *name);

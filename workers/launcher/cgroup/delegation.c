@@ -23,7 +23,7 @@ int controllers_enable(int cgroup_fd)
 {
     int status = file_set(cgroup_fd, "cgroup.subtree_control", "+memory +pids +cpu");
 
-    /* systemd often delegates only the first two. */
+    /* If cpu cannot be enabled, we do without it. Systemd often delegates only memory and pids. */
     return status == 0 ? 0 : file_set(cgroup_fd, "cgroup.subtree_control", "+memory +pids");
 }
 
@@ -78,7 +78,7 @@ static int scope_request(struct arena *arena, char **ret_path)
     if (status < 0)
         return status;
 
-    /* The answer only says that the move is queued. */
+    /* Systemd's answer only means that the move is queued, so we wait for it to happen. */
     for (int waited_ms = 0; waited_ms < SCOPE_PATIENCE_MS; waited_ms += SCOPE_POLL_MS) {
         AUTO_ARENA struct arena *scratch = arena_new();
         const char *path = cgroup_path_own(NULL, scratch);
@@ -91,7 +91,8 @@ static int scope_request(struct arena *arena, char **ret_path)
     return -ETIMEDOUT;
 }
 
-/* The processes stay under every limit that they had, since the leaf is beneath their cgroup. */
+/* Moves a cgroup's processes into a leaf beneath it. They stay under all the limits that they
+ * had. */
 static int processes_evacuate(int cgroup_fd, struct arena *arena)
 {
     char *list = NULL;
@@ -127,14 +128,15 @@ int delegation_obtain(struct arena *arena, char **ret_path, struct failure *fail
     if (path == NULL)
         return failure_note(failure, -ENOENT, "find a cgroup v2 mount", NULL);
 
-    /* An earlier launcher moved our parent into the leaf. Going deeper each time would not end. */
+    /* If an earlier launcher has moved our parent into the leaf, we use the cgroup above that.
+     * Otherwise each launcher would nest one level deeper. */
     if (text_ends_with(path, "/" HOST_LEAF))
         *strrchr(path, '/') = '\0';
 
     bool is_unified = access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
     if (is_unified && access("/run/systemd/system", F_OK) == 0 && !is_delegated(path)) {
         int status = scope_request(arena, &path);
-        /* Root could write to any cgroup, but systemd's are not ours to rearrange. */
+        /* Root could write to any cgroup, but must not rearrange one that systemd manages. */
         if (status < 0 && (geteuid() == 0 || access(path, W_OK) < 0))
             return failure_note(failure, status, "get a delegated scope from systemd", NULL);
     }

@@ -8,5 +8,5 @@
  * turns the controllers on. */
 int delegation_obtain(struct arena *arena, char **ret_path, struct failure *failure);
 
-/* Passes memory, pids and, if it is there, cpu on to the children of a cgroup. */
+/* Enables the memory and pids controllers for a cgroup's children, and cpu if it is available. */
 int controllers_enable(int cgroup_fd);

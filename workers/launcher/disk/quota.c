@@ -15,12 +15,14 @@
 #define SANDBOXES_MAX 1000000
 #define BYTES_FOR_EACH_INODE 4096
 #define SPARE_INODES 1024
-/* An owner may hold this many times what it leaves free. */
+/* An owner may use three times as much as it leaves free. */
 #define SHARE_RATIO 3
-/* For a file system that does not count in some unit. It leaves room for arithmetic. */
+/* This stands for no limit, on a file system that does not count bytes or inodes. It is small
+ * enough not to overflow. */
 #define UNLIMITED (INT64_MAX / 16)
 
-/* The margin is kept free besides the reserve. On a small disk it is this part of the whole. */
+/* A margin is kept free besides the reserve. On a small disk, the margin is one sixteenth of the
+ * disk. */
 #define MARGIN_PART 16
 static const struct disk_amount margin_max = {{32 * MIB, 4096}};
 
@@ -73,7 +75,8 @@ struct disk_amount quota_total(const struct quota_usage *usage)
     return disk_sum(usage->home, usage->checkpoints);
 }
 
-/* The line has one length, so it is replaced in place and needs no free block. */
+/* The record always has the same length, so it is overwritten in place, and that works on a full
+ * disk. */
 void quota_record(int folder_fd, const struct disk_parameters *parameters, struct disk_amount used)
 {
     AUTO_FD int fd =
@@ -100,12 +103,12 @@ static struct disk_amount record_read(int folder_fd, const char *path, const cha
 bool quota_read_record(int folder_fd, const struct disk_parameters *parameters,
                        struct disk_amount *ret_used)
 {
-    /* The home itself is an inode, so a real record is never zero. */
+    /* A real record never has zero inodes, because the home itself is one. */
     *ret_used = record_read(folder_fd, USAGE_NAME, parameters->owner_digest);
     return ret_used->of[DISK_INODES] > 0;
 }
 
-/* What the owner's other sandboxes on this worker took when they were last measured. */
+/* Adds up the last recorded sizes of the owner's other sandboxes on this worker. */
 static struct disk_amount others_sum(int folder_fd, const char *owner_digest)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -142,7 +145,8 @@ struct disk_amount quota_limit_room(const struct disk_parameters *parameters,
     return disk_difference(limit_of(parameters), used);
 }
 
-/* Each unit that the owner adds is also one less that is available. */
+/* Returns how much more the owner may add. Each byte that it adds also makes one byte less
+ * available. */
 static struct disk_amount share_left(struct disk_amount available, struct disk_amount owned)
 {
     return disk_scale(disk_difference(disk_scale(available, SHARE_RATIO, 1), owned), 1,
@@ -156,7 +160,8 @@ struct disk_amount quota_share_room(int folder_fd, const struct disk_parameters 
     struct disk_amount available = quota_available(folder_fd, parameters);
     struct disk_amount least = share_left(available, disk_difference(state.total, state.free));
 
-    /* On a roomy disk the share is ample even if the owner has everything that is in use. */
+    /* On a large disk, the share is more than enough even if this owner has everything that is in
+     * use. The other sandboxes then need not be added up. */
     if (!disk_exceeds(disk_most(limit_of(parameters), used), least))
         return least;
     return share_left(available, disk_sum(used, others_sum(folder_fd, parameters->owner_digest)));

@@ -27,17 +27,17 @@ void quota_record(int folder_fd, const struct disk_parameters *parameters, struc
 bool quota_read_record(int folder_fd, const struct disk_parameters *parameters,
                        struct disk_amount *ret_used);
 
-/* What is free above the reserve. */
+/* Returns the free space above the reserve. */
 struct disk_amount quota_available(int folder_fd, const struct disk_parameters *parameters);
 
-/* By how much a fast writer may pass a bound before it is stopped. */
+/* Returns how far a fast writer may get past a bound before it is stopped. */
 struct disk_amount quota_overshoot(int folder_fd, const struct disk_parameters *parameters);
 
-/* What is left under each bound, for a sandbox that uses `used`. */
+/* These return the room that is left under each bound, for a sandbox that uses `used`. */
 struct disk_amount quota_limit_room(const struct disk_parameters *parameters,
                                     struct disk_amount used);
 struct disk_amount quota_share_room(int folder_fd, const struct disk_parameters *parameters,
                                     struct disk_amount used);
 
-/* The most that any one sandbox could add now, if its owner had nothing. */
+/* Returns the most that a sandbox could add now if its owner had no other files. */
 struct disk_amount quota_largest_share(int folder_fd, const struct disk_parameters *parameters);

@@ -20,7 +20,7 @@ struct search {
     int proc_fd;
     dev_t device;
     struct arena *arena;
-    struct index counted; /* By inode. */
+    struct index counted; /* Holds the inodes that have been counted. */
     struct disk_amount amount;
 };
 
@@ -65,8 +65,9 @@ static void descriptors_examine(struct search *search, const char *pid)
         link_examine(search, arena_format(search->arena, "%s/fd/%s", pid, fds.items[i]));
 }
 
-/* The line is "START-END RIGHTS OFFSET MAJOR:MINOR INODE PATH". Only root can look at the file
- * itself. For anyone else, it is taken to end where its mapping does. */
+/* A line of /proc/PID/maps is "START-END RIGHTS OFFSET MAJOR:MINOR INODE PATH". Only root can find
+ * the size of the mapped file. Without root, we assume that the file ends where its mapping
+ * does. */
 static void mapping_examine(struct search *search, const char *pid, char *line)
 {
     unsigned long long start = strtoull(line, &line, 16);

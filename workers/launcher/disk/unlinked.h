@@ -5,5 +5,6 @@
 
 #include "workers/launcher/disk/usage.h"
 
-/* Counts those on that device, or in an image's layer. `proc_fd` is the sandbox's own /proc. */
+/* Counts the deleted files on that device, or in an image's layer. `proc_fd` is the sandbox's own
+ * /proc. */
 struct disk_amount unlinked_measure(int proc_fd, dev_t device);

@@ -24,7 +24,7 @@ struct walk {
     struct arena *arena;
     const struct disk_progress *progress;
     struct disk_amount amount;
-    int fd; /* Of the folder that it is in. It is the only one that is kept open. */
+    int fd; /* The folder that the walk is in. No other is kept open. */
 };
 
 struct disk_amount disk_sum(struct disk_amount left, struct disk_amount right)
@@ -58,7 +58,7 @@ bool disk_exceeds(struct disk_amount left, struct disk_amount right)
     return left.of[0] > right.of[0] || left.of[1] > right.of[1];
 }
 
-/* Each name of a file with several counts for its part of the blocks. */
+/* A file with several hard links is counted in equal parts under each of its names. */
 static void entry_count(struct walk *walk, struct folder *folder, const char *name)
 {
     struct stat facts;
@@ -111,7 +111,8 @@ static int folder_leave(struct walk *walk, const struct folder *parent)
     return 0;
 }
 
-/* It never leaves the top's only child, which is the tree. */
+/* `top` stands for the tree's parent, and has the tree as its only child. The walk never leaves
+ * that child. */
 static int tree_walk(struct walk *walk, struct folder *top)
 {
     struct folder *folder = top;

@@ -9,7 +9,8 @@ enum disk_unit {
     DISK_UNIT_COUNT,
 };
 
-/* Where it is an amount of room, a figure below zero says by how much a bound has been passed. */
+/* An amount of bytes and inodes. For an amount of room, a negative figure says how far a bound has
+ * been passed. */
 struct disk_amount {
     int64_t of[DISK_UNIT_COUNT];
 };
@@ -29,7 +30,7 @@ struct disk_progress {
     void *context;
 };
 
-/* Follows no link, and has no bound on depth. A missing tree takes nothing. -EAGAIN means that a
- * folder was moved during the walk. `progress` may be NULL. */
+/* Measures a tree of any depth, and follows no symbolic link. A missing tree has size zero. Returns
+ * -EAGAIN if a folder was moved during the walk. `progress` may be NULL. */
 int disk_measure(int parent_fd, const char *name, const struct disk_progress *progress,
                  struct disk_amount *ret_amount);

@@ -21,7 +21,7 @@
 #define REBUILD_PAUSE_MS 1000
 #define REAP_INTERVAL_MS 10000
 
-/* Jobs inherit this. */
+/* Jobs inherit the executor's signal settings, so they are reset to the defaults. */
 static void signals_reset(void)
 {
     sigset_t none;
@@ -41,7 +41,7 @@ void parent_await(int go_fd, int worker_fd)
     if (failure_note(&failed.failure, status, "tie a process to the launcher", NULL) < 0)
         report_send(worker_fd, &failed);
 
-    /* If the parent died before the tie was made, this tells us. */
+    /* If the parent died before we asked to die with it, this receive fails. */
     if (packet_receive(go_fd, &go, sizeof(go), NULL, 0) < 0 || status < 0)
         _exit(EXIT_SANDGATE);
     close(go_fd);
@@ -87,7 +87,8 @@ static int job_serve(struct sandbox *sandbox, int worker_fd)
     if (status < 0)
         return status;
     watch_job(sandbox, worker_fd, &order, fds, &report);
-    /* Before the teardown, which nobody needs to wait for: not even for its turn on this core. */
+    /* The report is sent before the sandbox is torn down, and we yield the processor, so that the
+     * worker does not wait for the teardown. */
     status = report_send(worker_fd, &report);
     sched_yield();
     return status;
@@ -97,7 +98,8 @@ static int failure_serve(int worker_fd, struct report *report)
 {
     int status = report_send(worker_fd, report);
 
-    /* The cause may pass, as a shortage of memory does. Only a hang-up cuts the pause short. */
+    /* The failure may be temporary, like a shortage of memory, so we try again after a pause. Only
+     * a hang-up ends the pause early. */
     poll(&(struct pollfd){.fd = worker_fd}, 1, REBUILD_PAUSE_MS);
     return status;
 }
@@ -162,7 +164,7 @@ int executor_start(const struct host *host, unsigned number, int worker_fd, stru
     if (pid < 0)
         return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
     if (pid == 0) {
-        /* The sockets of the executors that are still to be started follow this one's. */
+        /* The child closes the sockets of the executors that come after it. */
         for (unsigned later = number + 1; later < host->executor_count; later++)
             close(PROGRAM_FIRST_FD + (int)later);
         close(orders_fd(host));

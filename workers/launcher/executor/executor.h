@@ -11,12 +11,13 @@
 int executor_start(const struct host *host, unsigned number, int worker_fd,
                    struct failure *failure);
 
-/* For a new child: ties its life to its parent's, waits for the word to go on, and sheds what a job
- * must not inherit. If that fails, it tells the worker and exits. */
+/* A new child calls this first. It arranges to die with its parent, waits for the parent's signal
+ * to go on, and drops whatever a job must not inherit. If that fails, it tells the worker and
+ * exits. */
 void parent_await(int go_fd, int worker_fd);
 
-/* The life of an executor whose surroundings are ready. In a held sandbox an executor is only this:
- * each of its "sandboxes" is a cgroup and an init. */
+/* This is the main loop of an executor whose namespaces and root are ready. Inside a held sandbox,
+ * an executor needs no other set-up, and gives each job only a cgroup and an init process. */
 _Noreturn void executor_serve(const struct host *host, unsigned number, int worker_fd);
 
 /* Starts the further executors that the worker orders, until it hangs up. */

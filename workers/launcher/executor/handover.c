@@ -8,7 +8,8 @@
 #include "base/file.h"
 #include "base/string_list.h"
 
-/* Python decides how to buffer by what it finds at start-up, and a job will have pipes. */
+/* Python chooses its buffering from what its standard streams are at start-up. It gets pipes, as a
+ * job would. */
 static int streams_imitate(int ret_output_fds[2])
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -25,7 +26,8 @@ static int streams_imitate(int ret_output_fds[2])
     return 0;
 }
 
-/* The size of the stack shapes the address space, and each thread's own, from the exec on. */
+/* The stack limit must be set before the exec, because it determines the address layout and the
+ * size of each thread's stack. */
 static int stack_imitate(uint64_t stack_bytes)
 {
     struct rlimit limit;

@@ -1,21 +1,21 @@
 /* handover.h: Turns an executor into a Python that has already started, from which jobs are forked.
  *
- * With its root and filter in place, the executor runs 'python3 /sandbox/main.py' with a library of
- * ours preloaded. When Python has started up and is about to open that file, the library takes over
- * and carries on as the executor. Each sandbox's entry process is then a fork of that Python, and
- * once it is confined like any other, it runs the file in place of an exec. The executor itself
- * runs no job's code. */
+ * Once its root and its filter are in place, the executor runs 'python3 /sandbox/main.py' with a
+ * library of ours preloaded. When Python has started up and is about to open that file, the library
+ * takes control, and carries on as the executor. Each sandbox's entry process is then a fork of
+ * that Python. It is confined like any other, and then runs the file without an exec. The executor
+ * itself never runs a job's code. */
 #pragma once
 
 #include <linux/filter.h>
 
 #include "workers/launcher/host/host.h"
 
-/* Names the descriptor of a file that holds this structure. */
+/* This variable gives the descriptor of a file that holds a struct handover. */
 #define HANDOVER_VARIABLE "SANDGATE_HANDOVER"
 
 struct handover {
-    struct host host; /* Its pointers mean nothing on the other side. */
+    struct host host; /* The pointers in it are not valid after the exec. */
     unsigned executor_number;
     int worker_fd;
     int library_fd;

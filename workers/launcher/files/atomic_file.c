@@ -24,7 +24,7 @@ static const char *folder_of(const char *path, struct arena *arena)
     return slash == NULL ? "." : arena_copy(arena, path, (size_t)(slash - path) + 1);
 }
 
-/* The file that the links lead to need not exist. */
+/* Returns the path that the symbolic links lead to. That file need not exist. */
 static const char *links_follow(const char *path, struct arena *arena)
 {
     char target[PATH_MAX];
@@ -36,162 +36,169 @@ static const char *links_follow(const char *path, struct arena *arena)
     return path;
 }
 
-static const char *temporary_path_new(const struct atomic_file *draft)
+static const char *temporary_path_new(const struct atomic_file *atomic)
 {
     char suffix[16];
 
     identifier_random(suffix, sizeof(suffix));
-    return arena_format(draft->arena, "%s/.sandgate-%s", folder_of(draft->path, draft->arena),
+    return arena_format(atomic->arena, "%s/.sandgate-%s", folder_of(atomic->path, atomic->arena),
                         suffix);
 }
 
-static int old_open(struct atomic_file *draft, const char *path)
+static int old_open(struct atomic_file *atomic, const char *path)
 {
-    int flags = O_WRONLY | (draft->mode == DRAFT_REPLACE ? O_NOFOLLOW : 0) |
-                (draft->mode == DRAFT_APPEND ? O_APPEND : 0);
-    int status = regular_open(AT_FDCWD, path, flags, &draft->old_fd, &draft->old);
+    int flags = O_WRONLY | (atomic->mode == ATOMIC_FILE_REPLACE ? O_NOFOLLOW : 0) |
+                (atomic->mode == ATOMIC_FILE_APPEND ? O_APPEND : 0);
+    int status = regular_open(AT_FDCWD, path, flags, &atomic->old_fd, &atomic->old);
 
-    if (status == -ENOENT || (draft->mode == DRAFT_REPLACE && status != -EISDIR))
+    if (status == -ENOENT || (atomic->mode == ATOMIC_FILE_REPLACE && status != -EISDIR))
         return 0;
     return status;
 }
 
-/* Some file systems have no files without names. */
-static int beside_open(struct atomic_file *draft)
+/* Opens a temporary file in the same folder. It has no name if the file system supports that. */
+static int beside_open(struct atomic_file *atomic)
 {
-    draft->fd = open(folder_of(draft->path, draft->arena), UNNAMED_FLAGS, FILE_MODE);
-    if (draft->fd >= 0 || errno != EOPNOTSUPP || draft->is_in_place)
-        return errno_status(draft->fd);
+    atomic->fd = open(folder_of(atomic->path, atomic->arena), UNNAMED_FLAGS, FILE_MODE);
+    if (atomic->fd >= 0 || errno != EOPNOTSUPP || atomic->is_in_place)
+        return errno_status(atomic->fd);
 
-    const char *path = temporary_path_new(draft);
-    draft->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-    if (draft->fd >= 0)
-        draft->temporary_path = path;
-    return errno_status(draft->fd);
+    const char *path = temporary_path_new(atomic);
+    atomic->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+    if (atomic->fd >= 0)
+        atomic->temporary_path = path;
+    return errno_status(atomic->fd);
 }
 
-int atomic_file_open(struct atomic_file *draft, const char *path, enum atomic_file_mode mode)
+int atomic_file_open(struct atomic_file *atomic, const char *path, enum atomic_file_mode mode)
 {
-    *draft = (struct atomic_file){-1, mode, arena_new(), .old_fd = -1};
-    draft->path = mode == DRAFT_REPLACE ? path : links_follow(path, draft->arena);
+    *atomic = (struct atomic_file){-1, mode, arena_new(), .old_fd = -1};
+    atomic->path = mode == ATOMIC_FILE_REPLACE ? path : links_follow(path, atomic->arena);
 
-    int status = old_open(draft, path);
+    int status = old_open(atomic, path);
     if (status < 0)
         return status;
 
-    /* To rename a file to itself changes nothing, but shows whether it may be replaced. */
-    draft->is_in_place =
-        draft->old_fd >= 0 &&
-        (mode == DRAFT_APPEND || (mode == DRAFT_OVERWRITE && draft->old.st_nlink > 1) ||
-         rename(draft->path, draft->path) < 0);
-    status = beside_open(draft);
-    if (status == 0 || draft->old_fd < 0 || status == -ENOSPC || status == -EDQUOT)
+    /* Renaming a file to itself changes nothing, but shows whether we have the right to replace
+     * it. */
+    atomic->is_in_place =
+        atomic->old_fd >= 0 && (mode == ATOMIC_FILE_APPEND ||
+                                (mode == ATOMIC_FILE_OVERWRITE && atomic->old.st_nlink > 1) ||
+                                rename(atomic->path, atomic->path) < 0);
+    status = beside_open(atomic);
+    if (status == 0 || atomic->old_fd < 0 || status == -ENOSPC || status == -EDQUOT)
         return status;
-    draft->is_in_place = true;
-    draft->fd = open("/tmp", UNNAMED_FLAGS, FILE_MODE);
-    return errno_status(draft->fd);
+    atomic->is_in_place = true;
+    atomic->fd = open("/tmp", UNNAMED_FLAGS, FILE_MODE);
+    return errno_status(atomic->fd);
 }
 
-/* The draft gives up its blocks as it goes, so the content never needs its room twice. */
-static int content_move(const struct atomic_file *draft, off_t size)
+/* The temporary file's blocks are freed as they are copied, so the content never takes twice its
+ * space. */
+static int content_move(const struct atomic_file *atomic, off_t size)
 {
     int status = 0;
 
     for (off_t at = 0; status == 0 && at < size; at += MOVED_BYTES) {
-        status = fd_copy(draft->fd, draft->old_fd, (size_t)MIN(size - at, MOVED_BYTES));
-        fallocate(draft->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, MOVED_BYTES);
+        status = fd_copy(atomic->fd, atomic->old_fd, (size_t)MIN(size - at, MOVED_BYTES));
+        fallocate(atomic->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, MOVED_BYTES);
     }
     return status;
 }
 
-/* Room is taken first where that is possible, and a failed append is taken back. */
-static int old_rewrite(const struct atomic_file *draft, off_t size)
+/* Copies the finished content into the old file. Space is reserved first if that is possible, and a
+ * failed append is undone. */
+static int old_rewrite(const struct atomic_file *atomic, off_t size)
 {
-    off_t start = draft->mode == DRAFT_APPEND ? draft->old.st_size : 0;
+    off_t start = atomic->mode == ATOMIC_FILE_APPEND ? atomic->old.st_size : 0;
 
-    if (lseek(draft->fd, 0, SEEK_SET) < 0 ||
-        (size > 0 && fallocate(draft->old_fd, FALLOC_FL_KEEP_SIZE, start, size) < 0 &&
+    if (lseek(atomic->fd, 0, SEEK_SET) < 0 ||
+        (size > 0 && fallocate(atomic->old_fd, FALLOC_FL_KEEP_SIZE, start, size) < 0 &&
          errno != EOPNOTSUPP))
         return errno_status(-1);
 
-    int status = content_move(draft, size);
-    if (draft->mode == DRAFT_APPEND)
-        return status < 0 && ftruncate(draft->old_fd, start) < 0 ? errno_status(-1) : status;
-    return status < 0 ? status : errno_status(ftruncate(draft->old_fd, size));
+    int status = content_move(atomic, size);
+    if (atomic->mode == ATOMIC_FILE_APPEND)
+        return status < 0 && ftruncate(atomic->old_fd, start) < 0 ? errno_status(-1) : status;
+    return status < 0 ? status : errno_status(ftruncate(atomic->old_fd, size));
 }
 
-/* Each of these may be beyond the writer's rights, and the content matters more. */
-static void attributes_inherit(const struct atomic_file *draft)
+/* Copies the old file's owner and attributes. Failures are ignored, because the writer may lack the
+ * right, and the content matters more. */
+static void attributes_inherit(const struct atomic_file *atomic)
 {
     char names[XATTR_LIST_MAX];
     char value[XATTR_SIZE_MAX];
-    ssize_t names_size = flistxattr(draft->old_fd, names, sizeof(names));
+    ssize_t names_size = flistxattr(atomic->old_fd, names, sizeof(names));
 
-    (void)!fchown(draft->fd, draft->old.st_uid, draft->old.st_gid);
+    (void)!fchown(atomic->fd, atomic->old.st_uid, atomic->old.st_gid);
     for (ssize_t at = 0; at < names_size; at += (ssize_t)strlen(names + at) + 1) {
-        ssize_t size = fgetxattr(draft->old_fd, names + at, value, sizeof(value));
+        ssize_t size = fgetxattr(atomic->old_fd, names + at, value, sizeof(value));
 
         if (size >= 0)
-            fsetxattr(draft->fd, names + at, value, (size_t)size, 0);
+            fsetxattr(atomic->fd, names + at, value, (size_t)size, 0);
     }
 }
 
-static int name_give(const struct atomic_file *draft, const char *path)
+static int name_give(const struct atomic_file *atomic, const char *path)
 {
-    return errno_status(linkat(AT_FDCWD, arena_format(draft->arena, "/proc/self/fd/%d", draft->fd),
+    return errno_status(linkat(AT_FDCWD,
+                               arena_format(atomic->arena, "/proc/self/fd/%d", atomic->fd),
                                AT_FDCWD, path, AT_SYMLINK_FOLLOW));
 }
 
-/* A new file needs no rename, and so no right to delete. */
-static int path_take(struct atomic_file *draft)
+/* If there is no old file, the new one is linked into place. That needs no right to delete, as a
+ * rename would. */
+static int path_take(struct atomic_file *atomic)
 {
-    if (draft->temporary_path == NULL) {
-        const char *temporary_path = temporary_path_new(draft);
-        int status = name_give(draft, draft->path);
+    if (atomic->temporary_path == NULL) {
+        const char *temporary_path = temporary_path_new(atomic);
+        int status = name_give(atomic, atomic->path);
         if (status != -EEXIST)
             return status;
 
-        status = name_give(draft, temporary_path);
+        status = name_give(atomic, temporary_path);
         if (status < 0)
             return status;
-        draft->temporary_path = temporary_path;
+        atomic->temporary_path = temporary_path;
     }
-    if (rename(draft->temporary_path, draft->path) < 0)
+    if (rename(atomic->temporary_path, atomic->path) < 0)
         return errno_status(-1);
-    draft->temporary_path = NULL;
+    atomic->temporary_path = NULL;
     return 0;
 }
 
-int atomic_file_commit(struct atomic_file *draft, mode_t permissions, uint64_t *ret_size)
+int atomic_file_commit(struct atomic_file *atomic, mode_t permissions, uint64_t *ret_size)
 {
-    bool inherits = draft->old_fd >= 0 && draft->mode != DRAFT_REPLACE;
-    off_t size = lseek(draft->fd, 0, SEEK_END);
+    bool inherits = atomic->old_fd >= 0 && atomic->mode != ATOMIC_FILE_REPLACE;
+    off_t size = lseek(atomic->fd, 0, SEEK_END);
 
-    *ret_size = (uint64_t)size + (inherits && draft->mode == DRAFT_APPEND ? draft->old.st_size : 0);
-    if (!draft->is_in_place) {
-        mode_t usual = inherits ? draft->old.st_mode & ACCESSPERMS : FILE_MODE;
+    *ret_size =
+        (uint64_t)size + (inherits && atomic->mode == ATOMIC_FILE_APPEND ? atomic->old.st_size : 0);
+    if (!atomic->is_in_place) {
+        mode_t usual = inherits ? atomic->old.st_mode & ACCESSPERMS : FILE_MODE;
 
         if (inherits)
-            attributes_inherit(draft);
+            attributes_inherit(atomic);
 
-        int status = errno_status(fchmod(draft->fd, permissions != 0 ? permissions : usual));
+        int status = errno_status(fchmod(atomic->fd, permissions != 0 ? permissions : usual));
         if (status == 0)
-            status = path_take(draft);
-        /* A file that is a mount point, or another user's in a sticky folder, can only be
-         * written. */
-        if (draft->old_fd < 0 || (status != -EBUSY && status != -EPERM))
+            status = path_take(atomic);
+        /* A file that is a mount point, or that is another user's in a sticky folder, cannot be
+         * replaced, so it is written in place. */
+        if (atomic->old_fd < 0 || (status != -EBUSY && status != -EPERM))
             return status;
     }
-    if (permissions != 0 && fchmod(draft->old_fd, permissions) < 0)
+    if (permissions != 0 && fchmod(atomic->old_fd, permissions) < 0)
         return errno_status(-1);
-    return old_rewrite(draft, size);
+    return old_rewrite(atomic, size);
 }
 
-void atomic_file_done(struct atomic_file *draft)
+void atomic_file_done(struct atomic_file *atomic)
 {
-    if (draft->temporary_path != NULL)
-        unlink(draft->temporary_path);
-    fd_release(&draft->fd);
-    fd_release(&draft->old_fd);
-    arena_free(TAKE_POINTER(draft->arena));
+    if (atomic->temporary_path != NULL)
+        unlink(atomic->temporary_path);
+    fd_release(&atomic->fd);
+    fd_release(&atomic->old_fd);
+    arena_free(TAKE_POINTER(atomic->arena));
 }

@@ -11,10 +11,10 @@
 #include "base/arena.h"
 
 enum atomic_file_mode {
-    DRAFT_REPLACE,   /* It takes the place of whatever is at the path, even a link. */
-    DRAFT_OVERWRITE, /* It follows links, needs the right to write, and keeps the file's attributes.
-                      */
-    DRAFT_APPEND,    /* The same, but the finished draft is added to the file's end. */
+    ATOMIC_FILE_REPLACE,   /* Replaces whatever is at the path, even a symbolic link. */
+    ATOMIC_FILE_OVERWRITE, /* Follows links, needs the right to write, and keeps the file's
+                              attributes. */
+    ATOMIC_FILE_APPEND, /* Does the same, but adds the finished content to the end of the file. */
 };
 
 struct atomic_file {
@@ -23,7 +23,7 @@ struct atomic_file {
     enum atomic_file_mode mode;
     struct arena *arena;
     const char *path;
-    const char *temporary_path; /* NULL while the draft has no name. */
+    const char *temporary_path; /* NULL while the temporary file has no name. */
     int old_fd;                 /* -1 if there is no file to write in place. */
     struct stat old;
     bool is_in_place;
@@ -32,10 +32,11 @@ struct atomic_file {
 #define AUTO_DRAFT __attribute__((cleanup(atomic_file_done)))
 
 /* Call atomic_file_done even if it fails. */
-int atomic_file_open(struct atomic_file *draft, const char *path, enum atomic_file_mode mode);
+int atomic_file_open(struct atomic_file *atomic, const char *path, enum atomic_file_mode mode);
 
-/* If `permissions` is zero, an old file keeps its own and a new one gets 0644. */
-int atomic_file_commit(struct atomic_file *draft, mode_t permissions, uint64_t *ret_size);
+/* Puts the content in place. If `permissions` is zero, an old file keeps its own, and a new one
+ * gets 0644. */
+int atomic_file_commit(struct atomic_file *atomic, mode_t permissions, uint64_t *ret_size);
 
-/* Drops a draft that was not committed. */
-void atomic_file_done(struct atomic_file *draft);
+/* Discards the content if it was not committed. */
+void atomic_file_done(struct atomic_file *atomic);

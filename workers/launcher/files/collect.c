@@ -32,7 +32,8 @@ static bool collection_is_full(const struct collection *collection)
     return collection->manifest_bytes > MANIFEST_BYTES_MAX;
 }
 
-/* It is looked at again once it is open: in a host folder, other jobs may still be at work. */
+/* The file's type is checked again once it is open, because other jobs may be changing a host
+ * folder. */
 static int regular_collect(struct collection *collection, PbFile *file, const char *path)
 {
     AUTO_FD int fd = -1;
@@ -86,7 +87,7 @@ static int folder_collect(struct collection *collection, PbFile *file, const cha
     return status;
 }
 
-/* Only a path that was asked for by name is followed if it is a link. */
+/* A symbolic link is followed only if the job asked for that path by name. */
 static int file_collect(struct collection *collection, PbFile *file, const char *path, int depth)
 {
     struct stat facts;

@@ -24,7 +24,7 @@ int plan_read(int fd, struct arena *arena, PbPlan **ret_plan)
     if (packed == MAP_FAILED)
         return -errno;
 
-    /* The mapping goes with the process's image, which has not long to live. */
+    /* The mapping is never removed, because this process soon calls exec or exits. */
     *ret_plan = message_unpack(arena, PB_PLAN, bytes_of(packed, (size_t)facts.st_size));
     return *ret_plan != NULL ? 0 : -EBADMSG;
 }
@@ -36,7 +36,8 @@ static int home_mend(const char *home, int problem)
     return problem == -EACCES ? errno_status(chmod(home, S_IRWXU)) : problem;
 }
 
-/* An image need not have the folder that it names, and a job may lock, remove or replace it. */
+/* The home may not be usable. An image need not have the folder that it names, and an earlier job
+ * may have locked, removed or replaced it. */
 int home_enter(const PbPlan *plan)
 {
     int status = errno_status(chdir(plan->home));
@@ -64,19 +65,21 @@ static int regular_create(const PbFile *file, const char *path, int contents_fd)
     return fd < 0 ? errno_status(fd) : content_write(file, contents_fd, fd);
 }
 
-/* In a held sandbox there may be an old file, and other jobs that read it. */
+/* In a held sandbox, the file may exist already and other jobs may be reading it, so it is replaced
+ * atomically. */
 static int regular_replace(const PbFile *file, const char *path, int contents_fd)
 {
-    enum atomic_file_mode mode = text_equal(file->if_exists, FILE_APPEND)      ? DRAFT_APPEND
-                                 : text_equal(file->if_exists, FILE_OVERWRITE) ? DRAFT_OVERWRITE
-                                                                               : DRAFT_REPLACE;
-    AUTO_DRAFT struct atomic_file draft;
+    enum atomic_file_mode mode = text_equal(file->if_exists, FILE_APPEND) ? ATOMIC_FILE_APPEND
+                                 : text_equal(file->if_exists, FILE_OVERWRITE)
+                                     ? ATOMIC_FILE_OVERWRITE
+                                     : ATOMIC_FILE_REPLACE;
+    AUTO_DRAFT struct atomic_file atomic;
     uint64_t size;
-    int status = atomic_file_open(&draft, path, mode);
+    int status = atomic_file_open(&atomic, path, mode);
 
     if (status == 0)
-        status = content_write(file, contents_fd, draft.fd);
-    return status < 0 ? status : atomic_file_commit(&draft, file->mode, &size);
+        status = content_write(file, contents_fd, atomic.fd);
+    return status < 0 ? status : atomic_file_commit(&atomic, file->mode, &size);
 }
 
 static int file_place(const PbFile *file, const char *path, int contents_fd, bool replaces)
@@ -85,7 +88,8 @@ static int file_place(const PbFile *file, const char *path, int contents_fd, boo
     if (status < 0)
         return status;
 
-    /* A folder stays open to its owner, or the files that follow could not go into it. */
+    /* A folder always stays writable by its owner, or the files that follow could not be put in
+     * it. */
     if (file_is_kind(file, FILE_KIND_FOLDER))
         return folder_make(AT_FDCWD, path, file->mode != 0 ? file->mode | S_IRWXU : FOLDER_MODE);
     if (file_is_kind(file, FILE_KIND_LINK))

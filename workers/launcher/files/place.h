@@ -10,5 +10,5 @@ int plan_read(int fd, struct arena *arena, PbPlan **ret_plan);
 /* Makes the plan's home the current folder, whatever a job has done to it. */
 int home_enter(const PbPlan *plan);
 
-/* In the current folder, with a umask of 0. */
+/* Creates the plan's files relative to the current folder. The umask must be 0. */
 int place_files(const PbPlan *plan, const int fds[JOB_FD_COUNT], struct failure *failure);

@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
-/* Refuses all but a regular file: -EISDIR for a folder, and else -EXDEV or -ENXIO. A link into
- * /proc would show the helper's own memory or open files, and a pipe would keep it waiting. */
+/* Opens a file, and refuses anything but a regular one: -EISDIR for a folder, and otherwise -EXDEV
+ * or -ENXIO. A link into /proc could reveal our own memory or open files, and a pipe would block
+ * us. */
 int regular_open(int folder_fd, const char *path, int flags, int *ret_fd, struct stat *ret_facts);

@@ -10,16 +10,17 @@
 
 #define INTERVAL_MIN_MS 1
 #define INTERVAL_MAX_MS 500
-/* Another's deletions can hide growth, so a walk comes at least this often. It takes at most one
- * part in WALK_COST_PART of the time. */
+/* Files are walked at least this often, because someone else's deletions can hide a sandbox's
+ * growth in the free space. Walks take at most one part in WALK_COST_PART of the time. */
 #define WALK_INTERVAL_MS 10000
 #define WALK_COST_PART 200
-/* A walk is due when this part of the room may have gone. */
+/* A walk is due when a quarter of the sandbox's room may have been used. */
 #define ROOM_PART 4
 
-/* The fastest that a sandbox is expected to write. */
+/* This is the most that a sandbox is expected to write in a millisecond. */
 static const struct disk_amount each_ms = {{4 * MIB, 500}};
-/* Deleting may take a little room first, for a lock file or a layer's marks. */
+/* A full sandbox may still grow by this much, because deleting can need a lock file or an overlay's
+ * whiteout first. */
 static const struct disk_amount tolerance = {{256 * KIB, 16}};
 static const struct disk_amount nothing = {0};
 
@@ -65,7 +66,7 @@ static int usage_measure(struct disk_watch *watch, struct quota_usage *ret_usage
     return status;
 }
 
-/* Returns whether the home has grown in a unit in which it has no room. */
+/* Returns whether the home has grown in bytes or inodes while it had no room for those. */
 static bool growth_judge(struct disk_watch *watch, struct disk_amount home)
 {
     bool is_over = false;
@@ -91,7 +92,7 @@ enum disk_finding disk_watch_measure(struct disk_watch *watch)
 
     watch->next_walk_ms = clock_steady_ms() +
                           MAX(WALK_INTERVAL_MS, (clock_steady_ms() - started_ms) * WALK_COST_PART);
-    /* A tree that cannot be measured could hold anything. */
+    /* A tree that cannot be measured counts as over its quota, since it could hold anything. */
     if (status < 0) {
         watch->room = disk_scale(tolerance, -1, 1);
         return DISK_OVER_QUOTA;
@@ -106,7 +107,8 @@ enum disk_finding disk_watch_measure(struct disk_watch *watch)
     return is_falling ? DISK_RESERVE_FALLING : DISK_WITHIN_QUOTA;
 }
 
-/* The finding is dropped, but the growth that it is about has been noted. */
+/* The result of the walk is ignored, but the present size becomes the one that later growth is
+ * judged against. */
 void disk_watch_accept(struct disk_watch *watch)
 {
     watch->available = quota_available(watch->folder_fd, &watch->parameters);

@@ -20,12 +20,12 @@
 #include "workers/launcher/usage/kernel_memory.h"
 #include "workers/launcher/usage/watchdog.h"
 
-/* Past this many, a leftover process finds its output closed. */
+/* We read and drop the output of this many leftover pipes. Any further pipe is closed. */
 #define DRAINS_MAX 2048
 #define DRAIN_BYTES (64 * KIB)
 #define WATCHDOG_INTERVAL_MS 250
 
-/* What it waits for. The rest are drains. */
+/* These are the positions in the poll array. The pipes of leftover processes come after them. */
 enum {
     WAITED_WORKER,
     WAITED_CHILDREN,
@@ -37,8 +37,8 @@ struct held_init {
     const struct order *hold;
     struct pollfd waited[WAITED_FIXED_COUNT + DRAINS_MAX];
     size_t waited_count;
-    pid_t executor_pids[HELD_EXECUTORS_MAX *
-                        2]; /* Executors that were let go may not have ended yet. */
+    /* This has spare room, because closed executors may not have exited yet. */
+    pid_t executor_pids[HELD_EXECUTORS_MAX * 2];
     size_t executor_count;
     int64_t watchdog_ms;
     bool was_over_limit;
@@ -71,7 +71,8 @@ static int image_attach_as_its_root(void *context)
     return status < 0 ? status : folders_attach(context);
 }
 
-/* The init process stays the user that it is, so a child does it, in their one mount namespace. */
+/* Attaching the image needs the image's root user. The init process must keep its own user, so a
+ * child does it, in the same mount namespace. */
 static int image_attach(void *context)
 {
     return child_run(image_attach_as_its_root, context);
@@ -157,8 +158,8 @@ static bool worker_hear(struct held_init *held_init)
     return true;
 }
 
-/* Returns false if an executor has been stopped, which a job can do where the worker has no root.
- * That job would have escaped its time limit. */
+/* Returns false if an executor has been stopped by a signal. A job can do that when the worker is
+ * not root, and would then escape its time limit. */
 static bool children_reap(struct held_init *held_init)
 {
     int wait_status = 0;
@@ -191,8 +192,9 @@ static void drains_empty(struct held_init *held_init)
     }
 }
 
-/* With no cgroup, only this holds the sandbox as a whole to its limits. It takes two readings, so
- * that the executor of a job that is to blame has time to say so first. */
+/* Without a cgroup, only this check holds the whole sandbox to its limits. It acts on the second
+ * reading over a limit, so that the executor of the job at fault has time to report that job
+ * first. */
 static bool limits_hold(struct held_init *held_init)
 {
     struct job_limits limits = held_init->hold->limits;

@@ -1,10 +1,10 @@
 /* held_init.h: This is the init process, pid 1, of a held sandbox.
  *
  * It builds the sandbox, and then forks executors inside it. Their jobs share all its namespaces
- * and one Landlock domain, so a job can see and signal what an earlier one left running. The init
- * process, the executors and their inits keep their capabilities there, which is what stops a job
- * from tracing them. On an image, jobs have capabilities too, but only in a user namespace of their
- * own inside it. */
+ * and one Landlock domain, so a job can see and signal what an earlier job left running. The init
+ * process, the executors and each job's init keep their capabilities in the sandbox, which stops a
+ * job from tracing them. On an image, jobs have capabilities too, but only in a nested user
+ * namespace. */
 #pragma once
 
 #include "workers/launcher/mounts/bind_mounts.h"

@@ -84,8 +84,8 @@ static int held_init_run(struct host *host, const struct order *hold, const int 
     return status;
 }
 
-/* It has the init process's socket too, so the worker sees that close only when all is cleared
- * up. */
+/* The monitor keeps a copy of the init process's socket, so the worker sees that close only after
+ * the monitor has cleaned up. */
 static _Noreturn void monitor_main(const struct host *shared, const struct order *hold,
                                    int fds[HOLD_FD_COUNT])
 {
@@ -112,7 +112,8 @@ void held_launcher_serve(const struct host *host, int worker_fd, struct report *
     struct order hold;
     int fds[HOLD_FD_COUNT];
 
-    /* Monitors then need no reaping, and wait still returns when the last has gone. */
+    /* With SIGCHLD ignored, monitors need no reaping, and wait still returns when the last one has
+     * exited. */
     signal(SIGCHLD, SIG_IGN);
 
     while (packet_receive(worker_fd, &hold, sizeof(hold), fds, HOLD_FD_COUNT) == 0) {

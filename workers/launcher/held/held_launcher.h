@@ -4,6 +4,6 @@
 
 #include "workers/launcher/host/host.h"
 
-/* Takes HOLD orders until the worker hangs up. If `failed` is not NULL, that is each one's
- * answer. */
+/* Takes HOLD orders until the worker hangs up. If `failed` is not NULL, each order is answered with
+ * that. */
 void held_launcher_serve(const struct host *host, int worker_fd, struct report *failed);

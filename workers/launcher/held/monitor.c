@@ -17,14 +17,16 @@
 
 #define JOBS_MAX (2 * HELD_EXECUTORS_MAX)
 #define MONITOR_NICENESS (-10)
-/* How often it looks whether the sandbox still has processes, when it has no job. */
+/* While the sandbox has no job, the monitor checks this often whether it still has processes. */
 #define IDLE_CHECK_MS 2000
-/* A sandbox loses every process if it passes its quota this often without getting back under it. */
+/* If a sandbox grows past its quota this many times without getting back under it, all its
+ * processes are killed. */
 #define OFFENCES_MAX 3
-/* When the reserve is falling, a running process that has written this much is the suspect. */
+/* When the disk's reserve is being used, a running process that has written this much is taken to
+ * be the cause. */
 #define HEAVY_WRITER_BYTES (16 * MIB)
 
-/* What it waits for. The rest are the links of jobs, oldest first. */
+/* These are the positions in the poll array. The jobs' links come after them, oldest first. */
 enum {
     WAITED_HELD_INIT,
     WAITED_REQUESTS,
@@ -42,11 +44,13 @@ struct monitor {
     unsigned offences;
 
     struct arena *walk_arena;
-    struct processes at_walk; /* As they were at the latest walk of the files. */
-    int64_t noted_walk_ms;    /* The `next_walk_ms` that came of that walk. */
+    struct processes at_walk; /* The processes at the latest walk of the files. */
+    /* The disk watch's `next_walk_ms` after that walk. A change in it shows that there was
+     * another. */
+    int64_t noted_walk_ms;
 
     struct arena *pause_arena;     /* NULL unless the sandbox is paused. */
-    struct processes before_pause; /* What its processes were doing. */
+    struct processes before_pause; /* The processes as they were just before the pause. */
     struct string_list stopped;
 };
 
@@ -86,8 +90,8 @@ static void sandbox_continue(struct monitor *monitor)
     arena_free(TAKE_POINTER(monitor->pause_arena));
 }
 
-/* A write whose room was checked before it began is spared, since to kill it could leave a part.
- * Returns whether the tree under `root_pid` was killed. */
+/* Kills the process tree under `root_pid`, and returns whether it did. A file operation whose room
+ * was checked before it began is spared, because killing it could leave part of a file. */
 static bool offender_kill(const struct monitor *monitor, pid_t root_pid)
 {
     for (size_t i = 0; i < monitor->job_count; i++)
@@ -98,7 +102,8 @@ static bool offender_kill(const struct monitor *monitor, pid_t root_pid)
     return true;
 }
 
-/* Returns whether any process was at work, and had written at least that much. */
+/* Kills the running processes that have written at least that much. Returns whether there were
+ * any. */
 static bool active_kill(const struct monitor *monitor, const struct processes *processes,
                         int64_t written_bytes)
 {
@@ -119,8 +124,9 @@ static void all_kill(const struct monitor *monitor, const struct processes *proc
             offender_kill(monitor, processes->items[i].pid);
 }
 
-/* The suspects are, in this order: whatever is at work, the job that has just ended, whatever has
- * written the most since the last walk, and the newest job. A server that only waits is spared. */
+/* Kills whatever most likely passed the quota. It tries, in order: the running processes, the job
+ * that has just ended, the process that has written the most since the last walk, and the newest
+ * job. So an idle server is spared. */
 static void suspect_kill(const struct monitor *monitor, const struct processes *processes,
                          pid_t ended_executor_pid)
 {
@@ -176,7 +182,8 @@ static void finding_enforce(struct monitor *monitor, enum disk_finding finding,
     sandbox_continue(monitor);
 }
 
-/* The room that a new write needs, beside the writes that have been let in and are not done. */
+/* Returns the room that a new write needs, together with the writes that were admitted and have not
+ * finished. */
 static struct disk_amount room_wanted(const struct monitor *monitor, uint64_t write_bytes)
 {
     struct disk_amount wanted = {{(int64_t)write_bytes, write_bytes > 0}};
@@ -187,7 +194,8 @@ static struct disk_amount room_wanted(const struct monitor *monitor, uint64_t wr
     return wanted;
 }
 
-/* No job has run before the first request, and the init process has mounted its /proc by then. */
+/* This is called at the first request. By then the init process has mounted its /proc, and no job
+ * has run that could tamper with it. */
 static int proc_open(struct monitor *monitor)
 {
     AUTO_FREE char *path = string_format("/proc/%d/root/proc", monitor->held_init_pid);
@@ -238,7 +246,8 @@ static void job_end(struct monitor *monitor, size_t position)
     monitor->idle_check_ms = clock_steady_ms() + IDLE_CHECK_MS;
 }
 
-/* No job starts meanwhile, since no request is answered. */
+/* Keeps the sandbox paused until the archiver hangs up. No job starts meanwhile, because no request
+ * is answered. */
 static void archiver_serve(struct monitor *monitor)
 {
     AUTO_FD int fd = accept4(monitor->waited[WAITED_ARCHIVER].fd, NULL, NULL, SOCK_CLOEXEC);
@@ -291,8 +300,8 @@ void monitor_serve(struct monitor *monitor)
         monitor_turn(monitor);
 }
 
-/* Without root, the init process's user namespace is what lets us past the modes of a job's
- * files. */
+/* A job may have made its files unreadable. Without root, entering the init process's user
+ * namespace lets us measure them anyway. */
 static int rights_gain(pid_t held_init_pid)
 {
     if (geteuid() == 0)
@@ -321,7 +330,8 @@ int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
     int held_init_fd = (int)syscall(SYS_pidfd_open, held_init_pid, 0);
     int status = errno_status(held_init_fd);
 
-    /* A writer can fill a small disk in a tenth of a second. Only root may raise a priority. */
+    /* The monitor must react quickly, because a writer can fill a small disk in a tenth of a
+     * second. This works only for root. */
     setpriority(PRIO_PROCESS, 0, MONITOR_NICENESS);
     monitor->held_init_pid = held_init_pid;
     monitor->disk = (struct disk_watch){folder_fd, -1, *parameters, {sandbox_pause, monitor}};

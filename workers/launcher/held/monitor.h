@@ -7,9 +7,9 @@
 
 struct monitor;
 
-/* For an init process that has its user namespace, but has not been let go yet. It waits for any
- * work on the sandbox's files to end. It borrows the sandbox's folder and the socket that executors
- * send to. */
+/* Call this when the init process has its user namespace, but has not been told to go on. It waits
+ * for any checkpoint or restore of the sandbox to end. The monitor borrows the sandbox's folder and
+ * the socket that executors send to. */
 int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
                 const struct disk_parameters *parameters, struct monitor **ret_monitor);
 

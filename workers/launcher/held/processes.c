@@ -14,7 +14,8 @@
 
 #define ENTRIES_MAX 5000000
 #define HELD_INIT_PID 1
-/* The sandbox's pid 1, an executor and the job's own init lie above any job. */
+/* Every job has three of our processes above it: the sandbox's pid 1, an executor and the job's own
+ * init. */
 #define JOB_DEPTH 3
 #define PAUSE_PATIENCE_MS 5000
 #define RETRY_US 500
@@ -29,7 +30,8 @@ static void thread_examine(int proc_fd, const char *folder, struct process *proc
 
     if (file_peek(proc_fd, arena_format(arena, "%s/stat", folder), text, sizeof(text)) == 0)
         state = proc_stat_state(text);
-    /* The parent of a vfork waits in this state for its child, which may be stopped. */
+    /* A process that has called vfork waits in state D for its child, which we may have stopped. It
+     * counts as still. */
     if (state == 'D' &&
         file_peek(proc_fd, arena_format(arena, "%s/wchan", folder), text, sizeof(text)) == 0 &&
         (strstr(text, "fork") != NULL || strstr(text, "clone") != NULL))
@@ -75,7 +77,8 @@ static int depth_compare(const void *left, const void *right)
     return (int)((const struct process *)left)->depth - (int)((const struct process *)right)->depth;
 }
 
-/* The list must be sorted by id. A parent that has just exited leaves its child as a root. */
+/* The list must be sorted by id. If a process's parent has just exited, the process is its own
+ * root. */
 static void ancestry_find(const struct processes *processes, struct process *process)
 {
     const struct process *at = process;
@@ -140,8 +143,9 @@ static bool signal_send(int proc_fd, const char *name, int signal)
     return fd >= 0 && syscall(SYS_pidfd_send_signal, fd, signal, NULL, 0) == 0;
 }
 
-/* Returns whether all were still. A process that waits for its job is stopped too, since it may
- * have got one already. Parents stop first, so that no shell sees its child stopped. */
+/* Stops the processes that are not still, and returns whether all were. A process that waits for
+ * its job is stopped too, because it may just have got one. Parents stop first, so that no shell
+ * sees its child stop. */
 static bool pause_round(int proc_fd, struct string_list *stopped, struct arena *stopped_arena)
 {
     AUTO_ARENA struct arena *arena = arena_new();

@@ -20,7 +20,7 @@
 #define BINARY_TREE 2
 
 /* What any job may call. Everything else answers ENOSYS, which runtimes know how to live with.
- * Left out on purpose: BPF, io_uring, token tables, perf events, userfaultfd, vmsplice, modules,
+ * Left out on purpose: BPF, io_uring, keyrings, perf events, userfaultfd, vmsplice, modules,
  * file handles, and everything that sets the host's state. Names that an architecture lacks are
  * skipped. */
 static const char job_calls[] =
@@ -54,7 +54,7 @@ static const char job_calls[] =
     "sched_getscheduler sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
     "sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get ioprio_set "
     "getcpu "
-    /* Identity, of which only an image has more than one */
+    /* Users and groups. Only an image has more than one of each. */
     "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid setregid "
     "setresuid setresgid setfsuid setfsgid setgroups capget capset "
     /* Signals */
@@ -64,16 +64,16 @@ static const char job_calls[] =
     "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm getitimer "
     "setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete "
     "timerfd_create timerfd_settime timerfd_gettime "
-    /* Sockets; which kinds can be made is decided below */
+    /* Sockets. The kinds that can be created are decided below. */
     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt "
     "sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg "
-    /* Between processes, within the sandbox's IPC namespace */
+    /* Communication between processes, within the sandbox's IPC namespace */
     "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open "
     "mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr "
-    /* Facts */
+    /* System information */
     "uname sysinfo getrandom";
 
-/* What an executor needs to build a sandbox, and a job must not have. */
+/* An executor needs these calls to build a sandbox, and a job must not have them. */
 static const char building_calls[] = "unshare mount open_tree move_mount fsopen fsconfig fsmount "
                                      "sethostname pivot_root umount2 setns";
 
@@ -148,15 +148,16 @@ static int job_rules_add(scmp_filter_ctx rules)
         status =
             seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1,
                              SCMP_A0(SCMP_CMP_MASKED_EQ, namespace_flags[i], namespace_flags[i]));
-    /* Init has the job's user, so the job could otherwise starve it and pass that off as ours. */
+    /* A job may not change its init's resource limits. Init runs as the job's user, so the job
+     * could otherwise make it fail, and that would look like our fault. */
     if (status == 0)
         status = seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 1,
                                   argument_is(0, 1));
     return status;
 }
 
-/* A set-id file that a job left in a host folder would lend that folder's owner, who may be root,
- * to any user of the host. */
+/* A job may not make set-id files in a host folder. Any user of the host could run such a file as
+ * the folder's owner, who may be root. */
 static int host_writer_rules_add(scmp_filter_ctx rules)
 {
     static const struct {
@@ -176,7 +177,8 @@ static int host_writer_rules_add(scmp_filter_ctx rules)
                 seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPERM), number, 1,
                                  SCMP_CMP(calls[i].mode_position, SCMP_CMP_MASKED_EQ, bit, bit));
     }
-    /* It keeps its mode in memory. Callers fall back to openat. */
+    /* openat2 keeps its mode in memory, where a filter cannot see it. Callers fall back to
+     * openat. */
     return status < 0 ? status : calls_add(rules, SCMP_ACT_ERRNO(ENOSYS), "openat2");
 }
 
@@ -185,8 +187,8 @@ static int inline_rules_add(scmp_filter_ctx rules)
     return calls_add(rules, SCMP_ACT_ERRNO(EPERM), "clone fork vfork socket socketpair");
 }
 
-/* Without a cgroup, nothing could count a memfd that is no longer open, or an enlarged buffer.
- * Programs fall back to /dev/shm, and take a buffer's size as a hint. */
+/* Without a cgroup, nothing could count the memory of a memfd that is mapped but closed, or of an
+ * enlarged buffer. Programs fall back to /dev/shm, and treat a buffer's size as a hint. */
 static int watchdog_rules_add(scmp_filter_ctx rules)
 {
     int status = calls_add(rules, SCMP_ACT_ERRNO(ENOSYS), "memfd_create");
@@ -204,8 +206,8 @@ static int affinity_rules_add(scmp_filter_ctx rules)
     return calls_add(rules, SCMP_ACT_ERRNO(EPERM), "sched_setaffinity");
 }
 
-/* One fallocate could take the whole disk before the monitor looks. The C library writes zeros
- * instead, as on any file system that lacks the call. */
+/* A single fallocate could take the whole disk before the monitor notices. Without it, the C
+ * library writes zeros, as it does on any file system that lacks the call. */
 static int held_rules_add(scmp_filter_ctx rules)
 {
     return seccomp_rule_add(rules, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(fallocate), 1,

@@ -1,8 +1,8 @@
 /* filter.h: Builds and loads the seccomp filters.
  *
- * Loading a long allow-list costs more than the rest of a sandbox together. So an executor loads it
- * once, with the few calls that building a sandbox takes, and each job adds a tiny filter that
- * takes those away again. */
+ * Loading a long allow-list takes more time than building the rest of a sandbox. So an executor
+ * loads the list once, together with the few calls that it needs to build sandboxes. Each job then
+ * adds a tiny filter that removes those calls. */
 #pragma once
 #include <linux/filter.h>
 #include <stdbool.h>
@@ -13,16 +13,16 @@ struct filter {
     struct sock_fprog program;
 };
 
-/* The first is the allow-list, and stands alone. The others take calls away, and can be
+/* The first part is the allow-list, and is compiled alone. The others forbid calls, and can be
  * combined. */
 enum filter_part {
     FILTER_EXECUTOR = 1,
     FILTER_JOB = 1 << 1,
     FILTER_HOST_WRITER = 1 << 2, /* For a job that can write in a host folder. */
-    FILTER_WATCHDOG = 1 << 3,    /* For a job that no cgroup holds. */
+    FILTER_WATCHDOG = 1 << 3,    /* For a job that has no cgroup. */
     FILTER_HELD = 1 << 4,
     FILTER_INLINE = 1 << 5,
-    FILTER_AFFINITY = 1 << 6, /* For a job whose `cpus` is held by its affinity. */
+    FILTER_AFFINITY = 1 << 6, /* For a job whose `cpus` limit is enforced by its affinity. */
 };
 
 /* The program lives in the arena. */

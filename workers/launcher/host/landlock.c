@@ -9,7 +9,8 @@
 #include "proto/schema.h"
 #include "workers/isolation/view.h"
 
-/* Newer than the headers of the systems that we build on. */
+/* These are defined here, because they are newer than the headers of the systems that we build
+ * on. */
 #define ACCESS_OF_ABI_2 ((1ULL << 14) - 1)
 #define ACCESS_REFER (1ULL << 13)
 #define ACCESS_TRUNCATE (1ULL << 14)
@@ -39,11 +40,12 @@ struct rule {
     int folder_fd; /* For a relative path. */
 };
 
-/* Mount flags keep host folders from being written or executed. Only deletion needs Landlock. */
+/* Mount flags already stop jobs from writing to or running host folders. Only deletion needs
+ * Landlock. */
 static const struct rule rules[] = {
     {"/", ACCESS_RUN},
     {SANDBOX_HOME, ACCESS_OWN},
-    /* Inline Python has only those above. */
+    /* Inline Python gets only the rules above this line. */
     {"/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE},
     {"/tmp", ACCESS_OWN},
     {"/dev/shm", ACCESS_OWN},
@@ -54,7 +56,8 @@ int landlock_detect(int *ret_abi)
 {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 
-    /* Not built in, turned off, or filtered out by a container. */
+    /* These errors mean that Landlock is not built in, is turned off, or is filtered out by a
+     * container. */
     if (abi < 0 && errno != ENOSYS && errno != EOPNOTSUPP && errno != EPERM)
         return -errno;
     *ret_abi = abi >= 2 ? (int)abi : 0;
@@ -98,7 +101,8 @@ static int rules_enforce(int abi, size_t rule_count, const PbLayout *layout,
     if (abi == 0)
         return 0;
 
-    /* Older kernels accept the longer structure as long as what they do not know is zero. */
+    /* Older kernels accept the longer structure, as long as the fields that they do not know are
+     * zero. */
     struct ruleset ruleset = {
         .handled_files = ACCESS_OF_ABI_2 | (abi >= ABI_WITH_TRUNCATE ? ACCESS_TRUNCATE : 0),
         .scoped = abi >= ABI_WITH_SCOPES ? SCOPE_SIGNAL : 0,

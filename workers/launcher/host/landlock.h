@@ -9,12 +9,12 @@
  * because it forbids every rename between folders. */
 int landlock_detect(int *ret_abi);
 
-/* Call after the last mount, with no_new_privs set. Both do nothing for ABI 0. The second goes on
- * top of the first, and leaves only the home writable. `cgroups` may be NULL; else it stays
- * writable, for the executors of a held sandbox. No path in the sandbox leads to it. */
+/* Call these after the last mount, with no_new_privs set. Both do nothing for ABI 0. The second is
+ * applied after the first, and leaves only the home writable. If `cgroups` is not NULL, those stay
+ * writable for the executors of a held sandbox. No path in the sandbox leads to them. */
 int landlock_apply(int abi, const PbLayout *layout, const struct cgroup_tree *cgroups);
 int landlock_apply_for_inline(int abi);
 
-/* Adds a layer under which files can be made only in /tmp and /dev/shm. They can still be
+/* Adds a Landlock layer that allows new files only in /tmp and /dev/shm. Files can still be
  * removed. */
 int landlock_forbid_creating(int abi);

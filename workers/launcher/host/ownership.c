@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "workers/launcher/host/user_map.h"
 
-/* A mapping is given to a mount as a user namespace. */
+/* The kernel takes a mount's id mapping in the form of a user namespace. */
 int ownership_lend(int tree_fd, const PbLayoutRoot *root, unsigned job_id)
 {
     AUTO_FREE char *users = string_format("%u %u 1\n", root->user, job_id);

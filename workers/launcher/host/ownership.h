@@ -1,10 +1,10 @@
-/* ownership.h: Lets a job write to host folders under a root worker, where the job's user owns
- * nothing on the host. An id-mapped mount makes it the owner of a host folder for as long as it
- * looks through that mount, so that what it writes there belongs on the disk to the folder's real
- * owner. */
+/* ownership.h: Lets a job write to host folders when the worker runs as root. The job's user then
+ * owns nothing on the host. An id-mapped mount makes the job appear to own the folder, and stores
+ * what it writes under the folder's real owner. */
 #pragma once
 
 #include "proto/schema.h"
 
-/* For a detached tree. `job_id` is the job's user and group as the host knows them. */
+/* Applies the mapping to a detached mount. `job_id` is the host's id for the job's user and
+ * group. */
 int ownership_lend(int tree_fd, const PbLayoutRoot *root, unsigned job_id);

@@ -31,7 +31,8 @@ void user_map_adopt_layout(struct user_map *map, const PbLayout *layout, bool wr
         return;
 
     map->image = layout->image->ids;
-    /* Without root, nothing else keeps a job from giving a host folder's files to other ids. */
+    /* Without root, a job that can write to a host folder gets only one id. Otherwise it could give
+     * that folder's files to other ids. */
     map->other_count = writes_host && !map->has_spare_ids ? 0 : map->image->other_count;
 }
 
@@ -99,7 +100,7 @@ int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid)
     return id_map_write(init_pid, lines, lines);
 }
 
-/* Only a process can make one. */
+/* A user namespace needs a process to create it, so a short-lived child does that. */
 int user_namespace_make(const char *users, const char *groups, int *ret_fd)
 {
     AUTO_FD int held_fd = -1;

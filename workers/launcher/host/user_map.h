@@ -1,10 +1,11 @@
 /* user_map.h: Maps a job's user id to an id on the host.
  *
- * An executor has a user namespace in which the launcher's own user is 0. A sandbox has another
- * inside that, with one id. Started by root, that id is one that the host gives to nobody else;
- * started by an ordinary user, it can only be that user's own.
+ * An executor has a user namespace in which the launcher's own user is 0. A sandbox has another one
+ * inside that, with a single id. If the launcher runs as root, that id is a *spare id*, which
+ * nobody else on the host uses. If it runs as an ordinary user, it can only be that user's own id.
  *
- * On an image, both namespaces have the image's ids, and only the outer one has the host's root. */
+ * On an image, both namespaces have the image's ids, and only the outer one includes the host's
+ * root. */
 #pragma once
 #include <stdbool.h>
 #include <sys/types.h>
@@ -20,21 +21,22 @@ struct user_map {
     unsigned other_count;    /* How many of the image's ids jobs have, besides root. */
 };
 
-/* Fails with -EPERM if a job could only be the host's root. As root, drops the extra groups. */
+/* Fails with -EPERM if a job could only run as the host's root. When run as root, it drops the
+ * supplementary groups. */
 int user_map_init(struct user_map *map);
 
 /* Takes the ids of the layout's image, if it has one. */
 void user_map_adopt_layout(struct user_map *map, const PbLayout *layout, bool writes_host);
 
-/* The job's id: as it sees it; as its executor does; and as the host does, if there are spare
- * ids. */
+/* These return the job's id as the job sees it, as its executor sees it, and as the host sees it if
+ * there are spare ids. */
 unsigned user_map_inner_id(const struct user_map *map);
 unsigned user_map_job_id(const struct user_map *map);
 unsigned user_map_spare_id(const struct user_map *map, unsigned executor_number);
 
-/* In a held sandbox with no image there is one namespace, and the job's id in it is
- * SANDBOX_USER_ID. Its files outlast it, so all held sandboxes have the spare id of this
- * "executor". */
+/* A held sandbox with no image has one user namespace, in which the job's id is SANDBOX_USER_ID.
+ * Its files outlast any executor, so all held sandboxes use the spare id of this fixed executor
+ * number. */
 #define HELD_EXECUTOR_NUMBER EXECUTORS_MAX
 
 /* Each is called by the parent of the process that has just got a new user namespace. */
@@ -43,8 +45,8 @@ int user_map_apply_to_executor(const struct user_map *map, unsigned executor_num
 int user_map_apply_to_held_init(const struct user_map *map, pid_t held_init_pid);
 int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid);
 
-/* A user namespace with those maps, and no process in it. */
+/* Makes a user namespace with those maps and no process in it. */
 int user_namespace_make(const char *users, const char *groups, int *ret_fd);
 
-/* The same with the maps of a sandbox, for all the jobs of a held one on an image. */
+/* Makes the user namespace that all the jobs of a held sandbox on an image share. */
 int user_map_make_for_jobs(const struct user_map *map, int *ret_fd);

@@ -46,7 +46,8 @@ void bind_mounts_done(struct bind_mounts *bind_mounts)
     fds_release(bind_mounts->tree_fds, bind_mounts->layout->n_roots);
 }
 
-/* A job may be changing the folders around it, so it must be the very file that the worker saw. */
+/* A job may be changing the folders along this path, so we check that it is the very file that the
+ * worker saw. */
 static int tree_clone(const PbLayoutRoot *root, int *ret_fd)
 {
     AUTO_FD int source_fd = path_open_linkless(root->host_path, O_PATH);
@@ -55,7 +56,7 @@ static int tree_clone(const PbLayoutRoot *root, int *ret_fd)
         .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
                     (root->may_write ? 0 : MOUNT_ATTR_RDONLY) |
                     (root->may_execute ? 0 : MOUNT_ATTR_NOEXEC),
-        /* Else what we attach inside it would appear on the host too. */
+        /* Otherwise, what we mount inside it would appear on the host too. */
         .propagation = MS_PRIVATE,
     };
 
@@ -83,7 +84,7 @@ static int tree_clone_owned(const struct host *host, const PbLayoutRoot *root,
     if (!root->is_home)
         return ownership_lend(*ret_fd, root, job_id);
 
-    /* On an image, a job may have given it to another user. */
+    /* On an image, a job may have given the home to another user, and that is left as it is. */
     if (host->layout->image != NULL && root->user != geteuid())
         return 0;
     return errno_status(fchownat(*ret_fd, "", job_id, job_id, AT_EMPTY_PATH));
@@ -100,7 +101,8 @@ int bind_mounts_init(struct bind_mounts *bind_mounts, const struct host *host,
 
         if (host->users.has_spare_ids && !root->is_image)
             status = tree_clone_owned(host, root, executor_number, &bind_mounts->tree_fds[i]);
-        /* What is only read can do without: the job then reads it as any other user would. */
+        /* A read-only folder does not need the id mapping. Without it, the job reads the folder as
+         * any other user would. */
         if (status < 0 && root->may_write)
             return failure_note(failure, status, STEP_OWNERSHIP, root->host_path);
     }
@@ -121,7 +123,7 @@ static int bind_mounts_clone(struct bind_mounts *bind_mounts, struct failure *fa
 
 static int place_make(const PbLayoutRoot *root)
 {
-    /* In an image's layer, a job may have left a link on the way. */
+    /* In an image's layer, a job may have put a symbolic link along this path. */
     AUTO_FD int fd = path_open_linkless(root->path, O_PATH);
 
     if (fd >= 0 || errno != ENOENT)

@@ -8,20 +8,21 @@
 #include "workers/launcher/mounts/root.h"
 #include "workers/launcher/protocol/protocol.h"
 
-/* It lies between the image and the layer. So our mount points exist and are not links, whatever
- * the image has, and no sandbox pays for making them. */
+/* The skeleton is an overlay layer between the image and the writable layer. It holds our mount
+ * points, so they exist and are not symbolic links whatever the image has, and no sandbox has to
+ * create them. */
 #define SKELETON "/.skeleton"
 #define STAGE "/.root"
 #define UPPER IMAGE_LAYER_PATH "/upper"
 #define WORK IMAGE_LAYER_PATH "/work"
 
-/* In a user namespace, the kernel can keep its notes only in user attributes. */
+/* In a user namespace, overlayfs can keep its metadata only in user attributes. */
 #define OVERLAY_OPTIONS \
     "userxattr,lowerdir=" SKELETON ":" IMAGE_FILES_PATH ",upperdir=" UPPER ",workdir=" WORK
 
 static const char *const carried_paths[] = {"/dev", "/proc", "/tmp", SANDBOX_HOME};
 
-/* Paths are made relative by `+ 1`. */
+/* `path + 1` drops the leading slash, which makes a path relative. */
 static int skeleton_folder_make(const char *path)
 {
     AUTO_FREE char *whole = string_format(SKELETON "%s", path);

@@ -12,8 +12,8 @@
 #include "workers/launcher/mounts/layer.h"
 #include "workers/launcher/protocol/step.h"
 
-/* The root is put together on top of this folder, in our own mount namespace. It is one that every
- * host has and that nothing is taken from. Paths below are made relative to it by `+ 1`. */
+/* The root is built on top of this folder, in our own mount namespace. Every host has the folder,
+ * and the root needs nothing from it. Below, `path + 1` makes a path relative to it. */
 #define STAGE "/tmp"
 #define COPY_BYTES_MAX (16 * MIB)
 #define ETC_ENTRIES_MAX 100000
@@ -22,7 +22,7 @@
 #define TEXT_OF(value) STRINGIFY(value)
 #define USER_ID TEXT_OF(SANDBOX_USER_ID)
 
-/* Shown read-only where the host has them. */
+/* These are shown read-only, if the host has them. */
 static const char *const shared_paths[] = {
     "/usr",
     "/bin",
@@ -40,7 +40,7 @@ static const char *const shared_paths[] = {
     "/etc/services",
 };
 
-/* So are the entries of /etc that start like this. */
+/* The entries of /etc that start with one of these are shown too. */
 static const char *const shared_prefixes[] = {"java", "python3"};
 
 static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
@@ -100,8 +100,9 @@ static int folder_share(const char *path)
         mount_setattr(AT_FDCWD, path + 1, AT_RECURSIVE, &restricted, sizeof(restricted)));
 }
 
-/* Files are copied, since every mount is paid for again by each sandbox. The kernel does it, since
- * a held sandbox would keep a buffer's pages for as long as it lives. */
+/* Single files are copied and not mounted, because each mount makes every sandbox slower to build.
+ * The kernel does the copying, because a held sandbox would keep our buffer's memory for as long as
+ * it lives. */
 static int file_share(const char *path)
 {
     AUTO_FD int from_fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -155,7 +156,8 @@ static int runtime_settings_share(void *context)
     return status;
 }
 
-/* A host's /dev/null that has become a file holds whatever its programs threw away. */
+/* The device is checked first. If the host's /dev/null has become a regular file, it holds whatever
+ * the host's programs discarded. */
 static int device_share(const char *path)
 {
     struct stat facts;
@@ -177,7 +179,8 @@ static int devices_share(void *context)
     return status;
 }
 
-/* A terminal lasts only while it is open, so one executor's sandboxes can use these in turn. */
+/* A pseudo-terminal exists only while it is open, so one executor's sandboxes can use this mount
+ * one after another. */
 static int terminals_mount(void *context)
 {
     return errno_status(mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
@@ -214,8 +217,9 @@ static int root_seal(void *context)
     return errno_status(mount_setattr(AT_FDCWD, ".", AT_RECURSIVE, &sealed, sizeof(sealed)));
 }
 
-/* The kernel grants a new /proc only to a namespace that can already see a whole one. So this comes
- * before the host's is let go, and it stays, beneath the one that each sandbox mounts. */
+/* The kernel lets a namespace mount a new /proc only if it can already see a complete one. So this
+ * is mounted before the host's root is detached, and it stays beneath the /proc that each sandbox
+ * mounts. */
 static int proc_mount(void *context)
 {
     return errno_status(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL));

@@ -12,8 +12,8 @@
 
 #define SPARE_INODES 1024
 
-/* The whole is attached at the home, so the home's own part comes last, and covers it. The first is
- * only for an image. */
+/* The file system is first mounted at the home, and each part is then bound from there. The home's
+ * own part comes last, because it hides the others. The first part is only for an image. */
 static const struct part {
     const char *name;
     const char *staged_path;
@@ -63,7 +63,8 @@ void scratch_done(struct scratch *scratch)
 int scratch_limit(const struct scratch *scratch, uint64_t size_bytes)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
-    /* One page more, so that a job that is exactly at its limit can be told from one past it. */
+    /* The size is one page more than the limit, so that we can tell a job that is exactly at its
+     * limit from one that is past it. */
     int status = number_set(scratch, "size", size_bytes + page_bytes);
 
     if (status == 0)

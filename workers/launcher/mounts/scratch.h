@@ -10,18 +10,18 @@ struct scratch {
 };
 #define SCRATCH_NONE ((struct scratch){.settings_fd = -1, .mount_fd = -1})
 
-/* In the executor. Call scratch_done even if it fails. */
+/* Call this in the executor. Call scratch_done even if it fails. */
 int scratch_init(struct scratch *scratch, unsigned job_id, bool has_layer);
 void scratch_done(struct scratch *scratch);
 int scratch_limit(const struct scratch *scratch, uint64_t size_bytes);
 
 uint64_t scratch_used_bytes(const struct scratch *scratch);
 
-/* The same for the folders that are attached where the caller runs. */
+/* Returns the bytes used by the scratch folders that are mounted in the caller's own namespace. */
 uint64_t scratch_attached_bytes(void);
 
 /* Whether the job has gone past the limit, in bytes or in the number of files. */
 bool scratch_is_overfull(const struct scratch *scratch);
 
-/* In the sandbox's mount namespace. */
+/* Call this in the sandbox's mount namespace. */
 int scratch_attach(const struct scratch *scratch);

@@ -1,4 +1,4 @@
-/* Connect. */
+/* Carries out Connect. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -21,7 +21,7 @@ static int address_connect(const void *address, socklen_t size, int *ret_fd)
     return 0;
 }
 
-/* It is over when the server has closed its side. */
+/* The relay ends when the server has closed its side. */
 static void streams_relay(int fd)
 {
     struct pump input = {STDIN_FILENO, fd};

@@ -13,7 +13,7 @@ struct expression {
     pcre2_match_data *match;
 };
 
-/* GNU's marks for the edges of a word would else be taken as plain characters. */
+/* Translates GNU grep's \< and \>, which PCRE2 would treat as plain characters. */
 static const char *word_edges_translate(const char *pattern, struct arena *arena)
 {
     char *translated = arena_take(arena, strlen(pattern) * strlen("[[:<:]]") + 1);

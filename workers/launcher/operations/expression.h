@@ -7,12 +7,12 @@
 
 struct expression;
 
-/* NULL if the pattern is not valid; `problem` then says why. */
+/* Returns NULL if the pattern is not valid, and then `problem` says why. */
 struct expression *expression_new(const PbGrepRequest *request, char *problem, size_t problem_size);
 
 /* Accepts NULL. */
 void expression_free(struct expression *expression);
 DEFINE_RELEASE(struct expression *, expression_free)
 
-/* 1 if the line has a match, 0 if not, or -E2BIG if it takes too long to tell. */
+/* Returns 1 if the line has a match, 0 if not, or -E2BIG if the search takes too long. */
 int expression_search(struct expression *expression, const char *line);

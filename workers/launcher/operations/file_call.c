@@ -11,7 +11,8 @@
 #include "proto/message.h"
 #include "workers/launcher/protocol/step.h"
 
-/* Returns the one name in the folder that is shown as that text, or else the text itself. */
+/* Returns the name in the folder that a listing shows as `shown`. If there is not exactly one, it
+ * returns `shown` itself. */
 static const char *name_recover(const char *folder, const char *shown, struct arena *arena)
 {
     struct string_list names = {0};
@@ -25,7 +26,8 @@ static const char *name_recover(const char *folder, const char *shown, struct ar
     return found != NULL ? found : shown;
 }
 
-/* A listing shows U+FFFD for the bytes of a name that are not UTF-8. Such a path still works. */
+/* A listing shows U+FFFD for the bytes of a name that are not UTF-8. This finds the real path, so
+ * that callers can use the name as it was listed. */
 static const char *path_recover(const char *shown, struct arena *arena)
 {
     char *rest = arena_string(arena, shown);

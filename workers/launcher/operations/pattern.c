@@ -31,7 +31,7 @@ static bool part_matches(const char *pattern, const char *path)
     return fnmatch(wanted, name, 0) == 0;
 }
 
-/* Only the latest "**" ever needs to take more, which keeps this from being exponential. */
+/* Backtracking goes only to the latest "**", which keeps the match from taking exponential time. */
 static bool pattern_matches(const char *pattern, const char *path)
 {
     const char *retry_pattern = NULL;
@@ -101,8 +101,8 @@ size_t pattern_plain_length(const char *pattern)
     return length;
 }
 
-/* The first of those marks that is neither escaped nor inside inner braces; NULL if there is
- * none. */
+/* Returns the first of those characters that is neither escaped nor inside inner braces, or
+ * NULL. */
 static const char *mark_find(const char *text, const char *marks)
 {
     for (int depth = 0; *text != '\0'; text++) {

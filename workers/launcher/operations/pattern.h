@@ -4,13 +4,15 @@
 
 #include "base/string_list.h"
 
-/* Gives the alternatives that its braces stand for, as a shell would; -E2BIG past 256. */
+/* Expands the braces in a pattern as a shell would. Returns -E2BIG for more than 256
+ * alternatives. */
 int pattern_expand(const char *pattern, struct arena *arena, struct string_list *alternatives);
 
-/* Drops the parts of a pattern that say nothing, as in "a//b" and "./a". */
+/* Removes the redundant parts of a pattern, as in "a//b" and "./a". */
 char *pattern_tidy(const char *pattern, struct arena *arena);
 
-/* The length of the folders at its start that have no wildcard, with their last slash. */
+/* Returns the length of the folders at the pattern's start that have no wildcard, with their last
+ * slash. */
 size_t pattern_plain_length(const char *pattern);
 
 /* A pattern that ends in a slash matches only folders. */

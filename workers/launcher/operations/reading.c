@@ -1,4 +1,4 @@
-/* ReadFile and Tail. */
+/* Carries out ReadFile and Tail. */
 #include <fcntl.h>
 #include <sys/param.h>
 
@@ -64,7 +64,7 @@ static int content_fill(struct file_call *call, int fd, uint64_t start, size_t s
     return errno_status(got);
 }
 
-/* An inode's number is used again at once, so its time of birth is needed too. */
+/* The id includes the file's creation time, because an inode's number can be reused at once. */
 static char *file_id_of(int fd, struct arena *arena)
 {
     struct statx facts = {0};

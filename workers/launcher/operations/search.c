@@ -1,4 +1,5 @@
-/* ListDir, Glob and Grep, which are one walk with three things to do at each entry. */
+/* Carries out ListDir, Glob and Grep. They share one walk of the tree, and differ in what they do
+ * at each entry. */
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <locale.h>
@@ -27,12 +28,12 @@ struct walk {
     struct file_call *call;
     void (*request)(struct walk *walk, int folder_fd, const char *name, const char *path,
                     const struct stat *facts);
-    struct string_list excluded; /* Patterns for names. */
-    struct string_list patterns; /* None for everything. */
-    size_t plain_length;         /* Of the start of each path, which the patterns leave out. */
+    struct string_list excluded; /* Entries whose names match one of these patterns are skipped. */
+    struct string_list patterns; /* If this is empty, everything matches. */
+    size_t plain_length; /* The length of the start of each path that the patterns do not cover. */
     unsigned depth_max;
     struct expression *expression;
-    const char *root; /* What goes before a path, for a file call to take it. */
+    const char *root; /* This prefix makes a result's path usable in another file call. */
 
     size_t exec_request_count;
     size_t response_bytes;
@@ -107,8 +108,8 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
     return status;
 }
 
-/* The folders that the pattern starts with are opened and not searched for, so they may be links or
- * "..". An empty pattern matches everything. */
+/* The plain folders at the start of the pattern are opened directly, so they may be symbolic links
+ * or "..". An empty pattern matches everything. */
 static int pattern_walk(struct walk *walk, const char *given)
 {
     struct file_call *call = walk->call;
@@ -117,7 +118,7 @@ static int pattern_walk(struct walk *walk, const char *given)
 
     if (fd < 0)
         return errno_status(fd);
-    /* A "?" is then one character, and not one byte. */
+    /* In this locale, "?" matches one character and not one byte. */
     setlocale(LC_CTYPE, "C.UTF-8");
     walk->plain_length = pattern_plain_length(pattern);
     if (!text_is_empty(given) &&
@@ -229,7 +230,7 @@ static void entry_search(struct walk *walk, int folder_fd, const char *name, con
     }
 }
 
-/* A file's own matches come under its last name. */
+/* If the request names a single file, its matches are reported under its base name. */
 static const char *root_of(const PbGrepRequest *request, bool is_file, struct arena *arena)
 {
     const char *path = request->path;

@@ -1,4 +1,4 @@
-/* WriteFile, Upload, EditFile and RemoveFile. */
+/* Carries out WriteFile, Upload, EditFile and RemoveFile. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,8 +12,9 @@
 #include "workers/launcher/files/regular.h"
 #include "workers/launcher/operations/file_call.h"
 
-/* Changes take turns, or an edit could undo one that came between its reading and its writing. The
- * lock is on the sandbox's own /proc, which no job has a reason to lock. It lasts until we exit. */
+/* File changes take a lock, or an edit could overwrite a change that came between its read and its
+ * write. The lock is on the sandbox's own /proc, which no job has a reason to lock. It is held
+ * until we exit. */
 static int turn_await(void)
 {
     int fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -28,12 +29,13 @@ static int file_write(struct file_call *call, Bytes content, bool appends, uint3
     if (status < 0)
         return status;
 
-    AUTO_DRAFT struct atomic_file draft;
-    status = atomic_file_open(&draft, call->path, appends ? DRAFT_APPEND : DRAFT_OVERWRITE);
+    AUTO_DRAFT struct atomic_file atomic;
+    status =
+        atomic_file_open(&atomic, call->path, appends ? ATOMIC_FILE_APPEND : ATOMIC_FILE_OVERWRITE);
     if (status == 0)
-        status = fd_write_all(draft.fd, content.data, content.len);
+        status = fd_write_all(atomic.fd, content.data, content.len);
     return status < 0 ? status
-                      : atomic_file_commit(&draft, mode, &((PbFileChange *)call->response)->size);
+                      : atomic_file_commit(&atomic, mode, &((PbFileChange *)call->response)->size);
 }
 
 int write_file_perform(struct file_call *call, const PbWriteFileRequest *request)
@@ -122,7 +124,7 @@ int remove_file_perform(struct file_call *call, const PbRemoveFileRequest *reque
     if (!request->recursive)
         return errno_status(remove(path));
 
-    /* As with rm: a link is not followed for a slash at its end, and "." is not emptied. */
+    /* As with rm, a trailing slash does not make us follow a link, and "." is refused. */
     while (strlen(path) > 1 && text_ends_with(path, "/"))
         path[strlen(path) - 1] = '\0';
     if (text_equal(basename(path), ".") || text_equal(basename(path), "..") ||

@@ -15,7 +15,8 @@ uint64_t proc_field(const char *text, const char *label, int base)
     return 0;
 }
 
-/* The name before the state may hold anything. */
+/* The process's name comes before the state and may contain anything, so we look for the last
+ * parenthesis. */
 static const char *state_find(const char *text)
 {
     const char *end = strrchr(text, ')');

@@ -2,13 +2,14 @@
 #pragma once
 #include <stdint.h>
 
-/* Enough for /proc/PID/status. */
+/* This is enough for /proc/PID/status. */
 #define PROC_STATUS_SIZE 4096
 
-/* The number after `label` on the line that starts with it; 0 if there is none. The first line is
- * not searched, since in a status file it has the name that the process chose. */
+/* Returns the number after `label` on the line that starts with it, or 0. The first line is not
+ * searched, because in a status file it holds a name that the process chose. */
 uint64_t proc_field(const char *text, const char *label, int base);
 
-/* From /proc/PID/stat: the state's letter, or 'X'; and a number, by its position in proc(5). */
+/* These read /proc/PID/stat. The first returns the state's letter, or 'X'. The second returns the
+ * number at that position, as proc(5) numbers them. */
 char proc_stat_state(const char *text);
 uint64_t proc_stat_field(const char *text, int position);

@@ -38,7 +38,7 @@ struct string_list process_tree_list(pid_t pid, struct arena *arena)
     return pids;
 }
 
-/* Only children, because their ids cannot pass to another process until we reap them. */
+/* Only our own children are signalled, because their ids cannot be reused until we reap them. */
 bool process_tree_kill(void)
 {
     if (getpid() == 1)
@@ -57,8 +57,8 @@ bool process_tree_kill(void)
     return has_hit;
 }
 
-/* With no child there is no descendant. That usual case skips kill(-1), which walks all of the
- * host's processes. */
+/* If we have no child, we have no descendant. That is the usual case, and it skips kill(-1), which
+ * walks all the host's processes. */
 void process_tree_end(void)
 {
     while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0 && process_tree_kill()) {

@@ -7,7 +7,7 @@
 
 #include "base/string_list.h"
 
-/* The ids of a process and of its descendants, as they were at about this moment. */
+/* Returns the ids of a process and its descendants. The list may be slightly out of date. */
 struct string_list process_tree_list(pid_t pid, struct arena *arena);
 
 /* Kills the caller's children, or as pid 1 all its descendants. Returns whether it hit any. */
@@ -16,7 +16,7 @@ bool process_tree_kill(void);
 /* Kills and reaps until the caller has no descendant that it is able to kill. */
 void process_tree_end(void);
 
-/* Blocks SIGCHLD, and gives a descriptor that is readable from when one has come until that is
- * acknowledged; or -1. */
+/* Blocks SIGCHLD, and returns a descriptor that becomes readable when one arrives, or -1. It stays
+ * readable until process_tree_acknowledge. */
 int process_tree_listen(void);
 void process_tree_acknowledge(int fd);

@@ -12,14 +12,14 @@
 struct pump {
     int from_fd;
     int to_fd;
-    bool is_over; /* The source has ended and all has been written, or the sink has closed. */
+    bool is_over; /* The source has ended and all its bytes are written, or the sink has closed. */
     size_t start;
     size_t end;
     char buffer[PUMP_BYTES];
 };
 
-/* What to wait for before the next turn. */
+/* Returns what to poll for before the next pump_turn. */
 struct pollfd pump_wait(const struct pump *pump);
 
-/* Returns whether it got anywhere. */
+/* Copies what it can, and returns whether it made progress. */
 bool pump_turn(struct pump *pump);

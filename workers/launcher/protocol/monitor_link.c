@@ -59,7 +59,8 @@ int64_t monitor_link_paused_us(const struct monitor_link *link, int64_t now_us)
            (link->paused_since_us != 0 ? MAX(now_us - link->paused_since_us, 0) : 0);
 }
 
-/* The folder's own path may be too long for an address. */
+/* The address goes through /proc/self/fd, because the folder's own path may be too long for a
+ * socket's address. */
 struct sockaddr_un monitor_address(int folder_fd)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

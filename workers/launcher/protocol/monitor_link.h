@@ -16,7 +16,7 @@
 #define MONITOR_SOCKET_NAME "monitor.sock"
 
 struct monitor_request {
-    pid_t executor_pid; /* Inside the sandbox. */
+    pid_t executor_pid; /* As seen inside the sandbox. */
     uint64_t write_bytes;
     bool writes_only_that;
 };
@@ -26,13 +26,13 @@ struct monitor_notice {
         NOTICE_START,
         NOTICE_PAUSED,
         NOTICE_CONTINUED,
-        NOTICE_OVER_QUOTA, /* The job is to blame. */
+        NOTICE_OVER_QUOTA, /* This job took the sandbox over its quota. */
     } kind;
     int64_t at_us;
-    struct disk_status disk; /* START */
+    struct disk_status disk; /* Comes with START. */
 };
 
-/* One job's link. */
+/* One job's connection to the monitor. */
 struct monitor_link {
     int fd;
     int64_t paused_since_us; /* 0 unless the job is paused. */
@@ -42,21 +42,22 @@ struct monitor_link {
 
 #define MONITOR_LINK_NONE ((struct monitor_link){.fd = -1})
 
-/* Waits while the sandbox is paused. */
+/* Asks the monitor for leave to start a job. This blocks while the sandbox is paused. */
 int monitor_link_open(struct monitor_link *link, int monitor_fd, const struct order *order,
                       struct disk_status *ret_disk);
 
-/* Takes the notices that have come. These three do nothing for MONITOR_LINK_NONE. */
+/* Reads the notices that have come. This function and the next two do nothing for
+ * MONITOR_LINK_NONE. */
 void monitor_link_hear(struct monitor_link *link);
 
-/* Waits for the last check, and closes the link. */
+/* Waits for the monitor's last check of the disk, and closes the link. */
 void monitor_link_finish(struct monitor_link *link);
 
 int64_t monitor_link_paused_us(const struct monitor_link *link, int64_t now_us);
 
-/* The address of the socket in that folder. */
+/* Returns the address of the monitor's socket in that folder. */
 struct sockaddr_un monitor_address(int folder_fd);
 
-/* Pauses the sandbox until the descriptor is closed. It gives -1 if the sandbox is not running. The
- * caller must have locked the folder, which keeps a stopped sandbox from starting. */
+/* Pauses the sandbox until the descriptor is closed. The descriptor is -1 if the sandbox is not
+ * running. The caller must have locked the folder, which keeps a stopped sandbox from starting. */
 int monitor_pause_sandbox(int folder_fd, int *ret_fd);

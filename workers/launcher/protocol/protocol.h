@@ -30,7 +30,8 @@
 
 #define EXECUTORS_MAX 2048
 
-/* The launcher's first argument. Unconfined, a "sandbox" is only a cgroup, a folder and an init. */
+/* These are the values of the launcher's first argument. In the unconfined mode, a job gets only a
+ * cgroup, a folder and an init process. */
 #define MODE_SANDBOX "sandbox"
 #define MODE_UNCONFINED "unconfined"
 #define MODE_HELD "held"
@@ -39,9 +40,9 @@
 
 /* How many jobs can run in one held sandbox at once. */
 #define HELD_EXECUTORS_MAX 256
-/* Our own processes for each: the executor, its init and the one that becomes the program. */
+/* Each of those jobs has three processes of ours: its executor, its init and its entry process. */
 #define HELD_EXECUTOR_TASKS 3
-/* In a held sandbox's folder on the host. */
+/* These are names in a held sandbox's folder on the host. */
 #define HELD_HOME_NAME "home"
 #define HELD_CHECKPOINTS_NAME "checkpoints"
 
@@ -92,9 +93,9 @@ struct job_limits {
     double cpus;
 };
 
-/* How a held sandbox stands with its quota when a job starts. */
+/* Says whether a held sandbox has room on its disk when a job starts. */
 struct disk_status {
-    bool lacks_room; /* For the order's `write_bytes`. */
+    bool lacks_room; /* There is no room for the order's `write_bytes`. */
     bool forbids_writing;
     bool forbids_creating;
 };
@@ -117,33 +118,34 @@ enum order_kind {
     /* From now on, all the time that the job has been paused counts as wall time. */
     ORDER_COUNT_PAUSES,
     ORDER_HOLD,
-    ORDER_EXECUTOR, /* With the executor's socket. */
-    ORDER_DRAIN,    /* With a pipe that a job's leftover processes still write to. */
+    ORDER_EXECUTOR, /* Comes with the new executor's socket. */
+    ORDER_DRAIN,    /* Comes with a pipe that a job's leftover processes still write to. */
     ORDER_COLLECT,  /* Only from an executor to its sandbox's init. */
 };
 
 struct order {
     enum order_kind kind;
     int signal;
-    unsigned executor_number; /* With EXECUTOR, to a launcher. */
+    unsigned executor_number; /* For EXECUTOR, when it is sent to a launcher. */
     bool has_files;
     bool has_terminal;
     uint16_t rows;
     uint16_t columns;
     bool is_inline; /* No new processes, no sockets, and no writing outside the home. */
-    /* On the sandbox's loopback, for the worker to accept on. They end at the first zero. */
+    /* The sandbox listens on these ports of its loopback, and the worker accepts the connections.
+     * The list ends at the first zero. */
     uint16_t ports[SANDBOX_PORTS_MAX];
     struct job_limits limits;
     struct disk_parameters disk_parameters; /* With HOLD. */
     uint64_t write_bytes;           /* In a held sandbox: what the job's request would write. */
     bool writes_only_that;          /* It runs no program, so it cannot write more. */
     struct disk_status disk_status; /* Its executor adds this. */
-    /* Removed after the job: an unconfined job's folder, which is made for it too; or where a job
-     * in a held sandbox has its code. Else empty. */
+    /* This folder is removed after the job. For an unconfined job it is the home, and is also
+     * created first. For a job in a held sandbox it holds the job's code. Otherwise it is empty. */
     char own_path[OWN_PATH_SIZE];
 };
 
-/* What this host has to hold a job with. */
+/* Says which kernel features this host offers for limiting and confining a job. */
 struct host_features {
     int cgroup_version; /* 0 if there is no usable cgroup. */
     bool cgroup_has_cpu;
@@ -154,7 +156,7 @@ struct host_features {
 enum report_kind {
     REPORT_READY,
     REPORT_FAILED,
-    REPORT_LISTENING, /* With one listening socket. */
+    REPORT_LISTENING, /* Comes with one listening socket. */
     REPORT_ACTIVITY,
     REPORT_ENDED,
     /* Only from inside a sandbox to its executor. */
@@ -164,9 +166,10 @@ enum report_kind {
 
 struct report {
     enum report_kind kind;
-    struct host_features features; /* READY */
-    struct activity activity;      /* ACTIVITY */
-    struct outcome outcome;        /* ENDED */
-    struct failure failure;        /* FAILED, ENDED; and with READY, why there is no cgroup */
-    int64_t at_us;                 /* On the steady clock, from inside a sandbox. */
+    struct host_features features; /* Comes with READY. */
+    struct activity activity;      /* Comes with ACTIVITY. */
+    struct outcome outcome;        /* Comes with ENDED. */
+    /* Comes with FAILED and ENDED. With READY, it says why there is no cgroup. */
+    struct failure failure;
+    int64_t at_us; /* When a process inside a sandbox sent it, on the steady clock. */
 };

@@ -16,5 +16,5 @@ int steps_perform(const struct step *steps, void *context, struct failure *failu
 /* Fills `failure` if `status` is a negative errno. Returns `status`. `path` may be NULL. */
 int failure_note(struct failure *failure, int status, const char *step, const char *path);
 
-/* Stamps the report with the time. */
+/* Adds the time to the report, and sends it. */
 int report_send(int socket_fd, struct report *report);

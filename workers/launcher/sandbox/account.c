@@ -22,7 +22,7 @@ static void table_close(FILE *table)
 DEFINE_RELEASE(FILE *, table_close)
 
 struct account {
-    const char *name; /* NULL for a number that has none. */
+    const char *name; /* NULL if the user was given as a number that has no entry. */
     const char *home;
     uid_t user;
     gid_t group;
@@ -30,7 +30,8 @@ struct account {
     size_t group_count;
 };
 
-/* NULL if it is missing, or a job has put something else in its place. */
+/* Returns NULL if the file is missing, or if a job has replaced it with something that is not a
+ * file. */
 static FILE *table_open(const char *path)
 {
     struct stat facts;
@@ -85,11 +86,11 @@ static int groups_find(const char *wanted, struct account *account)
 
 static int account_become(const struct account *account)
 {
-    /* To the kernel, this number means "leave it as it is". */
+    /* The kernel takes an id of -1 to mean "do not change", which would leave the job as root. */
     if (account->user == (uid_t)-1 || account->group == (gid_t)-1)
         return -EINVAL;
 
-    /* A namespace with one id has no use for groups, and refuses them. */
+    /* A namespace with only one id refuses setgroups, and does not need it. */
     if ((setgroups(account->group_count, account->groups) < 0 && errno != EPERM) ||
         setresgid(account->group, account->group, account->group) < 0)
         return errno_status(-1);

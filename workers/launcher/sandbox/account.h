@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 
-/* In a confined process: becomes USER or USER:GROUP, or stays root if `user` is empty, and gives
- * that user's home. -ENOENT for a name that the image lacks; any other error is for an id that is
+/* Switches a confined process to USER or USER:GROUP, and gives that user's home. An empty `user`
+ * means root. Returns -ENOENT if the image has no such name. Any other error means that the id is
  * not mapped. */
 int account_assume(const char *user, struct arena *arena, const char **ret_home);

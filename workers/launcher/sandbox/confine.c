@@ -11,7 +11,8 @@
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
 
-/* What an image's root needs to install packages and manage users, and only within its own ids. */
+/* An image's root needs these capabilities to install packages and manage users. They apply only to
+ * the image's own ids. */
 #define IMAGE_CAPABILITIES                                                              \
     (CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) | \
      CAP_TO_MASK(CAP_FSETID) | CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) |        \
@@ -78,7 +79,8 @@ static int files_restrict(void *context)
                           host->held != NULL ? &host->cgroups : NULL);
 }
 
-/* Other jobs are running, and must not trace what has yet to become a program. */
+/* Other jobs are running in this sandbox, so the process is made untraceable until it becomes the
+ * program. */
 static int user_become_unseen(void *context)
 {
     return prctl(PR_SET_DUMPABLE, 0) < 0 ? -errno : user_assume(context);

@@ -1,22 +1,24 @@
-/* confine.h: Drops every privilege that a job may not have. Whatever touches a job's files, the
- * program or our own helper, runs behind this. */
+/* confine.h: Drops every privilege that a job may not have. Every process that touches a job's
+ * files is confined first, whether it is the program or a helper of ours. */
 #pragma once
 #include "workers/launcher/host/host.h"
 
-/* Becomes the sandbox's one user, or an image's root. Capabilities stay, since no root is left. */
+/* Switches to the sandbox's single user, or to an image's root. The process keeps its capabilities
+ * until `confine`. */
 int user_assume(const struct host *host);
 
-/* After user_assume and the last mount. Does nothing in a launcher that was started unconfined. */
+/* Call this after user_assume and the last mount. It does nothing in the unconfined mode. */
 int confine(const struct host *host, struct failure *failure);
 
-/* What all the jobs of a held sandbox have in common, after its last mount. `confine` does the rest
- * there, and user_assume too. */
+/* Applies the confinement that all the jobs of a held sandbox share. Call it after the last mount.
+ * For each job, `confine` then does the rest, including user_assume. */
 int confine_held_init(const struct host *host);
 
-/* A step. If the host runs short of memory, jobs should die before the worker does. */
+/* This set-up step makes the kernel kill jobs before the worker if the host runs short of
+ * memory. */
 int oom_volunteer(void *context);
 
-/* After `confine`: no new processes, no sockets, and no writing outside the home. */
+/* Call this after `confine`. It forbids new processes, sockets, and writing outside the home. */
 int confine_inline(const struct host *host);
 
 /* Closes every descriptor but that one, the standard three included. */

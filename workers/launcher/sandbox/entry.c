@@ -27,7 +27,8 @@
 
 #define OPEN_FILES_SOFT 1024
 #define OPEN_FILES_HARD 65536
-/* With no cgroup: one for init, and one that the watchdog can see as "over the limit". */
+/* Without a cgroup, the limit on processes is raised by two: one for init, and one so that the
+ * watchdog can see the job go over its limit. */
 #define EXTRA_TASKS 2
 
 struct exec_context {
@@ -79,7 +80,8 @@ static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
     return errno_status(setrlimit(resource, &limit));
 }
 
-/* A program starts the same whatever the worker was started with. */
+/* Resets what the worker inherited, so that a program starts in the same state however the worker
+ * was started. */
 static int inheritance_shed(void *context)
 {
     const struct exec_context *exec = context;
@@ -131,7 +133,8 @@ static const struct step unconfined_parking_steps[] = {
     {0},
 };
 
-/* The standard descriptors were closed, and received ones take the lowest numbers, in order. */
+/* We closed the standard descriptors earlier, and received descriptors take the lowest free numbers
+ * in order. So the job's streams are already 0, 1 and 2. */
 static int streams_adopt(void *context)
 {
     const struct exec_context *exec = context;
@@ -154,7 +157,8 @@ static int plan_take(void *context)
     return status < 0 ? status : home_enter(exec->plan);
 }
 
-/* Executors start at different processors, so that they share as few as they can. */
+/* Each executor's jobs start from a different processor, so that jobs share as few processors as
+ * possible. */
 static int affinity_limit(const struct sandbox *sandbox, unsigned wanted)
 {
     const struct host *host = sandbox->host;
@@ -211,7 +215,8 @@ static int64_t own_cpu_us(void)
     return used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
-/* The job's clocks start after this, since nothing so far was the program's doing. */
+/* The job's clocks start after this, because the program should not be charged for the placing of
+ * its files. */
 static int files_put(const struct exec_context *exec, struct failure *failure)
 {
     struct report started = {.kind = REPORT_STARTED};
@@ -223,7 +228,8 @@ static int files_put(const struct exec_context *exec, struct failure *failure)
     return status < 0 ? status : report_send(exec->executor_fd, &started);
 }
 
-/* A sandbox that is far over its disk quota would else grow a little with each job. */
+/* A sandbox that is far over its disk quota may not write at all. Otherwise it would grow a little
+ * with each job. */
 static int writing_restrict(const struct exec_context *exec)
 {
     const struct disk_status *disk = &exec->order.disk_status;
@@ -242,8 +248,8 @@ static int inline_prepare(const struct exec_context *exec)
     return confine_inline(exec->sandbox->host);
 }
 
-/* A pinned program is run by its logical name if that leads to it in here too, since a script gets
- * its own name from the path and not from argv[0]. */
+/* A pinned program is run by its logical name if that name leads to the same file in the sandbox.
+ * This matters to a script, which gets its own name from the path and not from argv[0]. */
 static const char *program_path_of(const PbPlan *plan)
 {
     struct stat logical;
@@ -256,7 +262,8 @@ static const char *program_path_of(const PbPlan *plan)
     return plan->pinned_path;
 }
 
-/* The watchdog cannot see this process, and a pattern can ask for any amount of memory. */
+/* A file operation gets an rlimit on its memory, because the watchdog cannot see this process, and
+ * a pattern can need any amount. */
 static enum ending operation_become(const struct exec_context *exec, struct failure *failure)
 {
 #ifndef __SANITIZE_ADDRESS__
@@ -322,7 +329,8 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
     return ENDING_EXEC_FAILED;
 }
 
-/* In a held sandbox it keeps its rights while it waits, out of the reach of other jobs. */
+/* Finishes building the sandbox. In a held sandbox, the process keeps its capabilities while it
+ * waits, so that other jobs cannot tamper with it. */
 static int entry_park(struct exec_context *exec, struct failure *failure)
 {
     const struct host *host = exec->sandbox->host;

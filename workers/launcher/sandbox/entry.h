@@ -1,4 +1,4 @@
-/* entry.h: This is the process that becomes the job's program. */
+/* entry.h: The entry process is the process in a sandbox that becomes the job's program. */
 #pragma once
 #include "workers/launcher/sandbox/sandbox.h"
 

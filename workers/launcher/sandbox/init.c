@@ -36,8 +36,8 @@ static int entry_start(void *context)
     return errno_status(init->entry_pid);
 }
 
-/* Init keeps its capabilities in the sandbox's namespace. That, too, keeps a job that has none from
- * tracing it or changing how it is scheduled. */
+/* Init keeps its capabilities in the sandbox's namespace. That also stops a job, which has none,
+ * from tracing init or changing its scheduling. */
 static int init_shield(void *context)
 {
     const struct init *init = context;
@@ -80,7 +80,7 @@ static const struct step steps[] = {
     {0},
 };
 
-/* Returns whether the entry process was among them. */
+/* Reaps the children that have ended, and returns whether the entry process was one of them. */
 static bool children_reap(struct init *init)
 {
     int wait_status = 0;
@@ -142,7 +142,7 @@ static void ending_report(struct init *init)
     packet_send(init->executor_fd, &init->ended, sizeof(init->ended), NULL, 0);
 }
 
-/* Its work as init is done, so it can turn into the helper that reads its files. */
+/* The job has ended, so init is free to confine itself and read the files that the job fetches. */
 static void collection_serve(const struct init *init)
 {
     struct report report = {.kind = REPORT_FAILED};

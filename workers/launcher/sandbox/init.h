@@ -1,5 +1,5 @@
-/* init.h: This is the init process, pid 1, of a sandbox that is used once. It reaps, passes signals
- * on, and ends the whole tree. */
+/* init.h: This is the init process, pid 1, of a sandbox that is used once. It reaps orphans, passes
+ * signals to the program, and finally kills all the job's processes. */
 #pragma once
 #include "workers/launcher/sandbox/sandbox.h"
 

@@ -14,9 +14,9 @@
 
 static const struct gauge {
     const char *path;
-    bool first_line_only; /* The other lines count the whole host. */
-    bool is_optional;     /* It goes with IPv6. */
-} gauges[NETWORK_GAUGE_COUNT] = {
+    bool first_line_only; /* The file's other lines count the whole host. */
+    bool is_optional;     /* The file is missing if the host has no IPv6. */
+} counters[NETWORK_GAUGE_COUNT] = {
     {"/proc/self/net/sockstat", .first_line_only = true},
     {"/proc/self/net/snmp"},
 
@@ -24,7 +24,7 @@ static const struct gauge {
     {"/proc/self/net/ip6_flowlabel", .is_optional = true},
 };
 
-static int gauges_read(const struct network *network, char reading[NETWORK_READING_BYTES])
+static int counters_read(const struct network *network, char reading[NETWORK_READING_BYTES])
 {
     size_t used = 0;
 
@@ -34,7 +34,7 @@ static int gauges_read(const struct network *network, char reading[NETWORK_READI
         int status = fd_peek(network->gauge_fds[i], reading + used, NETWORK_READING_BYTES - used);
         if (status < 0)
             return status;
-        used += strcspn(reading + used, gauges[i].first_line_only ? "\n" : "");
+        used += strcspn(reading + used, counters[i].first_line_only ? "\n" : "");
         if (used + 1 >= NETWORK_READING_BYTES)
             return -EOVERFLOW;
     }
@@ -46,7 +46,7 @@ static bool network_is_unused(const struct network *network)
 {
     char reading[NETWORK_READING_BYTES];
 
-    return gauges_read(network, reading) == 0 && strcmp(reading, network->first_reading) == 0;
+    return counters_read(network, reading) == 0 && strcmp(reading, network->first_reading) == 0;
 }
 
 int network_raise_loopback(void)
@@ -57,17 +57,17 @@ int network_raise_loopback(void)
     return errno_status(fd < 0 ? fd : ioctl(fd, SIOCSIFFLAGS, &request));
 }
 
-/* Without its gauges a namespace still serves, but only once. */
-static bool gauges_open(struct network *network)
+/* If the counters cannot be opened, the namespace is still usable, but only for one job. */
+static bool counters_open(struct network *network)
 {
     bool complete = true;
 
     for (size_t i = 0; i < NETWORK_GAUGE_COUNT; i++) {
-        network->gauge_fds[i] = open(gauges[i].path, O_RDONLY | O_CLOEXEC);
-        if (network->gauge_fds[i] < 0 && !(errno == ENOENT && gauges[i].is_optional))
+        network->gauge_fds[i] = open(counters[i].path, O_RDONLY | O_CLOEXEC);
+        if (network->gauge_fds[i] < 0 && !(errno == ENOENT && counters[i].is_optional))
             complete = false;
     }
-    if (complete && gauges_read(network, network->first_reading) == 0)
+    if (complete && counters_read(network, network->first_reading) == 0)
         return true;
     fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
     return false;
@@ -83,13 +83,13 @@ int network_refresh(struct network *network)
 
     if (unshare(CLONE_NEWNET) < 0)
         return -errno;
-    /* Read first: the socket that raises the loopback may be counted for a while after it
-     * closes. */
-    bool has_gauges = gauges_open(network);
+    /* The counters are read first, because the socket that brings up the loopback may be counted
+     * for a while after it closes. */
+    bool has_counters = counters_open(network);
     int status = network_raise_loopback();
     if (status < 0)
         fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
-    network->exists = status == 0 && has_gauges;
+    network->exists = status == 0 && has_counters;
     return status;
 }
 

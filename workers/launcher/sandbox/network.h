@@ -1,8 +1,9 @@
 /* network.h: Makes an executor's network namespace, which has only a loopback.
  *
- * Making and destroying one is the dearest part of a sandbox, and most jobs never touch it. So an
- * executor keeps its namespace for as long as the kernel's counters show that it is as new: no
- * socket is left, and no packet was ever sent or even refused. Jobs hold no capability over it. */
+ * Making and destroying one is the slowest part of building a sandbox, and most jobs never use it.
+ * So an executor reuses its namespace for as long as the kernel's counters show that it is
+ * untouched: no socket is left, and no packet was ever sent or refused. Jobs have no capability
+ * over it. */
 #pragma once
 #include <stdbool.h>
 
@@ -18,7 +19,7 @@ struct network {
 };
 
 /* Listens on both loopback addresses at each port, up to the first zero, and sends the sockets to
- * the worker. They are a job's only way out. */
+ * the worker. They are a job's only way to the network. */
 int network_open_ports(const uint16_t ports[SANDBOX_PORTS_MAX], int worker_fd);
 
 /* Puts the caller in a network namespace that no job has used. Start with a zeroed `network`. */

@@ -18,7 +18,8 @@
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/init.h"
 
-/* The network namespace is the executor's, and the cgroup namespace waits for the cgroup. */
+/* The network namespace comes from the executor. The cgroup namespace is made later, once the
+ * process is in its cgroup. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
 
 #define INIT_PATIENCE_MS 10000
@@ -161,7 +162,8 @@ int sandbox_prepare(struct sandbox *sandbox, const struct order *start)
 
 static void init_end(struct sandbox *sandbox)
 {
-    /* It may still have an order to obey. Whatever it leaves goes to the init process. */
+    /* The job's init may still have an order to carry out, so it gets time to exit. Any processes
+     * that it leaves pass to the held sandbox's init. */
     if (sandbox->host->held != NULL) {
         shutdown(sandbox->init_fd, SHUT_WR);
         program_reap(sandbox->init_pid, INIT_PATIENCE_MS);

@@ -1,8 +1,9 @@
 /* sandbox.h: Builds and destroys one sandbox that is used once, for its executor.
  *
- * It has two processes. Init is pid 1 and stays outside the job's cgroup. The entry process
- * confines itself fully, then waits; given a job, it puts the files in place and becomes the
- * program. Each has a socket to the executor, and the entry's closes when the program starts. */
+ * The sandbox has two processes. Init is pid 1, and stays outside the job's cgroup. The entry
+ * process confines itself fully and then waits. When it gets a job, it puts the files in place and
+ * becomes the program. Each process has a socket to the executor, and the entry's socket closes
+ * when the program starts. */
 #pragma once
 #include "workers/launcher/cgroup/cgroup_leaf.h"
 #include "workers/launcher/host/host.h"
@@ -21,17 +22,18 @@ struct sandbox {
     pid_t init_pid;
     int init_fd;
     int entry_fd;
-    char *own_path; /* As in the order; else NULL. */
+    char *own_path; /* A copy of the order's `own_path`, or NULL. */
     bool has_leftovers;
 };
 
 void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned executor_number);
 
-/* Returns when the sandbox is parked. Call sandbox_destroy even if it fails. */
+/* Returns when the sandbox is ready for a job. Call sandbox_destroy even if this fails. */
 int sandbox_build(struct sandbox *sandbox, struct failure *failure);
 
-/* Readies the place where the job of this order may write. */
+/* Sets up the folders that the job of this order may write to. */
 int sandbox_prepare(struct sandbox *sandbox, const struct order *start);
 
-/* Ends every process in it, leftovers apart, and waits for that. It can then be built again. */
+/* Ends the sandbox's processes and waits for them, except those that a job leaves in a held
+ * sandbox. The sandbox can then be built again. */
 void sandbox_destroy(struct sandbox *sandbox);

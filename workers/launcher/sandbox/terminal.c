@@ -11,12 +11,14 @@
 #include "workers/launcher/process/pump.h"
 #include "workers/launcher/protocol/protocol.h"
 
-/* Far more than a terminal holds. Only what a job has left running could write for longer. */
+/* This many turns copy far more than a terminal can hold. Only a process that the job left running
+ * could keep writing for longer. */
 #define FLUSH_TURNS_MAX 256
 
 struct terminal {
     int master_fd;
-    int slave_fd; /* Kept open, so that the master does not end while the job has closed it. */
+    /* We keep this open, so that the master does not hang up when the job closes its own copy. */
+    int slave_fd;
     struct pump input;
     struct pump output;
     bool has_ended_input;
@@ -85,7 +87,7 @@ void terminal_wait(const struct terminal *terminal, struct pollfd waited[TERMINA
     waited[1] = terminal != NULL ? pump_wait(&terminal->output) : (struct pollfd){.fd = -1};
 }
 
-/* A terminal's input has no end but Ctrl-D. After half a line it takes two. */
+/* A terminal signals the end of input with Ctrl-D. In the middle of a line, that takes two. */
 static void input_end(struct terminal *terminal)
 {
     struct pump *input = &terminal->input;

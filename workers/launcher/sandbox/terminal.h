@@ -15,7 +15,8 @@ int terminal_new(const struct order *start, int fds[JOB_FD_COUNT], struct termin
 /* Accepts NULL. */
 void terminal_free(struct terminal *terminal);
 
-/* What to wait for before the next turn. These three do nothing for NULL. */
+/* Says what to poll for before the next turn. This function and the next two do nothing for
+ * NULL. */
 void terminal_wait(const struct terminal *terminal, struct pollfd waited[TERMINAL_WAIT_COUNT]);
 void terminal_turn(struct terminal *terminal);
 void terminal_resize(const struct terminal *terminal, const struct order *order);

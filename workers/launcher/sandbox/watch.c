@@ -17,9 +17,10 @@
 #include "workers/launcher/usage/pause.h"
 #include "workers/launcher/usage/watchdog.h"
 
-/* How often the meters are read. The kernel holds memory, tasks and disk in between. */
+/* The job's usage is read this often. In between, the kernel enforces the memory, task and disk
+ * limits. */
 #define TICK_US 20000
-/* How long init may take to end a job, before we end init. */
+/* If init takes longer than this to end a job, we kill init. */
 #define STOP_PATIENCE_US 10000000
 
 struct watch {
@@ -29,9 +30,10 @@ struct watch {
     int worker_fd;
     struct terminal *terminal; /* NULL if the job has none. */
     struct usage usage;
-    uint64_t others_bytes; /* What a held sandbox held outside its processes before this job. */
-    int64_t started_us;    /* 0 while the job's files are being put in place. */
-    int64_t stopped_us;    /* 0 until init is told to end the job. */
+    /* The memory that a held sandbox held outside its processes before this job. */
+    uint64_t others_bytes;
+    int64_t started_us; /* 0 while the job's files are being put in place. */
+    int64_t stopped_us; /* 0 until init is told to end the job. */
     struct activity_meter activity;
     struct pause pause;
     struct monitor_link monitor; /* Only in a held sandbox. */
@@ -42,7 +44,7 @@ struct watch {
     bool is_over;
 };
 
-/* The first reason stands. */
+/* If a job has several reasons to end, the first one is reported. */
 static void ending_note(struct watch *watch, enum ending ending)
 {
     if (watch->report->outcome.ending == ENDING_BY_ITSELF)
@@ -76,7 +78,8 @@ static int64_t wall_us(const struct watch *watch, int64_t now_us)
                                   : 0;
 }
 
-/* For the watchdog. An unconfined job shares the host's namespaces, which say nothing about it. */
+/* Returns the memory outside the job's processes, for the watchdog. It is 0 for an unconfined job,
+ * which shares the host's namespaces. */
 static uint64_t outside_bytes(const struct sandbox *sandbox)
 {
     if (sandbox->host->features.is_unconfined || sandbox->host->features.cgroup_version != 0)
@@ -124,7 +127,7 @@ static void limits_check(struct watch *watch, int64_t now_us)
         ending_note(watch, ENDING_WALL_LIMIT);
 }
 
-/* Only our own code has this socket: it closes when the program starts. */
+/* Only our own code writes to this socket, because it closes when the program starts. */
 static void entry_hear(struct watch *watch)
 {
     struct report heard;
@@ -225,7 +228,8 @@ static struct timespec pause_until_check(const struct watch *watch)
     return (struct timespec){.tv_nsec = MAX(pause_us, 0) * 1000};
 }
 
-/* The executor's part in the worker's scheduling, in which jobs in held sandboxes have none. */
+/* Pauses and resumes the job as the worker has ordered, and reports its activity. Jobs in held
+ * sandboxes are never paused in this way. */
 static void schedule_follow(struct watch *watch, int64_t now_us)
 {
     pid_t init_pid = watch->sandbox->init_pid;
@@ -324,7 +328,7 @@ static bool job_start(struct watch *watch, const struct order *start, int *fds)
     return status == 0;
 }
 
-/* It takes as long as the worker takes to read what it writes, so it has no time limit. */
+/* This has no time limit, because it takes as long as the worker takes to read the files. */
 static void files_collect(struct watch *watch, const int *fds)
 {
     int init_fd = watch->sandbox->init_fd;
@@ -362,7 +366,8 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
 
     *report = (struct report){.kind = REPORT_ENDED};
     bool started = job_start(&watch, start, fds);
-    /* The job must hold the only ends of its pipes, or closing one would go unnoticed. */
+    /* We close our copies of the job's pipes. Otherwise the worker would not notice when the job
+     * closed one. */
     fds_release(fds, JOB_FD_PLAN);
     fd_release(&fds[JOB_FD_FILES]);
     fd_release(&fds[JOB_FD_BUILT]);

@@ -3,7 +3,8 @@
 #pragma once
 #include "workers/launcher/sandbox/sandbox.h"
 
-/* Closes `fds`. Obeys the worker's SIGNAL and STOP meanwhile. On return the job has no process left
- * but its leftovers, or its sandbox has been killed; `report` is ready to send. */
+/* Runs the job and closes `fds`. Meanwhile it obeys the worker's orders, such as SIGNAL and STOP.
+ * On return, `report` is ready to send, and the job's processes have ended, except those that it
+ * leaves in a held sandbox. */
 void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start,
                int fds[JOB_FD_COUNT], struct report *report);

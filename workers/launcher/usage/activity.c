@@ -53,7 +53,8 @@ static void threads_examine(pid_t init_pid, struct activity *activity)
     }
 }
 
-/* A worker that has stalled must not keep the executor from holding the job's limits. */
+/* The report is sent only if that would not block, so that a stalled worker cannot stop the
+ * executor from enforcing limits. */
 static bool report_offer(int worker_fd, struct report *report)
 {
     return poll(&(struct pollfd){.fd = worker_fd, .events = POLLOUT}, 1, 0) > 0 &&

@@ -4,7 +4,7 @@
 
 #include "workers/launcher/cgroup/cgroup_leaf.h"
 
-/* Starts zeroed. Zero it again after a pause, which says nothing about the job. */
+/* Start this zeroed. Zero it again after a pause, because a paused job would look asleep. */
 struct activity_meter {
     int64_t sampled_us;
     int64_t cpu_us;
@@ -12,12 +12,13 @@ struct activity_meter {
     struct activity reported;
 };
 
-/* Whether a job that was reported asleep has begun to take memory. It may have no slot, so the
- * caller must then pause it, and the worker has been told that it did. */
+/* Returns whether a job that was reported as asleep has begun to take memory. If so, the job may
+ * have no slot, so the caller must pause it. This function has already told the worker of that
+ * pause. */
 bool activity_check_growth(const struct activity_meter *meter, const struct usage *usage,
                            int worker_fd);
 
-/* Call this at each look at a running job. It sends REPORT_ACTIVITY when something has changed, and
- * never waits for the worker. */
+/* Call this each time that a running job is sampled. It sends REPORT_ACTIVITY when something has
+ * changed, and never blocks. */
 void activity_sample(struct activity_meter *meter, pid_t init_pid, const struct usage *usage,
                      int64_t now_us, int worker_fd);

@@ -15,7 +15,7 @@
 #define SOCKET_BUFFER_BYTES (256 * KIB)
 #define SOCKETS_UNCOUNTED 24
 #define TABLE_BYTES_MAX (64 * MIB)
-/* In /proc/net/protocols and /proc/net/tcp, counted from zero. */
+/* These are columns of /proc/net/protocols and /proc/net/tcp, counted from zero. */
 #define COLUMN_SOCKETS 2
 #define COLUMN_QUEUES 4
 

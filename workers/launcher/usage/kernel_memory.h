@@ -3,6 +3,7 @@
 #pragma once
 #include <stdint.h>
 
-/* The System V objects and the sockets in the caller's IPC and network namespaces. Linux does not
- * show what a Unix socket holds, so each beyond the first few counts as full. */
+/* Returns the memory of the System V objects and sockets in the caller's IPC and network
+ * namespaces. Linux does not show how much a Unix socket holds, so each one beyond the first few is
+ * counted as full. */
 uint64_t kernel_memory_bytes(void);

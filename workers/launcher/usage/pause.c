@@ -34,7 +34,8 @@ static void processes_stop(struct pause *pause, pid_t init_pid)
             string_list_add(&pause->stopped, pause->arena, "%s", pids.items[i]);
 }
 
-/* An id counts only if it still belongs to the job. */
+/* A process is continued only if it still belongs to the job, because its id may have been
+ * reused. */
 static void processes_continue(const struct pause *pause, pid_t init_pid)
 {
     struct string_list pids = process_tree_list(init_pid, pause->arena);
@@ -48,7 +49,8 @@ void pause_update(struct pause *pause, pid_t init_pid, bool is_wanted, int64_t c
                   int64_t now_us)
 {
     bool was_on = pause_is_on(pause);
-    /* The meter lags a little, so what it gains just after the stop was used before. */
+    /* The processor counter lags a little, so what it gains just after the stop was really used
+     * before the pause. */
     int64_t used_us = was_on && pause->cpu_us >= 0 ? MAX(cpu_us - pause->cpu_us, 0) : 0;
 
     if (was_on)

@@ -16,8 +16,8 @@
 
 #define MAPS_BYTES_MAX (64 * MIB)
 
-/* Linux does not show what a pipe holds. So a large table of descriptors counts as full pipes, up
- * to the number after which Linux makes pipes small. */
+/* Linux does not show how much a pipe holds. So if a process has many descriptors, they are counted
+ * as full pipes, up to the number after which Linux makes new pipes small. */
 #define DESCRIPTORS_UNCOUNTED 256
 #define DESCRIPTORS_OF_LARGE_PIPES 2048
 #define LARGE_PIPE_END_BYTES (32 * KIB)
@@ -36,10 +36,11 @@ struct totals {
     uint64_t ticks;
     uint64_t threads;
     uint64_t memory_bytes;
-    struct index shared_sizes; /* Of the shared anonymous mappings, by inode. */
+    struct index shared_sizes; /* The sizes of the shared anonymous mappings, by inode. */
 };
 
-/* Its pages stay when no process has them in view, so such a mapping counts at its full size. */
+/* A shared anonymous mapping counts at its full size, because its pages stay in memory even when no
+ * process has them resident. */
 static void mapping_count(const char *line, struct arena *arena, struct totals *totals)
 {
     char *next = NULL;
@@ -76,7 +77,8 @@ static uint64_t pipes_bytes(uint64_t descriptor_count)
            (descriptor_count - large_count) * SMALL_PIPE_END_BYTES;
 }
 
-/* Shared pages belong to a file, a System V object or a mapping, and are counted once there. */
+/* Shared pages are left out here. They belong to a file, a System V object or a mapping, and are
+ * counted once, there. */
 static void memory_count(const char *folder, struct arena *arena, struct totals *totals)
 {
     char text[PROC_STATUS_SIZE] = "";
@@ -89,7 +91,8 @@ static void memory_count(const char *folder, struct arena *arena, struct totals 
     mappings_count(folder, arena, totals);
 }
 
-/* When its first thread has exited, only the others show a process's memory. */
+/* If a process's first thread has exited, its memory shows only in the folders of its other
+ * threads. */
 static const char *live_thread_find(const char *folder, struct arena *arena)
 {
     struct string_list threads = {0};
@@ -127,7 +130,8 @@ int watchdog_sample(pid_t init_pid, const struct job_limits *limits, uint64_t ou
     struct totals totals = {0};
     struct string_list names = {0};
 
-    /* An executor that is pid 1 has a /proc with nothing but the job in it, where none can hide. */
+    /* If the executor is pid 1, its /proc holds only the job, so listing that finds every
+     * process. */
     if (getpid() != EXECUTOR_PID)
         names = process_tree_list(init_pid, arena);
     else if (folder_list(AT_FDCWD, "/proc", arena, PROCESSES_MAX, &names.items, &names.count) < 0)

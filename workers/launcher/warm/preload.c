@@ -1,5 +1,5 @@
-/* The library that is preloaded into a warm Python; handover.h tells how it gets there. It finds
- * Python's functions by name, so that it needs no headers and suits any version from 3.8. */
+/* This library is preloaded into a warm Python, as executor/handover.h describes. It finds Python's
+ * functions by name, so it needs no headers, and works with any version from 3.8. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -19,7 +19,7 @@
 #define PY_FILE_INPUT 257
 #define OPEN_FILES_MAX 4096
 
-/* What Python wrote to one stream as it started. A pipe holds no more than this. */
+/* Holds what Python wrote to one stream as it started. A pipe holds no more than this. */
 struct startup_output {
     char bytes[64 * KIB];
     size_t size;
@@ -28,14 +28,14 @@ struct startup_output {
 /* The text of zygote.py. */
 extern const char zygote_source[];
 
-/* What its function `finish` returns. */
+/* These are the values that the function `finish` in zygote.py returns. */
 enum departure {
     DEPART_AT_ONCE,
     DEPART_IN_FULL,
     DEPART_INTERRUPTED
 };
 
-/* Python's callback takes a context, but the entry's has none to give. */
+/* This is a global, because `warm_run` has no context argument. */
 static struct {
     int (*add_audit_hook)(int (*hook)(const char *, void *, void *), void *context);
     void *(*dict_new)(void);
@@ -52,7 +52,7 @@ static struct {
 
     void *zygote;
     bool is_serving;
-    size_t open_files; /* Before Python started. */
+    size_t open_files; /* How many files were open before Python started. */
     struct startup_output outputs[2];
     struct sigaction actions[NSIG];
     struct handover handover;
@@ -127,7 +127,8 @@ static _Noreturn void program_depart(int status)
     exit(status);
 }
 
-/* In the entry process, which is confined by now. It does what an exec would have done. */
+/* This runs in the entry process, once that is confined. It does what an exec would have done, and
+ * then runs the job's file. */
 static _Noreturn void program_run(const PbPlan *plan)
 {
     if (close_range(STDERR_FILENO + 1, ~0U, 0) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
@@ -156,7 +157,8 @@ static int on_audit(const char *event, void *arguments, void *context)
     if (python.zygote != NULL || !text_equal(event, "cpython.run_file"))
         return 0;
 
-    /* A job could not have that file to itself, as it would in a new interpreter. */
+    /* A file that Python left open would be shared by all its jobs. In a new interpreter, each job
+     * would have its own. */
     if (open_files_count() > python.open_files)
         start_fail("a .pth file or sitecustomize has left a file open");
     outputs_read(python.outputs);
