@@ -7,7 +7,8 @@ struct pending_decision {
     struct authority *authority;
     const struct authz_request *authz_request;
     struct query_batch queries;
-    char fingerprint[DIGEST_TEXT_SIZE]; /* Of the policy whose provider was asked. */
+    /* This is the fingerprint of the policy whose provider was asked. */
+    char fingerprint[DIGEST_TEXT_SIZE];
     decided_fn *on_decided;
     void *context;
 };

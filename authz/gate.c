@@ -14,7 +14,7 @@
 
 #define COMPILE_USUAL_MS 120000
 
-/* One authorization request on its way through the checks. */
+/* This holds the state of one authorization request while the checks run. */
 struct evaluation {
     const struct policy *policy;
     const struct token_table *tokens;
@@ -24,26 +24,27 @@ struct evaluation {
     struct error *error;
 
     const char *role;
-    const char *user_role; /* NULL unless the call is delegated. */
+    const char *user_role; /* This is NULL unless the call is delegated. */
     const struct profile *profile;
-    struct provider_query
-        latest; /* It explains the decision, unless `decision` gets another rule. */
+    /* This is the last query made. It explains the decision, unless `decision` has its own rule. */
+    struct provider_query latest;
     struct grant grant;
 };
 
-/* Passes `status` on. If it is a refusal, it is put down to that setting. */
-static int blame(struct evaluation *evaluation, int status, const char *rule)
+/* Returns `status` unchanged. If it is a refusal, this records `rule` as the setting that caused
+ * it. */
+static int rule_record(struct evaluation *evaluation, int status, const char *rule)
 {
     if (status < 0)
         evaluation->decision->rule = rule;
     return status;
 }
 
-static int profile_blame(struct evaluation *evaluation, int status, const char *key)
+static int profile_rule_record(struct evaluation *evaluation, int status, const char *key)
 {
     if (status == 0)
         return 0;
-    return blame(
+    return rule_record(
         evaluation, status,
         arena_format(evaluation->queries->arena, "profiles.%s.%s", evaluation->profile->name, key));
 }
@@ -66,14 +67,16 @@ static bool role_permits(struct evaluation *evaluation, bool is_for_user, enum r
     return access_decision_permits(evaluation->latest.access);
 }
 
-/* A delegated call needs both roles, and has only one route open to it. */
-static int access_demand(struct evaluation *evaluation, enum resource resource, const char *target)
+/* Requires access to one target. A delegated call needs the access in both the service's role and
+ * the user's role, and may use only one of the administrative routes. */
+static int access_require(struct evaluation *evaluation, enum resource resource, const char *target)
 {
     bool is_delegated = evaluation->user_role != NULL;
 
     if (is_delegated && resource == RESOURCE_ROUTE && !text_equal(target, ROUTE_APPROVALS_DECIDE))
-        return blame(evaluation, error_set(evaluation->error, ERROR_ROUTE_NOT_DELEGABLE, target),
-                     "on_behalf_of");
+        return rule_record(evaluation,
+                           error_set(evaluation->error, ERROR_ROUTE_NOT_DELEGABLE, target),
+                           "on_behalf_of");
 
     evaluation->decision->rule = NULL;
     if (role_permits(evaluation, false, resource, target) &&
@@ -82,7 +85,8 @@ static int access_demand(struct evaluation *evaluation, enum resource resource, 
     return provider_query_refuse(&evaluation->latest, evaluation->error);
 }
 
-/* A waiting or running job comes back through here, by when its token may have gone. */
+/* Checks that the caller's token is still valid. Waiting and running jobs pass the gate again, and
+ * their token may have expired or been revoked by then. */
 static int token_check(struct evaluation *evaluation)
 {
     if (!token_table_is_valid(evaluation->tokens, evaluation->authz_request->principal->token_id))
@@ -90,7 +94,8 @@ static int token_check(struct evaluation *evaluation)
     return 0;
 }
 
-/* The broker's own user may be a worker too, so that a worker beside it needs no token. */
+/* Keeps workers to the worker calls, and other callers away from them. The broker's own Unix user
+ * may do both, so that a worker on the same host needs no token. */
 static int service_check(struct evaluation *evaluation)
 {
     const PbPrincipal *principal = evaluation->authz_request->principal;
@@ -123,11 +128,11 @@ static int sandbox_check(struct evaluation *evaluation)
     if (permission < PERMISSION_SANDBOX)
         return 0;
     if ((permission == PERMISSION_JOB_READ || permission == PERMISSION_JOB_CONTROL) &&
-        access_demand(evaluation, RESOURCE_ROUTE, route) == 0) {
+        access_require(evaluation, RESOURCE_ROUTE, route) == 0) {
         evaluation->grant.covers_any_job = true;
         return 0;
     }
-    return access_demand(evaluation, RESOURCE_SANDBOX, "*");
+    return access_require(evaluation, RESOURCE_SANDBOX, "*");
 }
 
 static int route_check(struct evaluation *evaluation)
@@ -136,17 +141,18 @@ static int route_check(struct evaluation *evaluation)
         return 0;
     evaluation->grant.covers_any_job =
         text_equal(evaluation->authz_request->route, ROUTE_APPROVALS_DECIDE);
-    return access_demand(evaluation, RESOURCE_ROUTE, evaluation->authz_request->route);
+    return access_require(evaluation, RESOURCE_ROUTE, evaluation->authz_request->route);
 }
 
 static int upload_check(struct evaluation *evaluation)
 {
     if (evaluation->authz_request->permission != PERMISSION_UPLOAD)
         return 0;
-    return access_demand(evaluation, RESOURCE_TOOL, TOOL_UPLOAD);
+    return access_require(evaluation, RESOURCE_TOOL, TOOL_UPLOAD);
 }
 
-/* A "no" is an answer. Only a provider that cannot say refuses the query itself. */
+/* Answers a query about what the caller may use. A denial is a normal answer. The call itself is
+ * refused only if the provider cannot answer. */
 static int query_check(struct evaluation *evaluation)
 {
     const struct access_query *query = &evaluation->authz_request->query;
@@ -157,7 +163,8 @@ static int query_check(struct evaluation *evaluation)
         return 0;
     decision->permitted = arena_take(arena, query->count + 1);
     for (size_t i = 0; i < query->count; i++) {
-        decision->permitted[i] = access_demand(evaluation, query->resource, query->targets[i]) == 0;
+        decision->permitted[i] =
+            access_require(evaluation, query->resource, query->targets[i]) == 0;
         if (!decision->permitted[i] && evaluation->error->retryable)
             return -EAGAIN;
         if (!decision->permitted[i] && decision->denial == NULL)
@@ -172,17 +179,17 @@ static int tools_check(struct evaluation *evaluation)
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < needs->n_tools; i++)
-        status = access_demand(evaluation, RESOURCE_TOOL, needs->tools[i]);
+        status = access_require(evaluation, RESOURCE_TOOL, needs->tools[i]);
     return status;
 }
 
 static int profile_check(struct evaluation *evaluation)
 {
-    return access_demand(evaluation, RESOURCE_PROFILE, evaluation->authz_request->needs->profile);
+    return access_require(evaluation, RESOURCE_PROFILE, evaluation->authz_request->needs->profile);
 }
 
-/* After the role has been asked, so that a caller learns nothing of profiles that it may not
- * use. */
+/* Looks up the profile. This runs after the role has been checked, so that a caller cannot learn
+ * whether a profile exists that it may not use. */
 static int profile_find(struct evaluation *evaluation)
 {
     const char *name = evaluation->authz_request->needs->profile;
@@ -190,8 +197,8 @@ static int profile_find(struct evaluation *evaluation)
 
     evaluation->profile = index_find(&evaluation->policy->profiles, name);
     if (evaluation->profile == NULL)
-        return blame(evaluation, error_set(evaluation->error, ERROR_PROFILE_UNKNOWN, name),
-                     "profiles");
+        return rule_record(evaluation, error_set(evaluation->error, ERROR_PROFILE_UNKNOWN, name),
+                           "profiles");
     parameters->environment = *evaluation->profile->environment;
     parameters->guard = evaluation->policy->guard;
     parameters->is_best_effort = evaluation->policy->is_best_effort;
@@ -205,9 +212,9 @@ static int environment_check(struct evaluation *evaluation)
 {
     const struct guard *guard = &evaluation->policy->guard;
 
-    return blame(evaluation,
-                 guard_check(guard, evaluation->profile->environment, evaluation->error),
-                 guard->requires_kubernetes ? "execution.mode" : "execution.managed_sandbox_only");
+    return rule_record(
+        evaluation, guard_check(guard, evaluation->profile->environment, evaluation->error),
+        guard->requires_kubernetes ? "execution.mode" : "execution.managed_sandbox_only");
 }
 
 static int confinement_check(struct evaluation *evaluation)
@@ -218,14 +225,15 @@ static int confinement_check(struct evaluation *evaluation)
 
     if (environment_is_confined(profile->environment) || !(profile->requires_sandbox || is_held))
         return 0;
-    return profile_blame(evaluation,
-                         error_set(evaluation->error,
-                                   is_held ? ERROR_HELD_UNCONFINED : ERROR_SANDBOX_REQUIRED,
-                                   profile->name),
-                         "safety.require_sandbox");
+    return profile_rule_record(evaluation,
+                               error_set(evaluation->error,
+                                         is_held ? ERROR_HELD_UNCONFINED : ERROR_SANDBOX_REQUIRED,
+                                         profile->name),
+                               "safety.require_sandbox");
 }
 
-/* A sandbox that is used once leaves nothing to undo. */
+/* Requests a checkpoint if the profile asks for one. Only held sandboxes get checkpoints, because a
+ * one-off sandbox leaves nothing to undo. */
 static int checkpoint_check(struct evaluation *evaluation)
 {
     const struct profile *profile = evaluation->profile;
@@ -234,9 +242,9 @@ static int checkpoint_check(struct evaluation *evaluation)
         profile->requires_checkpoints && !evaluation->authz_request->needs->is_read_only;
     if (!profile->requires_checkpoints || environment_is_confined(profile->environment))
         return 0;
-    return profile_blame(evaluation,
-                         error_set(evaluation->error, ERROR_CHECKPOINT_REQUIRED, profile->name),
-                         "safety.require_checkpoints");
+    return profile_rule_record(
+        evaluation, error_set(evaluation->error, ERROR_CHECKPOINT_REQUIRED, profile->name),
+        "safety.require_checkpoints");
 }
 
 static int program_check(struct evaluation *evaluation)
@@ -255,10 +263,11 @@ static int program_check(struct evaluation *evaluation)
               profile->programs.count > 0
                   ? string_list_join(&profile->programs, ", ", evaluation->queries->arena)
                   : "-");
-    return profile_blame(evaluation, -EACCES, is_shell_text ? "shells" : "executables");
+    return profile_rule_record(evaluation, -EACCES, is_shell_text ? "shells" : "executables");
 }
 
-/* With no configuration file, the owner's word takes the place of a profile's. */
+/* Reports whether the caller may raise limits above the profile's. Only the broker's owner may, and
+ * only when there is no configuration file. */
 static bool caller_sets_own_limits(const struct evaluation *evaluation)
 {
     return evaluation->policy->is_built_in && text_equal(evaluation->role, ROLE_OWNER);
@@ -268,8 +277,8 @@ static int shortcuts_check(struct evaluation *evaluation)
 {
     if (!evaluation->authz_request->needs->has_shortcuts || caller_sets_own_limits(evaluation))
         return 0;
-    return blame(evaluation, error_set(evaluation->error, ERROR_SHORTCUT_DENIED, "shortcuts"),
-                 "profiles");
+    return rule_record(evaluation, error_set(evaluation->error, ERROR_SHORTCUT_DENIED, "shortcuts"),
+                       "profiles");
 }
 
 static int image_check(struct evaluation *evaluation)
@@ -284,14 +293,15 @@ static int image_check(struct evaluation *evaluation)
     const char *granted =
         caller_sets_own_limits(evaluation) ? asked : rights_grant_image(profile->given, asked);
     if (granted == NULL)
-        return profile_blame(
+        return profile_rule_record(
             evaluation, error_set(evaluation->error, ERROR_IMAGE_NOT_ALLOWED, asked, profile->name),
             "images");
     text_copy(parameters->image, sizeof(parameters->image), granted);
     return 0;
 }
 
-/* A job in a held sandbox has the profile's ceilings, and the sandbox's limits as its defaults. */
+/* Works out a job's limits. In a held sandbox, the sandbox's limits are the job's defaults, and the
+ * profile's ceilings still apply. */
 static int job_limits_grant(struct evaluation *evaluation, const PbLimits *asked,
                             PbLimits *ret_limits)
 {
@@ -299,11 +309,11 @@ static int job_limits_grant(struct evaluation *evaluation, const PbLimits *asked
                               caller_sets_own_limits(evaluation), ret_limits, evaluation->error);
 
     if (status < 0 || evaluation->authz_request->needs->sandbox_limits == NULL)
-        return profile_blame(evaluation, status, "resources");
-    return blame(evaluation,
-                 limits_grant_within(&evaluation->grant.parameters.sandbox_limits, asked,
-                                     ret_limits, evaluation->error),
-                 "sandbox");
+        return profile_rule_record(evaluation, status, "resources");
+    return rule_record(evaluation,
+                       limits_grant_within(&evaluation->grant.parameters.sandbox_limits, asked,
+                                           ret_limits, evaluation->error),
+                       "sandbox");
 }
 
 static int limits_check(struct evaluation *evaluation)
@@ -315,7 +325,7 @@ static int limits_check(struct evaluation *evaluation)
         limits_grant(&evaluation->profile->limits, needs->sandbox_limits,
                      caller_sets_own_limits(evaluation), &parameters->sandbox_limits,
                      evaluation->error) < 0)
-        return profile_blame(evaluation, -EACCES, "resources");
+        return profile_rule_record(evaluation, -EACCES, "resources");
 
     int status = job_limits_grant(evaluation, needs->limits, &parameters->limits);
     if (status == 0 && needs->compile_limits != NULL)
@@ -342,9 +352,10 @@ static int quota_check(struct evaluation *evaluation)
     for (size_t i = 0; i < COUNT_OF(roles) && roles[i] != NULL; i++)
         if (quota_check_role(evaluation->policy, roles[i], &usage,
                              &evaluation->grant.parameters.quota, evaluation->error) < 0)
-            return blame(evaluation, -EAGAIN,
-                         arena_format(evaluation->queries->arena, "authorization.roles.%s.quota.%s",
-                                      roles[i], evaluation->error->target));
+            return rule_record(evaluation, -EAGAIN,
+                               arena_format(evaluation->queries->arena,
+                                            "authorization.roles.%s.quota.%s", roles[i],
+                                            evaluation->error->target));
     return 0;
 }
 
@@ -357,13 +368,13 @@ static int approval_check(struct evaluation *evaluation)
     if (!evaluation->grant.parameters.needs_approval ||
         !evaluation->authz_request->needs->has_streamed_input)
         return 0;
-    return profile_blame(evaluation,
-                         error_set(evaluation->error, ERROR_APPROVAL_INPUT_OPEN, profile->name),
-                         "safety.require_approval");
+    return profile_rule_record(
+        evaluation, error_set(evaluation->error, ERROR_APPROVAL_INPUT_OPEN, profile->name),
+        "safety.require_approval");
 }
 
-/* tests/mutate_gate.py empties each function whose name ends in _check, to see that a test
- * fails. */
+/* These are the checks, in order. tests/mutate_gate.py empties each function whose name ends in
+ * _check, and verifies that a test then fails. */
 static const struct stage {
     int (*perform)(struct evaluation *evaluation);
     bool is_for_jobs;

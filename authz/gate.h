@@ -8,7 +8,7 @@
 #include "authz/quota.h"
 #include "authz/token_table.h"
 
-/* Which of these targets may the caller use? */
+/* An access query asks which of the targets the caller may use. */
 struct access_query {
     enum resource resource;
     const char *action;
@@ -19,30 +19,31 @@ struct access_query {
 struct authz_request {
     const PbPrincipal *principal;
     enum permission permission;
-    const char *route;         /* For PERMISSION_ROUTE. */
-    struct access_query query; /* For PERMISSION_QUERY. */
-    const PbNeeds *needs;      /* For PERMISSION_JOB_START. */
+    const char *route;         /* This is set for PERMISSION_ROUTE. */
+    struct access_query query; /* This is set for PERMISSION_QUERY. */
+    const PbNeeds *needs;      /* This is set for PERMISSION_JOB_START. */
 
-    /* Gives the owner's usage at the moment of deciding. NULL for a job that was admitted
-     * before. */
+    /* This callback returns the owner's quota usage at the moment of the decision. It is NULL for a
+     * job that has already been admitted. */
     struct quota_usage (*measure)(void *context);
     void *context;
 };
 
 struct decision {
-    const struct grant *grant; /* NULL if the authorization request was refused. */
-    const char *rule;          /* What decided, for the audit record. */
-    const char *user_role;     /* Empty unless the call is delegated. */
+    const struct grant *grant; /* This is NULL if the request was refused. */
+    const char *rule;          /* This names the setting that decided, for the audit record. */
+    const char *user_role;     /* This is empty unless the call is delegated. */
     bool has_failed_open;
 
-    /* For a query: an answer for each target, and why the first that is not permitted is not. */
+    /* For an access query, these hold the answer for each target and the reason for the first
+     * denial. */
     bool *permitted;
     const struct error *denial;
 };
 
-/* The decision lives in the query batch's arena, and refers to neither the policy nor the
- * authorization request. Returns -EINPROGRESS, with no grant and no error, if the query batch now
- * has open queries. */
+/* Decides a request. The decision is allocated in the query batch's arena, and holds no pointer
+ * into the policy or the request. If an external provider must be asked first, this returns
+ * -EINPROGRESS with no grant and no error, and leaves open queries in the batch. */
 int gate_decide(const struct policy *policy, const struct token_table *tokens,
                 const struct authz_request *authz_request, struct query_batch *queries,
                 struct decision *decision, struct error *error);

@@ -27,7 +27,7 @@ char *identity_owner_name(struct arena *arena)
     return arena_format(arena, "unix:%u", geteuid());
 }
 
-/* NULL if the credentials name no token. */
+/* Finds the token that the credentials present. The result is NULL if they present none. */
 static int token_find(const struct token_table *tokens, const struct credentials *credentials,
                       const struct token **ret_token, struct error *error)
 {
@@ -61,8 +61,8 @@ int identity_establish(const struct token_table *tokens, const char *owner_name,
         principal->role = arena_string(arena, token->role);
         principal->token_id = arena_string(arena, token->id);
         principal->environment = arena_string(arena, token->environment);
-    } else if (credentials->vouched != NULL) {
-        principal = message_copy(arena, credentials->vouched);
+    } else if (credentials->forwarded_principal != NULL) {
+        principal = message_copy(arena, credentials->forwarded_principal);
     } else if (credentials->is_owner_peer) {
         principal->name = arena_string(arena, owner_name);
         principal->role = ROLE_OWNER;

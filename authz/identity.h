@@ -1,30 +1,34 @@
-/* identity.h: Establishes who is making a call. The gate's first check. */
+/* identity.h: Establishes who is making a call, which is the gate's first check. */
 #pragma once
 #include <sys/types.h>
 
 #include "authz/token_table.h"
 #include "proto/error.h"
 
-/* What a transport knows about a caller. */
+/* Credentials are what a listener knows about a caller. */
 struct credentials {
-    const char *token; /* Empty if none was sent. */
+    const char *token; /* This is empty if no token was sent. */
     bool is_owner_peer;
-    /* For a listener with a fixed principal: the name of the token that stands in for a missing
-     * one; and the header, if any, which shows that a web page may be behind the request. */
+    /* These two apply to a listener with a fixed principal. `fixed_name` names the token to use
+     * when the request has none. `foreign_header` names the header, if any, which shows that a web
+     * page may have sent the request. */
     const char *fixed_name;
     const char *foreign_header;
-    /* Who another broker on our store found the caller to be. The gate still checks its token. */
-    const PbPrincipal *vouched;
+    /* This is the caller as identified by another broker in the cluster. The gate still checks that
+     * its token is valid. */
+    const PbPrincipal *forwarded_principal;
 };
 
-/* Whether the process at the other end of a Unix socket is the broker's own user, outside any
- * sandbox. Jobs of a worker without root have that same uid, but never our user namespace. */
+/* Reports whether the process at the other end of a Unix socket runs as the broker's own user,
+ * outside any sandbox. The jobs of a rootless worker have the same uid, but they are always in
+ * another user namespace. */
 bool identity_peer_is_owner(uid_t uid, pid_t pid);
 
-/* The name of the principal that such a peer has. Tokens cannot have names of this form. */
+/* Returns the principal name of the broker's own user. No token can have a name of this form. */
 char *identity_owner_name(struct arena *arena);
 
-/* A token, when one is sent, wins. The principal lives in the arena. */
+/* Identifies the caller. A token takes precedence over the peer's uid. The principal is allocated
+ * in the arena. */
 int identity_establish(const struct token_table *tokens, const char *owner_name,
                        const struct credentials *credentials, struct arena *arena,
                        PbPrincipal **ret_principal, struct error *error);

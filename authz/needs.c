@@ -39,7 +39,8 @@ PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *a
     if (job_fetch_count(job) > 0)
         ARENA_APPEND(arena, needs->tools, needs->n_tools, TOOL_READ_FILE);
 
-    /* A name that is shortened ends in dots past the length of any alias, and so matches none. */
+    /* A shortened name is longer than any alias and ends in dots, so it cannot match an approved
+     * program. */
     if (job->n_argv > 0)
         needs->program = text_shorten(arena, job->argv[0], 2 * NAME_SIZE);
     else if (language != NULL)

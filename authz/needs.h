@@ -1,12 +1,12 @@
-/* needs.h: Summarizes the rights that a job needs from the gate. It is small, so it is kept while
- * the job waits or runs. */
+/* needs.h: Summarizes the rights that a job needs from the gate. The summary is small, so the
+ * broker keeps it in memory while the job waits or runs. */
 #pragma once
 
 #include "authz/policy/policy.h"
 #include "proto/schema.h"
 
-/* For a job that has been validated. It points into the job. */
+/* Returns the needs of a job that has been validated. The result points into the job. */
 PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *arena);
 
-/* The job's own image, or else its profile's; "" for none. */
+/* Returns the job's own image, or else its profile's default image, or else "". */
 char *needs_image_of(const PbJob *job, const struct policy *policy, struct arena *arena);

@@ -18,7 +18,8 @@ int quota_check_role(const struct policy *policy, const char *role, const struct
 
     if (quota == NULL)
         return 0;
-    /* The configuration refuses a zero, so here it means that the key was left out. */
+    /* A zero means that the key was left out, because the configuration refuses an explicit
+     * zero. */
     if (quota->running != 0 &&
         (parameters->running_max == 0 || quota->running < parameters->running_max))
         parameters->running_max = quota->running;
@@ -33,7 +34,7 @@ int quota_check_role(const struct policy *policy, const char *role, const struct
         return refuse("queued", role, quota->queued, error);
     if (counts_start && usage->started_this_minute >= quota->per_minute) {
         refuse("per_minute", role, quota->per_minute, error);
-        error->retry_after_ms = usage->next_lapse_ms;
+        error->retry_after_ms = usage->next_expiry_ms;
         return -EAGAIN;
     }
     return 0;

@@ -3,22 +3,25 @@
 
 #include "authz/policy/policy.h"
 
-/* What an owner has going before a new job. */
+/* This is what an owner is already using when it submits a new job. */
 struct quota_usage {
     uint64_t queued;
     uint64_t sandboxes;
-    bool starts_program; /* File calls and the like do not count against `per_minute`. */
+    /* Jobs that start no program, such as file calls, do not count against `per_minute`. */
+    bool starts_program;
     bool adds_sandbox;
     uint64_t started_this_minute;
-    uint32_t next_lapse_ms; /* When the oldest of those starts stops counting. */
+    uint32_t next_expiry_ms; /* This is the time until the oldest counted start expires. */
 };
 
-/* What the broker has to hold an admitted job to. Zeroed, it is no limit. */
+/* These are the quota settings that the broker must enforce on an admitted job. Zero means no
+ * limit. */
 struct quota_parameters {
     uint32_t running_max;
     bool counts_starts;
 };
 
-/* Tightens `parameters` by the role's quota, and refuses if `usage` is at it. */
+/* Lowers `parameters` to the role's quota, and refuses the job if `usage` has reached that
+ * quota. */
 int quota_check_role(const struct policy *policy, const char *role, const struct quota_usage *usage,
                      struct quota_parameters *parameters, struct error *error);

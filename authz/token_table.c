@@ -12,7 +12,8 @@ struct token_table {
     struct token **tokens;
     size_t count;
     struct index by_id;
-    /* A lookup's timing can reveal only the hash, which does not lead back to a secret. */
+    /* Tokens are looked up by hash, so the timing of a lookup can reveal only a hash and never a
+     * secret. */
     struct index by_hash;
 };
 
@@ -108,7 +109,7 @@ int64_t token_table_next_expiry_ms(const struct token_table *tokens)
     return next_ms;
 }
 
-void token_draw_secret(struct token *token, char secret[SECRET_SIZE])
+void token_generate_secret(struct token *token, char secret[SECRET_SIZE])
 {
     char *random_part = stpcpy(secret, SECRET_PREFIX);
 

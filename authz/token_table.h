@@ -15,9 +15,10 @@ struct token {
     char role[TOKEN_NAME_SIZE];
     char environment[TOKEN_NAME_SIZE];
     char secret_hash[DIGEST_TEXT_SIZE];
-    char request_hash[DIGEST_TEXT_SIZE]; /* Of its creator and idempotency key; else empty. */
+    /* This is a hash of the token's creator and idempotency key, or empty if there was no key. */
+    char request_hash[DIGEST_TEXT_SIZE];
     int64_t created_ms;
-    int64_t expires_ms; /* 0 for never. */
+    int64_t expires_ms; /* Zero means that the token never expires. */
     bool is_revoked;
 };
 
@@ -28,26 +29,28 @@ struct token_table *token_table_new(void);
 /* Accepts NULL. */
 void token_table_free(struct token_table *tokens);
 
-/* Adds a copy, or replaces the token of that id. One that was revoked stays so. */
+/* Adds a copy of the token, or replaces the token that has the same id. A revoked token stays
+ * revoked. */
 void token_table_put(struct token_table *tokens, const struct token *token);
 
-/* In the order in which they were added. */
+/* These two functions list the tokens in the order in which they were added. */
 size_t token_table_count(const struct token_table *tokens);
 const struct token *token_table_at(const struct token_table *tokens, size_t position);
 
-/* NULL unless there is such a token and it is neither revoked nor expired. */
+/* Finds the token with that secret. Returns NULL if it is unknown, revoked or expired. */
 const struct token *token_table_find_secret(const struct token_table *tokens, const char *secret);
 
-/* The same for the newest token that has that name and a role. */
+/* Finds the newest valid token that has that name and has a role. Returns NULL if there is none. */
 const struct token *token_table_find_name(const struct token_table *tokens, const char *name);
 
-/* Whether a caller who was known by that token still is. An empty id stands for the socket. */
+/* Reports whether the token with that id is still valid. An empty id means a caller identified by
+ * the Unix socket, which is always valid. */
 bool token_table_is_valid(const struct token_table *tokens, const char *token_id);
 
-/* When the next valid token expires; 0 if none will. */
+/* Returns the time when the next valid token expires, or 0 if none will. */
 int64_t token_table_next_expiry_ms(const struct token_table *tokens);
 
-/* Makes a secret of 260 random bits, and puts its hash in the token. */
-void token_draw_secret(struct token *token, char secret[SECRET_SIZE]);
+/* Generates a secret of 260 random bits, and stores its hash in the token. */
+void token_generate_secret(struct token *token, char secret[SECRET_SIZE]);
 
 PbToken *token_to_message(const struct token *token, struct arena *arena);

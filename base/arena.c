@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 
-/* Under AddressSanitizer every allocation is its own block, so that overruns are seen. */
+/* Under AddressSanitizer every allocation is its own block, so that overruns are detected. */
 #ifdef __SANITIZE_ADDRESS__
 #define SHARED_BLOCK_BYTES 0
 #else
@@ -24,7 +24,7 @@ struct arena {
     struct block *blocks;
     char *spare;
     size_t spare_bytes;
-    size_t shared_bytes; /* In all the blocks that `spare` has pointed into. */
+    size_t shared_bytes; /* This is the total size of the blocks that small allocations share. */
 };
 
 struct arena *arena_new(void)
@@ -53,7 +53,8 @@ static char *block_add(struct arena *arena, size_t size)
     return block->bytes;
 }
 
-/* Every waiting job has an arena. Blocks grow by halves, so one more field costs it little. */
+/* Returns the size of the next shared block. The total grows by only half each time, because every
+ * waiting job has an arena and doubling would waste memory. */
 static size_t next_shared_bytes(const struct arena *arena)
 {
     return arena->spare == NULL ? SHARED_BLOCK_BYTES / 4

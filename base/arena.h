@@ -9,24 +9,25 @@ struct arena;
 
 struct arena *arena_new(void) __attribute__((returns_nonnull));
 
-/* Frees everything that was taken from the arena. Accepts NULL. */
+/* Frees the arena and everything that was allocated in it. Accepts NULL. */
 void arena_free(struct arena *arena);
 DEFINE_RELEASE(struct arena *, arena_free)
 #define AUTO_ARENA AUTO(arena_free)
 
-/* Zeroed, and aligned for any type. */
+/* Allocates zeroed memory that is aligned for any type. */
 void *arena_take(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 
-/* Not zeroed: for large buffers that are about to be filled. */
+/* Allocates memory without zeroing it, for a large buffer that is about to be filled. */
 void *arena_take_raw(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 
-/* A copy with a NUL after its last byte. */
+/* Copies the bytes, and adds a NUL after the last one. */
 void *arena_copy(struct arena *arena, const void *bytes, size_t size);
 char *arena_string(struct arena *arena, const char *text);
 char *arena_format(struct arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Makes room for one more element in an array that has only ever grown through this function. */
+/* Makes room for one more element in an array. The array must have been allocated only by this
+ * function. */
 void *arena_grow(struct arena *arena, void *array, size_t count, size_t element_size);
 
 #define ARENA_APPEND(arena, array, count, element)                                             \

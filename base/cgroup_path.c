@@ -20,7 +20,8 @@ bool word_is_listed(const char *list, const char *word)
     return false;
 }
 
-/* A line reads "4:cpu,cpuacct:/path", or "0::/path" for version 2. */
+/* Finds this process's cgroup in /proc/self/cgroup. A line there reads "4:cpu,cpuacct:/path", or
+ * "0::/path" for cgroup v2. */
 static const char *membership_find(const char *controller, char *memberships)
 {
     char *line;
@@ -35,7 +36,8 @@ static const char *membership_find(const char *controller, char *memberships)
     return NULL;
 }
 
-/* A line reads "36 25 0:31 ROOT MOUNT_POINT rw ... - cgroup cgroup rw,memory". */
+/* Matches one line of /proc/self/mountinfo, which reads "36 25 0:31 ROOT MOUNT_POINT rw ... -
+ * cgroup cgroup rw,memory". */
 static char *mount_match(const char *controller, char *line, const char *own, struct arena *arena)
 {
     const char *tail = strstr(line, controller != NULL ? " - cgroup " : " - cgroup2 ");

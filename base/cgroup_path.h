@@ -4,13 +4,14 @@
 
 #include "base/arena.h"
 
-/* In the version 1 hierarchy that has `controller`, or in version 2's if that is NULL.
- * NULL if the hierarchy is not mounted. */
+/* Returns the folder in the cgroup v1 hierarchy that has `controller`, or in the v2 hierarchy if
+ * `controller` is NULL. Returns NULL if the hierarchy is not mounted. */
 char *cgroup_path_own(const char *controller, struct arena *arena);
 
-/* The same, given the texts of /proc/self/cgroup and /proc/self/mountinfo, which it consumes. */
+/* Does the same with the given contents of /proc/self/cgroup and /proc/self/mountinfo, which it
+ * modifies. */
 char *cgroup_path_find(const char *controller, char *memberships, char *mounts,
                        struct arena *arena);
 
-/* Whether a list separated by commas or white space has the word. */
+/* Reports whether a list that is separated by commas or white space contains the word. */
 bool word_is_listed(const char *list, const char *word);

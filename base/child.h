@@ -3,11 +3,11 @@
 #pragma once
 #include <sys/types.h>
 
-/* Ends a child, with 0 or a negative errno for child_await to return. */
+/* Exits from a child process. `status` is 0 or a negative errno, which child_await returns. */
 _Noreturn void child_exit(int status);
 
-/* -EINTR if a signal ended it. */
+/* Waits for a child and returns its status, or -EINTR if a signal ended it. */
 int child_await(pid_t pid);
 
-/* Forks, and waits for what `work` returns there. */
+/* Runs `work` in a forked child, waits for it, and returns its result. */
 int child_run(int (*work)(void *context), void *context);

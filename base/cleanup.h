@@ -1,5 +1,5 @@
-/* cleanup.h: These macros tie ownership to a scope. AUTO_ releases when a scope ends; TAKE_ hands
- * over. */
+/* cleanup.h: These macros tie ownership to a scope. An AUTO_ variable is released when its scope
+ * ends, and TAKE_ moves its value to a new owner. */
 #pragma once
 #include <stddef.h>
 #include <stdlib.h>
@@ -25,7 +25,8 @@ static inline void pointer_release(void *address)
 #define AUTO_FD __attribute__((cleanup(fd_release)))
 #define AUTO_FREE __attribute__((cleanup(pointer_release)))
 
-/* DEFINE_RELEASE(T *, T_free) lets a variable be declared AUTO(T_free). The function takes NULL. */
+/* DEFINE_RELEASE(T *, T_free) lets a variable be declared with AUTO(T_free). The function must
+ * accept NULL. */
 #define DEFINE_RELEASE(type, function)                               \
     static inline void function##_on_exit(__typeof__(type) *address) \
     {                                                                \

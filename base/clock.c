@@ -38,7 +38,7 @@ char *clock_format(int64_t calendar_ms, char text[CLOCK_TEXT_SIZE])
     return text;
 }
 
-/* Reads ".250", if it is there, and moves past it. */
+/* Reads a fraction of a second such as ".250", if there is one, and advances `text` past it. */
 static int64_t fraction_take_ms(const char **text)
 {
     int64_t ms = 0;

@@ -1,5 +1,5 @@
-/* clock.h: Reads the steady clock and the calendar clock. Durations use the steady one; records use
- * the calendar. */
+/* clock.h: Reads the steady (monotonic) clock, which measures durations, and the calendar clock,
+ * which dates records. */
 #pragma once
 #include <stdint.h>
 
@@ -9,7 +9,7 @@
 int64_t clock_steady_us(void);
 int64_t clock_steady_ms(void);
 
-/* Milliseconds since 1970. */
+/* Returns the milliseconds since 1970. */
 int64_t clock_calendar_ms(void);
 
 /* Writes RFC 3339 in UTC, such as 2026-01-31T09:30:00.250Z, and returns `text`. */

@@ -57,7 +57,7 @@ int fd_copy(int from_fd, int to_fd, size_t size)
     return 0;
 }
 
-/* A file that shrinks meanwhile is simply copied as far as it goes. */
+/* Copies a range of a file. If the file shrinks meanwhile, the copy stops at its new end. */
 static int range_copy(int from_fd, int to_fd, off_t start, off_t end)
 {
     ssize_t copied = lseek(to_fd, start, SEEK_SET) < 0 ? -1 : 1;
@@ -213,25 +213,26 @@ static int folder_flush(const char *path_inside)
 
 int file_replace(const char *path, mode_t mode, const void *bytes, size_t size)
 {
-    AUTO_FREE char *draft = string_format("%s.new", path);
+    AUTO_FREE char *temporary = string_format("%s.new", path);
 
-    unlink(draft);
-    AUTO_FD int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    unlink(temporary);
+    AUTO_FD int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
     if (fd < 0)
         return errno_status(fd);
 
     int status = fd_write_all(fd, bytes, size);
-    if (status == 0 && (fsync(fd) < 0 || rename(draft, path) < 0))
+    if (status == 0 && (fsync(fd) < 0 || rename(temporary, path) < 0))
         status = -errno;
     if (status < 0)
-        unlink(draft);
+        unlink(temporary);
     return status < 0 ? status : folder_flush(path);
 }
 
 void file_remember(struct stat *remembered, const struct stat *facts)
 {
-    /* Some file systems keep only whole seconds. The others follow the kernel's tick. */
+    /* This is the resolution of the file's timestamps. Some file systems keep only whole seconds,
+     * and the others follow the kernel's tick. */
     int64_t blur_ms = facts->st_ctim.tv_nsec == 0 ? 2 * SECOND_MS : 20;
     int64_t changed_ms = facts->st_ctim.tv_sec * SECOND_MS + facts->st_ctim.tv_nsec / 1000000;
 

@@ -20,24 +20,28 @@ static inline int errno_status(long result)
     return status < 0 ? status : -EIO;
 }
 
-/* Whether a read would not block, after waiting up to `wait_ms` (-1 for ever) for that. */
+/* Waits up to `wait_ms` (-1 means for ever) for the descriptor to become readable, and reports
+ * whether it did. */
 bool fd_await_readable(int fd, int wait_ms);
 
 /* Writes everything, and waits if the descriptor is full. */
 int fd_write_all(int fd, const void *bytes, size_t size);
 
-/* Copies exactly `size` bytes; -ENODATA if the source ends early. */
+/* Copies exactly `size` bytes. Returns -ENODATA if the source ends early. */
 int fd_copy(int from_fd, int to_fd, size_t size);
 
-/* Has the kernel copy a file's first `size` bytes to a new file, and keeps holes as holes. */
+/* Copies a file's first `size` bytes to a new file inside the kernel, and preserves sparse
+ * holes. */
 int fd_copy_sparse(int from_fd, int to_fd, uint64_t size);
 
-/* Reads to the end and adds a NUL; -EFBIG past `size_max`. `ret_size` may be NULL. */
+/* These read to the end of the file and add a NUL. They return -EFBIG if it is longer than
+ * `size_max`. `ret_size` may be NULL. */
 int fd_read_all(int fd, struct arena *arena, size_t size_max, char **ret_bytes, size_t *ret_size);
 int file_read(int folder_fd, const char *path, struct arena *arena, size_t size_max,
               char **ret_bytes, size_t *ret_size);
 
-/* For the kernel's small files: one read from the start, cut to fit, with a NUL. */
+/* These read a small file in /proc or /sys with a single read. The text is cut to fit, and ends
+ * with a NUL. */
 int fd_peek(int fd, char *text, size_t size);
 int file_peek(int folder_fd, const char *path, char *text, size_t size);
 
@@ -47,22 +51,23 @@ int file_set(int folder_fd, const char *path, const char *text);
 /* Makes a new file. */
 int file_create(int folder_fd, const char *path, mode_t mode, const void *bytes, size_t size);
 
-/* Gives a file with no path that holds those bytes. */
+/* Creates an anonymous in-memory file (a memfd) that holds those bytes. */
 int file_in_memory(const char *name, const void *bytes, size_t size, int *ret_fd);
 
-/* Puts new content in place at once, and on the disk: a crash leaves either the old or the new.
- * It goes by way of PATH.new, so writers of one path must take turns. */
+/* Replaces a file's content atomically and durably, so a crash leaves either the old or the new
+ * content. It writes PATH.new first, so two writers of one path must not run at once. */
 int file_replace(const char *path, mode_t mode, const void *bytes, size_t size);
 
-/* For caches of what a file holds. `remembered` starts zeroed, and stays so while the file is so
- * new that another change could still get the same time. */
+/* These detect whether a cached file has changed. `remembered` starts zeroed. It stays zeroed while
+ * the file is so recent that another change could get the same timestamp. */
 void file_remember(struct stat *remembered, const struct stat *facts);
 bool file_is_unchanged(const struct stat *remembered, const struct stat *facts);
 
-/* Makes a folder and any missing parents, or only the parents. */
+/* The first function makes a folder and its missing parents. The second makes only the parents. */
 int folder_make(int folder_fd, const char *path, mode_t mode);
 int folder_make_parents(int folder_fd, const char *path, mode_t mode);
 
-/* The names in a folder, sorted, without "." and ".."; -E2BIG past `count_max`. */
+/* Lists the names in a folder, sorted, without "." and "..". Returns -E2BIG if there are more than
+ * `count_max`. */
 int folder_list(int folder_fd, const char *path, struct arena *arena, size_t count_max,
                 char ***ret_names, size_t *ret_count);

@@ -1,5 +1,5 @@
-/* index.h: An index finds objects by a string, in logarithmic time whatever the strings are. An
- * index owns neither keys nor values. A zeroed one is empty. */
+/* index.h: An index is a map from strings to objects, with logarithmic lookups for any set of keys.
+ * It owns neither its keys nor its values. A zeroed index is empty. */
 #pragma once
 #include <stddef.h>
 
@@ -11,10 +11,10 @@ struct index {
 /* Empties the index, passing each value to `release` unless that is NULL. */
 void index_clear(struct index *index, void (*release)(void *value));
 
-/* The key must be new, and must outlive its entry. */
+/* Adds an entry. The key must not be in the index yet, and must outlive its entry. */
 void index_add(struct index *index, const char *key, void *value);
 
-/* NULL when the key is absent. */
+/* Returns NULL if the key is absent. */
 void *index_find(const struct index *index, const char *key);
 
 /* Does nothing when the key is absent. */

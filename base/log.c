@@ -9,7 +9,7 @@
 
 #define LINE_BYTES_MAX 2048
 
-/* A process has one standard error, and so one way to write to it. */
+/* The format is global, because a process has only one standard error. */
 static bool is_json;
 
 void log_use_json(void)

@@ -4,12 +4,13 @@
 #pragma once
 #include <stdbool.h>
 
-/* Call it before any thread starts. */
+/* Switches the log to JSON. Call this before any thread starts. */
 void log_use_json(void);
 bool log_is_json(void);
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* log_event(event, name, value...) is written only as JSON. People have 'sandgate jobs'. */
+/* log_event(event, name, value...) writes a structured event, but only when the log is in JSON.
+ * People who read text logs can use 'sandgate jobs' instead. */
 #define log_event(event, ...) log_record("info", (event), (const char *const[]){__VA_ARGS__, NULL})
 void log_record(const char *level, const char *event, const char *const *fields);

@@ -1,4 +1,4 @@
-/* loop.h: Wraps libevent's constructors in the forms that we use. Free the results with
+/* loop.h: Wraps libevent's constructors for watches and timers. Free the results with
  * loop_forget. */
 #pragma once
 #include <event2/buffer.h>
@@ -23,7 +23,8 @@ struct event *loop_signal(struct event_base *loop, int number, event_callback_fn
 struct event *loop_repeat(struct event_base *loop, int64_t interval_ms, event_callback_fn callback,
                           void *context);
 
-/* A timer that is not running yet. Starting a running one moves its time. */
+/* timer_new makes a timer that is not running yet. Starting a timer that is already running
+ * reschedules it. */
 struct event *timer_new(struct event_base *loop, event_callback_fn callback, void *context);
 void timer_start(struct event *timer, int64_t delay_ms);
 

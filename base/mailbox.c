@@ -12,8 +12,8 @@ TAILQ_HEAD(loop_messages, loop_message);
 struct mailbox {
     pthread_mutex_t lock;
     struct loop_messages messages;
-    int bell_fd;
-    struct event *bell;
+    int wake_fd;
+    struct event *wake_event;
 };
 
 void mailbox_deliver(struct mailbox *mailbox)
@@ -31,23 +31,24 @@ void mailbox_deliver(struct mailbox *mailbox)
     }
 }
 
-static void on_bell(int fd, short what, void *context)
+static void on_wake(int fd, short what, void *context)
 {
     mailbox_deliver(context);
 }
 
 int mailbox_new(struct event_base *loop, struct mailbox **ret_mailbox)
 {
-    int bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (bell_fd < 0)
-        return errno_status(bell_fd);
+    int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wake_fd < 0)
+        return errno_status(wake_fd);
 
     struct mailbox *mailbox = memory_new(sizeof(*mailbox));
     pthread_mutex_init(&mailbox->lock, NULL);
     TAILQ_INIT(&mailbox->messages);
-    mailbox->bell_fd = bell_fd;
-    /* Edge-triggered: each ring wakes the loop, and the counter never needs reading. */
-    mailbox->bell = loop_watch(loop, bell_fd, EV_READ | EV_ET, on_bell, mailbox);
+    mailbox->wake_fd = wake_fd;
+    /* The watch is edge-triggered, so each write wakes the loop and the eventfd never has to be
+     * read. */
+    mailbox->wake_event = loop_watch(loop, wake_fd, EV_READ | EV_ET, on_wake, mailbox);
     *ret_mailbox = mailbox;
     return 0;
 }
@@ -56,8 +57,8 @@ void mailbox_free(struct mailbox *mailbox)
 {
     if (mailbox == NULL)
         return;
-    loop_forget(&mailbox->bell);
-    close(mailbox->bell_fd);
+    loop_forget(&mailbox->wake_event);
+    close(mailbox->wake_fd);
     pthread_mutex_destroy(&mailbox->lock);
     free(mailbox);
 }
@@ -70,5 +71,5 @@ void mailbox_post(struct mailbox *mailbox, struct loop_message *message)
     pthread_mutex_unlock(&mailbox->lock);
 
     if (was_empty)
-        eventfd_write(mailbox->bell_fd, 1);
+        eventfd_write(mailbox->wake_fd, 1);
 }

@@ -1,6 +1,6 @@
-/* mailbox.h: A mailbox is the one way for another thread to send a message to the event loop.
- * Messages are delivered in the order of posting. They are embedded in their senders' objects, so a
- * mailbox holds no more than its senders do. */
+/* mailbox.h: A mailbox is the only way for another thread to send a message to the event loop.
+ * Messages are delivered in the order in which they were posted. Each message is embedded in its
+ * sender's object, so the number of senders bounds the queue. */
 #pragma once
 #include <sys/queue.h>
 
@@ -8,7 +8,7 @@
 
 struct loop_message {
     TAILQ_ENTRY(loop_message) link;
-    void (*deliver)(void *context); /* Runs on the loop, and may free the message. */
+    void (*deliver)(void *context); /* This callback runs on the loop, and may free the message. */
     void *context;
 };
 
@@ -16,11 +16,13 @@ struct mailbox;
 
 int mailbox_new(struct event_base *loop, struct mailbox **ret_mailbox);
 
-/* Drops undelivered messages. No thread may post any more. Accepts NULL. */
+/* Frees the mailbox and drops undelivered messages. No thread may post to it afterwards. Accepts
+ * NULL. */
 void mailbox_free(struct mailbox *mailbox);
 
-/* Any thread. */
+/* Posts a message. Any thread may call this. */
 void mailbox_post(struct mailbox *mailbox, struct loop_message *message);
 
-/* Loop thread: delivers what has been posted so far, without waiting for the loop. */
+/* Delivers the messages that have been posted so far, without waiting for the next loop iteration.
+ * Call this only on the loop's thread. */
 void mailbox_deliver(struct mailbox *mailbox);

@@ -1,7 +1,7 @@
-/* memory.h: Allocates heap memory without returning a failure.
+/* memory.h: Allocates heap memory, and stops the process if that fails.
  *
- * Every input is bounded before memory is taken for it, so a refused allocation means that the host
- * is exhausted. The process then stops, which callers already have to survive. */
+ * Every input is bounded before memory is allocated for it, so a failed allocation means that the
+ * host has run out of memory. Clients and workers already have to survive the loss of a process. */
 #pragma once
 #include <stddef.h>
 
@@ -9,10 +9,11 @@
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
 
-/* Stops the process if `allocated` is NULL; else returns it. For the results of libraries. */
+/* Returns `allocated`, or stops the process if it is NULL. Use it on the results of library
+ * allocators. */
 void *memory_require(void *allocated) __attribute__((returns_nonnull));
 
-/* Zeroed. The caller frees the results of all of these. */
+/* memory_new returns zeroed memory. The caller frees the results of all these functions. */
 void *memory_new(size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));
 char *string_copy(const char *text) __attribute__((returns_nonnull));

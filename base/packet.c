@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 
-/* A packet starts with a mask of the positions in `fds` that it fills. */
+/* Each packet starts with a bit mask that says which positions in `fds` have a descriptor. */
 
 union control {
     struct cmsghdr header;
@@ -69,7 +69,8 @@ int packet_receive(int socket_fd, void *packet, size_t size, int *fds, size_t fd
     for (size_t i = 0; i < fd_count; i++)
         fds[i] = -1;
     ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC));
-    /* A peer that closed with packets unread leaves this error once, ahead of what it sent. */
+    /* If the peer closed without reading all its packets, the kernel reports this error once,
+     * before the packets that the peer sent. */
     if (got < 0 && errno == ECONNRESET)
         got = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC));
     if (got <= 0)

@@ -25,8 +25,8 @@ void program_init(void)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
 
-    /* Else each chunk of a stream gets new pages from the kernel, which costs more than moving
-     * it. */
+    /* Without these settings, malloc would map new pages for each chunk of a stream, which costs
+     * more than copying the chunk. */
     mallopt(M_MMAP_THRESHOLD, (int)(8 * MIB));
     mallopt(M_TRIM_THRESHOLD, (int)(16 * MIB));
 }
@@ -44,7 +44,8 @@ char *program_path(const char *name)
 
 static void descriptors_arrange(posix_spawn_file_actions_t *actions, const int *fds, int count)
 {
-    /* By way of higher numbers, since a target may be the source of a later move. */
+    /* The descriptors are first moved to higher numbers, because one's target may be another's
+     * source. */
     int high = PROGRAM_FIRST_FD + count;
     for (int i = 0; i < count; i++)
         if (fds[i] >= high)
@@ -79,13 +80,13 @@ int program_spawn(char *const argv[], const int *fds, size_t fd_count, pid_t *re
     return -failure;
 }
 
-int program_reap(pid_t pid, int patience_ms)
+int program_reap(pid_t pid, int timeout_ms)
 {
     AUTO_FD int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
     struct pollfd ended = {.fd = pid_fd, .events = POLLIN};
     int wait_status = 0;
 
-    if (pid_fd >= 0 && TEMP_FAILURE_RETRY(poll(&ended, 1, patience_ms)) == 0)
+    if (pid_fd >= 0 && TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) == 0)
         kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, &wait_status, 0));
     return wait_status;

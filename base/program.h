@@ -3,34 +3,37 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* The exit code for "bad usage, or Sandgate itself failed". */
+/* This exit code means bad usage, or a failure of Sandgate itself. */
 #define EXIT_SANDGATE 125
-/* As a shell has it. */
+/* This is the exit code that a shell reports for a signal. */
 #define EXIT_SIGNALED(number) (128 + (number))
-/* The exit code for "the gate denied it". */
+/* This exit code means that the gate denied the request. */
 #define EXIT_DENIED 77
 
-/* Where a started program finds the first descriptor that was passed to it. */
+/* A started program finds its first passed descriptor at this number. */
 #define PROGRAM_FIRST_FD 3
 
-/* Call first in main: opens any closed standard descriptor, and ignores SIGPIPE and SIGXFSZ. */
+/* Call this first in main. It opens any closed standard descriptor, and ignores SIGPIPE and
+ * SIGXFSZ. */
 void program_init(void);
 
-/* The path of a program in the folder of this one. The caller frees it. */
+/* Returns the path of a program that is installed beside this one. The caller frees it. */
 char *program_path(const char *name);
 
-/* Starts argv[0] from that folder, in a process group of its own so that Ctrl-C reaches only its
- * parent, with no standard input or output. `fds` become its descriptors 3, 4 and so on. */
+/* Starts the program argv[0], which is installed beside this one, with no standard input or output.
+ * It gets its own process group, so that Ctrl-C reaches only its parent. `fds` become its
+ * descriptors 3, 4 and so on. */
 int program_spawn(char *const argv[], const int *fds, size_t fd_count, pid_t *ret_pid);
 
-/* Waits for a child to end, and kills it after `patience_ms`. Returns its wait status. */
-int program_reap(pid_t pid, int patience_ms);
+/* Waits for a child to end, and kills it after `timeout_ms`. Returns its wait status. */
+int program_reap(pid_t pid, int timeout_ms);
 
-/* Ends this process with that code if it is still there after so long. Closing NNG can hang. */
+/* Arranges for this process to exit with that code if it is still running after `seconds`. This
+ * guards against NNG hanging while it closes. */
 void program_exit_within(unsigned seconds, int exit_code);
 
 /* Lets this process open as many files as its hard limit allows. */
 void program_raise_file_limit(void);
 
-/* How many processors this process may use. */
+/* Returns the number of processors that this process may use. */
 unsigned program_core_count(void);

@@ -8,14 +8,14 @@
 #include "base/cleanup.h"
 #include "base/memory.h"
 
-/* A side is not read while this much waits to be written to the other. */
+/* The relay stops reading from one side while this many bytes wait to be written to the other. */
 #define BACKLOG_BYTES_MAX (64 * KIB)
 
 struct way {
     struct bufferevent *from;
     struct bufferevent *to;
-    bool has_ended; /* Nothing more will be read. */
-    bool is_done;   /* Nor written. */
+    bool has_ended; /* Nothing more will be read from this side. */
+    bool is_done;   /* Everything from this side has also been written to the other. */
 };
 
 struct relay {
@@ -51,7 +51,7 @@ static void on_progress(struct bufferevent *side, void *context)
         relay->on_done(relay->context);
 }
 
-static void on_trouble(struct bufferevent *side, short what, void *context)
+static void on_socket_event(struct bufferevent *side, short what, void *context)
 {
     struct relay *relay = context;
     bool is_writing = (what & BEV_EVENT_WRITING) != 0;
@@ -69,7 +69,7 @@ struct relay *relay_new(struct bufferevent *one, struct bufferevent *other,
 
     *relay = (struct relay){{{one, other}, {other, one}}, on_done, context};
     for (size_t i = 0; i < COUNT_OF(relay->ways); i++) {
-        bufferevent_setcb(relay->ways[i].from, on_progress, on_progress, on_trouble, relay);
+        bufferevent_setcb(relay->ways[i].from, on_progress, on_progress, on_socket_event, relay);
         bufferevent_set_timeouts(relay->ways[i].from, NULL, NULL);
         bufferevent_enable(relay->ways[i].from, EV_WRITE);
         way_advance(&relay->ways[i]);

@@ -9,9 +9,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* Deeper folders are moved up to the top, and removed from there. */
+/* Folders that are nested deeper than this are moved up to the top of the tree, and removed from
+ * there. */
 #define DEPTH_MAX 64
-/* Someone may be adding to the tree. Each round also brings up another DEPTH_MAX levels. */
+/* The removal repeats up to this many times, because a process may still be adding files, and each
+ * round handles only DEPTH_MAX more levels. */
 #define ROUNDS_MAX 100000
 
 static int entry_remove(int top_fd, int folder_fd, const char *name, int depth);

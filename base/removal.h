@@ -1,7 +1,7 @@
-/* removal.h: Removes a file, or a folder with all that is in it, whatever modes and depth a job
- * gave it. */
+/* removal.h: Removes a file or a whole folder, regardless of the permissions and the depth that a
+ * job gave it. */
 #pragma once
 
-/* Follows no link in the tree, and works at any depth. It opens up folders that have been locked,
- * if they are the caller's own. Returns 0 or a negative errno. */
+/* Removes a tree of any depth without following links. If one of the caller's own folders lacks
+ * permissions, it adds them. Returns 0 or a negative errno. */
 int tree_remove(int folder_fd, const char *path);

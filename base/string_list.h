@@ -1,4 +1,5 @@
-/* string_list.h: A string list is a growing array of strings in an arena. A zeroed one is empty. */
+/* string_list.h: A string list is a growing array of strings in an arena. A zeroed list is
+ * empty. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,14 +11,14 @@ struct string_list {
     size_t count;
 };
 
-void string_list_add(struct string_list *words, struct arena *arena, const char *format, ...)
+void string_list_add(struct string_list *list, struct arena *arena, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 struct string_list string_list_copy(const struct string_list *list, struct arena *arena);
 
-bool string_list_has(const struct string_list *words, const char *text);
+bool string_list_has(const struct string_list *list, const char *text);
 
-char *string_list_join(const struct string_list *words, const char *separator, struct arena *arena);
+char *string_list_join(const struct string_list *list, const char *separator, struct arena *arena);
 
-/* A copy of the list with a NULL at its end, as exec wants it. */
-char **string_list_terminate(const struct string_list *words, struct arena *arena);
+/* Returns a NULL-terminated copy of the list, in the form that exec takes. */
+char **string_list_terminate(const struct string_list *list, struct arena *arena);

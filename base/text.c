@@ -29,7 +29,7 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= suffix_length && text_equal(text + length - suffix_length, suffix);
 }
 
-/* The length of the character at `bytes`, or 0 if no character of text starts there. */
+/* Returns the length of the UTF-8 character at `bytes`, or 0 if it is invalid or NUL. */
 static size_t character_length(const uint8_t *bytes, size_t size)
 {
     static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
@@ -151,7 +151,8 @@ char *text_shorten(struct arena *arena, const char *text, size_t length_max)
     return line;
 }
 
-/* The number of edits between two words, for "did you mean". Reads at most 64 bytes of each. */
+/* Returns the edit distance between two words, for "did you mean" hints. It reads at most 64 bytes
+ * of each. */
 static size_t text_distance(const char *left, const char *right)
 {
     size_t left_length = strnlen(left, WORD_MAX);
@@ -194,7 +195,8 @@ bool text_resembles(const char *text, const char *word)
 
 void nearest_offer(struct nearest *nearest, const char *word)
 {
-    /* Someone who types "memory" means "memory_mib", however many edits lie between them. */
+    /* A prefix counts as a near match. Someone who types "memory" means "memory_mib", although the
+     * edit distance is large. */
     bool shortened = strlen(nearest->wanted) >= 3 && text_starts_with(word, nearest->wanted);
     size_t distance = shortened ? 1 : text_distance(nearest->wanted, word);
 

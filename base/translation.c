@@ -30,7 +30,8 @@ void translation_prepare(void)
 
 void translation_choose(const char *language)
 {
-    /* It is changed in place, since other threads may be reading the environment. */
+    /* The variable is changed in place, because setenv is not safe while other threads read the
+     * environment. */
     static char variable[48];
     bool is_first = variable[0] == '\0';
 
@@ -40,11 +41,12 @@ void translation_choose(const char *language)
         /* gettext does not translate under the C locale. */
         setenv("LC_ALL", "en_US.UTF-8", true);
     }
-    /* This makes it forget what it has looked up. */
+    /* Setting the domain again makes gettext drop its cached translations. */
     textdomain(textdomain(NULL));
 }
 
-/* Beside the program in a build or in an installation that was moved; else where it was put. */
+/* Finds the translation files. It looks beside the program first, which covers a build folder and a
+ * moved installation, and then in the installed location. */
 static void domain_bind(void)
 {
     static const char *const near[] = {"po", "../share/locale"};
@@ -64,7 +66,7 @@ const char *translation_of(const char *text)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    /* gettext answers the empty text with its catalogue's header. */
+    /* For an empty string, gettext would return its catalogue's header. */
     if (text_is_empty(text))
         return text;
 

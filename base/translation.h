@@ -2,13 +2,13 @@
  * locale is left alone, so that what a broker stores and sends is the same in every language. */
 #pragma once
 
-/* For programs, before they start threads. Lets LANG choose a language even if the host has not
- * generated that locale, as containers seldom have. */
+/* Call this before any thread starts. It lets LANG choose a language even if the host has not
+ * generated that locale, which is common in containers. */
 void translation_prepare(void);
 
-/* For a program that speaks to many people: the language from now on, such as "ja". Call it first
- * before any thread starts, and later only from one. */
+/* Switches to a language such as "ja", for a program that serves many people. Make the first call
+ * before any thread starts, and all later calls from a single thread. */
 void translation_choose(const char *language);
 
-/* The text itself if it has no translation. Any thread. */
+/* Returns the translation, or the text itself if it has none. Any thread may call this. */
 const char *translation_of(const char *text);

@@ -14,7 +14,7 @@
 
 struct unit {
     uint64_t factor;
-    const char *names[5]; /* The first is the one that we print. */
+    const char *names[5]; /* The first name is the one that Sandgate prints. */
 };
 
 static const struct unit duration_units[] = {
@@ -33,7 +33,7 @@ static const struct unit size_units[] = {
     {1, {"B"}},
 };
 
-/* A decimal as digits / scale, so that 1.1s is exactly 1100 ms in any locale. */
+/* This holds a decimal number as digits / scale, so that 1.1s is exactly 1100 ms in any locale. */
 struct decimal {
     double digits;
     double scale;

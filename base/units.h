@@ -5,17 +5,19 @@
 
 #define UNITS_TEXT_SIZE 32
 
-/* Digits with an optional fraction, and nothing else. All return -EINVAL or -ERANGE on failure. */
+/* These accept only digits, with an optional fraction for a number. All the parsers here return
+ * -EINVAL or -ERANGE on failure. */
 int units_parse_number(const char *text, double *ret_number);
 int units_parse_count(const char *text, uint32_t *ret_count);
 
-/* "250ms", "90s", "1.5m", "2 h", "7d". A bare number means seconds. */
+/* Parses a duration such as "250ms", "90s", "1.5m", "2 h" or "7d". A bare number means seconds. */
 int units_parse_duration(const char *text, uint64_t *ret_ms);
 
-/* "512M", "512MB", "2 GiB": all binary. The unit may be left out only for zero, because a bare
- * "256" is as likely to mean MiB as bytes. */
+/* Parses a size such as "512M", "512MB" or "2 GiB". All units are powers of 1024. The unit may be
+ * left out only for zero, because a bare "256" could mean MiB or bytes. */
 int units_parse_size(const char *text, uint64_t *ret_bytes);
 
-/* The largest unit that is exact: "1500ms", "2s", "16MiB". Both return `text`. */
+/* These format a value in the largest unit that is exact, such as "1500ms", "2s" or "16MiB". Both
+ * return `text`. */
 char *units_format_duration(uint64_t ms, char text[UNITS_TEXT_SIZE]);
 char *units_format_size(uint64_t bytes, char text[UNITS_TEXT_SIZE]);

@@ -8,7 +8,7 @@ TAILQ_HEAD(wait_queue, waiter);
 /* Embed this in the structure that waits. */
 struct waiter {
     TAILQ_ENTRY(waiter) link;
-    struct wait_queue *queue; /* NULL while it is not waiting. */
+    struct wait_queue *queue; /* This is NULL while the entry is not in a queue. */
     void (*wake)(struct waiter *waiter);
 };
 

@@ -5,15 +5,16 @@
 
 #define CALL_PACKAGE "sandgate.v1."
 
-/* What a worker and its broker must agree on. */
+/* A worker and its broker must have the same protocol version. */
 #define WORKER_PROTOCOL_VERSION 1
 
-/* Stock NNG clients send a request again after 60 s, so no call waits longer than this unless it is
- * safe to repeat. */
+/* No call waits longer than this unless it is safe to repeat, because stock NNG clients resend a
+ * request after 60 s. */
 #define CALL_WAIT_MAX_MS 30000
 
-/* Up to here a broker reads a request, if only to tell which limit it has passed. Past it, NNG
- * hangs up and evhttp answers a bare 413. It is above the highest setting of bounds.message. */
+/* The broker reads requests up to this size, so that it can say which limit an oversized one
+ * exceeds. Beyond it, NNG closes the connection and evhttp answers with a bare 413. It is larger
+ * than the highest value of bounds.message. */
 #define CALL_READ_BYTES_MAX ((size_t)96 << 20)
 
 #define CALL_LIST(X)                                                                               \
@@ -78,7 +79,7 @@ enum call_id {
 };
 
 struct call_type {
-    const char *name; /* Without the package. */
+    const char *name; /* This is the call's name without its package. */
     const MessageType *request;
     const MessageType *response;
 };
@@ -87,11 +88,11 @@ struct error;
 
 const struct call_type *call_type_of(enum call_id id);
 
-/* Whether it has many answers, on a transport that can carry them. */
+/* Reports whether a call sends a stream of responses on transports that support that. */
 static inline bool call_is_streaming(enum call_id id)
 {
     return id == CALL_STREAM || id == CALL_WATCH;
 }
 
-/* Takes the name with or without its package. */
+/* Finds a call by its name, with or without the package. */
 int call_id_find(const char *name, enum call_id *ret_id, struct error *error);

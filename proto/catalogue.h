@@ -1,9 +1,9 @@
-/* catalogue.h: Lists every error that Sandgate reports. The manual's error page is made from this
- * list.
+/* catalogue.h: Lists every error that Sandgate reports. The manual's error page is generated from
+ * this list.
  *
- * X(NAME, code, category, retryable, message, resolution). In the texts, {target} is the error's
- * target; other {names} take the further values of error_set in the order of first appearance.
- * Codes never change. Several entries may share one code. */
+ * Each entry is X(NAME, code, category, retryable, message, resolution). In the texts, {target} is
+ * the error's target. Other {names} take the remaining arguments of error_set, in the order in
+ * which the names first appear. Codes never change, and several entries may share one code. */
 #pragma once
 
 #define CATEGORY_INVALID "invalid"

@@ -54,7 +54,8 @@ void error_add_detail(struct error *error, const char *name, const char *value)
 
     while (*end != '\0')
         end = (char *)detail_after(end);
-    /* The last byte stays NUL, and ends the list. */
+    /* A detail is dropped if it does not fit. The buffer's last byte must stay NUL to end the
+     * list. */
     if (*name == '\0' ||
         end + strlen(name) + 1 + VALUE_BYTES_MAX >= error->details + sizeof(error->details))
         return;
@@ -65,7 +66,8 @@ struct placeholder {
     char name[24];
 };
 
-/* `*template` is at an opening brace, and is moved past the closing one. */
+/* Reads the placeholder whose opening brace is at `*template`, and advances past its closing
+ * brace. */
 static struct placeholder placeholder_take(const char **template)
 {
     struct placeholder placeholder;
@@ -76,7 +78,7 @@ static struct placeholder placeholder_take(const char **template)
     return placeholder;
 }
 
-/* Gives each new {name} the next value, and returns the values that are left. */
+/* Assigns the next value to each {name} that has none yet, and returns the remaining values. */
 static const char *const *details_bind(struct error *error, const char *template,
                                        const char *const *values)
 {
@@ -98,14 +100,16 @@ static const char *as_written(const char *text)
     return text;
 }
 
-/* The other values are users' own text. */
+/* Reports whether a placeholder's value is Sandgate's own wording, which can be translated. Other
+ * values are users' text. */
 static bool value_is_our_wording(const char *name)
 {
     return text_equal(name, "resource") || text_equal(name, "action") ||
            text_equal(name, "problem") || text_equal(name, "cure");
 }
 
-/* Appends to `text`. Returns false if a value is missing. */
+/* Appends the template to `text` with its placeholders filled in. Returns false if a value is
+ * missing. */
 static bool template_fill(char *text, size_t size, const char *template, const struct error *error,
                           translator *translate)
 {
@@ -157,7 +161,8 @@ static void texts_rewrite(struct error *error, translator *translate)
 void error_fill(struct error *error, enum error_kind kind, const char *const *values)
 {
     const struct entry *entry = &catalogue[kind];
-    /* Built aside, because the values may be parts of the error that is being replaced. */
+    /* The error is built in a temporary, because the values may point into the error that it
+     * replaces. */
     struct error made = {
         .retryable = entry->retryable,
         .retry_after_ms = entry->retryable ? RETRY_AFTER_MS : 0,

@@ -5,8 +5,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* Empty sub-messages cost two bytes on the wire and a whole structure in memory. The fixed part is
- * room for the most arguments or files that a request may have. */
+/* Unpacking has a memory budget, because an empty sub-message takes two bytes on the wire but a
+ * whole structure in memory. The fixed part is enough for the most arguments or files that a
+ * request may have. */
 #define BUDGET_FIXED_BYTES (32 * MIB)
 #define BUDGET_FACTOR 2
 #define ALLOCATION_OVERHEAD_BYTES 16
@@ -48,7 +49,7 @@ static void *budget_take(void *context, size_t size)
 
 static void budget_return(void *context, void *block)
 {
-    /* It goes with the arena. */
+    /* Nothing is freed here, because the memory belongs to the arena. */
 }
 
 static void *unpack_within(struct arena *arena, const MessageType *type, Bytes bytes, size_t limit)
@@ -112,7 +113,7 @@ Bytes bytes_or_text(Bytes bytes, const char *text)
 void message_map_put(void *message, const char *map_name, char *key, char *value,
                      struct arena *arena)
 {
-    /* The entries of all maps from text to text have one layout. */
+    /* All protobuf-c maps from string to string have this entry layout. */
     struct entry {
         ProtobufCMessage base;
         char *key;

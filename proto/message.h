@@ -1,5 +1,5 @@
-/* message.h: Makes, copies and packs protobuf messages that live in arenas. Nothing here is freed
- * on its own. */
+/* message.h: Makes, copies and packs protobuf messages. They are allocated in arenas, and are never
+ * freed individually. */
 #pragma once
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
@@ -15,25 +15,27 @@ void *message_new(struct arena *arena, const MessageType *type) __attribute__((r
 size_t message_size(const void *message);
 Bytes message_pack(struct arena *arena, const void *message);
 
-/* For bytes that we packed ourselves; all others go through wire_decode. NULL if they are damaged,
- * or would unpack to far more than their own size. */
+/* Unpacks bytes that Sandgate packed itself. Use wire_decode for all other bytes. Returns NULL if
+ * the bytes are damaged, or would unpack to far more than their own size. */
 void *message_unpack(struct arena *arena, const MessageType *type, Bytes bytes);
 
-/* A deep copy; NULL for NULL. */
+/* Returns a deep copy, or NULL if the message is NULL. */
 void *message_copy(struct arena *arena, const void *message);
 
-/* protobuf-c does not mark maps, so they are known by the shape that protoc gives their entries. */
+/* Reports whether a field is a map. protobuf-c does not mark maps, so this recognizes the entry
+ * type that protoc generates for them. */
 bool field_is_map(const Field *field);
 
-/* Sets a key of the message's map of that name, from text to text. Neither is copied. The map must
- * only ever have grown through this function. */
+/* Sets a key in the message's string-to-string map of that name. The key and the value are not
+ * copied. The map must have been allocated only by this function. */
 void message_map_put(void *message, const char *map_name, char *key, char *value,
                      struct arena *arena);
 
-/* Where a message keeps the field of that name; NULL if its type has none. */
+/* Returns the address of the message's field with that name, or NULL if its type has no such
+ * field. */
 void *message_member(const void *message, const char *name);
 
-/* The size of one value of the field in its C structure. */
+/* Returns the size of one value of the field in its C structure. */
 size_t field_value_size(const Field *field);
 
 static inline Bytes bytes_of(const void *data, size_t size)
@@ -43,7 +45,8 @@ static inline Bytes bytes_of(const void *data, size_t size)
 
 bool bytes_equal(Bytes left, Bytes right);
 
-/* Schemas offer some content as text or as bytes. This gives whichever was set. */
+/* Some messages accept their content in either a text field or a bytes field. This returns
+ * whichever was set. */
 Bytes bytes_or_text(Bytes bytes, const char *text);
 
 static inline Bytes bytes_copy(struct arena *arena, Bytes bytes)

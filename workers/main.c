@@ -20,7 +20,7 @@
 #include "workers/task/task.h"
 
 /* When jobs are handed back, the worker waits this long for the broker to take them. */
-#define FAREWELL_MS 3000
+#define SHUTDOWN_GRACE_MS 3000
 
 #define CLOSING_SECONDS 20
 
@@ -65,7 +65,7 @@ static void on_shutdown_step(int number, short what, void *context)
         break;
     case 1:
         tasks_stop(&service->worker, TASK_STOP_HAND_BACK);
-        timer_start(service->shutdown_timer, FAREWELL_MS);
+        timer_start(service->shutdown_timer, SHUTDOWN_GRACE_MS);
         break;
     default:
         event_base_loopbreak(service->worker.loop);
@@ -209,7 +209,8 @@ static int service_start(struct service *service, struct arena *arena, struct er
     struct worker *worker = &service->worker;
     struct settings *settings = service->settings;
     const struct locations *locations = &settings->locations;
-    struct channel_settings channel = {.url = locations_named_broker(locations), .patient = true};
+    struct channel_settings channel = {.url = locations_named_broker(locations),
+                                       .waits_for_broker = true};
     char *token = NULL;
 
     if (daemon_log_format_apply(&settings->daemon, error) < 0 ||

@@ -28,7 +28,7 @@ static bool may_use(const struct adviser *adviser, const char *role, enum resour
     return access_decision_permits(access_decision_of(adviser, role, resource, target));
 }
 
-static void tools_review(struct adviser *adviser, const char *role)
+static void tools_examine(struct adviser *adviser, const char *role)
 {
     static const char *const sandbox_tools[] = {
         TOOL_EXEC,     TOOL_SHELL, TOOL_CODE, TOOL_INLINE,     TOOL_READ_FILE, TOOL_WRITE_FILE,
@@ -56,8 +56,9 @@ static void tools_review(struct adviser *adviser, const char *role)
     }
 }
 
-/* Agent frameworks have tools by these names, so the rule may be meant. */
-static void shell_names_review(struct adviser *adviser, const char *role)
+/* Warns about a rule that names a tool such as "bash". This is not an error, because agent
+ * frameworks have tools with these names. */
+static void shell_names_examine(struct adviser *adviser, const char *role)
 {
     static const char *const names[] = {"bash", "Bash", "sh", "terminal"};
 
@@ -72,11 +73,11 @@ static void shell_names_review(struct adviser *adviser, const char *role)
                  role, names[i]);
 }
 
-static void role_review(struct adviser *adviser, const char *name)
+static void role_examine(struct adviser *adviser, const char *name)
 {
     if (adviser->policy->checks_roles && adviser->policy->provider == &roles_provider) {
-        tools_review(adviser, name);
-        shell_names_review(adviser, name);
+        tools_examine(adviser, name);
+        shell_names_examine(adviser, name);
     }
     if (may_use(adviser, name, RESOURCE_ROUTE, ROUTE_APPROVALS_DECIDE) &&
         may_use(adviser, name, RESOURCE_ROUTE, ROUTE_TOKENS_WRITE) &&
@@ -87,7 +88,8 @@ static void role_review(struct adviser *adviser, const char *name)
              name);
 }
 
-static void profile_review(struct adviser *adviser, const char *name, const char *named_environment)
+static void profile_examine(struct adviser *adviser, const char *name,
+                            const char *named_environment)
 {
     const struct profile *profile = index_find(&adviser->policy->profiles, name);
     const struct environment *environment = profile->environment;
@@ -120,12 +122,13 @@ struct string_list advice_for(const struct policy *policy, struct arena *arena)
     bool has_default = false;
 
     for (size_t i = 0; i < config->authorization->n_roles; i++)
-        role_review(&adviser, config->authorization->roles[i]->key);
+        role_examine(&adviser, config->authorization->roles[i]->key);
     for (size_t i = 0; i < config->n_profiles; i++) {
-        profile_review(&adviser, config->profiles[i]->key, config->profiles[i]->value->environment);
+        profile_examine(&adviser, config->profiles[i]->key,
+                        config->profiles[i]->value->environment);
         has_default |= text_equal(config->profiles[i]->key, PROFILE_DEFAULT);
     }
     if (!has_default)
-        profile_review(&adviser, PROFILE_DEFAULT, "");
+        profile_examine(&adviser, PROFILE_DEFAULT, "");
     return adviser.warnings;
 }

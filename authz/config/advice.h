@@ -5,5 +5,6 @@
 #include "authz/policy/policy.h"
 #include "proto/options/options.h"
 
-/* Each warning starts with the key that it is about. They live in the arena. */
+/* Returns the warnings, allocated in the arena. Each starts with the configuration key that it is
+ * about. */
 struct string_list advice_for(const struct policy *policy, struct arena *arena);

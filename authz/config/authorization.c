@@ -1,4 +1,4 @@
-/* The configuration's "authorization" section. */
+/* This file checks the configuration's "authorization" section and applies it to the policy. */
 #include "authz/config/bindings.h"
 #include "authz/config/rule_names.h"
 #include "authz/config/settings.h"

@@ -6,7 +6,7 @@
 #include "authz/policy/values.h"
 #include "base/text.h"
 
-/* The chat bridge sends this for every user. */
+/* The chat bridge sends this attribute for every user. */
 #define ATTRIBUTE_GUEST "guest"
 
 static int value_validate(const char *path, const char *value, struct error *error)
@@ -73,8 +73,9 @@ static int binding_validate(const PbBinding *binding, const char *path, struct a
     return 0;
 }
 
-/* A caller who has just what the binding asks for. No valid binding asks for "*". */
-static PbPrincipal *caller_imagine(const PbBinding *binding, struct arena *arena)
+/* Makes a principal with exactly the properties that the binding requires. A property that it does
+ * not require is set to "*", which no valid binding can match on. */
+static PbPrincipal *principal_for_binding(const PbBinding *binding, struct arena *arena)
 {
     PbPrincipal *principal = pb_principal_new(arena);
     PbOnBehalfOf *person = principal->on_behalf_of = pb_on_behalf_of_new(arena);
@@ -82,7 +83,8 @@ static PbPrincipal *caller_imagine(const PbBinding *binding, struct arena *arena
     principal->name = binding->principal_setting_case != 0 ? binding->principal : "*";
     person->user = binding->user_setting_case != 0 ? binding->user : "*";
     person->channel = binding->channel_setting_case != 0 ? binding->channel : "*";
-    /* The entries of all maps from text to text have one layout. */
+    /* All protobuf-c maps from string to string have the same entry layout, so this cast is
+     * safe. */
     person->attributes = (PbOnBehalfOfAttributesEntry **)binding->attributes;
     person->n_attributes = binding->n_attributes;
     return principal;
@@ -91,7 +93,7 @@ static PbPrincipal *caller_imagine(const PbBinding *binding, struct arena *arena
 static int order_validate(const PbAuthorization *given, size_t position, const char *path,
                           struct arena *arena, struct error *error)
 {
-    const PbPrincipal *caller = caller_imagine(given->bindings[position], arena);
+    const PbPrincipal *caller = principal_for_binding(given->bindings[position], arena);
     size_t first = 0;
 
     while (first < position && !binding_matches(given->bindings[first], caller))

@@ -1,5 +1,5 @@
-/* bindings.h: Refuses bindings that can match nobody. Their users would take a later binding's
- * role. */
+/* bindings.h: Refuses role bindings that can never match a user. The users that such a binding was
+ * meant for would silently get the role of a later binding. */
 #pragma once
 #include "proto/error.h"
 

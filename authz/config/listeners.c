@@ -1,4 +1,4 @@
-/* The sections `listen` and `tls`. */
+/* This file checks the configuration's "listen" and "tls" sections. */
 #include "authz/config/settings.h"
 #include "authz/policy/values.h"
 #include "base/text.h"

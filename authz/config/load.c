@@ -26,7 +26,7 @@ static int policy_from_document(const struct document *document, struct policy *
 
     digest_of(message_pack(arena, config), policy->fingerprint);
     if (settings_apply(config, policy, error) < 0 || languages_apply(config, policy, error) < 0)
-        return document_blame(document, error);
+        return document_locate_error(document, error);
     *ret_policy = TAKE_POINTER(policy);
     return 0;
 }
@@ -54,7 +54,8 @@ static int file_add(struct document *document, const char *path, struct error *e
     return document_add(document, path, text, size, error);
 }
 
-/* One that is there but cannot be read is an error, since it may hold restrictions. */
+/* Merges in sandgate.local.yaml if it exists. A local file that exists but cannot be read is an
+ * error, because it may hold restrictions. */
 static int local_file_add(struct document *document, const char *beside, struct error *error)
 {
     const char *slash = strrchr(beside, '/');

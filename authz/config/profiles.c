@@ -1,4 +1,4 @@
-/* The configuration's profiles, and the environments that they name. */
+/* This file checks the configuration's profiles and environments, and adds them to the policy. */
 #include "authz/config/settings.h"
 #include "authz/policy/network.h"
 #include "authz/policy/presets.h"

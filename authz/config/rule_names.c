@@ -6,7 +6,7 @@
 #include "authz/providers/roles.h"
 #include "base/text.h"
 
-/* One name in one of a rule's two lists. */
+/* This is one name in a rule's allow list or deny list. */
 struct listed_name {
     const struct policy *policy;
     const PbRule *rule;
@@ -19,7 +19,8 @@ static const char *const tools[] = {
     TOOL_LIST_DIR, TOOL_GLOB,  TOOL_GREP, TOOL_CHECKPOINT, TOOL_FORWARD,   TOOL_UPLOAD,
 };
 
-/* What MCP and the Python package call the calls that need a tool of another name. */
+/* This table maps the function names in MCP and the Python package to the tool that each one needs,
+ * where the two names differ. */
 static const struct {
     const char *call;
     const char *tool;
@@ -75,7 +76,7 @@ static bool set_names(const PbNameSet *set, const char *text)
     return set != NULL && string_list_has(&(struct string_list){set->names, set->n_names}, text);
 }
 
-/* Whether one of the words in the text, as in "shell exec", is the tool's name. */
+/* Reports whether the tool's name is one of the words in the text, as "exec" is in "shell exec". */
 static bool text_lists_tool(const char *text, const char *tool, struct arena *arena)
 {
     return strstr(arena_format(arena, " %s ", text), arena_format(arena, " %s ", tool)) != NULL;
@@ -90,8 +91,9 @@ static bool name_suggests_tool(const struct listed_name *name, const char *tool)
            text_lists_tool(name->text, tool, name->policy->arena);
 }
 
-/* Frameworks ask about tools of their own, which may have any name. One that looks like ours is
- * taken for a mistake, unless the rule names ours as well. */
+/* Checks a tool name in a rule. Any name is valid in principle, because frameworks ask about tools
+ * of their own. A name that resembles a Sandgate tool is refused as a typing mistake, unless the
+ * rule also lists the Sandgate tool. */
 static int tool_validate(const struct listed_name *name, struct error *error)
 {
     struct arena *arena = name->policy->arena;
@@ -132,7 +134,7 @@ static int route_validate(const struct listed_name *name, struct error *error)
                        error);
 }
 
-/* `validate` is NULL where any name may exist. */
+/* Checks each name in an allow list or a deny list. `validate` is NULL if every name is valid. */
 static int set_validate(const struct listed_name *list, const char *key, const PbNameSet *set,
                         int (*validate)(const struct listed_name *name, struct error *error),
                         struct error *error)

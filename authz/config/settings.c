@@ -11,7 +11,7 @@
 #define HOUR_MS (UINT64_C(3600) * SECOND_MS)
 #define DAY_MS (24 * HOUR_MS)
 
-/* Each is a field of both Bounds and struct bounds. */
+/* This describes one setting that is a field of both the Bounds message and struct bounds. */
 static const struct bound {
     const char *key;
     size_t offset;
@@ -65,7 +65,7 @@ static int modes_apply(PbConfig *config, struct policy *policy, struct error *er
     static const char *const enforcements[] = {"strict", "best_effort", NULL};
     size_t chosen = 0;
 
-    /* It may hold a password, so it is not repeated. */
+    /* The error does not quote the value, because a database URL may hold a password. */
     if (!text_is_empty(config->store) && !text_equal(config->store, "sqlite") &&
         !store_is_url(config->store))
         return error_set(error, ERROR_INVALID_VALUE, "store", "is not a store",

@@ -38,7 +38,7 @@ static int path_resolve(PbResolvedPath *path, const char *profile, const char *b
     const char *absolute = path_absolute(path->logical, base, arena);
     struct stat facts;
 
-    /* A secret that is missing is reported, by its name, when it is read. */
+    /* A missing secret file is not an error here. It is reported by name when a job reads it. */
     if (text_equal(path->access, ACCESS_SECRET)) {
         path->canonical = path_canonical_or_planned(absolute, arena);
         return 0;

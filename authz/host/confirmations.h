@@ -1,5 +1,5 @@
 /* confirmations.h: Records which of a profile's paths the administrator of a worker's host has
- * confirmed. No broker can open a folder that was not confirmed. */
+ * confirmed. A broker cannot give a job access to a path that was not confirmed. */
 #pragma once
 
 #include "authz/host/record_file.h"
@@ -7,12 +7,12 @@
 
 extern const struct record_file_type confirmations_type;
 
-/* Where the profile's paths lead now. `packed` is from rights_pack, and `config_path` is absolute.
- * The result has no paths if the profile has none. */
+/* Resolves a profile's paths on this host. `packed` comes from rights_pack, and `config_path` must
+ * be absolute. The result has no paths if the profile has none. */
 int confirmation_resolve(const char *name, const PbProfile *profile, Bytes packed,
                          const char *config_path, struct arena *arena,
                          PbConfirmation **ret_confirmation, struct error *error);
 
-/* Whether what was resolved is what the record file has. */
+/* Checks that the resolved paths are the same as those that the administrator confirmed. */
 int confirmation_check(const struct record_file *record_file, const PbConfirmation *resolved,
                        struct error *error);

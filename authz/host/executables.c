@@ -46,7 +46,8 @@ static bool shell_is_supported(const char *canonical)
            text_ends_with(canonical, "/bash");
 }
 
-/* Reads the file only if it is not as `hash` remembers it. */
+/* Updates the cached hash of a file. The file is read only if it has changed since it was last
+ * hashed. */
 static int hash_refresh(struct hash *hash, const char *canonical)
 {
     AUTO_FD int fd = path_open_linkless(canonical, O_RDONLY | O_NONBLOCK | O_NOCTTY);
@@ -59,7 +60,8 @@ static int hash_refresh(struct hash *hash, const char *canonical)
     if (file_is_unchanged(&hash->facts, &facts))
         return 0;
 
-    /* Before the reading, so that a change during it is either noticed or too new to remember. */
+    /* The file's metadata is saved before the file is read. A change during the read then either
+     * shows at the next check, or makes the file too recent to cache. */
     file_remember(&hash->facts, &facts);
     int status = digest_of_file(fd, hash->text);
     if (status < 0)

@@ -62,7 +62,8 @@ int image_lock(const char *folder, int operation, int *ret_fd)
     return status;
 }
 
-/* The size of the first range that a file like /etc/subuid gives to this user; or 0. */
+/* Returns the size of the first id range that a file such as /etc/subuid gives to this user, or 0
+ * if there is none. */
 static uint32_t subordinates_find(const char *path, uint32_t *ret_first, struct arena *arena)
 {
     const struct passwd *account = getpwuid(geteuid());
@@ -103,7 +104,8 @@ PbIdMap *images_choose_ids(struct arena *arena)
         uint32_t user_count = subordinates_find("/etc/subuid", &map->first_other_user, arena);
         uint32_t group_count = subordinates_find("/etc/subgid", &map->first_other_group, arena);
 
-        /* newuidmap may be missing, or powerless under no_new_privs. */
+        /* The map is tried in a child first, because newuidmap may be missing, or may lack its
+         * privileges under no_new_privs. */
         map->other_count = MIN(user_count, group_count);
         if (map->other_count > 0 && child_run(map_try, map) < 0)
             map->other_count = 0;

@@ -14,17 +14,18 @@
 
 extern const struct record_file_type images_type;
 
-/* NAME@DIGEST. */
+/* Returns the image's full reference, NAME@DIGEST. */
 char *image_reference(const PbImage *image, struct arena *arena);
 
-/* By a name or a reference; NULL if there is none. */
+/* Finds an image by its name or its full reference. Returns NULL if there is none. */
 const PbImage *images_find(const struct record_file *record_file, const char *wanted);
 
 char *image_folder(const char *state_path, const char *digest, struct arena *arena);
 
-/* `operation` is LOCK_SH or LOCK_EX. It never waits, and gives -EWOULDBLOCK. */
+/* Locks an image's folder with LOCK_SH or LOCK_EX. It returns -EWOULDBLOCK instead of waiting. */
 int image_lock(const char *folder, int operation, int *ret_fd);
 
-/* Who an image's users are on this host. Under root they are ids that nobody else has. For an
- * ordinary user, root is that user, and the others are its subordinate ids, if it can use any. */
+/* Chooses the host ids that an image's users map to. Under root, they are ids that nothing else
+ * uses. For an ordinary user, the image's root is that user, and the other users are its
+ * subordinate ids if it has any. */
 PbIdMap *images_choose_ids(struct arena *arena);

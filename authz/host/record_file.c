@@ -13,7 +13,7 @@
 #define VERSION 1
 #define FILE_BYTES_MAX (16 * MIB)
 
-/* All kinds of store have this layout. */
+/* The messages of all record files have this layout. */
 struct contents {
     ProtobufCMessage base;
     uint32_t version;
@@ -84,7 +84,7 @@ static int contents_read(struct record_file *record_file, int fd, struct error *
         return refuse(record_file, strerror(-status), error);
     if (json_parse(text, size, &tree, error) < 0)
         return refuse(record_file, error->message, error);
-    /* Before the rest, which another version may lay out otherwise. */
+    /* The version is checked first, because another version may have a different layout. */
     if (json_integer_value(json_object_get(tree, "version")) != VERSION)
         return refuse(record_file, "its format is not version 1, which this Sandgate reads.",
                       error);

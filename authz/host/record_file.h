@@ -10,13 +10,14 @@
 
 struct record_file_type {
     const char *file_name;
-    const MessageType *message; /* It has a `version` and `records`. */
-    const char *key_field;      /* The text field that tells records apart. */
-    /* NULL, or what is wrong with the record. */
+    /* This message type must have the fields `version` and `records`. */
+    const MessageType *message;
+    const char *key_field; /* This names the string field that identifies a record. */
+    /* This callback returns what is wrong with a record, or NULL if it is valid. */
     const char *(*record_fault)(const void *record);
 };
 
-/* Set the first two members, and leave the rest zeroed. */
+/* To initialize a record file, set the first two members and leave the rest zeroed. */
 struct record_file {
     const struct record_file_type *type;
     const char *state_path;
@@ -24,20 +25,20 @@ struct record_file {
     struct arena *arena;
     void **records;
     size_t count;
-    struct stat facts; /* Of the file that the records came from. */
+    struct stat facts; /* This is the metadata of the file that the records came from. */
 };
 
 void record_file_done(struct record_file *record_file);
 #define AUTO_RECORD_FILE __attribute__((cleanup(record_file_done)))
 
-/* Reads the file again if it has changed, which frees the earlier records. No file is no
- * records. */
+/* Reads the file again if it has changed, which frees the earlier records. A missing file counts as
+ * an empty one. */
 int record_file_refresh(struct record_file *record_file, struct error *error);
 
-/* NULL if there is none. */
+/* Returns the record with that key, or NULL if there is none. */
 void *record_file_find(const struct record_file *record_file, const char *key);
 
-/* Saves these records in place of any with their keys, and drops the one with `removed_key`, which
- * may be NULL. All of it happens, or none. */
+/* Saves the records, replacing any with the same keys, and removes the record with `removed_key`
+ * unless that is NULL. The change is atomic. */
 int record_file_change(struct record_file *record_file, void *const *records, size_t count,
                        const char *removed_key, struct error *error);

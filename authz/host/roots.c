@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "proto/link/address.h"
 
-/* As Linux has it. */
+/* This is the number of symbolic links that Linux follows in one path. */
 #define LINKS_MAX 40
 
 struct protected_paths protected_paths_of(const struct locations *locations, struct arena *arena)
@@ -22,7 +22,8 @@ struct protected_paths protected_paths_of(const struct locations *locations, str
     if (locations->token_file != NULL)
         string_list_add(&protected_paths.secret_paths, arena, "%s",
                         path_absolute(locations->token_file, NULL, arena));
-    /* A broker on this host may have another state folder than its worker. */
+    /* A broker on this host may use a different state folder from the worker's, so its folder is
+     * protected too. */
     const char *broker = text_or_empty(locations_named_broker(locations));
     if (text_starts_with(broker, ADDRESS_IPC) && text_ends_with(broker, "/broker.sock"))
         string_list_add(
@@ -69,8 +70,8 @@ const struct root *roots_find(const struct roots *roots, const char *path, unsig
     return NULL;
 }
 
-/* Where it leads, and the place of each link on the way, since a job that can change one of those
- * can change the file. */
+/* Protects the file that a path resolves to, and every symbolic link on the way. A job that could
+ * replace one of those links could substitute another file. */
 static void path_guard(struct string_list *guarded, const char *path, struct arena *arena)
 {
     char *rest = arena_string(arena, path);

@@ -1,42 +1,46 @@
-/* roots.h: Resolves the host's folders and files that a job may see, and checks the rules on how
- * they may overlap. */
+/* roots.h: A root is a folder or file on the host that a job may access. This module resolves
+ * roots, and checks the rules on how they may overlap. */
 #pragma once
 
 #include "base/string_list.h"
 #include "proto/options/locations.h"
 
 struct root {
-    const char *logical; /* What errors call it. */
-    const char *path;    /* Canonical. */
+    const char *logical; /* This is the name that error messages use. */
+    const char *path;    /* This is the canonical path. */
     unsigned rights;
 };
 
-/* Start it with only the arena. */
+/* To initialize a list of roots, set only the arena. */
 struct roots {
     struct arena *arena;
     struct root *items;
     size_t count;
 };
 
-/* What no root may touch. */
+/* These are the paths that no root may expose. */
 struct protected_paths {
-    struct string_list
-        secret_paths;           /* Absolute. Not even to read: state folders and token files. */
-    const char *config_path;    /* Absolute, or NULL. Not to write. */
-    const char *program_folder; /* Nor this, where Sandgate's own programs are. */
+    /* No job may read these absolute paths, which are state folders and token files. */
+    struct string_list secret_paths;
+    const char *config_path; /* No job may write to this absolute path. It may be NULL. */
+    /* No job may write to this folder, which holds Sandgate's own programs. */
+    const char *program_folder;
 };
 
 struct protected_paths protected_paths_of(const struct locations *locations, struct arena *arena);
 
-/* Roots with one path merge their rights. The list stays in the order of paths. */
+/* Adds a root. If one with the same path exists, their rights are merged. The list stays sorted by
+ * path. */
 void roots_add(struct roots *roots, const char *logical, const char *path, unsigned rights);
 
-/* Adds the workspaces and mounts among a profile's resolved paths. */
+/* Adds a root for each workspace and mount in a profile's resolved paths. */
 void roots_add_confirmed(struct roots *roots, const PbConfirmation *confirmation);
 
-/* The first root with all those rights that holds the path or is it; NULL if there is none. */
+/* Returns the first root that is or contains the path and has all those rights, or NULL if there is
+ * none. */
 const struct root *roots_find(const struct roots *roots, const char *path, unsigned rights);
 
-/* Refuses a root that is protected, or that is inside another and lacks any of its rights. */
+/* Refuses a root that exposes a protected path. It also refuses a root that lies inside another but
+ * has fewer rights, because the outer root's rights would apply. */
 int roots_check(const struct roots *roots, const struct protected_paths *protected_paths,
                 struct error *error);

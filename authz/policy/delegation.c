@@ -27,7 +27,7 @@ int delegation_validate(const PbOnBehalfOf *person, struct error *error)
     return 0;
 }
 
-/* "true" or "false" for any of their usual spellings; else the value itself. */
+/* Returns "true" or "false" for the usual spellings of a boolean, and any other value unchanged. */
 static const char *value_normalize(const char *value)
 {
     static const char *const spellings[][2] = {

@@ -1,6 +1,6 @@
-/* guard.h: The environment guard decides which kinds of worker a policy lets jobs run on. It is
- * pure. The gate applies it to what an environment is declared to be, and a worker to what it
- * really is. */
+/* guard.h: The environment guard decides which kinds of worker a policy lets jobs run on. Its
+ * functions are pure. The gate applies it to an environment as the configuration declares it, and
+ * each worker applies it to its own real settings. */
 #pragma once
 
 #include "proto/error.h"
@@ -13,11 +13,12 @@
 #define PROVIDER_LINUX "linux"
 #define PROVIDER_KUBERNETES "kubernetes"
 
-/* The driver and the provider are constants, so this can be copied and kept. */
+/* The driver and the provider point to string constants, so this structure can be copied and
+ * kept. */
 struct environment {
     char name[NAME_SIZE];
     const char *driver;
-    const char *provider; /* Empty unless the driver is the sandbox. */
+    const char *provider; /* This is empty unless the driver is the sandbox. */
 };
 
 struct guard {
@@ -27,7 +28,7 @@ struct guard {
 
 bool environment_is_confined(const struct environment *environment);
 
-/* Both take what is left out for its default. `path` is for errors. */
+/* These two functions apply the defaults for missing keys. `path` names the section in errors. */
 int environment_from_message(const PbEnvironment *message, const char *name, const char *path,
                              struct environment *ret_environment, struct error *error);
 int guard_from_message(const PbExecution *message, struct guard *ret_guard, struct error *error);
@@ -38,6 +39,7 @@ PbExecution *guard_to_message(const struct guard *guard, struct arena *arena);
 int guard_check(const struct guard *guard, const struct environment *environment,
                 struct error *error);
 
-/* For a worker: whether it, being `actual`, may run a job that was granted for `declared`. */
+/* Checks whether a worker whose real environment is `actual` may run a job that was granted for
+ * `declared`. */
 int guard_check_worker(const struct guard *guard, const struct environment *declared,
                        const struct environment *actual, struct error *error);

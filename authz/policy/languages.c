@@ -11,7 +11,7 @@
 #define LANGUAGES_MAX 256
 #define FLAGS_WORD "{flags}"
 
-/* The text of languages.yaml. */
+/* The build embeds the text of languages.yaml here. */
 extern const char built_in_languages[];
 
 static bool language_is_called(const PbLanguage *language, const char *name)

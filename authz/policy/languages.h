@@ -6,8 +6,8 @@
 
 int languages_apply(const PbConfig *config, struct policy *policy, struct error *error);
 
-/* By name or alias, in any case; NULL if there is none. */
+/* Finds a language by its name or an alias, ignoring case. Returns NULL if there is none. */
 const PbLanguage *languages_find(const struct policy *policy, const char *name);
 
-/* Fills language.unknown, and returns a negative errno. */
+/* Sets the error language.unknown, and returns a negative errno. */
 int languages_refuse(const struct policy *policy, const char *name, struct error *error);

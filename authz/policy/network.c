@@ -54,7 +54,8 @@ bool ip_is_public(const Ip *ip)
     };
     struct in_addr inner;
 
-    /* A NAT64 gateway passes these on to the IPv4 address at their end. */
+    /* A NAT64 gateway forwards an address in this range to the IPv4 address in its last four bytes,
+     * so that address is checked instead. */
     memcpy(&inner, ip->s6_addr + VERSION4_OFFSET, sizeof(inner));
     Ip meant = ip_is_in(ip, "64:ff9b::", 96) ? ip_from_version4(inner) : *ip;
 
@@ -64,7 +65,7 @@ bool ip_is_public(const Ip *ip)
     return ip_is_in(&meant, "0.0.0.0", 0) || ip_is_in(&meant, "2000::", 3);
 }
 
-static bool host_tidy(char *host, bool is_pattern)
+static bool host_normalize(char *host, bool is_pattern)
 {
     size_t length = strlen(host);
     Ip ip;
@@ -96,7 +97,7 @@ bool destination_parse(const char *text, bool is_pattern, struct destination *re
 
     const char *rest = host + length + has_brackets;
     destination.port = *rest == ':' ? port_parse(rest + 1) : 0;
-    if ((*rest != '\0' && destination.port == 0) || !host_tidy(destination.host, is_pattern))
+    if ((*rest != '\0' && destination.port == 0) || !host_normalize(destination.host, is_pattern))
         return false;
     *ret_destination = destination;
     return true;
@@ -259,7 +260,7 @@ static bool ports_cover(const PbEndpoint *later, const PbEndpoint *earlier)
     if (earlier->ports == NULL)
         return endpoint_has_port(later, 80) && endpoint_has_port(later, 443);
 
-    /* "*" reads as the port 0, which only "*" has. */
+    /* The wildcard "*" parses as port 0, and only an endpoint with the wildcard has that port. */
     for (size_t i = 0; i < earlier->ports->n_names; i++)
         if (!endpoint_has_port(later, port_parse(earlier->ports->names[i])))
             return false;

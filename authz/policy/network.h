@@ -1,4 +1,4 @@
-/* network.h: Decides where a job may connect. These functions are pure, and look up no names. */
+/* network.h: Decides where a job may connect. These functions are pure, and do no DNS lookups. */
 #pragma once
 
 #include <netinet/in.h>
@@ -13,18 +13,20 @@
 #define HOST_NAME_SIZE 254
 #define LOCAL_PORTS_MAX 32
 
-/* An IPv4 address is held in its mapped form, so that it has only one. */
+/* An IPv4 address is stored as an IPv4-mapped IPv6 address, so each address has one
+ * representation. */
 typedef struct in6_addr Ip;
 
 bool ip_parse(const char *text, Ip *ret_ip);
 Ip ip_from_version4(struct in_addr address);
 
-/* False for private, loopback, link-local, multicast and reserved addresses, and for tunnels that
- * could hide one. */
+/* Returns false for private, loopback, link-local, multicast and reserved addresses, and for tunnel
+ * addresses that could contain one of those. */
 bool ip_is_public(const Ip *ip);
 
 struct destination {
-    char host[HOST_NAME_SIZE]; /* Lower case, with no brackets and no last dot. */
+    /* The host is in lower case, with no brackets and no trailing dot. */
+    char host[HOST_NAME_SIZE];
     uint16_t port;
 };
 
@@ -32,23 +34,23 @@ struct destination {
  * "*." only if `is_pattern`. Returns false if the text is none of those. */
 bool destination_parse(const char *text, bool is_pattern, struct destination *ret_destination);
 
-/* Checks a profile's `network`, which may be NULL. `path` is for errors. */
+/* Checks a profile's `network` section, which may be NULL. `path` names the section in errors. */
 int network_validate(const PbNetwork *network, const char *path, struct error *error);
 
-/* The network that a job's allow_hosts stand for. */
+/* Converts a job's allow_hosts list to the equivalent `network` section. */
 int network_from_shortcuts(char *const *hosts, size_t count, struct arena *arena,
                            PbNetwork **ret_network, struct error *error);
 
 bool network_is(const PbNetwork *network, const char *mode);
 
-/* Whether `later` lets a job reach all that `earlier` did. Either may be NULL. */
+/* Reports whether `later` lets a job reach everything that `earlier` did. Either may be NULL. */
 bool network_covers(const PbNetwork *later, const PbNetwork *earlier);
 
-/* Whether any endpoint has that host, on whichever port. */
+/* Reports whether any endpoint has that host, on any port. */
 bool network_names_host(const PbNetwork *network, const char *host);
 
-/* Whether the destination may be looked up at all, and then whether an address of it may be
- * used. */
+/* The first function reports whether a destination's name may be looked up. The second reports
+ * whether a job may connect to an address that the lookup returned. */
 bool network_permits_destination(const PbNetwork *network, const struct destination *destination);
 bool network_permits_ip(const PbNetwork *network, const Ip *ip, uint16_t port);
 

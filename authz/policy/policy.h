@@ -12,10 +12,10 @@
 #define LOCAL_CONFIG_NAME "sandgate.local.yaml"
 #define ENVIRONMENT_DEFAULT "default"
 
-/* How much of a fingerprint people and the audit record see. */
+/* Users and the audit record see this many characters of a policy's fingerprint. */
 #define FINGERPRINT_SHORT_LENGTH 16
 
-/* What the broker accepts and keeps, with the defaults applied. */
+/* These are the limits on what the broker accepts and keeps, with the defaults applied. */
 struct bounds {
     uint64_t message_bytes;
     uint64_t input_bytes;
@@ -42,19 +42,21 @@ struct bounds {
 
 struct profile {
     const char *name;
-    PbLimits limits; /* Zero means no ceiling, and for disk_mib half of the memory. */
-    const struct environment *environment; /* After any redirect from a local one. */
+    /* A zero limit means no ceiling, except that a zero disk_mib means half of the memory limit. */
+    PbLimits limits;
+    /* This is the environment after any redirect from a local one has been applied. */
+    const struct environment *environment;
     bool requires_sandbox;
     bool requires_checkpoints;
     bool requires_approval;
     const PbProfile *given;
-    Bytes packed; /* By rights_pack. */
+    Bytes packed; /* This is the profile as rights_pack encodes it. */
     struct string_list programs;
 };
 
 struct policy {
     struct arena *arena;
-    const PbConfig *config; /* Its listen, authorization and bounds are never NULL. */
+    const PbConfig *config; /* Its `listen`, `authorization` and `bounds` members are never NULL. */
     char fingerprint[DIGEST_TEXT_SIZE];
     bool is_built_in;
     bool is_best_effort;
@@ -65,19 +67,19 @@ struct policy {
     int64_t provider_timeout_ms;
     PbListenPorts listen_ports;
     struct guard guard;
-    struct environment **environments; /* The first is the default one. */
+    struct environment **environments; /* The first environment is the default. */
     size_t environment_count;
-    struct index roles;    /* Of PbRole. */
-    struct index profiles; /* Of struct profile. */
+    struct index roles;    /* This maps names to PbRole. */
+    struct index profiles; /* This maps names to struct profile. */
     PbLanguage **languages;
     size_t language_count;
     struct bounds bounds;
 };
 
-/* Whether the setting `store` names a PostgreSQL server. */
+/* Reports whether the `store` setting is a PostgreSQL URL. */
 bool store_is_url(const char *store);
 
-/* NULL if there is none of that name. */
+/* Returns the environment with that name, or NULL if there is none. */
 const struct environment *policy_environment(const struct policy *policy, const char *name);
 
 /* Accepts NULL. */

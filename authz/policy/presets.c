@@ -18,13 +18,15 @@ static const struct preset {
     uint32_t wall_ms;
 } presets[] = {{4096, 256, 1800000}, {1024, 64, 300000}, {8192, 512, 3600000}};
 
-/* The whole-number limits. `highest` is the most that Sandgate or Linux can do. */
+/* This describes one integer limit. `highest` is the largest value that Sandgate and Linux can
+ * enforce. */
 static const struct limit {
     const char *name;
     size_t offset;
     uint32_t highest;
-    const char *key; /* In a profile's resources. */
-    uint64_t unit;   /* In that key's milliseconds or bytes. */
+    const char *key; /* This is its key in a profile's `resources`. */
+    /* This is how many of the key's milliseconds or bytes make one unit of the limit. */
+    uint64_t unit;
 } limit_table[] = {
     {"wall_ms", offsetof(PbLimits, wall_ms), UINT32_MAX, "timeout", 1},
     {"cpu_ms", offsetof(PbLimits, cpu_ms), UINT32_MAX, "cpu_time", 1},
@@ -45,7 +47,7 @@ static uint32_t limit_value(const PbLimits *limits, const struct limit *limit)
     return *limit_slot((PbLimits *)limits, limit);
 }
 
-/* Returns whether the key was given. */
+/* Reads one limit from a profile's `resources`. Returns whether the key was given. */
 static bool resource_read(const PbResources *resources, const struct limit *limit,
                           uint64_t *ret_value)
 {
@@ -166,7 +168,7 @@ int limits_grant_within(const PbLimits *sandbox, const PbLimits *asked, PbLimits
     const struct shared_limit {
         const char *name;
         double asked;
-        double ceiling; /* Zero means none. */
+        double ceiling; /* Zero means that there is no ceiling. */
     } shared[] = {
         {"memory_mib", limits.memory_mib, sandbox->memory_mib},
         {"tasks", limits.tasks, sandbox->tasks},

@@ -14,7 +14,7 @@
 #define LOWER_CASE_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define VARIABLE_CHARACTERS LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 
-/* The first of each is the default. */
+/* The first value in each list is the default. */
 static const char *const workspace_accesses[] = {"readonly", "development", NULL};
 static const char *const mount_accesses[] = {"read_only", "read_write", "read_write_delete", NULL};
 
@@ -177,7 +177,7 @@ static int images_validate(const PbProfile *profile, const char *path, struct ar
     return image_reference_check(arena_format(arena, "%s.image", path), profile->image, error);
 }
 
-/* Its default image is permitted too. */
+/* Returns one of the images that a profile permits. The default image follows the listed ones. */
 static const char *image_entry(const PbProfile *profile, size_t index)
 {
     size_t listed = profile->images != NULL ? profile->images->n_names : 0;
@@ -187,7 +187,8 @@ static const char *image_entry(const PbProfile *profile, size_t index)
     return index == listed && !text_is_empty(profile->image) ? profile->image : NULL;
 }
 
-/* A name that any entry pins is granted only with such a digest, whatever the others say. */
+/* If any entry pins an image's name to a digest, the image is granted only with a pinned digest,
+ * even if another entry has the bare name. */
 const char *rights_grant_image(const PbProfile *profile, const char *asked)
 {
     const char *entry = NULL;
@@ -243,7 +244,7 @@ Bytes rights_pack(const PbProfile *profile, struct arena *arena)
     return message_pack(arena, &sorted);
 }
 
-/* One text for each right on each path. */
+/* Returns one string for each right on each path, so that two profiles can be compared as sets. */
 static struct string_list paths_itemize(const PbProfile *profile, struct arena *arena)
 {
     const PbConfirmation *list = rights_paths(profile, arena);

@@ -15,31 +15,37 @@ enum {
     RIGHT_EXECUTE = 8,
 };
 
-/* The rights that a workspace's or a mount's access stands for; 0 for any other word. */
+/* Converts the `access` value of a workspace or a mount to rights. Returns 0 for an unknown
+ * value. */
 unsigned rights_of_access(const char *access);
 
-/* Checks those keys of a profile. `path` is for errors. */
+/* Checks a profile's folders, programs, images, secrets and network. `path` names the profile in
+ * errors. */
 int rights_validate(const PbProfile *profile, const char *path, struct error *error);
 
-/* Whether an alias matches [a-z0-9][a-z0-9._-]{0,63}. */
+/* Checks that an alias matches [a-z0-9][a-z0-9._-]{0,63}. */
 int alias_check(const char *path, const char *alias, struct error *error);
 
-/* Its workspaces, mounts and secrets, in that order and not yet resolved. */
+/* Returns a profile's workspaces, mounts and secrets, in that order, with their paths as
+ * written. */
 PbConfirmation *rights_paths(const PbProfile *profile, struct arena *arena);
 
-/* Whether only listed programs may start a job; and their names, executables first. */
+/* The first function reports whether the profile restricts jobs to listed programs. The second
+ * returns their names, executables before shells. */
 bool rights_list_programs(const PbProfile *profile);
 struct string_list rights_programs(const PbProfile *profile, struct arena *arena);
 
-/* The image that a job gets if it asks for that one, with its digest if either pins one. NULL if
- * the profile does not permit it. */
+/* Returns the image that a job gets when it asks for `asked`, with a digest if the job or the
+ * profile pins one. Returns NULL if the profile does not permit the image. */
 const char *rights_grant_image(const PbProfile *profile, const char *asked);
 
-/* Whether it says anything that only a sandbox can enforce. */
+/* Reports whether the profile has a setting that only a sandbox can enforce. */
 bool rights_need_sandbox(const PbProfile *profile);
 
-/* The same bytes however the file was laid out. Empty if the profile grants nothing on a host. */
+/* Encodes what a profile grants on a host. The bytes do not depend on how the configuration file
+ * was laid out. They are empty if the profile grants nothing there. */
 Bytes rights_pack(const PbProfile *profile, struct arena *arena);
 
-/* Of two packed profiles: whether `later` still grants all that `earlier` did. */
+/* Compares two results of rights_pack, and reports whether `later` still grants everything that
+ * `earlier` did. */
 bool rights_cover(Bytes later, Bytes earlier);

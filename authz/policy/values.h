@@ -2,9 +2,9 @@
 #pragma once
 #include "proto/error.h"
 
-/* Finds `value` among `choices`, which end with NULL. An empty value means the first. */
+/* Finds `value` in the NULL-terminated `choices`. An empty value selects the first choice. */
 int setting_choose(const char *path, const char *value, const char *const *choices,
                    size_t *ret_index, struct error *error);
 
-/* For the names of roles, profiles and tokens. */
+/* Checks the name of a role, a profile or a token. */
 int name_check(const char *path, const char *name, struct error *error);

@@ -14,7 +14,7 @@ struct asking {
     struct http *http;
 };
 
-/* The caller frees it. */
+/* Encodes a query as OPA's input document. The caller frees the result. */
 static char *input_encode(const struct provider_query *query)
 {
     const PbPrincipal *principal = query->principal;
@@ -41,7 +41,8 @@ static char *input_encode(const struct provider_query *query)
     return memory_require(json_dumps(input, JSON_COMPACT));
 }
 
-/* Returns NULL, or what was wrong with the answer. */
+/* Reads OPA's answer into the query. Returns NULL, or a description of what was wrong with the
+ * answer. */
 static const char *answer_read(const struct asking *asking, const struct http_answer *answer)
 {
     struct arena *arena = asking->queries->arena;
@@ -74,7 +75,7 @@ static void on_answer(void *context, const struct http_answer *answer)
 
     if (problem != NULL) {
         asking->query->access = ACCESS_DECISION_PROVIDER_FAILED;
-        if (http_may_complain(asking->http))
+        if (http_may_log_failure(asking->http))
             log_line("The authorization provider failed: %s.", problem);
     }
     if (--asking->queries->open_count == 0)
@@ -85,7 +86,8 @@ static int opa_ask(const struct policy *policy, struct http *http, struct query_
 {
     const char *party = queries->queries[0]->principal->name;
 
-    /* Not a failure of the provider, or a flood of requests could force a policy to fail open. */
+    /* Overload is not reported as a provider failure. Otherwise a flood of requests could make a
+     * fail-open policy permit everything. */
     if (!http_has_room(http, party, queries->open_count))
         return -ENOBUFS;
 

@@ -1,7 +1,8 @@
 /* opa.h: This provider asks Open Policy Agent's data API, once for each query.
  *
- * The decision's value must be a boolean, or an object with a boolean "allow" and perhaps a
- * "reason". Anything else, an undefined decision included, is a failure and not a denial. */
+ * OPA's decision must be a boolean, or an object with a boolean "allow" and an optional "reason".
+ * Any other answer, including an undefined decision, counts as a provider failure and not as a
+ * denial. */
 #pragma once
 
 #include "authz/providers/provider.h"

@@ -6,7 +6,7 @@
 
 static const struct {
     const char *name;
-    const char *key; /* In a role. */
+    const char *key; /* This is the resource's key in a role. */
     size_t offset;
 } resources[RESOURCE_COUNT] = {
     [RESOURCE_SANDBOX] = {"sandbox", "sandbox", offsetof(PbRole, sandbox)},
@@ -30,7 +30,7 @@ int resource_parse(const char *name, enum resource *ret_resource, struct error *
 
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
         names[i] = resources[i].name;
-    /* No resource is the default one. */
+    /* An empty name is replaced so that it is refused, because there is no default resource. */
     if (setting_choose("resource", text_is_empty(name) ? " " : name, names, &chosen, error) < 0)
         return -EINVAL;
     *ret_resource = (enum resource)chosen;

@@ -1,9 +1,8 @@
 /* provider.h: A provider decides whether a role may use a resource. It is either the
  * configuration's own roles or an external service.
  *
- * The gate never waits. A provider that cannot rule at once leaves the query open in the
- * authorization request's query batch; when the query batch has been settled, the gate is run
- * again. */
+ * The gate never waits. A provider that cannot answer at once leaves its query open in the
+ * request's query batch. When all open queries have been answered, the gate runs again. */
 #pragma once
 
 #include "authz/policy/policy.h"
@@ -21,7 +20,7 @@ enum resource {
     RESOURCE_COUNT,
 };
 
-/* The ways in which a query can be answered, each named for what decided. */
+/* These are the possible answers to a query. Each is named after what decided it. */
 enum access_decision {
     ACCESS_DECISION_PROVIDER_FAILED,
     ACCESS_DECISION_PROVIDER_DENIED,
@@ -29,7 +28,8 @@ enum access_decision {
     ACCESS_DECISION_DENY_LIST,
     ACCESS_DECISION_NOT_ALLOWED,
     ACCESS_DECISION_MISSING_DENIED,
-    /* The rest permit. The gate goes on past an open query only to find the others. */
+    /* The values from here on permit access. An open query counts as permitted for now, so that the
+     * gate can go on and collect the request's other queries. */
     ACCESS_DECISION_OPEN,
     ACCESS_DECISION_ALLOW_LIST,
     ACCESS_DECISION_MISSING_ALLOWED,
@@ -46,52 +46,55 @@ static inline bool access_decision_permits(enum access_decision access)
 
 struct provider_query {
     const PbPrincipal *principal;
-    bool is_for_user; /* It is about the delegated user, not the service that calls. */
+    bool is_for_user; /* The query is about the delegated user, and not the calling service. */
     const char *role;
     enum resource resource;
     const char *action;
     const char *target;
 
     enum access_decision access;
-    const char *reason; /* An external provider's words for a denial; may be NULL. */
+    const char *reason; /* This is an external provider's reason for a denial. It may be NULL. */
 };
 
-/* The queries of one authorization request that went to an external provider. Start it with only
- * the arena. */
+/* A query batch holds the queries of one authorization request that go to an external provider. To
+ * initialize it, set only the arena. */
 struct query_batch {
     struct arena *arena;
     struct provider_query **queries;
     size_t count;
     size_t open_count;
-    size_t cursor; /* The gate asks in the same order each time, and resets this first. */
+    /* This is the position of the next query. The gate resets it on each run, and always asks in
+     * the same order. */
+    size_t cursor;
 
-    /* Called when the last open query has been ruled, and never from inside `ask`. */
+    /* This is called when the last open query has been answered, and never from inside `ask`. */
     void (*on_settled)(void *context);
     void *context;
 };
 
 struct http;
 
-/* A provider has one of these. */
+/* A provider sets exactly one of these two functions. */
 struct provider {
     enum access_decision (*rule)(const struct policy *policy, const struct provider_query *query);
-    /* Starts to settle the open queries. -ENOBUFS if too many are on their way already. */
+    /* Sends the open queries to the external service. Returns -ENOBUFS if too many queries are
+     * already in progress. */
     int (*ask)(const struct policy *policy, struct http *http, struct query_batch *queries);
 };
 
-/* Sets the query's decision. The owner, `enabled` and the routes are never an external provider's
- * to decide. */
+/* Decides a query, or leaves it open for an external provider. Sandgate always decides the broker
+ * owner's access, the `enabled` switch and the administrative routes itself. */
 void provider_query_rule(struct provider_query *query, const struct policy *policy,
                          struct query_batch *queries);
 
-/* The setting behind its decision, such as "authorization.roles.guest.sandbox.allow". */
+/* Names the setting that decided a query, such as "authorization.roles.guest.sandbox.allow". */
 char *provider_query_describe(const struct provider_query *query, struct arena *arena);
 
-/* Fills the error for a decision that does not permit, and returns a negative errno. */
+/* Sets the error for a query that was denied, and returns a negative errno. */
 int provider_query_refuse(const struct provider_query *query, struct error *error);
 
 const char *resource_name(enum resource resource);
 int resource_parse(const char *name, enum resource *ret_resource, struct error *error);
 
-/* What a role says about the resource; NULL if nothing. */
+/* Returns a role's rule for the resource, or NULL if it has none. */
 const PbRule *resource_rule(enum resource resource, const PbRole *role);

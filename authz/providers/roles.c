@@ -30,7 +30,7 @@ static enum access_decision role_rule(const struct policy *policy,
     if (rule != NULL && rule->allow != NULL)
         return set_has(rule->allow, query->target) ? ACCESS_DECISION_ALLOW_LIST
                                                    : ACCESS_DECISION_NOT_ALLOWED;
-    /* Routes are denied unless granted, whatever the other settings say. */
+    /* A route is denied unless a rule grants it, regardless of the other settings. */
     if (query->resource == RESOURCE_ROUTE)
         return ACCESS_DECISION_NOT_ALLOWED;
     return policy->allows_missing ? ACCESS_DECISION_MISSING_ALLOWED

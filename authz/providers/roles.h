@@ -31,5 +31,6 @@
 
 extern const struct provider roles_provider;
 
-/* Whether a token or a binding may name the role. An external provider has roles of its own. */
+/* Reports whether a token or a binding may use that role. Any name is accepted with an external
+ * provider, which defines its own roles. */
 bool role_is_usable(const struct policy *policy, const char *role);

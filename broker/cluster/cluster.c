@@ -34,7 +34,7 @@ static void on_event(void *context, enum coordinator_event event, const char *jo
         heartbeat_announce(cluster);
         break;
     case EVENT_WRITE_IN_DOUBT:
-        heartbeat_doubt(cluster);
+        heartbeat_mark_in_doubt(cluster);
         break;
     }
 }
@@ -56,9 +56,9 @@ static void on_hang_up(void *context, uint64_t connection)
 
 static int lease_end(struct database *database, void *broker_id)
 {
-    bool had_lapsed = false;
+    bool had_expired = false;
 
-    return database_broker_renew(database, broker_id, 0, bytes_of("", 0), &had_lapsed);
+    return database_broker_renew(database, broker_id, 0, bytes_of("", 0), &had_expired);
 }
 
 /* If the write failed, the lease runs out by itself. */
@@ -73,7 +73,7 @@ static void on_balancing(int fd, short what, void *cluster)
 
 static void on_notified(void *cluster)
 {
-    heartbeat_hasten(cluster);
+    heartbeat_schedule_now(cluster);
 }
 
 static struct cluster *cluster_new(struct broker *broker)

@@ -173,7 +173,8 @@ static void call_receive(struct cluster *cluster, const PbForwardedCall *message
 
     text_copy(address.sender, sizeof(address.sender), message->sender);
     text_copy(address.number, sizeof(address.number), message->number);
-    call_begin(cluster->broker, &origin, &(struct credentials){.vouched = message->call->principal},
+    call_begin(cluster->broker, &origin,
+               &(struct credentials){.forwarded_principal = message->call->principal},
                message->call->method, message->call->request);
 }
 
@@ -183,7 +184,7 @@ void forwarding_receive(struct cluster *cluster, Bytes packed)
     const PbForwardedCall *message = message_unpack(arena, PB_FORWARDED_CALL, packed);
 
     if (message == NULL || message->content_case == 0) {
-        heartbeat_doubt(cluster);
+        heartbeat_mark_in_doubt(cluster);
     } else if (message->content_case == PB_FORWARDED_CALL_CONTENT_CALL) {
         call_receive(cluster, message);
     } else if (message->content_case == PB_FORWARDED_CALL_CONTENT_ANSWER) {

@@ -32,7 +32,7 @@ struct heartbeat {
     struct watch_list watched;
 
     struct findings {
-        bool had_lapsed;
+        bool had_expired;
         struct peer_status_row *peers;
         size_t peer_count;
         struct token_table *tokens;
@@ -66,11 +66,11 @@ static int renewal_work(struct database *database, struct heartbeat *heartbeat)
     struct findings *found = &heartbeat->found;
 
     int status = database_broker_renew(database, id, heartbeat->lease_ms, heartbeat->peer_status,
-                                       &found->had_lapsed);
+                                       &found->had_expired);
     if (status == 0)
         status = database_brokers_list(database, id, heartbeat->arena, &found->peers,
                                        &found->peer_count);
-    if (status == 0 && heartbeat->takes_orphans && !found->had_lapsed)
+    if (status == 0 && heartbeat->takes_orphans && !found->had_expired)
         status = database_orphans_take(database, id);
     if (status == 0 && heartbeat->expires)
         status = database_shared_expire(database);
@@ -114,13 +114,13 @@ static void tokens_merge(struct cluster *cluster, const struct findings *found)
     for (size_t i = 0; i < token_table_count(found->tokens); i++)
         token_table_put(broker->core.authority.tokens, token_table_at(found->tokens, i));
     cluster->token_revision = found->token_revision;
-    cluster->has_news = cluster->is_wanted = true;
+    cluster->has_changes = cluster->is_wanted = true;
     broker_apply_tokens(broker);
 }
 
 static void renewal_note(struct cluster *cluster, const struct heartbeat *heartbeat)
 {
-    if (heartbeat->found.had_lapsed) {
+    if (heartbeat->found.had_expired) {
         cluster->steady_since_ms = clock_steady_ms();
         cluster->is_in_doubt = true;
     }
@@ -192,7 +192,7 @@ static void on_timer(int fd, short what, void *context)
     struct cluster *cluster = context;
     struct arena *arena = arena_new();
     struct heartbeat *heartbeat = arena_take(arena, sizeof(*heartbeat));
-    bool has_news = TAKE(cluster->has_news, false);
+    bool has_changes = TAKE(cluster->has_changes, false);
 
     *heartbeat = (struct heartbeat){
         .arena = arena,
@@ -202,25 +202,25 @@ static void on_timer(int fd, short what, void *context)
         .token_revision = cluster->token_revision,
         .watched = remote_jobs_list(cluster, arena),
     };
-    if (has_news || heartbeat->sent_ms >= cluster->renewed_ms + interval_ms_of(cluster) ||
+    if (has_changes || heartbeat->sent_ms >= cluster->renewed_ms + interval_ms_of(cluster) ||
         !TAILQ_EMPTY(&cluster->awaiting_tokens))
         renewal_prepare(cluster, heartbeat);
     cluster->is_in_heartbeat = true;
     cluster->is_wanted = false;
     store_submit(cluster->core->store,
                  &(struct store_operation){heartbeat_work, on_heartbeat_done, heartbeat});
-    if (has_news)
+    if (has_changes)
         store_notify(cluster->core->store, cluster->notifier);
 }
 
 void heartbeat_start(struct cluster *cluster)
 {
     cluster->timer = timer_new(cluster->core->loop, on_timer, cluster);
-    cluster->has_news = true;
+    cluster->has_changes = true;
     on_timer(-1, 0, cluster);
 }
 
-void heartbeat_hasten(struct cluster *cluster)
+void heartbeat_schedule_now(struct cluster *cluster)
 {
     cluster->is_wanted = true;
     if (!cluster->is_in_heartbeat && cluster->timer != NULL)
@@ -229,14 +229,14 @@ void heartbeat_hasten(struct cluster *cluster)
 
 void heartbeat_announce(struct cluster *cluster)
 {
-    cluster->has_news = true;
-    heartbeat_hasten(cluster);
+    cluster->has_changes = true;
+    heartbeat_schedule_now(cluster);
 }
 
-void heartbeat_doubt(struct cluster *cluster)
+void heartbeat_mark_in_doubt(struct cluster *cluster)
 {
     cluster->is_in_doubt = true;
-    heartbeat_hasten(cluster);
+    heartbeat_schedule_now(cluster);
 }
 
 static void tokens_await(struct call *call)

@@ -105,7 +105,7 @@ void ownership_receive(struct cluster *cluster, const struct arrivals *arrivals)
 
         if (earlier != NULL) {
             sandbox_give_up(cluster, earlier);
-            heartbeat_doubt(cluster);
+            heartbeat_mark_in_doubt(cluster);
         }
         if (sandbox_load(sandboxes, row->id, row->record) == NULL)
             log_line("The record of the sandbox %s is damaged.", row->id);
@@ -136,7 +136,7 @@ static void on_repeated(void *context, int status)
     struct repeat *repeat = context;
 
     repeat->cluster->is_in_doubt |= status < 0;
-    heartbeat_hasten(repeat->cluster);
+    heartbeat_schedule_now(repeat->cluster);
     arena_free(repeat->arena);
 }
 
@@ -219,7 +219,7 @@ static void on_gathered(void *context, int status)
     struct cluster *cluster = cluster_of(call);
 
     if (status < 0 || call->core->is_closing) {
-        heartbeat_doubt(cluster);
+        heartbeat_mark_in_doubt(cluster);
         call_fail_store(call);
     } else if (gathering->is_stale) {
         call_fail(call, ERROR_WORKER_UNKNOWN, gathering->registration.worker_id);

@@ -30,7 +30,7 @@ struct cluster {
     struct event *timer;
     bool is_in_heartbeat;
     bool is_wanted;     /* Another heartbeat should follow this one at once. */
-    bool has_news;      /* The next heartbeat should publish this broker's status. */
+    bool has_changes;   /* The next heartbeat should publish this broker's status. */
     bool is_in_doubt;   /* The next heartbeat should compare memory with the store. */
     int64_t renewed_ms; /* When the latest renewal of the lease was sent. */
     int64_t steady_since_ms;
@@ -63,11 +63,11 @@ static inline struct cluster *cluster_of(const struct call *call)
 void heartbeat_start(struct cluster *cluster);
 
 /* Runs the next heartbeat now. */
-void heartbeat_hasten(struct cluster *cluster);
+void heartbeat_schedule_now(struct cluster *cluster);
 
 /* These also make it publish this broker's status, or compare memory with the store. */
 void heartbeat_announce(struct cluster *cluster);
-void heartbeat_doubt(struct cluster *cluster);
+void heartbeat_mark_in_doubt(struct cluster *cluster);
 
 /* Implements the router's `publish_tokens`. */
 void heartbeat_publish_tokens(struct call *call, int64_t revision);

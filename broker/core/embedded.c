@@ -11,14 +11,14 @@
 
 #define WORKER "sandgate-worker"
 #define RESTART_PAUSE_MS 1000
-#define EXIT_PATIENCE_MS 20000
+#define EXIT_TIMEOUT_MS 20000
 
 struct child {
     TAILQ_ENTRY(child) link;
     struct environment environment;
     pid_t pid;
     bool has_registered;
-    bool is_dismissed;
+    bool is_stopping;
 };
 
 struct embedded {
@@ -48,7 +48,7 @@ bool embedded_serves(const struct embedded *embedded, const char *environment)
     const struct child *child;
 
     TAILQ_FOREACH (child, &embedded->children, link)
-        if (!child->is_dismissed && text_equal(child->environment.name, environment))
+        if (!child->is_stopping && text_equal(child->environment.name, environment))
             return true;
     return false;
 }
@@ -165,8 +165,8 @@ void embedded_follow_policy(struct embedded *embedded)
         bool is_wanted = now != NULL && environment_is_wanted(policy, now) &&
                          text_equal(now->driver, child->environment.driver);
 
-        if (!is_wanted && !child->is_dismissed) {
-            child->is_dismissed = true;
+        if (!is_wanted && !child->is_stopping) {
+            child->is_stopping = true;
             kill(child->pid, SIGTERM);
         }
     }
@@ -189,7 +189,7 @@ static void on_child_signal(int number, short what, void *context)
         next = TAILQ_NEXT(child, link);
         if (waitpid(child->pid, NULL, WNOHANG) <= 0)
             continue;
-        has_lost_one |= !child->is_dismissed;
+        has_lost_one |= !child->is_stopping;
         TAILQ_REMOVE(&embedded->children, child, link);
         free(child);
     }
@@ -235,7 +235,7 @@ void embedded_free(struct embedded *embedded)
     for (struct child *child = TAILQ_FIRST(&embedded->children); child != NULL; child = next) {
         next = TAILQ_NEXT(child, link);
         kill(child->pid, SIGQUIT);
-        program_reap(child->pid, EXIT_PATIENCE_MS);
+        program_reap(child->pid, EXIT_TIMEOUT_MS);
         free(child);
     }
     loop_forget(&embedded->child_signal);

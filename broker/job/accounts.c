@@ -25,7 +25,7 @@ static void account_free(void *value)
 {
     struct account *account = value;
 
-    loop_forget(&account->lapse);
+    loop_forget(&account->expiry_timer);
     free(account->owner);
     free(account);
 }
@@ -54,7 +54,7 @@ struct account *account_open(struct accounts *accounts, const char *owner)
 
 static void account_drop_if_idle(struct account *account)
 {
-    if (account->job_count > 0 || account->lapse != NULL)
+    if (account->job_count > 0 || account->expiry_timer != NULL)
         return;
     index_remove(&account->accounts->by_owner, account->owner);
     TAILQ_REMOVE(&account->accounts->all, account, link);
@@ -72,11 +72,11 @@ struct account *accounts_first(const struct accounts *accounts)
     return TAILQ_FIRST(&accounts->all);
 }
 
-static void on_lapse(int fd, short what, void *context)
+static void on_start_expired(int fd, short what, void *context)
 {
     struct account *account = context;
 
-    loop_forget(&account->lapse);
+    loop_forget(&account->expiry_timer);
     account_drop_if_idle(account);
 }
 
@@ -92,9 +92,9 @@ void account_count_start(struct account *account, int64_t now_ms)
 {
     starts_advance(account, now_ms / SECOND_MS);
     account->starts[account->latest_second % COUNTED_SECONDS]++;
-    if (account->lapse == NULL)
-        account->lapse = timer_new(account->accounts->loop, on_lapse, account);
-    timer_start(account->lapse, COUNTED_SECONDS * SECOND_MS);
+    if (account->expiry_timer == NULL)
+        account->expiry_timer = timer_new(account->accounts->loop, on_start_expired, account);
+    timer_start(account->expiry_timer, COUNTED_SECONDS * SECOND_MS);
 }
 
 void account_uncount_start(struct account *account, int64_t counted_at_ms)
@@ -112,7 +112,7 @@ struct quota_usage accounts_usage(struct accounts *accounts, const char *owner, 
 
     if (account != NULL)
         usage = (struct quota_usage){account->queued, account->sandboxes};
-    if (account == NULL || account->lapse == NULL)
+    if (account == NULL || account->expiry_timer == NULL)
         return usage;
 
     starts_advance(account, now_ms / SECOND_MS);
@@ -122,7 +122,7 @@ struct quota_usage accounts_usage(struct accounts *accounts, const char *owner, 
 
         usage.started_this_minute += count;
         if (count > 0)
-            usage.next_lapse_ms = (uint32_t)(lapses_at_second * SECOND_MS - now_ms);
+            usage.next_expiry_ms = (uint32_t)(lapses_at_second * SECOND_MS - now_ms);
     }
     return usage;
 }

@@ -23,7 +23,7 @@ struct account {
     struct accounts *accounts;
     char *owner;
     uint64_t job_count;
-    struct event *lapse; /* NULL unless starts are being counted. */
+    struct event *expiry_timer; /* NULL unless starts are being counted. */
     int64_t latest_second;
     uint32_t starts[COUNTED_SECONDS];
 };

@@ -202,14 +202,14 @@ PbJobStatus *job_to_status(const struct job *job, struct arena *arena)
     return status;
 }
 
-void job_audit(const struct job *job, const char *occasion, const struct decision *decision,
+void job_audit(const struct job *job, const char *event_name, const struct decision *decision,
                const struct error *refusal)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbAuditRecord *record =
         audit_describe(job->core, job->metadata->principal, decision, refusal, arena);
 
-    record->method = (char *)occasion;
+    record->method = (char *)event_name;
     record->job_id = (char *)job->id;
     record->summary = job->metadata->summary;
     audit_note(job->core->audit, record);

@@ -137,8 +137,9 @@ struct job_row job_to_row(const struct job *job, struct arena *arena);
 
 PbJobStatus *job_to_status(const struct job *job, struct arena *arena);
 
-/* Audits a decision about the job that no call asked for. `occasion` is recorded as the method. */
-void job_audit(const struct job *job, const char *occasion, const struct decision *decision,
+/* Audits a decision about the job that no call asked for. `event_name` is recorded as the method.
+ */
+void job_audit(const struct job *job, const char *event_name, const struct decision *decision,
                const struct error *refusal);
 
 void job_wake(struct job *job);

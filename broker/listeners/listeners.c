@@ -9,7 +9,7 @@
 #include "proto/link/address.h"
 #include "proto/options/locations.h"
 
-#define FAREWELL_US 100000
+#define SHUTDOWN_GRACE_US 100000
 
 struct listeners {
     struct broker *broker;
@@ -133,8 +133,8 @@ void listeners_drain(struct listeners *listeners)
 
 void listeners_leave_loop(struct listeners *listeners)
 {
-    struct timeval pause = {.tv_usec =
-                                connection_table_is_flushed(listeners->table) ? 0 : FAREWELL_US};
+    struct timeval pause = {
+        .tv_usec = connection_table_is_flushed(listeners->table) ? 0 : SHUTDOWN_GRACE_US};
 
     event_base_loopexit(listeners->broker->core.loop, &pause);
 }

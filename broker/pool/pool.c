@@ -69,8 +69,8 @@ static void worker_relist(struct worker *worker)
 {
     struct worker_group *group = worker->group;
 
-    if (worker->is_listed_free && group->first_crowded == worker)
-        group->first_crowded = TAILQ_NEXT(worker, free_link);
+    if (worker->is_listed_free && group->first_without_idle_slot == worker)
+        group->first_without_idle_slot = TAILQ_NEXT(worker, free_link);
     if (worker->is_listed_free)
         TAILQ_REMOVE(&group->with_free_slots, worker, free_link);
     worker->is_listed_free =
@@ -78,12 +78,12 @@ static void worker_relist(struct worker *worker)
     if (!worker->is_listed_free)
         return;
 
-    if (worker_has_idle_slot(worker) && group->first_crowded != NULL)
-        TAILQ_INSERT_BEFORE(group->first_crowded, worker, free_link);
+    if (worker_has_idle_slot(worker) && group->first_without_idle_slot != NULL)
+        TAILQ_INSERT_BEFORE(group->first_without_idle_slot, worker, free_link);
     else
         TAILQ_INSERT_TAIL(&group->with_free_slots, worker, free_link);
-    if (!worker_has_idle_slot(worker) && group->first_crowded == NULL)
-        group->first_crowded = worker;
+    if (!worker_has_idle_slot(worker) && group->first_without_idle_slot == NULL)
+        group->first_without_idle_slot = worker;
 }
 
 static void owner_share_set(struct worker *worker, uint32_t share)

@@ -23,7 +23,7 @@ struct worker_group {
     bool capability_queues_go_next;
     /* Workers with an idle slot come first, and then those whose only free slots were yielded. */
     TAILQ_HEAD(, worker) with_free_slots;
-    struct worker *first_crowded; /* The first worker of the second kind, or NULL. */
+    struct worker *first_without_idle_slot; /* The first worker of the second kind, or NULL. */
 };
 
 struct pool {

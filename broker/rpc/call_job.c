@@ -49,12 +49,12 @@ void call_follow_job(struct call *call)
     call_free(call);
 }
 
-uint32_t call_patience_ms(const struct call *call)
+uint32_t call_timeout_ms(const struct call *call)
 {
-    bool is_patient =
+    bool waits_for_broker =
         !call_is_forwarded(call) && (call->job->metadata->has_key || call->origin.slot != NULL);
 
-    return is_patient ? CALL_WAIT_FOR_EVER : CALL_WAIT_MAX_MS;
+    return waits_for_broker ? CALL_WAIT_FOR_EVER : CALL_WAIT_MAX_MS;
 }
 
 /* A caller can come back to a job with Read or Watch only if the job has an idempotency key. */

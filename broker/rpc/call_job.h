@@ -19,7 +19,7 @@ void call_follow_job(struct call *call);
 
 /* Returns how long the call may wait for the job that it started. A stock NNG client repeats a call
  * after a minute, which would start a second job unless the call has an idempotency key. */
-uint32_t call_patience_ms(const struct call *call);
+uint32_t call_timeout_ms(const struct call *call);
 
 /* Attaches the call's job to the call's connection, if the job is the caller's and is attached. */
 void call_attach(struct call *call);

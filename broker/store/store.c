@@ -7,7 +7,7 @@
 #include "base/mailbox.h"
 #include "broker/store/sql/engine.h"
 
-#define COMPLAINT_INTERVAL_MS 10000
+#define LOG_INTERVAL_MS 10000
 
 struct item {
     TAILQ_ENTRY(item) link;
@@ -73,7 +73,7 @@ static void failure_log(struct store *store, int status)
     log_line("The store failed: %s.", status == -EIO || status == -ENOTCONN
                                           ? database_problem(store->database)
                                           : strerror(-status));
-    store->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+    store->quiet_until_ms = clock_steady_ms() + LOG_INTERVAL_MS;
 }
 
 /* A transaction that lost its connection may have been committed, and so is not run again. */

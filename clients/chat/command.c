@@ -1,4 +1,4 @@
-/* The commands that run the chat bridge, and print what a vendor needs to set it up. */
+/* These commands run the chat bridge, and print what a vendor needs in order to set it up. */
 #include <event2/http.h>
 #include <signal.h>
 
@@ -14,8 +14,9 @@
 #include "clients/command/command.h"
 #include "proto/options/options.h"
 
-/* A broker that is restarting has this long before the person is told. */
-#define BROKER_PATIENCE_MS 30000
+/* Calls are retried for this long while a broker restarts, before the person is told of a
+ * failure. */
+#define BROKER_TIMEOUT_MS 30000
 
 #define SLACK_MANIFEST                                                                  \
     "display_information:\n"                                                            \
@@ -66,15 +67,15 @@ static int manifest_print(struct invocation *invocation)
     return EXIT_SUCCESS;
 }
 
-/* It waits for a broker that is not there yet, and never starts one. */
+/* Connects to the broker. It waits for a broker that is not listening yet, and never starts one. */
 static int broker_dial(struct bridge *bridge, const struct locations *locations,
                        struct error *error)
 {
     struct channel_settings settings = {
         .url = locations_named_broker(locations),
         .ca_file = locations_ca_file(locations),
-        .patient = true,
-        .retry_ms = BROKER_PATIENCE_MS,
+        .waits_for_broker = true,
+        .retry_ms = BROKER_TIMEOUT_MS,
     };
 
     if (locations_token(locations, bridge->arena, (char **)&settings.token, error) < 0)

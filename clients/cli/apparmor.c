@@ -12,11 +12,11 @@
 
 #define RESTRICTION "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 #define PROFILE_FOLDER "/etc/apparmor.d"
-#define PARSER_PATIENCE_MS 60000
-/* None of these means anything between a profile's quotes. */
+#define PARSER_TIMEOUT_MS 60000
+/* None of these characters has a special meaning in a quoted path in an AppArmor profile. */
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 /._+-"
 
-/* deploy/apparmor/launcher.in */
+/* The build embeds deploy/apparmor/launcher.in here. */
 extern const char apparmor_template[];
 
 static bool host_restricts(void)
@@ -26,7 +26,8 @@ static bool host_restricts(void)
     return file_peek(AT_FDCWD, RESTRICTION, setting, sizeof(setting)) == 0 && setting[0] == '1';
 }
 
-/* By AppArmor's custom, the path with dots for slashes. It skips files that start with a dot. */
+/* Returns the profile's file name, which by convention is the path with dots for slashes. The
+ * leading dot is dropped, because AppArmor skips hidden files. */
 static char *profile_name(const char *launcher, struct arena *arena)
 {
     char *name = arena_string(arena, launcher + strspn(launcher, "/ .+_-"));
@@ -52,7 +53,7 @@ static int profile_load(char *path, struct error *error)
     if (failure != 0)
         return error_set(error, ERROR_INVALID_VALUE, argv[0], "cannot be started",
                          "Install the package apparmor, and have /usr/sbin on PATH");
-    if (program_reap(pid, PARSER_PATIENCE_MS) != 0)
+    if (program_reap(pid, PARSER_TIMEOUT_MS) != 0)
         return error_set(error, ERROR_INVALID_VALUE, path, "was refused by apparmor_parser",
                          "It needs AppArmor 4. In a container, load it on the host");
     return 0;
@@ -71,7 +72,8 @@ static int profile_install(const char *launcher, struct arena *arena, struct err
 
     status = profile_load(path, error);
     if (status < 0) {
-        /* It would fail again at each boot, and take AppArmor's service with it. */
+        /* A profile that does not load is removed. Otherwise it would make AppArmor's service fail
+         * at every boot. */
         unlink(path);
         return status;
     }

@@ -4,5 +4,5 @@
 #include "base/arena.h"
 #include "proto/error.h"
 
-/* Installs and loads it for the launcher beside this program, if this host needs that. */
+/* Installs and loads the profile for the launcher beside this program, if this host needs it. */
 int apparmor_permit_launcher(struct arena *arena, struct error *error);

@@ -56,5 +56,5 @@
 COMMAND_LIST(X)
 #undef X
 
-/* Ends with NULL. */
+/* This table ends with NULL. */
 extern const struct command *const command_table[];

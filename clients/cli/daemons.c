@@ -1,4 +1,4 @@
-/* The commands that become one of Sandgate's other programs. */
+/* These commands replace the process with one of Sandgate's other programs. */
 #include "base/memory.h"
 #include "base/program.h"
 #include "clients/cli/apparmor.h"
@@ -6,7 +6,8 @@
 #include "proto/options/daemon_options.h"
 #include "proto/options/locations.h"
 
-/* Returns only if the program cannot be started. It is given the options that we were. */
+/* Executes the program with this command's options. It returns only if the program cannot be
+ * started. */
 static int program_become(struct invocation *invocation, const char *name, char *first_argument)
 {
     AUTO_FREE char *path = program_path(name);
@@ -84,7 +85,7 @@ static int doctor_run(struct invocation *invocation)
 
     if (settings->fixes && apparmor_permit_launcher(invocation->arena, &invocation->error) < 0)
         return -EINVAL;
-    /* The worker does not know --fix. */
+    /* The arguments are dropped, because the worker does not accept --fix. */
     invocation->arguments = string_list_terminate(&(struct string_list){0}, invocation->arena);
     return program_become(invocation, "sandgate-worker", "--doctor");
 }

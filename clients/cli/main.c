@@ -1,4 +1,4 @@
-/* sandgate: the one command that people type. It finds the command, parses its options, runs it. */
+/* This is the sandgate program. It finds the command, parses its options and runs it. */
 #include "base/log.h"
 #include "base/program.h"
 #include "base/text.h"
@@ -31,7 +31,7 @@ static const struct command *command_named(const char *name)
     return *command;
 }
 
-/* A word such as "token", which needs a second one. */
+/* Reports whether a word, such as "token", names a group of commands and needs a second word. */
 static bool word_is_group(const char *word, struct arena *arena)
 {
     const char *prefix = arena_format(arena, "%s ", word);
@@ -105,7 +105,7 @@ static int commands_list(const char *prefix, bool was_asked)
     return was_asked ? EXIT_SUCCESS : EXIT_SANDGATE;
 }
 
-/* `argv` starts at the command's name. */
+/* Finds and runs a command. `argv` starts at the command's name. */
 static int command_dispatch(struct invocation *invocation, struct questions *questions, char **argv)
 {
     if (text_equal(argv[0], "help")) {
@@ -149,7 +149,8 @@ static int program_run(struct invocation *invocation, int argc, char **argv)
     return command_dispatch(invocation, &questions, argv + argc - rest.count);
 }
 
-/* A reader that has gone, as `head` does, has taken all that it wanted. */
+/* Flushes standard output. A closed pipe is not an error, because a reader such as `head` has read
+ * all that it wanted. */
 static int output_settle(struct error *error)
 {
     if ((fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)

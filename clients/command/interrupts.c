@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 
-static sigset_t interrupts_heeded(void)
+static sigset_t interrupts_handled(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     struct sigaction action;
@@ -25,7 +25,7 @@ static sigset_t interrupts_heeded(void)
 
 int interrupts_open(int *ret_fd, struct error *error)
 {
-    sigset_t heeded = interrupts_heeded();
+    sigset_t heeded = interrupts_handled();
     int fd = signalfd(-1, &heeded, SFD_CLOEXEC | SFD_NONBLOCK);
 
     if (fd < 0)
@@ -38,7 +38,7 @@ int interrupts_open(int *ret_fd, struct error *error)
 
 void interrupts_release(void)
 {
-    sigset_t heeded = interrupts_heeded();
+    sigset_t heeded = interrupts_handled();
 
     pthread_sigmask(SIG_UNBLOCK, &heeded, NULL);
 }
@@ -77,8 +77,8 @@ int interrupts_write_all(int interrupt_fd, int fd, const void *bytes, size_t siz
         if (fds[0].revents == 0)
             return -EINTR;
 
-        /* Older kernels and terminals lack that flag. What has room takes this much without
-         * blocking. */
+        /* Older kernels and terminals do not support RWF_NOWAIT. A descriptor that is ready accepts
+         * PIPE_BUF bytes without blocking. */
         if (!is_full || fds[0].revents != POLLOUT) {
             status = fd_write_all(fd, rest.iov_base, MIN(rest.iov_len, PIPE_BUF));
             done += MIN(rest.iov_len, PIPE_BUF);

@@ -4,17 +4,18 @@
 #include "base/program.h"
 #include "proto/error.h"
 
-/* As a shell reports a program that a signal ended. */
-
-/* Holds back SIGINT, SIGTERM and SIGHUP, except those that were ignored, as under nohup, and gives
- * a descriptor that is readable when one has come. NNG's threads take no signals. */
+/* Blocks SIGINT, SIGTERM and SIGHUP, and returns a descriptor that becomes readable when one
+ * arrives. Signals that were already ignored, as under nohup, stay ignored. NNG's threads never
+ * receive signals. */
 int interrupts_open(int *ret_fd, struct error *error);
 
-/* Lets them end the process at once again. */
+/* Unblocks the signals, so that they end the process at once again. */
 void interrupts_release(void);
 
-/* The signal that came, or 0. From then on, another ends the process at once. */
+/* Returns the signal that arrived, or 0. After one has been taken, another ends the process at
+ * once. */
 int interrupts_take(int fd);
 
-/* Like fd_write_all, but -EINTR if an interrupt is waiting while the reader is not reading. */
+/* Writes like fd_write_all, but returns -EINTR if a signal arrives while the reader is not
+ * reading. */
 int interrupts_write_all(int interrupt_fd, int fd, const void *bytes, size_t size);

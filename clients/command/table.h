@@ -7,10 +7,10 @@
 
 #define TABLE_COLUMNS_MAX 10
 
-/* Start it with the arena set and the rest zeroed; the first row is the heading. */
+/* To initialize a table, set the arena and leave the rest zeroed. The first row is the heading. */
 struct table {
     struct arena *arena;
-    bool keeps_long_cells; /* For what someone is about to agree to. */
+    bool keeps_long_cells; /* Set this when the user is about to approve what the table shows. */
     char ***rows;
     size_t count;
     size_t widths[TABLE_COLUMNS_MAX];
@@ -22,5 +22,5 @@ void table_add_cells(struct table *table, const char *const *cells);
 
 void table_print(const struct table *table);
 
-/* An RFC 3339 time without its fraction. */
+/* Returns an RFC 3339 time without its fraction of a second. */
 char *table_time(const char *time, struct arena *arena);

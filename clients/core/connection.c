@@ -10,8 +10,8 @@
 #include "base/string_list.h"
 
 #define BROKER "sandgate-broker"
-#define EXIT_PATIENCE_MS 30000
-/* As long as a broker keeps an attached job for a caller who has gone. */
+#define EXIT_TIMEOUT_MS 30000
+/* A client reconnects for as long as a broker keeps the attached job of a disconnected caller. */
 #define RECONNECT_MS 30000
 
 static int private_spawn(struct connection *connection, const struct connection_settings *settings,
@@ -45,7 +45,7 @@ static int private_open(struct connection *connection, const struct connection_s
     if (packet_receive(connection->lifeline_fd, state, sizeof(state), NULL, 0) < 0)
         return error_set(error, ERROR_PRIVATE_BROKER_FAILED, BROKER);
 
-    /* It never comes back once it has gone, so nothing is tried twice. */
+    /* Calls to a private broker are not retried, because it never restarts. */
     struct channel_settings channel = {.url = locations_socket(state, arena)};
     return channel_new(connection->loop, &channel, &connection->channel, error);
 }
@@ -72,7 +72,8 @@ static int connection_open(struct connection *connection,
     if (status != -ECONNREFUSED || named != NULL)
         return status;
 
-    /* Someone who brings a token means to be judged by the broker that issued it. */
+    /* No private broker is started for a caller with a token, who expects the policy of the broker
+     * that issued it. */
     if (!settings->may_start_broker || token != NULL)
         return error_set(error, ERROR_BROKER_NOT_RUNNING, state);
     return private_open(connection, settings, arena, error);
@@ -101,12 +102,12 @@ void connection_free(struct connection *connection)
     channel_free(connection->channel);
     fd_release(&connection->lifeline_fd);
     if (connection->private_pid > 0)
-        program_reap(connection->private_pid, EXIT_PATIENCE_MS);
+        program_reap(connection->private_pid, EXIT_TIMEOUT_MS);
     loop_free(connection->loop);
     free(connection);
 }
 
-char *connection_draw_key(struct arena *arena)
+char *connection_random_key(struct arena *arena)
 {
     char *key = arena_take(arena, IDENTIFIER_SIZE);
 

@@ -8,25 +8,28 @@
 struct connection {
     struct event_base *loop;
     struct channel *channel;
-    pid_t private_pid; /* 0 unless the broker was started for this connection. */
+    pid_t private_pid; /* This is 0 unless a broker was started for this connection. */
     int lifeline_fd;
 };
 
 struct connection_settings {
     const struct locations *locations;
-    const char *token; /* If not NULL, it stands in for any that `locations` lead to. */
-    /* If no broker was named and none serves the state folder, start one for this connection. */
+    const char *token; /* If this is set, it overrides any token from `locations`. */
+    /* If this is true, a private broker is started when none was named and none serves the state
+     * folder. */
     bool may_start_broker;
-    /* Such a broker then holds sandboxes, though only for as long as it lasts. */
+    /* If this is true, a private broker supports held sandboxes, which last only as long as it
+     * runs. */
     bool holds_sandboxes;
 };
 
 int connection_new(const struct connection_settings *settings, struct connection **ret_connection,
                    struct error *error);
 
-/* Also ends a private broker, and waits for it to clear up. Accepts NULL. */
+/* Frees the connection. It also stops a private broker, and waits for it to clean up. Accepts
+ * NULL. */
 void connection_free(struct connection *connection);
 DEFINE_RELEASE(struct connection *, connection_free)
 
-/* A new idempotency key. */
-char *connection_draw_key(struct arena *arena);
+/* Returns a new random idempotency key. */
+char *connection_random_key(struct arena *arena);

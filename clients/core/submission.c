@@ -9,7 +9,8 @@ static void piece_add(struct submission *submission, struct input *input, struct
     ARENA_APPEND(submission->arena, input->pieces, input->count, piece);
 }
 
-/* Content that is given both ways is left as it is, for the broker to refuse. */
+/* Returns a file's content from its text or its bytes. If both are set, it returns nothing, so that
+ * the broker sees both and refuses the job. */
 static Bytes sole_content(Bytes bytes, const char *text)
 {
     return bytes.len > 0 && !text_is_empty(text) ? bytes_of(NULL, 0) : bytes_or_text(bytes, text);
@@ -40,7 +41,8 @@ void submission_add_local_file(struct submission *submission, PbFile *file, cons
     piece_add(submission, &submission->files_input, (struct piece){local_path, NULL, file->size});
 }
 
-/* The cases' contents follow the files' in one stream, so no file may be added after these. */
+/* Adds a test case. The cases' contents follow the files' contents in one stream, so no file may be
+ * added afterwards. */
 static void case_add(struct submission *submission, PbCase *item)
 {
     Bytes input = bytes_of(item->stdin, strlen(item->stdin));

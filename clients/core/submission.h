@@ -1,19 +1,20 @@
-/* submission.h: A submission is a job together with the input that is too large for its message,
- * and has to follow it. */
+/* submission.h: A submission is a job together with the input that is too large for the job's
+ * message, and has to be uploaded after it. */
 #pragma once
 #include "proto/error.h"
 
-/* How much of a job's stdin, and how much of its files, travels in the job's own message. */
+/* The job's own message carries up to this much stdin, and up to this much file content. */
 #define INLINE_INPUT_BYTES ((size_t)512 * 1024)
 
-/* A run of bytes in an input stream. */
+/* A piece is a contiguous part of an input stream. */
 struct piece {
-    const char *path; /* A local file of `size` bytes; else they are at `data`. */
+    /* This names a local file of `size` bytes. If it is NULL, the bytes are at `data`. */
+    const char *path;
     const uint8_t *data;
     uint64_t size;
 };
 
-/* All of one input stream: its pieces, then whatever `fd` gives unless that is -1. */
+/* An input stream consists of its pieces, followed by whatever `fd` gives unless that is -1. */
 struct input {
     struct piece *pieces;
     size_t count;
@@ -29,17 +30,18 @@ struct submission {
     PbConnectRequest *connection; /* If set, this is sent in place of the job, which stays empty. */
 };
 
-/* The submission takes over the job's files and stdin, and points into the job. */
+/* Makes a submission that points into the job, and takes over the job's files and stdin. */
 int submission_init(struct submission *submission, PbJob *job, struct arena *arena,
                     struct error *error);
 
-/* Adds a file, folder or link that holds its own content, if it has any. */
+/* Adds a file, folder or link whose content, if any, is already in the message. */
 void submission_add_file(struct submission *submission, PbFile *file);
 
-/* Adds a file of `file->size`, which will be read from `local_path` as it is sent. */
+/* Adds a file of `file->size` bytes, which will be read from `local_path` as it is sent. */
 void submission_add_local_file(struct submission *submission, PbFile *file, const char *local_path);
 
-/* Gives the job what `fd` holds as standard input. With `waits`, the part that travels in the job's
- * message is the same however fast it comes, as a job under the caller's own key needs. If it left
- * the input open, it may be called again before the job is accepted, to read on. */
+/* Gives the job the contents of `fd` as standard input. With `waits`, the part in the job's message
+ * does not depend on how fast the input arrives, which a job with the caller's own idempotency key
+ * needs. If the input is still open, this may be called again to read more before the job is
+ * accepted. */
 int submission_set_stdin(struct submission *submission, int fd, bool waits);

@@ -8,7 +8,7 @@
 struct tracker {
     struct arena *arena;
     struct connection *connection;
-    const struct submission *submission; /* NULL for a job that was only followed. */
+    const struct submission *submission; /* This is NULL if the tracker follows an existing job. */
     enum tracking tracking;
     struct tracker_handlers handlers;
 
@@ -24,8 +24,9 @@ struct tracker {
     bool awaits_approval;
     bool is_cancelled;
     bool is_held;
-    bool owes_read;
-    struct error *input_failure; /* Why we cancelled the job ourselves, if we did. */
+    bool has_deferred_read;
+    /* This is the upload error for which the tracker cancelled the job, if it did. */
+    struct error *input_failure;
 };
 
 static void on_progress(void *context, void *response, const struct error *error);
@@ -47,7 +48,8 @@ static void tracker_end(struct tracker *tracker, const PbResult *result, const s
         tracker->handlers.on_done(tracker->handlers.context, result, error);
 }
 
-/* A job that was made for someone is theirs, so every call about it must be too. */
+/* Returns the person that the job was submitted for. The job belongs to that person, so every call
+ * about it must be delegated too. */
 static PbOnBehalfOf *tracker_person(const struct tracker *tracker)
 {
     return tracker->submission != NULL ? tracker->submission->job->on_behalf_of : NULL;
@@ -57,7 +59,7 @@ static void read_send(struct tracker *tracker)
 {
     PbReadRequest request;
 
-    tracker->owes_read = tracker->is_held;
+    tracker->has_deferred_read = tracker->is_held;
     if (tracker->is_held)
         return;
 
@@ -76,7 +78,7 @@ static void read_send(struct tracker *tracker)
 void tracker_hold(struct tracker *tracker, bool is_held)
 {
     tracker->is_held = is_held;
-    if (tracker->owes_read)
+    if (tracker->has_deferred_read)
         read_send(tracker);
 }
 
@@ -109,7 +111,8 @@ void tracker_cancel(struct tracker *tracker)
 
 static void on_uploaded(void *context, const struct error *error);
 
-/* Files go first, since the job cannot start without them. Returns whether there is any to send. */
+/* Starts the next upload, and returns whether there was one. Files go first, because the job cannot
+ * start without them. */
 static bool upload_next(struct tracker *tracker)
 {
     const struct submission *submission = tracker->submission;
@@ -131,7 +134,7 @@ static bool upload_next(struct tracker *tracker)
     return true;
 }
 
-/* A job must never take the part of its input that arrived for the whole. */
+/* Cancels the job if an upload failed, so that it never mistakes partial input for the whole. */
 static void on_uploaded(void *context, const struct error *error)
 {
     struct tracker *tracker = context;
@@ -193,7 +196,7 @@ static void on_progress(void *context, void *response, const struct error *error
     bool is_last =
         progress->result != NULL || (tracker->tracking == TRACK_TO_NOW && progress->n_chunks == 0);
 
-    /* The next part is on its way while this one is being written out. */
+    /* The next Read is sent before this output is delivered, so that the two overlap. */
     position_advance(tracker, progress);
     if (!is_last)
         read_send(tracker);
@@ -216,7 +219,8 @@ static void on_submit_due(int fd, short what, void *context)
                  on_submitted, tracker, &tracker->call);
 }
 
-/* Batch work has nobody waiting at a prompt, so it waits for room for as long as that takes. */
+/* Reports whether a refused job should be submitted again. Batch jobs wait for room in the queue
+ * without limit, because nobody is waiting at a prompt. */
 static bool refusal_is_waited_out(const struct tracker *tracker, const struct error *error)
 {
     return error_is_shortage(error) && !tracker->is_cancelled &&
@@ -273,7 +277,7 @@ struct tracker *tracker_submit(struct connection *connection, const struct submi
     tracker->submission = submission;
     job->attached = tracking != TRACK_ADMISSION;
     if (text_is_empty(job->idempotency_key))
-        job->idempotency_key = connection_draw_key(submission->arena);
+        job->idempotency_key = connection_random_key(submission->arena);
     if (job->stdin_open || submission->files_input.count > 0)
         job->wait_ms = 0;
     on_submit_due(-1, 0, tracker);

@@ -13,11 +13,11 @@ struct upload {
     struct event *wakeup;
     struct channel_call *call;
 
-    /* Where the next chunk starts. */
+    /* These give the position of the next chunk. */
     size_t piece_index;
     uint64_t piece_offset;
 
-    /* The chunk that is on its way, kept until the broker has it. */
+    /* These hold the chunk that is being sent, until the broker has acknowledged it. */
     uint64_t offset;
     size_t size;
     bool is_last;
@@ -65,7 +65,8 @@ static int pieces_read(struct upload *upload, struct error *error)
     return 0;
 }
 
-/* The descriptor is shared with other processes, so it is left blocking, and asked first. */
+/* Reads from the descriptor after polling it. It stays in blocking mode, because other processes
+ * share it. */
 static int descriptor_read(struct upload *upload, struct error *error)
 {
     int fd = upload->settings.input->fd;
@@ -94,7 +95,8 @@ static void on_written(void *context, void *response, const struct error *error)
         error_set(&lost, ERROR_INPUT_LOST, stream_name(upload->settings.stream));
         upload->settings.on_done(upload->settings.context, &lost);
     } else if (written->next_offset < upload->offset + upload->size || upload->is_last) {
-        chunk_send(upload); /* The job reads slowly, and the broker held the chunk back. */
+        /* The broker did not accept the chunk yet, because the job reads slowly. */
+        chunk_send(upload);
     } else {
         upload->offset += upload->size;
         upload->size = 0;

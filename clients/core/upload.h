@@ -8,19 +8,20 @@ struct upload;
 
 struct upload_settings {
     const char *job_id;   /* This and `input` must outlive the upload. */
-    PbOnBehalfOf *person; /* So must this, which may be NULL. */
+    PbOnBehalfOf *person; /* This may be NULL, and must also outlive the upload. */
     enum stream stream;
     const struct input *input;
-    /* With no error, the broker has all that it will take. May free the upload. */
+    /* This is called at the end, and may free the upload. With no error, the broker has all the
+     * input that it will accept. */
     void (*on_done)(void *context, const struct error *error);
     void *context;
 };
 
-/* Starts on the loop's next turn. */
+/* Makes an upload, which starts on the next loop iteration. */
 struct upload *upload_new(struct connection *connection, const struct upload_settings *settings);
 
 /* Accepts NULL. */
 void upload_free(struct upload *upload);
 
-/* How much the broker has. */
+/* Returns how many bytes the broker has received. */
 uint64_t upload_offset(const struct upload *upload);

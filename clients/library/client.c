@@ -39,7 +39,8 @@ int sandgate_set(struct sandgate *client, const char *name, const char *value)
         {"token-file", &client->locations.token_file},
     };
 
-    /* An empty token would otherwise mean calling as whoever runs this process. */
+    /* An empty value is refused, because an empty token would mean calling as the user who runs
+     * this process. */
     if (text_is_empty(value))
         return error_set(&client->error, ERROR_INVALID_VALUE, name, "is empty", "Give it a value");
 
@@ -72,13 +73,14 @@ int client_failure(struct sandgate *client)
     return error_is_denial(&client->error) ? -EACCES : -EINVAL;
 }
 
-/* The channel repeats a call whose connection broke, which only a key makes safe. */
+/* Gives a request an idempotency key if it has none. The channel repeats a call whose connection
+ * broke, which is safe only with a key. */
 static void key_supply(void *request, struct arena *arena)
 {
     char **key = message_member(request, "idempotency_key");
 
     if (key != NULL && text_is_empty(*key))
-        *key = connection_draw_key(arena);
+        *key = connection_random_key(arena);
 }
 
 int sandgate_call(struct sandgate *client, const char *method, const char *request_json,

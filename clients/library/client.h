@@ -6,7 +6,7 @@
 struct sandgate {
     struct locations locations;
     char *token;
-    struct connection *connection; /* NULL until the first call. */
+    struct connection *connection; /* This is NULL until the first call. */
     struct error error;
 };
 

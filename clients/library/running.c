@@ -1,4 +1,4 @@
-/* Running a job through libsandgate, and reading its result. */
+/* This file runs a job through libsandgate, and reads its result. */
 #include "clients/core/tracker.h"
 #include "clients/core/transcript.h"
 #include "clients/library/client.h"
@@ -8,7 +8,7 @@ struct sandgate_result {
     struct arena *arena;
     struct transcript transcript;
     PbResult *message;
-    char *json; /* NULL until it is asked for. */
+    char *json; /* This is NULL until the caller asks for it. */
 };
 
 struct run {

@@ -1,4 +1,5 @@
-/* Prints the command tables as JSON, from which the build makes manual pages and completion. */
+/* This program prints the command tables as JSON, from which the build makes the manual pages and
+ * shell completion. */
 #include <jansson.h>
 
 #include "base/text.h"

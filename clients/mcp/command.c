@@ -1,4 +1,4 @@
-/* The command that serves MCP. */
+/* This command serves MCP. */
 #include "clients/command/command.h"
 #include "base/identifier.h"
 #include "base/text.h"
@@ -11,7 +11,7 @@ struct mcp_settings {
     char *image;
 };
 
-static char *sandbox_key_draw(struct arena *arena)
+static char *sandbox_key_generate(struct arena *arena)
 {
     char random[IDENTIFIER_SIZE / 2];
 
@@ -23,7 +23,8 @@ static int mcp_run(struct invocation *invocation)
 {
     const struct mcp_settings *settings = invocation->settings;
     bool owns_sandbox = settings->sandbox == NULL;
-    /* A private broker would take a lasting sandbox away with it. */
+    /* A private broker is started only for a temporary sandbox, because a named sandbox would be
+     * lost when that broker stops. */
     struct connection_settings way = {
         .locations = &invocation->locations,
         .may_start_broker = owns_sandbox,
@@ -31,7 +32,7 @@ static int mcp_run(struct invocation *invocation)
     };
     AUTO_FD int interrupt_fd = -1;
 
-    /* With an empty key, each job would get a new sandbox. */
+    /* An empty key is refused, because each job would get a new sandbox. */
     if (!owns_sandbox && text_is_empty(settings->sandbox))
         return invocation_refuse(invocation, "--sandbox is empty",
                                  "Give it a key, or leave it out");
@@ -41,7 +42,7 @@ static int mcp_run(struct invocation *invocation)
 
     struct mcp_server server = {
         .connection = invocation->connection,
-        .sandbox = owns_sandbox ? sandbox_key_draw(invocation->arena) : settings->sandbox,
+        .sandbox = owns_sandbox ? sandbox_key_generate(invocation->arena) : settings->sandbox,
         .profile = text_or_empty(settings->profile),
         .image = text_or_empty(settings->image),
         .owns_sandbox = owns_sandbox,

@@ -39,7 +39,7 @@ void excerpt_add(struct excerpt *excerpt, Bytes data)
     excerpt->newlines += newlines_count(data.data, data.len);
 }
 
-/* The text up to `end` in the kept bytes, when there is a gap between their halves. */
+/* Returns the kept bytes up to `end` as text, with a note at the gap between their two halves. */
 static char *halves_join(const struct excerpt *excerpt, size_t end, struct arena *arena)
 {
     const uint8_t *bytes = excerpt->bytes;

@@ -1,5 +1,5 @@
-/* excerpt.h: Keeps the start and the end of a text of any length, in a fixed space. A zeroed one is
- * empty. */
+/* excerpt.h: Keeps the start and the end of a text of any length, in a fixed space. A zeroed
+ * excerpt is empty. */
 #pragma once
 #include <stdint.h>
 
@@ -10,16 +10,17 @@
 
 struct excerpt {
     uint8_t bytes[2 * EXCERPT_HALF_BYTES];
-    uint64_t size;         /* Of all that was added. */
-    uint64_t newlines;     /* Likewise. */
-    uint64_t lines_before; /* How many lines came before it, for the numbers in the note. */
+    uint64_t size;     /* This counts all the bytes that were added. */
+    uint64_t newlines; /* This counts all the newlines that were added. */
+    /* This counts the lines before the excerpt, so that its note can give line numbers. */
+    uint64_t lines_before;
 };
 
 void excerpt_add(struct excerpt *excerpt, Bytes data);
 
-/* Gives it as text, with a note in place of its middle if that did not fit, and empties it. If
- * `more_follows`, a last character that is cut in two stays behind for the rest of its bytes. */
+/* Returns the excerpt as text and empties it. A note replaces the middle if that did not fit. With
+ * `more_follows`, an incomplete last character is kept until the rest of its bytes arrive. */
 char *excerpt_take(struct excerpt *excerpt, bool more_follows, struct arena *arena);
 
-/* The same for a text that is at hand. */
+/* Returns the excerpt of a complete text. */
 char *excerpt_of(Bytes data, uint64_t lines_before, struct arena *arena);

@@ -1,4 +1,5 @@
-/* Each tool's arguments are fields of its call's request, by the same names. */
+/* This file implements the MCP file tools. Each tool's arguments have the same names as the fields
+ * of its call's request. */
 #include "clients/mcp/file_tools.h"
 
 #include <inttypes.h>
@@ -24,10 +25,11 @@ struct file_call {
 
 static void on_withdrawn(void *context, void *response, const struct error *error)
 {
-    /* If there is no such job, there is nothing to withdraw. */
+    /* Errors are ignored, because there is nothing to cancel if the job does not exist. */
 }
 
-/* A write that is waiting, perhaps for approval, must not happen after its caller has given up. */
+/* Cancels a file call whose caller has given up, so that a write that is waiting, perhaps for
+ * approval, does not happen later. */
 static void call_withdraw(struct mcp_request *request, bool has_given_up)
 {
     const struct file_call *call = request->work;
@@ -89,12 +91,13 @@ static void on_authorized(void *context, void *response, const struct error *err
     acquire->sandbox = request->server->sandbox;
     acquire->profile = request->server->profile;
     acquire->image = request->server->image;
-    acquire->idempotency_key = connection_draw_key(request->arena);
+    acquire->idempotency_key = connection_random_key(request->arena);
     mcp_request_ask(request, CALL_ACQUIRE, acquire, on_acquired);
 }
 
-/* A file call cannot name a profile or an image, and would make a missing sandbox without. So the
- * sandbox is acquired first; but not for a tool that is denied, which must start nothing. */
+/* Acquires the sandbox before a file call, because a file call cannot name a profile or an image
+ * and would create the sandbox without them. The tool's permission is checked first, so that a
+ * denied tool starts nothing. */
 static void profile_ensure(struct mcp_request *request, const struct mcp_tool *tool)
 {
     PbAuthorizeRequest *question = pb_authorize_request_new(request->arena);
@@ -115,7 +118,8 @@ static void file_call_start(struct mcp_request *request, json_t *arguments, stru
         return;
     }
     *(char **)message_member(call.message, "sandbox") = server->sandbox;
-    *(char **)message_member(call.message, "idempotency_key") = connection_draw_key(request->arena);
+    *(char **)message_member(call.message, "idempotency_key") =
+        connection_random_key(request->arena);
     request->work = arena_copy(request->arena, &call, sizeof(call));
 
     request->on_free = call_withdraw;

@@ -6,14 +6,16 @@
 #include "clients/mcp/jobs.h"
 
 #define POLL_USUAL_MS (10 * SECOND_MS)
-/* The official clients give up on a request after a minute. */
+/* A poll waits at most this long, because the official MCP clients give up on a request after a
+ * minute. */
 #define POLL_MAX_MS (50 * SECOND_MS)
 
 #define RUN_HELP \
     " Gives its output and exit code; past 32 KiB, the middle of the output is left out."
 #define JOB_ID_HELP "The id that starting the job gave."
 
-/* Never zero for a time that is not, since zero means no limit of the caller's. */
+/* Converts seconds to milliseconds. A positive time never becomes zero, because zero means that the
+ * caller set no limit. */
 static uint32_t milliseconds_of(const json_t *seconds)
 {
     double ms = json_number_value(seconds) * SECOND_MS;
@@ -21,7 +23,8 @@ static uint32_t milliseconds_of(const json_t *seconds)
     return ms > 0 && ms < 1 ? 1 : (uint32_t)ms;
 }
 
-/* What is left of the arguments are then fields of a Job, by the same names. */
+/* Converts the tool's special arguments. The remaining ones have the same names as the fields of a
+ * Job. */
 static void run_call(struct mcp_request *request, json_t *arguments)
 {
     json_t *command = json_object_get(arguments, "command");

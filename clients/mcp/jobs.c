@@ -11,8 +11,8 @@
 #include "proto/model/result.h"
 
 #define JOBS_MAX 64
-#define NEWS_SIZE 200
-/* Progress is sent at most at each tick, and at least at each heartbeat. */
+#define UPDATE_TEXT_SIZE 200
+/* Progress is sent at most once in each tick, and at least once in each heartbeat. */
 #define TICK_MS 250
 #define HEARTBEAT_MS (5 * SECOND_MS)
 #define WAIT_FOR_EVER (-1)
@@ -24,16 +24,18 @@ struct mcp_job {
     struct submission submission;
     struct tracker *tracker;
     TAILQ_HEAD(, watch) watches;
-    bool is_known; /* Its id has been given out, so it is kept after its end. */
+    bool is_known; /* The client has been given the job's id, so the job is kept after it ends. */
 
-    struct excerpt output[STREAM_STDERR + 1]; /* What no answer has held yet. */
-    char news[NEWS_SIZE];                     /* Its latest line, or word of its approval. */
-    uint64_t news_count;
+    /* This is the output that no response has included yet. */
+    struct excerpt output[STREAM_STDERR + 1];
+    /* This is the latest line of output, or a note that the job awaits approval. */
+    char update_text[UPDATE_TEXT_SIZE];
+    uint64_t update_count;
     bool may_await_approval;
 
-    const char *outcome; /* NULL until it has ended. */
+    const char *outcome; /* This is NULL until the job has ended. */
     bool has_failed;
-    bool has_no_result; /* It was refused, or the broker has gone. */
+    bool has_no_result; /* The job was refused, or the broker has gone. */
 };
 
 enum watch_purpose {
@@ -42,7 +44,7 @@ enum watch_purpose {
     WATCH_CANCEL
 };
 
-/* One request that waits for one job. It lives in the request's arena. */
+/* A watch is one request that waits for one job. It is allocated in the request's arena. */
 struct watch {
     TAILQ_ENTRY(watch) link;
     struct mcp_request *request;
@@ -51,7 +53,7 @@ struct watch {
     struct event *tick;
     int64_t answer_at_ms;
     int64_t heartbeat_at_ms;
-    uint64_t news_count;
+    uint64_t update_count;
 };
 
 static void job_free(struct mcp_job *job)
@@ -62,7 +64,7 @@ static void job_free(struct mcp_job *job)
     arena_free(job->arena);
 }
 
-/* Adds a part that the next one starts a new line after. */
+/* Adds a part of the response, and makes sure that it ends with a newline. */
 static void part_add(struct string_list *parts, const char *heading, const char *text,
                      struct arena *arena)
 {
@@ -80,7 +82,7 @@ static char *job_report(struct mcp_job *job, struct arena *arena)
     part_add(&parts, "[Standard error:]\n",
              excerpt_take(&job->output[STREAM_STDERR], is_running, arena), arena);
     if (is_running && job->may_await_approval)
-        part_add(&parts, "", job->news, arena);
+        part_add(&parts, "", job->update_text, arena);
     if (is_running)
         string_list_add(&parts, arena, "[The job %s has not ended. Use poll_job or cancel_job.]",
                         tracker_job_id(job->tracker));
@@ -106,11 +108,11 @@ static void on_tick(int fd, short what, void *context)
 
     if (now_ms >= watch->answer_at_ms && tracker_job_id(job->tracker) != NULL) {
         watch_answer(watch);
-    } else if (watch->news_count != job->news_count || now_ms >= watch->heartbeat_at_ms) {
-        watch->news_count = job->news_count;
+    } else if (watch->update_count != job->update_count || now_ms >= watch->heartbeat_at_ms) {
+        watch->update_count = job->update_count;
         watch->heartbeat_at_ms = now_ms + HEARTBEAT_MS;
         mcp_request_progress(watch->request,
-                             text_is_empty(job->news) ? "No output yet." : job->news);
+                             text_is_empty(job->update_text) ? "No output yet." : job->update_text);
     }
 }
 
@@ -145,7 +147,7 @@ static void watch_start(struct mcp_request *request, struct mcp_job *job,
         watch_answer(watch);
 }
 
-static void news_take(struct mcp_job *job, Bytes data)
+static void update_take(struct mcp_job *job, Bytes data)
 {
     size_t end = text_whole_length(data.data, data.len);
 
@@ -154,15 +156,15 @@ static void news_take(struct mcp_job *job, Bytes data)
     if (end == 0)
         return;
 
-    /* A progress bar starts its line again with a carriage return. */
+    /* A carriage return also starts a line, because progress bars use it. */
     size_t start = end;
     while (start > 0 && data.data[start - 1] != '\n' && data.data[start - 1] != '\r')
         start--;
 
-    char line[2 * NEWS_SIZE] = "";
+    char line[2 * UPDATE_TEXT_SIZE] = "";
     memcpy(line, data.data + start, MIN(end - start, sizeof(line) - 1));
-    text_copy(job->news, sizeof(job->news), line);
-    job->news_count++;
+    text_copy(job->update_text, sizeof(job->update_text), line);
+    job->update_count++;
     job->may_await_approval = false;
 }
 
@@ -173,7 +175,7 @@ static void on_output(void *context, enum stream stream, Bytes data)
     if (stream > STREAM_STDERR)
         return;
     excerpt_add(&job->output[stream], data);
-    news_take(job, data);
+    update_take(job, data);
 }
 
 static void on_restart(void *context)
@@ -187,9 +189,9 @@ static void on_approval_needed(void *context, const char *job_id)
 {
     struct mcp_job *job = context;
 
-    snprintf(job->news, sizeof(job->news),
+    snprintf(job->update_text, sizeof(job->update_text),
              "The job starts once a second person has run: sandgate approval grant %s", job_id);
-    job->news_count++;
+    job->update_count++;
     job->may_await_approval = true;
 }
 
@@ -207,7 +209,7 @@ static void on_done(void *context, const PbResult *result, const struct error *e
         job_free(job);
 }
 
-/* Forgets the oldest job that has ended, if that is what it takes. */
+/* Makes room for another job, by forgetting the oldest finished one if necessary. */
 static int room_make(struct mcp_server *server, struct error *error)
 {
     struct mcp_job *job;
@@ -262,8 +264,8 @@ void mcp_job_start(struct mcp_request *request, json_t *fields)
         watch_start(request, job, WATCH_START, job->submission.job->background ? 0 : WAIT_FOR_EVER);
 }
 
-/* If there is none, it answers the request and returns NULL. */
-static struct mcp_job *job_demand(struct mcp_request *request, const char *job_id)
+/* Finds a job. If there is none, it answers the request with an error and returns NULL. */
+static struct mcp_job *job_require(struct mcp_request *request, const char *job_id)
 {
     struct mcp_job *job;
     struct error error;
@@ -280,7 +282,7 @@ static struct mcp_job *job_demand(struct mcp_request *request, const char *job_i
 
 void mcp_job_poll(struct mcp_request *request, const char *job_id, int64_t wait_ms)
 {
-    struct mcp_job *job = job_demand(request, job_id);
+    struct mcp_job *job = job_require(request, job_id);
 
     if (job != NULL)
         watch_start(request, job, WATCH_POLL, wait_ms);
@@ -288,7 +290,7 @@ void mcp_job_poll(struct mcp_request *request, const char *job_id, int64_t wait_
 
 void mcp_job_cancel(struct mcp_request *request, const char *job_id)
 {
-    struct mcp_job *job = job_demand(request, job_id);
+    struct mcp_job *job = job_require(request, job_id);
 
     if (job == NULL)
         return;

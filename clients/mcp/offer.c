@@ -1,4 +1,5 @@
-/* Every tool needs the sandbox and the profile, so those are asked about first. */
+/* This file answers tools/list. Every tool needs the sandbox and the profile, so those two
+ * permissions are checked first. */
 #include "clients/mcp/offer.h"
 
 #include "base/string_list.h"
@@ -22,7 +23,7 @@ static void offer_answer(struct mcp_request *request, const struct string_list *
         if (tool_is_offered(*tool, rights))
             json_array_append_new(tools, mcp_tool_describe(*tool));
 
-    /* The policy may be reloaded at any time. */
+    /* The list must not be cached, because the policy may be reloaded at any time. */
     if (request->is_stateless)
         json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
     mcp_request_answer(request, result);
@@ -91,8 +92,10 @@ static void on_sandbox_judged(void *context, void *response, const struct error 
         resource_ask(request, "profile", server->profile, on_profile_judged);
     else if (server->owns_sandbox)
         resource_ask(request, "profile", "default", on_profile_judged);
+    /* The profile is not checked, because a named sandbox keeps the one that it was created
+     * with. */
     else
-        rights_ask(request); /* A lasting sandbox has whichever profile it was made with. */
+        rights_ask(request);
 }
 
 void mcp_offer_tools(struct mcp_request *request)

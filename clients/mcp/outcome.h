@@ -2,5 +2,6 @@
 #pragma once
 #include "proto/schema.h"
 
-/* Whatever the job's own output does not say. The last line is in square brackets. */
+/* Describes how a job ended, where its own output does not show that. The last line is in square
+ * brackets. */
 char *mcp_outcome_describe(const PbResult *result, struct arena *arena);

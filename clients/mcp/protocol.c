@@ -15,7 +15,7 @@
     "calls. Relative paths start at /sandbox. It has none of the user's files, and no network, " \
     "unless its profile grants them."
 
-/* Newest first. */
+/* These are the protocol versions that use the handshake, newest first. */
 static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
                                                  "2024-11-05"};
 
@@ -25,7 +25,7 @@ static bool value_is_text(const json_t *value, const char *text)
            text_equal(json_string_value(value), text);
 }
 
-/* Safe to put in a message, whatever the value is. */
+/* Returns any JSON value as a short string that is safe to put in an error message. */
 static char *value_quote(const json_t *value, struct arena *arena)
 {
     return text_shorten(arena, text_or_empty(json_string_value(value)), QUOTED_BYTES_MAX);
@@ -87,26 +87,26 @@ static void call_handle(struct mcp_request *request)
                      NULL);
 }
 
-/* Where a request stands, and so which methods are open to it. */
-enum standing {
-    STANDING_NEW = 1 << 0,
-    STANDING_INITIALIZED = 1 << 1,
-    STANDING_STATELESS = 1 << 2,
+/* The connection's state decides which methods a request may use. */
+enum connection_state {
+    CONNECTION_STATE_NEW = 1 << 0,
+    CONNECTION_STATE_INITIALIZED = 1 << 1,
+    CONNECTION_STATE_STATELESS = 1 << 2,
 };
 
 static const struct method {
     const char *name;
     void (*handle)(struct mcp_request *request);
-    unsigned standings;
+    unsigned states;
 } methods[] = {
-    {"initialize", initialize_handle, STANDING_NEW | STANDING_INITIALIZED},
-    {"ping", ping_handle, STANDING_NEW | STANDING_INITIALIZED},
-    {"server/discover", discover_handle, STANDING_STATELESS},
-    {"tools/list", mcp_offer_tools, STANDING_INITIALIZED | STANDING_STATELESS},
-    {"tools/call", call_handle, STANDING_INITIALIZED | STANDING_STATELESS},
+    {"initialize", initialize_handle, CONNECTION_STATE_NEW | CONNECTION_STATE_INITIALIZED},
+    {"ping", ping_handle, CONNECTION_STATE_NEW | CONNECTION_STATE_INITIALIZED},
+    {"server/discover", discover_handle, CONNECTION_STATE_STATELESS},
+    {"tools/list", mcp_offer_tools, CONNECTION_STATE_INITIALIZED | CONNECTION_STATE_STATELESS},
+    {"tools/call", call_handle, CONNECTION_STATE_INITIALIZED | CONNECTION_STATE_STATELESS},
 };
 
-static void method_dispatch(struct mcp_request *request, enum standing standing)
+static void method_dispatch(struct mcp_request *request, enum connection_state state)
 {
     const json_t *name = json_object_get(request->message, "method");
     const struct method *method = NULL;
@@ -115,9 +115,9 @@ static void method_dispatch(struct mcp_request *request, enum standing standing)
         if (value_is_text(name, methods[i].name))
             method = &methods[i];
 
-    if (method != NULL && (method->standings & standing) != 0)
+    if (method != NULL && (method->states & state) != 0)
         method->handle(request);
-    else if (method != NULL && standing == STANDING_NEW)
+    else if (method != NULL && state == CONNECTION_STATE_NEW)
         mcp_request_fail(request, RPC_INVALID_PARAMS,
                          "The request has no protocol version. Send 'initialize' first, or put "
                          "'" MCP_META "protocolVersion' in params._meta.",
@@ -137,8 +137,8 @@ static void request_dispatch(struct mcp_request *request)
 
     request->is_stateless = version != NULL;
     if (!request->is_stateless)
-        method_dispatch(request,
-                        request->server->is_initialized ? STANDING_INITIALIZED : STANDING_NEW);
+        method_dispatch(request, request->server->is_initialized ? CONNECTION_STATE_INITIALIZED
+                                                                 : CONNECTION_STATE_NEW);
     else if (!value_is_text(version, STATELESS_VERSION))
         mcp_request_fail(request, RPC_UNSUPPORTED_VERSION,
                          "That protocol version is not supported. Use " STATELESS_VERSION
@@ -151,10 +151,10 @@ static void request_dispatch(struct mcp_request *request)
                          "as {}.",
                          NULL);
     else
-        method_dispatch(request, STANDING_STATELESS);
+        method_dispatch(request, CONNECTION_STATE_STATELESS);
 }
 
-static void notification_heed(struct mcp_server *server, const json_t *message)
+static void notification_handle(struct mcp_server *server, const json_t *message)
 {
     const json_t *id = json_object_get(json_object_get(message, "params"), "requestId");
     struct mcp_request *request = mcp_request_find(server, id);
@@ -164,7 +164,7 @@ static void notification_heed(struct mcp_server *server, const json_t *message)
         mcp_request_cancel(request);
 }
 
-/* NULL if it is a well-formed request or notification. */
+/* Returns what is wrong with a message, or NULL if it is a well-formed request or notification. */
 static const char *message_flaw(const json_t *message)
 {
     const json_t *id = json_object_get(message, "id");
@@ -183,7 +183,8 @@ static const char *message_flaw(const json_t *message)
     return NULL;
 }
 
-/* We ask nothing, and answering an answer could go on for ever. */
+/* Detects a response, which is ignored. The server sends no requests, and answering a response
+ * could start an endless exchange. */
 static bool message_is_response(const json_t *message)
 {
     return json_object_get(message, "method") == NULL &&
@@ -199,7 +200,7 @@ static void message_take(struct mcp_server *server, json_t *message)
     if (flaw != NULL)
         mcp_refuse(server, mcp_id_is_valid(id) ? id : NULL, RPC_INVALID_REQUEST, flaw);
     else if (id == NULL)
-        notification_heed(server, message);
+        notification_handle(server, message);
     else if (mcp_request_find(server, id) != NULL)
         mcp_refuse(server, id, RPC_INVALID_REQUEST,
                    "A request with that 'id' is still in flight. Give each its own.");

@@ -1,5 +1,6 @@
-/* protocol.h: Checks each line as JSON-RPC, and hands it to its method under the rules of the
- * client's revision of MCP. These are a transport's handlers; their context is the server. */
+/* protocol.h: Checks each line as JSON-RPC, and passes it to its method under the rules of the
+ * client's MCP revision. These functions are the transport's handlers, and their context is the
+ * server. */
 #pragma once
 #include <stddef.h>
 

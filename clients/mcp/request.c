@@ -63,7 +63,8 @@ void mcp_request_ask(struct mcp_request *request, enum call_id id, const void *m
                  &request->call);
 }
 
-/* Jansson refuses a string that is not UTF-8, such as a message that was cut to fit. */
+/* Makes a JSON string, replacing invalid UTF-8. Jansson would refuse it, and a message that was cut
+ * to fit can contain it. */
 static json_t *string_new(const char *text)
 {
     AUTO_ARENA struct arena *arena = arena_new();

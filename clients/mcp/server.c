@@ -7,9 +7,10 @@
 #include "clients/mcp/protocol.h"
 #include "clients/mcp/request.h"
 
-/* A broker or a reader that has gone must not hold us. A release waits for the broker's disk. */
-#define CALLS_PATIENCE_MS (5 * SECOND_MS)
-#define RELEASE_PATIENCE_MS (25 * SECOND_MS)
+/* These timeouts keep a broker or a reader that has gone from delaying the exit. The release gets
+ * longer, because it waits for the broker's disk. */
+#define CALLS_TIMEOUT_MS (5 * SECOND_MS)
+#define RELEASE_TIMEOUT_MS (25 * SECOND_MS)
 
 static void on_end(void *context)
 {
@@ -27,18 +28,18 @@ static void on_interrupt(int fd, short what, void *context)
     on_end(server);
 }
 
-static void on_patience_over(int fd, short what, void *context)
+static void on_wait_timeout(int fd, short what, void *context)
 {
     *(bool *)context = true;
 }
 
-static void loop_await(struct event_base *loop, int64_t patience_ms,
+static void loop_await(struct event_base *loop, int64_t timeout_ms,
                        bool (*is_over)(const void *context), const void *context)
 {
     bool is_late = false;
-    struct event *timer = timer_new(loop, on_patience_over, &is_late);
+    struct event *timer = timer_new(loop, on_wait_timeout, &is_late);
 
-    timer_start(timer, patience_ms);
+    timer_start(timer, timeout_ms);
     while (!is_late && !is_over(context))
         event_base_loop(loop, EVLOOP_ONCE);
     loop_forget(&timer);
@@ -57,7 +58,8 @@ static bool call_is_over(const void *slot)
     return *(struct channel_call *const *)slot == NULL;
 }
 
-/* A sandbox that was denied, or that could not be made, is not there to release. */
+/* Logs a failed release, unless the sandbox never existed because it was denied or could not be
+ * made. */
 static void on_released(void *context, void *response, const struct error *error)
 {
     if (error != NULL && !error_is(error, ERROR_SANDBOX_NOT_FOUND) && !error_is_denial(error))
@@ -71,19 +73,19 @@ static void sandbox_release(const struct mcp_server *server)
     struct channel_call *call = NULL;
 
     request->sandbox = server->sandbox;
-    request->idempotency_key = connection_draw_key(arena);
+    request->idempotency_key = connection_random_key(arena);
     channel_call(server->connection->channel, CALL_RELEASE, request, on_released, NULL, &call);
-    loop_await(server->connection->loop, RELEASE_PATIENCE_MS, call_is_over, &call);
+    loop_await(server->connection->loop, RELEASE_TIMEOUT_MS, call_is_over, &call);
     if (call != NULL)
         log_line("The broker does not answer. When it is back: sandgate sandbox release %s",
                  server->sandbox);
     channel_abandon(&call);
 }
 
-static void server_wind_up(struct mcp_server *server)
+static void server_shut_down(struct mcp_server *server)
 {
     mcp_jobs_cancel(server);
-    loop_await(server->connection->loop, CALLS_PATIENCE_MS, server_is_idle, server);
+    loop_await(server->connection->loop, CALLS_TIMEOUT_MS, server_is_idle, server);
 
     while (!TAILQ_EMPTY(&server->requests))
         mcp_request_cancel(TAILQ_FIRST(&server->requests));
@@ -105,7 +107,7 @@ void mcp_server_run(struct mcp_server *server, int interrupt_fd)
     while (!server->is_ending)
         event_base_loop(loop, EVLOOP_ONCE);
 
-    server_wind_up(server);
+    server_shut_down(server);
     loop_forget(&interrupt);
     mcp_transport_free(TAKE_POINTER(server->transport));
 }

@@ -9,21 +9,22 @@
 struct mcp_server {
     struct connection *connection;
     char *sandbox;
-    char *profile; /* Empty if none was named. */
-    char *image;   /* The same. */
+    char *profile; /* This is empty if no profile was named. */
+    char *image;   /* This is empty if no image was named. */
     bool owns_sandbox;
 
     struct mcp_transport *transport;
-    bool is_initialized; /* By the handshake of the revisions that have one. */
+    bool is_initialized; /* The handshake has finished, in a revision that has one. */
     bool has_used_sandbox;
     bool is_ending;
-    int interrupt; /* The signal that came, or 0. */
+    int interrupt; /* This is the signal that arrived, or 0. */
     TAILQ_HEAD(, mcp_request) requests;
     size_t request_count;
-    TAILQ_HEAD(, mcp_job) jobs; /* Oldest first. */
+    TAILQ_HEAD(, mcp_job) jobs; /* The oldest job is first. */
     size_t job_count;
 };
 
-/* Serves until the input ends or `interrupt_fd` is readable. Then it ends its jobs, and releases
- * the sandbox if it is its own. The first group of members must be set, and the rest zero. */
+/* Serves until the input ends or `interrupt_fd` is readable. It then cancels its jobs, and releases
+ * the sandbox if it created it. The caller sets the first group of members, and leaves the rest
+ * zeroed. */
 void mcp_server_run(struct mcp_server *server, int interrupt_fd);

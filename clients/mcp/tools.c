@@ -4,7 +4,7 @@
 #include "clients/mcp/file_tools.h"
 #include "clients/mcp/job_tools.h"
 
-/* As milliseconds, this still fits in 32 bits. */
+/* This many seconds still fit in 32 bits as milliseconds. */
 #define SECONDS_MAX 4000000
 
 const struct mcp_tool *const mcp_tools[] = {
@@ -43,7 +43,8 @@ static bool value_is_map(const json_t *value)
     return json_is_object(value);
 }
 
-/* What is inside a value is checked when it becomes part of a call to the broker. */
+/* This describes one type of argument. A value's contents are checked later, when it becomes part
+ * of a call to the broker. */
 static const struct type {
     bool (*accepts)(const json_t *value);
     const char *schema;
@@ -65,7 +66,7 @@ static const struct type {
                       "must be a map of names to text", "Write it like {\"NAME\": \"value\"}"},
 };
 
-/* NULL past the last. */
+/* Returns the tool's parameter at that position, or NULL after the last one. */
 static const struct mcp_parameter *parameter_at(const struct mcp_tool *tool, size_t position)
 {
     for (size_t i = 0; i < MCP_PARAMETER_TABLES_MAX && tool->parameters[i] != NULL; i++)
@@ -109,7 +110,8 @@ static int name_check(const struct mcp_tool *tool, const char *name, struct erro
     return error_set(error, ERROR_UNKNOWN_FIELD, name, nearest.best);
 }
 
-/* Copies them into `checked`. Models often write null for what they mean to leave out. */
+/* Checks the arguments and copies them into `checked`. Nulls are dropped, because models often
+ * write null for an argument that they mean to omit. */
 static int arguments_check(const struct mcp_tool *tool, json_t *given, json_t *checked,
                            struct error *error)
 {

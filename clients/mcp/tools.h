@@ -15,7 +15,7 @@ enum mcp_type {
     MCP_TEXT_MAP,
 };
 
-/* A table of these ends with a zeroed one. */
+/* A table of parameters ends with a zeroed entry. */
 struct mcp_parameter {
     const char *name;
     enum mcp_type type;
@@ -27,18 +27,19 @@ struct mcp_tool {
     const char *name;
     const char *description;
     const struct mcp_parameter *parameters[MCP_PARAMETER_TABLES_MAX];
-    /* The policy's names for tools. A role that has any of them is offered this one. */
+    /* These are tool names from the policy. A role that may use any of them is offered this MCP
+     * tool. */
     const char *rights[MCP_RIGHTS_MAX];
     bool is_read_only;
-    /* Answers the request, now or later. The arguments have been checked, and hold no nulls. It may
-     * change them, and they last until it returns. */
+    /* Answers the request, at once or later. The arguments have been checked and hold no nulls. It
+     * may change them, and they are valid until it returns. */
     void (*call)(struct mcp_request *request, json_t *arguments);
 };
 
-/* In the order of the listing. Ends with NULL. */
+/* This lists the tools in the order of tools/list, and ends with NULL. */
 extern const struct mcp_tool *const mcp_tools[];
 
-/* Its entry in the listing, which the caller owns. */
+/* Returns the tool's entry for tools/list, which the caller owns. */
 json_t *mcp_tool_describe(const struct mcp_tool *tool);
 
 /* Checks the request's arguments, and calls the tool. */

@@ -9,17 +9,18 @@
 struct mcp_transport {
     struct mcp_transport_handlers handlers;
 
-    struct event *reader; /* NULL once the input is closed. */
+    struct event *reader; /* This is NULL once the input is closed. */
     bool input_is_pollable;
     struct evbuffer *line;
     bool skips_line;
 
     struct event *writer;
     struct evbuffer *unsent;
-    int output_flags; /* As we found them. */
+    int output_flags; /* These are the original flags, which are restored at the end. */
 };
 
-/* Files and /dev/null are always ready, and epoll refuses them. */
+/* Reports whether epoll can watch the descriptor. It refuses files and /dev/null, which are always
+ * ready. */
 static bool fd_is_pipe_or_socket(int fd)
 {
     struct stat facts;
@@ -140,7 +141,7 @@ struct mcp_transport *mcp_transport_new(struct event_base *loop,
     transport->line = memory_require(evbuffer_new());
     transport->unsent = memory_require(evbuffer_new());
 
-    /* A terminal is left blocking, since the shell shares it. */
+    /* A terminal stays in blocking mode, because the shell shares it. */
     transport->output_flags = fcntl(STDOUT_FILENO, F_GETFL);
     if (fd_is_pipe_or_socket(STDOUT_FILENO))
         fcntl(STDOUT_FILENO, F_SETFL, transport->output_flags | O_NONBLOCK);

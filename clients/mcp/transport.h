@@ -1,5 +1,6 @@
-/* transport.h: Reads and writes one JSON message on each line of standard input and output. A peer
- * that is slow to read does not keep us from reading it, until MCP_UNSENT_BYTES_MAX are waiting. */
+/* transport.h: Reads and writes one JSON message on each line of standard input and output. It
+ * keeps reading from a peer that is slow to read, until MCP_UNSENT_BYTES_MAX bytes are waiting to
+ * be sent. */
 #pragma once
 #include "base/loop.h"
 #include "base/memory.h"
@@ -10,13 +11,13 @@
 
 struct mcp_transport;
 
-/* None may free the transport. */
+/* None of these callbacks may free the transport. */
 struct mcp_transport_handlers {
-    /* Never a blank line. The bytes last until this returns. */
+    /* This receives each line that is not blank. The bytes are valid until it returns. */
     void (*on_line)(void *context, const char *line, size_t size);
-    /* A line has passed MCP_LINE_BYTES_MAX. All of it is skipped. */
+    /* This is called for a line longer than MCP_LINE_BYTES_MAX, which is skipped. */
     void (*on_overflow)(void *context);
-    /* The input has ended, or nobody reads the output any more. */
+    /* This is called when the input has ended, or the output has been closed. */
     void (*on_end)(void *context);
     void *context;
 };
@@ -24,17 +25,17 @@ struct mcp_transport_handlers {
 struct mcp_transport *mcp_transport_new(struct event_base *loop,
                                         const struct mcp_transport_handlers *handlers);
 
-/* Drops what is unsent. Accepts NULL. */
+/* Frees the transport, and drops any unsent output. Accepts NULL. */
 void mcp_transport_free(struct mcp_transport *transport);
 
-/* Takes the message. */
+/* Sends the message, and takes ownership of it. */
 void mcp_transport_send(struct mcp_transport *transport, json_t *message);
 
-/* Whether all that was sent has been written. */
+/* Reports whether all queued output has been written. */
 bool mcp_transport_is_flushed(const struct mcp_transport *transport);
 
-/* Whether the peer has left so much unread that what can be spared should not be sent. */
+/* Reports whether the peer has left so much unread that optional messages should be skipped. */
 bool mcp_transport_is_behind(const struct mcp_transport *transport);
 
-/* Reads no more. */
+/* Stops reading the input. */
 void mcp_transport_close_input(struct mcp_transport *transport);

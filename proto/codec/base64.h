@@ -3,8 +3,9 @@
 #pragma once
 #include "proto/message.h"
 
-/* The standard alphabet, padded. */
+/* Encodes with the standard alphabet and with padding. */
 char *base64_encode(struct arena *arena, Bytes bytes);
 
-/* Takes the standard or the URL-safe alphabet, padded or not; else -EINVAL. */
+/* Decodes the standard or the URL-safe alphabet, with or without padding. Returns -EINVAL for
+ * anything else. */
 int base64_decode(struct arena *arena, const char *text, Bytes *ret_bytes);

@@ -9,7 +9,8 @@
 
 static const char digits[] = "0123456789abcdef";
 
-/* A digest that is not one would make every token the same token. */
+/* Aborts if OpenSSL fails. Continuing with an invalid digest could make all tokens compare
+ * equal. */
 static void success_require(bool has_succeeded)
 {
     if (!has_succeeded)

@@ -4,10 +4,10 @@
 
 #define DIGEST_TEXT_SIZE 65
 
-/* Returns `text`. */
+/* Computes the digest of the bytes, and returns `text`. */
 char *digest_of(Bytes bytes, char text[DIGEST_TEXT_SIZE]);
 
-/* Of all that is left to read from a descriptor. */
+/* Computes the digest of everything that is left to read from a descriptor. */
 int digest_of_file(int fd, char text[DIGEST_TEXT_SIZE]);
 
 bool digest_is_valid(const char *text);

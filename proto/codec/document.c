@@ -7,21 +7,23 @@
 #include "base/text.h"
 
 #define NESTING_MAX 32
-/* These count what aliases stand for, so that a few lines cannot expand without bound. */
+/* These limits count YAML aliases after expansion, so that a few lines cannot expand without
+ * bound. */
 #define VALUES_MAX 500000
 #define TEXT_BYTES_MAX (64 * MIB)
 
 struct bulk {
     size_t values;
-    size_t text_bytes; /* Of scalars, and of the path that is kept for each value. */
+    /* This counts the bytes of the scalars and of the path that is kept for each value. */
+    size_t text_bytes;
 };
 
 struct document {
     json_t *tree;
-    json_t *places; /* A key's path to "file:line". */
+    json_t *places; /* This maps a key's path to "file:line". */
 };
 
-/* The reading of one file. */
+/* This holds the state for reading one file. */
 struct reader {
     struct document *document;
     struct arena *arena;
@@ -29,8 +31,9 @@ struct reader {
     const char *text;
     size_t size;
     yaml_parser_t parser;
-    yaml_event_t event; /* The one being handled. */
-    json_t *anchors;    /* An anchor's name to [value, the two figures of its bulk]. */
+    yaml_event_t event; /* This is the event that is being handled. */
+    /* This maps an anchor's name to [value, count of values, count of text bytes]. */
+    json_t *anchors;
     struct bulk bulk;
     struct error *error;
 };
@@ -110,7 +113,8 @@ static int syntax_report(struct reader *reader)
                      arena_format(reader->arena, "This is not valid YAML: %s.", problem), cure);
 }
 
-/* It comes with text that was copied from a page, and looks like the space that it is not. */
+/* Detects a no-break space in an unquoted scalar. It looks like a space but is not one to YAML, and
+ * it often comes with text that was copied from a web page. */
 static bool event_has_bare_no_break_space(const yaml_event_t *event)
 {
     return event->type == YAML_SCALAR_EVENT &&
@@ -166,7 +170,7 @@ static int sequence_fill(struct reader *reader, const char *path, int depth, jso
     }
 }
 
-/* Handles "<<: *anchor" and "<<: [*one, *two]". Earlier sources win. */
+/* Handles the merge keys "<<: *anchor" and "<<: [*one, *two]". Earlier sources take precedence. */
 static int merge_apply(struct reader *reader, const char *path, json_t *source, json_t *inherited)
 {
     size_t count = json_is_array(source) ? json_array_size(source) : 1;
@@ -195,7 +199,7 @@ static int pair_read(struct reader *reader, const char *path, int depth, json_t 
     place_note(reader, key_path);
     if (json_object_get(object, key) != NULL) {
         error_set(reader->error, ERROR_DUPLICATE_KEY, key_path);
-        return document_blame(reader->document, reader->error);
+        return document_locate_error(reader->document, reader->error);
     }
 
     AUTO_JSON json_t *value = NULL;
@@ -224,7 +228,7 @@ static int mapping_fill(struct reader *reader, const char *path, int depth, json
     return status;
 }
 
-static int bulk_add(struct reader *reader, const char *path, size_t values, size_t text_bytes)
+static int size_count(struct reader *reader, const char *path, size_t values, size_t text_bytes)
 {
     reader->bulk.values += values;
     reader->bulk.text_bytes += strlen(path) + text_bytes;
@@ -245,8 +249,8 @@ static int alias_read(struct reader *reader, const char *path, json_t **ret_valu
         return refuse(reader, path, "This alias has no anchor before it.",
                       "Define the anchor first, or put quotes around text that starts with *.");
 
-    int status = bulk_add(reader, path, (size_t)json_integer_value(json_array_get(anchor, 1)),
-                          (size_t)json_integer_value(json_array_get(anchor, 2)));
+    int status = size_count(reader, path, (size_t)json_integer_value(json_array_get(anchor, 1)),
+                            (size_t)json_integer_value(json_array_get(anchor, 2)));
     if (status == 0)
         *ret_value = json_deep_copy(json_array_get(anchor, 0));
     return status;
@@ -276,7 +280,7 @@ static int value_read(struct reader *reader, const char *path, int depth, json_t
     bool is_scalar = reader->event.type == YAML_SCALAR_EVENT;
     struct bulk before = reader->bulk;
     AUTO_JSON json_t *value = NULL;
-    int status = bulk_add(reader, path, 1, is_scalar ? reader->event.data.scalar.length : 0);
+    int status = size_count(reader, path, 1, is_scalar ? reader->event.data.scalar.length : 0);
     if (status < 0)
         return status;
 
@@ -301,7 +305,7 @@ static int value_read(struct reader *reader, const char *path, int depth, json_t
     return 0;
 }
 
-/* Skips the events that only mark the edges of the stream and of its documents. */
+/* Skips the events that only mark the start and the end of the stream and its documents. */
 static int content_seek(struct reader *reader)
 {
     int status;
@@ -365,17 +369,18 @@ int document_to_message(const struct document *document, struct arena *arena,
                         const MessageType *type, void *ret_message, struct error *error)
 {
     if (json_to_message(arena, type, document->tree, JSON_DIALECT_YAML, ret_message, error) < 0)
-        return document_blame(document, error);
+        return document_locate_error(document, error);
     return 0;
 }
 
-int document_blame(const struct document *document, struct error *error)
+int document_locate_error(const struct document *document, struct error *error)
 {
     AUTO_FREE char *path = string_copy(error->target);
     size_t length = strlen(path);
     json_t *place;
 
-    /* A key that is missing, or that came through an alias, is blamed on its nearest parent. */
+    /* If the key is missing or came through an alias, the error gives the line of its nearest
+     * parent. */
     while ((place = json_object_get(document->places, path)) == NULL && length > 0) {
         while (length > 0 && strchr(".[", path[--length]) == NULL)
             continue;

@@ -1,7 +1,7 @@
-/* Parses JSON whose string values are not all text.
+/* This file parses JSON whose string values may hold invalid UTF-8.
  *
- * Jansson refuses such input, so each byte that it would refuse is first written as ESCAPE and two
- * hexadecimal digits. The bytes are put back in the parsed tree. */
+ * Jansson refuses such input, so each byte that it would refuse is first replaced by ESCAPE and two
+ * hexadecimal digits. The original bytes are restored in the parsed tree. */
 #include <ctype.h>
 #include <stdio.h>
 
@@ -10,7 +10,7 @@
 
 #define ESCAPE '\x7f'
 #define ESCAPED_BYTE_LENGTH 3
-#define CODE_UNIT_LENGTH 6 /* As in \ud83d. */
+#define CODE_UNIT_LENGTH 6 /* This is the length of an escape such as \ud83d. */
 
 static unsigned hex_value(const char *digits, size_t count)
 {
@@ -20,13 +20,14 @@ static unsigned hex_value(const char *digits, size_t count)
     return strspn(copy, "0123456789abcdefABCDEF") == count ? (unsigned)strtoul(copy, NULL, 16) : 0;
 }
 
-/* The value of the \u escape that starts at `at`, or 0 if none does. */
+/* Returns the value of the \u escape that starts at `at`, or 0 if none does. */
 static unsigned code_unit_at(const char *at, const char *end)
 {
     return end - at >= CODE_UNIT_LENGTH && at[0] == '\\' && at[1] == 'u' ? hex_value(at + 2, 4) : 0;
 }
 
-/* How many bytes at `at` Jansson can be given as they are. It is 0 if the first needs an escape. */
+/* Returns how many bytes at `at` Jansson accepts unchanged. It is 0 if the first byte needs an
+ * escape. */
 static size_t plain_length(const char *at, const char *end)
 {
     unsigned unit = code_unit_at(at, end);
@@ -72,7 +73,8 @@ static char *value_escape(char *to, const char *at, const char *end)
     return to;
 }
 
-/* `at` is an opening quote. Returns what follows the closing one. */
+/* Skips the string whose opening quote is at `at`, and returns the position after its closing
+ * quote. */
 static const char *string_skip(const char *at, const char *end)
 {
     for (at++; at < end && *at != '"'; at++)
@@ -123,7 +125,8 @@ static void string_unescape(json_t *string)
     json_string_setn_nocheck(string, bytes, size);
 }
 
-/* json_parse has bounded the depth. */
+/* Restores the escaped bytes in every string. The recursion is safe because json_parse limits the
+ * depth. */
 static void values_unescape(json_t *value)
 {
     if (json_is_string(value))
@@ -141,7 +144,8 @@ int json_parse_bytes(const char *text, size_t size, json_t **ret_tree, struct er
     if (status == 0 || !error_is(error, ERROR_REQUEST_MALFORMED))
         return status;
 
-    /* The first error is kept, because its column is that of the caller's text. */
+    /* If the second attempt fails too, the first error is reported, because its column refers to
+     * the caller's text. */
     AUTO_ARENA struct arena *arena = arena_new();
     Bytes escaped = values_escape(text, size, arena);
     struct error ignored;

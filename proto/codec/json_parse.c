@@ -4,10 +4,12 @@
 #include "proto/codec/json.h"
 
 #define NESTING_MAX 32
-/* Jansson takes about a hundred bytes for a value that may be two bytes of text. */
+/* The number of values is limited because Jansson allocates about a hundred bytes for a value that
+ * may be two bytes of text. */
 #define VALUES_MAX 500000
 
-/* Bounds what Jansson will be asked to build, by counting punctuation outside strings. */
+/* Checks the depth and the number of values before Jansson builds a tree, by counting the
+ * punctuation outside strings. */
 static int shape_check(const char *text, size_t size, struct error *error)
 {
     bool in_string = false;
@@ -41,7 +43,7 @@ static int problem_report(const json_error_t *problem, struct error *error)
     char text[JSON_ERROR_TEXT_LENGTH + 32];
 
     if (json_error_code(problem) == json_error_duplicate_key) {
-        /* Jansson says: duplicate object key near '"name"' */
+        /* Jansson's message has the form: duplicate object key near '"name"'. */
         const char *quote = strchr(problem->text, '"');
         const char *key = quote != NULL ? quote + 1 : "a key";
         snprintf(text, sizeof(text), "%.*s", (int)strcspn(key, "\""), key);
@@ -59,7 +61,7 @@ int json_parse(const char *text, size_t size, json_t **ret_tree, struct error *e
     if (status < 0)
         return status;
 
-    /* NULs are let through so that the mapper can name the field that holds one. */
+    /* NULs are allowed here, so that json_to_message can name the field that holds one. */
     json_t *tree = json_loadb(text + mark, size - mark,
                               JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
     if (tree == NULL)

@@ -5,7 +5,7 @@
 #include "proto/codec/base64.h"
 #include "proto/codec/json.h"
 
-/* Doubles hold every integer of 15 digits, and no more are read from a string. */
+/* A double holds every integer of 15 digits exactly. Larger integers are refused. */
 #define EXACT_INTEGER_MAX 999999999999999.0
 
 struct reader {
@@ -33,7 +33,8 @@ static int mismatch(struct reader *reader, const char *path, const char *wanted,
                      arena_format(reader->arena, "Write it like %s", example));
 }
 
-/* NULL unless it is a string with no NUL, at which a parser would stop reading. */
+/* Returns a JSON string's text. Returns NULL for any other value, and for a string with a NUL,
+ * which would cut the text short. */
 static const char *text_of(const json_t *value)
 {
     const char *text = json_string_value(value);
@@ -165,7 +166,8 @@ static void *member_of(void *message, unsigned offset)
     return (char *)message + offset;
 }
 
-static char *elements_allot(struct reader *reader, const Field *field, void *message, size_t count)
+static char *elements_allocate(struct reader *reader, const Field *field, void *message,
+                               size_t count)
 {
     char *elements = arena_take(reader->arena, count * field_value_size(field));
 
@@ -180,7 +182,7 @@ static int list_read(struct reader *reader, const Field *field, json_t *value, c
     if (!json_is_array(value))
         return mismatch(reader, path, "a list", "[\"one\", \"two\"]");
 
-    char *elements = elements_allot(reader, field, message, json_array_size(value));
+    char *elements = elements_allocate(reader, field, message, json_array_size(value));
     int status = 0;
     for (size_t i = 0; status == 0 && i < json_array_size(value); i++)
         status = value_read(reader, field, json_array_get(value, i),
@@ -196,7 +198,7 @@ static int map_read(struct reader *reader, const Field *field, json_t *value, co
         return mismatch(reader, path, "a map of names to values", "{\"name\": ...}");
 
     const MessageType *type = field->descriptor;
-    void **entries = (void **)elements_allot(reader, field, message, json_object_size(value));
+    void **entries = (void **)elements_allocate(reader, field, message, json_object_size(value));
     int status = 0;
 
     for (void *at = json_object_iter(value); status == 0 && at != NULL;

@@ -6,7 +6,8 @@
 #include "proto/codec/base64.h"
 #include "proto/codec/json.h"
 
-/* In 15 digits, a larger double would be rounded up to a number that no double holds. */
+/* Any larger double would be rounded up past the largest double when it is printed with 15
+ * digits. */
 #define PRINTED_DOUBLE_MAX 1.79769313486231e308
 
 static json_t *message_write(const ProtobufCMessage *message);
@@ -74,7 +75,7 @@ static json_t *list_write(const Field *field, const char *elements, size_t count
     return array;
 }
 
-/* NULL if the field is absent. */
+/* Converts one field to JSON. Returns NULL if the field is absent. */
 static json_t *field_write(const Field *field, const ProtobufCMessage *message)
 {
     const void *slot = member_of(message, field->offset);
@@ -111,7 +112,8 @@ json_t *json_from_message(const void *message)
 
 char *json_encode_tree(const json_t *tree)
 {
-    /* With Jansson's default of 17 digits, 9.8 would read 9.8000000000000007. */
+    /* Numbers are printed with 15 digits. With Jansson's default of 17, 9.8 would read
+     * 9.8000000000000007. */
     return memory_require(json_dumps(tree, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
 }
 

@@ -17,7 +17,7 @@ struct cursor {
     const uint8_t *end;
 };
 
-/* One field as it appears on the wire. */
+/* This is one field as it appears on the wire. */
 struct item {
     uint32_t number;
     unsigned wire_type;
@@ -25,7 +25,7 @@ struct item {
     Bytes payload;
 };
 
-/* What has been seen so far in one message. */
+/* This records the fields that have been seen so far in one message. */
 struct walk {
     const MessageType *type;
     enum wire_mode mode;
@@ -52,7 +52,8 @@ static bool varint_read(struct cursor *cursor, uint64_t *ret_value)
     return false;
 }
 
-/* A tag or a length. protobuf-c refuses one that is padded past what 32 bits need. */
+/* Reads a tag or a length. Like protobuf-c, it refuses a varint that is padded beyond what 32 bits
+ * need. */
 static bool prefix_read(struct cursor *cursor, uint64_t *ret_value)
 {
     const uint8_t *start = cursor->next;
@@ -110,7 +111,7 @@ static bool item_fits_field(const struct item *item, const Field *field)
     }
 }
 
-/* The field's bit, which the members of a oneof share. */
+/* Returns the field's bit in `seen_fields`. The members of a oneof share one bit. */
 static uint64_t field_bit(const MessageType *type, const Field *field)
 {
     const Field *first = field;

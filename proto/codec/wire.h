@@ -7,10 +7,13 @@
 #include "proto/error.h"
 
 enum wire_mode {
-    WIRE_REQUEST, /* Unknown fields are refused: they may be restrictions that we would ignore. */
-    WIRE_REPLY,   /* Unknown fields are skipped, so a client outlives its broker's upgrade. */
+    /* Unknown fields are refused, because they may be restrictions that would be ignored. */
+    WIRE_REQUEST,
+    /* Unknown fields are skipped, so that a client keeps working when its broker is upgraded. */
+    WIRE_REPLY,
 };
 
-/* The message lives in the arena and shares nothing with `bytes`. */
+/* Validates and decodes a message, which is allocated in the arena and shares no memory with
+ * `bytes`. */
 int wire_decode(struct arena *arena, const MessageType *type, Bytes bytes, enum wire_mode mode,
                 void *ret_message, struct error *error);

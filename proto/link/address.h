@@ -9,38 +9,42 @@
 #define ADDRESS_TCP "tcp://"
 #define ADDRESS_TLS "tls+tcp://"
 
-/* The longest list of addresses, with its NUL. */
+/* This is the size of the longest list of addresses, including its NUL. */
 #define ADDRESS_LIST_SIZE 4200
 
-/* An address in the form that NNG can use. */
+/* This holds an address in a form that NNG can use. */
 struct address {
     char *url;
-    int folder_fd; /* Keeps a shortened socket path valid; else -1. */
+    int folder_fd; /* This keeps a shortened socket path valid. It is -1 for other addresses. */
 };
 
-/* Socket paths are limited to 107 bytes, so a longer one is reached through /proc/self/fd. */
+/* Prepares an address for NNG. Unix socket paths are limited to 107 bytes, so a longer one is
+ * reached through /proc/self/fd. */
 int address_init(struct address *address, const char *url, struct error *error);
 void address_done(struct address *address);
 
-/* Addresses with commas between. There is always at least one, and a socket's path is never
- * split. */
+/* Splits a list of addresses at its commas. It returns at least one address, and never splits a
+ * socket's path. */
 struct string_list address_list_split(const char *list, struct arena *arena);
 
-/* Whether a network address accepts a connection within that time. NNG would wait for minutes. */
+/* Reports whether a network address accepts a connection within `wait_ms`. NNG's own dialer would
+ * wait for minutes. */
 bool address_answers(const char *url, int wait_ms);
 
-/* 0 unless the text is a number from 1 to 65535. */
+/* Returns the port number, or 0 unless the text is a number from 1 to 65535. */
 uint16_t port_parse(const char *text);
 
-/* HOST:PORT as a tcp:// address. */
+/* Converts HOST:PORT to a tcp:// address. */
 char *address_of_place(const char *place, struct arena *arena);
 
-/* Whether it is tcp://HOST:PORT or tls+tcp://HOST:PORT, with a port from 1 to 65535. */
+/* Reports whether the address is tcp://HOST:PORT or tls+tcp://HOST:PORT, with a port from 1 to
+ * 65535. */
 bool address_is_tcp(const char *url);
 
-/* The parts of such an address; "" and 0 for any other. The host has no brackets. */
+/* These return a TCP address's host, without brackets, and its port. They return "" and 0 for any
+ * other address. */
 char *address_host(const char *url, struct arena *arena);
 uint16_t address_port(const char *url);
 
-/* Whether such an address can be reached only from this host. Looks up no names. */
+/* Reports whether a TCP address can be reached only from this host. It does no DNS lookup. */
 bool address_is_loopback(const char *url);

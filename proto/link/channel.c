@@ -10,7 +10,7 @@
 #include "proto/link/failover.h"
 
 #define RECONNECT_PAUSE_MS 50
-/* What NNG adds to a message, and counts. */
+/* NNG adds up to this many bytes to a message, and counts them against the size limit. */
 #define FRAMING_BYTES_MAX 64
 
 struct channel_call {
@@ -19,10 +19,11 @@ struct channel_call {
     struct arena *arena;
     const struct call_type *type;
     PbEnvelope *envelope;
-    struct link_exchange *exchange; /* NULL during a pause between tries. */
+    struct link_exchange *exchange; /* This is NULL during the pause between two attempts. */
     struct event *timer;
-    const char *loss;      /* Why its exchange was abandoned, until it has been told. */
-    int64_t give_up_at_ms; /* 0 until the first failure. */
+    /* This is why the call's exchange was abandoned. It is set until the call has handled that. */
+    const char *loss;
+    int64_t give_up_at_ms; /* This is 0 until the first failure. */
     channel_done_fn *on_done;
     void *context;
     struct channel_call **slot;
@@ -92,7 +93,7 @@ static int answer_decode(struct channel_call *call, Bytes answer, void **ret_res
                        error);
 }
 
-/* Another broker, or this one a moment later, may do better. */
+/* Reports whether another broker, or the same one a moment later, might accept the call. */
 static bool error_is_worth_retrying(const struct channel *channel, const struct error *error)
 {
     return error_is(error, ERROR_OVERLOADED) || error_is(error, ERROR_KEEPER_AWAY) ||
@@ -114,7 +115,8 @@ static void on_answer(void *context, const char *failure, Bytes answer)
     }
 
     int status = answer_decode(call, answer, &response, &error);
-    failover_hear(channel->failover, status == 0 || !error_is(&error, ERROR_STORE_UNAVAILABLE));
+    failover_note_answer(channel->failover,
+                         status == 0 || !error_is(&error, ERROR_STORE_UNAVAILABLE));
     if (status == 0)
         call_complete(call, response, NULL);
     else if (error_is_worth_retrying(channel, &error))
@@ -123,7 +125,8 @@ static void on_answer(void *context, const char *failure, Bytes answer)
         call_complete(call, NULL, &error);
 }
 
-/* The broker would hang up on it, which looks like a lost connection and would be tried again. */
+/* Reports whether a request is too large to send. The broker would close the connection, which the
+ * client would mistake for a network failure and retry. */
 static bool call_is_oversized(const struct channel_call *call)
 {
     return message_size(call->envelope) > CALL_READ_BYTES_MAX - FRAMING_BYTES_MAX;
@@ -169,7 +172,8 @@ static size_t pending_bytes(void *context)
     return total;
 }
 
-/* A callback may abandon other calls, so each call hears of this by its own timer. */
+/* Fails the calls on a connection that the channel is leaving. Each call is told by its own timer,
+ * because one call's callback may abandon other calls. */
 static void on_leaving(void *context, const char *reason)
 {
     struct channel_call *call;
@@ -183,9 +187,9 @@ static void on_leaving(void *context, const char *reason)
     }
 }
 
-void channel_set_patience(struct channel *channel, int64_t patience_ms)
+void channel_set_timeout(struct channel *channel, int64_t timeout_ms)
 {
-    failover_set_patience(channel->failover, patience_ms);
+    failover_set_timeout(channel->failover, timeout_ms);
 }
 
 void channel_call(struct channel *channel, enum call_id id, const void *request,
@@ -258,7 +262,8 @@ int channel_call_wait(struct channel *channel, enum call_id id, const void *requ
 int channel_new(struct event_base *loop, const struct channel_settings *settings,
                 struct channel **ret_channel, struct error *error)
 {
-    struct link_destination destination = {settings->url, settings->ca_file, settings->patient};
+    struct link_destination destination = {settings->url, settings->ca_file,
+                                           settings->waits_for_broker};
     AUTO_FREE struct channel *made = memory_new(sizeof(*made));
     struct failover_handlers handlers = {pending_bytes, on_leaving, made};
 

@@ -13,7 +13,7 @@
 #include "proto/link/address.h"
 #include "proto/link/quiet.h"
 
-/* Above the largest order that a broker can be configured to send. */
+/* This is larger than the largest assignment that a broker can be configured to send. */
 #define RECEIVE_BYTES_MAX (96 * MIB)
 #define HOST_AUTHORITIES "/etc/ssl/certs/ca-certificates.crt"
 
@@ -22,8 +22,8 @@
 #define CLOSE_SECONDS_MAX 2
 /* The wait before a dialer is replaced doubles up to a bound, so that a slow handshake can finish.
  */
-#define DIALER_PATIENCE_MIN_MS 1000
-#define DIALER_PATIENCE_MAX_MS 8000
+#define DIALER_TIMEOUT_MIN_MS 1000
+#define DIALER_TIMEOUT_MAX_MS 8000
 
 struct link_exchange {
     TAILQ_ENTRY(link_exchange) link;
@@ -31,7 +31,7 @@ struct link_exchange {
     nng_ctx context;
     nng_aio *aio;
     struct loop_message message;
-    bool sent; /* Only the aio's callback touches this while the aio is busy. */
+    bool sent; /* While the aio is busy, only its callback may access this member. */
     atomic_bool abandoned;
     link_answer_fn *on_answer;
     void *answer_context;
@@ -43,17 +43,18 @@ struct link_client {
     struct address address;
     char *ca_file;
     nng_dialer dialer;
-    atomic_int pipe_id; /* 0 while there is no connection. */
+    atomic_int pipe_id; /* This is 0 while there is no connection. */
     struct event *dialer_timer;
-    int64_t dialer_patience_ms;
+    int64_t dialer_timeout_ms;
     struct mailbox *mailbox;
     struct exchanges busy;
-    struct exchanges idle; /* No more than were ever busy at once. */
+    /* These exchanges are kept for reuse. There are never more than were once busy together. */
+    struct exchanges idle;
     bool closing;
 };
 
-/* On an NNG thread. The receive starts only once the send is over: cancelling a receive whose send
- * is still pending can crash NNG. */
+/* This runs on an NNG thread. The receive starts only after the send has finished, because
+ * cancelling a receive whose send is still pending can crash NNG. */
 static void on_aio(void *context)
 {
     struct link_exchange *exchange = context;
@@ -73,7 +74,7 @@ static void on_exchange_over(void *context)
     struct link_exchange *exchange = context;
     struct link_client *client = exchange->client;
     int failure = nng_aio_result(exchange->aio);
-    /* The answer, or a request that was never sent. */
+    /* The aio holds either the answer or a request that was never sent. */
     nng_msg *message = failure == 0 || !exchange->sent ? nng_aio_get_msg(exchange->aio) : NULL;
 
     if (!exchange->abandoned && !client->closing) {
@@ -117,7 +118,7 @@ struct link_exchange *link_client_ask(struct link_client *client, const void *me
     exchange->answer_context = context;
     TAILQ_INSERT_TAIL(&client->busy, exchange, link);
     if (!evtimer_pending(client->dialer_timer, NULL))
-        timer_start(client->dialer_timer, client->dialer_patience_ms);
+        timer_start(client->dialer_timer, client->dialer_timeout_ms);
 
     nng_msg_alloc(&packed, message_size(message));
     protobuf_c_message_pack(message, nng_msg_body(memory_require(packed)));
@@ -132,7 +133,7 @@ void link_exchange_abandon(struct link_exchange *exchange)
     nng_aio_cancel(exchange->aio);
 }
 
-/* On an NNG thread. */
+/* This runs on an NNG thread. */
 static void on_pipe_event(nng_pipe pipe, nng_pipe_ev event, void *context)
 {
     struct link_client *client = context;
@@ -152,7 +153,7 @@ static void pipes_watch(struct link_client *client, nng_pipe_cb handler)
 
 static int socket_prepare(struct link_client *client)
 {
-    /* Contexts copy the resend time when they are opened, so this comes before any is. */
+    /* The resend time must be set before any context is opened, because contexts copy it. */
     int failure = nng_socket_set_ms(client->socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE);
 
     if (failure == 0)
@@ -166,7 +167,7 @@ static int socket_prepare(struct link_client *client)
     return failure;
 }
 
-/* It does nothing for an address without TLS. */
+/* Configures TLS on the dialer. It does nothing for an address without TLS. */
 static int dialer_secure(const struct link_client *client, struct error *error)
 {
     const char *path = client->ca_file;
@@ -183,24 +184,24 @@ static int dialer_secure(const struct link_client *client, struct error *error)
     return 0;
 }
 
-/* If a broker dies between accepting a connection and the greeting, NNG before 1.6 takes its own
- * dialer for closed, and never dials again. So a dialer that brings no connection is replaced. */
+/* Replaces a dialer that has not connected. If a broker dies between accepting a connection and the
+ * handshake, NNG before 1.6 treats its own dialer as closed and never dials again. */
 static void on_dialer_timer(int fd, short what, void *context)
 {
     struct link_client *client = context;
     struct error unused;
 
     if (client->pipe_id != 0 || TAILQ_EMPTY(&client->busy)) {
-        client->dialer_patience_ms = DIALER_PATIENCE_MIN_MS;
+        client->dialer_timeout_ms = DIALER_TIMEOUT_MIN_MS;
     } else {
-        client->dialer_patience_ms = MIN(2 * client->dialer_patience_ms, DIALER_PATIENCE_MAX_MS);
+        client->dialer_timeout_ms = MIN(2 * client->dialer_timeout_ms, DIALER_TIMEOUT_MAX_MS);
         nng_dialer_close(client->dialer);
         if (nng_dialer_create(&client->dialer, client->socket, client->address.url) == 0 &&
             dialer_secure(client, &unused) == 0)
             nng_dialer_start(client->dialer, NNG_FLAG_NONBLOCK);
     }
     if (!TAILQ_EMPTY(&client->busy))
-        timer_start(client->dialer_timer, client->dialer_patience_ms);
+        timer_start(client->dialer_timer, client->dialer_timeout_ms);
 }
 
 static int dial_failure(int failure, const char *url, struct error *error)
@@ -234,12 +235,13 @@ static int client_open(struct link_client *client, struct event_base *loop,
         return -EINVAL;
 
     client->dialer_timer = timer_new(loop, on_dialer_timer, client);
-    client->dialer_patience_ms = DIALER_PATIENCE_MIN_MS;
+    client->dialer_timeout_ms = DIALER_TIMEOUT_MIN_MS;
     pipes_watch(client, on_pipe_event);
 
-    /* Waiting does not mend a certificate, so even the patient hear of that. */
+    /* A certificate error is reported even to a client that waits for its broker, because waiting
+     * will not fix it. */
     failure = nng_dialer_start(client->dialer, destination->never_blocks ? NNG_FLAG_NONBLOCK : 0);
-    if (failure != 0 && destination->is_patient && failure != NNG_EPEERAUTH &&
+    if (failure != 0 && destination->waits_for_broker && failure != NNG_EPEERAUTH &&
         failure != NNG_ECRYPTO)
         failure = nng_dialer_start(client->dialer, NNG_FLAG_NONBLOCK);
     return failure == 0 ? 0 : dial_failure(failure, url, error);
@@ -268,7 +270,8 @@ static void *socket_close(void *context)
     return NULL;
 }
 
-/* Returns false if closing hangs, which must not keep a program from going on or ending. */
+/* Closes the socket on another thread. Returns false if closing hangs, so that the program can
+ * still continue or exit. */
 static bool socket_close_in_time(nng_socket socket)
 {
     nng_socket *copy = memory_new(sizeof(*copy));

@@ -7,18 +7,18 @@
 
 #define ADDRESSES_MAX 16
 #define CONNECT_WAIT_MS 2000
-#define PATIENCE_ALONE_MS 22000
-#define PATIENCE_STUCK_MS 5000
-#define PATIENCE_USUAL_MS 1500
-#define PATIENCE_MIN_MS 250
+#define TIMEOUT_ALONE_MS 22000
+#define TIMEOUT_STUCK_MS 5000
+#define TIMEOUT_USUAL_MS 1500
+#define TIMEOUT_MIN_MS 250
 
-/* A probe waits behind the requests before it, on a link that may be this slow. */
+/* A probe waits behind earlier requests, so its timeout grows by 1 ms for this many pending
+ * bytes. */
 #define BYTES_EACH_MS 1024
 
-/* If a connection closes in the middle of a message, some versions of NNG stop freeing connections
- * for good, and then neither dial again nor report a later break. A new socket still works. So a
- * broken link is always replaced, and one that has been left is closed only once its last answers
- * have had time to come. */
+/* A broken connection always gets a new socket. If a connection closes in the middle of a message,
+ * some versions of NNG never free a connection again, and then neither redial nor report a later
+ * break. An old socket is closed only after its last answers have had time to arrive. */
 #define RETIRED_MAX 8
 #define RETIRED_MS 3000
 
@@ -39,13 +39,13 @@ struct failover {
     struct retired retired[RETIRED_MAX];
     size_t retired_count;
 
-    int64_t patience_ms;
+    int64_t timeout_ms;
     struct event *timer;
     struct event *move;
     const char *reason;
     struct link_exchange *probe;
-    bool has_heard;           /* Since the timer was started. */
-    int64_t useless_since_ms; /* 0 unless the latest answer was of no use. */
+    bool has_answered; /* This is true if an answer has arrived since the timer was started. */
+    int64_t useless_since_ms; /* This is 0 unless the latest answer was useless. */
 };
 
 bool failover_has_choice(const struct failover *failover)
@@ -64,9 +64,9 @@ static void retired_close(int fd, short what, void *context)
     struct retired *retired = context;
 
     loop_forget(&retired->timer);
-    /* From now on, only a probe will show that the broker has gone. */
+    /* If closing hung, NNG no longer reports broken connections, so probes must be sent sooner. */
     if (!link_client_free(TAKE_POINTER(retired->link)))
-        retired->failover->patience_ms = MIN(retired->failover->patience_ms, PATIENCE_STUCK_MS);
+        retired->failover->timeout_ms = MIN(retired->failover->timeout_ms, TIMEOUT_STUCK_MS);
 }
 
 static void link_retire(struct failover *failover, struct link_client *link)
@@ -91,9 +91,9 @@ static void on_move(int fd, short what, void *context)
         link_exchange_abandon(TAKE_POINTER(failover->probe));
     failover->current = next;
     failover->useless_since_ms = 0;
-    failover->has_heard = false;
+    failover->has_answered = false;
     if (link_client_new(failover->loop, &destination, &link, &error) < 0) {
-        timer_start(failover->move, failover->patience_ms);
+        timer_start(failover->move, failover->timeout_ms);
         return;
     }
 
@@ -115,51 +115,51 @@ static void on_probe_over(void *context, const char *failure, Bytes answer)
     failover->probe = NULL;
     if (failure != NULL)
         failover_move_on(failover);
-    timer_start(failover->timer, failover->patience_ms);
+    timer_start(failover->timer, failover->timeout_ms);
 }
 
 static void on_timer(int fd, short what, void *context)
 {
     struct failover *failover = context;
     size_t pending_bytes = failover->handlers.pending_bytes(failover->handlers.context);
-    int64_t patience_ms = failover->patience_ms;
+    int64_t timeout_ms = failover->timeout_ms;
     PbEnvelope nothing;
 
-    if (TAKE(failover->has_heard, false)) {
-        timer_start(failover->timer, patience_ms);
+    if (TAKE(failover->has_answered, false)) {
+        timer_start(failover->timer, timeout_ms);
     } else if (failover->probe != NULL) {
         leave_soon(failover, "it does not answer");
     } else if (pending_bytes > 0) {
         protobuf_c_message_init(PB_ENVELOPE, &nothing);
         failover->probe = link_client_ask(failover->link, &nothing, on_probe_over, failover);
         timer_start(failover->timer,
-                    patience_ms + MIN((int64_t)(pending_bytes / BYTES_EACH_MS), 2 * patience_ms));
+                    timeout_ms + MIN((int64_t)(pending_bytes / BYTES_EACH_MS), 2 * timeout_ms));
     }
 }
 
 struct link_client *failover_link(struct failover *failover)
 {
     if (!evtimer_pending(failover->timer, NULL))
-        timer_start(failover->timer, failover->patience_ms);
+        timer_start(failover->timer, failover->timeout_ms);
     return failover->link;
 }
 
-void failover_hear(struct failover *failover, bool is_of_use)
+void failover_note_answer(struct failover *failover, bool is_of_use)
 {
-    failover->has_heard = true;
+    failover->has_answered = true;
     if (is_of_use)
         failover->useless_since_ms = 0;
     else if (failover->useless_since_ms == 0)
         failover->useless_since_ms = clock_steady_ms();
     else if (failover_has_choice(failover) &&
-             clock_steady_ms() > failover->useless_since_ms + failover->patience_ms)
+             clock_steady_ms() > failover->useless_since_ms + failover->timeout_ms)
         leave_soon(failover, "it cannot use its store");
 }
 
-void failover_set_patience(struct failover *failover, int64_t patience_ms)
+void failover_set_timeout(struct failover *failover, int64_t timeout_ms)
 {
     if (failover_has_choice(failover))
-        failover->patience_ms = MAX(patience_ms, PATIENCE_MIN_MS);
+        failover->timeout_ms = MAX(timeout_ms, TIMEOUT_MIN_MS);
 }
 
 static int list_check(const struct failover *failover, const char *list, struct error *error)
@@ -184,15 +184,16 @@ static int first_dial(struct failover *failover, struct link_destination destina
            !address_answers(failover->urls.items[failover->current], CONNECT_WAIT_MS))
         failover->current++;
     if (failover->current == failover->urls.count) {
-        if (!destination.is_patient)
+        if (!destination.waits_for_broker)
             return error_set(error, ERROR_BROKER_UNREACHABLE, list,
                              "none of them takes a connection");
         failover->current = 0;
         destination.never_blocks = true;
     }
     destination.url = failover->urls.items[failover->current];
-    /* One that takes a connection and then says nothing is left for the next. */
-    destination.is_patient |= failover_has_choice(failover);
+    /* With several brokers, connecting does not fail at once. A broker that accepts the connection
+     * and stays silent times out, and the next is tried. */
+    destination.waits_for_broker |= failover_has_choice(failover);
     return link_client_new(failover->loop, &destination, &failover->link, error);
 }
 
@@ -207,7 +208,7 @@ int failover_new(struct event_base *loop, const struct link_destination *destina
         (struct failover){loop, arena, *handlers, address_list_split(destination->url, arena)};
     failover->ca_file =
         destination->ca_file != NULL ? arena_string(arena, destination->ca_file) : NULL;
-    failover->patience_ms = failover_has_choice(failover) ? PATIENCE_USUAL_MS : PATIENCE_ALONE_MS;
+    failover->timeout_ms = failover_has_choice(failover) ? TIMEOUT_USUAL_MS : TIMEOUT_ALONE_MS;
     failover->timer = timer_new(loop, on_timer, failover);
     failover->move = timer_new(loop, on_move, failover);
 

@@ -1,41 +1,44 @@
-/* failover.h: Connects to one of several brokers at a time, and moves on when that one falls
- * silent.
+/* failover.h: Connects to one of several brokers at a time, and moves to the next when that one
+ * stops answering. Event-loop thread only.
  *
- * NNG has no heartbeat, and a call may rightly wait for hours. So after a quiet spell the broker is
- * sent a message that it refuses at once, without asking who sent it. No answer to that means that
- * it has gone. Event-loop thread only. */
+ * NNG has no heartbeat, and a call may legitimately wait for hours. After a period of silence, this
+ * module therefore sends a probe: a message that the broker refuses at once, without authenticating
+ * it. If the probe gets no answer, the broker is considered gone. */
 #pragma once
 #include "proto/link/client.h"
 
 struct failover;
 
 struct failover_handlers {
-    /* How many bytes of requests await answers; 0 if none does. */
+    /* This callback returns the total size of the requests that await answers, or 0 if there are
+     * none. */
     size_t (*pending_bytes)(void *context);
-    /* Abandon every exchange: the link is about to be replaced. */
+    /* This callback must abandon every exchange, because the connection is about to be replaced. */
     void (*on_leaving)(void *context, const char *reason);
     void *context;
 };
 
-/* The destination's `url` is a list. It starts with the first that can be reached. */
+/* The destination's `url` is a list of addresses. The first one that can be reached is used
+ * first. */
 int failover_new(struct event_base *loop, const struct link_destination *destination,
                  const struct failover_handlers *handlers, struct failover **ret_failover,
                  struct error *error);
 
-/* Not from a callback. Accepts NULL. */
+/* Frees the failover. Do not call this from a callback. Accepts NULL. */
 void failover_free(struct failover *failover);
 
 bool failover_has_choice(const struct failover *failover);
 
-/* How long a quiet spell is, and the wait for the answer that ends it. Only where there is a
- * choice. */
-void failover_set_patience(struct failover *failover, int64_t patience_ms);
+/* Sets both the period of silence before a probe and the time to wait for the probe's answer. It
+ * has no effect with a single address. */
+void failover_set_timeout(struct failover *failover, int64_t timeout_ms);
 
-/* The link to ask on now. */
+/* Returns the connection that requests should use now. */
 struct link_client *failover_link(struct failover *failover);
 
-/* An answer has come. A broker whose answers are all of no use is left after a while too. */
-void failover_hear(struct failover *failover, bool is_of_use);
+/* Call this when an answer arrives. If a broker gives only useless answers for a while, the next
+ * broker is tried. */
+void failover_note_answer(struct failover *failover, bool is_of_use);
 
-/* The connection has broken. */
+/* Call this when the connection breaks. It moves on to the next broker. */
 void failover_move_on(struct failover *failover);

@@ -6,7 +6,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* The first socket starts the threads, and they inherit the mask. Returns NNG's result. */
+/* Opens a socket with all signals blocked, and returns NNG's result. NNG starts its threads with
+ * the first socket, and they inherit the signal mask. */
 static inline int socket_open_quietly(int (*open_socket)(nng_socket *), nng_socket *ret_socket)
 {
     sigset_t all;

@@ -8,7 +8,8 @@
 #include "proto/message.h"
 
 #define NUMBER_LENGTH_MAX 400
-/* So that a difference that is the tolerance on paper is not refused for its rounding. */
+/* This allowance keeps floating-point rounding from failing a difference that equals the tolerance
+ * exactly. */
 #define ROUNDING_ALLOWANCE (1 + 1e-9)
 
 static bool byte_is_space(uint8_t byte)
@@ -32,7 +33,8 @@ static Bytes front_take(Bytes *rest, size_t size)
     return front;
 }
 
-/* Takes the white space at the front, or else what is not. */
+/* Removes and returns the leading run of white space, or of other characters if `of_spaces` is
+ * false. */
 static Bytes run_take(Bytes *rest, bool of_spaces)
 {
     size_t size = 0;
@@ -50,7 +52,7 @@ static Bytes line_take(Bytes *rest)
         front_take(rest, newline != NULL ? (size_t)(newline - rest->data) + 1 : rest->len));
 }
 
-/* Plain decimals only: "nan", "inf" and "0x10" are words. */
+/* Parses a plain decimal number. Tokens such as "nan", "inf" and "0x10" do not count as numbers. */
 static bool number_read(Bytes token, double *ret_number)
 {
     char text[NUMBER_LENGTH_MAX + 1];

@@ -10,5 +10,6 @@
 
 #define EXPECTED_BYTES_MAX (64 * MIB)
 
-/* `way` is one of the above, or empty for the first. */
+/* Reports whether the output matches. `way` is one of the comparisons above, or empty for the
+ * first. */
 bool comparison_passes(const char *way, double tolerance, Bytes actual, Bytes expected);

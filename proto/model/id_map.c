@@ -109,7 +109,8 @@ int id_map_apply(const PbIdMap *map, pid_t pid)
     return status < 0 ? status : helper_run("newgidmap", pid, groups, arena);
 }
 
-/* Only a process that stays outside may write a map with other ids than its own. */
+/* A helper process writes the map, because only a process outside the namespace may map ids other
+ * than its own. */
 int id_map_enter(const PbIdMap *map)
 {
     AUTO_FD int fd = -1;

@@ -5,29 +5,33 @@
 
 #include "proto/schema.h"
 
-/* An image may use the ids below this. A caller who is root, and so is none of them, gets this
- * one. */
+/* An image may use the ids below this number. A caller who is the host's root is not one of the
+ * image's users, and is mapped to this id. */
 #define ID_MAP_COUNT 65536
 
-/* Above the ranges that distributions and systemd hand out, and below 2^31. Under root, sandboxes
- * have the first range, and images the second. */
+/* These ids lie above the ranges that distributions and systemd assign, and below 2^31. Under root,
+ * sandboxes use the first range and images use the second. */
 #define SPARE_ID_FIRST 0x70000000U
 #define SPARE_ID_COUNT 4096
 #define IMAGE_ID_FIRST (SPARE_ID_FIRST + ID_MAP_COUNT)
 #define NOBODY_ID 65534
 
-/* What `id` is outside our own user namespace; -1 if it does not exist here. */
+/* Translates `id` to the parent of this process's user namespace. Returns -1 if the id is not
+ * mapped. */
 long long id_outside(unsigned id);
 
-/* The map with only the caller, as root. */
+/* Returns a map that has only the caller, as root. */
 PbIdMap *id_map_of_self(struct arena *arena);
 
-/* Writes the maps, as the kernel spells them, of a process that has just got a user namespace. */
+/* Writes uid_map and gid_map, in the kernel's format, for a process that has just entered a new
+ * user namespace. */
 int id_map_write(pid_t pid, const char *users, const char *groups);
 int id_map_deny_groups(pid_t pid);
 
-/* The same, through newuidmap and newgidmap where the caller may not do it. */
+/* Applies a map to such a process. It uses newuidmap and newgidmap if the caller lacks the
+ * privilege. */
 int id_map_apply(const PbIdMap *map, pid_t pid);
 
-/* Makes an ordinary user with one thread the root of a new namespace. Root stays as it is. */
+/* Moves an ordinary user's single-threaded process into a new user namespace, as its root. It does
+ * nothing for the host's root. */
 int id_map_enter(const PbIdMap *map);

@@ -10,20 +10,20 @@
 #define IMAGE_REFERENCE_SIZE \
     (IMAGE_NAME_BYTES_MAX + sizeof("@" IMAGE_DIGEST_PREFIX) + IMAGE_DIGEST_DIGITS)
 
-/* On one worker's host. */
+/* One worker's host can have this many images. */
 #define IMAGES_MAX 1024
 
 bool image_digest_is_valid(const char *digest);
 
-/* `field` is for the error. */
+/* Checks the syntax of an image reference. `field` names it in the error. */
 int image_reference_check(const char *field, const char *reference, struct error *error);
 
-/* Whether `wanted` is `reference`, or is its name alone. */
+/* image_matches reports whether `wanted` equals `reference`, or is its name without the digest. */
 bool image_matches(const char *wanted, const char *reference);
 bool images_have(const struct string_list *references, const char *wanted);
 
-/* Whether it has a digest. */
+/* Reports whether the reference has a digest. */
 bool image_is_pinned(const char *reference);
 
-/* Whatever their digests. */
+/* Compares two references by name, ignoring their digests. */
 bool image_names_equal(const char *one, const char *other);

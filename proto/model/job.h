@@ -5,13 +5,16 @@
 
 bool job_has_program(const PbJob *job);
 
-/* The paths in `fetch` and `fetch_bytes` together. Adding one keeps a pointer to it. */
+/* These treat the paths in `fetch` and `fetch_bytes` as one list. Adding a path keeps a pointer to
+ * it. */
 size_t job_fetch_count(const PbJob *job);
 char *job_fetch_path(const PbJob *job, size_t position, struct arena *arena);
 void job_add_fetch(PbJob *job, const char *path, struct arena *arena);
 
-/* How long the job's "files" stream is: its chunked files, and then its chunked cases. */
+/* Returns the length of the job's "files" stream, which holds its chunked files and then its
+ * chunked cases. */
 uint64_t job_chunked_bytes(const PbJob *job);
 
-/* Adds the parent's variables, where the job has none of that name. It points into the parent. */
+/* Adds the parent's environment variables, except those that the job sets itself. The job then
+ * points into the parent. */
 void job_inherit_variables(PbJob *job, const PbJob *parent, struct arena *arena);

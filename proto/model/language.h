@@ -3,9 +3,10 @@
 
 #include "proto/schema.h"
 
-/* For inline Python, how its runner compiles the code: "exec" or "eval". Else NULL. It takes a
- * language's own name, which is what the broker puts in a job. */
+/* Returns the compile mode of inline Python, "exec" or "eval", or NULL for other languages. `name`
+ * must be the language's main name and not an alias. */
 const char *language_inline_mode(const char *name);
 
-/* What a job in it starts with: the compiler if there is one. */
+/* Returns the first program that a job in this language runs, which is the compiler if there is
+ * one. */
 const char *language_program(const PbLanguage *language);

@@ -26,8 +26,9 @@ enum operation {
 };
 
 struct operation_type {
-    const char *name;            /* As it is stored, and as it is sent to workers. */
-    const MessageType *request;  /* NULL if the job itself says everything. */
+    const char *name; /* As it is stored, and as it is sent to workers. */
+    /* This is NULL if the operation needs no request besides the job. */
+    const MessageType *request;
     const MessageType *response; /* The type of the job's output. NULL if that is not a message. */
     bool needs_existing_sandbox; /* Other operations create the sandbox if there is none. */
     bool works_while_stopped;    /* It works on the sandbox's files from outside. */

@@ -50,7 +50,8 @@ void result_set_output(PbResult *result, struct arena *arena, enum stream stream
 {
     cases_set_output(result, arena, stream, bytes);
     char *text = text_from_bytes(arena, bytes.data, bytes.len);
-    /* A replacement character is longer than the byte that it stands for. */
+    /* The lengths differ if any byte was invalid, because a replacement character is longer than
+     * the byte that it replaces. */
     bool differs = strlen(text) != bytes.len;
 
     if (stream == STREAM_STDOUT) {

@@ -29,38 +29,41 @@
 #define ISOLATION_SANDBOX "sandbox"
 #define ISOLATION_NONE "none"
 
-/* The result for a job that an error kept from being judged: denied, lost or error. */
+/* Makes the result for a job that an error kept from finishing. Its verdict is denied, lost or
+ * error. */
 PbResult *result_from_error(struct arena *arena, const struct error *error);
 
-/* Whether the verdict says something about the program, rather than about us or the caller. */
+/* Reports whether the verdict describes the program's behaviour, and not a problem with Sandgate or
+ * the request. */
 bool result_is_judged(const PbResult *result);
 
-/* Sets the text of stdout or stderr, and the exact bytes where the text differs from them.
- * The result then points into `bytes`. Its cases get their parts. */
+/* Sets stdout or stderr as text, and also as exact bytes if it is not valid UTF-8. Each test case
+ * gets its part of the output. The result then points into `bytes`. */
 void result_set_output(PbResult *result, struct arena *arena, enum stream stream, Bytes bytes);
 
-/* Gives the result's chunked files their contents from the whole "fetched" stream, which the result
- * then points into. */
+/* Fills in the contents of the result's chunked files from the complete "fetched" stream. The
+ * result then points into that stream. */
 void result_set_fetched(PbResult *result, Bytes fetched);
 
-/* The program's own run, in the form of the compiler's; NULL if it was never built. It points into
- * the result. */
+/* Returns the program's run as a Stage message, like the compile stage. Returns NULL if the program
+ * was never built. The stage points into the result. */
 PbStage *result_run_stage(const PbResult *result, struct arena *arena);
 
-/* A File's kind, with the default applied. */
+/* These are the values of File.kind. An empty value means a file. */
 #define FILE_KIND_FILE "file"
 #define FILE_KIND_FOLDER "folder"
 #define FILE_KIND_LINK "link"
 bool file_is_kind(const PbFile *file, const char *kind);
 
-/* A File's `if_exists`. */
+/* These are the values of File.if_exists. */
 #define FILE_REPLACE "replace"
 #define FILE_OVERWRITE "overwrite"
 #define FILE_APPEND "append"
 
-/* A File's exact path, which need not be text. Setting it keeps a pointer to it. */
+/* These get and set a File's exact path, which need not be valid UTF-8. Setting it keeps a pointer
+ * to it. */
 const char *file_path(const PbFile *file, struct arena *arena);
 void file_set_path(PbFile *file, const char *path, struct arena *arena);
 
-/* How long the stream is that holds the contents of these files. */
+/* Returns the length of the stream that holds the contents of these files. */
 uint64_t files_chunked_bytes(PbFile *const *files, size_t count);

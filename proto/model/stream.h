@@ -12,16 +12,17 @@ enum stream {
     STREAM_COUNT,
 };
 
-/* The streams before this one leave the sandbox; the rest enter it. */
+/* The output streams come first in the enum. The rest are input streams. */
 #define OUTPUT_STREAM_COUNT STREAM_STDIN
 
-/* How much of a stream we put in one message. */
+/* One message carries at most this many bytes of a stream. */
 #define CHUNK_BYTES_MAX (960 * KIB)
 
-/* The most that one job can fetch: its files' contents, and the list of them. */
+/* These limit what one job can fetch: the contents of the files, and the list of them. */
 #define FETCHED_BYTES_MAX GIB
 #define MANIFEST_BYTES_MAX (16 * MIB)
-/* What an entry in that list takes besides its path: tags, kind, mode and size. */
+/* This is the size of an entry in that list without its path. It covers the tags, kind, mode and
+ * size. */
 #define MANIFEST_ENTRY_BYTES 40
 
 char *stream_name(enum stream stream);
@@ -30,8 +31,8 @@ char *stream_name(enum stream stream);
 int stream_parse_output(const char *name, enum stream *ret_stream);
 int stream_parse_input(const char *name, enum stream *ret_stream);
 
-/* The field for an output stream. */
+/* Returns the address of the offset field for an output stream. */
 uint64_t *offsets_at(PbOffsets *offsets, enum stream stream);
 
-/* The chunk points at `data`; it does not copy it. */
+/* Makes a chunk that points to `data` without copying it. */
 PbChunk *chunk_new(struct arena *arena, enum stream stream, uint64_t offset, Bytes data);

@@ -1,32 +1,32 @@
-/* daemon_options.h: Defines the command-line options of the broker and the worker. They are here
- * because the sandgate command checks and documents them before it becomes one of those
+/* daemon_options.h: Defines the command-line options of the broker and the worker. They are shared
+ * because the sandgate command checks and documents them before it executes one of those
  * programs. */
 #pragma once
 #include "proto/options/options.h"
 
-/* `slots` before any option has set it. */
+/* `slots` has this value until an option sets it. */
 #define SLOTS_UNSET UINT32_MAX
 #define SLOTS_MAX 1024
-/* With those that have yielded their slots. */
+/* This limit includes the jobs that have yielded their slots. */
 #define WORKER_JOBS_MAX 2048
 
 struct daemon_settings {
     uint32_t slots;
-    uint32_t jobs_max; /* 0 before any option has set it. */
+    uint32_t jobs_max; /* This is 0 until an option sets it. */
     uint32_t drain_ms;
     uint32_t sandboxes_max;
-    uint32_t sandbox_memory_mib; /* 0 for no cap. */
+    uint32_t sandbox_memory_mib; /* Zero means no limit. */
     char *scratch;
     char *log_format;
 
-    /* Only for a worker: what it is. */
+    /* These two describe a worker's environment. The broker ignores them. */
     bool is_unconfined;
     char *provider;
 };
 #define DAEMON_DEFAULTS \
     ((struct daemon_settings){.slots = SLOTS_UNSET, .drain_ms = 10000, .sandboxes_max = 512})
 
-/* Each fills a struct daemon_settings. */
+/* Each of these tables fills a struct daemon_settings. */
 extern const struct option daemon_options[];
 extern const struct option worker_options[];
 

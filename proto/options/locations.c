@@ -84,7 +84,8 @@ int locations_state_make(const char *path)
 
 char *locations_named_broker(const struct locations *locations)
 {
-    /* An empty --broker is still a named one, so that an unset shell variable is an error. */
+    /* An empty --broker still counts as given, so that passing an unset shell variable is an
+     * error. */
     return locations->broker != NULL ? locations->broker
                                      : option_or_variable(NULL, "SANDGATE_BROKER");
 }
@@ -118,7 +119,8 @@ int locations_token(const struct locations *locations, struct arena *arena, char
     text += text_mark_length(text, strlen(text));
     text += strspn(text, WHITE_SPACE);
     size_t length = strcspn(text, WHITE_SPACE);
-    /* Going on with no token could mean going on as the broker's owner. */
+    /* An empty token file is an error, because continuing without a token could mean acting as the
+     * broker's owner. */
     if (length == 0 || text[length + strspn(text + length, WHITE_SPACE)] != '\0')
         return error_set(error, ERROR_INVALID_VALUE, source, "does not hold a token",
                          "Put there only the line that 'sandgate token create' printed");

@@ -4,7 +4,7 @@
 #pragma once
 #include "proto/options/options.h"
 
-/* What the options said; NULL where they were silent. */
+/* These are the values of the command-line options. Each is NULL if its option was not given. */
 struct locations {
     char *config;
     char *state;
@@ -13,31 +13,33 @@ struct locations {
     char *ca_file;
 };
 
-/* Fills a struct locations. */
+/* This table fills a struct locations. */
 extern const struct option location_options[];
 
-/* NULL if none was named and the default file does not exist. */
+/* Returns the configuration file's path, or NULL if none was named and the default file does not
+ * exist. */
 char *locations_config(const struct locations *locations, struct arena *arena);
 
-/* The same, whether or not it exists. */
+/* Returns the configuration file's path, whether or not the file exists. */
 char *locations_config_place(const struct locations *locations, struct arena *arena);
 
-/* An absolute path. The folder may not exist yet. */
+/* Returns the state folder's absolute path. The folder may not exist yet. */
 char *locations_state(const struct locations *locations, struct arena *arena);
 
-/* Makes a state folder if it is missing. Others may pass through it to the socket, and see
- * nothing. */
+/* Makes a state folder if it is missing. Other users may traverse it to reach the socket, but
+ * cannot list it. */
 int locations_state_make(const char *path);
 
-/* The broker that was named, or NULL. */
+/* Returns the broker's address if an option or a variable names one, and NULL otherwise. */
 char *locations_named_broker(const struct locations *locations);
 
-/* The authorities to trust for a broker's certificate, or NULL for the host's. */
+/* Returns the CA file for checking the broker's certificate, or NULL to use the host's
+ * authorities. */
 char *locations_ca_file(const struct locations *locations);
 
-/* The address at which a broker serves a state folder. */
+/* Returns the address of the socket in a state folder. */
 char *locations_socket(const char *state, struct arena *arena);
 
-/* Gives NULL if there is none. */
+/* Reads the caller's token. The result is NULL if there is none. */
 int locations_token(const struct locations *locations, struct arena *arena, char **ret_token,
                     struct error *error);

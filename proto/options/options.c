@@ -7,7 +7,7 @@
 
 #define HELP_COLUMN 26
 
-/* An option, and where its value goes. */
+/* This pairs an option with the place where its value is stored. */
 struct match {
     const struct option *option;
     void *slot;
@@ -72,7 +72,7 @@ static int value_store(const struct match *match, char *value, struct arena *are
     }
 }
 
-/* `word` is "--name" or "-n". */
+/* Finds the option for `word`, which is "--name" or "-n". */
 static int option_find(const struct option_group *groups, const char *word, struct arena *arena,
                        struct match *ret_match, struct error *error)
 {

@@ -1,5 +1,5 @@
-/* curl.h: Loads libcurl at its first use. With all that it links, it takes longer to load than
- * several jobs take to run, and most policies never need it. */
+/* curl.h: Loads libcurl when it is first needed. Loading it and its dependencies takes longer than
+ * running several jobs, and most policies never need it. */
 #pragma once
 
 #include <curl/curl.h>
@@ -19,5 +19,5 @@ struct curl {
 #undef X
 };
 
-/* Returns false if it is not installed. It is never unloaded. */
+/* Loads libcurl, which then stays loaded. Returns false if it is not installed. */
 bool curl_load(struct curl *ret_curl);

@@ -15,7 +15,7 @@
 #define PARTY_SHARE 4
 #define BODY_BYTES_MAX (64 * KIB)
 #define BEARER_BYTES_MAX 4096
-#define COMPLAINT_INTERVAL_MS 10000
+#define LOG_INTERVAL_MS 10000
 
 struct party {
     size_t count;
@@ -28,7 +28,7 @@ struct transfer {
     struct party *party;
     struct arena *arena;
     struct http_request request;
-    CURL *handle; /* NULL while it waits. */
+    CURL *handle; /* This is NULL while the request waits in the queue. */
     struct curl_slist *headers;
     Bytes body;
 };
@@ -38,11 +38,11 @@ TAILQ_HEAD(transfers, transfer);
 struct http {
     struct event_base *loop;
     struct curl curl;
-    CURLM *multi; /* NULL until libcurl has been loaded. */
+    CURLM *multi; /* This is NULL until libcurl has been loaded. */
     struct event *curl_timer;
     struct event *starter;
 
-    struct index parties; /* Those that have requests. */
+    struct index parties; /* This holds the parties that have requests in progress. */
     struct transfers waiting;
     struct transfers active;
     size_t count;
@@ -100,7 +100,7 @@ static void curl_advance(struct http *http, int fd, int readiness)
     }
 }
 
-/* For the timer too, whose descriptor of -1 is CURL_SOCKET_TIMEOUT. */
+/* This also handles the timer, whose descriptor of -1 equals CURL_SOCKET_TIMEOUT. */
 static void on_ready(int fd, short what, void *context)
 {
     curl_advance(context, fd,
@@ -201,7 +201,8 @@ static void transfer_start(struct http *http, struct transfer *transfer)
     curl->easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
     curl->easy_setopt(handle, CURLOPT_PRIVATE, transfer);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
-    /* Else a timeout waits, on the loop, for a name server that does not answer. */
+    /* Without this option, a request that times out would block the loop until its DNS lookup
+     * returns. */
     curl->easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
 #endif
 
@@ -271,11 +272,11 @@ void http_send(struct http *http, const struct http_request *request)
     event_active(http->starter, EV_TIMEOUT, 0);
 }
 
-bool http_may_complain(struct http *http)
+bool http_may_log_failure(struct http *http)
 {
     if (clock_steady_ms() < http->quiet_until_ms)
         return false;
-    http->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+    http->quiet_until_ms = clock_steady_ms() + LOG_INTERVAL_MS;
     return true;
 }
 

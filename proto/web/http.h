@@ -7,39 +7,42 @@
 
 struct http;
 
-/* It lasts until the callback returns. */
+/* An answer is valid until the callback returns. */
 struct http_answer {
-    const char *failure; /* NULL if there is a status and a body. */
+    const char *failure; /* This is NULL if the server sent a status and a body. */
     long status;
     Bytes body;
-    int64_t retry_after_ms; /* 0 unless the server said. */
+    int64_t retry_after_ms; /* This is 0 unless the server sent Retry-After. */
 };
 
 struct http_request {
     const char *url;
-    const char *verb;          /* NULL for POST. */
-    const char *type;          /* NULL for JSON. */
-    Bytes body;                /* With no data for a request that has none. */
-    const char *bearer;        /* May be NULL. */
-    const char *bearer_header; /* A constant that names its header; NULL for Authorization. */
-    size_t answer_bytes_max;   /* 0 for 64 KiB. */
-    const char *party;         /* No one party gets more than a quarter of the places. */
-    int64_t
-        timeout_ms; /* From when it is sent; waiting behind our other requests is not counted. */
-    /* Called once, and never from inside http_send. */
+    const char *verb;   /* NULL means POST. */
+    const char *type;   /* This is the content type. NULL means JSON. */
+    Bytes body;         /* Its data is NULL if the request has no body. */
+    const char *bearer; /* This token may be NULL. */
+    /* This constant names the token's header. NULL means Authorization. */
+    const char *bearer_header;
+    size_t answer_bytes_max; /* Zero means 64 KiB. */
+    /* This names who the request is for. One party may use at most a quarter of the concurrent
+     * requests. */
+    const char *party;
+    /* The timeout starts when the request is sent, so time in the queue does not count. */
+    int64_t timeout_ms;
+    /* This is called once, and never from inside http_send. */
     void (*on_answer)(void *context, const struct http_answer *answer);
     void *context;
 };
 
 struct http *http_new(struct event_base *loop);
 
-/* Requests on their way are dropped without a callback. Accepts NULL. */
+/* Frees the client, and drops requests in progress without calling them back. Accepts NULL. */
 void http_free(struct http *http);
 
 bool http_has_room(const struct http *http, const char *party, size_t request_count);
 
-/* Copies the request. */
+/* Sends or queues a copy of the request. */
 void http_send(struct http *http, const struct http_request *request);
 
-/* True at most every ten seconds, so that a failing server does not flood the log. */
-bool http_may_complain(struct http *http);
+/* Returns true at most once in ten seconds, so that a failing server does not flood the log. */
+bool http_may_log_failure(struct http *http);

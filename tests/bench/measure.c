@@ -83,7 +83,7 @@ static void sandbox_call(struct slot *slot, enum call_id id, struct arena *arena
     *(char **)message_member(request, "sandbox") =
         id == CALL_ACQUIRE ? arena_format(arena, "%s%u", series->argv[0], series->started)
                            : series->argv[0];
-    *(char **)message_member(request, "idempotency_key") = connection_draw_key(arena);
+    *(char **)message_member(request, "idempotency_key") = connection_random_key(arena);
     channel_call(series->connection->channel, id, request, on_answer, slot, NULL);
 }
 
@@ -106,7 +106,7 @@ static void run_start(struct slot *slot)
     job->argv = slot->series->argv;
     job->n_argv = slot->series->argc;
     job->profile = text_or_empty(getenv("MEASURE_PROFILE"));
-    job->idempotency_key = connection_draw_key(arena);
+    job->idempotency_key = connection_random_key(arena);
     job->priority = only_submits ? "batch" : "";
     channel_call(slot->series->connection->channel, only_submits ? CALL_SUBMIT : CALL_RUN, job,
                  only_submits ? on_answer : on_result, slot, NULL);

@@ -25,11 +25,11 @@ def test_a_failed_step_never_runs_the_job_and_leaks_nothing(site, share):
     site.write(site.config, "schema_version: 1\nprofiles: {default: {access: development, "
                             f"workspaces: [{site.home}/repo]}}}}")
     site.output("policy", "confirm")
-    ledger = site.write("ledger", bytes(65536))
+    run_log = site.write("run_log", bytes(65536))
     job = ["run", "--cpus", "1", "echo", "ran"]
 
-    assert site.output(*job, env={"FAULT_LEDGER": str(ledger)}) == "ran\n"
-    places = sorted(set(re.findall(r"\w+@-?\d+", ledger.read_text("latin-1"))))
+    assert site.output(*job, env={"FAULT_LOG": str(run_log)}) == "ran\n"
+    places = sorted(set(re.findall(r"\w+@-?\d+", run_log.read_text("latin-1"))))
     assert len(places) > 40
 
     for place in places[share::SHARES]:

@@ -1,6 +1,6 @@
 /* Linked into a copy of the launcher with --wrap, so that each call that isolates can be failed.
  *
- * A place is a function and the address that it is called from. With FAULT_LEDGER, every place that
+ * A place is a function and the address that it is called from. With FAULT_LOG, every place that
  * is reached before the first job runs is noted in that file. With FAULT_PLACE, every call from
  * that place fails. */
 #include <errno.h>
@@ -20,30 +20,31 @@
 #define PLACES_MAX 1024
 
 /* Shared memory, since the launcher's children close their descriptors. */
-static struct ledger {
+static struct run_log {
     char places[PLACES_MAX][PLACE_SIZE];
     atomic_uint count;
     atomic_bool has_run;
-} * ledger;
+} * run_log;
 
 static const char *doomed_place;
 
 __attribute__((constructor)) static void faults_init(void)
 {
-    const char *path = getenv("FAULT_LEDGER");
+    const char *path = getenv("FAULT_LOG");
     AUTO_FD int fd = path != NULL ? open(path, O_RDWR | O_CLOEXEC) : -1;
 
     doomed_place = getenv("FAULT_PLACE");
     if (fd >= 0)
-        ledger = mmap(NULL, sizeof(*ledger), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        run_log = mmap(NULL, sizeof(*run_log), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 }
 
 static void place_note(const char *place)
 {
     for (size_t i = 0; i < PLACES_MAX; i++)
-        if (text_equal(ledger->places[i], place))
+        if (text_equal(run_log->places[i], place))
             return;
-    text_copy(ledger->places[atomic_fetch_add(&ledger->count, 1) % PLACES_MAX], PLACE_SIZE, place);
+    text_copy(run_log->places[atomic_fetch_add(&run_log->count, 1) % PLACES_MAX], PLACE_SIZE,
+              place);
 }
 
 static bool place_fails(const char *function, const char *caller)
@@ -51,7 +52,7 @@ static bool place_fails(const char *function, const char *caller)
     char place[PLACE_SIZE];
 
     snprintf(place, sizeof(place), "%s@%td", function, caller - (const char *)faults_init);
-    if (ledger != NULL && !ledger->has_run)
+    if (run_log != NULL && !run_log->has_run)
         place_note(place);
     return doomed_place != NULL && text_equal(place, doomed_place);
 }
@@ -60,8 +61,8 @@ int __real_execvp(const char *file, char *const argv[]);
 int __wrap_execvp(const char *file, char *const argv[]);
 int __wrap_execvp(const char *file, char *const argv[])
 {
-    if (ledger != NULL)
-        ledger->has_run = true;
+    if (run_log != NULL)
+        run_log->has_run = true;
     return __real_execvp(file, argv);
 }
 

@@ -25,7 +25,7 @@ static void a_start_counts_for_a_minute_and_at_most_a_second_more(void)
         CHECK(usage.started_this_minute >= fewest && usage.started_this_minute <= most, "%zu",
               count);
         if (usage.started_this_minute > 0) {
-            now_ms += usage.next_lapse_ms;
+            now_ms += usage.next_expiry_ms;
             CHECK(accounts_usage(accounts, "owner", now_ms).started_this_minute <
                       usage.started_this_minute,
                   "waiting as told made no room at %zu", count);

@@ -11,7 +11,7 @@
 #include "workers/egress/head.h"
 #include "workers/egress/lookup.h"
 
-#define CONNECT_PATIENCE_SECONDS 10
+#define CONNECT_TIMEOUT_SECONDS 10
 
 struct proxy_connection {
     const struct proxy_connection_rules *rules;
@@ -39,7 +39,7 @@ static void proxy_connection_end(void *context)
     connection->rules->on_done(connection->rules->context, connection);
 }
 
-static void on_inner_trouble(struct bufferevent *side, short what, void *context)
+static void on_inner_event(struct bufferevent *side, short what, void *context)
 {
     proxy_connection_end(context);
 }
@@ -73,7 +73,7 @@ static void proxy_connection_refuse(struct proxy_connection *connection, int sta
                         "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: "
                         "%zu\r\nConnection: close\r\n\r\n%s",
                         status, reason, strlen(body), body);
-    bufferevent_setcb(connection->inner, on_ignored, on_refusal_sent, on_inner_trouble, connection);
+    bufferevent_setcb(connection->inner, on_ignored, on_refusal_sent, on_inner_event, connection);
     bufferevent_enable(connection->inner, EV_READ | EV_WRITE);
 }
 
@@ -151,7 +151,7 @@ static void outer_connect(struct proxy_connection *connection, int last_failure)
         connection->outer = memory_require(bufferevent_socket_new(
             connection->rules->loop, -1, BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
         bufferevent_set_timeouts(connection->outer, NULL,
-                                 &(struct timeval){CONNECT_PATIENCE_SECONDS});
+                                 &(struct timeval){CONNECT_TIMEOUT_SECONDS});
         bufferevent_setcb(connection->outer, NULL, NULL, on_outer_event, connection);
         if (address_connect(connection->outer, ip, connection->head.destination.port) == 0)
             return;
@@ -202,7 +202,7 @@ static bool port_is_brokers(const struct proxy_connection *connection)
 }
 
 /* A name that is not allowed is not looked up either, because a DNS query can carry data out. */
-static void destination_approach(struct proxy_connection *connection)
+static void destination_connect_next(struct proxy_connection *connection)
 {
     struct lookup_request request = {.may_be_broker = port_is_brokers(connection)};
 
@@ -239,7 +239,7 @@ static void on_head_part(struct bufferevent *side, void *context)
     bufferevent_disable(side, EV_READ);
 
     if (head_parse(text, connection->arena, &connection->head))
-        destination_approach(connection);
+        destination_connect_next(connection);
     else
         proxy_connection_refuse(
             connection, 400, "This is an HTTP proxy, and that was not a request for one.",
@@ -283,7 +283,7 @@ struct proxy_connection *proxy_connection_new(const struct proxy_connection_rule
         connection->wakeup = timer_new(rules->loop, on_local_due, connection);
         timer_start(connection->wakeup, 0);
     } else {
-        bufferevent_setcb(connection->inner, on_head_part, NULL, on_inner_trouble, connection);
+        bufferevent_setcb(connection->inner, on_head_part, NULL, on_inner_event, connection);
         bufferevent_enable(connection->inner, EV_READ);
     }
     return connection;

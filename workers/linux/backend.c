@@ -17,7 +17,7 @@ static void backend_close(struct isolation *base)
     executors_free(isolation->executors);
     launchers_free(isolation->launchers);
     warm_pool_free(isolation->warm_pool);
-    held_launcher_end(isolation, LAUNCHER_PATIENCE_MS);
+    held_launcher_end(isolation, LAUNCHER_TIMEOUT_MS);
     free(isolation);
 }
 

@@ -15,7 +15,7 @@
 #include "workers/linux/spawn.h"
 
 /* How long a launcher may take to build its first sandbox. */
-#define START_PATIENCE_MS 60000
+#define START_TIMEOUT_MS 60000
 #define STEP_START "start " LAUNCHER
 
 /* A launcher's extra executors are kept this long after they were last needed. */
@@ -184,7 +184,7 @@ static void on_start_deadline(int fd, short what, void *context)
 }
 
 /* Handles the first report of a launcher that was started without waiting. */
-static void start_hear(struct executor *executor)
+static void start_receive(struct executor *executor)
 {
     struct executors *executors = executor->executors;
     struct report *host = &executors->host;
@@ -223,7 +223,7 @@ static void on_readable(int fd, short what, void *context)
     struct report report;
 
     if (executor->executors->start_deadline != NULL) {
-        start_hear(executor);
+        start_receive(executor);
         return;
     }
 
@@ -337,7 +337,7 @@ static int launcher_start(struct executors *executors, struct error *error)
 
     executors->has_started = true;
 
-    if (status == 0 && !fd_await_readable(executors->all[0].fd, START_PATIENCE_MS))
+    if (status == 0 && !fd_await_readable(executors->all[0].fd, START_TIMEOUT_MS))
         status = -ETIMEDOUT;
     if (status == 0)
         status = packet_receive(executors->all[0].fd, &executors->host, sizeof(executors->host),
@@ -384,7 +384,7 @@ struct executors *executors_new_unawaited(struct event_base *loop,
     executors->host.failure =
         (struct failure){STEP_START, .error_number = status < 0 ? -status : ETIMEDOUT};
     executors->start_deadline = timer_new(loop, on_start_deadline, executors);
-    timer_start(executors->start_deadline, status < 0 ? 0 : START_PATIENCE_MS);
+    timer_start(executors->start_deadline, status < 0 ? 0 : START_TIMEOUT_MS);
     return executors;
 }
 
@@ -426,7 +426,7 @@ void executors_free(struct executors *executors)
     fd_release(&executors->orders_fd);
     loop_forget(&executors->shrink);
     if (executors->launcher_pid > 0)
-        program_reap(executors->launcher_pid, LAUNCHER_PATIENCE_MS);
+        program_reap(executors->launcher_pid, LAUNCHER_TIMEOUT_MS);
     loop_forget(&executors->review);
     loop_forget(&executors->start_deadline);
     free(executors->all);
@@ -436,7 +436,7 @@ void executors_free(struct executors *executors)
 void executors_free_unawaited(struct executors *executors)
 {
     if (executors != NULL && executors->launcher_pid > 0)
-        reaper_adopt(executors->loop, TAKE(executors->launcher_pid, 0), LAUNCHER_PATIENCE_MS);
+        reaper_adopt(executors->loop, TAKE(executors->launcher_pid, 0), LAUNCHER_TIMEOUT_MS);
     executors_free(executors);
 }
 

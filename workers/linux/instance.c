@@ -96,11 +96,11 @@ static void on_executor_broken(void *instance)
     instance_stop(instance);
 }
 
-void held_launcher_end(struct linux_isolation *isolation, int patience_ms)
+void held_launcher_end(struct linux_isolation *isolation, int timeout_ms)
 {
     fd_release(&isolation->held_launcher_fd);
     if (isolation->held_launcher_pid > 0)
-        program_reap(TAKE(isolation->held_launcher_pid, 0), patience_ms);
+        program_reap(TAKE(isolation->held_launcher_pid, 0), timeout_ms);
 }
 
 static int hold_send(struct linux_isolation *isolation, const struct order *hold, const int *fds)

@@ -31,4 +31,4 @@ void features_describe(const struct isolation *isolation, finding_fn *print);
 extern const struct held_backend linux_held_backend;
 
 /* Waits that long for the launcher of held sandboxes to exit, and then kills it. */
-void held_launcher_end(struct linux_isolation *isolation, int patience_ms);
+void held_launcher_end(struct linux_isolation *isolation, int timeout_ms);

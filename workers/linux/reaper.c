@@ -19,13 +19,13 @@ static void on_ended_or_overdue(int pid_fd, short what, void *loop)
     close(pid_fd);
 }
 
-void reaper_adopt(struct event_base *loop, pid_t pid, int patience_ms)
+void reaper_adopt(struct event_base *loop, pid_t pid, int timeout_ms)
 {
-    struct timeval patience = {patience_ms / 1000, patience_ms % 1000 * 1000L};
+    struct timeval timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
     int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
 
     if (pid_fd >= 0 &&
-        event_base_once(loop, pid_fd, EV_READ, on_ended_or_overdue, loop, &patience) == 0)
+        event_base_once(loop, pid_fd, EV_READ, on_ended_or_overdue, loop, &timeout) == 0)
         return;
 
     /* Without a pidfd we cannot wait for the child on the loop, so it is killed at once. */

@@ -4,5 +4,5 @@
 
 #include "base/loop.h"
 
-/* Reaps the child once it has ended, and kills it if that takes longer than `patience_ms`. */
-void reaper_adopt(struct event_base *loop, pid_t pid, int patience_ms);
+/* Reaps the child once it has ended, and kills it if that takes longer than `timeout_ms`. */
+void reaper_adopt(struct event_base *loop, pid_t pid, int timeout_ms);

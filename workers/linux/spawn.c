@@ -8,13 +8,13 @@
 #include "base/program.h"
 #include "base/string_list.h"
 
-#define SEND_PATIENCE_SECONDS 2
+#define SEND_TIMEOUT_SECONDS 2
 
 void spawn_limit_sends(int fd)
 {
-    struct timeval patience = {.tv_sec = SEND_PATIENCE_SECONDS};
+    struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
 
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
 int spawn_launcher(const struct spawn_settings *settings, int *ret_fds, pid_t *ret_pid)

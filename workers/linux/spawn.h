@@ -9,7 +9,7 @@
 
 #define LAUNCHER "sandgate-launcher"
 /* The launcher gets this long to clean up after its sockets are closed. */
-#define LAUNCHER_PATIENCE_MS 15000
+#define LAUNCHER_TIMEOUT_MS 15000
 
 struct spawn_settings {
     const char *mode;

@@ -17,7 +17,7 @@
 
 /* A call's timeout is this fraction of a lease. Giving up on a silent broker takes two timeouts,
  * which leaves time to reach another broker. */
-#define PATIENCES_IN_A_LEASE 8
+#define TIMEOUTS_IN_A_LEASE 8
 /* If a registration gets no answer in this time, the broker counts as away. */
 #define AWAY_AFTER_MS 1000
 #define REGISTER_AGAIN_MS 3000
@@ -56,7 +56,7 @@ struct session {
     int64_t renewal_sent_ms;
     bool is_registered;
     bool is_away;
-    bool has_news;
+    bool has_changes;
 
     struct dropped dropped[DROPPED_KEPT];
     size_t dropped_count;
@@ -178,7 +178,7 @@ static void lease_renew(struct session *session)
 
     timer_start(session->expiry_timer, left_ms > 0 ? left_ms : 0);
     timer_start(session->heartbeat_timer,
-                session->has_news ? 0 : session->lease_ms / HEARTBEATS_IN_A_LEASE);
+                session->has_changes ? 0 : session->lease_ms / HEARTBEATS_IN_A_LEASE);
 }
 
 static void on_expiry(int fd, short what, void *context)
@@ -220,7 +220,7 @@ static void on_heartbeat_due(int fd, short what, void *context)
     isolation->backend->list_warnings(isolation, &warnings, arena);
     request->warnings = warnings.items;
     request->n_warnings = warnings.count;
-    session->has_news = false;
+    session->has_changes = false;
     session->renewal_sent_ms = clock_steady_ms();
     channel_call(session->worker->channel, CALL_HEARTBEAT, request, on_heartbeat, session,
                  &session->heartbeat);
@@ -228,7 +228,7 @@ static void on_heartbeat_due(int fd, short what, void *context)
 
 void session_send_heartbeat(struct session *session)
 {
-    session->has_news = true;
+    session->has_changes = true;
     if (session->is_registered && session->heartbeat == NULL)
         timer_start(session->heartbeat_timer, 0);
 }
@@ -281,14 +281,14 @@ static void on_registered(void *context, void *response, const struct error *err
         protocol_refuse(session, registered->protocol_version);
         return;
     }
-    channel_set_patience(session->worker->channel, registered->lease_ms / PATIENCES_IN_A_LEASE);
+    channel_set_timeout(session->worker->channel, registered->lease_ms / TIMEOUTS_IN_A_LEASE);
     if (session->is_away)
         log_line("Reached the broker.");
     session->is_away = false;
     session->is_registered = true;
     session->lease_ms = registered->lease_ms;
     /* This broker may not have heard our warnings, or which of our jobs have yielded. */
-    session->has_news = true;
+    session->has_changes = true;
     lease_renew(session);
 
     for (size_t i = 0; i < registered->n_stale; i++) {

@@ -18,7 +18,7 @@
 #define WAKING_BYTES (32 * MIB)
 /* Shares of the slots are counted in quarters of a slot. */
 #define QUARTERS 4
-#define OWED_MAX_MS 1000
+#define CREDIT_MAX_MS 1000
 
 /* One owner's jobs of one priority take their turns together. */
 struct turns {
@@ -47,7 +47,7 @@ struct scheduler {
     uint32_t long_jobs;
     /* The share of the slots that long jobs get while new jobs want slots too. */
     uint32_t share_quarters;
-    int64_t owed_ms; /* How much running time long jobs are short of that share. */
+    int64_t credit_ms; /* How much running time long jobs are short of that share. */
     uint64_t budget_bytes;
     /* The memory of the jobs that have no slot. This is also updated between ticks. */
     uint64_t parked_bytes;
@@ -150,16 +150,16 @@ struct candidates {
     uint32_t long_running;
 };
 
-/* `rival` is a running job that competes with the waiting ones for the next turn. It may be
+/* `competitor` is a running job that competes with the waiting ones for the next turn. It may be
  * NULL. */
 static struct candidates candidates_find(const struct scheduler *scheduler,
-                                         const struct scheduler_entry *rival)
+                                         const struct scheduler_entry *competitor)
 {
     struct candidates found = {0};
     struct scheduler_entry *entry;
 
     TAILQ_FOREACH (entry, &scheduler->entries, link) {
-        bool is_waiting = entry->state == ENTRY_WAITING || entry == rival;
+        bool is_waiting = entry->state == ENTRY_WAITING || entry == competitor;
 
         if (entry_is_new(scheduler, entry)) {
             if (is_waiting && found.next_new == NULL)
@@ -195,7 +195,7 @@ static bool slots_reassign_one(struct scheduler *scheduler)
     struct candidates found = candidates_find(scheduler, NULL);
     /* A fraction of a slot is given as a whole slot for that fraction of the time. */
     uint32_t long_share =
-        (scheduler->share_quarters + (scheduler->owed_ms > 0 ? QUARTERS - 1 : 0)) / QUARTERS;
+        (scheduler->share_quarters + (scheduler->credit_ms > 0 ? QUARTERS - 1 : 0)) / QUARTERS;
     bool is_long_next =
         found.next_long != NULL && (found.next_new == NULL || found.long_running < long_share);
     struct scheduler_entry *next = is_long_next ? found.next_long : found.next_new;
@@ -263,13 +263,13 @@ static void shares_update(struct scheduler *scheduler, int64_t span_ms)
     scheduler->long_jobs = long_jobs;
     scheduler->share_quarters = hanging > slots ? slots : 2 * slots;
 
-    int64_t owed_ms = scheduler->owed_ms +
-                      (scheduler->share_quarters - long_running * QUARTERS) * span_ms / QUARTERS;
+    int64_t credit_ms = scheduler->credit_ms +
+                        (scheduler->share_quarters - long_running * QUARTERS) * span_ms / QUARTERS;
     bool is_contended = long_jobs > 0 && long_jobs < scheduler->running + scheduler->waiting;
     if (is_contended)
-        scheduler->owed_ms = MAX(MIN(owed_ms, OWED_MAX_MS), -OWED_MAX_MS);
+        scheduler->credit_ms = MAX(MIN(credit_ms, CREDIT_MAX_MS), -CREDIT_MAX_MS);
     else if (long_jobs == 0)
-        scheduler->owed_ms = 0;
+        scheduler->credit_ms = 0;
 }
 
 /* Whether the jobs that have yielded are close to keeping new ones out. */
@@ -293,7 +293,7 @@ static void deadline_check(const struct scheduler *scheduler, struct scheduler_e
 }
 
 /* Returns whether it has yielded just now. */
-static bool entry_review(struct scheduler *scheduler, struct scheduler_entry *entry)
+static bool entry_examine(struct scheduler *scheduler, struct scheduler_entry *entry)
 {
     const struct scheduler_settings *settings = &scheduler->settings;
 
@@ -319,7 +319,7 @@ static void on_tick(int fd, short what, void *context)
     int64_t now_ms = clock_steady_ms();
     int64_t span_ms = now_ms - TAKE(scheduler->now_ms, now_ms);
     struct scheduler_entry *entry;
-    bool has_news = false;
+    bool has_changes = false;
 
     if (TAILQ_EMPTY(&scheduler->entries))
         return;
@@ -332,12 +332,12 @@ static void on_tick(int fd, short what, void *context)
             entry->turn_ms += span_ms;
         }
         deadline_check(scheduler, entry);
-        has_news |= entry_review(scheduler, entry);
+        has_changes |= entry_examine(scheduler, entry);
     }
     shares_update(scheduler, span_ms);
     slots_reassign(scheduler);
     timer_start(scheduler->tick, TICK_MS);
-    if (has_news)
+    if (has_changes)
         scheduler->settings.on_yielded(scheduler->settings.context);
 }
 

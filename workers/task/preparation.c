@@ -24,8 +24,8 @@
 
 /* Whatever the broker granted, a job runs only if this worker can give what the policy asked
  * for. */
-static int worker_vet(const struct worker *worker, const PbAssignment *assignment,
-                      struct error *error)
+static int worker_validate(const struct worker *worker, const PbAssignment *assignment,
+                           struct error *error)
 {
     struct environment declared;
     struct guard guard;
@@ -44,7 +44,7 @@ int preparation_accept(struct task *task, const PbAssignment *assignment, struct
     const PbLanguage *language = assignment->language;
 
     /* The job is decoded strictly, so that a restriction from a newer broker is never ignored. */
-    if (worker_vet(task->worker, assignment, error) < 0 ||
+    if (worker_validate(task->worker, assignment, error) < 0 ||
         wire_decode(task->arena, PB_JOB, assignment->job, WIRE_REQUEST, &task->job, error) < 0)
         return -EINVAL;
 

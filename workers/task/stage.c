@@ -80,7 +80,7 @@ static bool language_is_missing(const struct task *task, const struct run_report
 /* Whether the job was killed by its own alarm after we had paused it. An alarm with no handler
  * cannot be seen from outside, so we cannot avoid pausing such a job. The job is reported as lost,
  * and a second attempt gets the longest time slice. */
-static bool alarm_rang_early(const struct task *task, const struct outcome *outcome)
+static bool alarm_fired_early(const struct task *task, const struct outcome *outcome)
 {
     int status = outcome->wait_status;
 
@@ -97,7 +97,7 @@ static PbResult *result_make(struct task *task, const struct run_report *ended)
 
     if (task->stop == TASK_STOP_FAULT)
         return result_from_error(task->arena, &task->fault);
-    if (alarm_rang_early(task, &ended->outcome)) {
+    if (alarm_fired_early(task, &ended->outcome)) {
         error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id,
                   "its own alarm ran on while it was paused for other jobs");
         return result_from_error(task->arena, &task->fault);

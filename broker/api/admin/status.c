@@ -38,7 +38,7 @@ static int worker_compare(const void *left, const void *right)
     return order != 0 ? order : strcmp(second->state, first->state);
 }
 
-static struct roster roster_make(const struct call *call)
+static struct roster worker_list_make(const struct call *call)
 {
     const struct peers *peers = &call->broker->scheduler.pool.peers;
     struct roster roster = {0};
@@ -65,7 +65,7 @@ void list_workers_handle(struct call *call)
 {
     const char *after = ((const PbListWorkersRequest *)call->request)->page_token;
     PbListWorkersResponse *page = pb_list_workers_response_new(call->arena);
-    struct roster roster = roster_make(call);
+    struct roster roster = worker_list_make(call);
 
     size_t bytes = 0;
 
@@ -83,7 +83,7 @@ void list_workers_handle(struct call *call)
 void drain_worker_handle(struct call *call)
 {
     PbDrainWorkerRequest *request = call->request;
-    struct roster roster = roster_make(call);
+    struct roster roster = worker_list_make(call);
     const PbWorkerStatus *found = NULL;
     size_t match_count = 0;
 

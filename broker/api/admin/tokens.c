@@ -113,7 +113,7 @@ static int64_t expiry_latest_ms(const struct call *call)
     return 0;
 }
 
-static struct token token_draft(const struct call *call)
+static struct token token_prepare(const struct call *call)
 {
     const PbCreateTokenRequest *request = call->request;
     struct token token = {.created_ms = clock_calendar_ms()};
@@ -136,10 +136,12 @@ static struct token token_draft(const struct call *call)
     return token;
 }
 
-static const struct token *earlier_find(const struct token_table *tokens, const struct token *draft)
+static const struct token *earlier_find(const struct token_table *tokens,
+                                        const struct token *requested)
 {
-    for (size_t i = 0; !text_is_empty(draft->request_hash) && i < token_table_count(tokens); i++)
-        if (text_equal(token_table_at(tokens, i)->request_hash, draft->request_hash))
+    for (size_t i = 0; !text_is_empty(requested->request_hash) && i < token_table_count(tokens);
+         i++)
+        if (text_equal(token_table_at(tokens, i)->request_hash, requested->request_hash))
             return token_table_at(tokens, i);
     return NULL;
 }
@@ -153,8 +155,8 @@ static bool token_is_like(const struct token *left, const struct token *right)
 void create_token_handle(struct call *call)
 {
     const PbCreateTokenRequest *request = call->request;
-    struct token draft = token_draft(call);
-    const struct token *earlier = earlier_find(call->core->authority.tokens, &draft);
+    struct token requested = token_prepare(call);
+    const struct token *earlier = earlier_find(call->core->authority.tokens, &requested);
     struct error error;
 
     if (!caller_manages_role(call, request->role) ||
@@ -164,7 +166,7 @@ void create_token_handle(struct call *call)
         return;
     }
     int status = creation_check(call, &error);
-    if (status == 0 && earlier != NULL && !token_is_like(earlier, &draft))
+    if (status == 0 && earlier != NULL && !token_is_like(earlier, &requested))
         status = error_set(&error, ERROR_KEY_REUSED, request->idempotency_key);
     if (status < 0) {
         call_refuse(call, &error);
@@ -172,10 +174,10 @@ void create_token_handle(struct call *call)
     }
 
     struct token *token =
-        arena_copy(call->arena, earlier != NULL ? earlier : &draft, sizeof(draft));
+        arena_copy(call->arena, earlier != NULL ? earlier : &requested, sizeof(requested));
     PbCreateTokenResponse *response = pb_create_token_response_new(call->arena);
     response->secret = arena_take(call->arena, SECRET_SIZE);
-    token_draw_secret(token, response->secret);
+    token_generate_secret(token, response->secret);
     response->token = token_to_message(token, call->arena);
     change_apply(call, token, 1, response);
 }

@@ -94,7 +94,7 @@ static PbOffsets progress_start(const struct job *job, const PbReadRequest *requ
 
 /* While the result is being written, there is no news yet. Waiting lets one answer carry both the
  * last output and the result. */
-static bool progress_has_news(const struct job *job, const PbReadRequest *request)
+static bool progress_has_update(const struct job *job, const PbReadRequest *request)
 {
     PbOffsets from = progress_start(job, request);
 
@@ -153,7 +153,7 @@ static PbProgress *progress_make(struct call *call, const PbReadRequest *request
 static void progress_follow(struct call *call, const PbReadRequest *request,
                             void (*resume)(struct call *call))
 {
-    if (!progress_has_news(call->job, request) && request->wait_ms != 0 && !call->has_timed_out) {
+    if (!progress_has_update(call->job, request) && request->wait_ms != 0 && !call->has_timed_out) {
         call_park(call, &call->job->watchers, resume, MIN(request->wait_ms, CALL_WAIT_MAX_MS));
         return;
     }
@@ -218,7 +218,7 @@ static void stream_resume(struct call *call)
     call_attach(call);
     while (cursor->told_state == NULL || !text_equal(cursor->told_state, job_state(job)) ||
            cursor->position->attempt != job_output_attempt(job) ||
-           progress_has_news(job, cursor->position))
+           progress_has_update(job, cursor->position))
         if (!stream_advance(call))
             return;
     call_park(call, &job->watchers, stream_resume, CALL_WAIT_FOR_EVER);
@@ -333,5 +333,5 @@ void run_follow(struct call *call)
     else if (call->has_timed_out)
         call_fail(call, ERROR_JOB_STILL_RUNNING, job->id);
     else
-        call_park(call, &job->watchers, run_follow, call_patience_ms(call));
+        call_park(call, &job->watchers, run_follow, call_timeout_ms(call));
 }

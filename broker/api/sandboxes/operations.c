@@ -136,7 +136,7 @@ void operation_follow(struct call *call)
 
     call_attach(call);
     if (job->phase != PHASE_FINISHED && !call->has_timed_out) {
-        call_park(call, &job->watchers, operation_follow, call_patience_ms(call));
+        call_park(call, &job->watchers, operation_follow, call_timeout_ms(call));
         return;
     }
 

@@ -16,8 +16,8 @@
 /* This many descriptors are kept back from connections, for files and the store. */
 #define FILES_RESERVED 128
 #define SWEEP_MS 100
-#define COMPLAINT_INTERVAL_MS 10000
-#define HEADWAY_BYTES (64 * KIB)
+#define LOG_INTERVAL_MS 10000
+#define PROGRESS_BYTES (64 * KIB)
 #define WRITE_BYTES_MAX (256 * KIB)
 #define ANONYMOUS_MS 10000
 #define ANONYMOUS_BYTES_MAX (32 * MIB)
@@ -87,7 +87,7 @@ static void group_make_room(struct connection_table *table, enum connection_tabl
     if (clock_steady_ms() >= group->quiet_until_ms) {
         log_line("All %zu connections for %s are taken. Those with no token give way first.",
                  places, names[which]);
-        group->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+        group->quiet_until_ms = clock_steady_ms() + LOG_INTERVAL_MS;
     }
     eviction_make_room(&group->clients, places);
 }
@@ -134,7 +134,7 @@ static void largest_close(struct connection_table *table)
         log_line("Closing a connection that holds %zu KiB, since %sbounds.buffers is reached.",
                  largest->held_bytes / KIB,
                  only_anonymous ? "the anonymous connections' part of " : "");
-        group->quiet_until_ms = clock_steady_ms() + COMPLAINT_INTERVAL_MS;
+        group->quiet_until_ms = clock_steady_ms() + LOG_INTERVAL_MS;
     }
     largest->close(largest->context);
 }
@@ -249,7 +249,7 @@ static void on_socket_change(struct evbuffer *buffer, const struct evbuffer_cb_i
     on_buffer_change(buffer, change, client);
     client->moved_bytes +=
         buffer == bufferevent_get_input(client->socket) ? change->n_added : change->n_deleted;
-    if (client->moved_bytes >= HEADWAY_BYTES)
+    if (client->moved_bytes >= PROGRESS_BYTES)
         activity_note(client);
 }
 

@@ -24,7 +24,7 @@ struct buffered_run {
     bool needs_body;
 };
 
-char *error_words(const struct error *error, struct arena *arena)
+char *error_to_text(const struct error *error, struct arena *arena)
 {
     return arena_format(arena, "%s %s", error->message, error->resolution);
 }

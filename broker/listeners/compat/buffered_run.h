@@ -28,4 +28,4 @@ struct buffered_run_order {
 void buffered_run_start(struct exchange *exchange, const struct buffered_run_order *order);
 
 /* Returns the error's message and resolution as one string. */
-char *error_words(const struct error *error, struct arena *arena);
+char *error_to_text(const struct error *error, struct arena *arena);

@@ -162,7 +162,7 @@ static void on_done(void *context, const struct buffered_run_outcome *outcome)
         return;
     }
 
-    json_t *reply = reply_new("SandboxError", error_words(error, exchange->arena));
+    json_t *reply = reply_new("SandboxError", error_to_text(error, exchange->arena));
     int status = exchange_note_error(exchange, error);
     if (outcome->is_late)
         status = HTTP_GATEWAY_TIMEOUT;

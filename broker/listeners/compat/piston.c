@@ -35,8 +35,8 @@ static void refuse_with(struct exchange *exchange, int status, const char *words
 
 static void refuse(struct exchange *exchange, const struct error *error)
 {
-    refuse_with(exchange, exchange_note_error(exchange, error), error_words(error, exchange->arena),
-                error);
+    refuse_with(exchange, exchange_note_error(exchange, error),
+                error_to_text(error, exchange->arena), error);
 }
 
 static void on_listed(void *context, const void *response, const struct error *error)

@@ -5,7 +5,7 @@
 #include "broker/store/sql/engine.h"
 #include "broker/store/sql/flusher.h"
 
-#define BUSY_PATIENCE_MS 5000
+#define BUSY_TIMEOUT_MS 5000
 
 /* This spells "SGat". It marks the file as ours, so that another program's database is never
  * used. */
@@ -124,7 +124,7 @@ static void log_truncate(sqlite3 *connection)
 {
     sqlite3_busy_timeout(connection, 0);
     sqlite3_wal_checkpoint_v2(connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    sqlite3_busy_timeout(connection, BUSY_PATIENCE_MS);
+    sqlite3_busy_timeout(connection, BUSY_TIMEOUT_MS);
 }
 
 static int commit(struct database *database)
@@ -222,7 +222,7 @@ int sqlite_open(const char *path, bool disposable, struct database **ret_databas
     *ret_database = &sqlite->database;
     if (sqlite3_open_v2(path, &sqlite->connection, flags, NULL) != SQLITE_OK)
         return problem_note(sqlite);
-    sqlite3_busy_timeout(sqlite->connection, BUSY_PATIENCE_MS);
+    sqlite3_busy_timeout(sqlite->connection, BUSY_TIMEOUT_MS);
 
     /* The version is read before anything is written, so that a file that is not ours is left
      * untouched. */

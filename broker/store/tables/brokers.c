@@ -3,7 +3,7 @@
 #include "broker/store/tables/shared.h"
 
 int database_broker_renew(struct database *database, const char *own_id, int64_t lease_ms,
-                          Bytes peer_status, bool *ret_had_lapsed)
+                          Bytes peer_status, bool *ret_had_expired)
 {
     AUTO_QUERY struct query query = query_start(
         database,
@@ -18,7 +18,7 @@ int database_broker_renew(struct database *database, const char *own_id, int64_t
 
     int status = query_fetch(&query);
     if (status == 0)
-        *ret_had_lapsed = query_integer(&query) == 0;
+        *ret_had_expired = query_integer(&query) == 0;
     return status;
 }
 

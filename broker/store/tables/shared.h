@@ -17,7 +17,7 @@ struct peer_status_row {
 
 /* Makes the broker's lease end that long from now. Says whether it had already run out. */
 int database_broker_renew(struct database *database, const char *own_id, int64_t lease_ms,
-                          Bytes peer_status, bool *ret_had_lapsed);
+                          Bytes peer_status, bool *ret_had_expired);
 
 /* Lists the other brokers whose leases have not run out. */
 int database_brokers_list(struct database *database, const char *own_id, struct arena *arena,

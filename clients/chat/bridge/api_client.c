@@ -12,13 +12,14 @@
 #define PAUSE_MS_MAX 900000
 #define HTTP_TOO_MANY 429
 
-/* Requests take different times to arrive, and the vendor counts them by its own clock. */
+/* Rate windows are longer by this margin, because requests take varying times to reach the vendor,
+ * which counts them by its own clock. */
 #define WINDOW_MARGIN_MS 100
 
 struct dispatch {
     TAILQ_ENTRY(dispatch) link;
     struct api_client *api_client;
-    struct track *track;
+    struct rate_queue *queue;
     struct http_request request;
     delivered_fn *on_done;
     void *context;
@@ -27,8 +28,8 @@ struct dispatch {
 
 TAILQ_HEAD(dispatches, dispatch);
 
-/* One rate class. */
-struct track {
+/* This queues the requests of one rate class. */
+struct rate_queue {
     struct api_client *api_client;
     struct rate_limit rate_limit;
     struct dispatches waiting;
@@ -41,56 +42,57 @@ struct track {
 struct api_client {
     struct bridge *bridge;
     const struct vendor *vendor;
-    struct track tracks[RATE_CLASS_COUNT];
+    struct rate_queue queues[RATE_CLASS_COUNT];
     struct dispatches active;
 };
 
-/* When fewer than `count` of its requests will be within the window. */
-static int64_t track_free_ms(const struct track *track, size_t count)
+/* Returns the time at which fewer than `count` of the queue's requests will be within the rate
+ * window. */
+static int64_t rate_queue_free_ms(const struct rate_queue *queue, size_t count)
 {
-    if (track->rate_limit.count == 0 || track->sent_count < count)
-        return track->paused_until_ms;
-    return MAX(track->paused_until_ms,
-               track->sent_ms[(track->sent_count - count) % RATE_LIMIT_COUNT_MAX] +
-                   track->rate_limit.window_ms + WINDOW_MARGIN_MS);
+    if (queue->rate_limit.count == 0 || queue->sent_count < count)
+        return queue->paused_until_ms;
+    return MAX(queue->paused_until_ms,
+               queue->sent_ms[(queue->sent_count - count) % RATE_LIMIT_COUNT_MAX] +
+                   queue->rate_limit.window_ms + WINDOW_MARGIN_MS);
 }
 
 bool api_client_has_slack(const struct api_client *api_client, enum rate_class rate_class)
 {
-    const struct track *track = &api_client->tracks[rate_class];
+    const struct rate_queue *queue = &api_client->queues[rate_class];
 
-    return TAILQ_EMPTY(&track->waiting) &&
-           track_free_ms(track, (track->rate_limit.count + 1) / 2) <= clock_steady_ms();
+    return TAILQ_EMPTY(&queue->waiting) &&
+           rate_queue_free_ms(queue, (queue->rate_limit.count + 1) / 2) <= clock_steady_ms();
 }
 
 static void on_due(int fd, short what, void *context)
 {
-    struct track *track = context;
+    struct rate_queue *queue = context;
     struct dispatch *dispatch;
 
-    while ((dispatch = TAILQ_FIRST(&track->waiting)) != NULL) {
-        int64_t wait_ms = track_free_ms(track, track->rate_limit.count) - clock_steady_ms();
+    while ((dispatch = TAILQ_FIRST(&queue->waiting)) != NULL) {
+        int64_t wait_ms = rate_queue_free_ms(queue, queue->rate_limit.count) - clock_steady_ms();
 
         if (wait_ms > 0) {
-            timer_start(track->timer, wait_ms);
+            timer_start(queue->timer, wait_ms);
             return;
         }
-        track->sent_ms[track->sent_count++ % RATE_LIMIT_COUNT_MAX] = clock_steady_ms();
-        TAILQ_REMOVE(&track->waiting, dispatch, link);
-        TAILQ_INSERT_TAIL(&track->api_client->active, dispatch, link);
-        http_send(track->api_client->bridge->http, &dispatch->request);
+        queue->sent_ms[queue->sent_count++ % RATE_LIMIT_COUNT_MAX] = clock_steady_ms();
+        TAILQ_REMOVE(&queue->waiting, dispatch, link);
+        TAILQ_INSERT_TAIL(&queue->api_client->active, dispatch, link);
+        http_send(queue->api_client->bridge->http, &dispatch->request);
     }
 }
 
 static void dispatch_postpone(struct dispatch *dispatch, int64_t retry_after_ms)
 {
-    struct track *track = dispatch->track;
+    struct rate_queue *queue = dispatch->queue;
     int64_t pause_ms = retry_after_ms > 0 ? MIN(retry_after_ms, PAUSE_MS_MAX)
                                           : (int64_t)(SECOND_MS / 2) << dispatch->tries;
 
-    track->paused_until_ms = MAX(track->paused_until_ms, clock_steady_ms() + pause_ms);
-    TAILQ_INSERT_HEAD(&track->waiting, dispatch, link);
-    timer_start(track->timer, 0);
+    queue->paused_until_ms = MAX(queue->paused_until_ms, clock_steady_ms() + pause_ms);
+    TAILQ_INSERT_HEAD(&queue->waiting, dispatch, link);
+    timer_start(queue->timer, 0);
 }
 
 static void on_answer(void *context, const struct http_answer *answer)
@@ -109,7 +111,7 @@ static void on_answer(void *context, const struct http_answer *answer)
         return;
     }
 
-    /* Its URL may hold a secret. */
+    /* The request's URL is not logged, because it may hold a secret. */
     bool has_worked = answer->status / 100 == 2;
     if (!has_worked)
         log_line("A request to %s failed: %s (status %ld).", vendor->name,
@@ -124,7 +126,7 @@ void api_client_send(struct api_client *api_client, enum rate_class rate_class,
     struct dispatch *dispatch = memory_new(sizeof(*dispatch));
 
     *dispatch = (struct dispatch){.api_client = api_client,
-                                  .track = &api_client->tracks[rate_class],
+                                  .queue = &api_client->queues[rate_class],
                                   .request = request,
                                   .on_done = on_done,
                                   .context = context};
@@ -132,8 +134,8 @@ void api_client_send(struct api_client *api_client, enum rate_class rate_class,
     dispatch->request.timeout_ms = TIMEOUT_MS;
     dispatch->request.on_answer = on_answer;
     dispatch->request.context = dispatch;
-    TAILQ_INSERT_TAIL(&dispatch->track->waiting, dispatch, link);
-    timer_start(dispatch->track->timer, 0);
+    TAILQ_INSERT_TAIL(&dispatch->queue->waiting, dispatch, link);
+    timer_start(dispatch->queue->timer, 0);
 }
 
 struct api_client *api_client_new(struct bridge *bridge, const struct vendor *vendor)
@@ -144,11 +146,11 @@ struct api_client *api_client_new(struct bridge *bridge, const struct vendor *ve
     api_client->vendor = vendor;
     TAILQ_INIT(&api_client->active);
     for (enum rate_class rate_class = 0; rate_class < RATE_CLASS_COUNT; rate_class++) {
-        struct track *track = &api_client->tracks[rate_class];
+        struct rate_queue *queue = &api_client->queues[rate_class];
 
-        *track = (struct track){api_client, vendor->rate_limits[rate_class],
-                                .timer = timer_new(bridge->loop, on_due, track)};
-        TAILQ_INIT(&track->waiting);
+        *queue = (struct rate_queue){api_client, vendor->rate_limits[rate_class],
+                                     .timer = timer_new(bridge->loop, on_due, queue)};
+        TAILQ_INIT(&queue->waiting);
     }
     return api_client;
 }
@@ -158,8 +160,8 @@ void api_client_free(struct api_client *api_client)
     struct dispatch *next;
 
     for (enum rate_class rate_class = 0; rate_class < RATE_CLASS_COUNT; rate_class++) {
-        TAILQ_CONCAT(&api_client->active, &api_client->tracks[rate_class].waiting, link);
-        loop_forget(&api_client->tracks[rate_class].timer);
+        TAILQ_CONCAT(&api_client->active, &api_client->queues[rate_class].waiting, link);
+        loop_forget(&api_client->queues[rate_class].timer);
     }
     for (struct dispatch *dispatch = TAILQ_FIRST(&api_client->active); dispatch != NULL;
          dispatch = next) {

@@ -27,7 +27,7 @@ int chat_secret_read(const struct bridge *bridge, const char *key, const char *p
     text += text_mark_length(text, strlen(text));
     text += strspn(text, " \t\r\n");
     text[strcspn(text, " \t\r\n")] = '\0';
-    /* Anyone could sign with an empty one. */
+    /* An empty secret is refused, because anyone could sign with it. */
     if (text_is_empty(text))
         return error_set(error, ERROR_INVALID_VALUE, setting, "names an empty file",
                          "Put the secret in it");

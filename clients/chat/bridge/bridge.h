@@ -15,13 +15,14 @@
 
 struct evhttp;
 
-/* One vendor as it is configured. Its adapter says which members it uses. */
+/* A tenant is one vendor with its configuration. Each adapter uses only the members that it
+ * needs. */
 struct tenant {
     const struct vendor *vendor;
     struct bridge *bridge;
     struct api_client *api_client;
     const char *app_id;
-    const char *request_secret; /* What the vendor signs with. */
+    const char *request_secret; /* The vendor signs its requests with this secret. */
     const char *api_secret;
     const char *api_url;
     const char *hooks_url;
@@ -41,22 +42,22 @@ struct bridge {
     struct tenant tenants[VENDOR_COUNT];
     size_t tenant_count;
     struct seen_events *seen;
-    int64_t started_ms; /* On the calendar. */
+    int64_t started_ms; /* This is a calendar time. */
     TAILQ_HEAD(, interaction) interactions;
     size_t interaction_count;
 };
 
-/* For adapters. `key` is the setting's path below `chat`. */
+/* Reads a secret file for an adapter. `key` is the setting's path below `chat`. */
 int chat_secret_read(const struct bridge *bridge, const char *key, const char *path,
                      const char **ret_secret, struct error *error);
 const char *chat_url(const struct bridge *bridge, const char *given, const char *usual);
 
-/* Whether a URL that came in a request lies under one of ours. */
+/* Reports whether a URL from a request lies under a configured base URL. */
 bool url_is_under(const char *url, const char *base);
 
-/* What to tell the people in that channel of an error. */
+/* Returns the text that explains an error to the people in that channel. */
 char *chat_explain(const struct bridge *bridge, const char *channel, const struct error *error,
                    struct arena *arena);
 
-/* listener.c. Free the result with evhttp_free. */
+/* Starts the webhook listener, which is defined in listener.c. Free the result with evhttp_free. */
 int chat_listen(struct bridge *bridge, struct evhttp **ret_server, struct error *error);

@@ -43,7 +43,8 @@ static bool word_accept(struct reader *reader, const char *wanted)
     return strcasecmp(word_peek(reader), wanted) == 0 && word_take(reader) != NULL;
 }
 
-/* Some keyboards turn two hyphens into a dash. */
+/* Reads the --profile option. It also accepts a dash, because some keyboards turn two hyphens into
+ * one. */
 static void profile_read(struct reader *reader, struct chat_command *command)
 {
     if (text_starts_with(reader->rest, "--profile="))
@@ -61,7 +62,8 @@ static const PbLanguage *language_peek(const struct reader *reader)
     return languages_find(reader->policy, word);
 }
 
-/* In a fence, a word is a language only when it has its line to itself. Words after it are talk. */
+/* Reads a fenced code block. Its first word names a language only if it is alone on its line. Text
+ * after the block is ignored. */
 static void fence_read(struct reader *reader, struct chat_command *command)
 {
     reader->rest += strlen(FENCE);
@@ -85,7 +87,7 @@ static void code_read(struct reader *reader, struct chat_command *command)
     const PbLanguage *language = language_peek(reader);
     const char *after = reader->rest + strlen(word_peek(reader));
 
-    /* "c = 1" is Python. */
+    /* A language name that is followed by "=" is a variable, as in the Python code "c = 1". */
     if (language != NULL && after[strspn(after, " ")] != '=') {
         command->language = language->name;
         word_take(reader);
@@ -104,7 +106,8 @@ static void code_read(struct reader *reader, struct chat_command *command)
         command->code = arena_copy(reader->arena, reader->rest, length);
 }
 
-/* A command has the whole message to itself, so "help(len)" and "reset = 1" are code. */
+/* Reads a command word. A command must be the whole message, so "help(len)" and "reset = 1" are
+ * code. */
 static bool command_read(struct reader reader, struct chat_command *command)
 {
     static const char *const names[] = {[CHAT_COMMAND_HELP] = "help",

@@ -12,19 +12,20 @@ enum chat_command_kind {
     CHAT_COMMAND_NOTHING
 };
 
-/* No text is NULL. */
+/* This is a parsed message. None of its strings is NULL. */
 struct chat_command {
     enum chat_command_kind kind;
     char *profile;
-    char *language; /* Its own name; empty if none was given. */
+    char *language; /* This is the language's main name, or empty if none was given. */
     char *code;
     char *job_id;
     char *reason;
 };
 
-/* The policy gives the languages. */
+/* Parses a message. The policy supplies the names of the languages. */
 struct chat_command chat_command_parse(const char *text, const struct policy *policy,
                                        struct arena *arena);
 
-/* Whether the code has quotes that a keyboard or a chat program has curled. */
+/* Reports whether the code has curly quotes, which keyboards and chat programs substitute for
+ * straight ones. */
 bool code_has_curly_quotes(const char *code);

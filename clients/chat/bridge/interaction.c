@@ -32,7 +32,8 @@ static char *default_language(const struct interaction *interaction)
     return text_is_empty(name) ? "python" : name;
 }
 
-/* The same event makes the same calls, whenever it comes and whichever bridge gets it. */
+/* Calls the broker with an idempotency key that is derived from the event. A repeated event
+ * therefore has no second effect, whichever bridge receives it. */
 static void broker_call(struct interaction *interaction, enum call_id id, void *request,
                         channel_done_fn *on_done)
 {
@@ -53,7 +54,7 @@ static void on_retry_due(int fd, short what, void *interaction)
     job_submit(interaction);
 }
 
-/* A broker that has just started has no workers yet. */
+/* Schedules another attempt if no worker is connected, as happens just after a broker starts. */
 static bool submission_postpone(struct interaction *interaction, const struct error *error)
 {
     if (interaction->cursor != NULL || !error_is(error, ERROR_NO_CAPACITY) ||
@@ -81,7 +82,8 @@ static void on_progress(void *context, void *response, const struct error *error
         interaction->cursor->job_id = arena_string(interaction->arena, progress->job_id);
         interaction->cursor->offsets = pb_offsets_new(interaction->arena);
     }
-    /* A Read waits for output, and not for a change of state. */
+    /* The wait is short until the job runs, because a Read returns for new output but not for a
+     * change of state. */
     interaction->cursor->wait_ms =
         text_equal(progress->state, STATE_RUNNING) ? CALL_WAIT_MAX_MS : 2 * SECOND_MS;
     if (TAKE(interaction->cursor->attempt, progress->attempt) != progress->attempt)
@@ -104,7 +106,7 @@ static void on_progress(void *context, void *response, const struct error *error
     broker_call(interaction, CALL_READ, interaction->cursor, on_progress);
 }
 
-/* It is not attached, so it goes on if this bridge stops. */
+/* Submits the job without attaching it, so that it keeps running if this bridge stops. */
 static void job_submit(struct interaction *interaction)
 {
     PbJob *job = pb_job_new(interaction->arena);
@@ -124,7 +126,7 @@ static bool interaction_is_from(const struct interaction *interaction, const str
     return interaction->tenant == tenant && text_equal(interaction->event.user, event->user);
 }
 
-/* Another of the sender's jobs in this conversation; NULL if there is none left. */
+/* Returns another of the sender's jobs in this conversation, or NULL if there is none left. */
 static char *job_to_cancel(struct interaction *interaction)
 {
     struct interaction *other;
@@ -266,7 +268,8 @@ static void on_uploaded(void *context, void *response, const struct error *error
     interaction_advance(interaction);
 }
 
-/* An upload has no id to approve it by, and may wait for a quarter of an hour. */
+/* Handles an upload that is taking long. If it waits for approval, that can take 15 minutes, and it
+ * has no id to show to an approver. */
 static void on_upload_overdue(int fd, short what, void *context)
 {
     struct interaction *interaction = context;
@@ -315,7 +318,8 @@ void interaction_identified(struct interaction *interaction, bool is_known, bool
     interaction_advance(interaction);
 }
 
-/* So that one person cannot crowd out the rest. There is always room for them to cancel. */
+/* Limits each person's interactions, so that one person cannot crowd out the rest. A cancel command
+ * is always accepted. */
 static bool sender_has_room(const struct tenant *tenant, const struct chat_event *event,
                             enum chat_command_kind kind)
 {
@@ -339,7 +343,7 @@ void interaction_begin(struct tenant *tenant, const struct chat_event *event, st
                              .event = *event,
                              .command = chat_command_parse(event->text, bridge->policy, arena)};
     if (!sender_has_room(tenant, event, interaction->command.kind)) {
-        if (http_may_complain(bridge->http))
+        if (http_may_log_failure(bridge->http))
             log_line("A message from %.100s is dropped: too many of theirs are in hand.",
                      event->user);
         arena_free(arena);

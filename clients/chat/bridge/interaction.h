@@ -22,41 +22,44 @@ struct interaction {
     struct event *retry_timer;
     unsigned retry_count;
     bool is_cancelled;
-    size_t cancelled_count; /* Of other interactions' jobs. */
-    PbReadRequest *cursor;  /* NULL until it has a job. */
+    size_t cancelled_count; /* This counts the jobs of other interactions that it has cancelled. */
+    PbReadRequest *cursor;  /* This is NULL until the interaction has a job. */
     const char *state;
     struct output_buffer buffer;
 
-    /* reply.c's. */
+    /* The members from here belong to reply.c. */
     struct event *timer;
-    struct arena *sending_arena; /* For the adapter too. NULL unless something is being sent. */
-    bool is_stale;               /* There is more to tell than has been sent. */
+    /* The adapter may use this too. It is NULL unless something is being sent. */
+    struct arena *sending_arena;
+    bool is_stale; /* The reply that was last sent is out of date. */
     bool has_told_approval;
     bool is_sending_approval;
     bool has_told_running;
     bool wants_file;
-    struct reply *ending; /* NULL until it is known. */
+    struct reply *ending; /* This is the final reply, or NULL until it is known. */
     bool has_sent_ending;
 
-    /* The adapter's. */
-    const char *message_id; /* Of its reply, once there is one to edit. */
+    /* The members from here belong to the adapter. */
+    const char *message_id; /* This is the id of the reply, once there is one to edit. */
     bool cannot_edit;
     const void *pending;
 };
 
-/* Takes the arena, in which the event lives. */
+/* Starts an interaction. It takes ownership of the arena that holds the event. */
 void interaction_begin(struct tenant *tenant, const struct chat_event *event, struct arena *arena);
 void interaction_free(struct interaction *interaction);
 
-/* For adapters: the ends of `identify`, of `fetch` (with NULL if it failed), and of sending. */
+/* An adapter calls these when it has finished `identify`, `fetch` (with NULL if that failed) and
+ * sending. */
 void interaction_identified(struct interaction *interaction, bool is_known, bool is_guest);
 void interaction_fetched(struct interaction *interaction, const Bytes *content);
 void interaction_sent(struct interaction *interaction);
 
-/* reply.c. The job has news, which is told when the vendor's rates allow. */
+/* Marks the reply as out of date, so that it is sent again when the vendor's rate limits allow.
+ * This and the functions below are defined in reply.c. */
 void reply_update(struct interaction *interaction);
 
-/* Each sends the last reply, and then frees the interaction. */
+/* Each of these sends the final reply, and then frees the interaction. */
 void reply_end(struct interaction *interaction, const char *words, bool is_private);
 void reply_end_with_error(struct interaction *interaction, const struct error *error);
 void reply_end_with_result(struct interaction *interaction, const PbResult *result);

@@ -1,4 +1,5 @@
-/* The vendors' requests: each is verified, noted and acknowledged before anything is run. */
+/* This file receives the vendors' webhook requests. Each is verified, recorded and acknowledged
+ * before anything is run. */
 #include <event2/buffer.h>
 #include <event2/http.h>
 
@@ -67,16 +68,17 @@ static void on_request(struct evhttp_request *request, void *context)
         return;
     }
 
-    /* Every failure gets the same answer, so that none tells anything of the secret. */
+    /* Every failure gets the same answer, so that the answers reveal nothing about the secret. */
     struct webhook_request webhook = webhook_request_make(tenant, request, arena);
     if (tenant->vendor->receive(&webhook) < 0) {
-        if (http_may_complain(bridge->http))
+        if (http_may_log_failure(bridge->http))
             log_line("A request to /%s was not signed with our secret, or was not fresh.",
                      tenant->vendor->name);
         evhttp_send_reply(request, HTTP_UNAUTHORIZED, NULL, NULL);
         return;
     }
-    /* It is not noted, so the vendor's repeat of it is taken. */
+    /* When the bridge is full, the event is not recorded as seen, so the vendor's retry will be
+     * accepted. */
     if (bridge->interaction_count >= INTERACTIONS_MAX && !text_is_empty(webhook.event.id)) {
         evhttp_send_reply(request, HTTP_SERVUNAVAIL, NULL, NULL);
         return;

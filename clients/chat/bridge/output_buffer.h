@@ -1,5 +1,5 @@
-/* output_buffer.h: Buffers the part of a job's output that a chat shows. It keeps the start, for a
- * file, and the very end. A zeroed one is empty. */
+/* output_buffer.h: Buffers the part of a job's output that a chat shows. It keeps the start, which
+ * can be posted as a file, and the very end. A zeroed buffer is empty. */
 #pragma once
 #include "base/memory.h"
 #include "proto/message.h"
@@ -14,12 +14,13 @@ struct output_buffer {
     uint64_t size;
 };
 
-/* Leaves it empty, and usable. */
+/* Empties the buffer, which can then be used again. */
 void output_buffer_clear(struct output_buffer *buffer);
 
 void output_buffer_add(struct output_buffer *buffer, Bytes data);
 
-/* All of it as text, if it has at most `size_max` bytes. Else that many from its head and its tail,
- * cut between characters, and a line that says how much lies between. */
+/* Returns the whole output as text if it has at most `size_max` bytes. Otherwise it returns that
+ * many bytes from the start and the end, with a line between them that says how much was left
+ * out. */
 char *output_buffer_excerpt(const struct output_buffer *buffer, size_t size_max,
                             struct arena *arena);

@@ -1,4 +1,5 @@
-/* What an interaction says, and when. It sends one thing at a time, and always the latest. */
+/* This file decides what an interaction says, and when. It sends one message at a time, and always
+ * the latest state. */
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -14,7 +15,8 @@
 #define CURLY_HINT \
     " The code has curly quotes, which some keyboards put in. Use straight ones, or a code block."
 
-/* Characters that reorder text could make code read as other code. */
+/* Bidirectional control characters are shown as escapes, because they could make code look like
+ * different code. */
 static const char *const reorderings[] = {
     "\u202a",  "\\u202a", "\u202b",  "\\u202b", "\u202c",  "\\u202c", "\u202d",
     "\\u202d", "\u202e",  "\\u202e", "\u2066",  "\\u2066", "\u2067",  "\\u2067",
@@ -22,7 +24,8 @@ static const char *const reorderings[] = {
     "\n",      "\x1b",    "\\e",     NULL,
 };
 
-/* Escaping makes text longer, so the excerpt shrinks until the whole fits. */
+/* Renders a message with the job's output. Escaping makes text longer, so the excerpt is shrunk
+ * until the message fits. */
 static char *output_render(const struct interaction *interaction, const char *words,
                            bool *ret_is_cut)
 {
@@ -40,7 +43,8 @@ static char *output_render(const struct interaction *interaction, const char *wo
     }
 }
 
-/* Code is shown whole or not at all, so that nobody approves what they have not seen. */
+/* Renders a request for approval. The code is shown whole or not at all, so that nobody approves
+ * what they have not seen. */
 static char *approval_render(const struct interaction *interaction)
 {
     const struct vendor *vendor = interaction->tenant->vendor;
@@ -114,7 +118,7 @@ static bool approval_is_untold(const struct interaction *interaction)
            text_equal(interaction->state, STATE_AWAITING_APPROVAL);
 }
 
-static bool progress_is_worth_telling(const struct interaction *interaction)
+static bool progress_needs_update(const struct interaction *interaction)
 {
     bool can_edit = interaction->tenant->vendor->can_edit && !interaction->cannot_edit;
 
@@ -129,7 +133,7 @@ static void on_due(int fd, short what, void *context)
 
     if (interaction->sending_arena != NULL ||
         (interaction->ending == NULL && !approval_is_untold(interaction) &&
-         !progress_is_worth_telling(interaction)))
+         !progress_needs_update(interaction)))
         return;
     if (interaction->ending == NULL && !approval_is_untold(interaction) &&
         !api_client_has_slack(tenant->api_client, interaction->message_id != NULL
@@ -167,7 +171,8 @@ static void reply_schedule(struct interaction *interaction)
 void interaction_sent(struct interaction *interaction)
 {
     arena_free(TAKE_POINTER(interaction->sending_arena));
-    /* What was approved stays in the conversation. */
+    /* The approval request is never edited, so that the approved code stays visible in the
+     * conversation. */
     if (TAKE(interaction->is_sending_approval, false))
         interaction->message_id = NULL;
     if (interaction->has_sent_ending && !interaction->wants_file)
@@ -187,7 +192,8 @@ void reply_end(struct interaction *interaction, const char *words, bool is_priva
     struct reply ending = {text_from_bytes(
         interaction->arena, words, text_whole_length(words, MIN(strlen(words), WORDS_BYTES_MAX)))};
 
-    /* A message that says "Running" is not left so. */
+    /* After a public progress message, the final reply is public too, so that the channel is not
+     * left showing "Running". */
     ending.is_private =
         is_private && !interaction->has_told_running && !interaction->has_told_approval;
     interaction->ending = arena_copy(interaction->arena, &ending, sizeof(ending));
@@ -221,7 +227,8 @@ static const char *verdict_describe(const PbResult *result, struct arena *arena)
         text_replace(result->verdict, (const char *const[]){"_", " ", NULL}, arena));
 }
 
-static bool quotes_are_to_blame(const struct interaction *interaction, const PbResult *result)
+static bool curly_quotes_caused_failure(const struct interaction *interaction,
+                                        const PbResult *result)
 {
     const char *output =
         output_buffer_excerpt(&interaction->buffer, EXCERPT_BYTES_MAX, interaction->arena);
@@ -249,6 +256,6 @@ void reply_end_with_result(struct interaction *interaction, const PbResult *resu
     }
     reply_end(interaction,
               arena_format(interaction->arena, "%s%s", verdict_describe(result, interaction->arena),
-                           quotes_are_to_blame(interaction, result) ? CURLY_HINT : ""),
+                           curly_quotes_caused_failure(interaction, result) ? CURLY_HINT : ""),
               false);
 }

@@ -29,7 +29,7 @@ void seen_events_free(struct seen_events *seen)
     free(seen);
 }
 
-enum recollection seen_events_note(struct seen_events *seen, const char *name, Bytes content)
+enum seen_events_match seen_events_note(struct seen_events *seen, const char *name, Bytes content)
 {
     struct memory_entry noted;
 

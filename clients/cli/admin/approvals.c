@@ -1,4 +1,4 @@
-/* The commands with which a second person approves or rejects a job. */
+/* With these commands, a second person approves or rejects a job. */
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -48,7 +48,8 @@ const struct command approval_list_command = {
     .run = list_run,
 };
 
-/* Escapes all but ASCII, so that the requester can hide nothing from the approver's terminal. */
+/* Prints a value with everything but ASCII escaped, so that the requester cannot hide anything from
+ * the approver. */
 static void value_print(const char *lead, const json_t *value)
 {
     AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
@@ -74,7 +75,8 @@ static bool value_is_empty(const json_t *value)
            json_number_value(value) == 0 && !json_is_true(value);
 }
 
-/* Base64 would hide a script from the approver, so content that is text is shown as text. */
+/* Shows content as text if it is valid UTF-8, because base64 would hide a script from the
+ * approver. */
 static void content_reveal(Bytes *bytes, char **text, struct arena *arena)
 {
     if (bytes->len == 0 || !text_is_valid(bytes->data, bytes->len))
@@ -152,7 +154,7 @@ static int decide(struct invocation *invocation, enum call_id id, const char *re
 
     request->job_id = invocation->operands.items[0];
     request->reason = text_or_empty(reason);
-    request->idempotency_key = connection_draw_key(invocation->arena);
+    request->idempotency_key = connection_random_key(invocation->arena);
     if (invocation_call(invocation, id, request, invocation->arena, &approval) < 0)
         return -EREMOTEIO;
     log_line("The request of %s was %s.", approval->requester, approval->state);

@@ -1,4 +1,4 @@
-/* The command that shows the gate's decisions. */
+/* This command shows the gate's decisions. */
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -21,7 +21,8 @@ struct audit_settings {
     uint32_t limit;
 };
 
-/* A duration with a unit means that long ago. Anything else is for the broker to read. */
+/* Converts a duration with a unit to the time that long ago. Any other text is passed to the broker
+ * unchanged. */
 static char *time_resolve(char *text, struct arena *arena)
 {
     int64_t now_ms = clock_calendar_ms();

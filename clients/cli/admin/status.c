@@ -1,4 +1,4 @@
-/* The commands that show the brokers and their workers, and drain a worker. */
+/* These commands show the brokers and their workers, and drain a worker. */
 #include "base/log.h"
 #include "base/text.h"
 #include "clients/command/command.h"

@@ -1,4 +1,4 @@
-/* The commands on tokens, and on who a token makes its bearer. */
+/* These commands manage tokens, and show the caller's own identity. */
 #include "base/log.h"
 #include "base/text.h"
 #include "clients/command/command.h"
@@ -58,7 +58,7 @@ static int create_run(struct invocation *invocation)
     request->role = text_or_empty(settings->role);
     request->environment = text_or_empty(settings->environment);
     request->expires_in_seconds = settings->expires_in_seconds;
-    request->idempotency_key = connection_draw_key(arena);
+    request->idempotency_key = connection_random_key(arena);
     if (invocation_call(invocation, CALL_CREATE_TOKEN, request, arena, &response) < 0)
         return -EREMOTEIO;
 

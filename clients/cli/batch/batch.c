@@ -1,4 +1,4 @@
-/* The command that runs a file of jobs. */
+/* This command runs a file of jobs. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -13,13 +13,15 @@
 #include "clients/command/interrupts.h"
 
 #define WINDOW_USUAL 64
-/* Each job has up to three calls open, and a broker takes 4,096 from one connection. */
+/* The window is limited because each job has up to three calls open, and a broker accepts 4,096
+ * from one connection. */
 #define WINDOW_MAX 1024
 
 #define GROUP_LABEL_USUAL "task_id"
 
 struct batch_settings {
-    struct job_settings defaults; /* First, since setting_options fill it. */
+    /* This member must come first, because setting_options fills it by offset. */
+    struct job_settings defaults;
     char *output;
     bool overwrites;
     bool resumes;

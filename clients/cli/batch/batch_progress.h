@@ -9,8 +9,8 @@
 struct batch_progress {
     struct scores scores;
     struct report reports[BATCH_PROGRESS_REPORT_COUNT];
-    size_t total;   /* 0 if it is not known. */
-    size_t earlier; /* Results from an earlier run. */
+    size_t total;   /* This is 0 if the total is not known. */
+    size_t earlier; /* This counts the results from an earlier run. */
     int64_t started_ms;
     int64_t drawn_ms;
     bool has_bar;
@@ -25,7 +25,7 @@ void batch_progress_start(struct batch_progress *progress, size_t total, bool ha
 
 void batch_progress_add(struct batch_progress *progress, const PbResult *result);
 
-/* Takes the bar off the screen, so that a line can be printed. The next result draws it again. */
+/* Erases the bar, so that a line can be printed. The next result draws it again. */
 void batch_progress_hide_bar(struct batch_progress *progress);
 
 void batch_progress_summarize(struct batch_progress *progress);

@@ -8,7 +8,7 @@
 #include "proto/model/job.h"
 
 #define RETRIES_USUAL 2
-/* A broker accepts fewer, so a line that is refused here keeps all that it could have had. */
+/* This is more labels than a broker accepts, so the limit never drops a label from a valid job. */
 #define LABELS_MAX 1024
 
 static void limits_default(PbJob *job, const PbLimits *defaults, struct arena *arena)
@@ -85,7 +85,8 @@ static PbJob *notes_read(const json_t *tree, struct arena *arena)
     return job;
 }
 
-/* A file or standard input can hold any bytes, and the program is the judge of them. */
+/* Moves content that is not valid UTF-8 to its bytes field, because a file or standard input may
+ * hold any bytes. */
 static void content_encode(json_t *object, const char *key, const char *bytes_key,
                            struct arena *arena)
 {
@@ -108,7 +109,7 @@ static void contents_encode(json_t *tree, struct arena *arena)
         content_encode(json_array_get(files, i), "content", "content_bytes", arena);
 }
 
-/* Returns whether the value, or an item of it, was other than text. It is text afterwards. */
+/* Replaces invalid UTF-8 in a value or its items. Returns whether there was any. */
 static bool text_force(json_t *value, struct arena *arena)
 {
     bool has_changed = is_other_than_text(value);
@@ -120,7 +121,8 @@ static bool text_force(json_t *value, struct arena *arena)
     return has_changed;
 }
 
-/* Returns the key of code that is not text, or NULL. The rest of the line can then be read. */
+/* Replaces invalid UTF-8 in the job's code, so that the rest of the line can be read. Returns the
+ * key that held it, or NULL if there was none. */
 static const char *code_force_text(json_t *tree, struct arena *arena)
 {
     static const char *const keys[] = {"args", "argv", "shell", "code"};
@@ -131,15 +133,15 @@ static const char *code_force_text(json_t *tree, struct arena *arena)
         if (text_force(json_object_get(tree, keys[i]), arena))
             found = keys[i];
 
-    /* A label may quote the code. */
+    /* Labels are repaired too, because a label may quote the code. */
     for (void *at = json_object_iter(labels); found != NULL && at != NULL;
          at = json_object_iter_next(labels, at))
         text_force(json_object_iter_value(at), arena);
     return found;
 }
 
-/* Returns the key under which a model gave no code at all, or NULL. In a message, null is the same
- * as an empty program, which would pass. */
+/* Returns the key whose code is JSON null, or NULL if there is none. In a message, null would
+ * become an empty program, which would pass. */
 static const char *absent_code_find(const PbJob *job, const json_t *tree)
 {
     if (!text_is_empty(job->language))
@@ -170,7 +172,8 @@ int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **r
     if (bad_key == NULL)
         bad_key = absent_code_find(*ret_job, tree);
 
-    /* What a job has done in a held sandbox stays done. */
+    /* A job in a held sandbox is not retried by default, because the effects of its first attempt
+     * remain. */
     if (json_object_get(tree, "retries") == NULL && text_is_empty((*ret_job)->sandbox))
         (*ret_job)->retries = RETRIES_USUAL;
     defaults_apply(*ret_job, defaults, arena);

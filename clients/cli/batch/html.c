@@ -1,4 +1,5 @@
-/* The HTML report: one page with no scripts, that loads nothing. */
+/* This file writes the HTML report, which is a single page with no scripts and no external
+ * resources. */
 #include <sys/param.h>
 
 #include "base/string_list.h"
@@ -10,13 +11,13 @@
 
 #define FAILURES_MAX 1000
 
-/* The plots' measures, in pixels. */
+/* These are the dimensions of the plots, in pixels. */
 #define PLOT_WIDTH 720
 #define LABEL_WIDTH 150
 #define BAR_WIDTH_MAX 480
 #define ROW_HEIGHT 24
 
-/* Each is twice as wide as the one before, from 1 ms. */
+/* The histogram's first bin is 1 ms wide, and each later one is twice as wide as the one before. */
 #define BIN_COUNT 24
 
 static const char page_start[] = "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"

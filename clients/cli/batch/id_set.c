@@ -7,7 +7,7 @@
 size_t id_set_add(struct id_set *ids, const char *id, size_t line_number)
 {
     char digest[DIGEST_TEXT_SIZE];
-    /* Long ids are kept as digests, so that memory goes by the count alone. */
+    /* Long ids are stored as digests, so that memory use depends only on the number of ids. */
     const char *key =
         strlen(id) < DIGEST_TEXT_SIZE - 1 ? id : digest_of(bytes_of(id, strlen(id)), digest);
     const size_t *first = index_find(&ids->line_numbers, key);

@@ -1,4 +1,4 @@
-/* id_set.h: Remembers the ids that the lines of a batch file have used so far. A zeroed one is
+/* id_set.h: Remembers the ids that the lines of a batch file have used so far. A zeroed set is
  * empty. */
 #pragma once
 

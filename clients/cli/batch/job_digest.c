@@ -24,7 +24,7 @@ int profile_digests_get(struct profile_digests *digests, struct connection *conn
 
     if (channel_call_wait(connection->channel, CALL_AUTHORIZE, request, arena, &response, error) <
         0) {
-        /* No profile has such a name, and the job's own refusal will say so. */
+        /* The profile's name is invalid. The job itself will be refused with that error. */
         *ret_digest = "";
         return error_is(error, ERROR_INVALID_VALUE) || error_is(error, ERROR_TOO_LARGE) ? 0
                                                                                         : -EINVAL;
@@ -38,7 +38,8 @@ int profile_digests_get(struct profile_digests *digests, struct connection *conn
     return 0;
 }
 
-/* The entries of all maps from text to text have one layout. */
+/* Orders map entries by key. All protobuf-c maps from string to string have the same entry layout,
+ * so this cast is safe. */
 static int key_compare(const void *left, const void *right)
 {
     return strcmp((*(PbJobEnvEntry *const *)left)->key, (*(PbJobEnvEntry *const *)right)->key);
@@ -52,7 +53,8 @@ static void *map_sort(const void *entries, size_t count, struct arena *arena)
     return sorted;
 }
 
-/* The wire form leaves out empty fields, so a field that is added later changes no digest. */
+/* Hashes the job's wire encoding. That leaves out empty fields, so adding a field to the schema
+ * changes no digest. */
 char *job_digest(const PbJob *job, const char *context, struct arena *arena)
 {
     AUTO_ARENA struct arena *scratch = arena_new();

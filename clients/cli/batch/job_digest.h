@@ -6,7 +6,7 @@
 #include "base/index.h"
 #include "clients/core/connection.h"
 
-/* What the broker has said about each profile. A zeroed one is empty. */
+/* This caches the digest that the broker has given for each profile. A zeroed cache is empty. */
 struct profile_digests {
     struct arena *arena;
     struct index by_name;
@@ -19,5 +19,6 @@ void profile_digests_done(struct profile_digests *digests);
 int profile_digests_get(struct profile_digests *digests, struct connection *connection,
                         const char *profile, const char **ret_digest, struct error *error);
 
-/* `context` is what else the result depends on, such as the digest of the job's profile. */
+/* Returns a job's digest. `context` covers anything else that the result depends on, such as the
+ * digest of the job's profile. */
 char *job_digest(const PbJob *job, const char *context, struct arena *arena);

@@ -1,5 +1,5 @@
-/* The JUnit report. A job that was judged and did not pass is a failure; one that was not is an
- * error. */
+/* This file writes the JUnit report. A job that ran and did not pass is a failure, and a job that
+ * could not be judged is an error. */
 #include "base/clock.h"
 #include "base/text.h"
 #include "clients/cli/batch/markup.h"

@@ -11,8 +11,8 @@
 struct lines {
     struct source *source;
     struct evbuffer *buffer;
-    size_t searched; /* This much of the buffer has no newline. */
-    size_t given;    /* This much was the latest line. */
+    size_t searched; /* This many bytes of the buffer are known to have no newline. */
+    size_t given;    /* This many bytes of the buffer were returned as the latest line. */
     size_t number;
     bool is_skipping;
     bool has_ended;
@@ -86,7 +86,8 @@ int lines_next(struct lines *lines, Bytes *ret_line)
         if (TAKE(lines->is_skipping, false))
             return -EMSGSIZE;
 
-        /* Files that were joined end to end have a mark in the middle too. */
+        /* A byte-order mark is skipped on every line, because concatenated files have one in the
+         * middle. */
         const uint8_t *start = evbuffer_pullup(lines->buffer, (ssize_t)lines->given);
         size_t mark = text_mark_length(start, lines->given);
         line = bytes_of(start + mark, lines->given - mark);

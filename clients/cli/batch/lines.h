@@ -7,19 +7,20 @@
 
 struct lines;
 
-/* Does not take the descriptor. */
+/* Makes a reader. The caller keeps ownership of the descriptor. */
 struct lines *lines_new(int fd);
 
 /* Accepts NULL. */
 void lines_free(struct lines *lines);
 
-/* Gives the next line that is not blank, which lasts until the next call. Returns -EAGAIN if the
- * descriptor has to become readable first, -ENODATA at the end, and -EMSGSIZE for a line that is
- * too long, which is skipped. Other errors are those of source_read. */
+/* Returns the next line that is not blank, which is valid until the next call. Returns -EAGAIN if
+ * the descriptor has to become readable first, -ENODATA at the end, and -EMSGSIZE for a line that
+ * is too long, which is skipped. Other errors come from source_read. */
 int lines_next(struct lines *lines, Bytes *ret_line);
 
-/* The number of the latest line, from 1. */
+/* Returns the number of the latest line, counting from 1. */
 size_t lines_number(const struct lines *lines);
 
-/* How many lines that are not blank a regular file has; 0 for anything else. Call it first. */
+/* Counts the non-blank lines of a regular file, and returns 0 for any other kind of file. Call it
+ * before reading any line. */
 size_t lines_count(int fd);

@@ -8,7 +8,7 @@ static void part_write(FILE *file, const char *text, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
         unsigned char byte = (unsigned char)text[i];
-        /* XML has no way to write these two, or most control characters. */
+        /* XML cannot represent U+FFFE, U+FFFF or most control characters. */
         bool is_noncharacter = text_starts_with(text + i, "\xef\xbf\xbe") ||
                                text_starts_with(text + i, "\xef\xbf\xbf");
 

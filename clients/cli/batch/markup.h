@@ -6,18 +6,19 @@
 #include "proto/model/stream.h"
 #include "proto/schema.h"
 
-/* How much of each text of a result a report shows. */
+/* A report shows at most this many bytes of each text in a result. */
 #define MARKUP_TEXT_BYTES 4096
 
-/* Writes text so that it stays text in HTML or XML, in an attribute too. Past the bound it keeps
- * the start and the end, and says how much is left out. */
+/* Writes text escaped for HTML or XML, including attribute values. If it is too long, it writes the
+ * start and the end, and says how much is left out. */
 void markup_write(FILE *file, const char *text);
 
-/* Its id, or else its line. */
+/* Returns the result's id, or else its line number. */
 char *markup_name(const PbResult *result, struct arena *arena);
 
-/* One line on why it did not pass. */
+/* Returns one line that says why the job did not pass. */
 char *markup_reason(const PbResult *result, struct arena *arena);
 
-/* What explains it best: the compiler's output, that of the first case that failed, or its own. */
+/* Returns the output that best explains a failure: the compiler's, the first failed case's, or the
+ * job's own. */
 const char *markup_output(const PbResult *result, enum stream stream);

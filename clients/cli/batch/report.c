@@ -31,7 +31,7 @@ int report_finish(struct report *report, const struct scores *scores, const char
     if (report->entries == NULL)
         return 0;
 
-    /* A pipe or a terminal has nothing to cut off. */
+    /* An earlier report is truncated first. That does not apply to a pipe or a terminal. */
     if (fflush(report->entries) != 0 || ferror(report->entries) ||
         (ftruncate(fileno(report->file), 0) < 0 && errno != EINVAL))
         return error_set_file(error, "write", report->path, errno_status(-1));

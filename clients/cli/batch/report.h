@@ -8,7 +8,8 @@
 #include "proto/error.h"
 
 struct report_form {
-    /* `written` is how many entries there are so far. Returns whether it wrote one. */
+    /* Writes the entry for a result, if it gets one, and returns whether it did. `written` is the
+     * number of entries so far. */
     bool (*entry_write)(FILE *file, const PbResult *result, size_t written);
     void (*head_write)(FILE *file, const struct scores *scores, const char *title, size_t written);
     const char *foot;
@@ -17,7 +18,8 @@ struct report_form {
 extern const struct report_form junit_form;
 extern const struct report_form html_form;
 
-/* Start it with the form and the path set. With no path, the functions below do nothing. */
+/* To initialize a report, set its form and its path. If it has no path, the functions below do
+ * nothing. */
 struct report {
     const struct report_form *form;
     const char *path;
@@ -26,7 +28,7 @@ struct report {
     size_t written;
 };
 
-/* It leaves an earlier report as it is until report_finish. */
+/* Opens the report. An earlier report at that path is not changed until report_finish. */
 int report_open(struct report *report, struct error *error);
 void report_add(struct report *report, const PbResult *result);
 int report_finish(struct report *report, const struct scores *scores, const char *title,

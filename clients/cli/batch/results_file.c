@@ -16,17 +16,17 @@
 
 #define UNUSED_SUFFIX ".unused"
 
-/* A result of an earlier run. Its text stays in the file. */
+/* This locates a result from an earlier run. The result's text stays in the file. */
 struct earlier {
     const char *job_digest;
     off_t offset;
     size_t size;
     size_t line_number;
-    size_t claimed_by; /* The number of a line of this batch, or 0. */
+    size_t claimed_by; /* This is the line of this batch that claimed it, or 0. */
     struct earlier *next_alike;
 };
 
-/* The earlier results with one digest that have not been claimed. */
+/* This lists the unclaimed earlier results that have one digest. */
 struct unclaimed {
     struct earlier *first;
 };
@@ -36,13 +36,13 @@ struct results_file {
     const char *path;
     int fd;
     mode_t mode;
-    struct earlier *earlier; /* In the order of their line numbers, once all are read. */
+    struct earlier *earlier; /* These are sorted by line number once all have been read. */
     size_t earlier_count;
-    off_t earlier_bytes; /* New results start here. */
+    off_t earlier_bytes; /* New results start at this offset. */
     struct index unclaimed;
 };
 
-typedef int draft_fill_fn(struct results_file *file, int draft_fd, struct error *error);
+typedef int file_fill_fn(struct results_file *file, int temporary_fd, struct error *error);
 
 void results_file_free(struct results_file *file)
 {
@@ -63,36 +63,37 @@ bool results_file_has_earlier(const struct results_file *file)
     return file != NULL && file->earlier_count > 0;
 }
 
-static int draft_check(const struct results_file *file, int status, struct error *error)
+static int write_check(const struct results_file *file, int status, struct error *error)
 {
     return status < 0 ? error_set_file(error, "write beside", file->path, status) : 0;
 }
 
-static int file_rewrite(struct results_file *file, draft_fill_fn *fill, struct error *error)
+static int file_rewrite(struct results_file *file, file_fill_fn *fill, struct error *error)
 {
     struct arena *arena = file->arena;
     const char *path = path_canonical_or_planned(path_absolute(file->path, NULL, arena), arena);
-    const char *draft = arena_format(arena, "%s.resuming", path);
+    const char *temporary = arena_format(arena, "%s.resuming", path);
 
-    unlink(draft);
-    AUTO_FD int draft_fd =
-        open(draft, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
-    if (draft_fd < 0 || flock(draft_fd, LOCK_EX) < 0)
-        return error_set_file(error, "create", draft, -errno);
+    unlink(temporary);
+    AUTO_FD int temporary_fd =
+        open(temporary, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
+    if (temporary_fd < 0 || flock(temporary_fd, LOCK_EX) < 0)
+        return error_set_file(error, "create", temporary, -errno);
 
-    int status = fill(file, draft_fd, error);
-    if (status == 0 && (fsync(draft_fd) < 0 || rename(draft, path) < 0))
+    int status = fill(file, temporary_fd, error);
+    if (status == 0 && (fsync(temporary_fd) < 0 || rename(temporary, path) < 0))
         status = error_set_file(error, "replace", file->path, -errno);
     if (status < 0) {
-        unlink(draft);
+        unlink(temporary);
         return status;
     }
     fd_release(&file->fd);
-    file->fd = TAKE_FD(draft_fd);
+    file->fd = TAKE_FD(temporary_fd);
     return 0;
 }
 
-static int earlier_add(struct results_file *file, Bytes line, const PbResult *result, int draft_fd)
+static int earlier_add(struct results_file *file, Bytes line, const PbResult *result,
+                       int temporary_fd)
 {
     bool is_whole = line.data[line.len - 1] == '\n';
     struct earlier earlier = {arena_string(file->arena, result->job_digest), file->earlier_bytes,
@@ -101,18 +102,19 @@ static int earlier_add(struct results_file *file, Bytes line, const PbResult *re
     ARENA_APPEND(file->arena, file->earlier, file->earlier_count, earlier);
     file->earlier_bytes += (off_t)earlier.size;
 
-    int status = fd_write_all(draft_fd, line.data, line.len);
-    return status < 0 || is_whole ? status : fd_write_all(draft_fd, "\n", 1);
+    int status = fd_write_all(temporary_fd, line.data, line.len);
+    return status < 0 || is_whole ? status : fd_write_all(temporary_fd, "\n", 1);
 }
 
-/* One run of a job is one sample, however often its result was copied into the file. */
+/* Detects a second copy of a result. One run of a job is one sample, however often its result was
+ * copied into the file. */
 static bool result_is_repeat(const PbResult *result, struct id_set *job_ids, size_t number)
 {
     return !text_is_empty(result->job_id) && id_set_add(job_ids, result->job_id, number) != number;
 }
 
 static int line_keep(struct results_file *file, Bytes line, size_t number, struct id_set *job_ids,
-                     int draft_fd, struct error *error)
+                     int temporary_fd, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbResult *result = NULL;
@@ -127,10 +129,10 @@ static int line_keep(struct results_file *file, Bytes line, size_t number, struc
             "Name the file that the batch wrote, or remove that line");
     if (!result_is_judged(result) || result_is_repeat(result, job_ids, number))
         return 0;
-    return draft_check(file, earlier_add(file, line, result, draft_fd), error);
+    return write_check(file, earlier_add(file, line, result, temporary_fd), error);
 }
 
-static int judged_copy(struct results_file *file, int draft_fd, struct error *error)
+static int judged_copy(struct results_file *file, int temporary_fd, struct error *error)
 {
     __attribute__((cleanup(id_set_done))) struct id_set job_ids = {0};
     struct lines *lines = lines_new(file->fd);
@@ -139,7 +141,7 @@ static int judged_copy(struct results_file *file, int draft_fd, struct error *er
     int status = 0;
 
     while (status == 0 && (reading = lines_next(lines, &line)) == 0)
-        status = line_keep(file, line, lines_number(lines), &job_ids, draft_fd, error);
+        status = line_keep(file, line, lines_number(lines), &job_ids, temporary_fd, error);
     lines_free(lines);
     return status < 0 || reading == -ENODATA ? status
                                              : error_set_file(error, "read", file->path, reading);
@@ -155,8 +157,8 @@ static int earlier_compare(const void *left, const void *right)
     return (first->offset > second->offset) - (first->offset < second->offset);
 }
 
-/* Equal jobs claim results in the order of their lines. The file's own order would favour those
- * that ended first. */
+/* Indexes the earlier results by digest. Equal jobs claim results in the order of their line
+ * numbers, because the file's order would favour the jobs that ended first. */
 static void earlier_index(struct results_file *file)
 {
     size_t undigested = 0;
@@ -212,7 +214,7 @@ int results_file_open(const char *path, enum results_mode mode, struct results_f
     return 0;
 }
 
-/* The result has the number of the line that claimed it. */
+/* Reads a claimed result, and gives it the number of the line that claimed it. */
 static int claimed_read(const struct results_file *file, const struct earlier *earlier,
                         struct arena *arena, PbResult **ret_result, struct error *error)
 {
@@ -248,37 +250,39 @@ static int range_copy(const struct results_file *file, off_t offset, size_t size
 }
 
 static int earlier_write(const struct results_file *file, const struct earlier *earlier,
-                         int draft_fd, struct error *error)
+                         int temporary_fd, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     PbResult *result = NULL;
 
     if (earlier->claimed_by == 0 || earlier->claimed_by == earlier->line_number)
-        return draft_check(file, range_copy(file, earlier->offset, earlier->size, draft_fd), error);
+        return write_check(file, range_copy(file, earlier->offset, earlier->size, temporary_fd),
+                           error);
     if (claimed_read(file, earlier, arena, &result, error) < 0)
         return -EINVAL;
 
     AUTO_FREE char *text = json_encode(result);
     size_t length = strlen(text);
     text[length] = '\n';
-    return draft_check(file, fd_write_all(draft_fd, text, length + 1), error);
+    return write_check(file, fd_write_all(temporary_fd, text, length + 1), error);
 }
 
-static int current_copy(struct results_file *file, int draft_fd, struct error *error)
+static int current_copy(struct results_file *file, int temporary_fd, struct error *error)
 {
     struct stat facts;
 
     if (fstat(file->fd, &facts) < 0)
         return error_set_file(error, "read", file->path, -errno);
     for (size_t i = 0; i < file->earlier_count; i++)
-        if (earlier_write(file, &file->earlier[i], draft_fd, error) < 0)
+        if (earlier_write(file, &file->earlier[i], temporary_fd, error) < 0)
             return -EINVAL;
 
     size_t new_bytes = (size_t)(facts.st_size - file->earlier_bytes);
-    return draft_check(file, range_copy(file, file->earlier_bytes, new_bytes, draft_fd), error);
+    return write_check(file, range_copy(file, file->earlier_bytes, new_bytes, temporary_fd), error);
 }
 
-/* They are on the disk in the other file before they leave this one. */
+/* Moves the unclaimed results to PATH.unused. They are synced to disk there before they are removed
+ * from this file. */
 static int unclaimed_move(struct results_file *file, struct error *error)
 {
     const char *path = arena_format(file->arena, "%s" UNUSED_SUFFIX, file->path);

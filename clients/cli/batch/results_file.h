@@ -10,16 +10,16 @@
 #include "proto/error.h"
 
 enum results_mode {
-    RESULTS_NEW, /* A file that has something in it is refused. */
+    RESULTS_NEW, /* A file that is not empty is refused. */
     RESULTS_OVERWRITE,
-    /* What was judged stays. Any other result is dropped, and so is a last line that was cut
-     * short. */
+    /* Results that were judged are kept. Other results are dropped, and so is a last line that was
+     * cut short. */
     RESULTS_RESUME,
 };
 
 struct results_file;
 
-/* The file is locked until it is freed. `path` is not copied. */
+/* Opens a results file, and locks it until it is freed. `path` is not copied. */
 int results_file_open(const char *path, enum results_mode mode, struct results_file **ret_file,
                       struct error *error);
 
@@ -27,16 +27,17 @@ int results_file_open(const char *path, enum results_mode mode, struct results_f
 void results_file_free(struct results_file *file);
 DEFINE_RELEASE(struct results_file *, results_file_free)
 
-/* New results are written here, until results_file_finish. */
+/* Returns the descriptor to which new results are written until results_file_finish. */
 int results_file_fd(const struct results_file *file);
 
-/* Whether it holds results of an earlier run. Accepts NULL. */
+/* Reports whether the file holds results of an earlier run. Accepts NULL. */
 bool results_file_has_earlier(const struct results_file *file);
 
-/* Gives the job on that line an earlier result with its digest, or NULL if there is none left. */
+/* Claims an earlier result with that digest for the job on that line. The result is NULL if there
+ * is none left. */
 int results_file_claim(struct results_file *file, const char *job_digest, size_t line_number,
                        struct arena *arena, PbResult **ret_result, struct error *error);
 
-/* Gives each claimed result its job's present line number. If every job was read, the results that
- * none claimed move to the end of PATH.unused, and the user is told. Accepts NULL. */
+/* Rewrites the file with each claimed result's current line number. If every job was read,
+ * unclaimed results move to the end of PATH.unused, and the user is told. Accepts NULL. */
 int results_file_finish(struct results_file *file, bool has_read_all, struct error *error);

@@ -18,16 +18,17 @@
 #include "proto/codec/json.h"
 #include "proto/model/result.h"
 
-/* No more lines are read while those in flight hold this much. */
+/* No more lines are read while the jobs in flight hold this many bytes. */
 #define WINDOW_BYTES (64 * MIB)
-/* A short job's Submit brings its result. A cancel may have to wait this long for the job's id. */
+/* Submit waits this long, so that a short job's result comes in the same call. A cancel may have to
+ * wait as long for the job's id. */
 #define SUBMIT_WAIT_MS 1000
-/* Further errors are only in the results. */
+/* Only this many errors are printed. The rest appear only in the results. */
 #define ERRORS_SHOWN_MAX 3
 
-/* One line on its way. */
-struct flight {
-    TAILQ_ENTRY(flight) link;
+/* This is one line of the batch whose job is in flight. */
+struct pending_job {
+    TAILQ_ENTRY(pending_job) link;
     struct runner *runner;
     struct arena *arena;
     size_t line_number;
@@ -44,9 +45,9 @@ struct runner {
     struct id_set ids;
     struct profile_digests profiles;
     struct event *readable;
-    TAILQ_HEAD(, flight) flights;
-    size_t flight_count;
-    size_t flight_bytes;
+    TAILQ_HEAD(, pending_job) pending_jobs;
+    size_t pending_count;
+    size_t pending_bytes;
     size_t errors_shown;
     bool has_read_line;
     bool has_read_all;
@@ -57,13 +58,13 @@ struct runner {
 
 static void runner_stop(struct runner *runner, int status)
 {
-    struct flight *flight;
+    struct pending_job *pending;
 
     if (runner->status == 0)
         runner->status = status;
     runner->reads_no_more = true;
-    TAILQ_FOREACH (flight, &runner->flights, link)
-        tracker_cancel(flight->tracker);
+    TAILQ_FOREACH (pending, &runner->pending_jobs, link)
+        tracker_cancel(pending->tracker);
 }
 
 static void error_show(struct runner *runner, size_t line_number, const PbError *error)
@@ -84,15 +85,16 @@ static void runner_fail(struct runner *runner, int status, const struct error *e
     runner_stop(runner, status);
 }
 
-/* The result stands alone in its file, so it says which line and which job it is for. */
-static void result_write(const struct flight *flight, PbResult *result)
+/* Writes a result with its line number, id and labels, so that it can be read without the batch
+ * file. */
+static void result_write(const struct pending_job *pending, PbResult *result)
 {
-    struct runner *runner = flight->runner;
+    struct runner *runner = pending->runner;
 
-    result->line = (uint32_t)flight->line_number;
-    result->job_digest = text_or_empty(flight->job_digest);
+    result->line = (uint32_t)pending->line_number;
+    result->job_digest = text_or_empty(pending->job_digest);
     if (result->error != NULL && (!result_is_judged(result) || text_is_empty(result->job_id)))
-        error_show(runner, flight->line_number, result->error);
+        error_show(runner, pending->line_number, result->error);
 
     AUTO_FREE char *line = json_encode(result);
     size_t length = strlen(line);
@@ -105,15 +107,16 @@ static void result_write(const struct flight *flight, PbResult *result)
                     error_set_file(runner->error, "write", runner->settings.output_name, status));
 }
 
-static void refusal_write(struct flight *flight, const struct error *error)
+static void refusal_write(struct pending_job *pending, const struct error *error)
 {
-    PbResult *result = result_from_error(flight->arena, error);
-    const PbJob *job = flight->submission.job;
+    PbResult *result = result_from_error(pending->arena, error);
+    const PbJob *job = pending->submission.job;
 
-    result->error = error_message_translate(result->error, flight->arena);
+    result->error = error_message_translate(result->error, pending->arena);
     if (job != NULL) {
         result->id = job->id;
-        /* The entries of all maps from text to text have one layout. */
+        /* All protobuf-c maps from string to string have the same entry layout, so this cast is
+         * safe. */
         result->labels = (PbResultLabelsEntry **)job->labels;
         result->n_labels = job->n_labels;
     }
@@ -121,55 +124,57 @@ static void refusal_write(struct flight *flight, const struct error *error)
         result->verdict = VERDICT_FAILED;
         result->total = (uint32_t)job->n_cases;
     }
-    result_write(flight, result);
+    result_write(pending, result);
     if (error_is(error, ERROR_BROKER_UNREACHABLE))
-        runner_fail(flight->runner, -ENOTCONN, error);
+        runner_fail(pending->runner, -ENOTCONN, error);
 }
 
 static void on_output(void *context, enum stream stream, Bytes data)
 {
-    transcript_add(&((struct flight *)context)->transcript, stream, data);
+    transcript_add(&((struct pending_job *)context)->transcript, stream, data);
 }
 
 static void on_restart(void *context)
 {
-    transcript_clear(&((struct flight *)context)->transcript);
+    transcript_clear(&((struct pending_job *)context)->transcript);
 }
 
 static void on_done(void *context, const PbResult *result, const struct error *error)
 {
-    struct flight *flight = context;
-    struct runner *runner = flight->runner;
+    struct pending_job *pending = context;
+    struct runner *runner = pending->runner;
 
-    TAILQ_REMOVE(&runner->flights, flight, link);
-    runner->flight_count--;
-    runner->flight_bytes -= flight->line_bytes;
+    TAILQ_REMOVE(&runner->pending_jobs, pending, link);
+    runner->pending_count--;
+    runner->pending_bytes -= pending->line_bytes;
     if (error != NULL)
-        refusal_write(flight, error);
+        refusal_write(pending, error);
     else
-        result_write(flight, transcript_complete(&flight->transcript, result, flight->arena));
-    tracker_free(flight->tracker);
-    transcript_clear(&flight->transcript);
-    arena_free(flight->arena);
+        result_write(pending, transcript_complete(&pending->transcript, result, pending->arena));
+    tracker_free(pending->tracker);
+    transcript_clear(&pending->transcript);
+    arena_free(pending->arena);
 }
 
-static int id_check(const struct flight *flight, const char *id, struct error *error)
+static int id_check(const struct pending_job *pending, const char *id, struct error *error)
 {
-    size_t first = text_is_empty(id) ? flight->line_number
-                                     : id_set_add(&flight->runner->ids, id, flight->line_number);
+    size_t first = text_is_empty(id) ? pending->line_number
+                                     : id_set_add(&pending->runner->ids, id, pending->line_number);
 
-    if (first == flight->line_number)
+    if (first == pending->line_number)
         return 0;
     return error_set(error, ERROR_INVALID_VALUE, "id",
-                     arena_format(flight->arena, "is that of line %zu too", first),
+                     arena_format(pending->arena, "is that of line %zu too", first),
                      "Give each line its own, and group samples of one problem with a label");
 }
 
-/* Code that is not text is not in the job as it was written, so the line stands for it. */
-static int digest_make(struct flight *flight, Bytes line, bool has_program, struct error *error)
+/* Computes the job's digest. If the code was not valid text, the job no longer holds it as written,
+ * so the raw line is hashed too. */
+static int digest_make(struct pending_job *pending, Bytes line, bool has_program,
+                       struct error *error)
 {
-    struct runner *runner = flight->runner;
-    const PbJob *job = flight->submission.job;
+    struct runner *runner = pending->runner;
+    const PbJob *job = pending->submission.job;
     char line_digest[DIGEST_TEXT_SIZE];
     const char *context = NULL;
 
@@ -179,76 +184,79 @@ static int digest_make(struct flight *flight, Bytes line, bool has_program, stru
         context = digest_of(line, line_digest);
     } else if (profile_digests_get(&runner->profiles, runner->settings.connection, job->profile,
                                    &context, error) < 0) {
-        /* Going on would set aside results that may well be this batch's. */
+        /* The batch stops here. Without the digest, earlier results that belong to this batch would
+         * be moved aside as unused. */
         if (results_file_has_earlier(runner->settings.results_file))
             runner_fail(runner, -ENOTCONN, error);
         return -EINVAL;
     }
-    flight->job_digest = job_digest(job, context, flight->arena);
+    pending->job_digest = job_digest(job, context, pending->arena);
     return 0;
 }
 
-/* Returns whether the job needs no more, because an earlier run has judged it. */
-static bool earlier_result_claim(const struct flight *flight)
+/* Claims an earlier run's result for the job. Returns true if there was one, so that the job need
+ * not run. */
+static bool earlier_result_claim(const struct pending_job *pending)
 {
-    struct runner *runner = flight->runner;
+    struct runner *runner = pending->runner;
     struct results_file *file = runner->settings.results_file;
     PbResult *result = NULL;
     struct error error;
 
-    if (file != NULL && results_file_claim(file, flight->job_digest, flight->line_number,
-                                           flight->arena, &result, &error) < 0)
+    if (file != NULL && results_file_claim(file, pending->job_digest, pending->line_number,
+                                           pending->arena, &result, &error) < 0)
         runner_fail(runner, -EIO, &error);
     else if (result != NULL)
         batch_progress_add_earlier(runner->settings.progress, result);
     return result != NULL;
 }
 
-/* Returns -EALREADY, with no error, if an earlier run has judged the job. */
-static int job_read(struct flight *flight, Bytes line, struct error *error)
+/* Parses a line into a job. Returns -EALREADY, with no error, if an earlier run has judged the
+ * job. */
+static int job_read(struct pending_job *pending, Bytes line, struct error *error)
 {
-    int status = entry_read(line, flight->runner->settings.defaults, flight->arena,
-                            &flight->submission.job, error);
+    int status = entry_read(line, pending->runner->settings.defaults, pending->arena,
+                            &pending->submission.job, error);
 
     if ((status < 0 && status != -ENOEXEC) ||
-        id_check(flight, flight->submission.job->id, error) < 0 ||
-        digest_make(flight, line, status == 0, error) < 0)
+        id_check(pending, pending->submission.job->id, error) < 0 ||
+        digest_make(pending, line, status == 0, error) < 0)
         return -EINVAL;
-    if (earlier_result_claim(flight))
+    if (earlier_result_claim(pending))
         return -EALREADY;
-    return status < 0
-               ? status
-               : submission_init(&flight->submission, flight->submission.job, flight->arena, error);
+    return status < 0 ? status
+                      : submission_init(&pending->submission, pending->submission.job,
+                                        pending->arena, error);
 }
 
-/* `line` is NULL for one that was too long to read. */
-static void flight_start(struct runner *runner, const Bytes *line)
+/* Starts the job on a line. `line` is NULL if it was too long to read. */
+static void pending_start(struct runner *runner, const Bytes *line)
 {
     struct arena *arena = arena_new();
-    struct flight *flight = arena_take(arena, sizeof(*flight));
-    struct tracker_handlers handlers = {on_output, on_restart, on_done, flight};
+    struct pending_job *pending = arena_take(arena, sizeof(*pending));
+    struct tracker_handlers handlers = {on_output, on_restart, on_done, pending};
     struct error error;
 
-    flight->runner = runner;
-    flight->arena = arena;
-    flight->line_number = lines_number(runner->lines);
-    int status = line != NULL ? job_read(flight, *line, &error)
+    pending->runner = runner;
+    pending->arena = arena;
+    pending->line_number = lines_number(runner->lines);
+    int status = line != NULL ? job_read(pending, *line, &error)
                               : error_set(&error, ERROR_TOO_LARGE, "line", "256MiB",
                                           "Check that each job has its own line");
     if (status < 0 || runner->status != 0) {
         if (status != -EALREADY && runner->status == 0)
-            refusal_write(flight, &error);
+            refusal_write(pending, &error);
         arena_free(arena);
         return;
     }
 
-    flight->submission.job->wait_ms = SUBMIT_WAIT_MS;
-    flight->line_bytes = line->len;
-    flight->tracker =
-        tracker_submit(runner->settings.connection, &flight->submission, TRACK_TO_END, &handlers);
-    TAILQ_INSERT_TAIL(&runner->flights, flight, link);
-    runner->flight_count++;
-    runner->flight_bytes += line->len;
+    pending->submission.job->wait_ms = SUBMIT_WAIT_MS;
+    pending->line_bytes = line->len;
+    pending->tracker =
+        tracker_submit(runner->settings.connection, &pending->submission, TRACK_TO_END, &handlers);
+    TAILQ_INSERT_TAIL(&runner->pending_jobs, pending, link);
+    runner->pending_count++;
+    runner->pending_bytes += line->len;
 }
 
 static void on_readable(int fd, short what, void *context)
@@ -262,7 +270,7 @@ static void window_fill(struct runner *runner)
     Bytes line;
 
     while (!runner->reads_no_more && runner->readable == NULL &&
-           runner->flight_count < settings->window && runner->flight_bytes < WINDOW_BYTES) {
+           runner->pending_count < settings->window && runner->pending_bytes < WINDOW_BYTES) {
         int status = lines_next(runner->lines, &line);
 
         if (status == 0 && !TAKE(runner->has_read_line, true) && entry_starts_document(line))
@@ -272,7 +280,7 @@ static void window_fill(struct runner *runner)
                           "is a JSON array or an indented object, not JSON Lines",
                           "Put each job on a line of its own, as jq -c '.[]' does for an array"));
         else if (status == 0 || status == -EMSGSIZE)
-            flight_start(runner, status == 0 ? &line : NULL);
+            pending_start(runner, status == 0 ? &line : NULL);
         else if (status == -EAGAIN)
             runner->readable = loop_watch(settings->connection->loop, settings->input_fd, EV_READ,
                                           on_readable, runner);
@@ -302,14 +310,14 @@ int runner_run(const struct runner_settings *settings, struct error *error)
     struct runner runner = {
         .settings = *settings,
         .lines = lines_new(settings->input_fd),
-        .flights = TAILQ_HEAD_INITIALIZER(runner.flights),
+        .pending_jobs = TAILQ_HEAD_INITIALIZER(runner.pending_jobs),
         .error = error,
     };
     struct event *interrupt =
         loop_watch(loop, settings->interrupt_fd, EV_READ, on_interrupt, &runner);
 
     window_fill(&runner);
-    while (!runner.reads_no_more || runner.flight_count > 0) {
+    while (!runner.reads_no_more || runner.pending_count > 0) {
         event_base_loop(loop, EVLOOP_ONCE);
         window_fill(&runner);
     }

@@ -14,10 +14,11 @@ struct runner_settings {
     int interrupt_fd;
     uint32_t window;
     struct batch_progress *progress;
-    struct results_file *results_file; /* NULL if the results go to standard output. */
-    const PbJob *defaults;             /* Limits and other settings for the lines that lack them. */
+    struct results_file *results_file; /* This is NULL if the results go to standard output. */
+    /* These limits and other settings apply to lines that do not set their own. */
+    const PbJob *defaults;
 };
 
-/* Returns when every line has its result; or the number of a signal that ended the batch early; or
- * a negative errno if it cannot go on. Either way, no job of its own is left running. */
+/* Runs the batch. Returns 0 when every line has its result, a signal's number if that ended the
+ * batch early, or a negative errno. In every case, none of its jobs is left running. */
 int runner_run(const struct runner_settings *settings, struct error *error);

@@ -86,7 +86,7 @@ void scores_settle(struct scores *scores)
         qsort(scores->walls_ms, scores->wall_count, sizeof(*scores->walls_ms), wall_compare);
 }
 
-/* The chance that `k` samples, drawn without replacement, include one that passes. */
+/* Returns the probability that `k` samples, drawn without replacement, include one that passes. */
 static double pass_at_estimate(size_t samples, size_t passes, size_t k)
 {
     double all_fail = 1;
@@ -96,7 +96,8 @@ static double pass_at_estimate(size_t samples, size_t passes, size_t k)
     return 1 - all_fail;
 }
 
-/* A mean over only some of the problems would pass for the real figure, so none is given. */
+/* Describes pass@k. It gives no figure if some problems have too few samples, because a mean over
+ * the others could be mistaken for the real figure. */
 static char *pass_at_describe(const struct scores *scores, size_t k, struct arena *arena)
 {
     size_t short_count = 0;

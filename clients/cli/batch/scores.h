@@ -1,4 +1,5 @@
-/* scores.h: Adds up a batch's verdicts and times, and computes pass@k. A zeroed one is empty. */
+/* scores.h: Adds up a batch's verdicts and times, and computes pass@k. A zeroed struct scores is
+ * empty. */
 #pragma once
 
 #include "base/index.h"
@@ -9,7 +10,7 @@
 #define PASS_AT_MAX 16
 
 struct scores {
-    /* Set by the owner, if pass@k is wanted. */
+    /* The caller sets these three if it wants pass@k. */
     const char *group_label;
     uint32_t pass_at[PASS_AT_MAX];
     size_t pass_at_count;
@@ -24,7 +25,7 @@ struct scores {
     } verdicts[VERDICTS_MAX];
 
     struct arena *arena;
-    float *walls_ms; /* Of the judged ones. */
+    float *walls_ms; /* These are the wall times of the jobs that were judged. */
     size_t wall_count;
     struct index by_label;
     struct group **groups;
@@ -36,8 +37,9 @@ void scores_done(struct scores *scores);
 
 void scores_add(struct scores *scores, const PbResult *result);
 
-/* Call when all have been added. It sorts the times, and the verdicts by their counts. */
+/* Sorts the times, and sorts the verdicts by their counts. Call this after all results have been
+ * added. */
 void scores_settle(struct scores *scores);
 
-/* The lines of the summary that follow its counts. */
+/* Returns the lines of the summary that follow the counts. */
 struct string_list scores_describe(const struct scores *scores, struct arena *arena);

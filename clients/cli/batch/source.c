@@ -7,7 +7,7 @@
 #include "base/memory.h"
 
 #define READ_BYTES (64 * KIB)
-/* No JSON starts with this. */
+/* A gzip file starts with this byte, and JSON never does. */
 #define GZIP_FIRST_BYTE 0x1f
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
@@ -16,7 +16,7 @@ struct source {
     bool has_begun;
     bool is_gzipped;
     bool is_mid_member;
-    bool may_have_more; /* The last part filled its buffer. */
+    bool may_have_more; /* The last read filled the output buffer, so more data may be pending. */
     z_stream stream;
     uint8_t input[READ_BYTES];
 };
@@ -77,7 +77,8 @@ int source_read(struct source *source, struct evbuffer *into)
     evbuffer_add(into, output, sizeof(output) - stream->avail_out);
     source->is_mid_member = outcome != Z_STREAM_END;
     source->may_have_more = source->is_mid_member && stream->avail_out == 0;
-    /* Files that were joined end to end have several members. */
+    /* Decoding continues after the end of a gzip member, because concatenated files have
+     * several. */
     if (outcome == Z_STREAM_END)
         inflateReset(stream);
     return 0;

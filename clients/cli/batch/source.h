@@ -5,7 +5,7 @@
 
 struct source;
 
-/* Does not take the descriptor. */
+/* Makes a source. The caller keeps ownership of the descriptor. */
 struct source *source_new(int fd);
 
 /* Accepts NULL. */

@@ -1,4 +1,5 @@
-/* The command that copies files into and out of a held sandbox, as a job with nothing to run. */
+/* This command copies files into and out of a held sandbox. It submits a job that runs no
+ * program. */
 #include <sys/stat.h>
 
 #include "base/path.h"
@@ -9,7 +10,8 @@
 #include "proto/model/job.h"
 #include "proto/model/result.h"
 
-/* As with scp, a local path that has a colon is written with a slash before that. */
+/* Reports whether an operand has the form KEY:PATH. As with scp, a slash before the colon makes it
+ * a local path. */
 static bool operand_is_remote(const char *operand)
 {
     return operand[strcspn(operand, ":")] == ':' && operand[0] != '/' && operand[0] != ':' &&
@@ -22,7 +24,8 @@ static bool path_names_folder(const char *path)
            text_equal(path, "/sandbox");
 }
 
-/* Gives the fetched files the paths that they are to have in the folder that it returns. */
+/* Renames the fetched files to their local names. Returns the folder that the new names are
+ * relative to. */
 static const char *fetched_rename(const PbResult *result, const char *path, const char *local,
                                   struct arena *arena)
 {

@@ -1,4 +1,4 @@
-/* The command that forwards a local port into a held sandbox. Each connection is one Connect. */
+/* This command forwards a local port into a held sandbox. Each connection is one Connect call. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/queue.h>
@@ -12,7 +12,7 @@
 #include "proto/link/address.h"
 #include "proto/model/result.h"
 
-/* Further connections wait in the listener's queue. */
+/* At most this many connections are forwarded at once. Others wait in the listen queue. */
 #define TUNNELS_MAX 32
 
 struct forwarder {
@@ -31,8 +31,8 @@ struct tunnel {
     struct arena *arena;
     int fd;
     struct submission submission;
-    struct tracker *tracker; /* NULL once the job is over. */
-    struct evbuffer *unsent; /* At most two answers of the broker's. */
+    struct tracker *tracker; /* This is NULL once the job is over. */
+    struct evbuffer *unsent; /* This holds at most two of the broker's responses. */
     struct event *writable;
 };
 
@@ -81,7 +81,8 @@ static void on_output(void *context, enum stream stream, Bytes data)
     tracker_hold(tunnel->tracker, true);
 }
 
-/* A connection that was cut short is reset, so that its end is not taken for the server's. */
+/* Closes the local connection. If the tunnel failed, the connection is reset, so that the client
+ * does not mistake the failure for a normal close. */
 static void on_done(void *context, const PbResult *result, const struct error *error)
 {
     struct tunnel *tunnel = context;
@@ -115,7 +116,7 @@ static void on_acceptable(int listener_fd, short what, void *context)
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     request->sandbox = forwarder->key;
     request->port = forwarder->port;
-    request->idempotency_key = connection_draw_key(arena);
+    request->idempotency_key = connection_random_key(arena);
     *tunnel = (struct tunnel){
         .forwarder = forwarder,
         .arena = arena,

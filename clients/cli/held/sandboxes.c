@@ -1,4 +1,4 @@
-/* The commands that make one call on a held sandbox. */
+/* Each of these commands makes one call on a held sandbox. */
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cli/jobs/job_options.h"
@@ -13,14 +13,15 @@ struct sandbox_settings {
     uint32_t kept_count;
 };
 
-/* Gives the request its sandbox and a key, and prints the answer if --json asks for that. */
+/* Sets the request's sandbox and idempotency key, makes the call, and prints the response if --json
+ * was given. */
 static int sandbox_call(struct invocation *invocation, enum call_id id, void *request,
                         void *ret_response)
 {
     void *response = NULL;
 
     *(char **)message_member(request, "sandbox") = invocation->operands.items[0];
-    *(char **)message_member(request, "idempotency_key") = connection_draw_key(invocation->arena);
+    *(char **)message_member(request, "idempotency_key") = connection_random_key(invocation->arena);
     if (invocation_call(invocation, id, request, invocation->arena, &response) < 0)
         return -EREMOTEIO;
 
@@ -89,7 +90,8 @@ static int owned_sandbox_call(struct invocation *invocation, enum call_id id)
     const struct sandbox_settings *settings = invocation->settings;
     PbSandboxRequest *request = pb_sandbox_request_new(invocation->arena);
 
-    /* An empty shell variable must not turn the command on the caller's own sandbox. */
+    /* An empty --owner is refused, so that an unset shell variable cannot select the caller's own
+     * sandbox. */
     if (settings->owner != NULL && text_is_empty(settings->owner))
         return invocation_refuse(invocation, "The owner is empty",
                                  "Give it as 'sandgate sandbox list --all' shows it");
@@ -135,7 +137,7 @@ const struct command sandbox_release_command = {
     .run = release_run,
 };
 
-/* Only a listing of everyone's sandboxes has the last column. */
+/* Adds a row for a sandbox. The owner column appears only in a listing of everyone's sandboxes. */
 static void row_add(struct table *table, const PbSandbox *sandbox, bool shows_owner)
 {
     table_add(table, sandbox->sandbox, sandbox->state, sandbox->profile, sandbox->image,

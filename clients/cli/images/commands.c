@@ -1,4 +1,4 @@
-/* The commands on the container images of this host. */
+/* These commands manage the container images on this host. */
 #include <signal.h>
 
 #include "base/text.h"
@@ -29,7 +29,8 @@ static void images_print(struct invocation *invocation, void *const *records, si
         table_print(&table);
 }
 
-/* Ctrl-C ends the tool that is running, and we stay to clear up. */
+/* This handler does nothing. Ctrl-C ends the tool that is running, and this process survives to
+ * clean up. */
 static void on_interrupt(int number)
 {
 }

@@ -17,9 +17,9 @@
 #include "proto/model/image.h"
 #include "proto/options/locations.h"
 
-#define DRAFT_NAME "draft"
+#define TEMPORARY_NAME "draft"
 
-/* How many names it has. */
+/* Returns how many names the image with that digest has. */
 static size_t digest_count(const struct image_store *store, const char *digest)
 {
     size_t count = 0;
@@ -29,13 +29,14 @@ static size_t digest_count(const struct image_store *store, const char *digest)
     return count;
 }
 
-static int strays_remove(void *context)
+static int orphans_remove(void *context)
 {
     struct image_store *store = context;
     struct string_list names = {0};
     int status = id_map_enter(store->ids);
 
-    /* Where user namespaces are forbidden, we have only files of our own. */
+    /* If the user namespace could not be entered, the clean-up can still go on when all files
+     * belong to this user. */
     if (status == 0 || store->ids->other_count == 0)
         status = folder_list(store->lock_fd, ".", store->arena, 2 * IMAGES_MAX, &names.items,
                              &names.count);
@@ -51,7 +52,7 @@ static int image_store_sweep(struct image_store *store, struct error *error)
     if (record_file_refresh(&store->record_file, error) < 0)
         return -EINVAL;
 
-    int status = child_run(strays_remove, store);
+    int status = child_run(orphans_remove, store);
     return status < 0 ? error_set_file(error, "clear up", store->folder, status) : 0;
 }
 
@@ -64,7 +65,8 @@ int image_store_init(struct image_store *store, const char *state_path, struct a
     struct stat facts;
 
     *store = (struct image_store){arena, {&images_type, state_path}, .lock_fd = -1};
-    /* What we made would be of no use to that user's worker. */
+    /* Another user's state folder is refused, because that user's worker could not use the files
+     * made here. */
     if (stat(state_path, &facts) == 0 && facts.st_uid != geteuid())
         return error_set(error, ERROR_INVALID_VALUE, state_path, "belongs to another user",
                          "Run this as the worker's user");
@@ -113,7 +115,7 @@ static int image_make(struct image_store *store, PbImage *image, bool is_insecur
 {
     struct arena *arena = store->arena;
     struct image_import import = {arena, error, image->source,
-                                  path_join(store->folder, DRAFT_NAME, arena), store->ids};
+                                  path_join(store->folder, TEMPORARY_NAME, arena), store->ids};
     const PbImage *earlier = record_file_find(&store->record_file, image->name);
 
     if (earlier == NULL && store->record_file.count >= IMAGES_MAX)

@@ -8,22 +8,23 @@
 
 #define REGISTRY_PREFIX "docker://"
 
-/* skopeo's ways to say what a path is. We see that for ourselves. */
+/* skopeo uses these prefixes to name a path's format. They are ignored, because the format is
+ * detected from the contents. */
 static const char *const path_prefixes[] = {"oci:", "oci-archive:", "docker-archive:"};
 
-/* What the names in an archive show it to be. */
-struct signs {
+/* This records which archive formats the file names in an archive indicate. */
+struct formats {
     bool is_docker;
     bool is_oci;
 };
 
-static int name_vet(struct image_import *import, const char *name, void *context)
+static int name_validate(struct image_import *import, const char *name, void *context)
 {
-    struct signs *signs = context;
+    struct formats *formats = context;
     const char *bare = text_starts_with(name, "./") ? name + strlen("./") : name;
 
-    signs->is_docker |= text_equal(bare, "manifest.json");
-    signs->is_oci |= text_equal(bare, "oci-layout");
+    formats->is_docker |= text_equal(bare, "manifest.json");
+    formats->is_oci |= text_equal(bare, "oci-layout");
     if (!text_equal(name, "..") && !text_starts_with(name, "../") && !text_ends_with(name, "/..") &&
         strstr(name, "/../") == NULL)
         return 0;
@@ -32,40 +33,41 @@ static int name_vet(struct image_import *import, const char *name, void *context
 }
 
 static int archive_examine(struct image_import *import, const char *path, bool is_layer,
-                           struct signs *signs)
+                           struct formats *formats)
 {
     const char *const argv[] = {
         "tar", "--list", "--absolute-names", "--force-local", "--quoting-style=escape", "--file",
         path,  NULL};
 
-    /* 'umoci insert' makes layers that end too early for tar. Damage to one shows in its digest. */
-    return tool_run(import, &(struct tool_call){argv, .may_fail = is_layer, .on_line = name_vet,
-                                                .context = signs});
+    /* tar may fail on a layer, because 'umoci insert' makes layers with no end marker. A damaged
+     * layer is caught by its digest. */
+    return tool_run(import, &(struct tool_call){argv, .may_fail = is_layer,
+                                                .on_line = name_validate, .context = formats});
 }
 
-int source_vet_layer(struct image_import *import, const char *path)
+int source_validate_layer(struct image_import *import, const char *path)
 {
-    return archive_examine(import, path, true, &(struct signs){0});
+    return archive_examine(import, path, true, &(struct formats){0});
 }
 
 static int image_copy(struct image_import *import, const char *origin, bool is_insecure)
 {
-    return tool_say(import, "skopeo", "--tmpdir=.", "copy", "--quiet", "--remove-signatures",
-                    is_insecure ? "--src-tls-verify=false" : "--src-tls-verify=true", origin,
-                    arena_format(import->arena, "oci:%s", LAYOUT_IMAGE));
+    return tool_run_words(import, "skopeo", "--tmpdir=.", "copy", "--quiet", "--remove-signatures",
+                          is_insecure ? "--src-tls-verify=false" : "--src-tls-verify=true", origin,
+                          arena_format(import->arena, "oci:%s", LAYOUT_IMAGE));
 }
 
-/* With no date in it, the same files always give the same digest. */
+/* Makes an empty image with no timestamps, so that the same files always give the same digest. */
 static int blank_make(struct image_import *import)
 {
-    int status = tool_say(import, "umoci", "init", "--layout", LAYOUT_NAME);
+    int status = tool_run_words(import, "umoci", "init", "--layout", LAYOUT_NAME);
 
     if (status == 0)
-        status = tool_say(import, "umoci", "new", "--image", LAYOUT_IMAGE);
+        status = tool_run_words(import, "umoci", "new", "--image", LAYOUT_IMAGE);
     if (status < 0)
         return status;
-    return tool_say(import, "umoci", "config", "--image", LAYOUT_IMAGE, "--no-history",
-                    "--created=1970-01-01T00:00:00Z");
+    return tool_run_words(import, "umoci", "config", "--image", LAYOUT_IMAGE, "--no-history",
+                          "--created=1970-01-01T00:00:00Z");
 }
 
 static int folder_fetch(struct image_import *import, const char *path, const char *tag)
@@ -82,27 +84,27 @@ static int folder_fetch(struct image_import *import, const char *path, const cha
     int status = blank_make(import);
     if (status < 0)
         return status;
-    return tool_say(import, "umoci", "insert", "--image", LAYOUT_IMAGE, "--no-history",
-                    geteuid() == 0 ? "--rootless=false" : "--rootless", path, "/");
+    return tool_run_words(import, "umoci", "insert", "--image", LAYOUT_IMAGE, "--no-history",
+                          geteuid() == 0 ? "--rootless=false" : "--rootless", path, "/");
 }
 
 static int archive_fetch(struct image_import *import, const char *tag)
 {
-    struct signs signs = {0};
-    int status = archive_examine(import, SOURCE_LINK_NAME, false, &signs);
+    struct formats formats = {0};
+    int status = archive_examine(import, SOURCE_LINK_NAME, false, &formats);
 
     if (status < 0)
         return status;
-    if (!signs.is_docker && !signs.is_oci)
+    if (!formats.is_docker && !formats.is_oci)
         return image_import_refuse(import, "it is not an OCI or a Docker archive; if it holds a "
                                            "root's files, unpack it and add the folder");
     return image_copy(import,
                       arena_format(import->arena, "%s-archive:" SOURCE_LINK_NAME "%s",
-                                   signs.is_docker ? "docker" : "oci", tag),
+                                   formats.is_docker ? "docker" : "oci", tag),
                       false);
 }
 
-/* Splits PATH[:TAG] at the first colon where that gives a path that exists. The tag keeps its
+/* Splits PATH[:TAG] at the first colon that leaves an existing path. The returned tag includes its
  * colon. */
 static const char *path_find(const char *text, struct arena *arena, const char **ret_tag)
 {

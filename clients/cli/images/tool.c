@@ -14,14 +14,14 @@
 #include "proto/model/id_map.h"
 
 #define EXIT_NOT_FOUND 127
-#define COMPLAINT_BYTES_MAX (64 * KIB)
+#define STDERR_BYTES_MAX (64 * KIB)
 #define REASON_BYTES_MAX 150
 
 static _Noreturn void tool_become(const struct image_import *import, const struct tool_call *call,
-                                  int output_fd, int complaint_fd)
+                                  int output_fd, int stderr_fd)
 {
     if (chdir(import->folder) < 0 || dup2(output_fd, STDOUT_FILENO) < 0 ||
-        dup2(complaint_fd, STDERR_FILENO) < 0 ||
+        dup2(stderr_fd, STDERR_FILENO) < 0 ||
         (call->is_images_root && id_map_enter(import->ids) < 0))
         _exit(EXIT_FAILURE);
 
@@ -32,7 +32,7 @@ static _Noreturn void tool_become(const struct image_import *import, const struc
     _exit(EXIT_NOT_FOUND);
 }
 
-/* Takes the descriptor. */
+/* Passes each line of a tool's output to the callback. It takes ownership of the descriptor. */
 static int lines_read(struct image_import *import, const struct tool_call *call, int fd)
 {
     FILE *output = memory_require(fdopen(fd, "r"));
@@ -49,14 +49,15 @@ static int lines_read(struct image_import *import, const struct tool_call *call,
     return status;
 }
 
-/* tar gives the cause first. The others give it last, at the end of a chain of contexts. */
-static const char *reason_find(const char *program, int complaint_fd, struct arena *arena)
+/* Extracts the cause of a failure from a tool's error output. tar prints it first, and the others
+ * print it last. */
+static const char *reason_find(const char *program, int stderr_fd, struct arena *arena)
 {
-    char *text = arena_take(arena, COMPLAINT_BYTES_MAX);
+    char *text = arena_take(arena, STDERR_BYTES_MAX);
     char *reason = "it gave no reason";
     bool is_tar = text_equal(program, "tar");
 
-    fd_peek(complaint_fd, text, COMPLAINT_BYTES_MAX);
+    fd_peek(stderr_fd, text, STDERR_BYTES_MAX);
     for (char *line; (line = strsep(&text, "\n")) != NULL;) {
         if (!text_is_empty(line))
             reason = line;
@@ -76,15 +77,15 @@ static const char *reason_find(const char *program, int complaint_fd, struct are
 int tool_run(struct image_import *import, const struct tool_call *call)
 {
     const char *program = call->argv[0];
-    AUTO_FD int complaint_fd = memfd_create("complaint", MFD_CLOEXEC);
+    AUTO_FD int stderr_fd = memfd_create("complaint", MFD_CLOEXEC);
     int ends[2];
 
-    if (complaint_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    if (stderr_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return image_import_refuse(import, strerror(errno));
 
     pid_t pid = fork();
     if (pid == 0)
-        tool_become(import, call, ends[1], complaint_fd);
+        tool_become(import, call, ends[1], stderr_fd);
     close(ends[1]);
 
     int reading_status = lines_read(import, call, ends[0]);
@@ -95,5 +96,5 @@ int tool_run(struct image_import *import, const struct tool_call *call)
         return error_set(import->error, ERROR_IMAGE_TOOL_MISSING, program);
     if (call->may_fail)
         return 0;
-    return image_import_refuse(import, reason_find(program, complaint_fd, import->arena));
+    return image_import_refuse(import, reason_find(program, stderr_fd, import->arena));
 }

@@ -16,7 +16,7 @@
 #define DOCUMENT_BYTES_MAX (4 * MIB)
 #define VARIABLES_BYTES_MAX (64 * KIB)
 
-/* uname's word and OCI's. */
+/* This table maps uname's architecture names to OCI's. */
 static const char *const architectures[][2] = {
     {"x86_64", "amd64"}, {"aarch64", "arm64"}, {"riscv64", "riscv64"}};
 
@@ -25,7 +25,8 @@ static const char *member_text(const json_t *object, const char *key)
     return text_or_empty(json_string_value(json_object_get(object, key)));
 }
 
-/* Relative to the import's folder; NULL if the descriptor has no digest. */
+/* Returns a blob's path relative to the import's folder, or NULL if the descriptor has no
+ * digest. */
 static const char *blob_path(const json_t *descriptor, struct arena *arena)
 {
     const char *digest = member_text(descriptor, "digest");
@@ -36,7 +37,7 @@ static const char *blob_path(const json_t *descriptor, struct arena *arena)
                         digest + strlen(IMAGE_DIGEST_PREFIX));
 }
 
-/* NULL if it cannot be read. The caller owns it. */
+/* Reads a JSON file into a tree that the caller owns. Returns NULL if it cannot be read. */
 static json_t *document_read(struct image_import *import, const char *path)
 {
     json_t *tree = NULL;
@@ -101,7 +102,8 @@ int unpack_describe(struct image_import *import, PbImage *image)
     if (architecture_check(import, member_text(configuration, "architecture")) < 0)
         return -EINVAL;
 
-    /* The digest covers the files only through this list, which umoci checks layer by layer. */
+    /* Every layer must have a diff_id, because the image's digest covers the files only through
+     * that list. */
     if (json_array_size(json_object_get(json_object_get(configuration, "rootfs"), "diff_ids")) !=
         json_array_size(json_object_get(manifest, "layers")))
         return image_import_refuse(import,
@@ -111,9 +113,9 @@ int unpack_describe(struct image_import *import, PbImage *image)
     return settings_take(import, json_object_get(configuration, "config"), image);
 }
 
-/* umoci keeps a path that leads outside within the root, and says nothing. Such an image is not
- * what its maker would have us think. */
-static int layers_vet(struct image_import *import)
+/* Refuses an image that has a path that leads outside its root. umoci would silently confine such a
+ * path, but the image is then not what it appears to be. */
+static int layers_validate(struct image_import *import)
 {
     AUTO_JSON json_t *manifest = manifest_read(import);
     const json_t *layers = json_object_get(manifest, "layers");
@@ -122,27 +124,29 @@ static int layers_vet(struct image_import *import)
     for (size_t i = 0; status == 0 && i < json_array_size(layers); i++) {
         const char *path = blob_path(json_array_get(layers, i), import->arena);
 
-        status = path != NULL ? source_vet_layer(import, path)
+        status = path != NULL ? source_validate_layer(import, path)
                               : image_import_refuse(import, "a layer has no SHA-256 digest");
     }
     return status;
 }
 
-/* With one id, every file becomes root's. */
+/* Unpacks the layers when only one id is available, so that every file belongs to the image's
+ * root. */
 static int layers_flatten(struct image_import *import)
 {
     const PbIdMap *ids = import->ids;
-    int status = tool_say(import, "umoci", "raw", "unpack", "--image", LAYOUT_IMAGE, "--rootless",
-                          IMAGE_ROOT_NAME);
+    int status = tool_run_words(import, "umoci", "raw", "unpack", "--image", LAYOUT_IMAGE,
+                                "--rootless", IMAGE_ROOT_NAME);
 
     if (status < 0 || ids->root_user == geteuid())
         return status;
-    return tool_say(import, "chown", "-hR",
-                    arena_format(import->arena, "%u:%u", ids->root_user, ids->root_group),
-                    IMAGE_ROOT_NAME);
+    return tool_run_words(import, "chown", "-hR",
+                          arena_format(import->arena, "%u:%u", ids->root_user, ids->root_group),
+                          IMAGE_ROOT_NAME);
 }
 
-/* Root has umoci shift the ids. Anyone else runs it where they are shifted already. */
+/* Unpacks the layers with their owners. Under root, umoci maps the ids itself. Otherwise it runs in
+ * a user namespace that already maps them. */
 static int layers_unpack(struct image_import *import)
 {
     const PbIdMap *ids = import->ids;
@@ -157,7 +161,7 @@ static int layers_unpack(struct image_import *import)
 
 int unpack_files(struct image_import *import)
 {
-    int status = layers_vet(import);
+    int status = layers_validate(import);
 
     if (status == 0)
         status = import->ids->other_count == 0 ? layers_flatten(import) : layers_unpack(import);

@@ -2,8 +2,8 @@
 #pragma once
 #include "clients/cli/images/tool.h"
 
-/* Fills in the digest, the variables and the folder. */
+/* Fills in the image's digest, environment variables and working folder. */
 int unpack_describe(struct image_import *import, PbImage *image);
 
-/* Leaves IMAGE_ROOT_NAME in the import's folder, and no layout. */
+/* Unpacks the files into IMAGE_ROOT_NAME in the import's folder, and removes the layout. */
 int unpack_files(struct image_import *import);

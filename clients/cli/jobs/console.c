@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-/* A job that has not started yet cannot be told. */
+/* A resize is retried after this long, because a job that has not started cannot receive it. */
 #define RETRY_MS 200
 
 struct console {

@@ -5,11 +5,12 @@
 
 struct console;
 
-/* Its size now; the usual one if there is no terminal. */
+/* Returns the terminal's current size, or a default size if there is no terminal. */
 PbTerminal *console_size(struct arena *arena);
 
-/* Passes every key on as it is typed, Ctrl-C too, and tells the job of each new size. */
+/* Puts the terminal in raw mode, so that every key including Ctrl-C goes to the job, and sends the
+ * job each new size. */
 struct console *console_new(struct connection *connection, const struct tracker *tracker);
 
-/* Puts the terminal back as it was. Accepts NULL. */
+/* Restores the terminal's settings, and frees the console. Accepts NULL. */
 void console_free(struct console *console);

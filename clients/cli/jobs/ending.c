@@ -19,7 +19,8 @@ static const struct limit {
     const char *name;
     const char *option;
     size_t offset;
-    char *(*format)(uint64_t quantity, char text[UNITS_TEXT_SIZE]); /* NULL for a count. */
+    /* This is NULL for a plain count. */
+    char *(*format)(uint64_t quantity, char text[UNITS_TEXT_SIZE]);
     uint64_t unit;
     int exit_code;
 } limits[] = {
@@ -36,7 +37,8 @@ static const struct limit {
      units_format_size, KIB, EXIT_OTHER_LIMIT},
 };
 
-/* If the result has an error, that has said what was reached, which may not be this limit. */
+/* Reports the limit that a job reached. If the result has an error, that error has already named
+ * the limit, which may be a different one. */
 static int limit_report(const struct limit *limit, const PbResult *result)
 {
     uint32_t value = *(const uint32_t *)((const char *)result->limits + limit->offset);

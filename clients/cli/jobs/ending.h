@@ -6,7 +6,8 @@
 #define EXIT_OTHER_LIMIT 137
 #define EXIT_CANCELLED 130
 
-/* Says on standard error whatever the job's own output does not, and returns the exit code. */
+/* Prints on standard error how the job ended, where its own output does not show that. Returns the
+ * exit code. */
 int ending_report(const PbResult *result);
 
 /* If the job's command names a local file that was not sent, suggests --file. */

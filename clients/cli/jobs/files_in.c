@@ -13,7 +13,7 @@
 #define DEPTH_MAX 128
 #define FOLDER_ENTRIES_MAX 1000000
 
-/* One local path, and where it goes. */
+/* This pairs a local path with its destination in the sandbox. */
 struct item {
     struct submission *submission;
     const char *local;
@@ -65,7 +65,8 @@ static int link_add(const struct item *item, PbFile *file, struct error *error)
     return 0;
 }
 
-/* Pipes, and the kernel's files, do not know their size, and are read now like small files. */
+/* Adds a file's content. Pipes and files in /proc or /sys do not report their size, so they are
+ * read at once like small files. */
 static int content_add(const struct item *item, PbFile *file, const struct stat *facts,
                        struct error *error)
 {
@@ -73,7 +74,7 @@ static int content_add(const struct item *item, PbFile *file, const struct stat 
     char *content = NULL;
     size_t size = 0;
 
-    /* A request cannot even state such a size, and no setting allows it. */
+    /* A request cannot express a size this large, and no setting allows it. */
     if (facts->st_size > UINT32_MAX)
         return error_set(error, ERROR_TOO_LARGE, item->local, "bounds.input", "Split the file");
 

@@ -13,7 +13,8 @@
 
 #define SANDBOX_PREFIX "/sandbox/"
 
-/* /sandbox stands for the folder itself; /tmp/x becomes tmp/x. */
+/* Maps a sandbox path to a local one. /sandbox becomes the folder itself, and /tmp/x becomes
+ * tmp/x. */
 static const char *local_path_of(const char *path)
 {
     if (text_equal(path, "/sandbox"))
@@ -39,19 +40,20 @@ static int folder_enter(int *fd, const char *name)
     return 0;
 }
 
-/* The rename replaces a link of that name instead of writing through it. */
+/* Writes a temporary file and renames it, so that an existing link with that name is replaced and
+ * not followed. */
 static int content_save(int folder_fd, const char *name, const PbFile *file)
 {
-    char draft[] = ".sandgate-XXXXXXXXXXXX";
+    char temporary[] = ".sandgate-XXXXXXXXXXXX";
     size_t kept = strlen(".sandgate-");
 
-    identifier_random(draft + kept, sizeof(draft) - kept);
-    int status = file_create(folder_fd, draft, (file->mode & ACCESSPERMS) | S_IRUSR,
+    identifier_random(temporary + kept, sizeof(temporary) - kept);
+    int status = file_create(folder_fd, temporary, (file->mode & ACCESSPERMS) | S_IRUSR,
                              file->content_bytes.data, file->content_bytes.len);
     if (status == 0)
-        status = errno_status(renameat(folder_fd, draft, folder_fd, name));
+        status = errno_status(renameat(folder_fd, temporary, folder_fd, name));
     if (status < 0)
-        unlinkat(folder_fd, draft, 0);
+        unlinkat(folder_fd, temporary, 0);
     return status;
 }
 

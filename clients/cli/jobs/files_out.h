@@ -3,10 +3,10 @@
 #pragma once
 #include "proto/error.h"
 
-/* The result holds the contents. What the job could not give is reported on standard error; only
- * what cannot be written here is a failure. */
+/* Saves the files in a result. Files that the job could not provide are reported on standard error.
+ * Only a local write error is a failure. */
 int files_out_save(const PbResult *result, const char *folder, struct error *error);
 
-/* Whether something could not be fetched or saved. A path that does not exist counts only if
- * `counts_missing`, since a job need not make all that is asked for. */
+/* Reports whether any file could not be fetched or saved. A missing path counts only with
+ * `counts_missing`, because a job need not create every requested file. */
 bool files_out_are_incomplete(const PbResult *result, bool counts_missing);

@@ -1,4 +1,4 @@
-/* The commands that name a job which has been submitted. */
+/* These commands act on a job that has already been submitted. */
 #include "base/log.h"
 #include "base/program.h"
 #include "base/text.h"
@@ -96,7 +96,8 @@ static int job_cancel(struct invocation *invocation, char *job_id)
     return 0;
 }
 
-/* One wrong id must not leave the other jobs running. */
+/* Cancels each job. It continues after an error, so that one wrong id does not leave the other jobs
+ * running. */
 static int cancel_run(struct invocation *invocation)
 {
     int exit_code = EXIT_SUCCESS;

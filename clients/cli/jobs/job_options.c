@@ -100,7 +100,8 @@ static int command_set(struct invocation *invocation, PbJob *job)
     return code_read(invocation, operands->items[0], &job->code);
 }
 
-/* A later variable of one name replaces an earlier one, as in a shell. */
+/* Sets the job's environment variables. A later one replaces an earlier one with the same name, as
+ * in a shell. */
 static int variables_set(struct invocation *invocation, PbJob *job)
 {
     const struct string_list *given = &((const struct job_settings *)invocation->settings)->env;
@@ -164,12 +165,14 @@ int job_options_read_settings(struct invocation *invocation, PbJob **ret_job)
 {
     struct job_settings *settings = invocation->settings;
 
-    /* An unset shell variable must not send the job to a sandbox of its own. */
+    /* An empty --sandbox is refused, so that an unset shell variable cannot send the job to a
+     * one-off sandbox. */
     if (settings->sandbox != NULL && text_is_empty(settings->sandbox))
         return invocation_refuse(invocation, "--sandbox is empty",
                                  "Give it a key, or leave it out");
 
-    /* Nor to the host's programs, or to root. */
+    /* An empty --image or --user is refused too, because it would select the host's programs or
+     * root. */
     if ((settings->image != NULL && text_is_empty(settings->image)) ||
         (settings->user != NULL && text_is_empty(settings->user)))
         return invocation_refuse(invocation, "--image or --user is empty",
@@ -198,7 +201,7 @@ int job_options_pack(struct invocation *invocation, bool awaits_stdin,
     if (settings->no_stdin || (isatty(STDIN_FILENO) && (awaits_stdin || !settings->has_terminal)))
         return 0;
 
-    /* nohup leaves standard input open only for writing. */
+    /* Unreadable standard input counts as empty, because nohup leaves it open only for writing. */
     int status = submission_set_stdin(ret_submission, STDIN_FILENO, awaits_stdin);
     return status < 0 && status != -EBADF ? error_set_file(error, "read", "standard input", status)
                                           : 0;

@@ -5,7 +5,7 @@
 
 #define JOB_USAGE "-- PROGRAM [ARG...]\n--shell TEXT\n--lang LANGUAGE FILE [ARG...]"
 
-/* The settings of both commands. */
+/* These are the settings of 'run' and 'submit'. */
 struct job_settings {
     PbLimits limits;
     char *shell;
@@ -25,19 +25,19 @@ struct job_settings {
     bool no_stdin;
     bool has_terminal;
     char *sandbox;
-    bool is_background; /* Only for 'submit'. */
+    bool is_background; /* Only 'submit' uses this. */
 
-    char *key;  /* Only for 'submit'. */
-    char *into; /* Only for 'run'. */
+    char *key;  /* Only 'submit' uses this. */
+    char *into; /* Only 'run' uses this. */
 };
 
 extern const struct option job_options[];
-/* Those that a held sandbox takes too. */
+/* These are the options that also apply to a held sandbox. */
 extern const struct option setting_options[];
 
-/* A job with nothing to run. */
+/* Makes a job that has the settings but no command. */
 int job_options_read_settings(struct invocation *invocation, PbJob **ret_job);
 
-/* With `awaits_stdin`, the start of standard input is waited for before the job is sent. */
+/* Makes the submission. With `awaits_stdin`, it waits for the start of standard input first. */
 int job_options_pack(struct invocation *invocation, bool awaits_stdin,
                      struct submission *ret_submission);

@@ -1,4 +1,4 @@
-/* The command that lists the languages. It asks a worker about each with an ordinary job. */
+/* This command lists the languages. It checks each one on a worker with an ordinary job. */
 #include "base/path.h"
 #include "base/text.h"
 #include "clients/command/command.h"
@@ -32,7 +32,7 @@ static int language_probe(struct invocation *invocation, const PbLanguage *langu
     job->probe = true;
     job->profile = text_or_empty(settings->profile);
     job->image = language_inline_mode(language->name) == NULL ? text_or_empty(settings->image) : "";
-    job->idempotency_key = connection_draw_key(arena);
+    job->idempotency_key = connection_random_key(arena);
     for (size_t i = 0; i < settings->runtimes.count; i++)
         ARENA_APPEND(arena, job->runtimes, job->n_runtimes,
                      path_absolute(settings->runtimes.items[i], NULL, arena));

@@ -1,4 +1,4 @@
-/* The command that lists jobs. */
+/* This command lists jobs. */
 #include <sys/param.h>
 
 #include "base/log.h"

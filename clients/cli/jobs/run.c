@@ -1,4 +1,4 @@
-/* The commands that start one job. */
+/* These commands start one job. */
 #include "base/log.h"
 #include "base/text.h"
 #include "clients/cli/jobs/ending.h"
@@ -7,7 +7,8 @@
 #include "clients/command/interrupts.h"
 #include "proto/model/result.h"
 
-/* An approver has to see all of the input, so then it cannot be passed on as it comes. */
+/* Runs the job. If it needs approval, all of its input is read first, because the approver has to
+ * see it. */
 static int job_view(struct viewer *viewer, struct submission *submission)
 {
     struct invocation *invocation = viewer->invocation;
@@ -93,7 +94,8 @@ static int submit_run(struct invocation *invocation)
         .tracking = TRACK_ADMISSION,
     };
 
-    /* Connecting first spares a wait for input that has nowhere to go. */
+    /* Connecting comes first, so that the command does not wait for input when there is no
+     * broker. */
     if (invocation_connect(invocation) < 0 || job_options_pack(invocation, true, &submission) < 0 ||
         viewer_run(&viewer) < 0)
         return -EINVAL;

@@ -29,7 +29,8 @@ static void on_interrupt(int fd, short what, void *context)
         viewer_stop(viewer);
 }
 
-/* Output that cannot be passed on ends the job, as a closed pipe ends a local program. */
+/* Prints a job's output. If that fails, the job is cancelled, just as a closed pipe ends a local
+ * program. */
 static void output_print(struct viewer *viewer, enum stream stream, Bytes data)
 {
     int fd = stream == STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO;

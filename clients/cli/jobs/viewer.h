@@ -5,19 +5,21 @@
 #include "clients/core/transcript.h"
 
 struct viewer {
-    /* Set by the command, with the rest zeroed. */
+    /* The command sets this group of members, and leaves the rest zeroed. */
     struct invocation *invocation;
     const struct submission
-        *submission;    /* A job to submit, which an interrupt then cancels; or else */
-    const char *job_id; /* a job that exists. This is set in both cases afterwards. */
+        *submission; /* Set this to submit a job, which an interrupt then cancels. */
+    /* Set this instead to follow an existing job. The viewer fills it in for a submitted job. */
+    const char *job_id;
     enum tracking tracking;
-    bool prints; /* Stdout and stderr are passed on as they come, and not kept. */
+    bool prints; /* Stdout and stderr are printed as they arrive, and are not kept. */
 
-    bool shows_progress; /* Of its files, on standard error. */
+    bool shows_progress; /* The progress of file uploads is shown on standard error. */
 
-    /* What came of it. */
-    PbResult *result; /* With the output that was kept; NULL if the job has not finished. */
-    int interrupt;    /* The signal that ended the viewing, or 0. */
+    /* The members from here hold the outcome. */
+    /* This includes the output that was kept. It is NULL if the job has not finished. */
+    PbResult *result;
+    int interrupt; /* This is the signal that interrupted the viewer, or 0. */
 
     struct tracker *tracker;
     struct transcript transcript;
@@ -26,13 +28,13 @@ struct viewer {
     bool is_over;
 };
 
-/* Returns when the tracking is over. */
+/* Runs the event loop until the viewer has finished following the job. */
 int viewer_run(struct viewer *viewer);
 
 /* Frees the output, which the result points into. */
 void viewer_done(struct viewer *viewer);
 #define AUTO_VIEWER __attribute__((cleanup(viewer_done)))
 
-/* What 'run' and 'wait' end with, given what viewer_run returned: prints the result if --json asks
- * for it, saves fetched files unless `folder` is NULL, and gives the exit code. */
+/* Finishes 'run' or 'wait', given the status from viewer_run. It prints the result if --json was
+ * given, saves fetched files unless `folder` is NULL, and returns the exit code. */
 int viewer_conclude(struct viewer *viewer, int status, const char *folder);

@@ -9,7 +9,7 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-*"
 
-/* `extra` ends with NULL. */
+/* Runs openssl in the folder. The `extra` arguments end with NULL. */
 static int openssl_run(const char *folder, char *const *extra, struct arena *arena,
                        struct error *error)
 {
@@ -39,7 +39,8 @@ static int openssl_run(const char *folder, char *const *extra, struct arena *are
     return 0;
 }
 
-/* Clients over NNG know only DNS names, so an address is listed as one too. */
+/* Builds the certificate's alternative names. An IP address is also listed as a DNS name, because
+ * NNG clients check only DNS names. */
 static int names_join(const struct string_list *hosts, struct arena *arena, char **ret_list,
                       struct error *error)
 {

@@ -1,4 +1,4 @@
-/* The commands that check a configuration, and that put it in force. */
+/* These commands check a configuration, and make the broker load it. */
 #include "authz/config/advice.h"
 #include "base/log.h"
 #include "base/text.h"

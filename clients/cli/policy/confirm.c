@@ -1,4 +1,4 @@
-/* The commands that show where a profile's paths lead on this host, and that confirm them. */
+/* These commands show where a profile's paths lead on this host, and confirm them. */
 #include <ftw.h>
 #include <sys/statvfs.h>
 
@@ -39,7 +39,8 @@ static int set_id_report(const char *path, const struct stat *facts, int kind, s
     return 1;
 }
 
-/* A write through shared memory is one that the kernel does not clear the bit for. */
+/* Looks for setuid and setgid files in writable roots. The kernel does not clear those bits when a
+ * file is written through a shared mapping. */
 static void set_id_files_seek(const struct roots *roots)
 {
     struct statvfs system;
@@ -96,8 +97,8 @@ static int survey_take(struct survey *survey)
     return 0;
 }
 
-static const char *standing_of(const struct record_file *record_file,
-                               const PbConfirmation *confirmation)
+static const char *connection_state_of(const struct record_file *record_file,
+                                       const PbConfirmation *confirmation)
 {
     struct error error;
 
@@ -118,7 +119,7 @@ static void survey_print(const struct survey *survey)
             json_print(confirmation);
         for (size_t j = 0; j < confirmation->n_paths; j++)
             table_add(&table, confirmation->profile,
-                      standing_of(&survey->record_file, confirmation),
+                      connection_state_of(&survey->record_file, confirmation),
                       confirmation->paths[j]->access, confirmation->paths[j]->logical,
                       confirmation->paths[j]->canonical);
     }

@@ -1,4 +1,4 @@
-/* The commands on the programs that are approved on this host. */
+/* These commands manage the programs that are approved on this host. */
 #include "authz/host/executables.h"
 #include "authz/config/load.h"
 #include "authz/host/record_file.h"
@@ -39,7 +39,8 @@ static void executables_print(struct invocation *invocation, void *const *record
         table_print(&table);
 }
 
-/* The first path on PATH to each distinct program of that name. Relative folders do not count. */
+/* Finds each distinct program with that name on PATH, by the first path that leads to it. Relative
+ * folders are skipped. */
 static int candidates_find(struct invocation *invocation, const char *alias, PbExecutables *found)
 {
     struct arena *arena = invocation->arena;
@@ -113,7 +114,8 @@ static int path_choose(struct invocation *invocation, const char *alias,
     return 0;
 }
 
-/* Against every profile's folders, whether or not they exist yet. */
+/* Checks that no profile's writable folders contain the program, including folders that do not
+ * exist yet. */
 static int place_check(struct invocation *invocation, const PbExecutable *executable)
 {
     struct arena *arena = invocation->arena;

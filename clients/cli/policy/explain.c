@@ -1,4 +1,4 @@
-/* The command that puts one question to the gate, without a broker. */
+/* This command asks the gate one question, without a broker. */
 #include "authz/authority.h"
 #include "authz/gate.h"
 #include "authz/policy/delegation.h"
@@ -45,7 +45,8 @@ static int person_make(struct invocation *invocation, PbOnBehalfOf **ret_person)
     return delegation_validate(person, &invocation->error);
 }
 
-/* Tokens are in the broker's store, so a service's own role is known only if it is given. */
+/* Makes the principal to ask about. A service's own role is known only if it is given, because
+ * tokens are in the broker's store. */
 static int principal_make(struct invocation *invocation, PbPrincipal *principal)
 {
     const struct explain_settings *settings = invocation->settings;
@@ -88,7 +89,8 @@ static int answer_print(struct invocation *invocation, struct decision *decision
 {
     struct arena *arena = invocation->arena;
 
-    /* A service that may not delegate is refused before its question is looked at. */
+    /* The gate refuses a service that may not delegate before it reads the query, so that refusal
+     * becomes the answer. */
     if (decision->grant == NULL) {
         decision->permitted = arena_take(arena, sizeof(bool));
         decision->denial = &invocation->error;

@@ -1,4 +1,4 @@
-/* The command that writes a first configuration. */
+/* This command writes a first configuration. */
 #include <fcntl.h>
 
 #include "base/file.h"
@@ -9,9 +9,10 @@
 #include "clients/command/command.h"
 #include "proto/options/options.h"
 
-#define PROBE_PATIENCE_MS 30000
+#define PROBE_TIMEOUT_MS 30000
 
-/* Each %s is a section: the listeners, and what this host can enforce. */
+/* The first %s is the listeners' section, and the second is the section on what this host can
+ * enforce. */
 #define TEMPLATE                                                                              \
     "# Sandgate's configuration. After a change: sandgate policy check && sandgate reload\n"  \
     "# A sandgate.local.yaml beside this file is merged over it.\n"                           \
@@ -77,7 +78,7 @@ static bool host_has_cgroup(void)
     char *argv[] = {"sandgate-worker", "--probe", NULL};
     pid_t pid = 0;
 
-    return program_spawn(argv, NULL, 0, &pid) == 0 && program_reap(pid, PROBE_PATIENCE_MS) == 0;
+    return program_spawn(argv, NULL, 0, &pid) == 0 && program_reap(pid, PROBE_TIMEOUT_MS) == 0;
 }
 
 static int cluster_prepare(struct invocation *invocation, const char *path)

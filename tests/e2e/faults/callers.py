@@ -21,11 +21,11 @@ WAIT_MS = 500
 class Attempt:
     """What one caller does about one job."""
 
-    def __init__(self, line, job, case, ledger):
+    def __init__(self, line, job, case, run_log):
         self.line = line
         self.job = job
         self.case = case
-        self.request = job.request(ledger)
+        self.request = job.request(run_log)
         self.deadline = time.monotonic() + PATIENCE
 
     def call(self, method, **fields):
@@ -113,7 +113,7 @@ class Callers:
     def perform(self, action, job):
         case = self.cases[job.name]
         try:
-            action(Attempt(self.own.line, job, case, self.fleet.ledger))
+            action(Attempt(self.own.line, job, case, self.fleet.run_log))
         except Refused as refusal:
             case.failures.append(f"{refusal.error.code} in {action.__name__}, at {time.time():.3f}")
         except Exception as failure:

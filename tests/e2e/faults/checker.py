@@ -1,4 +1,4 @@
-"""Judges what the callers and the ledger saw. It knows nothing of how the product works."""
+"""Judges what the callers and the run log saw. It knows nothing of how the product works."""
 
 import collections
 import dataclasses
@@ -39,7 +39,7 @@ class Case:
 @dataclasses.dataclass
 class Evidence:
     cases: dict  # By name.
-    ledger: list  # A name and a mark for each time that a program really began.
+    run_log: list  # A name and a mark for each time that a program really began.
     listed: list  # The name and id of each job that the store has.
     audited_ids: set
     broker_count: int
@@ -99,7 +99,7 @@ def vacuity_violations(evidence):
 def violations(evidence):
     """The kind of each, and its particulars."""
     marks = collections.defaultdict(list)
-    for name, mark in evidence.ledger:
+    for name, mark in evidence.run_log:
         marks[name].append(mark)
     listed_ids = collections.defaultdict(list)
     for name, job_id in evidence.listed:

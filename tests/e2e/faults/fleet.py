@@ -77,7 +77,7 @@ class Fleet:
         network = Network(site)
         self.callers_host = network.host("callers")
         self.replicas = Replicas(network, site) if store == "postgresql" else None
-        self.ledger = site.write("workspace/ledger", "")
+        self.run_log = site.write("workspace/run_log", "")
         site.write(site.config, json.dumps({
             "schema_version": 1,
             "enforcement": "best_effort",
@@ -85,7 +85,7 @@ class Fleet:
             "listen": {"nng": f"tcp://0.0.0.0:{PORT}", "insecure": True},
             "bounds": {"lease": f"{lease}s"},
             "profiles": {"default": {"access": "development",
-                                     "workspaces": [str(self.ledger.parent)]}},
+                                     "workspaces": [str(self.run_log.parent)]}},
         }))
         self.brokers = [Node(network.host(f"broker{number}"), ["serve", "--slots=0"], "Ready")
                         for number in range(2 if self.replicas else 1)]

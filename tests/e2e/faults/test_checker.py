@@ -17,8 +17,8 @@ def evidence():
     cases["8"].retries = 1
     change(cases["8"].readings, attempts=2)
     change(cases["9"].readings, verdict="lost", streams=(fingerprint(b"1\n"), STREAMS[1]))
-    ledger = [("8", "b"), *((name, "a") for name in cases)]
-    return Evidence(cases, ledger, listed=[(name, f"j{name}") for name in cases],
+    run_log = [("8", "b"), *((name, "a") for name in cases)]
+    return Evidence(cases, run_log, listed=[(name, f"j{name}") for name in cases],
                     audited_ids={f"j{name}" for name in cases}, broker_count=2,
                     planned_faults=["kill", "cut"], struck_faults=[("kill", 3), ("cut", 1)])
 
@@ -33,7 +33,7 @@ def readings(evidence, names="0"):
 
 
 def run_again(evidence, name, attempts):
-    evidence.ledger.append((name, "c"))
+    evidence.run_log.append((name, "c"))
     change(readings(evidence, name), attempts=attempts)
 
 
@@ -56,9 +56,9 @@ SPOILERS = [
     ("ran too often", lambda seen: run_again(seen, "0", attempts=2)),
     ("ran too often", lambda seen: run_again(seen, "8", attempts=3)),
     ("uncounted run", lambda seen: change(readings(seen, "8"), attempts=1)),
-    ("never ran", lambda seen: seen.ledger.remove(("0", "a"))),
+    ("never ran", lambda seen: seen.run_log.remove(("0", "a"))),
     ("not audited", lambda seen: seen.audited_ids.remove("j9")),
-    ("never asked for", lambda seen: seen.ledger.append(("stranger", "a"))),
+    ("never asked for", lambda seen: seen.run_log.append(("stranger", "a"))),
     ("too few ok", lambda seen: change(readings(seen, "01"), verdict="lost")),
     ("fault missed", lambda seen: seen.struck_faults.pop()),
     ("fault missed", lambda seen: change([seen], struck_faults=[("kill", 3), ("cut", 0)])),

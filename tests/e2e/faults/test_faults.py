@@ -27,7 +27,7 @@ def evidence_gather(fleet, jobs, faults):
         listed = callers.listing("Jobs/List", "jobs")
     return checker.Evidence(
         cases=callers.cases,
-        ledger=[line.split() for line in fleet.ledger.read_text().splitlines()],
+        run_log=[line.split() for line in fleet.run_log.read_text().splitlines()],
         listed=[(job.id, job.job_id) for job in listed],
         audited_ids={record.job_id for record in audit
                      if (record.method, record.outcome) == ("Jobs/Submit", "allowed")},
@@ -41,7 +41,7 @@ def trial(site, seed, store, job_count, rounds, longest_seconds):
     fleet = Fleet(site, store, LEASE_SECONDS)
     evidence = evidence_gather(fleet, jobs_plan(seed, job_count, len(fleet.brokers)),
                                faults_plan(seed, fleet, rounds, longest_seconds))
-    print(f"seed {seed}: {dict(checker.verdict_counts(evidence))}, {len(evidence.ledger)} runs, "
+    print(f"seed {seed}: {dict(checker.verdict_counts(evidence))}, {len(evidence.run_log)} runs, "
           f"{len(evidence.struck_faults)} faults")
     found = checker.violations(evidence)
     for kind, detail in found[:100]:

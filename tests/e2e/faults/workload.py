@@ -1,4 +1,4 @@
-"""Jobs whose output is known beforehand, and which each write a line in a ledger when they run."""
+"""Jobs whose output is known beforehand, and which each write a line in a run log when they run."""
 
 import dataclasses
 import random
@@ -50,10 +50,10 @@ class Job:
     def stderr(self):
         return f"{self.name} is done\n".encode()
 
-    def request(self, ledger):
+    def request(self, run_log):
         pause = f"; sleep {self.pause_seconds}; " if self.pause_seconds else "; "
         steps = [f"printf -v mark %0{MARK_BYTES}x $SRANDOM",
-                 f"echo {self.name} $mark >> {ledger}",
+                 f"echo {self.name} $mark >> {run_log}",
                  "printf $mark",
                  pause.join(f"seq {piece[0]} {piece[-1]}" for piece in self.pieces),
                  *(["cat"] if self.stdin_size else []),

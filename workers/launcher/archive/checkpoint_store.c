@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "workers/launcher/protocol/protocol.h"
 
-#define ATOMIC_FILE_NAME "draft"
+#define TEMPORARY_NAME "draft"
 /* The oldest checkpoint is renamed to this while its contents are being removed. */
 #define DROPPED_NAME "dropped"
 #define NAMES_MAX 10000000
@@ -74,13 +74,13 @@ int checkpoint_store_add(struct checkpoint_store *store, const PbSnapshot *snaps
 {
     AUTO_ARENA struct arena *arena = arena_new();
     Bytes packed = message_pack(arena, snapshot);
-    AUTO_FD int fd = openat(store->fd, ATOMIC_FILE_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+    AUTO_FD int fd = openat(store->fd, TEMPORARY_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
                             S_IRUSR | S_IWUSR);
     int status = fd < 0 ? errno_status(fd) : fd_write_all(fd, packed.data, packed.len);
 
     if (status < 0)
         return status;
-    if (fdatasync(fd) < 0 || renameat(store->fd, ATOMIC_FILE_NAME, store->fd,
+    if (fdatasync(fd) < 0 || renameat(store->fd, TEMPORARY_NAME, store->fd,
                                       arena_format(arena, "%u", store->latest + 1)) < 0)
         return errno_status(-1);
 

@@ -16,7 +16,7 @@
 
 #define HOST_LEAF "sandgate.host"
 #define EVACUATION_ROUNDS_MAX 20
-#define SCOPE_PATIENCE_MS 5000
+#define SCOPE_TIMEOUT_MS 5000
 #define SCOPE_POLL_MS 2
 
 int controllers_enable(int cgroup_fd)
@@ -53,7 +53,7 @@ static int busctl_run(char *const argv[])
     posix_spawn_file_actions_destroy(&actions);
     if (failure != 0)
         return -failure;
-    return program_reap(pid, SCOPE_PATIENCE_MS) == 0 ? 0 : -EACCES;
+    return program_reap(pid, SCOPE_TIMEOUT_MS) == 0 ? 0 : -EACCES;
 }
 
 static int scope_request(struct arena *arena, char **ret_path)
@@ -79,7 +79,7 @@ static int scope_request(struct arena *arena, char **ret_path)
         return status;
 
     /* Systemd's answer only means that the move is queued, so we wait for it to happen. */
-    for (int waited_ms = 0; waited_ms < SCOPE_PATIENCE_MS; waited_ms += SCOPE_POLL_MS) {
+    for (int waited_ms = 0; waited_ms < SCOPE_TIMEOUT_MS; waited_ms += SCOPE_POLL_MS) {
         AUTO_ARENA struct arena *scratch = arena_new();
         const char *path = cgroup_path_own(NULL, scratch);
         if (path != NULL && text_ends_with(path, unit)) {

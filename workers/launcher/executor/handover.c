@@ -10,7 +10,7 @@
 
 /* Python chooses its buffering from what its standard streams are at start-up. It gets pipes, as a
  * job would. */
-static int streams_imitate(int ret_output_fds[2])
+static int streams_set_up(int ret_output_fds[2])
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         int ends[2];
@@ -28,7 +28,7 @@ static int streams_imitate(int ret_output_fds[2])
 
 /* The stack limit must be set before the exec, because it determines the address layout and the
  * size of each thread's stack. */
-static int stack_imitate(uint64_t stack_bytes)
+static int stack_set_up(uint64_t stack_bytes)
 {
     struct rlimit limit;
 
@@ -61,11 +61,11 @@ int handover_exec(const struct host *host, unsigned executor_number, int worker_
                      ? file_in_memory("warm", library.data, library.len, &handover->library_fd)
                      : -ENOSYS;
     if (status == 0)
-        status = streams_imitate(handover->output_fds);
+        status = streams_set_up(handover->output_fds);
     if (status == 0)
         status = file_in_memory("handover", handover, sizeof(*handover), &fd);
     if (status == 0)
-        status = stack_imitate(warm_pool->stack_bytes);
+        status = stack_set_up(warm_pool->stack_bytes);
     if (status < 0)
         return status;
 

@@ -2,7 +2,7 @@
  *
  * The content goes to a file with no name, which then takes the path's place in one step. Where the
  * old file cannot be replaced, as in a `read_write` mount or when it has other hard links, the
- * finished draft is copied over it. */
+ * finished file is copied over it. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,7 +29,7 @@ struct atomic_file {
     bool is_in_place;
 };
 
-#define AUTO_DRAFT __attribute__((cleanup(atomic_file_done)))
+#define AUTO_ATOMIC_FILE __attribute__((cleanup(atomic_file_done)))
 
 /* Call atomic_file_done even if it fails. */
 int atomic_file_open(struct atomic_file *atomic, const char *path, enum atomic_file_mode mode);

@@ -29,7 +29,7 @@ int plan_read(int fd, struct arena *arena, PbPlan **ret_plan)
     return *ret_plan != NULL ? 0 : -EBADMSG;
 }
 
-static int home_mend(const char *home, int problem)
+static int home_repair(const char *home, int problem)
 {
     if (problem == -ENOENT)
         return folder_make(AT_FDCWD, home, FOLDER_MODE);
@@ -42,7 +42,7 @@ int home_enter(const PbPlan *plan)
 {
     int status = errno_status(chdir(plan->home));
 
-    if (status < 0 && home_mend(plan->home, status) == 0)
+    if (status < 0 && home_repair(plan->home, status) == 0)
         status = errno_status(chdir(plan->home));
     if (status < 0 && !text_is_empty(plan->fallback_home))
         status = errno_status(chdir(plan->fallback_home));
@@ -73,7 +73,7 @@ static int regular_replace(const PbFile *file, const char *path, int contents_fd
                                  : text_equal(file->if_exists, FILE_OVERWRITE)
                                      ? ATOMIC_FILE_OVERWRITE
                                      : ATOMIC_FILE_REPLACE;
-    AUTO_DRAFT struct atomic_file atomic;
+    AUTO_ATOMIC_FILE struct atomic_file atomic;
     uint64_t size;
     int status = atomic_file_open(&atomic, path, mode);
 

@@ -120,7 +120,7 @@ static const struct step image_steps[] = {
 };
 
 static const struct step last_steps[] = {
-    {"set the out-of-memory score", oom_volunteer},
+    {"set the out-of-memory score", oom_score_raise},
     {"mount the sandbox's /proc", root_cover_proc},
     {"set the host name", root_name_host},
     {"open the sandbox's network", network_open},
@@ -143,7 +143,7 @@ static void executor_add(struct held_init *held_init, int executor_fd)
 }
 
 /* Returns false if the worker has hung up. */
-static bool worker_hear(struct held_init *held_init)
+static bool worker_receive(struct held_init *held_init)
 {
     struct order order;
     AUTO_FD int fd = -1;
@@ -220,7 +220,7 @@ static bool held_init_turn(struct held_init *held_init)
         drains_empty(held_init);
 
     return (held_init->waited[WAITED_CHILDREN].revents == 0 || children_reap(held_init)) &&
-           (held_init->waited[WAITED_WORKER].revents == 0 || worker_hear(held_init)) &&
+           (held_init->waited[WAITED_WORKER].revents == 0 || worker_receive(held_init)) &&
            limits_hold(held_init);
 }
 

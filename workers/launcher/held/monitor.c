@@ -92,7 +92,7 @@ static void sandbox_continue(struct monitor *monitor)
 
 /* Kills the process tree under `root_pid`, and returns whether it did. A file operation whose room
  * was checked before it began is spared, because killing it could leave part of a file. */
-static bool offender_kill(const struct monitor *monitor, pid_t root_pid)
+static bool writer_tree_kill(const struct monitor *monitor, pid_t root_pid)
 {
     for (size_t i = 0; i < monitor->job_count; i++)
         if (monitor->jobs[i].executor_pid == root_pid && monitor->jobs[i].writes_only_that)
@@ -113,7 +113,7 @@ static bool active_kill(const struct monitor *monitor, const struct processes *p
          at++)
         if (!at->is_ours && at->is_active &&
             process_written_bytes(monitor->disk.proc_fd, at) >= written_bytes)
-            has_killed |= offender_kill(monitor, at->root_pid);
+            has_killed |= writer_tree_kill(monitor, at->root_pid);
     return has_killed;
 }
 
@@ -121,31 +121,31 @@ static void all_kill(const struct monitor *monitor, const struct processes *proc
 {
     for (size_t i = 0; i < processes->count; i++)
         if (processes->items[i].depth == 1)
-            offender_kill(monitor, processes->items[i].pid);
+            writer_tree_kill(monitor, processes->items[i].pid);
 }
 
 /* Kills whatever most likely passed the quota. It tries, in order: the running processes, the job
  * that has just ended, the process that has written the most since the last walk, and the newest
  * job. So an idle server is spared. */
-static void suspect_kill(const struct monitor *monitor, const struct processes *processes,
-                         pid_t ended_executor_pid)
+static void likeliest_writer_kill(const struct monitor *monitor, const struct processes *processes,
+                                  pid_t ended_executor_pid)
 {
     const struct process *writer = processes_find_writer(processes, &monitor->at_walk);
 
     if (active_kill(monitor, processes, 0))
         return;
     if (ended_executor_pid != 0)
-        offender_kill(monitor, ended_executor_pid);
+        writer_tree_kill(monitor, ended_executor_pid);
     else if (writer != NULL)
-        offender_kill(monitor, writer->root_pid);
+        writer_tree_kill(monitor, writer->root_pid);
     else if (monitor->job_count > 0)
-        offender_kill(monitor, monitor->jobs[monitor->job_count - 1].executor_pid);
+        writer_tree_kill(monitor, monitor->jobs[monitor->job_count - 1].executor_pid);
     else
         all_kill(monitor, processes);
 }
 
-static void offence_punish(struct monitor *monitor, enum disk_finding finding,
-                           pid_t ended_executor_pid)
+static void violation_handle(struct monitor *monitor, enum disk_finding finding,
+                             pid_t ended_executor_pid)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct processes processes = monitor->pause_arena != NULL
@@ -157,7 +157,7 @@ static void offence_punish(struct monitor *monitor, enum disk_finding finding,
     else if (++monitor->offences >= OFFENCES_MAX)
         all_kill(monitor, &processes);
     else
-        suspect_kill(monitor, &processes, ended_executor_pid);
+        likeliest_writer_kill(monitor, &processes, ended_executor_pid);
 }
 
 static void walk_note(struct monitor *monitor)
@@ -173,7 +173,7 @@ static void finding_enforce(struct monitor *monitor, enum disk_finding finding,
                             pid_t ended_executor_pid)
 {
     if (finding != DISK_WITHIN_QUOTA)
-        offence_punish(monitor, finding, ended_executor_pid);
+        violation_handle(monitor, finding, ended_executor_pid);
     if (finding == DISK_OVER_QUOTA)
         disk_watch_accept(&monitor->disk);
     if (!disk_exceeds((struct disk_amount){0}, monitor->disk.room))

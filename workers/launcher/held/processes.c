@@ -17,7 +17,7 @@
 /* Every job has three of our processes above it: the sandbox's pid 1, an executor and the job's own
  * init. */
 #define JOB_DEPTH 3
-#define PAUSE_PATIENCE_MS 5000
+#define PAUSE_TIMEOUT_MS 5000
 #define RETRY_US 500
 #define KILL_ROUNDS_MAX 100
 #define WRITER_BYTES_MIN (16 * KIB)
@@ -164,7 +164,7 @@ static bool pause_round(int proc_fd, struct string_list *stopped, struct arena *
 
 void processes_pause(int proc_fd, struct string_list *stopped, struct arena *arena)
 {
-    int64_t until_ms = clock_steady_ms() + PAUSE_PATIENCE_MS;
+    int64_t until_ms = clock_steady_ms() + PAUSE_TIMEOUT_MS;
 
     while (!pause_round(proc_fd, stopped, arena) && clock_steady_ms() < until_ms)
         usleep(RETRY_US);

@@ -8,7 +8,7 @@
 #include "workers/launcher/host/user_map.h"
 
 /* The kernel takes a mount's id mapping in the form of a user namespace. */
-int ownership_lend(int tree_fd, const PbLayoutRoot *root, unsigned job_id)
+int ownership_map_to_job(int tree_fd, const PbLayoutRoot *root, unsigned job_id)
 {
     AUTO_FREE char *users = string_format("%u %u 1\n", root->user, job_id);
     AUTO_FREE char *groups = string_format("%u %u 1\n", root->group, job_id);

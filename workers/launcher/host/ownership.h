@@ -7,4 +7,4 @@
 
 /* Applies the mapping to a detached mount. `job_id` is the host's id for the job's user and
  * group. */
-int ownership_lend(int tree_fd, const PbLayoutRoot *root, unsigned job_id);
+int ownership_map_to_job(int tree_fd, const PbLayoutRoot *root, unsigned job_id);

@@ -82,7 +82,7 @@ static int tree_clone_owned(const struct host *host, const PbLayoutRoot *root,
     if (status < 0)
         return status;
     if (!root->is_home)
-        return ownership_lend(*ret_fd, root, job_id);
+        return ownership_map_to_job(*ret_fd, root, job_id);
 
     /* On an image, a job may have given the home to another user, and that is left as it is. */
     if (host->layout->image != NULL && root->user != geteuid())

@@ -81,7 +81,7 @@ bool patterns_reach_into(const struct string_list *patterns, const char *folder,
     return false;
 }
 
-char *pattern_tidy(const char *pattern, struct arena *arena)
+char *pattern_normalize(const char *pattern, struct arena *arena)
 {
     char *tidy = arena_take(arena, strlen(pattern) + 1);
     char *end = tidy;

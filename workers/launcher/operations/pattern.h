@@ -9,7 +9,7 @@
 int pattern_expand(const char *pattern, struct arena *arena, struct string_list *alternatives);
 
 /* Removes the redundant parts of a pattern, as in "a//b" and "./a". */
-char *pattern_tidy(const char *pattern, struct arena *arena);
+char *pattern_normalize(const char *pattern, struct arena *arena);
 
 /* Returns the length of the folders at the pattern's start that have no wildcard, with their last
  * slash. */

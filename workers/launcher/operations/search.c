@@ -113,7 +113,7 @@ static int folder_walk(struct walk *walk, int parent_fd, const char *name, const
 static int pattern_walk(struct walk *walk, const char *given)
 {
     struct file_call *call = walk->call;
-    const char *pattern = pattern_tidy(given, call->arena);
+    const char *pattern = pattern_normalize(given, call->arena);
     AUTO_FD int fd = open(call->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (fd < 0)

@@ -29,7 +29,7 @@ static int file_write(struct file_call *call, Bytes content, bool appends, uint3
     if (status < 0)
         return status;
 
-    AUTO_DRAFT struct atomic_file atomic;
+    AUTO_ATOMIC_FILE struct atomic_file atomic;
     status =
         atomic_file_open(&atomic, call->path, appends ? ATOMIC_FILE_APPEND : ATOMIC_FILE_OVERWRITE);
     if (status == 0)

@@ -39,7 +39,7 @@ static void notice_take(struct monitor_link *link)
         link->is_over_quota = true;
 }
 
-void monitor_link_hear(struct monitor_link *link)
+void monitor_link_receive(struct monitor_link *link)
 {
     while (link->fd >= 0 && fd_await_readable(link->fd, 0))
         notice_take(link);

@@ -48,7 +48,7 @@ int monitor_link_open(struct monitor_link *link, int monitor_fd, const struct or
 
 /* Reads the notices that have come. This function and the next two do nothing for
  * MONITOR_LINK_NONE. */
-void monitor_link_hear(struct monitor_link *link);
+void monitor_link_receive(struct monitor_link *link);
 
 /* Waits for the monitor's last check of the disk, and closes the link. */
 void monitor_link_finish(struct monitor_link *link);

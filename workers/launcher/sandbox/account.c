@@ -84,7 +84,7 @@ static int groups_find(const char *wanted, struct account *account)
     return is_found ? 0 : -ENOENT;
 }
 
-static int account_become(const struct account *account)
+static int account_switch(const struct account *account)
 {
     /* The kernel takes an id of -1 to mean "do not change", which would leave the job as root. */
     if (account->user == (uid_t)-1 || account->group == (gid_t)-1)
@@ -107,7 +107,7 @@ int account_assume(const char *user, struct arena *arena, const char **ret_home)
     if (status == 0 && !text_is_empty(user))
         status = groups_find(group, &account);
     if (status == 0 && !text_is_empty(user))
-        status = account_become(&account);
+        status = account_switch(&account);
     if (status == 0)
         *ret_home = account.home;
     return status;

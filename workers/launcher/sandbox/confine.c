@@ -32,7 +32,7 @@ int descriptors_close_except(int kept_fd)
     return errno_status(close_range((unsigned)kept_fd + 1, ~0U, 0));
 }
 
-int oom_volunteer(void *context)
+int oom_score_raise(void *context)
 {
     return file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
 }
@@ -81,7 +81,7 @@ static int files_restrict(void *context)
 
 /* Other jobs are running in this sandbox, so the process is made untraceable until it becomes the
  * program. */
-static int user_become_unseen(void *context)
+static int user_switch(void *context)
 {
     return prctl(PR_SET_DUMPABLE, 0) < 0 ? -errno : user_assume(context);
 }
@@ -103,7 +103,7 @@ static const struct step joining_steps[] = {
 };
 
 static const struct step held_steps[] = {
-    {"become the sandbox's user", user_become_unseen},
+    {"become the sandbox's user", user_switch},
     {"drop capabilities", capabilities_drop},
     {"load the job's seccomp filter", calls_restrict},
     {0},

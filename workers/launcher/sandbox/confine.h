@@ -16,7 +16,7 @@ int confine_held_init(const struct host *host);
 
 /* This set-up step makes the kernel kill jobs before the worker if the host runs short of
  * memory. */
-int oom_volunteer(void *context);
+int oom_score_raise(void *context);
 
 /* Call this after `confine`. It forbids new processes, sockets, and writing outside the home. */
 int confine_inline(const struct host *host);

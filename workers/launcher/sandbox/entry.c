@@ -96,7 +96,7 @@ static int inheritance_shed(void *context)
 }
 
 static const struct step parking_steps[] = {
-    {"set the out-of-memory score", oom_volunteer},
+    {"set the out-of-memory score", oom_score_raise},
     {"mount the writable folders", folders_attach},
     {"mount the sandbox's /proc", root_cover_proc},
     {"set the host name", root_name_host},
@@ -108,7 +108,7 @@ static const struct step parking_steps[] = {
 };
 
 static const struct step image_parking_steps[] = {
-    {"set the out-of-memory score", oom_volunteer},
+    {"set the out-of-memory score", oom_score_raise},
     {"enter the job's cgroup", cgroup_enter},
     {"become the image's root", user_become},
     {"mount the image", folders_attach},
@@ -127,7 +127,7 @@ static const struct step held_parking_steps[] = {
 };
 
 static const struct step unconfined_parking_steps[] = {
-    {"set the out-of-memory score", oom_volunteer},
+    {"set the out-of-memory score", oom_score_raise},
     {"enter the job's cgroup", cgroup_enter},
     {"shed what was inherited", inheritance_shed},
     {0},

@@ -38,7 +38,7 @@ static int entry_start(void *context)
 
 /* Init keeps its capabilities in the sandbox's namespace. That also stops a job, which has none,
  * from tracing init or changing its scheduling. */
-static int init_shield(void *context)
+static int init_protect(void *context)
 {
     const struct init *init = context;
     int status = descriptors_close_except(init->executor_fd);
@@ -75,7 +75,7 @@ static const struct step plain_steps[] = {
 
 static const struct step steps[] = {
     {"start the job's process", entry_start},
-    {"shield init", init_shield},
+    {"protect init", init_protect},
     {"listen for children", children_listen},
     {0},
 };

@@ -22,7 +22,7 @@
  * process is in its cgroup. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
 
-#define INIT_PATIENCE_MS 10000
+#define INIT_TIMEOUT_MS 10000
 
 void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned executor_number)
 {
@@ -166,7 +166,7 @@ static void init_end(struct sandbox *sandbox)
      * that it leaves pass to the held sandbox's init. */
     if (sandbox->host->held != NULL) {
         shutdown(sandbox->init_fd, SHUT_WR);
-        program_reap(sandbox->init_pid, INIT_PATIENCE_MS);
+        program_reap(sandbox->init_pid, INIT_TIMEOUT_MS);
         return;
     }
 

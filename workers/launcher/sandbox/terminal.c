@@ -117,14 +117,14 @@ void terminal_resize(const struct terminal *terminal, const struct order *order)
         ioctl(terminal->master_fd, TIOCSWINSZ, &(struct winsize){order->rows, order->columns});
 }
 
-bool terminal_flush(struct terminal *terminal, int patience_ms)
+bool terminal_flush(struct terminal *terminal, int timeout_ms)
 {
     struct pump *output = &terminal->output;
 
     for (int turn = 0; turn < FLUSH_TURNS_MAX && !output->is_over; turn++) {
         struct pollfd waited = pump_wait(output);
 
-        if (waited.events == POLLOUT && poll(&waited, 1, patience_ms) == 0)
+        if (waited.events == POLLOUT && poll(&waited, 1, timeout_ms) == 0)
             return false;
         if (!pump_turn(output) && waited.events == POLLIN)
             break;

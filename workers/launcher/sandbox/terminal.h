@@ -22,4 +22,4 @@ void terminal_turn(struct terminal *terminal);
 void terminal_resize(const struct terminal *terminal, const struct order *order);
 
 /* Passes on what the job wrote last. Returns false if the worker would not take it. */
-bool terminal_flush(struct terminal *terminal, int patience_ms);
+bool terminal_flush(struct terminal *terminal, int timeout_ms);

@@ -21,7 +21,7 @@
  * limits. */
 #define TICK_US 20000
 /* If init takes longer than this to end a job, we kill init. */
-#define STOP_PATIENCE_US 10000000
+#define STOP_TIMEOUT_US 10000000
 
 struct watch {
     struct sandbox *sandbox;
@@ -110,7 +110,7 @@ static void limits_check(struct watch *watch, int64_t now_us)
     int status = usage_measure(watch);
     struct held_context *held = sandbox->host->held;
 
-    monitor_link_hear(&watch->monitor);
+    monitor_link_receive(&watch->monitor);
     if (status < 0)
         ending_note(watch, ENDING_SANDBOX_DIED);
     else if (usage->hit_host_memory && (held == NULL || !cgroup_leaf_has_been_full(&held->cgroup)))
@@ -128,7 +128,7 @@ static void limits_check(struct watch *watch, int64_t now_us)
 }
 
 /* Only our own code writes to this socket, because it closes when the program starts. */
-static void entry_hear(struct watch *watch)
+static void entry_receive(struct watch *watch)
 {
     struct report heard;
 
@@ -164,7 +164,7 @@ static void quota_judge(struct watch *watch)
                              (watch->disk.forbids_writing || watch->disk.forbids_creating));
 }
 
-static void init_hear(struct watch *watch)
+static void init_receive(struct watch *watch)
 {
     struct outcome *outcome = &watch->report->outcome;
     struct report heard;
@@ -176,7 +176,7 @@ static void init_hear(struct watch *watch)
         return;
     }
     while (!watch->entry_is_silent && fd_await_readable(watch->sandbox->entry_fd, 0))
-        entry_hear(watch);
+        entry_receive(watch);
 
     /* With no cgroup, init's own figures cover what the watchdog missed. */
     watch->usage.cpu_us = MAX(watch->usage.cpu_us, heard.outcome.cpu_us);
@@ -200,7 +200,7 @@ static void init_hear(struct watch *watch)
 }
 
 /* Returns false if the worker wants the job ended, or has gone. */
-static bool worker_hear(struct watch *watch)
+static bool worker_receive(struct watch *watch)
 {
     struct order order;
 
@@ -258,14 +258,14 @@ static void watch_turn(struct watch *watch)
     ppoll(fds, COUNT_OF(fds), &pause, NULL);
     terminal_turn(watch->terminal);
     if (fds[0].revents != 0) {
-        init_hear(watch);
+        init_receive(watch);
         return;
     }
     if (fds[2].revents != 0) {
-        entry_hear(watch);
+        entry_receive(watch);
         return;
     }
-    if (fds[1].revents != 0 && !worker_hear(watch))
+    if (fds[1].revents != 0 && !worker_receive(watch))
         ending_note(watch, ENDING_STOPPED);
 
     int64_t now_us = clock_steady_us();
@@ -274,7 +274,7 @@ static void watch_turn(struct watch *watch)
         job_stop(watch);
     else
         schedule_follow(watch, now_us);
-    if (watch->stopped_us != 0 && now_us - watch->stopped_us > STOP_PATIENCE_US)
+    if (watch->stopped_us != 0 && now_us - watch->stopped_us > STOP_TIMEOUT_US)
         kill(watch->sandbox->init_pid, SIGKILL);
 }
 
@@ -344,7 +344,7 @@ static void files_collect(struct watch *watch, const int *fds)
             status = packet_receive(init_fd, &heard, sizeof(heard), NULL, 0);
             break;
         }
-        if (waited[1].revents != 0 && !worker_hear(watch)) {
+        if (waited[1].revents != 0 && !worker_receive(watch)) {
             watch->report->outcome.ending = ENDING_STOPPED;
             return;
         }
@@ -377,7 +377,7 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
         watch_turn(&watch);
     pause_done(&watch.pause);
     monitor_link_finish(&watch.monitor);
-    if (watch.terminal != NULL && !terminal_flush(watch.terminal, STOP_PATIENCE_US / 1000))
+    if (watch.terminal != NULL && !terminal_flush(watch.terminal, STOP_TIMEOUT_US / 1000))
         ending_note(&watch, ENDING_SANDBOX_DIED);
     terminal_free(TAKE_POINTER(watch.terminal));
     if (started && fds[JOB_FD_FETCHED] >= 0 && ending_leaves_files(report->outcome.ending))

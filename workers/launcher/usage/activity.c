@@ -61,7 +61,8 @@ static bool report_offer(int worker_fd, struct report *report)
            report_send(worker_fd, report) == 0;
 }
 
-static bool activity_is_news(const struct activity_meter *meter, const struct activity *activity)
+static bool activity_has_changed(const struct activity_meter *meter,
+                                 const struct activity *activity)
 {
     return !meter->has_reported || activity->is_asleep != meter->reported.is_asleep ||
            activity->has_alarm != meter->reported.has_alarm ||
@@ -99,7 +100,7 @@ void activity_sample(struct activity_meter *meter, pid_t init_pid, const struct 
     activity->is_asleep = used_us * ASLEEP_SHARE < span_us;
     activity->memory_peak_bytes = usage->memory_peak_bytes;
     threads_examine(init_pid, activity);
-    if (activity_is_news(meter, activity) && report_offer(worker_fd, &report)) {
+    if (activity_has_changed(meter, activity) && report_offer(worker_fd, &report)) {
         meter->reported = *activity;
         meter->has_reported = true;
     }
