@@ -105,7 +105,7 @@ cli = declare_dependency(
       'mcp/file_tools.c',
       'mcp/job_tools.c',
       'mcp/jobs.c',
-      'mcp/offer.c',
+      'mcp/tool_list.c',
       'mcp/outcome.c',
       'mcp/protocol.c',
       'mcp/request.c',

@@ -129,7 +129,7 @@ static void warm_python_show(struct isolation *isolation, const struct policy *p
     struct error error;
     struct run run;
 
-    if (python == NULL ||
+    if (python == NULL || isolation->backend->try_warm == NULL ||
         plan_locate(language_program(python), &(struct string_list){0}, arena) == NULL)
         return;
     if (!python->warm || !text_is_empty(python->runtime)) {
@@ -184,7 +184,8 @@ int doctor_examine(const struct isolation_backend *backend, const char *config_p
                          geteuid() == 0 ? "root" : "an ordinary user"));
     if (isolation_open(backend, loop, &isolation, &error) < 0)
         return failure_show("isolation", &error);
-    backend->describe(isolation, finding);
+    if (backend->describe != NULL)
+        backend->describe(isolation, finding);
 
     AUTO(policy_free) struct policy *policy = policy_obtain(config_path);
     if (policy != NULL) {

@@ -102,7 +102,7 @@ static void on_status_changed(void *service)
     session_send_heartbeat(((struct service *)service)->session);
 }
 
-static void on_vacancies_changed(void *service)
+static void on_unlocked_stores_changed(void *service)
 {
     session_restart(((struct service *)service)->session);
 }
@@ -143,7 +143,7 @@ static int isolation_start(struct service *service, struct arena *arena, struct 
         .slots = worker->slots,
         .runs_max = worker->jobs_max,
         .hidden_paths = string_list_copy(&protected_paths->secret_paths, arena),
-        .trusts_preload = worker->host_policy.honours_shortcuts,
+        .trusts_preload = worker->host_policy.trusts_broker,
         .on_broken = on_isolation_broken,
         .on_warning = on_status_changed,
         .context = service,
@@ -179,7 +179,7 @@ static void sandbox_store_start(struct service *service, struct arena *arena)
         .is_local = settings->embedded,
         .count_max = settings->daemon.sandboxes_max,
         .memory_max_mib = settings->daemon.sandbox_memory_mib,
-        .on_changed = on_vacancies_changed,
+        .on_changed = on_unlocked_stores_changed,
         .context = service,
     };
     struct error error;
@@ -226,7 +226,7 @@ static int service_start(struct service *service, struct arena *arena, struct er
     text_copy(worker->proxies.broker.addresses, sizeof(worker->proxies.broker.addresses),
               channel.url);
     host_policy_init(&worker->host_policy, locations, arena);
-    worker->host_policy.honours_shortcuts = settings->embedded;
+    worker->host_policy.trusts_broker = settings->embedded;
     for (size_t i = 0; i < settings->hidden.count; i++)
         string_list_add(&worker->host_policy.protected_paths.secret_paths, arena, "%s",
                         settings->hidden.items[i]);
@@ -303,8 +303,9 @@ int main(int argc, char **argv)
     if (settings.embedded)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (settings.probe)
-        return doctor_probe(&linux_sandbox_backend);
-    return settings.doctor ? doctor_examine(&linux_sandbox_backend,
-                                            locations_config(&settings.locations, arena))
-                           : worker_run(&settings, arena);
+        return doctor_probe(backend_choose(&settings.daemon));
+    if (settings.doctor)
+        return doctor_examine(backend_choose(&settings.daemon),
+                              locations_config(&settings.locations, arena));
+    return worker_run(&settings, arena);
 }

@@ -112,7 +112,7 @@ workers = declare_dependency(
       'held/held_instance.c',
       'held/held_sandbox.c',
       'held/sandbox_store.c',
-      'held/vacancies.c',
+      'held/unlocked_stores.c',
       'io/capture.c',
       'io/input_stream.c',
       'io/pipe.c',

@@ -39,7 +39,7 @@ static void on_event(void *context, enum coordinator_event event, const char *jo
     }
 }
 
-static bool has_gathered(const struct worker *worker)
+static bool has_taken_over(const struct worker *worker)
 {
     return worker != NULL;
 }
@@ -102,8 +102,8 @@ static struct cluster *cluster_new(struct broker *broker)
         .route = routing_route,
         .find_job = remote_job_find_for_call,
         .forward = routing_forward,
-        .gather = ownership_gather,
-        .has_gathered = has_gathered,
+        .take_over = ownership_take_over,
+        .has_taken_over = has_taken_over,
         .publish_tokens = heartbeat_publish_tokens,
         .hang_up = on_hang_up,
         .context = cluster,

@@ -150,7 +150,7 @@ static void on_job_id(void *address, const char *job_id)
     answer_send(address, answer);
 }
 
-void forwarding_turn_back(struct call *call)
+void forwarding_redirect(struct call *call)
 {
     PbForwardedCallAnswer *answer = pb_forwarded_call_answer_new(call->arena);
 

@@ -6,7 +6,7 @@
 #include "broker/scheduler/attachment.h"
 #include "broker/scheduler/leases.h"
 
-struct gathering {
+struct takeover {
     void (*next)(struct call *call);
     struct worker_registration registration;
     bool is_stale;
@@ -199,50 +199,50 @@ void ownership_compare(struct cluster *cluster, const struct owned_rows *owned)
     lifecycle_dispatch(cluster->scheduler);
 }
 
-static int gathering_work(struct database *database, void *context)
+static int takeover_work(struct database *database, void *context)
 {
     const struct call *call = context;
-    struct gathering *gathering = call->state;
+    struct takeover *takeover = call->state;
     const char *own_id = cluster_of(call)->id;
 
-    int status = database_worker_take(database, own_id, &gathering->registration);
-    gathering->is_stale = status == -ESTALE;
+    int status = database_worker_take(database, own_id, &takeover->registration);
+    takeover->is_stale = status == -ESTALE;
     if (status < 0)
-        return gathering->is_stale ? 0 : status;
-    return database_arrivals_take(database, own_id, call->arena, &gathering->arrivals);
+        return takeover->is_stale ? 0 : status;
+    return database_arrivals_take(database, own_id, call->arena, &takeover->arrivals);
 }
 
-static void on_gathered(void *context, int status)
+static void on_taken_over(void *context, int status)
 {
     struct call *call = context;
-    struct gathering *gathering = call->state;
+    struct takeover *takeover = call->state;
     struct cluster *cluster = cluster_of(call);
 
     if (status < 0 || call->core->is_closing) {
         heartbeat_mark_in_doubt(cluster);
         call_fail_store(call);
-    } else if (gathering->is_stale) {
-        call_fail(call, ERROR_WORKER_UNKNOWN, gathering->registration.worker_id);
+    } else if (takeover->is_stale) {
+        call_fail(call, ERROR_WORKER_UNKNOWN, takeover->registration.worker_id);
     } else {
-        ownership_receive(cluster, &gathering->arrivals);
-        call_park(call, &cluster->registrations, gathering->next, CALL_WAIT_FOR_EVER);
+        ownership_receive(cluster, &takeover->arrivals);
+        call_park(call, &cluster->registrations, takeover->next, CALL_WAIT_FOR_EVER);
         registrations_resume(cluster);
         heartbeat_announce(cluster);
     }
 }
 
-void ownership_gather(struct call *call, const struct worker_identity *identity,
-                      void (*next)(struct call *call))
+void ownership_take_over(struct call *call, const struct worker_identity *identity,
+                         void (*next)(struct call *call))
 {
     const PbRegisterRequest *request = call->request;
-    struct gathering *gathering = CALL_SET_STATE(
-        call, struct gathering, next, {request->worker_id, identity->token_id, request->epoch});
+    struct takeover *takeover = CALL_SET_STATE(
+        call, struct takeover, next, {request->worker_id, identity->token_id, request->epoch});
     struct string_list ids = string_list_copy(&identity->vacant_sandbox_stores, call->arena);
 
     if (identity->sandbox_store_id != NULL)
         string_list_add(&ids, call->arena, "%s", identity->sandbox_store_id);
     for (size_t i = 0; i < ids.count; i++)
         ids.items[i] = sandbox_store_name(identity->environment, ids.items[i], call->arena);
-    gathering->registration.sandbox_stores = ids;
-    store_submit(call->core->store, &(struct store_operation){gathering_work, on_gathered, call});
+    takeover->registration.sandbox_stores = ids;
+    store_submit(call->core->store, &(struct store_operation){takeover_work, on_taken_over, call});
 }

@@ -68,7 +68,7 @@ Bytes peer_status_write(struct cluster *cluster, struct arena *arena)
     TAILQ_FOREACH (remote, &cluster->remote_jobs, link) {
         struct job *job = remote->job;
 
-        if (job_is_elsewhere(job) && job->metadata->attached && job->attachment != 0)
+        if (job_is_remote(job) && job->metadata->attached && job->attachment != 0)
             ARENA_APPEND(scratch, status->attached_ids, status->n_attached_ids, job->id);
     }
     return message_pack(arena, status);

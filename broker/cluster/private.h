@@ -86,9 +86,9 @@ const char *balance_choose_broker(const struct cluster *cluster, const char *env
 
 /* ownership.c */
 
-/* Implements the router's `gather`. */
-void ownership_gather(struct call *call, const struct worker_identity *identity,
-                      void (*next)(struct call *call));
+/* Implements the router's `take_over`. */
+void ownership_take_over(struct call *call, const struct worker_identity *identity,
+                         void (*next)(struct call *call));
 
 /* Takes in the jobs and sandboxes that the store has given to this broker. */
 void ownership_receive(struct cluster *cluster, const struct arrivals *arrivals);
@@ -144,7 +144,7 @@ void forwarding_send_call(struct call *call, const char *recipient, forwarded_fn
 void forwarding_send_abandoned(struct cluster *cluster, const char *job_id);
 
 /* Tells the broker that forwarded this call that it has come to the wrong broker, and frees it. */
-void forwarding_turn_back(struct call *call);
+void forwarding_redirect(struct call *call);
 
 void forwarding_receive(struct cluster *cluster, Bytes packed);
 

@@ -130,7 +130,7 @@ void routing_forward(struct call *call, const char *broker_id, void (*again)(str
 {
     route_of(call)->again = again;
     if (call_is_forwarded(call)) {
-        forwarding_turn_back(call);
+        forwarding_redirect(call);
     } else if (peers_find(cluster_of(call)->peers, broker_id) == NULL) {
         route_retry(call);
     } else {

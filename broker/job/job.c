@@ -87,7 +87,7 @@ void job_set_phase(struct job *job, enum phase phase)
     loop_forget(&job->phase_timer);
 }
 
-bool job_is_elsewhere(const struct job *job)
+bool job_is_remote(const struct job *job)
 {
     return job->registry == NULL && job->phase != PHASE_FINISHED;
 }
@@ -141,7 +141,7 @@ bool job_awaits_approval(const struct job *job)
     return is_needed && (approval == NULL || !text_equal(approval->state, APPROVAL_GRANTED));
 }
 
-bool job_is_cleared(const struct job *job)
+bool job_may_start(const struct job *job)
 {
     return job->grant != NULL && !job->is_being_reauthorized && !job->is_caller_away &&
            !job_awaits_approval(job);

@@ -46,7 +46,7 @@ struct job {
     enum phase phase;                 /* Only job_set_phase changes this. */
     uint32_t attempt;                 /* How many times it has been leased. */
     uint32_t term;                    /* How many times its owner broker has changed. */
-    const char *owner_broker;         /* Valid while job_is_elsewhere. Empty if not yet known. */
+    const char *owner_broker;         /* Valid while job_is_remote. Empty if not yet known. */
     int64_t created_ms;
     int64_t queued_us;
     int64_t waited_us;
@@ -63,7 +63,7 @@ struct job {
     TAILQ_ENTRY(job) pool_link;
     struct worker_group *group;
     struct queue *queue;
-    bool has_had_turn;
+    bool was_dequeued;
     struct worker *worker;
     char
         worker_id[IDENTIFIER_SIZE]; /* The worker of its latest lease, even after that has ended. */
@@ -116,11 +116,11 @@ bool phase_may_follow(enum phase next, enum phase previous);
 void job_set_phase(struct job *job, enum phase phase);
 
 /* Whether the job is unfinished and belongs to another broker. */
-bool job_is_elsewhere(const struct job *job);
+bool job_is_remote(const struct job *job);
 
 /* Whether it may start: its grant is current, it has any approval that it needs, and its caller
  * is there. */
-bool job_is_cleared(const struct job *job);
+bool job_may_start(const struct job *job);
 bool job_awaits_approval(const struct job *job);
 
 /* A job in a held sandbox takes no slot. It goes straight to the sandbox's worker. */

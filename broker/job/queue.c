@@ -1,20 +1,20 @@
 #include "broker/job/queue.h"
 
 /* Holds one owner's waiting jobs of one priority. It is freed when the last one leaves. */
-struct line {
-    TAILQ_ENTRY(line) link;
+struct owner_queue {
+    TAILQ_ENTRY(owner_queue) link;
     char *owner;
     struct jobs jobs;
 };
 
-struct owner_queue {
-    TAILQ_HEAD(, line) turns;
+struct round_robin {
+    TAILQ_HEAD(, owner_queue) turns;
     struct index by_owner;
 };
 
 struct queue {
-    struct owner_queue interactive;
-    struct owner_queue batch;
+    struct round_robin interactive;
+    struct round_robin batch;
     size_t length;
     /* How many interactive jobs in a row have gone ahead of a waiting batch job. */
     unsigned streak;
@@ -29,89 +29,89 @@ struct queue *queue_new(void)
     return queue;
 }
 
-static void line_free(void *value)
+static void owner_queue_free(void *value)
 {
-    struct line *line = value;
+    struct owner_queue *waiting = value;
 
-    free(line->owner);
-    free(line);
+    free(waiting->owner);
+    free(waiting);
 }
 
 void queue_free(struct queue *queue)
 {
     if (queue == NULL)
         return;
-    index_clear(&queue->interactive.by_owner, line_free);
-    index_clear(&queue->batch.by_owner, line_free);
+    index_clear(&queue->interactive.by_owner, owner_queue_free);
+    index_clear(&queue->batch.by_owner, owner_queue_free);
     free(queue);
 }
 
-static struct owner_queue *owner_queue_of(struct queue *queue, const struct job *job)
+static struct round_robin *round_robin_of(struct queue *queue, const struct job *job)
 {
     return job->metadata->batch ? &queue->batch : &queue->interactive;
 }
 
 void queue_push(struct queue *queue, struct job *job)
 {
-    struct owner_queue *owner_queue = owner_queue_of(queue, job);
-    struct line *line = index_find(&owner_queue->by_owner, job->owner);
+    struct round_robin *round_robin = round_robin_of(queue, job);
+    struct owner_queue *waiting = index_find(&round_robin->by_owner, job->owner);
 
-    if (line == NULL) {
-        line = memory_new(sizeof(*line));
-        line->owner = string_copy(job->owner);
-        TAILQ_INIT(&line->jobs);
-        index_add(&owner_queue->by_owner, line->owner, line);
-        TAILQ_INSERT_TAIL(&owner_queue->turns, line, link);
+    if (waiting == NULL) {
+        waiting = memory_new(sizeof(*waiting));
+        waiting->owner = string_copy(job->owner);
+        TAILQ_INIT(&waiting->jobs);
+        index_add(&round_robin->by_owner, waiting->owner, waiting);
+        TAILQ_INSERT_TAIL(&round_robin->turns, waiting, link);
     }
     job->queue = queue;
     queue->length++;
-    if (job->has_had_turn)
-        TAILQ_INSERT_HEAD(&line->jobs, job, pool_link);
+    if (job->was_dequeued)
+        TAILQ_INSERT_HEAD(&waiting->jobs, job, pool_link);
     else
-        TAILQ_INSERT_TAIL(&line->jobs, job, pool_link);
+        TAILQ_INSERT_TAIL(&waiting->jobs, job, pool_link);
 }
 
 void queue_remove(struct queue *queue, struct job *job)
 {
-    struct owner_queue *owner_queue = owner_queue_of(queue, job);
-    struct line *line = index_find(&owner_queue->by_owner, job->owner);
+    struct round_robin *round_robin = round_robin_of(queue, job);
+    struct owner_queue *waiting = index_find(&round_robin->by_owner, job->owner);
 
-    TAILQ_REMOVE(&line->jobs, job, pool_link);
+    TAILQ_REMOVE(&waiting->jobs, job, pool_link);
     queue->length--;
-    if (!TAILQ_EMPTY(&line->jobs))
+    if (!TAILQ_EMPTY(&waiting->jobs))
         return;
-    TAILQ_REMOVE(&owner_queue->turns, line, link);
-    index_remove(&owner_queue->by_owner, line->owner);
-    line_free(line);
+    TAILQ_REMOVE(&round_robin->turns, waiting, link);
+    index_remove(&round_robin->by_owner, waiting->owner);
+    owner_queue_free(waiting);
 }
 
 /* This loop is bounded, because an owner is skipped only if it has a job running. */
-static struct line *owner_queue_next(const struct owner_queue *owner_queue,
-                                     bool (*may_run)(const struct job *job))
+static struct owner_queue *round_robin_next(const struct round_robin *round_robin,
+                                            bool (*may_run)(const struct job *job))
 {
-    struct line *line = TAILQ_FIRST(&owner_queue->turns);
+    struct owner_queue *waiting = TAILQ_FIRST(&round_robin->turns);
 
-    while (line != NULL && !may_run(TAILQ_FIRST(&line->jobs)))
-        line = TAILQ_NEXT(line, link);
-    return line;
+    while (waiting != NULL && !may_run(TAILQ_FIRST(&waiting->jobs)))
+        waiting = TAILQ_NEXT(waiting, link);
+    return waiting;
 }
 
 struct job *queue_pop(struct queue *queue, bool (*may_run)(const struct job *job))
 {
-    struct line *interactive = owner_queue_next(&queue->interactive, may_run);
-    struct line *batch = owner_queue_next(&queue->batch, may_run);
+    struct owner_queue *interactive = round_robin_next(&queue->interactive, may_run);
+    struct owner_queue *batch = round_robin_next(&queue->batch, may_run);
     bool batch_waits = batch != NULL;
     bool is_batch_turn = batch_waits && (interactive == NULL || queue->streak >= QUEUE_STREAK_MAX);
-    struct owner_queue *owner_queue = is_batch_turn ? &queue->batch : &queue->interactive;
-    struct line *line = is_batch_turn ? batch : interactive;
+    struct round_robin *round_robin = is_batch_turn ? &queue->batch : &queue->interactive;
+    struct owner_queue *waiting = is_batch_turn ? batch : interactive;
 
-    if (line == NULL)
+    if (waiting == NULL)
         return NULL;
     queue->streak = batch_waits && !is_batch_turn ? queue->streak + 1 : 0;
-    TAILQ_REMOVE(&owner_queue->turns, line, link);
-    TAILQ_INSERT_TAIL(&owner_queue->turns, line, link);
+    TAILQ_REMOVE(&round_robin->turns, waiting, link);
+    TAILQ_INSERT_TAIL(&round_robin->turns, waiting, link);
 
-    struct job *job = TAILQ_FIRST(&line->jobs);
+    struct job *job = TAILQ_FIRST(&waiting->jobs);
     queue_remove(queue, job);
     return job;
 }

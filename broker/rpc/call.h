@@ -50,8 +50,8 @@ struct call {
     struct authz_request authz_request;
     struct decision decision;
     unsigned generation; /* The authority's generation when the gate decided. */
-    const struct error
-        *mistake; /* What is wrong with the request. It is reported after the gate. */
+    /* What is wrong with the request. It is reported after the gate. */
+    const struct error *validation_error;
 
     PbJob *new_job; /* The job that the call starts, if it starts one. */
     enum operation operation;
@@ -141,7 +141,7 @@ void call_answer_when_stored(void *call, int status);
 void call_park(struct call *call, struct wait_queue *queue, void (*resume)(struct call *call),
                uint32_t wait_ms);
 
-/* Makes the next parking count as the first. */
+/* Makes the next call_park count its wait from then. */
 void call_reset_wait(struct call *call);
 
 static inline struct call *call_of_waiter(const struct waiter *waiter)

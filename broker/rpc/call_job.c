@@ -11,7 +11,7 @@ static bool call_only_reads(const struct call *call)
 
 bool call_forward_to_owner(struct call *call)
 {
-    if (call->new_job != NULL || call_only_reads(call) || !job_is_elsewhere(call->job))
+    if (call->new_job != NULL || call_only_reads(call) || !job_is_remote(call->job))
         return false;
     call->broker->router.forward(call, call->job->owner_broker, call->stage->handle);
     return true;

@@ -83,7 +83,7 @@ static void authz_request_make(struct call *call)
 
     *authz_request = (struct authz_request){call->principal, stage->permission, stage->route};
     if (stage->prepare != NULL && stage->prepare(call, &error) < 0) {
-        call->mistake = arena_copy(call->arena, &error, sizeof(error));
+        call->validation_error = arena_copy(call->arena, &error, sizeof(error));
         authz_request->query.count = 0;
         if (authz_request->permission == PERMISSION_JOB_START)
             authz_request->permission = PERMISSION_SANDBOX;
@@ -104,8 +104,8 @@ static void on_decided(void *context, const struct decision *decision, const str
         call->method->refuse_over_quota(call, refusal);
     } else if (refusal != NULL) {
         call_deny(call, decision->rule, refusal);
-    } else if (call->mistake != NULL) {
-        call_refuse(call, call->mistake);
+    } else if (call->validation_error != NULL) {
+        call_refuse(call, call->validation_error);
     } else {
         if (stage->auditing == AUDITING_HERE && !stage->is_preliminary)
             audit_note(call->core->audit, call_audit_record(call, NULL));

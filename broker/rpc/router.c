@@ -50,13 +50,13 @@ static void forward(struct call *call, const char *broker_id, void (*again)(stru
     call_fail(call, ERROR_KEEPER_AWAY, "broker");
 }
 
-static void gather(struct call *call, const struct worker_identity *identity,
-                   void (*next)(struct call *call))
+static void take_over(struct call *call, const struct worker_identity *identity,
+                      void (*next)(struct call *call))
 {
     next(call);
 }
 
-static bool has_gathered(const struct worker *worker)
+static bool has_taken_over(const struct worker *worker)
 {
     return true;
 }
@@ -70,5 +70,5 @@ static void hang_up(void *context, uint64_t connection)
 {
 }
 
-const struct router local_router = {route,        job_find,       forward, gather,
-                                    has_gathered, tokens_publish, hang_up};
+const struct router local_router = {route,          job_find,       forward, take_over,
+                                    has_taken_over, tokens_publish, hang_up};

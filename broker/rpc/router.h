@@ -15,10 +15,10 @@ struct router {
     void (*forward)(struct call *call, const char *broker_id, void (*again)(struct call *call));
 
     /* Brings a registering worker's jobs and sandboxes to this broker, and then runs `next`. */
-    void (*gather)(struct call *call, const struct worker_identity *identity,
-                   void (*next)(struct call *call));
+    void (*take_over)(struct call *call, const struct worker_identity *identity,
+                      void (*next)(struct call *call));
     /* Whether all of a worker's jobs are here. `worker` is NULL if it has not registered here. */
-    bool (*has_gathered)(const struct worker *worker);
+    bool (*has_taken_over)(const struct worker *worker);
     /* Answers with call->response once every broker has that revision of the tokens. */
     void (*publish_tokens)(struct call *call, int64_t revision);
     /* Detaches the jobs of other brokers whose caller was on a connection that has closed. */

@@ -39,7 +39,7 @@ void attachment_lose(struct job *job)
         return;
 
     job->attachment = 0;
-    if (!job_is_elsewhere(job)) {
+    if (!job_is_remote(job)) {
         countdown_start(job, job->metadata->has_key ? core_bounds(job->core)->reconnect_ms : 0);
         absence_note(job, true);
     } else if (!job->metadata->has_key) {
@@ -49,7 +49,7 @@ void attachment_lose(struct job *job)
 
 void attachment_await(struct job *job)
 {
-    if (job->metadata->attached && job->phase < PHASE_FINISHING && !job_is_elsewhere(job) &&
+    if (job->metadata->attached && job->phase < PHASE_FINISHING && !job_is_remote(job) &&
         job->attachment == 0)
         countdown_start(job, core_bounds(job->core)->reconnect_ms);
 }

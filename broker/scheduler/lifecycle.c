@@ -55,7 +55,7 @@ static struct worker *sandbox_worker_for(const struct job *job)
 /* A job's grant can change while its row or its lease is being written. */
 static bool job_fits_group(const struct job *job)
 {
-    return job_is_cleared(job) && job->group == worker_group_for(job);
+    return job_may_start(job) && job->group == worker_group_for(job);
 }
 
 /* Returns the worker that could take this job at once, or NULL if the job has to wait. */
@@ -90,7 +90,7 @@ static void slot_return(struct job *job)
     pool_release(job);
     job->attempt--;
     record_update(job, NULL, NULL);
-    job->has_had_turn = true;
+    job->was_dequeued = true;
     lifecycle_enqueue(job);
 }
 
@@ -115,7 +115,7 @@ void lifecycle_begin(struct scheduler *scheduler, struct job *job)
     lifecycle_add(scheduler, job);
     job->group = worker_group_for(job);
     struct worker *worker =
-        !job_awaits_files(job) && job_is_cleared(job) ? worker_available(job) : NULL;
+        !job_awaits_files(job) && job_may_start(job) ? worker_available(job) : NULL;
     if (worker != NULL)
         slot_take(job, worker);
 }
@@ -146,7 +146,7 @@ static void job_start(struct job *job, Bytes payload)
         grant_snapshot_note(job);
         record_update(job, NULL, NULL);
     }
-    job->has_had_turn = true;
+    job->was_dequeued = true;
     job->waited_us += clock_steady_us() - job->queued_us;
     phase_enter(job, PHASE_RUNNING);
     order_start(job, payload, sandbox);
@@ -276,7 +276,7 @@ void lifecycle_enqueue(struct job *job)
             record_update(job, NULL, NULL);
         }
         phase_timer_start(job, on_approval_overdue, approval_left_ms(job));
-    } else if (!job_is_cleared(job)) {
+    } else if (!job_may_start(job)) {
         phase_enter(job, PHASE_BLOCKED);
     } else if (job_relies_on_approval(job) && approval_left_ms(job) == 0) {
         phase_enter(job, PHASE_BLOCKED);

@@ -3,7 +3,7 @@
 #include "clients/mcp/protocol.h"
 
 #include "base/text.h"
-#include "clients/mcp/offer.h"
+#include "clients/mcp/tool_list.h"
 #include "clients/mcp/tools.h"
 
 #define STATELESS_VERSION "2026-07-28"
@@ -102,7 +102,7 @@ static const struct method {
     {"initialize", initialize_handle, CONNECTION_STATE_NEW | CONNECTION_STATE_INITIALIZED},
     {"ping", ping_handle, CONNECTION_STATE_NEW | CONNECTION_STATE_INITIALIZED},
     {"server/discover", discover_handle, CONNECTION_STATE_STATELESS},
-    {"tools/list", mcp_offer_tools, CONNECTION_STATE_INITIALIZED | CONNECTION_STATE_STATELESS},
+    {"tools/list", tool_list_handle, CONNECTION_STATE_INITIALIZED | CONNECTION_STATE_STATELESS},
     {"tools/call", call_handle, CONNECTION_STATE_INITIALIZED | CONNECTION_STATE_STATELESS},
 };
 

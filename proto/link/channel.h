@@ -31,7 +31,7 @@ int channel_new(struct event_base *loop, const struct channel_settings *settings
 void channel_free(struct channel *channel);
 
 /* Sets the failover timeout. With several addresses, the channel moves to the next broker when the
- * current one has been silent for twice this long. */
+ * current one has been silent for between two and four times this long. */
 void channel_set_timeout(struct channel *channel, int64_t timeout_ms);
 
 /* Starts a call with a copy of the request. If `slot` is not NULL, it holds the call's handle until

@@ -5,8 +5,8 @@
 
 #include "proto/schema.h"
 
-/* An image may use the ids below this number. A caller who is the host's root is not one of the
- * image's users, and is mapped to this id. */
+/* An image may use the ids below this number. When the host's root makes the namespace, it is not
+ * one of the image's users, and it appears inside as this id. */
 #define ID_MAP_COUNT 65536
 
 /* These ids lie above the ranges that distributions and systemd assign, and below 2^31. Under root,

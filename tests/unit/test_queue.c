@@ -13,7 +13,7 @@ static struct job *job_push(struct queue *queue, const char *name, struct arena 
     job->owner = arena_format(arena, "%c", tolower(name[0]));
     job->metadata = pb_job_metadata_new(arena);
     job->metadata->batch = isupper(name[0]);
-    job->has_had_turn = name[2] == '!';
+    job->was_dequeued = name[2] == '!';
     queue_push(queue, job);
     return job;
 }

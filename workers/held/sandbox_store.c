@@ -14,7 +14,7 @@
 #include "proto/model/sandbox_store_file.h"
 #include "proto/options/locations.h"
 #include "workers/held/held_sandbox.h"
-#include "workers/held/vacancies.h"
+#include "workers/held/unlocked_stores.h"
 
 static int sandbox_store_lock(struct sandbox_store *store, const char *path, bool waits)
 {
@@ -80,8 +80,8 @@ int sandbox_store_new(const struct sandbox_store_settings *settings,
         sandbox_store_free(store);
         return error_set_file(error, "keep held sandboxes in", settings->state_path, status);
     }
-    store->vacancies = vacancies_new(settings->loop, settings->state_path, settings->on_changed,
-                                     settings->context);
+    store->unlocked_stores = unlocked_stores_new(settings->loop, settings->state_path,
+                                                 settings->on_changed, settings->context);
     *ret_store = store;
     return 0;
 }
@@ -93,7 +93,7 @@ void sandbox_store_free(struct sandbox_store *store)
 
     while (!TAILQ_EMPTY(&store->sandboxes))
         held_sandbox_free(TAILQ_FIRST(&store->sandboxes));
-    vacancies_free(store->vacancies);
+    unlocked_stores_free(store->unlocked_stores);
     fd_release(&store->lock_fd);
     arena_free(store->arena);
 }
@@ -109,7 +109,7 @@ PbShelf *sandbox_store_describe(const struct sandbox_store *store, struct arena 
     described->shelf_id = (char *)store->id;
     described->count_max = store->settings.count_max;
     described->memory_max_mib = store->settings.memory_max_mib;
-    vacancies_describe(store->vacancies, described, arena);
+    unlocked_stores_describe(store->unlocked_stores, described, arena);
     TAILQ_FOREACH (sandbox, &store->sandboxes, link)
         if (sandbox->held != NULL && sandbox->held->instance->state <= INSTANCE_RUNNING)
             ARENA_APPEND(arena, described->running_ids, described->n_running_ids, sandbox->id);

@@ -11,7 +11,7 @@
 #pragma once
 #include "base/identifier.h"
 #include "workers/egress/proxy.h"
-#include "workers/held/vacancies.h"
+#include "workers/held/unlocked_stores.h"
 #include "workers/isolation/isolation.h"
 #include "workers/profile/resolved_profile.h"
 
@@ -36,7 +36,7 @@ struct sandbox_store {
     const char *path; /* Canonical. */
     char id[IDENTIFIER_SIZE];
     int lock_fd;
-    struct vacancies *vacancies;
+    struct unlocked_stores *unlocked_stores;
 
     TAILQ_HEAD(, held_sandbox) sandboxes; /* Those that are running or have work. */
     struct index by_id;

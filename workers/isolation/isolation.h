@@ -22,8 +22,8 @@ struct isolation_settings {
     struct event_base *loop;
     unsigned slots;    /* How many runs are usual at once. */
     unsigned runs_max; /* How many there may be. */
-    struct string_list
-        hidden_paths;    /* No sandbox may show these. They must outlive the back end. */
+    /* No sandbox may show these. They must outlive the back end. */
+    struct string_list hidden_paths;
     bool trusts_preload; /* The broker's list of modules to preload may be obeyed. */
 
     void (*on_broken)(void *context);  /* The back end can start no more runs. */
@@ -58,9 +58,10 @@ struct isolation_backend {
     void (*list_warnings)(const struct isolation *isolation, struct string_list *warnings,
                           struct arena *arena);
 
-    /* These two are for 'sandgate doctor'. The second starts a warm interpreter for that Python
-     * run, and returns why it failed, or NULL. */
+    /* Prints what 'sandgate doctor' should say about this back end on this host. It may be NULL. */
     void (*describe)(const struct isolation *isolation, finding_fn *print);
+    /* Starts a warm interpreter for that Python run, and returns why it failed, or NULL. A back end
+     * that has no warm starts leaves this member NULL. */
     const char *(*try_warm)(struct isolation *isolation, const struct run *run,
                             struct arena *arena);
 

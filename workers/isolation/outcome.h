@@ -38,8 +38,9 @@ enum ending {
 /* Whether the files that a job asked to fetch are collected after that ending. */
 static inline bool ending_leaves_files(enum ending ending)
 {
-    return ending == ENDING_BY_ITSELF ||
-           (ending >= ENDING_WALL_LIMIT && ending <= ENDING_DISK_LIMIT);
+    return ending == ENDING_BY_ITSELF || ending == ENDING_WALL_LIMIT ||
+           ending == ENDING_CPU_LIMIT || ending == ENDING_MEMORY_LIMIT ||
+           ending == ENDING_TASK_LIMIT || ending == ENDING_DISK_LIMIT;
 }
 
 struct outcome {
@@ -57,8 +58,7 @@ struct outcome {
 /* Describes what a running job is doing. */
 struct activity {
     bool is_asleep;
-    bool
-        is_paused; /* It woke and took more memory, so the back end paused it without being told. */
+    bool is_paused; /* It woke and took more memory, so the back end paused it by itself. */
     bool has_alarm; /* One of its processes has a handler for SIGALRM. */
     uint64_t memory_peak_bytes;
 };

@@ -197,7 +197,7 @@ static bool runtime_is_usable(struct resolver *resolver, const char *path)
     struct record_file *record_file = &resolver->host_policy->executables;
     const char *canonical = path_canonical(path, resolver->arena);
 
-    if (canonical == NULL || resolver->host_policy->honours_shortcuts)
+    if (canonical == NULL || resolver->host_policy->trusts_broker)
         return canonical != NULL;
 
     record_file_refresh(record_file, resolver->error);
@@ -236,7 +236,7 @@ static int shortcuts_resolve(struct resolver *resolver)
     struct arena *arena = resolver->arena;
     PbNetwork *network = resolver->profile->network;
 
-    if (job->n_runtimes > 0 && !resolver->host_policy->honours_shortcuts)
+    if (job->n_runtimes > 0 && !resolver->host_policy->trusts_broker)
         return error_set(resolver->error, ERROR_ACCESS_UNENFORCEABLE, "runtimes",
                          "a worker that was started on its own opens only confirmed folders",
                          "Use a profile, or the worker that 'sandgate serve' starts");

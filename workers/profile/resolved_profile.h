@@ -18,7 +18,7 @@ struct host_policy {
     const PbIdMap *image_ids; /* NULL until they are first needed. */
     /* Set if the broker started this worker. The broker's owner then runs this host, so a request's
      * `runtimes` may open its folders. */
-    bool honours_shortcuts;
+    bool trusts_broker;
 };
 
 /* The strings in `locations` must outlive it. */

@@ -29,7 +29,7 @@ struct admission {
     struct call *call;
     struct job *job;
     int64_t counted_at_ms; /* When it was counted against a quota of starts, or 0 if it was not. */
-    struct error *shortage;
+    struct error *quota_error;
     struct job_row row;
     PbAuditRecord *record;
     /* The job that already has this idempotency key. Its id is NULL if there is none. */
@@ -210,7 +210,7 @@ static void on_earlier_read(void *context, int status)
     struct call *call = admission->call;
 
     if (status < 0 || admission->earlier.id == NULL) {
-        call_deny(call, call->decision.rule, admission->shortage);
+        call_deny(call, call->decision.rule, admission->quota_error);
         return;
     }
 
@@ -221,16 +221,16 @@ static void on_earlier_read(void *context, int status)
     repeat_answer(admission);
 }
 
-void admission_refuse(struct call *call, const struct error *shortage)
+void admission_refuse(struct call *call, const struct error *quota_error)
 {
     struct admission *admission = arena_take(call->arena, sizeof(*admission));
 
     admission->call = call;
-    admission->shortage = arena_copy(call->arena, shortage, sizeof(*shortage));
+    admission->quota_error = arena_copy(call->arena, quota_error, sizeof(*quota_error));
     admission->row.owner = call_owner(call);
     row_add_key(&admission->row, call, request_repack(call->new_job, call->arena));
     if (admission->row.key == NULL)
-        call_deny(call, call->decision.rule, shortage);
+        call_deny(call, call->decision.rule, quota_error);
     else
         store_submit(call->core->store,
                      &(struct store_operation){earlier_read, on_earlier_read, admission});

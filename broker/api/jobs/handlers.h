@@ -13,7 +13,7 @@ int admission_prepare_held(struct call *call, struct error *error);
 
 /* Refuses a job that the policy allows, but that a quota, a bound or its sandbox has no room for.
  * If the call repeats one that was admitted, it follows that job instead. */
-void admission_refuse(struct call *call, const struct error *shortage);
+void admission_refuse(struct call *call, const struct error *quota_error);
 
 /* reading.c */
 void read_handle(struct call *call);

@@ -23,7 +23,7 @@ static bool lease_accept(struct call *call, const PbHold *hold)
 
     /* The job may still be the worker's at another broker. Registering again brings it here. */
     if (hold != NULL &&
-        !call->broker->router.has_gathered(caller_as_connected_worker(call, hold->worker_id))) {
+        !call->broker->router.has_taken_over(caller_as_connected_worker(call, hold->worker_id))) {
         call_fail(call, ERROR_WORKER_UNKNOWN, hold->worker_id);
         return false;
     }
@@ -232,7 +232,7 @@ static void on_finish_settled(void *context, int status)
     if (worker != NULL && worker->finishes_unanswered > 0)
         worker->finishes_unanswered--;
     if (lease_find(&call->broker->scheduler, hold) != NULL ||
-        (job_is_elsewhere(call->job) && call->job->phase == PHASE_RUNNING))
+        (job_is_remote(call->job) && call->job->phase == PHASE_RUNNING))
         call_fail_store(call);
     else if (worker != NULL && worker->connection == call->origin.connection)
         call_answer(call, worker_collect(worker, call->arena));

@@ -143,7 +143,7 @@ void register_handle(struct call *call)
     else if (!core_has_lease(call->core))
         call_fail_store(call);
     else
-        call->broker->router.gather(call, &identity, registration_conclude);
+        call->broker->router.take_over(call, &identity, registration_conclude);
 }
 
 /* This is a long poll. It runs again each time that there may be new orders. */

@@ -200,11 +200,11 @@ static void on_answer(void *context, const void *response, const struct error *e
 {
     struct grpc_stream *stream = context;
 
-    struct error shortage;
+    struct error overflow;
 
     client_end_call(&stream->link->client);
-    if (error == NULL && client_room_check(&stream->link->client, response, &shortage) < 0)
-        error = &shortage;
+    if (error == NULL && client_room_check(&stream->link->client, response, &overflow) < 0)
+        error = &overflow;
     if (error != NULL) {
         grpc_refuse(stream, error);
         return;

@@ -42,10 +42,10 @@ static int protobuf_body_decode(void *context, Bytes body, const MessageType *ty
 static void on_answer(void *context, const void *response, const struct error *error)
 {
     struct exchange *exchange = context;
-    struct error shortage;
+    struct error overflow;
 
-    if (error == NULL && client_room_check(&exchange->link->client, response, &shortage) < 0)
-        error = &shortage;
+    if (error == NULL && client_room_check(&exchange->link->client, response, &overflow) < 0)
+        error = &overflow;
 
     const void *message = error != NULL ? error_to_message(error, exchange->arena) : response;
 

@@ -1,4 +1,4 @@
-"""What calls give back. The comments in the .proto files are the reference for the fields."""
+"""Defines what calls return. The comments in the .proto files describe the fields."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class NetworkDenial:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Stage:
-    """How one run of a program, a compiler or a case ended."""
+    """Says how one run of a program, a compiler or a case ended."""
 
     verdict: str
     exit_code: int | None = None
@@ -48,14 +48,14 @@ class Stage:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Result(Stage):
-    """How a job ended, with all of its output. The text has U+FFFD for bytes that are not text."""
+    """Says how a job ended, and holds its output. U+FFFD replaces bytes that are not text."""
 
     id: str = ""
     job_id: str = ""
     stdout_bytes: bytes = dataclasses.field(default=b"", repr=False)
     stderr_bytes: bytes = dataclasses.field(default=b"", repr=False)
     dropped_bytes: int = 0
-    """How much of a background job's output was dropped at its limit before it could be read."""
+    """Counts the output that a background job lost because nobody read it in time."""
     files: Mapping[str, File] = dataclasses.field(default_factory=dict, repr=False)
     error: SandgateError | None = None
     limits: Limits = Limits()
@@ -146,7 +146,7 @@ class Principal:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decision:
-    """True if the gate allows it."""
+    """Holds the gate's answer. It is true if the gate allows the request."""
 
     allowed: bool
     rule: str
@@ -157,6 +157,6 @@ class Decision:
 
 
 def record_of(kind: type[Record], message: Any, /, **given: Any) -> Record:
-    """One of these classes, with the fields that are not given copied from a message."""
+    """Makes a `kind` from the given fields, and copies its other fields from the message."""
     names = [field.name for field in dataclasses.fields(kind) if field.name not in given]
     return kind(**{name: getattr(message, name) for name in names}, **given)

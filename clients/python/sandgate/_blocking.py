@@ -1,4 +1,4 @@
-"""The blocking classes. Each is its asyncio twin, run on threads, with the same signatures."""
+"""Defines the blocking classes. Each wraps its asyncio class, and has the same signatures."""
 
 import functools
 import os
@@ -20,11 +20,11 @@ Wrapped = TypeVar("Wrapped")
 
 def _relay(method: Callable[Concatenate[Any, Arguments], Answer],
            wrap: Callable[[Answer], Wrapped]) -> Callable[Concatenate[Any, Arguments], Wrapped]:
-    """A method that calls the twin's, and wraps what it returns."""
+    """Makes a method that calls the asyncio class's method, and wraps what that returns."""
 
     @functools.wraps(method)
     def relay(self: Any, /, *values: Arguments.args, **fields: Arguments.kwargs) -> Wrapped:
-        return wrap(method(self._twin, *values, **fields))
+        return wrap(method(self._inner, *values, **fields))
 
     return relay
 
@@ -38,11 +38,11 @@ def _blocking(method: Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, 
 class Stream:
     __doc__ = AsyncStream.__doc__
 
-    def __init__(self, twin: AsyncStream) -> None:
-        self._twin = twin
+    def __init__(self, inner: AsyncStream) -> None:
+        self._inner = inner
 
     def __enter__(self) -> "Stream":
-        finish(self._twin.__aenter__())
+        finish(self._inner.__aenter__())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -53,13 +53,13 @@ class Stream:
 
     def __next__(self) -> Output:
         try:
-            return finish(self._twin.__anext__())
+            return finish(self._inner.__anext__())
         except StopAsyncIteration:
             raise StopIteration from None
 
     @property
     def job_id(self) -> str:
-        return self._twin.job_id
+        return self._inner.job_id
 
     result = _blocking(AsyncStream.result)
     cancel = _blocking(AsyncStream.cancel)
@@ -74,24 +74,24 @@ def _forked(forking: Coroutine[Any, Any, AsyncSandbox]) -> "Sandbox":
 class Sandbox:
     __doc__ = AsyncSandbox.__doc__
 
-    def __init__(self, twin: AsyncSandbox) -> None:
-        self._twin = twin
+    def __init__(self, inner: AsyncSandbox) -> None:
+        self._inner = inner
 
     def __enter__(self) -> "Sandbox":
-        finish(self._twin.__aenter__())
+        finish(self._inner.__aenter__())
         return self
 
     def __exit__(self, *_: object) -> None:
-        finish(self._twin.__aexit__())
+        finish(self._inner.__aexit__())
 
     @property
     def key(self) -> str:
-        return self._twin.key
+        return self._inner.key
 
     @property
     def denial(self) -> DeniedError | None:
-        """Why the last try to acquire the sandbox was denied, if it was."""
-        return self._twin.denial
+        """Says why the last try to acquire the sandbox was denied, if it was."""
+        return self._inner.denial
 
     acquire = _blocking(AsyncSandbox.acquire)
     run = _blocking(AsyncSandbox.run)
@@ -117,9 +117,9 @@ class _ClientOnThreads(AsyncClient):
     _runtime_class = Threads
 
 
-def _client_around(twin: AsyncClient) -> "Client":
+def _client_around(inner: AsyncClient) -> "Client":
     client = Client.__new__(Client)
-    client._twin = twin
+    client._inner = inner
     return client
 
 
@@ -128,7 +128,7 @@ class Client:
 
     def __init__(self, address: str | Sequence[str] | None = None, *, token: str | None = None,
                  ca_file: str | os.PathLike[str] | None = None, retry_for: float = 30) -> None:
-        self._twin: AsyncClient = _ClientOnThreads(address, token=token, ca_file=ca_file,
+        self._inner: AsyncClient = _ClientOnThreads(address, token=token, ca_file=ca_file,
                                                    retry_for=retry_for)
 
     def __enter__(self) -> "Client":
@@ -139,7 +139,7 @@ class Client:
 
     def map(self, jobs: Iterable[Job], *, concurrency: int = 32) -> Generator[Result, None, None]:
         """Runs jobs side by side, and gives their results in order. See AsyncClient.map."""
-        results = self._twin.map(jobs, concurrency=concurrency)
+        results = self._inner.map(jobs, concurrency=concurrency)
 
         async def take() -> Result | None:
             return await anext(results, None)

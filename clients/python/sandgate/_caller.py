@@ -1,4 +1,4 @@
-"""Calls to a broker, made for one person."""
+"""Makes calls to a broker on behalf of one person."""
 
 import contextlib
 import dataclasses
@@ -9,7 +9,7 @@ import grpc
 
 from sandgate._errors import SandgateError, UnavailableError
 from sandgate._link import Connection, Link
-from sandgate._retry import UNREACHABLE, Patience, error_of_failure, unreachable
+from sandgate._retry import UNREACHABLE, Backoff, error_of_failure, unreachable
 from sandgate._schema import Method, method_named
 
 _CANCEL_SECONDS = 5
@@ -22,8 +22,8 @@ class Caller:
     person: dict[str, Any] | None = None
     open_streams: set[Any] = dataclasses.field(default_factory=set)
 
-    def patience(self, *, waits_for_room: bool = False) -> Patience:
-        return Patience(self.link, self.retry_for, waits_for_room=waits_for_room)
+    def backoff(self, *, waits_for_room: bool = False) -> Backoff:
+        return Backoff(self.link, self.retry_for, waits_for_room=waits_for_room)
 
     async def call(self, name: str, /, **fields: Any) -> Any:
         """Makes a call, and repeats it under one idempotency key until it has an answer."""
@@ -31,15 +31,15 @@ class Caller:
         if method.takes("idempotency_key"):
             fields.setdefault("idempotency_key", uuid.uuid4().hex)
         request = self._encode(method, fields)
-        patience = self.patience()
+        backoff = self.backoff()
         while True:
             try:
                 return await self._exchange(method, request)
             except SandgateError as error:
-                await patience.endure(error)
+                await backoff.wait_or_raise(error)
 
     async def cancel(self, **fields: str) -> None:
-        """Tries once. Failing that, the broker cancels the job when nobody comes back to it."""
+        """Tries once to cancel a job. If that fails, the broker cancels it after a grace period."""
         with contextlib.suppress(SandgateError):
             await self.call_once("Jobs/Cancel", _CANCEL_SECONDS, **fields)
 
@@ -59,7 +59,7 @@ class Caller:
         connection = link.borrow()
         try:
             send = connection.channel.unary_unary(method.path)
-            reply = await link.runtime.settle(
+            reply = await link.runtime.resolve(
                 send(request, metadata=link.metadata, timeout=seconds))
         except grpc.RpcError as failure:
             raise _diagnose(link, connection, failure) from None
@@ -70,7 +70,7 @@ class Caller:
 
 
 class Subscription:
-    """One streaming call, which its user closes once it has the last message."""
+    """Wraps one streaming call. Close it after its last message."""
 
     def __init__(self, link: Link, method: Method, request: bytes) -> None:
         self._link = link
@@ -90,7 +90,7 @@ class Subscription:
         return self._method.response_class.FromString(message)
 
     async def await_end(self) -> None:
-        """Lets a call that has said everything end by itself, which spares the broker a reset."""
+        """Waits for the broker to end the call, so that closing it does not reset the stream."""
         try:
             await self._link.runtime.receive(self._call)
         except grpc.RpcError:
@@ -103,8 +103,8 @@ class Subscription:
 
 def _diagnose(link: Link, connection: Connection, failure: Any) -> SandgateError:
     error = error_of_failure(failure, connection.address)
-    is_our_doing = failure.code() == grpc.StatusCode.CANCELLED
-    is_this_brokers = error.code == UNREACHABLE or error.code.startswith(("broker.", "store."))
-    if isinstance(error, UnavailableError) and is_this_brokers and not is_our_doing:
-        link.give_up(connection)
+    was_cancelled = failure.code() == grpc.StatusCode.CANCELLED
+    is_broker_at_fault = error.code == UNREACHABLE or error.code.startswith(("broker.", "store."))
+    if isinstance(error, UnavailableError) and is_broker_at_fault and not was_cancelled:
+        link.fail_over(connection)
     return error

@@ -1,4 +1,4 @@
-"""The client, for asyncio. The blocking one runs this same code."""
+"""Defines the asyncio client. The blocking client runs this same code."""
 
 import copy
 import dataclasses
@@ -52,7 +52,7 @@ class AsyncClient:
 
     def on_behalf_of(self, user: str, *, channel: str = "",
                      attributes: Mapping[str, str] | None = None) -> "AsyncClient":
-        """A client that calls for this person. It shares this one's connection and lifetime."""
+        """Returns a client that calls for this person. It shares this client's connection."""
         delegate = copy.copy(self)
         delegate._owns_link = False
         delegate._caller = dataclasses.replace(
@@ -83,7 +83,7 @@ class AsyncClient:
         return await submit(self._caller, Submission(job))
 
     def watch(self, job_id: str) -> AsyncStream:
-        """A job's output from its start, and its result."""
+        """Follows an existing job, from the start of its output to its result."""
         return AsyncStream(self._caller, job_id=job_id)
 
     async def cancel(self, job_id: str) -> None:
@@ -91,7 +91,7 @@ class AsyncClient:
 
     def sandbox(self, key: str | None = None, *, profile: str = "", image: str = "",
                 env: Mapping[str, str] | None = None, limits: Limits | None = None) -> AsyncSandbox:
-        """A held sandbox. With no key it is a new one, which leaving its `with` block removes."""
+        """Returns a held sandbox. One with no key is new, and its `with` block removes it."""
         settings = {"profile": profile, "image": image, "env": env, "limits": limits_fields(limits)}
         return AsyncSandbox(self._caller, key, settings)
 
@@ -106,7 +106,7 @@ class AsyncClient:
 
     async def filter(self, resource: str, candidates: Iterable[str], *,
                      action: str = "") -> list[str]:
-        """Those of the candidates that the gate allows."""
+        """Returns the candidates that the gate allows."""
         answer = await self._caller.call("Authz/Filter", resource=resource,
                                          candidates=list(candidates), action=action)
         return list(answer.allowed)

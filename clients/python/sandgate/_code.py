@@ -1,4 +1,4 @@
-"""Code that cannot be a program. It fails as a program does, so that a score counts it."""
+"""Fails a job whose code cannot be sent, so that a score counts it like any failed program."""
 
 from sandgate._answers import Result
 from sandgate._errors import InvalidError
@@ -19,7 +19,7 @@ def _bad_field(job: Job) -> str | None:
     for name, values in fields.items():
         if isinstance(values, (list, tuple)) and any(map(_is_other_than_text, values)):
             return name
-    # In a message, None is the same as an empty program, which would pass.
+    # A message cannot tell None from an empty program, and an empty program would pass.
     if job.language:
         return "code" if job.code is None else None
     is_empty = not job.shell and not isinstance(job.shell, NotGiven)
@@ -27,7 +27,7 @@ def _bad_field(job: Job) -> str | None:
 
 
 def result_of_invalid_code(job: Job) -> Result | None:
-    """The result of a job whose code cannot be run, or None if it can."""
+    """Returns a failed result if the job's code cannot be run, and otherwise None."""
     field = _bad_field(job)
     if field is None:
         return None

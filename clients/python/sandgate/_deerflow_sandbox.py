@@ -77,7 +77,7 @@ class SandgateSandbox(DeerFlowSandbox):
         return _moved(_report_of(result), REAL_ROOT, SHOWN_ROOT)
 
     def _run(self, seconds: float, **job: Any) -> Result:
-        """A timeout that is longer than the profile's gives way to it."""
+        """Runs a job. If the timeout is longer than the profile allows, the profile's is used."""
         try:
             return self.held.run(**job, limits=Limits(wall_ms=max(1, int(seconds * 1000))))
         except DeniedError as error:
@@ -147,7 +147,7 @@ class SandgateSandbox(DeerFlowSandbox):
 
 
 def _shown(found: str, root: str) -> str | None:
-    """A path that was found under `root`, as DeerFlow knows it; None if DeerFlow ignores it."""
+    """Converts a path found under `root` to DeerFlow's form, or to None if it ignores it."""
     rest = found[len(_real(root)):]
     return None if should_ignore_path(rest) else root + rest
 

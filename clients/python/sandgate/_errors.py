@@ -1,4 +1,4 @@
-"""The broker's refusals as exceptions, with one class for each category."""
+"""Defines an exception class for each category of the broker's errors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -69,7 +69,7 @@ class UnavailableError(SandgateError):
 
 
 class PreconditionError(SandgateError):
-    """Something must be mended before the request can succeed."""
+    """Something must be fixed before the request can succeed."""
 
     category = "precondition"
 
@@ -81,14 +81,14 @@ class InternalError(SandgateError):
 
 
 class JobFailedError(SandgateError):
-    """From `Result.check`: the program did not succeed. `target` is the verdict."""
+    """`Result.check` raises this if the program did not succeed. `target` is the verdict."""
 
 
 _CLASSES = {kind.category: kind for kind in SandgateError.__subclasses__() if kind.category}
 
 
 def error_of(message: Any) -> SandgateError:
-    """The exception for a sandgate.v1.Error."""
+    """Converts a sandgate.v1.Error to an exception."""
     error = _CLASSES.get(message.category, SandgateError)(
         message.code, message.message, message.resolution, target=message.target,
         retryable=message.retryable, retry_after_ms=message.retry_after_ms,
@@ -102,5 +102,5 @@ def error_in(message: Any, field: str) -> SandgateError | None:
 
 
 def invalid(target: str, problem: str, cure: str) -> InvalidError:
-    """A refusal that needs no broker."""
+    """Makes the exception for a bad argument, which the client refuses by itself."""
     return InvalidError("request.invalid", f"'{target}' {problem}.", f"{cure}.", target=target)

@@ -13,7 +13,7 @@ from sandgate._retry import UNREACHABLE
 from sandgate._runtime import Task
 from sandgate._stream import AsyncStream
 
-# For each job in flight, how many results may wait behind a slow one.
+# This many results for each running job may wait for an earlier, slower job.
 _WAITING_PER_JOB = 16
 
 
@@ -49,7 +49,7 @@ class _Fanout:
             self._in_order.append(task)
 
     async def _run(self, job: Job) -> Result:
-        """A refusal is that job's result, unless every other job would get it too."""
+        """Runs one job. A refusal becomes its result, unless every other job would get it too."""
         try:
             return await self._follow(dataclasses.replace(job, priority=job.priority or "batch"))
         except SandgateError as error:

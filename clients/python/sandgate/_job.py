@@ -1,4 +1,4 @@
-"""What to run. The fields are those of jobs.proto, whose comments are the reference."""
+"""Describes a job. Its fields are those of jobs.proto, whose comments are the reference."""
 
 import dataclasses
 import functools
@@ -35,7 +35,7 @@ class File:
     mode: int = 0
     link_target: str = ""
     error_number: int = 0
-    """Coming out: the errno that kept this path from being fetched."""
+    """In a result, this is the errno that kept the path from being fetched."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Job:
     id: str = ""
     labels: Mapping[str, str] | None = None
     idempotency_key: str = ""
-    """Made up if it is empty. Give one to find the same job again from another process."""
+    """A random key is used by default. Give one to find the same job from another process."""
 
 
 def takes_fields_of(make: Callable[Fields, Made]) -> Callable[

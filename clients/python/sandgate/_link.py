@@ -1,4 +1,4 @@
-"""The way to the brokers: one connection at a time, which moves to the next when it breaks."""
+"""Keeps one connection to a broker, and moves to the next broker when it breaks."""
 
 import dataclasses
 import os
@@ -18,7 +18,7 @@ _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):\d{1,5}")
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", 32 * 1024 * 1024),
-    # Room for an error, which travels in the trailers.
+    # An error travels in the trailers, so they must be allowed to be this large.
     ("grpc.max_metadata_size", 64 * 1024),
     # A job may be silent for hours, so only pings can tell that its broker is gone.
     ("grpc.keepalive_time_ms", 10_000),
@@ -27,9 +27,9 @@ _CHANNEL_OPTIONS = [
     ("grpc.http2.max_pings_without_data", 0),
     # Despite its name, this is how long connecting may take.
     ("grpc.min_reconnect_backoff_ms", 5_000),
-    # A new channel must dial afresh, and not inherit an old one's pause.
+    # A new channel must connect at once, and not inherit an old channel's backoff.
     ("grpc.use_local_subchannel_pool", 1),
-    # The token is for the broker alone.
+    # The token must not pass through a proxy that the environment names.
     ("grpc.enable_http_proxy", 0),
 ]
 
@@ -75,7 +75,7 @@ class Connection:
 
 
 class Link:
-    """Safe to share between threads. A connection is closed only when no call is on it."""
+    """Threads may share a link. A connection is closed only when no call is using it."""
 
     def __init__(self, runtime: Runtime, address: str | Sequence[str] | None, token: str | None,
                  ca_file: str | os.PathLike[str] | None) -> None:
@@ -90,7 +90,7 @@ class Link:
         self._is_closed = False
 
     def borrow(self) -> Connection:
-        """The connection for one call. Give it back afterwards."""
+        """Returns the connection for one call. Pass it to `give_back` afterwards."""
         with self._lock:
             if self._is_closed:
                 raise invalid("client", "is closed", "Make a new one")
@@ -106,8 +106,8 @@ class Link:
         return Connection(
             address, channels.secure_channel(address, self._credentials, _CHANNEL_OPTIONS))
 
-    def give_up(self, connection: Connection) -> None:
-        """Later calls go to the next broker. The connection must still be borrowed."""
+    def fail_over(self, connection: Connection) -> None:
+        """Sends later calls to the next broker. Call this before `give_back`."""
         with self._lock:
             if connection is self._current:
                 self._current = None
@@ -118,7 +118,7 @@ class Link:
             connection.calls -= 1
             is_spent = connection.calls == 0 and connection is not self._current
         if is_spent:
-            await self.runtime.settle(connection.channel.close())
+            await self.runtime.resolve(connection.channel.close())
 
     async def close(self) -> None:
         with self._lock:
@@ -126,4 +126,4 @@ class Link:
             last, self._current = self._current, None
             is_idle = last is not None and last.calls == 0
         if last is not None and is_idle:
-            await self.runtime.settle(last.channel.close())
+            await self.runtime.resolve(last.channel.close())

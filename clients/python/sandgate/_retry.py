@@ -1,4 +1,4 @@
-"""Which failures are tried again, and for how long."""
+"""Decides which failed calls are retried, and for how long."""
 
 import random
 import time
@@ -15,12 +15,12 @@ UNREACHABLE = "broker.unreachable"
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1.0
 
-# What gRPC, or a proxy on the way, makes of a broken connection.
-_BREAKS = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.UNKNOWN,
+# gRPC, or a proxy on the way, reports a broken connection with one of these codes.
+_CONNECTION_FAILURES = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.UNKNOWN,
            grpc.StatusCode.INTERNAL, grpc.StatusCode.DEADLINE_EXCEEDED}
 _WORDS_FOR_NO_CONNECTION = ("failed to connect", "dns resolution failed", "errors resolving")
 
-# These are the stored outcome of a call, which a repeat under its key would only read again.
+# Errors with these prefixes are stored outcomes. A retry with the same key would get them again.
 _OUTCOMES = ("worker.", "sandbox.")
 
 
@@ -32,12 +32,12 @@ def unreachable(address: str, reason: str) -> UnavailableError:
 
 
 def error_of_failure(failure: Any, address: str) -> SandgateError:
-    """The exception for a grpc.RpcError."""
+    """Converts a grpc.RpcError to one of our exceptions."""
     for key, value in failure.trailing_metadata() or ():
         if key == "grpc-status-details-bin" and (refusal := error_in_status(value)) is not None:
             return refusal
     reason = failure.details() or failure.code().name
-    if failure.code() in _BREAKS:
+    if failure.code() in _CONNECTION_FAILURES:
         return unreachable(address, reason)
     return InternalError(
         "broker.unexpected_answer", f"{address} answered {failure.code().name}: {reason}.",
@@ -49,8 +49,8 @@ def _was_never_sent(error: SandgateError) -> bool:
     return error.code == UNREACHABLE and any(words in reason for words in _WORDS_FOR_NO_CONNECTION)
 
 
-class Patience:
-    """One run of failures. Its time counts from the first."""
+class Backoff:
+    """Paces the retries of one call. Its time limit counts from the first failure."""
 
     def __init__(self, link: Link, seconds: float, *, waits_for_room: bool = False) -> None:
         self._link = link
@@ -60,7 +60,7 @@ class Patience:
         self._failures = 0
         self._pause = _FIRST_PAUSE_SECONDS
 
-    async def endure(self, error: SandgateError) -> None:
+    async def wait_or_raise(self, error: SandgateError) -> None:
         """Returns when it is time to try again, or else raises the error."""
         self._failures += 1
         if not _was_never_sent(error):

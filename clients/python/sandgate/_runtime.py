@@ -1,4 +1,4 @@
-"""All that differs between blocking and asyncio.
+"""Holds everything that differs between the blocking client and the asyncio client.
 
 The rest of the package is written once, as coroutines that wait only through a Runtime. Under
 Threads they block instead of suspending, so `finish` can run them with no event loop.
@@ -27,15 +27,15 @@ class Task(Protocol[Outcome]):
 
 class Runtime(abc.ABC):
     channels: Any
-    """The module that has insecure_channel and secure_channel."""
+    """This is the gRPC module that opens channels: grpc or grpc.aio."""
 
     @abc.abstractmethod
-    async def settle(self, returned: Any) -> Any:
-        """The value of what a method of gRPC has returned."""
+    async def resolve(self, returned: Any) -> Any:
+        """Returns the result of a gRPC method, and awaits it first under asyncio."""
 
     @abc.abstractmethod
     async def receive(self, call: Any) -> bytes | None:
-        """A streaming call's next message, or None at its end."""
+        """Returns a streaming call's next message, or None at its end."""
 
     @abc.abstractmethod
     async def sleep(self, seconds: float) -> None: ...
@@ -52,7 +52,7 @@ class Runtime(abc.ABC):
 
     @abc.abstractmethod
     async def drain(self) -> None:
-        """Gives shielded work a moment to end."""
+        """Waits a few seconds for the work that `shield` started to end."""
 
 
 def finish(work: Coroutine[Any, Any, Value]) -> Value:
@@ -68,7 +68,7 @@ def finish(work: Coroutine[Any, Any, Value]) -> Value:
 class Threads(Runtime):
     channels = grpc
 
-    async def settle(self, returned: Any) -> Any:
+    async def resolve(self, returned: Any) -> Any:
         return returned
 
     async def receive(self, call: Any) -> bytes | None:
@@ -108,7 +108,7 @@ class Asyncio(Runtime):
         # The loop itself keeps only weak references.
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    async def settle(self, returned: Any) -> Any:
+    async def resolve(self, returned: Any) -> Any:
         return await returned
 
     async def receive(self, call: Any) -> bytes | None:
@@ -125,7 +125,7 @@ class Asyncio(Runtime):
         return task
 
     def _forget(self, task: "asyncio.Task[Any]") -> None:
-        """Whoever gave a task up does not want its failure in the log."""
+        """Reads a finished task's exception, so that asyncio does not log it as unhandled."""
         self._tasks.discard(task)
         with contextlib.suppress(asyncio.CancelledError):
             task.exception()

@@ -1,4 +1,4 @@
-"""A sandbox that keeps its files and processes between jobs."""
+"""Defines the held sandbox, which keeps its files and processes between jobs."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ _NEEDS_EXISTING = ("Checkpoint", "Restore", "Fork", "Stop")
 
 
 class AsyncSandbox:
-    """From `sandbox()` on a client. Paths are relative to /sandbox, or absolute.
+    """A client's `sandbox()` returns this. Paths are relative to /sandbox, or absolute.
 
     A file call that fails raises the OSError that it would on a local file.
     """
@@ -31,7 +31,7 @@ class AsyncSandbox:
     def __init__(self, caller: Caller, key: str | None, settings: dict[str, Any]) -> None:
         self.key = uuid.uuid4().hex if key is None else key
         self.denial: DeniedError | None = None
-        """Why the last try to acquire the sandbox was denied, if it was."""
+        """Says why the last try to acquire the sandbox was denied, if it was."""
         self._caller = caller
         self._settings = settings
         self._is_temporary = key is None
@@ -59,7 +59,7 @@ class AsyncSandbox:
         return True
 
     async def _require(self) -> None:
-        """Any other call would make the sandbox too, but without its settings."""
+        """Acquires the sandbox first, since any other call would create it without its settings."""
         if self._is_acquired:
             return
         try:
@@ -71,7 +71,7 @@ class AsyncSandbox:
         self._is_acquired = True
 
     async def _call(self, name: str, /, **fields: Any) -> Any:
-        # To make a sandbox for one of these would hide a mistake in its key.
+        # These calls need an existing sandbox. Creating one would hide a mistyped key.
         if name not in _NEEDS_EXISTING or self._is_temporary:
             await self._require()
         key = uuid.uuid4().hex
@@ -100,13 +100,13 @@ class AsyncSandbox:
 
     @takes_fields_of(Job)
     async def submit(self, job: Job) -> str:
-        """Starts a job that outlives the client, and gives its id. A server wants `background`."""
+        """Starts a job that outlives the client, and gives its id. Use `background` for servers."""
         await self._require()
         return await submit(self._caller, self._submission_of(job))
 
     async def read_bytes(self, path: str, *, start_line: int = 0, line_count: int = 0,
                          max_bytes: int = 1024 ** 3) -> bytes:
-        """The file, or some of its lines, counting from 1. Past `max_bytes` it raises EFBIG."""
+        """Reads the file, or some lines of it, counting from 1. Past `max_bytes` it raises EFBIG."""
         for _ in range(_READ_TRIES):
             data = await self._read_pieces(path, start_line, line_count, max_bytes)
             if data is not None:
@@ -135,14 +135,14 @@ class AsyncSandbox:
 
     async def read_text(self, path: str, *, start_line: int = 0, line_count: int = 0,
                         max_bytes: int = 1024 ** 3, errors: str = "strict") -> str:
-        """The same, decoded as UTF-8. Line ends stay as they are."""
+        """Reads as `read_bytes` does, and decodes UTF-8. Line ends stay as they are."""
         data = await self.read_bytes(path, start_line=start_line, line_count=line_count,
                                      max_bytes=max_bytes)
         return data.decode(errors=errors)
 
     async def write_file(self, path: str, content: str | bytes, *, append: bool = False,
                          mode: int = 0) -> None:
-        """Makes missing folders too. A write that fails or is interrupted changes nothing."""
+        """Writes a file, and makes missing folders. A failed write changes nothing."""
         data = bytes_of(content, "content")
         if len(data) <= _PIECE_BYTES:
             await self._call("WriteFile", path=path, content_bytes=data, append=append, mode=mode)
@@ -160,7 +160,7 @@ class AsyncSandbox:
 
     async def edit_file(self, path: str, old_text: str, new_text: str, *,
                         replace_all: bool = False) -> int:
-        """Replaces text that occurs once, or with `replace_all` everywhere. Gives how often."""
+        """Replaces the one match, or with `replace_all` every match. Returns the count."""
         change = await self._call("EditFile", path=path, old_text=old_text, new_text=new_text,
                                   replace_all=replace_all)
         return int(change.replacements)
@@ -170,11 +170,11 @@ class AsyncSandbox:
 
     async def list_dir(self, path: str = "", *, depth: int = 1,
                        exclude: Sequence[str] = ()) -> Listing:
-        """The paths are relative to `path`. `exclude` has shell patterns for names to skip."""
+        """Lists a folder, with paths relative to it. `exclude` has patterns of names to skip."""
         return _listing_of(await self._call("ListDir", path=path, depth=depth, exclude=exclude), "")
 
     async def glob(self, pattern: str, path: str = "", *, exclude: Sequence[str] = ()) -> Listing:
-        """As in a shell, and "**" stands for any number of folders. Paths start with `path`."""
+        """Finds the paths that match a shell pattern, in which "**" matches any depth."""
         listing = await self._call("Glob", path=path, pattern=pattern, exclude=exclude)
         return _listing_of(listing, path)
 
@@ -188,14 +188,14 @@ class AsyncSandbox:
             record_of(GrepMatch, match, path=match.full_path) for match in found.matches])
 
     async def upload(self, path: str, content: str | bytes) -> Upload:
-        """Leaves a file at the broker, even for a caller who is denied the sandbox."""
+        """Stores a file at the broker, even for a caller who is denied the sandbox."""
         await self.acquire()
         answer = await self._caller.call("Sandboxes/Upload", sandbox=self.key, path=path,
                                          content_bytes=bytes_of(content, "content"))
         return record_of(Upload, answer, reason=error_in(answer, "reason"))
 
     async def checkpoint(self, *, keep: int = 0) -> int:
-        """Saves /sandbox, and gives the number to restore it by. `keep` drops all but that many."""
+        """Saves /sandbox, and returns the checkpoint's number. Only the latest `keep` remain."""
         return int((await self._call("Checkpoint", keep=keep)).checkpoint)
 
     async def restore(self, checkpoint: int = 0) -> None:
@@ -203,7 +203,7 @@ class AsyncSandbox:
         await self._call("Restore", checkpoint=checkpoint)
 
     async def fork(self, key: str | None = None, *, checkpoint: int = 0) -> "AsyncSandbox":
-        """A new sandbox with this one's settings and files, as they are or were at a checkpoint."""
+        """Copies this sandbox's settings and files, as they are now or were at a checkpoint."""
         fork = AsyncSandbox(self._caller, key, self._settings)
         await self._call("Fork", new_sandbox=fork.key, checkpoint=checkpoint)
         fork._is_acquired = True

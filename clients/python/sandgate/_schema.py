@@ -1,4 +1,4 @@
-"""The protocol's messages, made from the compiled schema.
+"""Makes the protocol's message classes from the compiled schema.
 
 They live in a pool of their own, and no generated code ties them to one release of protobuf.
 """
@@ -17,7 +17,7 @@ _PACKAGE = "sandgate.v1"
 
 
 def _status_file() -> descriptor_pb2.FileDescriptorProto:
-    """As much of google.rpc.Status as it takes to reach its details."""
+    """Describes the one field of google.rpc.Status that we read, its details."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="status.proto", package="rpc", syntax="proto3")
     detail = file.message_type.add(name="Detail")
@@ -78,7 +78,7 @@ class Method:
 
 @functools.cache
 def method_named(name: str) -> Method:
-    """`name` is such as "Jobs/Stream"."""
+    """Looks up a call by its name, such as "Jobs/Stream"."""
     service, _, call = name.partition("/")
     found = _POOL.FindServiceByName(f"{_PACKAGE}.{service}").methods_by_name[call]
     return Method(f"/{_PACKAGE}.{name}", _class_of(found.input_type.full_name),
@@ -86,7 +86,7 @@ def method_named(name: str) -> Method:
 
 
 def error_in_status(status: bytes) -> SandgateError | None:
-    """Our error among the details of a google.rpc.Status, if it is there."""
+    """Returns our error from the details of a google.rpc.Status, if it is there."""
     try:
         for detail in _class_of("rpc.Status").FromString(status).details:
             if detail.type_url.endswith(f"/{_PACKAGE}.Error"):

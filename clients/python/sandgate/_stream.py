@@ -15,7 +15,7 @@ _CHUNK_BYTES = 960 * 1024
 
 
 async def send_inputs(caller: Caller, job_id: str, submission: Submission) -> None:
-    """Sends what did not fit in the request. The broker says each time where to go on from."""
+    """Sends the input that did not fit in the request, from the offset that each reply gives."""
     for stream, data in submission.inputs.items():
         offset, is_closed = 0, False
         while not is_closed:
@@ -38,7 +38,7 @@ async def submit(caller: Caller, submission: Submission) -> str:
 
 
 class AsyncStream:
-    """A job's output as it comes, and then its result.
+    """Yields a job's output as it arrives, and then gives its result.
 
     Use it in a `with` block. Leaving early cancels the job, unless it is only being watched.
     """
@@ -56,7 +56,7 @@ class AsyncStream:
         self._input_failure: Exception | None = None
         self._is_started = self._result is not None
         self._is_closed = False
-        # Another thread may close the stream, and so take this away.
+        # Another thread may close the stream, which sets this to None. The lock guards that.
         self._subscription: Subscription | None = None
         self._lock = threading.Lock()
 
@@ -104,10 +104,10 @@ class AsyncStream:
     async def close(self) -> None:
         self._is_closed = True
         if self in self._caller.open_streams:
-            await self._runtime.shield(self._shut())
+            await self._runtime.shield(self._shut_down())
 
-    async def _shut(self) -> None:
-        # A job whose id is still on its way is shut by `_begin`, when that arrives.
+    async def _shut_down(self) -> None:
+        # If the job's id has not arrived yet, `_begin` calls this again once it has.
         if not self.job_id:
             return
         self._caller.open_streams.discard(self)
@@ -130,12 +130,12 @@ class AsyncStream:
             if not self.job_id:
                 self._caller.open_streams.discard(self)
             if self._is_closed:
-                await self._shut()
+                await self._shut_down()
         if self._submission is not None and self._submission.inputs and not self._is_closed:
             self._runtime.spawn(self._upload(self._submission))
 
     async def _upload(self, submission: Submission) -> None:
-        """A job must never take the part of its input that arrived for the whole."""
+        """Sends the input. If that fails, it cancels the job, which must not run on part of it."""
         try:
             await send_inputs(self._caller, self.job_id, submission)
         except Exception as error:
@@ -144,10 +144,10 @@ class AsyncStream:
             await self._replace_subscription(None)
 
     async def _advance(self) -> None:
-        """Takes in one message, from as many calls as that needs."""
+        """Receives one message, and reconnects as often as that needs."""
         submission = self._submission
         is_batch = submission is not None and submission.request.get("priority") == "batch"
-        patience = self._caller.patience(waits_for_room=is_batch and not self.job_id)
+        backoff = self._caller.backoff(waits_for_room=is_batch and not self.job_id)
         while True:
             self._raise_if_over()
             try:
@@ -157,14 +157,14 @@ class AsyncStream:
             except SandgateError as error:
                 await self._replace_subscription(None)
                 self._raise_if_over()
-                await patience.endure(error)
+                await backoff.wait_or_raise(error)
             except BaseException:
                 await self._replace_subscription(None)
                 raise
         self._take(progress)
         if self._result is not None:
             await subscription.await_end()
-            await self._shut()
+            await self._shut_down()
 
     def _raise_if_over(self) -> None:
         if self._input_failure is not None:

@@ -1,4 +1,4 @@
-"""A job as it travels: a request, and the input that is too large to go in it."""
+"""Splits a job into a request, and the input that is too large to go in the request."""
 
 import dataclasses
 import re
@@ -27,14 +27,14 @@ def bytes_of(content: str | bytes, name: str) -> bytes:
 
 
 def _input_of(content: str | bytes, name: str) -> bytes:
-    """A model's output may have a lone surrogate, and the program is the judge of its input."""
+    """Encodes a program's input. A lone surrogate is passed on, for the program to handle."""
     if isinstance(content, str):
         return content.encode(errors="surrogatepass")
     return bytes_of(content, name)
 
 
 def path_fields(path: str) -> dict[str, Any]:
-    """As in `os`, a name that is not UTF-8 has a surrogate for each byte that is not."""
+    """Returns a path's fields. As in `os`, a surrogate stands for a byte that is not UTF-8."""
     text = _ESCAPED_BYTE.sub("\ufffd", path) if isinstance(path, str) else path
     if text == path:
         return {"path": path}
@@ -85,7 +85,7 @@ class Submission:
             self.inputs["stdin"] = stdin
 
     def _goes_inline(self, *contents: bytes) -> bool:
-        """Finds the contents room in the request, or else puts them in the stream."""
+        """Returns True if the contents fit in the request. If not, it queues them for Jobs/Write."""
         size = sum(map(len, contents))
         if size > self._room:
             self._chunked += contents
@@ -112,7 +112,7 @@ class Submission:
 
 
 def _check_shapes(job: Job) -> None:
-    """Protobuf would take a string for a list of its letters."""
+    """Refuses a string where a list belongs, which protobuf would split into letters."""
     for name in _LISTS:
         if isinstance(getattr(job, name), (str, bytes)):
             raise invalid(name, "is one string, and not a list",

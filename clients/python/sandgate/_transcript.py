@@ -1,4 +1,4 @@
-"""One attempt's output: decoded as it comes, and kept for the result."""
+"""Decodes one attempt's output as it arrives, and keeps it for the result."""
 
 import codecs
 import io
@@ -17,7 +17,7 @@ class Transcript:
         self.attempt = attempt
         self._streams = {name: io.BytesIO() for name in (*_TEXT_STREAMS, "fetched")}
         self._decoders = {name: _Decoder("replace") for name in _TEXT_STREAMS}
-        # Where to read on from. A background job's output can skip ahead.
+        # The next read starts at these offsets. A background job's output can skip ahead.
         self.offsets = dict.fromkeys(self._streams, 0)
         self._dropped_bytes = 0
 
@@ -31,7 +31,7 @@ class Transcript:
         return [Output(stream=chunk.stream, data=chunk.data, text=text, attempt=self.attempt)]
 
     def flush(self) -> list[Output]:
-        """A U+FFFD for each stream that ended in the middle of a character."""
+        """Returns a U+FFFD for each stream that ended in the middle of a character."""
         return [Output(stream=name, data=b"", text=text, attempt=self.attempt)
                 for name in _TEXT_STREAMS if (text := self._decoders[name].decode(b"", True))]
 
@@ -55,7 +55,7 @@ class Transcript:
 
 
 def _ending_of(stage: Any) -> dict[str, Any]:
-    """A program that never exited must not read as having exited with 0."""
+    """Copies how a stage ended. A program that never exited gets no exit code, not 0."""
     ending = {name: getattr(stage, name) if stage.HasField(name) else None
               for name in ("exit_code", "signal")}
     return {**ending, "usage": record_of(Usage, stage.usage)}

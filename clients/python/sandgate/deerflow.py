@@ -32,7 +32,7 @@ class _Lease:
 
 
 class SandgateProvider(SandboxProvider):
-    """One held sandbox for each user and thread. The broker is named by the SANDGATE_* variables.
+    """Gives each user and thread a held sandbox. The SANDGATE_* variables name the broker.
 
     The sandboxes outlive this process. The broker stops and removes those that go unused.
     """

@@ -36,7 +36,7 @@ class SandgateConfig(BaseModel):
 
 
 class SandgateEnvironment(SandboxEnvironment):
-    """One held sandbox for each sample. The broker is named by the SANDGATE_* variables."""
+    """Gives each sample a held sandbox. The SANDGATE_* variables name the broker."""
 
     def __init__(self, client: AsyncClient, sandbox: AsyncSandbox, has_users: bool) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class SandgateEnvironment(SandboxEnvironment):
                 return _failure(str(error))
 
     async def _run(self, wall_ms: int, **job: Any) -> Result:
-        """A timeout that is longer than the profile's gives way to it."""
+        """Runs a job. If the timeout is longer than the profile allows, the profile's is used."""
         try:
             return await self.sandbox.run(**job, limits=Limits(wall_ms=wall_ms))
         except DeniedError as error:

@@ -1,4 +1,5 @@
-/* write_budget.h: Bounds how much one checkpoint or one restore may write. */
+/* write_budget.h: Bounds how much one checkpoint or one restore may write. The bounds are the
+ * limit and the share, which disk/quota.h defines. */
 #pragma once
 #include "workers/isolation/view.h"
 #include "workers/launcher/disk/usage.h"

@@ -21,7 +21,7 @@
 #define IDLE_CHECK_MS 2000
 /* If a sandbox grows past its quota this many times without getting back under it, all its
  * processes are killed. */
-#define OFFENCES_MAX 3
+#define VIOLATIONS_MAX 3
 /* When the disk's reserve is being used, a running process that has written this much is taken to
  * be the cause. */
 #define HEAVY_WRITER_BYTES (16 * MIB)
@@ -41,7 +41,7 @@ struct monitor {
     struct monitor_request jobs[JOBS_MAX];
     size_t job_count;
     int64_t idle_check_ms; /* 0 while the sandbox is known to have no work. */
-    unsigned offences;
+    unsigned violations;
 
     struct arena *walk_arena;
     struct processes at_walk; /* The processes at the latest walk of the files. */
@@ -154,7 +154,7 @@ static void violation_handle(struct monitor *monitor, enum disk_finding finding,
 
     if (finding == DISK_RESERVE_FALLING)
         active_kill(monitor, &processes, HEAVY_WRITER_BYTES);
-    else if (++monitor->offences >= OFFENCES_MAX)
+    else if (++monitor->violations >= VIOLATIONS_MAX)
         all_kill(monitor, &processes);
     else
         likeliest_writer_kill(monitor, &processes, ended_executor_pid);
@@ -177,7 +177,7 @@ static void finding_enforce(struct monitor *monitor, enum disk_finding finding,
     if (finding == DISK_OVER_QUOTA)
         disk_watch_accept(&monitor->disk);
     if (!disk_exceeds((struct disk_amount){0}, monitor->disk.room))
-        monitor->offences = 0;
+        monitor->violations = 0;
     walk_note(monitor);
     sandbox_continue(monitor);
 }

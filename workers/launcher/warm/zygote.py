@@ -6,7 +6,7 @@ the sys.modules of a new interpreter and gets each one only by importing it.
 
 import sys
 
-__name__ = "sandgate_hatchery"
+__name__ = "sandgate_zygote"
 # What a new interpreter has loaded, with whatever the host's .pth files and sitecustomize import.
 NATIVE = set(sys.modules)
 

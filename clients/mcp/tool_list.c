@@ -1,6 +1,6 @@
 /* This file answers tools/list. Every tool needs the sandbox and the profile, so those two
  * permissions are checked first. */
-#include "clients/mcp/offer.h"
+#include "clients/mcp/tool_list.h"
 
 #include "base/string_list.h"
 #include "base/text.h"
@@ -14,7 +14,7 @@ static bool tool_is_offered(const struct mcp_tool *tool, const struct string_lis
     return false;
 }
 
-static void offer_answer(struct mcp_request *request, const struct string_list *rights)
+static void tool_list_answer(struct mcp_request *request, const struct string_list *rights)
 {
     json_t *tools = json_array();
     json_t *result = json_pack("{so}", "tools", tools);
@@ -29,10 +29,10 @@ static void offer_answer(struct mcp_request *request, const struct string_list *
     mcp_request_answer(request, result);
 }
 
-static void offer_nothing(struct mcp_request *request, const struct error *error)
+static void tool_list_answer_empty(struct mcp_request *request, const struct error *error)
 {
     if (error == NULL || text_equal(error->category, CATEGORY_DENIED))
-        offer_answer(request, &(struct string_list){0});
+        tool_list_answer(request, &(struct string_list){0});
     else
         mcp_request_fail(request, RPC_INTERNAL_ERROR, mcp_error_text(error, request->arena), NULL);
 }
@@ -42,9 +42,9 @@ static void on_filtered(void *context, void *response, const struct error *error
     const PbFilterResponse *filtered = response;
 
     if (error != NULL)
-        offer_nothing(context, error);
+        tool_list_answer_empty(context, error);
     else
-        offer_answer(context, &(struct string_list){filtered->allowed, filtered->n_allowed});
+        tool_list_answer(context, &(struct string_list){filtered->allowed, filtered->n_allowed});
 }
 
 static void rights_ask(struct mcp_request *request)
@@ -76,7 +76,7 @@ static void resource_ask(struct mcp_request *request, char *resource, char *targ
 static void on_profile_judged(void *context, void *response, const struct error *error)
 {
     if (error != NULL || !((const PbAuthorizeResponse *)response)->allowed)
-        offer_nothing(context, error);
+        tool_list_answer_empty(context, error);
     else
         rights_ask(context);
 }
@@ -87,7 +87,7 @@ static void on_sandbox_judged(void *context, void *response, const struct error 
     const struct mcp_server *server = request->server;
 
     if (error != NULL || !((const PbAuthorizeResponse *)response)->allowed)
-        offer_nothing(request, error);
+        tool_list_answer_empty(request, error);
     else if (!text_is_empty(server->profile))
         resource_ask(request, "profile", server->profile, on_profile_judged);
     else if (server->owns_sandbox)
@@ -98,7 +98,7 @@ static void on_sandbox_judged(void *context, void *response, const struct error 
         rights_ask(request);
 }
 
-void mcp_offer_tools(struct mcp_request *request)
+void tool_list_handle(struct mcp_request *request)
 {
     resource_ask(request, "sandbox", "", on_sandbox_judged);
 }

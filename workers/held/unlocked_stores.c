@@ -1,4 +1,4 @@
-#include "workers/held/vacancies.h"
+#include "workers/held/unlocked_stores.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -12,7 +12,7 @@
 
 #define POLL_MS 500
 
-struct vacancies {
+struct unlocked_stores {
     const char *state_path;
     struct event *poll;
     char described[DIGEST_TEXT_SIZE]; /* A digest of the list that the broker was last sent. */
@@ -29,7 +29,7 @@ static bool sandbox_store_is_vacant(const char *path)
     return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0;
 }
 
-static PbShelf *vacancies_find(const char *state_path, struct arena *arena)
+static PbShelf *unlocked_stores_find(const char *state_path, struct arena *arena)
 {
     PbShelf *found = pb_shelf_new(arena);
     char **names = NULL;
@@ -53,39 +53,41 @@ static PbShelf *vacancies_find(const char *state_path, struct arena *arena)
 static void on_poll(int fd, short what, void *context)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct vacancies *vacancies = context;
+    struct unlocked_stores *unlocked_stores = context;
     char digest[DIGEST_TEXT_SIZE];
 
-    digest_of(message_pack(arena, vacancies_find(vacancies->state_path, arena)), digest);
-    if (!text_equal(digest, vacancies->described))
-        vacancies->on_changed(vacancies->context);
+    digest_of(message_pack(arena, unlocked_stores_find(unlocked_stores->state_path, arena)),
+              digest);
+    if (!text_equal(digest, unlocked_stores->described))
+        unlocked_stores->on_changed(unlocked_stores->context);
 }
 
-void vacancies_describe(struct vacancies *vacancies, PbShelf *sandbox_store, struct arena *arena)
+void unlocked_stores_describe(struct unlocked_stores *unlocked_stores, PbShelf *sandbox_store,
+                              struct arena *arena)
 {
-    const PbShelf *found = vacancies_find(vacancies->state_path, arena);
+    const PbShelf *found = unlocked_stores_find(unlocked_stores->state_path, arena);
 
-    digest_of(message_pack(arena, found), vacancies->described);
+    digest_of(message_pack(arena, found), unlocked_stores->described);
     sandbox_store->vacant_ids = found->vacant_ids;
     sandbox_store->n_vacant_ids = found->n_vacant_ids;
     sandbox_store->vacant_local_id = found->vacant_local_id;
 }
 
-struct vacancies *vacancies_new(struct event_base *loop, const char *state_path,
-                                void (*on_changed)(void *context), void *context)
+struct unlocked_stores *unlocked_stores_new(struct event_base *loop, const char *state_path,
+                                            void (*on_changed)(void *context), void *context)
 {
-    struct vacancies *vacancies = memory_new(sizeof(*vacancies));
+    struct unlocked_stores *unlocked_stores = memory_new(sizeof(*unlocked_stores));
 
-    vacancies->state_path = state_path;
-    vacancies->poll = loop_repeat(loop, POLL_MS, on_poll, vacancies);
-    vacancies->on_changed = on_changed;
-    vacancies->context = context;
-    return vacancies;
+    unlocked_stores->state_path = state_path;
+    unlocked_stores->poll = loop_repeat(loop, POLL_MS, on_poll, unlocked_stores);
+    unlocked_stores->on_changed = on_changed;
+    unlocked_stores->context = context;
+    return unlocked_stores;
 }
 
-void vacancies_free(struct vacancies *vacancies)
+void unlocked_stores_free(struct unlocked_stores *unlocked_stores)
 {
-    if (vacancies != NULL)
-        loop_forget(&vacancies->poll);
-    free(vacancies);
+    if (unlocked_stores != NULL)
+        loop_forget(&unlocked_stores->poll);
+    free(unlocked_stores);
 }
