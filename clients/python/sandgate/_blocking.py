@@ -129,7 +129,7 @@ class Client:
     def __init__(self, address: str | Sequence[str] | None = None, *, token: str | None = None,
                  ca_file: str | os.PathLike[str] | None = None, retry_for: float = 30) -> None:
         self._inner: AsyncClient = _ClientOnThreads(address, token=token, ca_file=ca_file,
-                                                   retry_for=retry_for)
+                                                    retry_for=retry_for)
 
     def __enter__(self) -> "Client":
         return self

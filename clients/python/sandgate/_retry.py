@@ -16,8 +16,9 @@ _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1.0
 
 # gRPC, or a proxy on the way, reports a broken connection with one of these codes.
-_CONNECTION_FAILURES = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.UNKNOWN,
-           grpc.StatusCode.INTERNAL, grpc.StatusCode.DEADLINE_EXCEEDED}
+_CONNECTION_FAILURES = {
+    grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.UNKNOWN,
+    grpc.StatusCode.INTERNAL, grpc.StatusCode.DEADLINE_EXCEEDED}
 _WORDS_FOR_NO_CONNECTION = ("failed to connect", "dns resolution failed", "errors resolving")
 
 # Errors with these prefixes are stored outcomes. A retry with the same key would get them again.

@@ -106,7 +106,7 @@ class AsyncSandbox:
 
     async def read_bytes(self, path: str, *, start_line: int = 0, line_count: int = 0,
                          max_bytes: int = 1024 ** 3) -> bytes:
-        """Reads the file, or some lines of it, counting from 1. Past `max_bytes` it raises EFBIG."""
+        """Reads the file or some of its lines, counted from 1. Past `max_bytes` it raises EFBIG."""
         for _ in range(_READ_TRIES):
             data = await self._read_pieces(path, start_line, line_count, max_bytes)
             if data is not None:

@@ -85,7 +85,7 @@ class Submission:
             self.inputs["stdin"] = stdin
 
     def _goes_inline(self, *contents: bytes) -> bool:
-        """Returns True if the contents fit in the request. If not, it queues them for Jobs/Write."""
+        """Returns True if the contents fit in the request, or else queues them for Jobs/Write."""
         size = sum(map(len, contents))
         if size > self._room:
             self._chunked += contents
