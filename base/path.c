@@ -21,6 +21,12 @@ bool path_is_storable(const char *path)
     return path[0] == '/' && text_is_valid(path, strlen(path));
 }
 
+bool path_climbs(const char *path)
+{
+    return text_equal(path, "..") || text_starts_with(path, "../") || text_ends_with(path, "/..") ||
+           strstr(path, "/../") != NULL;
+}
+
 char *path_join(const char *folder, const char *name, struct arena *arena)
 {
     return arena_format(arena, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);

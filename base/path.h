@@ -13,6 +13,9 @@ bool path_is_within(const char *path, const char *folder);
 /* Reports whether a path is absolute and is valid UTF-8, so that a protobuf string can hold it. */
 bool path_is_storable(const char *path);
 
+/* Reports whether any part of the path is "..". */
+bool path_climbs(const char *path);
+
 char *path_join(const char *folder, const char *name, struct arena *arena);
 char *path_folder(const char *path, struct arena *arena);
 

@@ -1,5 +1,6 @@
 #include "base/translation.h"
 
+#include <fnmatch.h>
 #include <libintl.h>
 #include <locale.h>
 #include <pthread.h>
@@ -26,6 +27,17 @@ void translation_prepare(void)
 {
     if (text_is_empty(getenv("LANGUAGE")))
         setenv("LANGUAGE", locale_named(), true);
+}
+
+const char *translation_find(const char *tag)
+{
+    static const char *const patterns[][2] = {
+        {"en?([-_.]*)", "en"}, {"ja?([-_.]*)", "ja"}, {"zh?([-_]@(cn|sg|hans*))?(.*)", "zh_CN"}};
+
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i][0], tag, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+            return patterns[i][1];
+    return NULL;
 }
 
 void translation_choose(const char *language)

@@ -6,6 +6,10 @@
  * generated that locale, which is common in containers. */
 void translation_prepare(void);
 
+/* Returns our name for the language of a tag such as "zh-CN" or "ja_JP.UTF-8", or NULL if we have
+ * no such language. */
+const char *translation_find(const char *tag);
+
 /* Switches to a language such as "ja", for a program that serves many people. Make the first call
  * before any thread starts, and all later calls from a single thread. */
 void translation_choose(const char *language);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -19,8 +20,8 @@ struct unit {
 
 static const struct unit duration_units[] = {
     {86400000, {"d", "day", "days"}},
-    {3600000, {"h", "hour", "hours"}},
-    {60000, {"m", "min", "minute", "minutes"}},
+    {3600000, {"h", "hr", "hour", "hours"}},
+    {60000, {"m", "min", "mins", "minute", "minutes"}},
     {1000, {"s", "", "sec", "second", "seconds"}},
     {1, {"ms"}},
 };
@@ -122,9 +123,43 @@ int units_parse_count(const char *text, uint32_t *ret_count)
     return 0;
 }
 
+int units_parse_cpus(const char *text, double *ret_cpus)
+{
+    struct decimal decimal;
+
+    if (decimal_parse(text, &decimal) < 0 || strcmp(decimal.rest, "m") != 0)
+        return units_parse_number(text, ret_cpus);
+    *ret_cpus = decimal.digits / decimal.scale / 1000;
+    return 0;
+}
+
+/* When there are several parts, each needs its unit, because "1h30" could be misread. */
 int units_parse_duration(const char *text, uint64_t *ret_ms)
 {
-    return quantity_parse(text, duration_units, COUNT_OF(duration_units), ret_ms);
+    uint64_t total_ms = 0;
+    const char *at = text;
+
+    do {
+        size_t number = strspn(at, DIGITS ".");
+        size_t length = number + strcspn(at + number, DIGITS ".");
+        bool is_last = at[length] == '\0';
+        char part[UNITS_TEXT_SIZE] = "";
+        uint64_t ms = 0;
+
+        if (length >= sizeof(part))
+            return -EINVAL;
+        memcpy(part, at, length - (!is_last && at[length - 1] == ' '));
+        if (strlen(part) == number && (at > text || !is_last))
+            return -EINVAL;
+
+        int status = quantity_parse(part, duration_units, COUNT_OF(duration_units), &ms);
+        total_ms += ms;
+        if (status < 0 || (double)total_ms > QUANTITY_MAX)
+            return status < 0 ? status : -ERANGE;
+        at += length;
+    } while (*at != '\0');
+    *ret_ms = total_ms;
+    return 0;
 }
 
 int units_parse_size(const char *text, uint64_t *ret_bytes)

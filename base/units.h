@@ -10,7 +10,10 @@
 int units_parse_number(const char *text, double *ret_number);
 int units_parse_count(const char *text, uint32_t *ret_count);
 
-/* Parses a duration such as "250ms", "90s", "1.5m", "2 h" or "7d". A bare number means seconds. */
+/* Parses a number of cores, such as "0.5", or of thousandths of a core, such as "500m". */
+int units_parse_cpus(const char *text, double *ret_cpus);
+
+/* Parses a duration such as "250ms", "1.5m", "2 h" or "1h30m". A bare number means seconds. */
 int units_parse_duration(const char *text, uint64_t *ret_ms);
 
 /* Parses a size such as "512M", "512MB" or "2 GiB". All units are powers of 1024. The unit may be

@@ -20,7 +20,7 @@
 #define ERROR_CATALOGUE(X) \
     X(AUTH_REQUIRED, "auth.required", UNAUTHENTICATED, false, \
       "The broker does not know who you are.", \
-      "Ask its administrator for a token, and pass it with --token-file or SANDGATE_TOKEN.") \
+      "Get a token with 'sandgate token create' on its host, and pass it in SANDGATE_TOKEN or with --token-file.") \
     X(AUTH_INVALID_TOKEN, "auth.invalid_token", UNAUTHENTICATED, false, \
       "That token is unknown, expired or revoked.", \
       "Check that it was copied whole, or ask an administrator for a new one.") \
@@ -197,7 +197,10 @@
       "Use a profile whose environment is a sandbox.") \
     X(CHECKPOINT_NOT_FOUND, "checkpoint.not_found", NOT_FOUND, false, \
       "The sandbox has no such checkpoint.", \
-      "Only the latest are kept: see bounds.checkpoints.") \
+      "Use a number that Checkpoint gave for this sandbox. Only the latest are kept: see bounds.checkpoints.") \
+    X(CHECKPOINT_NONE, "checkpoint.not_found", NOT_FOUND, false, \
+      "No checkpoint of this sandbox has been taken yet. A fork starts with none.", \
+      "Take a checkpoint first, or fork the original sandbox again.") \
     X(CHECKPOINT_FAILED, "checkpoint.failed", PRECONDITION, false, \
       "The sandbox's files could not be saved or restored, and are as they were: {reason}.", \
       "Check the worker's disk, and that the sandbox has at most 500,000 files and no overlong path.") \
@@ -252,6 +255,12 @@
     X(UNKNOWN_FIELD, "request.unknown_field", INVALID, false, \
       "There is no key named '{target}'.", \
       "Correct or remove it. The nearest valid key is '{nearest}'.") \
+    X(UNRELATED_FIELD, "request.unknown_field", INVALID, false, \
+      "There is no key named '{target}'.", \
+      "Remove it, or use one of: {keys}.") \
+    X(UNRELATED_JOB_FIELD, "request.unknown_field", INVALID, false, \
+      "There is no key named '{target}'.", \
+      "Remove it, or move it into 'labels', which holds your own notes.") \
     X(UNKNOWN_FIELD_NUMBER, "request.unknown_field", INVALID, false, \
       "The message {target} has a field {number}, which this version of Sandgate does not know.", \
       "Leave the field out, or upgrade Sandgate.") \
@@ -297,12 +306,27 @@
     X(PROGRAM_NOT_FOUND, "job.program_not_found", NOT_FOUND, false, \
       "The program '{target}' was not found in the sandbox.", \
       "Install it under /usr on the worker's host, or send it with --file.") \
+    X(PROGRAM_NOT_IN_IMAGE, "job.program_not_found", NOT_FOUND, false, \
+      "The program '{target}' was not found in the image '{image}'.", \
+      "Use an image that has it on its PATH, or send it with --file.") \
+    X(INTERPRETER_NOT_FOUND, "job.program_not_found", NOT_FOUND, false, \
+      "The script '{target}' names the interpreter '{interpreter}', which is not in the sandbox.", \
+      "Change its first line, or name an interpreter before it in the command.") \
+    X(LOADER_NOT_FOUND, "job.program_not_found", NOT_FOUND, false, \
+      "The program '{target}' was built for another system, whose loader is not in the sandbox.", \
+      "Link it statically, or run it on an image of that system.") \
+    X(SCRIPT_HAS_CRLF, "job.script_malformed", INVALID, false, \
+      "The script '{target}' has Windows line ends (CRLF), so Linux cannot find its interpreter.", \
+      "Save it with LF line ends, or convert it with dos2unix.") \
+    X(SCRIPT_HAS_MARK, "job.script_malformed", INVALID, false, \
+      "The script '{target}' starts with a byte-order mark, so Linux cannot find its interpreter.", \
+      "Save it as UTF-8 without a byte-order mark, or convert it with dos2unix.") \
     X(PROGRAM_NOT_EXECUTABLE, "job.program_not_executable", PRECONDITION, false, \
       "The program '{target}' cannot be run: {reason}.", \
       "Make it executable, or name its interpreter first.") \
     X(JOB_PATH_FAILED, "job.path_failed", INVALID, false, \
       "Cannot {action} '{target}' in the sandbox: {reason}.", \
-      "Use a path of its own under /sandbox, /tmp or /dev/shm.") \
+      "Use a path of its own under /sandbox, /tmp, /var/tmp or /dev/shm.") \
     X(UPLOAD_STALLED, "job.upload_stalled", PRECONDITION, false, \
       "The job's files stopped arriving before they were complete.", \
       "Submit it again, and send every byte of its chunked files with Write.") \

@@ -47,6 +47,8 @@ proto_library = static_library(
     'codec/json_parse.c',
     'codec/json_read.c',
     'codec/json_write.c',
+    'codec/text_file.c',
+    'codec/unknown_key.c',
     'codec/wire.c',
     'error.c',
     'link/address.c',

@@ -85,9 +85,10 @@ static int run_prepare(struct run *run, const PbLanguage *language, struct arena
     else
         job->shell = "echo test > /tmp/test";
     *run = (struct run){.assignment = assignment, .job = job, .limits = limits, .arena = arena};
-    return plan_make(arena, job,
-                     &(struct plan_setting){limits, 1, SANDBOX_HOME, .language = language},
-                     (PbPlan **)&run->plan, error);
+    return plan_make(
+        arena, job,
+        &(struct plan_setting){limits, 1, SANDBOX_HOME, SANDBOX_NAME, .language = language},
+        (PbPlan **)&run->plan, error);
 }
 
 static int trial_run(struct event_base *loop, struct isolation *isolation, struct arena *arena)

@@ -132,6 +132,27 @@ static const struct isolation_backend *backend_choose(const struct daemon_settin
     return daemon->is_unconfined ? &unconfined_backend : &linux_sandbox_backend;
 }
 
+/* Returns the folder in which this worker keeps its files. */
+static const char *own_folder(const struct settings *settings, struct arena *arena)
+{
+    if (settings->daemon.scratch != NULL)
+        return settings->daemon.scratch;
+    return settings->broker_state != NULL ? settings->broker_state
+                                          : locations_state(&settings->locations, arena);
+}
+
+/* A private broker's folder is temporary, so the cache is kept in the user's state folder. Returns
+ * NULL if that cannot be made. */
+static const char *cache_folder_make(const struct settings *settings, struct arena *arena)
+{
+    const char *parent = settings->daemon.scratch;
+
+    if (parent == NULL &&
+        locations_state_make(parent = locations_state(&settings->locations, arena)) < 0)
+        return NULL;
+    return path_join(parent, "cache", arena);
+}
+
 static int isolation_start(struct service *service, struct arena *arena, struct error *error)
 {
     struct worker *worker = &service->worker;
@@ -143,6 +164,7 @@ static int isolation_start(struct service *service, struct arena *arena, struct 
         .slots = worker->slots,
         .runs_max = worker->jobs_max,
         .hidden_paths = string_list_copy(&protected_paths->secret_paths, arena),
+        .cache_path = cache_folder_make(service->settings, arena),
         .trusts_preload = worker->host_policy.trusts_broker,
         .on_broken = on_isolation_broken,
         .on_warning = on_status_changed,
@@ -167,15 +189,12 @@ static void sandbox_store_start(struct service *service, struct arena *arena)
 {
     struct worker *worker = &service->worker;
     const struct settings *settings = service->settings;
-    const char *state = settings->broker_state != NULL
-                            ? settings->broker_state
-                            : locations_state(&settings->locations, arena);
     struct sandbox_store_settings store = {
         .loop = worker->loop,
         .isolation = worker->isolation,
         .proxies = &worker->proxies,
         .host_policy = &worker->host_policy,
-        .state_path = settings->daemon.scratch != NULL ? settings->daemon.scratch : state,
+        .state_path = own_folder(settings, arena),
         .is_local = settings->embedded,
         .count_max = settings->daemon.sandboxes_max,
         .memory_max_mib = settings->daemon.sandbox_memory_mib,
@@ -233,6 +252,8 @@ static int service_start(struct service *service, struct arena *arena, struct er
     if (settings->daemon.scratch != NULL) {
         settings->daemon.scratch = path_absolute(settings->daemon.scratch, NULL, arena);
         string_list_add(&worker->host_policy.protected_paths.secret_paths, arena, "%s/held",
+                        settings->daemon.scratch);
+        string_list_add(&worker->host_policy.protected_paths.secret_paths, arena, "%s/cache",
                         settings->daemon.scratch);
     }
     worker->slots = settings->daemon.slots;

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "proto/codec/document.h"
+#include "proto/codec/text_file.h"
 
 #define FILE_BYTES_MAX (4 * MIB)
 
@@ -43,15 +44,11 @@ int policy_parse(const char *name, const char *text, struct policy **ret_policy,
 static int file_add(struct document *document, const char *path, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    char *text = NULL;
-    size_t size = 0;
-    int status = file_read(AT_FDCWD, path, arena, FILE_BYTES_MAX, &text, &size);
+    Bytes text;
 
-    if (status == -EFBIG)
-        return error_set(error, ERROR_TOO_LARGE, path, "4MiB", "Check that it is the right file");
-    if (status < 0)
-        return error_set_file(error, "read the configuration", path, status);
-    return document_add(document, path, text, size, error);
+    if (text_file_read(path, FILE_BYTES_MAX, arena, &text, error) < 0)
+        return -EINVAL;
+    return document_add(document, path, (char *)text.data, text.len, error);
 }
 
 /* Merges in sandgate.local.yaml if it exists. A local file that exists but cannot be read is an

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "proto/codec/json.h"
+#include "proto/codec/text_file.h"
 #include "proto/options/locations.h"
 
 #define VERSION 1
@@ -76,13 +77,11 @@ static int contents_read(struct record_file *record_file, int fd, struct error *
 {
     AUTO_JSON json_t *tree = NULL;
     struct contents *contents = NULL;
-    char *text = NULL;
-    size_t size = 0;
+    Bytes text;
 
-    int status = fd_read_all(fd, record_file->arena, FILE_BYTES_MAX, &text, &size);
-    if (status < 0)
-        return refuse(record_file, strerror(-status), error);
-    if (json_parse(text, size, &tree, error) < 0)
+    if (text_file_read_fd(fd, record_file->type->file_name, FILE_BYTES_MAX, record_file->arena,
+                          &text, error) < 0 ||
+        json_parse((char *)text.data, text.len, &tree, error) < 0)
         return refuse(record_file, error->message, error);
     /* The version is checked first, because another version may have a different layout. */
     if (json_integer_value(json_object_get(tree, "version")) != VERSION)

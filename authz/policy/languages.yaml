@@ -1,7 +1,7 @@
 # The built-in languages. A configuration's `languages` change these key by key, or add others.
 languages:
   python:
-    aliases: [python3, py]
+    aliases: [python3, py, py3]
     package: python3
     source: main.py
     run: [python3, "{source}"]
@@ -24,11 +24,11 @@ languages:
     compile: [g++, -std=gnu++17, -O2, -pipe, -I., -o, "{build}/main", "{source}", "{flags}"]
     run: ["{build}/main"]
   javascript:
-    aliases: [js, node, nodejs]
+    aliases: [js, node, nodejs, node-js, node-javascript]
     package: nodejs
     source: main.js
     run: [node, "{source}"]
-  # The JVM cannot see its cgroup, and would size itself by the host.
+  # By itself, the JVM would use only a quarter of the memory limit for its heap.
   java:
     package: default-jdk-headless
     source: Main.java
@@ -49,9 +49,10 @@ languages:
       - -XX:ActiveProcessorCount={threads}
       - -XX:MaxRAM={memory_mib}m
       - -XX:MaxRAMPercentage=70
+      - -Xss{stack_mib}m
       - -cp
       - "{build}:."
-      - Main
+      - "{main_class}"
   go:
     aliases: [golang]
     package: golang-go

@@ -1,8 +1,11 @@
 #include "broker/job/request.h"
 
+#include <sys/param.h>
+
 #include "authz/config/settings.h"
 #include "authz/policy/network.h"
 #include "authz/policy/values.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/core/audit.h"
@@ -25,6 +28,7 @@
 #define RUNTIMES_MAX 16
 #define USER_BYTES_MAX 128
 #define PERMISSION_BITS 0777U
+#define NANOS_IN_SECOND 1000000000
 
 struct checker {
     const PbJob *job;
@@ -54,13 +58,42 @@ static int input_check(struct checker *checker, const char *field, uint64_t size
                       "Send less, or raise bounds.input");
 }
 
+static int code_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+    const char *name = job->code_name;
+    bool has_code = job_code(job).len > 0 || !text_is_empty(name);
+
+    if (has_code && text_is_empty(job->language))
+        return invalid(checker, "code", "needs a 'language'", "Add one, such as \"python\"");
+    if (!text_is_empty(job->code) && job->code_bytes.len > 0)
+        return invalid(checker, "code_bytes", "is given beside 'code'", "Keep one of the two");
+    if (job->probe && (text_is_empty(job->language) || has_code || job->n_cases > 0))
+        return invalid(checker, "probe", "goes only with 'language' alone",
+                       "Leave out the code and the cases");
+    if (name[0] == '/' || text_ends_with(name, "/") || path_climbs(name))
+        return invalid(checker, "code_name", "is not the relative path of a file",
+                       "Give one like app.py, without '..'");
+    return size_check(checker, "code_name", strlen(name), LABEL_BYTES_MAX, "Shorten it");
+}
+
+static int stdin_check(struct checker *checker)
+{
+    const PbJob *job = checker->job;
+
+    if (!text_is_empty(job->stdin) && job->stdin_bytes.len > 0)
+        return invalid(checker, "stdin_bytes", "is given beside 'stdin'", "Keep one of the two");
+    if (job->stdin_open && job->stdin_size > 0)
+        return invalid(checker, "stdin_size", "is given beside 'stdin_open'",
+                       "Keep one of the two");
+    return input_check(checker, "stdin", job_stdin(job).len + job->stdin_size);
+}
+
 static int command_check(struct checker *checker)
 {
     const PbJob *job = checker->job;
     bool has_language = !text_is_empty(job->language);
 
-    if (!has_language && !text_is_empty(job->code))
-        return invalid(checker, "code", "needs a 'language'", "Add one, such as \"python\"");
     if (text_is_empty(job->sandbox) && job->background)
         return invalid(checker, "background", "goes only with 'sandbox'",
                        "Name a held sandbox, or raise the wall limit");
@@ -77,12 +110,7 @@ static int command_check(struct checker *checker)
         return invalid(checker, "argv", "starts with an empty name", "Name a program first");
     if (job->n_args > 0 && !has_language)
         return invalid(checker, "args", "goes only with 'code'", "Put the arguments in 'argv'");
-    if (!text_is_empty(job->stdin) && job->stdin_bytes.len > 0)
-        return invalid(checker, "stdin_bytes", "is given beside 'stdin'", "Keep one of the two");
-    if (job->probe && (!has_language || !text_is_empty(job->code) || job->n_cases > 0))
-        return invalid(checker, "probe", "goes only with 'language' alone",
-                       "Leave out the code and the cases");
-    return input_check(checker, "stdin", bytes_or_text(job->stdin_bytes, job->stdin).len);
+    return 0;
 }
 
 static int comparison_check(struct checker *checker)
@@ -107,8 +135,8 @@ static int cases_check(struct checker *checker)
         return error_set(checker->error, ERROR_TOO_LARGE, "cases", "10000",
                          "Split them among several jobs");
     if (job->n_cases > 0 &&
-        (bytes_or_text(job->stdin_bytes, job->stdin).len > 0 || job->stdin_open ||
-         job_fetch_count(job) > 0 || !text_is_empty(job->sandbox) || job->tty != NULL))
+        (job_stdin(job).len + job->stdin_size > 0 || job->stdin_open || job_fetch_count(job) > 0 ||
+         !text_is_empty(job->sandbox) || job->tty != NULL))
         return invalid(checker, "cases", "cannot go with stdin, fetch, sandbox or tty",
                        "Leave those out: each case has its own input, and starts clean");
 
@@ -209,6 +237,9 @@ static int file_check(struct checker *checker, const PbFile *file)
     if ((file->mode & ~PERMISSION_BITS) != 0)
         return invalid(checker, file->path, "has a mode that is not permission bits",
                        "Give it as a decimal number up to 511: 420 is 0644, and 493 is 0755");
+    if (file->modified_seconds > FILE_SECONDS_MAX || file->modified_nanos >= NANOS_IN_SECOND)
+        return invalid(checker, file->path, "has a modification time that is out of range",
+                       "Give the seconds since 1970, and less than a second in modified_nanos");
     return input_check(checker, file->path,
                        file->chunked ? file->size
                                      : bytes_or_text(file->content_bytes, file->content).len);
@@ -316,7 +347,9 @@ int request_validate_settings(const PbJob *job, const struct bounds *bounds, str
 
 int request_validate(const PbJob *job, const struct bounds *bounds, struct error *error)
 {
-    if (command_check(&(struct checker){job, bounds, error}) < 0)
+    struct checker checker = {job, bounds, error};
+
+    if (code_check(&checker) < 0 || command_check(&checker) < 0 || stdin_check(&checker) < 0)
         return -EINVAL;
     return request_validate_settings(job, bounds, error);
 }
@@ -326,11 +359,25 @@ const char *request_summarize(const PbJob *job, struct arena *arena)
     const char *line = job_has_program(job) ? job->shell : "(copy files)";
 
     if (!text_is_empty(job->language))
-        line = arena_format(arena, "%.16s: %.*s", job->language, SUMMARY_BYTES_MAX + 1, job->code);
+        line = arena_format(arena, "%.16s: %s", job->language,
+                            text_from_bytes(arena, job_code(job).data,
+                                            MIN(job_code(job).len, SUMMARY_BYTES_MAX + 1)));
     for (size_t i = 0; i < job->n_argv && strlen(line) <= SUMMARY_BYTES_MAX; i++)
         line = arena_format(arena, "%s%s%.*s", line, i > 0 ? " " : "", SUMMARY_BYTES_MAX + 1,
                             job->argv[i]);
     return line;
+}
+
+Bytes request_repack_without_times(const PbJob *job, struct arena *arena)
+{
+    PbJob work = *job;
+
+    work.files = arena_take(arena, job->n_files * sizeof(PbFile *));
+    for (size_t i = 0; i < job->n_files; i++) {
+        work.files[i] = arena_copy(arena, job->files[i], sizeof(PbFile));
+        work.files[i]->modified_seconds = work.files[i]->modified_nanos = 0;
+    }
+    return request_repack(&work, arena);
 }
 
 Bytes request_repack(const PbJob *job, struct arena *arena)

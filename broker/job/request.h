@@ -17,3 +17,6 @@ const char *request_summarize(const PbJob *job, struct arena *arena);
 /* Packs the job without the fields that only concern the call, such as `wait_ms`. Workers get these
  * bytes, and a repeated call is compared with them. */
 Bytes request_repack(const PbJob *job, struct arena *arena);
+
+/* Does the same without the files' modification times, for comparing a repeated call. */
+Bytes request_repack_without_times(const PbJob *job, struct arena *arena);

@@ -8,14 +8,26 @@
 #include "broker/rpc/call_job.h"
 #include "broker/scheduler/leases.h"
 
-int call_size_check(size_t size, size_t size_max, struct error *error)
+static const char *size_cure(const char *method)
+{
+    if (text_ends_with(method, "/Upload") || text_ends_with(method, "/WriteFile"))
+        return "Send it as one of a job's files, as write_file() and 'sandgate cp' do, or raise "
+               "bounds.message";
+    if (text_ends_with(method, "/Run") || text_ends_with(method, "/Submit") ||
+        text_ends_with(method, "/Stream"))
+        return "Move data from the code to files or stdin, which can follow in chunks through "
+               "Write, or raise bounds.message";
+    return text_is_empty(method) ? "Send less" : "Send less in one call, or raise bounds.message";
+}
+
+int call_size_check(const char *method, size_t size, size_t size_max, struct error *error)
 {
     char limit[UNITS_TEXT_SIZE];
 
     if (size <= size_max)
         return 0;
     return error_set(error, ERROR_TOO_LARGE, "message", units_format_size(size_max, limit),
-                     "Send large input in chunks through Write, or raise bounds.message");
+                     size_cure(method));
 }
 
 size_t call_body_bytes_max(const struct broker *broker, enum call_id id)
@@ -30,7 +42,8 @@ static int body_decode(struct call *call, Bytes body, struct error *error)
     size_t size_max = origin->body_bytes_max != 0 ? origin->body_bytes_max
                                                   : call_body_bytes_max(call->broker, call->id);
 
-    if (call_size_check(body.len, size_max, error) < 0)
+    if (call_size_check(origin->body_bytes_max == 0 ? call_type_of(call->id)->name : "", body.len,
+                        size_max, error) < 0)
         return -EINVAL;
     if (origin->decode != NULL)
         return origin->decode(origin->context, body, type, call->arena, &call->request, error);

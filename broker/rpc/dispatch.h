@@ -10,9 +10,10 @@ void call_begin(struct broker *broker, const struct origin *origin,
 /* Takes the call through the gate to that stage's handler. Copies the stage. */
 void call_continue(struct call *call, const struct stage *stage);
 
-/* A listener that learns a body's size before it has the body can check it with these. */
+/* A listener that learns a body's size before it has the body can check it with these. The
+ * method's name chooses the advice in the error. */
 size_t call_body_bytes_max(const struct broker *broker, enum call_id id);
-int call_size_check(size_t size, size_t size_max, struct error *error);
+int call_size_check(const char *method, size_t size, size_t size_max, struct error *error);
 
 /* Tells a streaming call that its listener has room for another message. Accepts NULL. */
 void call_flow(struct call *call);

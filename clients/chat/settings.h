@@ -3,3 +3,7 @@
 #include "clients/chat/bridge/bridge.h"
 
 int chat_settings_apply(struct bridge *bridge, struct error *error);
+
+/* Makes the same checks with no bridge. It does nothing if the policy has no `chat` section. */
+int chat_settings_check(const struct policy *policy, const char *config_folder, struct arena *arena,
+                        struct string_list *warnings, struct error *error);

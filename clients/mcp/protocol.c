@@ -3,10 +3,12 @@
 #include "clients/mcp/protocol.h"
 
 #include "base/text.h"
+#include "clients/mcp/batch.h"
 #include "clients/mcp/tool_list.h"
 #include "clients/mcp/tools.h"
 
 #define STATELESS_VERSION "2026-07-28"
+#define BATCH_VERSION "2025-03-26"
 #define REQUESTS_MAX 128
 #define QUOTED_BYTES_MAX 128
 
@@ -16,7 +18,7 @@
     "unless its profile grants them."
 
 /* These are the protocol versions that use the handshake, newest first. */
-static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", BATCH_VERSION,
                                                  "2024-11-05"};
 
 static bool value_is_text(const json_t *value, const char *text)
@@ -54,6 +56,7 @@ static void initialize_handle(struct mcp_request *request)
     json_object_set_new(result, "protocolVersion", json_string(version));
     json_object_set_new(result, "serverInfo", mcp_server_info());
     request->server->is_initialized = true;
+    request->server->takes_batches = text_equal(version, BATCH_VERSION);
     mcp_request_answer(request, result);
 }
 
@@ -171,7 +174,8 @@ static const char *message_flaw(const json_t *message)
     const json_t *params = json_object_get(message, "params");
 
     if (!json_is_object(message))
-        return "The message is not a JSON object. Send one request on each line, not a batch.";
+        return "The message is not a JSON object. Send one request on each line. Only the "
+               "version " BATCH_VERSION " has batches.";
     if (!value_is_text(json_object_get(message, "jsonrpc"), "2.0"))
         return "'jsonrpc' must be \"2.0\".";
     if (!json_is_string(json_object_get(message, "method")))
@@ -211,6 +215,19 @@ static void message_take(struct mcp_server *server, json_t *message)
         request_dispatch(mcp_request_new(server, message));
 }
 
+static void batch_take(struct mcp_server *server, const json_t *messages)
+{
+    if (json_array_size(messages) == 0 || json_array_size(messages) > REQUESTS_MAX) {
+        mcp_refuse(server, NULL, RPC_INVALID_REQUEST, "A batch must have 1 to 128 messages.");
+        return;
+    }
+    server->batch = mcp_batch_new(server->transport);
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (!message_is_response(json_array_get(messages, i)))
+            message_take(server, json_array_get(messages, i));
+    mcp_batch_release(TAKE_POINTER(server->batch));
+}
+
 void mcp_protocol_on_line(void *context, const char *line, size_t size)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -219,6 +236,8 @@ void mcp_protocol_on_line(void *context, const char *line, size_t size)
 
     if (json_parse(line, size, &message, &error) < 0)
         mcp_refuse(context, NULL, RPC_PARSE_ERROR, mcp_error_text(&error, arena));
+    else if (json_is_array(message) && ((struct mcp_server *)context)->takes_batches)
+        batch_take(context, message);
     else if (!message_is_response(message))
         message_take(context, message);
 }

@@ -1,6 +1,7 @@
 #include "clients/mcp/request.h"
 
 #include "base/text.h"
+#include "clients/mcp/batch.h"
 
 #define ID_BYTES_MAX 256
 
@@ -17,6 +18,7 @@ struct mcp_request *mcp_request_new(struct mcp_server *server, json_t *message)
 
     request->server = server;
     request->arena = arena;
+    request->batch = mcp_batch_retain(server->batch);
     request->message = json_incref(message);
     request->id = json_object_get(message, "id");
     request->params = json_object_get(message, "params");
@@ -32,6 +34,7 @@ static void request_free(struct mcp_request *request, bool is_cancelled)
     channel_abandon(&request->call);
     TAILQ_REMOVE(&request->server->requests, request, link);
     request->server->request_count--;
+    mcp_batch_release(request->batch);
     json_decref(request->message);
     arena_free(request->arena);
 }
@@ -91,10 +94,16 @@ json_t *mcp_server_info(void)
     return json_pack("{ss ss}", "name", "sandgate", "version", SANDGATE_VERSION);
 }
 
-static void response_send(struct mcp_server *server, json_t *id, const char *kind, json_t *body)
+/* MCP does not allow a null id, so a response to a message with no valid id has none. */
+static void response_send(struct mcp_server *server, struct mcp_batch *batch, json_t *id,
+                          const char *kind, json_t *body)
 {
-    mcp_transport_send(server->transport,
-                       json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, kind, body));
+    json_t *response = json_pack("{ss sO* so}", "jsonrpc", "2.0", "id", id, kind, body);
+
+    if (batch != NULL)
+        mcp_batch_add(batch, response);
+    else
+        mcp_transport_send(server->transport, response);
 }
 
 void mcp_request_answer(struct mcp_request *request, json_t *result)
@@ -102,7 +111,7 @@ void mcp_request_answer(struct mcp_request *request, json_t *result)
     if (request->is_stateless)
         json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
                                                  MCP_META "serverInfo", mcp_server_info()));
-    response_send(request->server, request->id, "result", result);
+    response_send(request->server, request->batch, request->id, "result", result);
     request_free(request, false);
 }
 
@@ -134,11 +143,12 @@ static json_t *failure_new(enum rpc_code code, const char *text, json_t *data)
 void mcp_request_fail(struct mcp_request *request, enum rpc_code code, const char *text,
                       json_t *data)
 {
-    response_send(request->server, request->id, "error", failure_new(code, text, data));
+    response_send(request->server, request->batch, request->id, "error",
+                  failure_new(code, text, data));
     request_free(request, false);
 }
 
 void mcp_refuse(struct mcp_server *server, json_t *id, enum rpc_code code, const char *text)
 {
-    response_send(server, id, "error", failure_new(code, text, NULL));
+    response_send(server, server->batch, id, "error", failure_new(code, text, NULL));
 }

@@ -19,7 +19,8 @@ struct mcp_request {
     struct mcp_server *server;
     struct arena *arena;
     json_t *message;
-    json_t *id; /* This and `params`, which may be NULL, point into the message. */
+    struct mcp_batch *batch; /* NULL unless it came in a batch. */
+    json_t *id;              /* This and `params`, which may be NULL, point into the message. */
     json_t *params;
     bool is_stateless; /* The request follows MCP revision 2026-07-28, which has no handshake. */
     uint32_t progress_count;

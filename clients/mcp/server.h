@@ -14,7 +14,9 @@ struct mcp_server {
     bool owns_sandbox;
 
     struct mcp_transport *transport;
-    bool is_initialized; /* The handshake has finished, in a revision that has one. */
+    bool is_initialized;     /* The handshake has finished, in a revision that has one. */
+    bool takes_batches;      /* Only the revision 2025-03-26 has them. */
+    struct mcp_batch *batch; /* The batch whose messages are being read, or NULL. */
     bool has_used_sandbox;
     bool is_ending;
     int interrupt; /* This is the signal that arrived, or 0. */

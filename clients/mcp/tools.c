@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "clients/mcp/file_tools.h"
 #include "clients/mcp/job_tools.h"
+#include "proto/codec/unknown_key.h"
 
 /* This many seconds still fit in 32 bits as milliseconds. */
 #define SECONDS_MAX 4000000
@@ -99,15 +100,16 @@ json_t *mcp_tool_describe(const struct mcp_tool *tool)
 
 static int name_check(const struct mcp_tool *tool, const char *name, struct error *error)
 {
-    struct nearest nearest = {.wanted = name};
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list names = {0};
     const struct mcp_parameter *parameter;
 
     for (size_t i = 0; (parameter = parameter_at(tool, i)) != NULL; i++) {
         if (text_equal(parameter->name, name))
             return 0;
-        nearest_offer(&nearest, parameter->name);
+        string_list_add(&names, arena, "%s", parameter->name);
     }
-    return error_set(error, ERROR_UNKNOWN_FIELD, name, nearest.best);
+    return unknown_key_refuse(name, name, &names, NULL, error);
 }
 
 /* Checks the arguments and copies them into `checked`. Nulls are dropped, because models often

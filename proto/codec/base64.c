@@ -1,5 +1,6 @@
 #include "proto/codec/base64.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -39,10 +40,11 @@ static int digit_value(char digit)
 int base64_decode(struct arena *arena, const char *text, Bytes *ret_bytes)
 {
     size_t length = strcspn(text, "=");
-    size_t padding = strspn(text + length, "=");
+    size_t padding = 0;
 
-    if (length % 4 == 1 || padding > 2 || text[length + padding] != '\0')
-        return -EINVAL;
+    for (const char *at = text + length; *at != '\0'; at++)
+        if (*at == '=' ? ++padding > 2 : !isspace((unsigned char)*at))
+            return -EINVAL;
 
     Bytes bytes = {.data = arena_take_raw(arena, length)};
     unsigned bits = 0;
@@ -50,6 +52,9 @@ int base64_decode(struct arena *arena, const char *text, Bytes *ret_bytes)
 
     for (size_t i = 0; i < length; i++) {
         int value = digit_value(text[i]);
+        /* Many encoders break their output into lines. */
+        if (value < 0 && isspace((unsigned char)text[i]))
+            continue;
         if (value < 0)
             return -EINVAL;
         bits = bits << 6 | (unsigned)value;
@@ -59,6 +64,9 @@ int base64_decode(struct arena *arena, const char *text, Bytes *ret_bytes)
             bytes.data[bytes.len++] = (uint8_t)(bits >> bit_count);
         }
     }
+    /* One digit alone cannot make a byte. */
+    if (bit_count == 6)
+        return -EINVAL;
     *ret_bytes = bytes;
     return 0;
 }

@@ -318,6 +318,20 @@ static int content_seek(struct reader *reader)
     return status;
 }
 
+/* As in Docker Compose, top-level keys that start with "x-" are only a place for anchors. */
+static void extensions_remove(json_t *top)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+
+    json_object_foreach_safe(top, next, key, value)
+    {
+        if (text_starts_with(key, "x-"))
+            json_object_del(top, key);
+    }
+}
+
 static int stream_read(struct reader *reader)
 {
     AUTO_JSON json_t *top = NULL;
@@ -332,6 +346,7 @@ static int stream_read(struct reader *reader)
     status = value_read(reader, "", 1, &top);
     if (status < 0)
         return status;
+    extensions_remove(top);
     if (!json_is_null(top) && json_object_update_recursive(reader->document->tree, top) < 0)
         return refuse_at(reader, start, "", "The file must be a map of keys to values.",
                          "Start it with 'schema_version: 1'.");

@@ -13,7 +13,8 @@ DEFINE_RELEASE(json_t *, json_decref)
 enum json_dialect {
     JSON_DIALECT_JSON,
     /* In this dialect, scalars other than true, false and null arrive as strings. A boolean is
-     * accepted for a string field as "true" or "false". A key with no value is an error, and does
+     * accepted for a string field as "true" or "false", and yes, no, on and off for a boolean.
+     A key with no value is an error, and does
      * not count as an absent field. */
     JSON_DIALECT_YAML,
 };
@@ -25,6 +26,10 @@ int json_parse(const char *text, size_t size, json_t **ret_tree, struct error *e
  * become three bytes each. Use it for input that carries a model's output. text_is_valid detects
  * such a value, and json_to_message refuses it. */
 int json_parse_bytes(const char *text, size_t size, json_t **ret_tree, struct error *error);
+
+/* Skips the string whose opening quote is at `at`, and returns the position after its closing
+ * quote. */
+const char *json_skip_string(const char *at, const char *end);
 
 /* Converts a JSON tree to a message, which is allocated in the arena and shares no memory with the
  * tree. */

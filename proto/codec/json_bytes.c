@@ -73,9 +73,7 @@ static char *value_escape(char *to, const char *at, const char *end)
     return to;
 }
 
-/* Skips the string whose opening quote is at `at`, and returns the position after its closing
- * quote. */
-static const char *string_skip(const char *at, const char *end)
+const char *json_skip_string(const char *at, const char *end)
 {
     for (at++; at < end && *at != '"'; at++)
         at += *at == '\\' && end - at >= 2;
@@ -96,7 +94,7 @@ static Bytes values_escape(const char *at, size_t size, struct arena *arena)
     char *to = escaped;
 
     while (at < end) {
-        const char *next = *at == '"' ? string_skip(at, end) : at + 1;
+        const char *next = *at == '"' ? json_skip_string(at, end) : at + 1;
         bool is_value = *at == '"' && !colon_follows(next, end);
 
         to = is_value ? value_escape(to, at, next) : mempcpy(to, at, (size_t)(next - at));

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "proto/codec/base64.h"
 #include "proto/codec/json.h"
+#include "proto/codec/unknown_key.h"
 
 /* A double holds every integer of 15 digits exactly. Larger integers are refused. */
 #define EXACT_INTEGER_MAX 999999999999999.0
@@ -53,12 +54,12 @@ static bool number_of(json_t *value, double *ret_number)
     if (text == NULL)
         return false;
 
-    bool negative = text[0] == '-';
-    if (units_parse_number(text + negative, ret_number) < 0)
-        return false;
-    if (negative)
-        *ret_number = -*ret_number;
-    return true;
+    if (units_parse_number(text, ret_number) == 0)
+        return true;
+
+    AUTO_JSON json_t *parsed = json_loads(text, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
+    *ret_number = json_number_value(parsed);
+    return json_is_number(parsed);
 }
 
 static int integer_read(struct reader *reader, json_t *value, const char *path, double lowest,
@@ -105,14 +106,29 @@ static int uint64_read(struct reader *reader, json_t *value, const char *path, v
 
 static int double_read(struct reader *reader, json_t *value, const char *path, void *slot)
 {
-    return number_of(value, slot) ? 0 : mismatch(reader, path, "a number", "1.5");
+    bool is_cpus = text_ends_with(path, ".cpus") && text_of(value) != NULL;
+
+    if (number_of(value, slot) || (is_cpus && units_parse_cpus(text_of(value), slot) == 0))
+        return 0;
+    return mismatch(reader, path, "a number", "1.5");
+}
+
+/* Returns 1 for true, 0 for false, and -1 for any other value. */
+static int truth_of(const struct reader *reader, const json_t *value)
+{
+    static const char *const words[] = {"no", "yes", "off", "on"};
+
+    for (size_t i = 0; reader->dialect == JSON_DIALECT_YAML && i < COUNT_OF(words); i++)
+        if (strcasecmp(text_or_empty(text_of(value)), words[i]) == 0)
+            return (int)i % 2;
+    return json_is_boolean(value) ? json_is_true(value) : -1;
 }
 
 static int bool_read(struct reader *reader, json_t *value, const char *path, void *slot)
 {
-    if (!json_is_boolean(value))
+    if (truth_of(reader, value) < 0)
         return mismatch(reader, path, "true or false", "true, without quotes");
-    *(protobuf_c_boolean *)slot = json_is_true(value);
+    *(protobuf_c_boolean *)slot = truth_of(reader, value);
     return 0;
 }
 
@@ -225,21 +241,38 @@ static bool is_camel_case_of(const char *key, const char *name)
     return *key == '\0';
 }
 
+static int key_refuse(const MessageType *type, const char *key, const char *path,
+                      struct error *error)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list keys = {0};
+    struct string_list inner_keys = {0};
+
+    for (const Field *field = type->fields; field < type->fields + type->n_fields; field++) {
+        const MessageType *inner = field->descriptor;
+        bool has_keys = field->type == PROTOBUF_C_TYPE_MESSAGE && !field_is_map(field) &&
+                        inner != PB_DURATION && inner != PB_SIZE && inner != PB_NAME_SET;
+
+        string_list_add(&keys, arena, "%s", field->name);
+        for (unsigned i = 0; has_keys && i < inner->n_fields; i++)
+            string_list_add(&inner_keys, arena, "%s%s.%s", field->name,
+                            field->label == PROTOBUF_C_LABEL_REPEATED ? "[]" : "",
+                            inner->fields[i].name);
+    }
+    return unknown_key_refuse(key, path, &keys, &inner_keys, error);
+}
+
 static int field_find(struct reader *reader, const MessageType *type, const char *key,
                       const char *path, const Field **ret_field)
 {
-    struct nearest nearest = {.wanted = key};
-
     for (unsigned i = 0; i < type->n_fields; i++) {
         if (text_equal(key, type->fields[i].name) || is_camel_case_of(key, type->fields[i].name)) {
             *ret_field = &type->fields[i];
             return 0;
         }
     }
-    for (unsigned i = 0; i < type->n_fields; i++)
-        nearest_offer(&nearest, type->fields[i].name);
-    return error_set(reader->error, ERROR_UNKNOWN_FIELD, path,
-                     nearest.best != NULL ? nearest.best : "(none)");
+    key_refuse(type, key, path, reader->error);
+    return -EINVAL;
 }
 
 static int field_read(struct reader *reader, json_t *object, const char *key, const char *path,
@@ -279,7 +312,7 @@ static int duration_read(struct reader *reader, json_t *value, const char *path,
     const char *text = text_of(value);
 
     if (text == NULL || units_parse_duration(text, &duration->ms) < 0)
-        return mismatch(reader, path, "a duration", "90s, 1.5m or 2h");
+        return mismatch(reader, path, "a duration", "90s, 1.5m or 1h30m");
     return 0;
 }
 
@@ -296,9 +329,9 @@ static int name_set_read(struct reader *reader, json_t *value, const char *path,
 {
     if (json_is_array(value))
         return list_read(reader, &PB_NAME_SET->fields[0], value, path, set);
-    if (json_is_true(value) || text_equal(text_or_empty(text_of(value)), "*"))
+    if (truth_of(reader, value) == 1 || text_equal(text_or_empty(text_of(value)), "*"))
         ARENA_APPEND(reader->arena, set->names, set->n_names, "*");
-    else if (!json_is_false(value))
+    else if (truth_of(reader, value) != 0)
         return mismatch(reader, path, "true, false, \"*\" or a list of names", "[one, two]");
     return 0;
 }

@@ -180,7 +180,8 @@ static int dialer_secure(const struct link_client *client, struct error *error)
     if (nng_dialer_set_string(dialer, NNG_OPT_TLS_CA_FILE, path) != 0 ||
         nng_dialer_set_int(dialer, NNG_OPT_TLS_AUTH_MODE, NNG_TLS_AUTH_MODE_REQUIRED) != 0)
         return error_set(error, ERROR_INVALID_VALUE, path, "does not hold certificates",
-                         "Give --ca-file the PEM file of the authority that signed the broker's");
+                         "Give --ca-file the PEM file, saved as UTF-8, of the authority that "
+                         "signed the broker's");
     return 0;
 }
 

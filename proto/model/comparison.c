@@ -92,8 +92,12 @@ bool comparison_passes(const char *way, double tolerance, Bytes actual, Bytes ex
 {
     if (bytes_equal(actual, expected))
         return true;
+
+    /* A byte-order mark comes from the way that the expected output was saved. */
+    if (text_mark_length(actual.data, actual.len) == 0)
+        front_take(&expected, text_mark_length(expected.data, expected.len));
     if (text_equal(way, COMPARE_EXACT))
-        return false;
+        return bytes_equal(actual, expected);
     if (text_equal(way, COMPARE_TOKENS))
         return texts_match(actual, expected, tolerance, false);
 

@@ -8,6 +8,16 @@ bool job_has_program(const PbJob *job)
     return job->n_argv > 0 || !text_is_empty(job->shell) || !text_is_empty(job->language);
 }
 
+Bytes job_code(const PbJob *job)
+{
+    return bytes_or_text(job->code_bytes, job->code);
+}
+
+Bytes job_stdin(const PbJob *job)
+{
+    return bytes_or_text(job->stdin_bytes, job->stdin);
+}
+
 size_t job_fetch_count(const PbJob *job)
 {
     return job->n_fetch + job->n_fetch_bytes;
@@ -43,7 +53,7 @@ void job_inherit_variables(PbJob *job, const PbJob *parent, struct arena *arena)
 
 uint64_t job_chunked_bytes(const PbJob *job)
 {
-    uint64_t total = files_chunked_bytes(job->files, job->n_files);
+    uint64_t total = files_chunked_bytes(job->files, job->n_files) + job->stdin_size;
 
     for (size_t i = 0; i < job->n_cases; i++)
         if (job->cases[i]->chunked)

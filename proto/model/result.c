@@ -1,5 +1,8 @@
 #include "proto/model/result.h"
 
+#include <fcntl.h>
+#include <sys/param.h>
+
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -117,6 +120,25 @@ void file_set_path(PbFile *file, const char *path, struct arena *arena)
 {
     file->path = text_from_bytes(arena, path, strlen(path));
     file->path_bytes = bytes_of(path, text_equal(file->path, path) ? 0 : strlen(path));
+}
+
+void file_set_attributes(PbFile *file, const struct stat *facts)
+{
+    file->mode = facts->st_mode & ACCESSPERMS;
+    /* The start of 1970 would mean that there is no time, so one nanosecond later stands for it and
+     * for anything earlier. */
+    bool is_early = facts->st_mtim.tv_sec <= 0;
+    file->modified_seconds = is_early ? 0 : MIN((uint64_t)facts->st_mtim.tv_sec, FILE_SECONDS_MAX);
+    file->modified_nanos = is_early ? 1 : (uint32_t)facts->st_mtim.tv_nsec;
+}
+
+void file_apply_time(const PbFile *file, int folder_fd, const char *path)
+{
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                               {(time_t)file->modified_seconds, file->modified_nanos}};
+
+    if (file->modified_seconds != 0 || file->modified_nanos != 0)
+        utimensat(folder_fd, path, times, AT_SYMLINK_NOFOLLOW);
 }
 
 uint64_t files_chunked_bytes(PbFile *const *files, size_t count)

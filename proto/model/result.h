@@ -1,5 +1,7 @@
 /* result.h: Names the verdicts, and puts output into a Result. */
 #pragma once
+#include <sys/stat.h>
+
 #include "proto/error.h"
 #include "proto/model/stream.h"
 
@@ -64,6 +66,15 @@ bool file_is_kind(const PbFile *file, const char *kind);
  * to it. */
 const char *file_path(const PbFile *file, struct arena *arena);
 void file_set_path(PbFile *file, const char *path, struct arena *arena);
+
+/* The latest modification time is the end of the year 9999. */
+#define FILE_SECONDS_MAX 253402300799ULL
+
+/* Gives a File the permissions and the modification time of a real file. */
+void file_set_attributes(PbFile *file, const struct stat *facts);
+
+/* Gives a real file the File's modification time, if it has one. It does not follow a link. */
+void file_apply_time(const PbFile *file, int folder_fd, const char *path);
 
 /* Returns the length of the stream that holds the contents of these files. */
 uint64_t files_chunked_bytes(PbFile *const *files, size_t count);

@@ -21,8 +21,8 @@ enum stream {
 /* These limit what one job can fetch: the contents of the files, and the list of them. */
 #define FETCHED_BYTES_MAX GIB
 #define MANIFEST_BYTES_MAX (16 * MIB)
-/* This is the size of an entry in that list without its path. It covers the tags, kind, mode and
- * size. */
+/* This is the size of an entry in that list without its path. It covers the tags, kind, mode, size
+ * and time. */
 #define MANIFEST_ENTRY_BYTES 40
 
 char *stream_name(enum stream stream);

@@ -7,11 +7,11 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/codec/text_file.h"
 #include "proto/link/address.h"
 
 #define STATE_MODE 0711
 #define TOKEN_FILE_BYTES_MAX 4096
-#define WHITE_SPACE " \t\r\n"
 
 const struct option location_options[] = {
     {"config", 0, OPTION_TEXT, offsetof(struct locations, config), "FILE",
@@ -104,26 +104,13 @@ int locations_token(const struct locations *locations, struct arena *arena, char
                     struct error *error)
 {
     const char *source = locations->token_file != NULL ? locations->token_file : "SANDGATE_TOKEN";
-    char *text = option_or_variable(NULL, "SANDGATE_TOKEN");
+    Bytes text = {.data = (uint8_t *)option_or_variable(NULL, "SANDGATE_TOKEN")};
 
-    if (locations->token_file != NULL) {
-        int status = file_read(AT_FDCWD, source, arena, TOKEN_FILE_BYTES_MAX, &text, NULL);
-        if (status < 0)
-            return error_set_file(error, "read the token file", source, status);
-    }
-    if (text == NULL) {
-        *ret_token = NULL;
-        return 0;
-    }
-
-    text += text_mark_length(text, strlen(text));
-    text += strspn(text, WHITE_SPACE);
-    size_t length = strcspn(text, WHITE_SPACE);
-    /* An empty token file is an error, because continuing without a token could mean acting as the
-     * broker's owner. */
-    if (length == 0 || text[length + strspn(text + length, WHITE_SPACE)] != '\0')
-        return error_set(error, ERROR_INVALID_VALUE, source, "does not hold a token",
-                         "Put there only the line that 'sandgate token create' printed");
-    *ret_token = arena_copy(arena, text, length);
-    return 0;
+    *ret_token = NULL;
+    if (locations->token_file != NULL &&
+        text_file_read(source, TOKEN_FILE_BYTES_MAX, arena, &text, error) < 0)
+        return -EINVAL;
+    return text.data != NULL
+               ? text_file_parse_secret((char *)text.data, source, arena, ret_token, error)
+               : 0;
 }

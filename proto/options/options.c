@@ -64,7 +64,7 @@ static int value_store(const struct match *match, char *value, struct arena *are
             return value_refuse(match->option, value, "a whole number", arena, error);
         return 0;
     case OPTION_NUMBER:
-        if (units_parse_number(value, match->slot) < 0 || *(double *)match->slot == 0)
+        if (units_parse_cpus(value, match->slot) < 0 || *(double *)match->slot == 0)
             return value_refuse(match->option, value, "a number above zero", arena, error);
         return 0;
     default:

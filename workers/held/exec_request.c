@@ -114,7 +114,9 @@ int exec_request_adopt_archive(struct exec_request *request, const PbArchiveRepo
 
     request->needs_archive = false;
     if (report->lacks_checkpoint)
-        return error_set(error, ERROR_CHECKPOINT_NOT_FOUND, "checkpoint");
+        return error_set(error,
+                         report->is_empty ? ERROR_CHECKPOINT_NONE : ERROR_CHECKPOINT_NOT_FOUND,
+                         "checkpoint");
     if (report->error_number == ENOENT && request->operation == OPERATION_FORK)
         return error_set(error, ERROR_SANDBOX_LOST, "sandbox");
     if (report->error_number == EDQUOT && (exec_request_is_archival(request) || !comes_first))

@@ -7,6 +7,7 @@
 
 #include "proto/message.h"
 #include "proto/model/comparison.h"
+#include "workers/io/heap_watch.h"
 #include "workers/io/pipe.h"
 
 #define UNSTORED_BYTES_MAX (4 * MIB)
@@ -31,6 +32,7 @@ struct capture {
     uint64_t limit_bytes;
     uint64_t printed_bytes;
     struct evbuffer *copy;
+    struct heap_watch heap;
     bool overflowed;
 };
 
@@ -75,6 +77,8 @@ static size_t output_pipe_read(struct output_pipe *output, size_t size_max)
         capture->overflowed |= kept < (size_t)got;
         capture->printed_bytes += kept;
     }
+    if (output == &capture->outputs[STREAM_STDERR])
+        heap_watch_add(&capture->heap, bytes_of(space.iov_base, kept));
     space.iov_len = kept;
     evbuffer_commit_space(output->unstored, &space, 1);
     if (capture->copy != NULL && output == &capture->outputs[STREAM_STDOUT] &&
@@ -133,6 +137,7 @@ void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuf
         limit_bytes == CAPTURE_UNLIMITED ? limit_bytes : MIN(limit_bytes, GIB - so_far);
     capture->printed_bytes = 0;
     capture->overflowed = false;
+    capture->heap = (struct heap_watch){0};
     capture->copy = copy;
 }
 
@@ -165,6 +170,11 @@ void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT])
 bool capture_overflowed(const struct capture *capture)
 {
     return capture->overflowed;
+}
+
+bool capture_saw_full_heap(const struct capture *capture)
+{
+    return capture->heap.is_exhausted;
 }
 
 uint64_t capture_size(const struct capture *capture, enum stream stream)

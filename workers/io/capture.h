@@ -36,6 +36,9 @@ void capture_finish(struct capture *capture, int ret_fds[OUTPUT_STREAM_COUNT]);
 /* Whether the job wrote more than the limit. If so, exactly the limit was kept. */
 bool capture_overflowed(const struct capture *capture);
 
+/* Whether a runtime has reported, in the present stage, that its heap is full. */
+bool capture_saw_full_heap(const struct capture *capture);
+
 /* Returns how many bytes of the stream have been captured, whether or not the broker has stored
  * them. */
 uint64_t capture_size(const struct capture *capture, enum stream stream);

@@ -9,6 +9,8 @@
 #include "base/string_list.h"
 #include "workers/isolation/run.h"
 
+#define USER_NAME_SIZE 256
+
 /* Says what a back end can enforce on this host. A job that needs more is refused. */
 struct isolation_features {
     bool confines; /* It controls what a job sees: folders, images, the network and system calls. */
@@ -24,6 +26,8 @@ struct isolation_settings {
     unsigned runs_max; /* How many there may be. */
     /* No sandbox may show these. They must outlive the back end. */
     struct string_list hidden_paths;
+    /* A hidden folder for what the back end wants to keep between starts, or NULL. */
+    const char *cache_path;
     bool trusts_preload; /* The broker's list of modules to preload may be obeyed. */
 
     void (*on_broken)(void *context);  /* The back end can start no more runs. */
@@ -35,6 +39,7 @@ struct isolation_settings {
 struct isolation {
     const struct isolation_backend *backend;
     struct isolation_features features;
+    char user_name[USER_NAME_SIZE]; /* The user that a run is, unless it is on an image. */
 };
 
 /* Prints one line of 'sandgate doctor'. `mark` is "ok", "note", "WARN" or empty. */

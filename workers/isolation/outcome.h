@@ -10,6 +10,8 @@ struct failure {
     char step[64];
     char path[256];
     int error_number;
+    /* For ENDING_INTERPRETER_MISSING, this is what the script names. It is empty for a binary. */
+    char interpreter[128];
 };
 
 enum ending {
@@ -22,8 +24,9 @@ enum ending {
     ENDING_DISK_LIMIT,
     ENDING_HOST_MEMORY,
     ENDING_SANDBOX_DIED,
-    /* With these four, the program never started, and a failure says why. */
+    /* With these five, the program never started, and a failure says why. */
     ENDING_EXEC_FAILED,
+    ENDING_INTERPRETER_MISSING,
     ENDING_PATH_FAILED,
     ENDING_USER_FAILED,
     ENDING_SETUP_FAILED,

@@ -1,4 +1,4 @@
-/* sandgate-launcher (sandbox | unconfined | held) COUNT [HIDDEN_PATH...]
+/* sandgate-launcher (sandbox | unconfined | held) COUNT ETC_PATH [HIDDEN_PATH...]
  * sandgate-launcher archive
  *
  * The only program that builds sandboxes. A worker starts it, with COUNT sockets from descriptor 3
@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 
 #include "base/log.h"
@@ -20,6 +21,7 @@
 #include "workers/launcher/held/held_launcher.h"
 #include "workers/launcher/host/host.h"
 #include "workers/launcher/host/landlock.h"
+#include "workers/launcher/host/sysinfo_server.h"
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
 
@@ -35,6 +37,8 @@ static int filters_compile(struct host *host, bool is_held_launcher, struct aren
                          (host->features.cgroup_version == 0 ? FILTER_WATCHDOG : 0);
     int status = filter_compile(FILTER_EXECUTOR, arena, &host->executor_filter);
 
+    if (status == 0)
+        status = filter_compile(FILTER_SYSINFO, arena, &host->sysinfo_filter);
     if (status == 0)
         status = filter_compile(job_parts, arena, &host->job_filter);
     if (status == 0 && (is_held_launcher || bind_mounts_write_host(host->layout)))
@@ -56,13 +60,20 @@ static int isolation_prepare(struct host *host, bool is_held_launcher, struct ar
     if (status < 0)
         return failure_note(failure, status, "ask the kernel about Landlock", NULL);
 
-    return failure_note(failure, filters_compile(host, is_held_launcher, arena),
-                        "compile the seccomp filters", NULL);
+    status = filters_compile(host, is_held_launcher, arena);
+    if (status < 0)
+        return failure_note(failure, status, "compile the seccomp filters", NULL);
+
+    host->features.reports_memory_limit = sysinfo_server_is_possible(&host->sysinfo_filter);
+    if (host->features.reports_memory_limit)
+        status = sysinfo_server_start(&host->sysinfo_server_fd);
+    return failure_note(failure, status, "start the sysinfo server", NULL);
 }
 
 static int host_prepare(struct host *host, bool is_held_launcher, struct arena *arena,
                         struct failure *failure)
 {
+    host->memory_bytes = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
     cgroup_tree_init(&host->cgroups, &host->cgroup_failure);
     host->features.cgroup_version = host->cgroups.version;
     host->features.cgroup_has_cpu = host->cgroups.hierarchy_of[CONTROLLER_CPU_QUOTA] >= 0;
@@ -83,13 +94,14 @@ static int host_prepare(struct host *host, bool is_held_launcher, struct arena *
 
 static bool arguments_read(int argc, char **argv, struct host *host, struct arena *arena)
 {
-    if (argc < 3 || units_parse_count(argv[2], &host->executor_count) < 0 ||
+    if (argc < 4 || units_parse_count(argv[2], &host->executor_count) < 0 ||
         host->executor_count == 0 || host->executor_count > EXECUTORS_MAX + 1)
         return false;
 
     AUTO_FD int layout_fd = PROGRAM_FIRST_FD + (int)host->executor_count;
     host->features.is_unconfined = text_equal(argv[1], MODE_UNCONFINED);
-    host->hidden_paths = argv + 3;
+    host->etc_path = argv[3];
+    host->hidden_paths = argv + 4;
     host->layout = bind_mounts_read_layout(layout_fd, arena);
     return host->layout != NULL;
 }
@@ -132,7 +144,8 @@ static int children_start(struct host *host, bool is_held_launcher, struct arena
 int main(int argc, char **argv)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct host host = {.warm_library = bytes_of(warm_library, warm_library_size)};
+    struct host host = {.warm_library = bytes_of(warm_library, warm_library_size),
+                        .sysinfo_server_fd = -1};
 
     program_init();
     /* These are ignored because a service manager signals every process at once, and only the
@@ -151,6 +164,7 @@ int main(int argc, char **argv)
 
     terminal_leave();
     int status = children_start(&host, text_equal(argv[1], MODE_HELD), arena);
+    fd_release(&host.sysinfo_server_fd);
     while (wait(NULL) > 0 || errno == EINTR)
         continue;
     cgroup_tree_done(&host.cgroups);

@@ -1,5 +1,8 @@
 #include "workers/linux/backend.h"
 
+#include <pwd.h>
+
+#include "base/text.h"
 #include "workers/linux/private.h"
 #include "workers/linux/spawn.h"
 
@@ -10,6 +13,10 @@
     "No cgroup can be used here, so only rlimits and a watchdog can hold limits. " \
     "'sandgate doctor' says why."
 
+#define WARNING_NO_SYSINFO                                                                 \
+    "This host's container keeps runtimes such as Java from seeing a job's memory limit. " \
+    "Give them a heap size, as with -Xmx."
+
 static void backend_close(struct isolation *base)
 {
     struct linux_isolation *isolation = linux_isolation_of(base);
@@ -18,38 +25,44 @@ static void backend_close(struct isolation *base)
     launchers_free(isolation->launchers);
     warm_pool_free(isolation->warm_pool);
     held_launcher_end(isolation, LAUNCHER_TIMEOUT_MS);
+    etc_snapshot_free(isolation->etc);
     free(isolation);
 }
 
 static struct executors_settings executors_settings_for(const struct isolation_settings *settings,
-                                                        const char *mode)
+                                                        const struct etc_snapshot *etc)
 {
     return (struct executors_settings){
         .count = settings->slots * EXECUTORS_FOR_EACH_SLOT,
         .count_max = settings->runs_max,
-        .mode = mode,
+        .mode = etc != NULL ? MODE_SANDBOX : MODE_UNCONFINED,
+        .etc_path = etc != NULL ? etc_snapshot_path(etc) : "/etc",
         .hidden_paths = settings->hidden_paths,
         .on_broken = settings->on_broken,
         .context = settings->context,
     };
 }
 
-static int backend_open(const struct isolation_backend *backend, const char *mode,
+/* Takes the snapshot, which the unconfined back end does not have. */
+static int backend_open(const struct isolation_backend *backend, struct etc_snapshot *etc,
                         const struct isolation_settings *settings, struct isolation **ret_isolation,
                         struct error *error)
 {
-    struct executors_settings wanted = executors_settings_for(settings, mode);
+    struct executors_settings wanted = executors_settings_for(settings, etc);
     struct executors *executors = NULL;
 
-    if (executors_new(settings->loop, &wanted, &executors, error) < 0)
+    if (executors_new(settings->loop, &wanted, &executors, error) < 0) {
+        etc_snapshot_free(etc);
         return -EINVAL;
+    }
 
     struct linux_isolation *isolation = memory_new(sizeof(*isolation));
-    *isolation =
-        (struct linux_isolation){{backend, features_of_host(&executors_host(executors)->features)},
-                                 *settings,
-                                 executors,
-                                 .held_launcher_fd = -1};
+    *isolation = (struct linux_isolation){
+        {backend, features_of_host(&executors_host(executors)->features), SANDBOX_NAME},
+        *settings,
+        etc,
+        executors,
+        .held_launcher_fd = -1};
     *ret_isolation = &isolation->base;
     return 0;
 }
@@ -61,6 +74,9 @@ static void warnings_list(const struct isolation *isolation, struct string_list 
 
     if (!isolation->features.enforces_limits)
         string_list_add(warnings, arena, WARNING_NO_CGROUP);
+    if (isolation->features.confines &&
+        !executors_host(linux_isolation_of(isolation)->executors)->features.reports_memory_limit)
+        string_list_add(warnings, arena, WARNING_NO_SYSINFO);
     if (cold != NULL)
         string_list_add(warnings, arena, "%s", cold);
 }
@@ -68,13 +84,15 @@ static void warnings_list(const struct isolation *isolation, struct string_list 
 static int sandbox_open(const struct isolation_settings *settings, struct isolation **ret_isolation,
                         struct error *error)
 {
-    struct executors_settings others = executors_settings_for(settings, MODE_SANDBOX);
+    struct etc_snapshot *etc = NULL;
 
-    if (backend_open(&linux_sandbox_backend, MODE_SANDBOX, settings, ret_isolation, error) < 0)
+    if (etc_snapshot_new(settings->cache_path, &etc, error) < 0 ||
+        backend_open(&linux_sandbox_backend, etc, settings, ret_isolation, error) < 0)
         return -EINVAL;
 
     /* Several layouts may have sandboxes ready at once, so each has only one executor to spare. */
     struct linux_isolation *isolation = linux_isolation_of(*ret_isolation);
+    struct executors_settings others = executors_settings_for(settings, etc);
     others.count = settings->slots + 1;
     others.needs_cgroup = isolation->base.features.enforces_limits;
     isolation->launchers = launchers_new(settings->loop, &others);
@@ -91,6 +109,7 @@ static int sandbox_start(struct isolation *base, struct run *run)
 {
     struct linux_isolation *isolation = linux_isolation_of(base);
 
+    etc_snapshot_refresh(isolation->etc);
     if (run->layout != NULL)
         return executors_start(launchers_obtain(isolation->launchers, run->layout), run, "");
 
@@ -102,7 +121,7 @@ static int sandbox_start(struct isolation *base, struct run *run)
 static const char *sandbox_try_warm(struct isolation *isolation, const struct run *run,
                                     struct arena *arena)
 {
-    return warm_pool_try(linux_isolation_of(isolation)->settings.loop, run, arena);
+    return warm_pool_try(linux_isolation_of(isolation)->warm_pool, run, arena);
 }
 
 const struct isolation_backend linux_sandbox_backend = {
@@ -119,7 +138,13 @@ const struct isolation_backend linux_sandbox_backend = {
 static int unconfined_open(const struct isolation_settings *settings,
                            struct isolation **ret_isolation, struct error *error)
 {
-    return backend_open(&unconfined_backend, MODE_UNCONFINED, settings, ret_isolation, error);
+    if (backend_open(&unconfined_backend, NULL, settings, ret_isolation, error) < 0)
+        return -EINVAL;
+
+    const struct passwd *account = getpwuid(geteuid());
+    if (account != NULL)
+        text_copy((*ret_isolation)->user_name, USER_NAME_SIZE, account->pw_name);
+    return 0;
 }
 
 static const char *unconfined_choose_home(struct arena *arena)

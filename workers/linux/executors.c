@@ -319,8 +319,8 @@ static void on_shrink(int fd, short what, void *context)
 static int launcher_spawn(struct executors *executors)
 {
     const struct executors_settings *settings = &executors->settings;
-    struct spawn_settings spawn = {settings->mode, settings->count + 1, settings->hidden_paths,
-                                   settings->layout};
+    struct spawn_settings spawn = {settings->mode, settings->count + 1, settings->etc_path,
+                                   settings->hidden_paths, settings->layout};
     AUTO_FREE int *fds = memory_new(spawn.socket_count * sizeof(*fds));
     int status = spawn_launcher(&spawn, fds, &executors->launcher_pid);
 

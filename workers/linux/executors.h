@@ -17,6 +17,7 @@ struct executors_settings {
     unsigned count;
     const char *mode; /* MODE_SANDBOX or MODE_UNCONFINED. */
     bool is_warm;     /* The layout makes each executor a Python that has already started. */
+    const char *etc_path;
     struct string_list hidden_paths;
     Bytes layout; /* A packed Layout. */
     /* Called if the launcher did not start, or if it or an executor has died. Every run has ended,

@@ -23,6 +23,7 @@
 
 struct linux_instance {
     struct instance base;
+    struct etc_snapshot *etc;
     struct executors *executors;
     int fd;          /* The socket to the init process. */
     bool has_failed; /* The init process has reported why it could not start. */
@@ -105,7 +106,8 @@ void held_launcher_end(struct linux_isolation *isolation, int timeout_ms)
 
 static int hold_send(struct linux_isolation *isolation, const struct order *hold, const int *fds)
 {
-    struct spawn_settings launcher = {MODE_HELD, 1, isolation->settings.hidden_paths};
+    struct spawn_settings launcher = {MODE_HELD, 1, etc_snapshot_path(isolation->etc),
+                                      isolation->settings.hidden_paths};
 
     if (isolation->held_launcher_fd >= 0 &&
         packet_send(isolation->held_launcher_fd, hold, sizeof(*hold), fds, HOLD_FD_COUNT) == 0)
@@ -156,6 +158,7 @@ static int instance_start(struct isolation *base, const struct instance_settings
     struct executors_settings executors = {HELD_EXECUTORS_MAX, .on_broken = on_executor_broken,
                                            .context = &instance->base};
 
+    instance->etc = isolation->etc;
     instance->fd = TAKE_FD(fd);
     instance->readable = loop_watch(loop, instance->fd, EV_READ, on_readable, instance);
     instance->executors = executors_new_held(loop, &executors, instance->fd);
@@ -168,6 +171,7 @@ static int instance_start(struct isolation *base, const struct instance_settings
 
 static int instance_exec(struct instance *instance, struct run *run)
 {
+    etc_snapshot_refresh(linux_instance_of(instance)->etc);
     return executors_start(linux_instance_of(instance)->executors, run, run->temporary_path);
 }
 

@@ -1,5 +1,6 @@
 /* private.h: Declares what the files of the Linux back ends share. */
 #pragma once
+#include "workers/etc/snapshot.h"
 #include "workers/isolation/isolation.h"
 #include "workers/launcher/protocol/protocol.h"
 #include "workers/linux/executors.h"
@@ -9,6 +10,7 @@
 struct linux_isolation {
     struct isolation base;
     struct isolation_settings settings;
+    struct etc_snapshot *etc;    /* NULL in the unconfined back end. */
     struct executors *executors; /* For runs that see no host folder and no image. */
     struct launchers *launchers; /* For the others. NULL in the unconfined back end. */
     struct warm_pool *warm_pool; /* NULL in the unconfined back end. */

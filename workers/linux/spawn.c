@@ -28,6 +28,7 @@ int spawn_launcher(const struct spawn_settings *settings, int *ret_fds, pid_t *r
     string_list_add(&argv, arena, LAUNCHER);
     string_list_add(&argv, arena, "%s", settings->mode);
     string_list_add(&argv, arena, "%u", settings->socket_count);
+    string_list_add(&argv, arena, "%s", settings->etc_path);
     for (size_t i = 0; i < settings->hidden_paths.count; i++)
         string_list_add(&argv, arena, "%s", settings->hidden_paths.items[i]);
 

@@ -14,6 +14,7 @@
 struct spawn_settings {
     const char *mode;
     unsigned socket_count;
+    const char *etc_path; /* The folder that sandboxes see as /etc. */
     struct string_list hidden_paths;
     Bytes layout; /* A packed Layout. */
 };

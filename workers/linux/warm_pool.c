@@ -207,10 +207,13 @@ static void on_try_ended(void *loop)
     event_base_loopbreak(loop);
 }
 
-const char *warm_pool_try(struct event_base *loop, const struct run *run, struct arena *arena)
+const char *warm_pool_try(const struct warm_pool *warm_pool, const struct run *run,
+                          struct arena *arena)
 {
+    struct event_base *loop = warm_pool->loop;
     struct executors_settings settings = {1,
                                           MODE_SANDBOX,
+                                          .etc_path = warm_pool->settings.etc_path,
                                           .layout = layout_pack(run, true, arena),
                                           .on_broken = on_try_ended,
                                           .context = loop,

@@ -15,7 +15,8 @@ struct warm_pool *warm_pool_new(struct event_base *loop, const struct executors_
 const char *warm_pool_warning(const struct warm_pool *warm_pool);
 
 /* Starts a warm interpreter for that run and ends it again. Returns why it failed, or NULL. */
-const char *warm_pool_try(struct event_base *loop, const struct run *run, struct arena *arena);
+const char *warm_pool_try(const struct warm_pool *warm_pool, const struct run *run,
+                          struct arena *arena);
 
 /* Ends every job without a callback. Accepts NULL. */
 void warm_pool_free(struct warm_pool *warm_pool);

@@ -1,15 +1,23 @@
 #include "workers/plan/command.h"
 
+#include <sys/param.h>
+
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/model/job.h"
 #include "proto/model/language.h"
 #include "proto/model/result.h"
+#include "workers/isolation/view.h"
 #include "workers/plan/inline.h"
+#include "workers/plan/java.h"
 
 /* This is Linux's limit on one argument, including the final NUL. */
 #define ARGUMENT_BYTES_MAX (128 * KIB)
 #define LONG_SHELL_NAME ".sandgate-shell"
 #define BUILD_NAME "/.sandgate-build"
+#define MAIN_CLASS_WORD "{main_class}"
+/* Java refuses a larger stack. */
+#define STACK_MIB_MAX 1024
 
 struct builder {
     struct arena *arena;
@@ -17,8 +25,10 @@ struct builder {
     const PbJob *job;
     const struct plan_setting *setting;
     const char *folder; /* The folder that code is written to. */
+    Bytes code;
     char *source;
     char *build;
+    const char *main_class;
 };
 
 static void argument_add(struct builder *builder, const char *argument)
@@ -76,11 +86,14 @@ static char *word_expand(const struct builder *builder, char *word)
 {
     const PbLimits *limits = builder->setting->limits;
     struct arena *arena = builder->arena;
+    size_t stack_mib = limits->stack_mib != 0 ? limits->stack_mib : STACK_DEFAULT_BYTES / MIB;
     const char *const pairs[][2] = {
         {"{source}", builder->source},
         {"{build}", builder->build},
         {"{threads}", arena_format(arena, "%u", plan_thread_count(builder->setting))},
         {"{memory_mib}", arena_format(arena, "%u", limits->memory_mib)},
+        {"{stack_mib}", arena_format(arena, "%zu", MIN(stack_mib, STACK_MIB_MAX))},
+        {MAIN_CLASS_WORD, builder->main_class},
     };
 
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
@@ -153,6 +166,58 @@ static int probe_add(struct builder *builder, struct error *error)
     return 0;
 }
 
+/* Returns the code without what an editor on Windows adds. Most languages accept CRLF, but a shell
+ * does not. Mixed line ends are left alone, since a carriage return may then be meant. */
+static Bytes code_clean(const PbJob *job, const PbLanguage *language, struct arena *arena)
+{
+    Bytes code = job_code(job);
+    size_t mark = text_mark_length(code.data, code.len);
+
+    code = bytes_of(code.data + mark, code.len - mark);
+    if (!text_ends_with(language->source, ".sh") || memchr(code.data, '\r', code.len) == NULL)
+        return code;
+
+    Bytes clean = {.data = arena_take_raw(arena, code.len)};
+    for (size_t i = 0; i < code.len; i++) {
+        if (code.data[i] == '\n' && (i == 0 || code.data[i - 1] != '\r'))
+            return code;
+        clean.len -= code.data[i] == '\n';
+        clean.data[clean.len++] = code.data[i];
+    }
+    return clean;
+}
+
+static bool language_needs_main_class(const PbLanguage *language)
+{
+    for (size_t i = 0; i < language->n_run; i++)
+        if (strstr(language->run[i], MAIN_CLASS_WORD) != NULL)
+            return true;
+    return false;
+}
+
+/* Chooses the path of the code's file, and for Java the class to run. */
+static void source_name(struct builder *builder)
+{
+    const PbLanguage *language = builder->setting->language;
+    const char *extension = text_or_empty(strrchr(language->source, '.'));
+    const char *name = builder->job->code_name;
+    struct arena *arena = builder->arena;
+
+    if (language_needs_main_class(language)) {
+        struct java_names java = java_names_find(builder->code, arena);
+
+        builder->main_class = java.main_class;
+        name = java.public_type != NULL ? java.public_type : name;
+    }
+    if (text_is_empty(name))
+        name = language->source;
+    else if (strchr(basename(name), '.') == NULL)
+        name = arena_format(arena, "%s%s", name, extension);
+    if (job_sends_file_named(builder->job, name))
+        name = arena_format(arena, "sandgate_%s", basename(name));
+    builder->source = path_join(builder->folder, name, arena);
+}
+
 static int code_add(struct builder *builder, struct error *error)
 {
     const struct plan_setting *setting = builder->setting;
@@ -170,7 +235,7 @@ static int code_add(struct builder *builder, struct error *error)
     for (size_t i = 1; inline_mode == NULL && i < count; i++)
         argument_add(builder, word_expand(builder, words[i]));
 
-    file_add(builder, builder->source)->content = builder->job->code;
+    file_add(builder, builder->source)->content_bytes = builder->code;
     if (setting->built != NULL)
         built_add(builder);
     if (setting->compiles) {
@@ -191,10 +256,9 @@ int command_add(struct arena *arena, PbPlan *plan, const PbJob *job,
                               setting->code_folder != NULL ? setting->code_folder : plan->home};
 
     if (setting->language != NULL) {
-        const char *name = setting->language->source;
-
-        builder.source = arena_format(arena, "%s/%s%s", builder.folder,
-                                      job_sends_file_named(job, name) ? "sandgate_" : "", name);
+        builder.code = code_clean(job, setting->language, arena);
+        builder.main_class = "";
+        source_name(&builder);
         builder.build = arena_format(arena, "%s" BUILD_NAME, builder.folder);
         if (job->probe)
             return probe_add(&builder, error);

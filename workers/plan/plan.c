@@ -121,9 +121,12 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
     variable_default(arena, plan, path_variable(&setting->resolved, arena));
     for (size_t i = 0; image != NULL && i < image->n_env; i++)
         variable_default(arena, plan, image->env[i]);
-    /* On an image, HOME is set inside the sandbox, from the image's own /etc/passwd. */
-    if (image == NULL)
+    /* On an image, these are set inside the sandbox, from the image's own /etc/passwd. */
+    if (image == NULL) {
         variable_default(arena, plan, arena_format(arena, "HOME=%s", plan->home));
+        variable_default(arena, plan, arena_format(arena, "USER=%s", setting->user_name));
+        variable_default(arena, plan, arena_format(arena, "LOGNAME=%s", setting->user_name));
+    }
     variable_default(arena, plan, "LANG=C.UTF-8");
     variable_default(arena, plan, "PYTHONUNBUFFERED=1");
     if (job->tty != NULL)

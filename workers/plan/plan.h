@@ -9,6 +9,7 @@ struct plan_setting {
     const PbLimits *limits;
     uint32_t cores; /* How many processors the worker may use. */
     const char *home;
+    const char *user_name;
     struct resolved_profile resolved;
     struct string_list variables; /* Extra variables, as NAME=VALUE. The job's own override them. */
 

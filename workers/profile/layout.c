@@ -16,7 +16,8 @@
 
 static bool path_is_covered(const char *path)
 {
-    return path_is_within(path, "/tmp") || path_is_within(path, "/dev/shm");
+    return path_is_within(path, "/tmp") || path_is_within(path, "/var/tmp") ||
+           path_is_within(path, "/dev/shm");
 }
 
 static bool path_is_runtime(const char *path)

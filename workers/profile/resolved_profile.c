@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "proto/codec/text_file.h"
 #include "proto/codec/wire.h"
 #include "proto/model/job.h"
 #include "proto/model/language.h"
@@ -300,21 +301,20 @@ static int secret_read(const char *path, struct arena *arena, char **ret_value)
 {
     AUTO_FD int fd = path_open_linkless(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     struct stat facts;
-    char *value = NULL;
-    size_t size = 0;
+    struct error error;
+    Bytes text;
 
     if (fd < 0 || fstat(fd, &facts) < 0)
         return errno_status(-1);
+    if (!S_ISREG(facts.st_mode))
+        return -EINVAL;
+    if (text_file_read_fd(fd, path, SECRET_BYTES_MAX, arena, &text, &error) < 0 ||
+        !text_is_valid(text.data, text.len))
+        return (size_t)facts.st_size > SECRET_BYTES_MAX ? -EFBIG : -EILSEQ;
 
-    int status =
-        S_ISREG(facts.st_mode) ? fd_read_all(fd, arena, SECRET_BYTES_MAX, &value, &size) : -EINVAL;
-    if (status < 0)
-        return status;
-    if (!text_is_valid(value, size))
-        return -EILSEQ;
+    char *value = *ret_value = (char *)text.data;
     if (text_ends_with(value, "\n"))
-        value[size - (text_ends_with(value, "\r\n") ? 2 : 1)] = '\0';
-    *ret_value = value + text_mark_length(value, size);
+        value[text.len - (text_ends_with(value, "\r\n") ? 2 : 1)] = '\0';
     return 0;
 }
 

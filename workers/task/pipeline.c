@@ -43,6 +43,11 @@ void pipeline_done(struct pipeline *pipeline)
     evbuffer_free(pipeline->expected);
 }
 
+bool pipeline_is_compiling(const struct pipeline *pipeline)
+{
+    return pipeline != NULL && pipeline->is_compiling;
+}
+
 const PbCase *pipeline_case(const struct pipeline *pipeline)
 {
     if (pipeline == NULL || pipeline->is_compiling ||

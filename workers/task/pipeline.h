@@ -27,6 +27,9 @@ struct pipeline *pipeline_new(const PbJob *job, const PbLanguage *language, stru
 /* Accepts NULL. */
 void pipeline_done(struct pipeline *pipeline);
 
+/* Accepts NULL. */
+bool pipeline_is_compiling(const struct pipeline *pipeline);
+
 /* Returns the next case, or NULL while the job is compiling or if it has no cases. Accepts NULL. */
 const PbCase *pipeline_case(const struct pipeline *pipeline);
 

@@ -17,6 +17,7 @@
 #include "workers/io/pipe.h"
 #include "workers/plan/plan.h"
 #include "workers/task/pipeline.h"
+#include "workers/task/standard_input.h"
 
 /* The compiler's output is not sent until it has ended, so it must fit in a capture without
  * blocking. */
@@ -71,38 +72,16 @@ int preparation_accept(struct task *task, const PbAssignment *assignment, struct
 
 static bool task_is_compiling(const struct task *task)
 {
-    return task->pipeline != NULL && task->pipeline->is_compiling;
-}
-
-static void stdin_choose(const struct task *task, const PbPlan *plan,
-                         struct input_stream_settings *settings)
-{
-    const PbCase *item = pipeline_case(task->pipeline);
-    const PbJob *job = task->job;
-
-    if (item != NULL) {
-        settings->first = bytes_of(item->stdin, strlen(item->stdin));
-        settings->has_more = item->stdin_size > 0;
-        settings->start = task->pipeline->case_offset;
-        settings->end = settings->start + item->stdin_size;
-    } else if (!task_is_compiling(task)) {
-        settings->stream = STREAM_STDIN;
-        settings->has_more = job->stdin_open;
-        if (plan->operation == NULL)
-            settings->first = bytes_or_text(job->stdin_bytes, job->stdin);
-    }
+    return pipeline_is_compiling(task->pipeline);
 }
 
 static int inputs_open(struct task *task, const PbPlan *plan)
 {
     struct input_stream_settings files = task_input_settings(task, STREAM_FILES);
-    struct input_stream_settings input = files;
     int *fds = task->run.fds;
+    int status = standard_input_open(task);
 
-    stdin_choose(task, plan, &input);
-    int status = input_stream_new(&input, &task->stdin_input, &fds[RUN_STDIN]);
-
-    /* The stream is read only up to the end of the files, because the cases' data comes after
+    /* The stream is read only up to the end of the files, because standard input comes after
      * them. */
     files.end = files_chunked_bytes(task->job->files, task->job->n_files);
     files.has_more = true;
@@ -234,6 +213,7 @@ int preparation_make(struct task *task, struct arena *arena, struct error *error
         .limits = task_is_compiling(task) ? assignment->compile_limits : assignment->limits,
         .cores = worker->cores,
         .home = worker->isolation->backend->choose_home(arena),
+        .user_name = worker->isolation->user_name,
         .language = assignment->language,
         .compiles = task_is_compiling(task),
         .built = task->pipeline != NULL ? task->pipeline->built : NULL,

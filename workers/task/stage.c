@@ -14,17 +14,18 @@
 #include "workers/held/held_sandbox.h"
 #include "workers/io/capture.h"
 #include "workers/plan/inline.h"
+#include "workers/task/explanation.h"
 #include "workers/task/pipeline.h"
 #include "workers/task/preparation.h"
+#include "workers/task/standard_input.h"
 #include "workers/task/verdict.h"
 #include "workers/task/worker.h"
 
 void stage_clear(struct task *task)
 {
     fds_release(task->run.fds, RUN_STREAM_COUNT);
-    input_stream_free(TAKE_POINTER(task->stdin_input));
+    standard_input_close(task);
     input_stream_free(TAKE_POINTER(task->files_input));
-    input_stream_free(TAKE_POINTER(task->expectation));
     capture_free(TAKE_POINTER(task->compiler_capture));
     arena_free(TAKE_POINTER(task->held_arena));
     fd_release(&task->image_lock_fd);
@@ -70,13 +71,6 @@ static PbResult *manifest_adopt(struct task *task, const PbManifest *manifest, P
     return result_from_error(task->arena, &error);
 }
 
-/* On an image, the only way to find out whether a language is there is to try to run it. */
-static bool language_is_missing(const struct task *task, const struct run_report *ended)
-{
-    return task->image != NULL && task->assignment->language != NULL &&
-           ended->outcome.ending == ENDING_EXEC_FAILED && ended->failure.error_number == ENOENT;
-}
-
 /* Whether the job was killed by its own alarm after we had paused it. An alarm with no handler
  * cannot be seen from outside, so we cannot avoid pausing such a job. The job is reported as lost,
  * and a second attempt gets the longest time slice. */
@@ -110,13 +104,7 @@ static PbResult *result_make(struct task *task, const struct run_report *ended)
         verdict_judge(task->arena, ended,
                       task->request != NULL ? &task->request->enforced
                                             : &task->worker->isolation->features.enforced);
-    if (language_is_missing(task, ended)) {
-        error_set(&task->fault, ERROR_LANGUAGE_NOT_IN_IMAGE, task->job->language,
-                  task->assignment->image, ended->failure.path);
-        result->verdict = VERDICT_ERROR;
-        result->ending_case = 0;
-        result->error = error_to_message(&task->fault, task->arena);
-    }
+    explanation_add(task, ended, result);
     result->usage->warm = ended->is_warm;
     if (ended->inline_note != NULL)
         inline_note_adopt(ended->inline_note, result, task->arena);
@@ -141,24 +129,6 @@ static void output_finish(struct task *task, const struct held_instance *held)
         if (fds[stream] >= 0)
             held->backend->discard_output(held->instance, fds[stream]);
     fds_release(fds, OUTPUT_STREAM_COUNT);
-}
-
-/* The expected output of a chunked case is fetched from the broker before the case runs. */
-static void next_stage_prepare(struct task *task)
-{
-    const PbCase *item = pipeline_case(task->pipeline);
-
-    if (item == NULL || item->expected_size == 0 || task->stop != TASK_STOP_NONE) {
-        event_active(task->next_stage, EV_TIMEOUT, 0);
-        return;
-    }
-
-    struct input_stream_settings settings = task_input_settings(task, STREAM_FILES);
-    settings.has_more = true;
-    settings.start = task->pipeline->case_offset + item->stdin_size;
-    settings.end = settings.start + item->expected_size;
-    task->expectation =
-        input_stream_new_gathering(&settings, task->pipeline->expected, task->next_stage);
 }
 
 static void on_ended(void *context, const struct run_report *heard)
@@ -203,7 +173,7 @@ static void on_ended(void *context, const struct run_report *heard)
     capture_restart(task->capture, 0, NULL);
     if (task->stop == TASK_STOP_OUTPUT_LIMIT)
         task->stop = TASK_STOP_NONE;
-    next_stage_prepare(task);
+    standard_input_prefetch(task);
     task_deliver_soon(task);
 }
 
@@ -245,12 +215,12 @@ static int run_start(struct task *task, struct error *error)
 
 static void stage_start(struct task *task)
 {
-    input_stream_free(TAKE_POINTER(task->expectation));
+    input_stream_free(TAKE_POINTER(task->prefetch));
     if (task->stop == TASK_STOP_NONE && task->assignment->placement == NULL &&
         !scheduler_may_start(task->worker->scheduler, &task->entry))
         return;
 
-    if (task->pipeline != NULL && task->pipeline->is_compiling)
+    if (pipeline_is_compiling(task->pipeline))
         task->compiler_capture =
             capture_new(task->worker->loop, &(struct capture_settings){on_compiler_output, task});
     if (task->stop == TASK_STOP_NONE && run_start(task, &task->fault) < 0)
@@ -295,10 +265,10 @@ void stages_begin(struct task *task, const PbAssignment *assignment)
     else
         entry_fill(task);
 
-    if (task->pipeline == NULL)
-        stage_start(task);
+    if (task->stop == TASK_STOP_NONE && (task->pipeline != NULL || task->job->stdin_size > 0))
+        standard_input_prefetch(task);
     else
-        next_stage_prepare(task);
+        stage_start(task);
 }
 
 void stage_stop(struct task *task)

@@ -1,5 +1,7 @@
 #include "workers/task/task.h"
 
+#include <event2/buffer.h>
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -36,6 +38,7 @@ static void task_free(struct task *task)
     stage_clear(task);
     pipeline_done(task->pipeline);
     capture_free(task->capture);
+    evbuffer_free(task->prefetched);
     arena_free(task->arena);
 }
 
@@ -188,7 +191,8 @@ void task_start(struct worker *worker, const PbHold *hold, const PbAssignment *a
     task->hold = message_copy(arena, hold);
     task->capture = capture_new(worker->loop, &(struct capture_settings){on_output, task});
     task->timer = timer_new(worker->loop, on_timer, task);
-    task->image_lock_fd = -1;
+    task->prefetched = memory_require(evbuffer_new());
+    task->image_lock_fd = task->stdin_file_fd = -1;
     for (enum run_stream stream = 0; stream < RUN_STREAM_COUNT; stream++)
         task->run.fds[stream] = -1;
     TAILQ_INSERT_TAIL(&worker->tasks, task, link);

@@ -31,8 +31,9 @@ struct task {
     void *operation_request;   /* Of the type that proto/model/operation.h gives. */
     struct pipeline *pipeline; /* NULL if it has only one stage. */
     struct event *next_stage;
-    /* Reads the expected output of the next case, while that is arriving. */
-    struct input_stream *expectation;
+    /* The first fills the second with what the next stage needs before it can start. */
+    struct input_stream *prefetch;
+    struct evbuffer *prefetched;
 
     struct exec_request *request; /* NULL unless it is for a held sandbox. */
     struct arena *held_arena;     /* Holds that request's plan. */
@@ -41,7 +42,8 @@ struct task {
     bool has_started;
     bool is_running; /* True until its last run has ended. */
     bool fetches_files;
-    struct input_stream *stdin_input;
+    struct input_stream *stdin_input; /* NULL if standard input is a file. */
+    int stdin_file_fd;
     struct input_stream *files_input;
     struct capture *capture;
     struct capture *compiler_capture; /* NULL unless the present stage is the compiler. */

@@ -3,11 +3,8 @@
 #include <sys/wait.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "proto/model/result.h"
-
-/* These are the exit codes that a shell uses for the same failures. */
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
 
 static char *const plain_verdicts[] = {
     [ENDING_STOPPED] = VERDICT_CANCELLED,     [ENDING_WALL_LIMIT] = VERDICT_WALL_LIMIT,
@@ -50,6 +47,21 @@ static PbResult *exec_failure_judge(struct arena *arena, const struct failure *f
     return result;
 }
 
+static PbResult *interpreter_judge(struct arena *arena, const struct failure *failure)
+{
+    PbResult *result = exit_judge(arena, EXIT_NOT_FOUND);
+    struct error error;
+
+    if (text_is_empty(failure->interpreter))
+        error_set(&error, ERROR_LOADER_NOT_FOUND, failure->path);
+    else if (text_ends_with(failure->interpreter, "\r"))
+        error_set(&error, ERROR_SCRIPT_HAS_CRLF, failure->path);
+    else
+        error_set(&error, ERROR_INTERPRETER_NOT_FOUND, failure->path, failure->interpreter);
+    result->error = error_to_message(&error, arena);
+    return result;
+}
+
 static PbResult *failure_judge(struct arena *arena, enum error_kind kind,
                                const struct failure *failure)
 {
@@ -77,6 +89,8 @@ static PbResult *ending_judge(struct arena *arena, const struct run_report *ende
                                       : signal_judge(arena, WTERMSIG(wait_status));
     case ENDING_EXEC_FAILED:
         return exec_failure_judge(arena, failure);
+    case ENDING_INTERPRETER_MISSING:
+        return interpreter_judge(arena, failure);
     case ENDING_HOST_MEMORY:
         error_set(&error, ERROR_WORKER_LOST, "memory", "the worker's host ran short of memory");
         break;

@@ -103,8 +103,7 @@ static PbJobMetadata *job_metadata_make(const struct call *call, Bytes payload)
     metadata->attached = job->attached || call->method->attaches;
     metadata->has_key = !text_is_empty(job->idempotency_key);
     metadata->stdin_open = job->stdin_open;
-    metadata->inline_stdin_bytes =
-        call->operation == OPERATION_NONE ? bytes_or_text(job->stdin_bytes, job->stdin).len : 0;
+    metadata->inline_stdin_bytes = call->operation == OPERATION_NONE ? job_stdin(job).len : 0;
     metadata->language = job->language;
     metadata->upload_bytes = job_chunked_bytes(job);
     metadata->payload_bytes = payload.len;
@@ -187,6 +186,9 @@ static void row_add_key(struct job_row *row, const struct call *call, Bytes payl
     if (text_is_empty(key))
         return;
     row->key = key;
+    /* A caller that makes its files again before it repeats a call still means the same job. */
+    if (call->new_job->n_files > 0)
+        payload = request_repack_without_times(call->new_job, call->arena);
     row->digest = digest_of(payload, arena_take(call->arena, DIGEST_TEXT_SIZE));
     /* The digest includes the operation, because two operations can have identical request
      * bytes. */

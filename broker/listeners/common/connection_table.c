@@ -102,6 +102,8 @@ static void group_close_overdue(struct connection_table *table, enum connection_
     for (struct client *client = TAILQ_FIRST(&table->groups[which].clients);
          client != NULL && now_ms - client->active_ms >= anonymous_ms; client = next) {
         next = TAILQ_NEXT(client, link);
+        if (client->health_watch_count > 0)
+            continue;
         if (!client_is_known(client) || (which == CONNECTION_TABLE_WEB && client->call_count == 0 &&
                                          now_ms - client->active_ms >= idle_ms))
             client->close(client->context);

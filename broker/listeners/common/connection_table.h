@@ -3,7 +3,8 @@
  *
  * A connection is anonymous until it has shown valid credentials.
  *
- * - An anonymous connection is closed after 10 s. Together they may hold 32 MiB.
+ * - An anonymous connection is closed after 10 s, unless it is watching the broker's health.
+ *   Together they may hold 32 MiB.
  * - Each group of listeners has a limit on connections. When it is full and someone is waiting,
  *   eviction.h chooses who makes room.
  * - A gRPC or HTTP connection with no call in progress is closed after bounds.connection_idle. Each
@@ -36,6 +37,8 @@ struct client {
     void (*close)(void *context);
     void *context;
     enum connection_table_group group;
+
+    size_t health_watch_count; /* While this is above zero, the connection is never overdue. */
 
     /* The connection table maintains these. */
     TAILQ_ENTRY(client) link;

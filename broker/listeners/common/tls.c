@@ -51,11 +51,11 @@ int tls_init(struct tls *tls, struct broker *broker, struct error *error)
     SSL_CTX_set_default_passwd_cb_userdata(tls->context, "");
     if (SSL_CTX_use_certificate_chain_file(tls->context, certificate) != 1)
         return error_set(error, ERROR_INVALID_VALUE, certificate, "is not a usable certificate",
-                         "Give tls.cert a PEM file");
+                         "Give tls.cert a PEM file, saved as UTF-8");
     if (SSL_CTX_use_PrivateKey_file(tls->context, key, SSL_FILETYPE_PEM) != 1 ||
         SSL_CTX_check_private_key(tls->context) != 1)
         return error_set(error, ERROR_INVALID_VALUE, key, "is not that certificate's key",
-                         "Give tls.key its PEM file, with no password");
+                         "Give tls.key its PEM file, saved as UTF-8 and with no password");
     return 0;
 }
 

@@ -179,7 +179,7 @@ static int runtime_read(struct piston_call *piston, struct error *error)
     Bytes body = exchange_body(piston->exchange);
     char *name = NULL;
 
-    if (call_size_check(body.len, COMPAT_BODY_BYTES_MAX, error) < 0)
+    if (call_size_check("", body.len, COMPAT_BODY_BYTES_MAX, error) < 0)
         return -EINVAL;
     members_parse(&members, body);
 

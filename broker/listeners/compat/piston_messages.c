@@ -64,6 +64,18 @@ static PbFile *file_read_one(struct members *members, const json_t *given, size_
     return file;
 }
 
+static void code_set(PbJob *job, const PbFile *file, const json_t *name, struct arena *arena)
+{
+    Bytes code = file->content_bytes;
+
+    if (json_string_length(name) > 0)
+        job->code_name = file->path;
+    if (text_is_valid(code.data, code.len))
+        job->code = arena_copy(arena, code.data, code.len);
+    else
+        job->code_bytes = code;
+}
+
 /* The first file is the program. */
 static void files_read(struct members *members, PbJob *job)
 {
@@ -73,14 +85,11 @@ static void files_read(struct members *members, PbJob *job)
         members_reject(members, "files", "is missing", "Give a list, with the program first");
     for (size_t i = 0; i < json_array_size(files) && members->status == 0; i++) {
         PbFile *file = file_read_one(members, json_array_get(files, i), i);
-        Bytes content = file->content_bytes;
 
         if (i > 0)
             ARENA_APPEND(members->arena, job->files, job->n_files, file);
-        else if (members->status == 0 && text_is_valid(content.data, content.len))
-            job->code = arena_copy(members->arena, content.data, content.len);
         else
-            members_reject(members, "files", "does not start with text", "Put the program first");
+            code_set(job, file, json_object_get(json_array_get(files, 0), "name"), members->arena);
     }
 }
 

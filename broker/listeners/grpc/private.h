@@ -52,6 +52,7 @@ struct grpc_stream {
     const char *timeout;
     struct evbuffer *input;
     bool is_reflection;
+    bool is_health_watch;
     bool has_all_input;
 
     struct call *call;

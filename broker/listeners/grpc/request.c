@@ -50,6 +50,7 @@ void grpc_stream_free(struct grpc_stream *stream)
     client_buffer_free(stream->input);
     client_buffer_free(stream->output);
     client_hold(&stream->link->client, -(ssize_t)STREAM_BYTES);
+    stream->link->client.health_watch_count -= stream->is_health_watch;
     TAILQ_REMOVE(&stream->link->streams, stream, sibling);
     arena_free(stream->arena);
 }
@@ -147,8 +148,8 @@ static size_t message_measure(struct grpc_stream *stream)
     if (prefix[0] != 0)
         grpc_finish(stream, GRPC_UNIMPLEMENTED,
                     "This broker takes no compressed messages. Turn compression off.");
-    else if (call_size_check(size, is_open ? REFLECTION_BYTES_MAX : bounds->message_bytes, &error) <
-             0)
+    else if (call_size_check(stream->path + 1, size,
+                             is_open ? REFLECTION_BYTES_MAX : bounds->message_bytes, &error) < 0)
         grpc_refuse(stream, &error);
     return stream->is_ending ? 0 : GRPC_PREFIX_BYTES + (size_t)size;
 }

@@ -112,6 +112,8 @@ void grpc_report_health(struct grpc_stream *stream, Bytes request)
         health_send(stream, HEALTH_SERVICE_UNKNOWN);
     if (is_check)
         grpc_finish(stream, GRPC_OK, "");
+    else if (!TAKE(stream->is_health_watch, true))
+        stream->link->client.health_watch_count++;
 }
 
 void grpc_report_draining(struct grpc_stream *stream)

@@ -69,6 +69,8 @@ static void caller_note(struct exchange *exchange)
 
     exchange->credentials.token = token_from_header(exchange_header(exchange, "Authorization"));
     exchange->path = path != NULL ? path_take_token(exchange, path) : "";
+    if (strlen(exchange->path) > 1 && text_ends_with(exchange->path, "/"))
+        exchange->path = arena_copy(exchange->arena, exchange->path, strlen(exchange->path) - 1);
     if (!text_is_empty(fixed_name)) {
         exchange->credentials.fixed_name = arena_string(exchange->arena, fixed_name);
         exchange->credentials.foreign_header = foreign_header_find(exchange);

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/translation.h"
+#include "proto/codec/text_file.h"
 
 #define SECRET_BYTES_MAX 1024
 
@@ -14,25 +15,22 @@ int chat_secret_read(const struct bridge *bridge, const char *key, const char *p
 {
     struct arena *arena = bridge->arena;
     const char *setting = arena_format(arena, "chat.%s", key);
-    char *text = NULL;
+    Bytes text;
 
     if (text_is_empty(path))
         return error_set(error, ERROR_INVALID_VALUE, setting, "is missing",
                          "Name the file that holds this secret");
     path = path_absolute(path, bridge->config_folder, arena);
 
-    int status = file_read(AT_FDCWD, path, arena, SECRET_BYTES_MAX, &text, NULL);
-    if (status < 0)
-        return error_set_file(error, "read the secret", path, status);
-    text += text_mark_length(text, strlen(text));
-    text += strspn(text, " \t\r\n");
-    text[strcspn(text, " \t\r\n")] = '\0';
-    /* An empty secret is refused, because anyone could sign with it. */
-    if (text_is_empty(text))
-        return error_set(error, ERROR_INVALID_VALUE, setting, "names an empty file",
-                         "Put the secret in it");
-    *ret_secret = text;
-    return 0;
+    if (bridge->warnings != NULL && access(path, R_OK) < 0) {
+        string_list_add(bridge->warnings, arena,
+                        "%s: 'sandgate chat' needs '%s', which cannot be read here: %s.", setting,
+                        path, strerror(errno));
+        return 0;
+    }
+    if (text_file_read(path, SECRET_BYTES_MAX, arena, &text, error) < 0)
+        return -EINVAL;
+    return text_file_parse_secret((char *)text.data, path, arena, (char **)ret_secret, error);
 }
 
 const char *chat_url(const struct bridge *bridge, const char *given, const char *usual)
@@ -57,7 +55,7 @@ char *chat_explain(const struct bridge *bridge, const char *channel, const struc
     for (size_t i = 0; i < chat->n_channel_locales; i++)
         if (text_equal(chat->channel_locales[i]->key, channel))
             locale = chat->channel_locales[i]->value;
-    translation_choose(locale);
+    translation_choose(translation_find(locale));
     error_translate(&shown);
     translation_choose("en");
     return arena_format(arena, "%s %s [%s]", shown.message, shown.resolution, shown.code);

@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "authz/policy/policy.h"
+#include "base/string_list.h"
 #include "clients/chat/bridge/api_client.h"
 #include "clients/chat/bridge/seen_events.h"
 #include "proto/link/channel.h"
@@ -37,6 +38,9 @@ struct bridge {
     struct arena *arena;
     const struct policy *policy;
     const char *config_folder;
+    /* This is set only while the settings are checked, which may be on a host that lacks the
+     * secrets. A secret's file that cannot be read is then noted here, and is not an error. */
+    struct string_list *warnings;
     struct channel *channel;
     struct http *http;
     struct tenant tenants[VENDOR_COUNT];
@@ -59,5 +63,7 @@ bool url_is_under(const char *url, const char *base);
 char *chat_explain(const struct bridge *bridge, const char *channel, const struct error *error,
                    struct arena *arena);
 
-/* Starts the webhook listener, which is defined in listener.c. Free the result with evhttp_free. */
+/* These check the webhook listener's address, and start the listener. They are defined in
+ * listener.c. Free the result with evhttp_free. */
+int chat_listen_check(const PbChat *chat, struct arena *arena, struct error *error);
 int chat_listen(struct bridge *bridge, struct evhttp **ret_server, struct error *error);

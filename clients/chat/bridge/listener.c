@@ -96,11 +96,15 @@ static void on_request(struct evhttp_request *request, void *context)
         interaction_begin(tenant, &webhook.event, TAKE_POINTER(arena));
 }
 
-int chat_listen(struct bridge *bridge, struct evhttp **ret_server, struct error *error)
+static const char *place_of(const PbChat *chat)
 {
-    const PbChat *chat = bridge->policy->config->chat;
-    const char *place = text_is_empty(chat->listen) ? PLACE_USUAL : chat->listen;
-    const char *url = address_of_place(place, bridge->arena);
+    return text_is_empty(chat->listen) ? PLACE_USUAL : chat->listen;
+}
+
+int chat_listen_check(const PbChat *chat, struct arena *arena, struct error *error)
+{
+    const char *place = place_of(chat);
+    const char *url = address_of_place(place, arena);
 
     if (strchr(place, '/') != NULL || !address_is_tcp(url))
         return error_set(error, ERROR_INVALID_VALUE, "chat.listen", "is not a host and a port",
@@ -110,7 +114,13 @@ int chat_listen(struct bridge *bridge, struct evhttp **ret_server, struct error 
                          "can be reached from other hosts, and is not encrypted",
                          "Use 127.0.0.1 behind an HTTPS proxy, or add 'insecure: true' if the "
                          "network is trusted");
+    return 0;
+}
 
+int chat_listen(struct bridge *bridge, struct evhttp **ret_server, struct error *error)
+{
+    const char *place = place_of(bridge->policy->config->chat);
+    const char *url = address_of_place(place, bridge->arena);
     struct evhttp *server = *ret_server = memory_require(evhttp_new(bridge->loop));
     evhttp_set_allowed_methods(server, EVHTTP_REQ_POST);
     evhttp_set_max_body_size(server, BODY_BYTES_MAX);

@@ -170,16 +170,15 @@ static int batch_run(struct invocation *invocation)
     runner.defaults = defaults;
     runner.input_fd = input_fd;
     runner.results_file = file;
-    runner.output_fd = has_file ? results_file_fd(file) : STDOUT_FILENO;
     runner.interrupt_fd = interrupt_fd;
     batch_progress_start(&progress, lines_count(input_fd),
-                         isatty(STDERR_FILENO) && !isatty(runner.output_fd));
+                         isatty(STDERR_FILENO) && (has_file || !isatty(STDOUT_FILENO)));
     return batch_conclude(invocation, &progress, runner_run(&runner, &invocation->error));
 }
 
 static const struct option batch_options[] = {
     {"output", 'o', OPTION_TEXT, offsetof(struct batch_settings, output), "FILE",
-     "where the results go (standard output)"},
+     "where the results go; gzipped if it ends in .gz (standard output)"},
     {"overwrite", 0, OPTION_FLAG, offsetof(struct batch_settings, overwrites), NULL,
      "replace that file if it exists"},
     {"resume", 0, OPTION_FLAG, offsetof(struct batch_settings, resumes), NULL,
@@ -202,12 +201,13 @@ const struct command batch_command = {
     .summary = "run a file of jobs in parallel",
     .usage = "JOBS.jsonl",
     .details =
-        "Runs each line of the file (- for stdin; it may be gzipped) as a job, and writes one "
-        "line\n"
-        "of JSON for each as it ends. A result has its job's \"id\" and \"line\". A bad line or a\n"
-        "repeated id gets the verdict \"error\", and the rest still run. Limits and other "
-        "settings\n"
-        "given here are for lines that lack them. If no broker is running, one is started.\n"
+        "Runs each line of the file (- for stdin; it may be gzipped, or a JSON array) as a job, "
+        "and\n"
+        "writes one line of JSON for each as it ends. A result has its job's \"id\" and \"line\". "
+        "A\n"
+        "bad line or a repeated id gets the verdict \"error\", and the rest still run. Limits and\n"
+        "other settings given here are for lines that lack them. If no broker is running, one is\n"
+        "started.\n"
         "\n"
         "Exits with 0 if every job was judged, whether or not its program passed; otherwise with "
         "77\n"

@@ -1,8 +1,7 @@
 #include "clients/cli/batch/entry.h"
 
-#include <ctype.h>
-
 #include "base/text.h"
+#include "clients/cli/batch/record.h"
 #include "proto/codec/base64.h"
 #include "proto/codec/json.h"
 #include "proto/model/job.h"
@@ -46,17 +45,36 @@ static void defaults_apply(PbJob *job, const PbJob *defaults, struct arena *aren
     }
 }
 
-static int line_parse(Bytes line, json_t **ret_tree, struct error *error)
+/* In a map, null means that the key is absent, and a boolean stands for its word. */
+static void map_tidy(json_t *map)
 {
-    struct error cause;
+    const char *key;
+    json_t *value;
+    void *next;
 
-    if (json_parse_bytes((const char *)line.data, line.len, ret_tree, &cause) == 0)
-        return 0;
-    if (error_is(&cause, ERROR_REQUEST_MALFORMED))
-        return error_set(error, ERROR_LINE_MALFORMED, "line", error_detail(&cause, "problem"));
+    json_object_foreach_safe(map, next, key, value)
+    {
+        if (json_is_null(value))
+            json_object_del(map, key);
+        else if (json_is_boolean(value))
+            json_object_set_new(map, key, json_string(json_is_true(value) ? "true" : "false"));
+    }
+}
 
-    *error = cause;
-    return -EINVAL;
+/* In a message, these would become a job with nothing to compare, which would pass. */
+static int cases_check(const json_t *cases, struct arena *arena, struct error *error)
+{
+    if (json_is_array(cases) && json_array_size(cases) == 0)
+        return error_set(error, ERROR_INVALID_VALUE, "cases", "is empty, so any program would pass",
+                         "Give at least one case, or leave the key out");
+    for (size_t i = 0; i < json_array_size(cases); i++)
+        if (json_is_null(json_object_get(json_array_get(cases, i), "expected_stdout")) ||
+            json_is_null(json_object_get(json_array_get(cases, i), "expectedStdout")))
+            return error_set(error, ERROR_INVALID_VALUE,
+                             arena_format(arena, "cases[%zu].expected_stdout", i),
+                             "is null, so any output would pass",
+                             "Give the expected text, or leave the key out");
+    return 0;
 }
 
 static bool is_other_than_text(const json_t *value)
@@ -145,7 +163,10 @@ static const char *code_force_text(json_t *tree, struct arena *arena)
 static const char *absent_code_find(const PbJob *job, const json_t *tree)
 {
     if (!text_is_empty(job->language))
-        return !job->probe && json_is_null(json_object_get(tree, "code")) ? "code" : NULL;
+        return !job->probe && job->code_bytes.len == 0 &&
+                       json_is_null(json_object_get(tree, "code"))
+                   ? "code"
+                   : NULL;
     if (job_has_program(job) || !text_is_empty(job->code) || !text_is_empty(job->sandbox))
         return NULL;
     return json_object_get(tree, "shell") != NULL ? "shell" : NULL;
@@ -155,10 +176,12 @@ int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **r
                struct error *error)
 {
     AUTO_JSON json_t *tree = NULL;
-    int status = line_parse(line, &tree, error);
+    int status = record_parse(line, &tree, error);
 
+    map_tidy(json_object_get(tree, "labels"));
+    map_tidy(json_object_get(tree, "env"));
     *ret_job = notes_read(tree, arena);
-    if (status < 0)
+    if (status < 0 || cases_check(json_object_get(tree, "cases"), arena, error) < 0)
         return -EINVAL;
 
     const char *bad_key = code_force_text(tree, arena);
@@ -166,7 +189,7 @@ int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **r
     if (json_to_message(arena, PB_JOB, tree, JSON_DIALECT_JSON, ret_job, error) < 0)
         return -EINVAL;
     if (!text_is_empty((*ret_job)->language) && !(*ret_job)->probe &&
-        json_object_get(tree, "code") == NULL)
+        (*ret_job)->code_bytes.len == 0 && json_object_get(tree, "code") == NULL)
         return error_set(error, ERROR_INVALID_VALUE, "code", "is missing",
                          "Give the program's text, or \"\" for an empty one");
     if (bad_key == NULL)
@@ -174,22 +197,11 @@ int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **r
 
     /* A job in a held sandbox is not retried by default, because the effects of its first attempt
      * remain. */
-    if (json_object_get(tree, "retries") == NULL && text_is_empty((*ret_job)->sandbox))
+    if (!json_is_string(json_object_get(tree, "retries")) && text_is_empty((*ret_job)->sandbox))
         (*ret_job)->retries = RETRIES_USUAL;
     defaults_apply(*ret_job, defaults, arena);
     if (bad_key == NULL)
         return 0;
     error_set(error, ERROR_CODE_NOT_TEXT, bad_key);
     return -ENOEXEC;
-}
-
-bool entry_starts_document(Bytes line)
-{
-    char marks[2] = "";
-    size_t count = 0;
-
-    for (size_t i = 0; i < line.len && count < sizeof(marks); i++)
-        if (!isspace(line.data[i]))
-            marks[count++] = (char)line.data[i];
-    return marks[0] == '[' || (marks[0] == '{' && count == 1);
 }

@@ -9,6 +9,3 @@
  * used. */
 int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **ret_job,
                struct error *error);
-
-/* Reports whether a file's first line starts a single JSON value that spans several lines. */
-bool entry_starts_document(Bytes line);

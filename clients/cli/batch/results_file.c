@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "clients/cli/batch/gzip_member.h"
 #include "clients/cli/batch/id_set.h"
 #include "clients/cli/batch/lines.h"
 #include "proto/codec/json.h"
@@ -21,6 +22,7 @@ struct earlier {
     const char *job_digest;
     off_t offset;
     size_t size;
+    size_t text_size; /* This differs from `size` in a gzipped file. */
     size_t line_number;
     size_t claimed_by; /* This is the line of this batch that claimed it, or 0. */
     struct earlier *next_alike;
@@ -36,6 +38,7 @@ struct results_file {
     const char *path;
     int fd;
     mode_t mode;
+    bool is_gzipped;
     struct earlier *earlier; /* These are sorted by line number once all have been read. */
     size_t earlier_count;
     off_t earlier_bytes; /* New results start at this offset. */
@@ -53,9 +56,22 @@ void results_file_free(struct results_file *file)
     arena_free(file->arena);
 }
 
-int results_file_fd(const struct results_file *file)
+static Bytes line_pack(const struct results_file *file, Bytes line, struct arena *arena)
 {
-    return file->fd;
+    return file->is_gzipped ? gzip_member_pack(line, arena) : line;
+}
+
+static int line_write(const struct results_file *file, Bytes line, int fd)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    Bytes packed = line_pack(file, line, arena);
+
+    return fd_write_all(fd, packed.data, packed.len);
+}
+
+int results_file_append(struct results_file *file, Bytes line)
+{
+    return line_write(file, line, file->fd);
 }
 
 bool results_file_has_earlier(const struct results_file *file)
@@ -95,15 +111,20 @@ static int file_rewrite(struct results_file *file, file_fill_fn *fill, struct er
 static int earlier_add(struct results_file *file, Bytes line, const PbResult *result,
                        int temporary_fd)
 {
-    bool is_whole = line.data[line.len - 1] == '\n';
+    AUTO_ARENA struct arena *arena = arena_new();
+
+    if (line.data[line.len - 1] != '\n') {
+        line = bytes_copy(arena, line);
+        line.data[line.len++] = '\n';
+    }
+
+    Bytes packed = line_pack(file, line, arena);
     struct earlier earlier = {arena_string(file->arena, result->job_digest), file->earlier_bytes,
-                              line.len + !is_whole, result->line};
+                              packed.len, line.len, result->line};
 
     ARENA_APPEND(file->arena, file->earlier, file->earlier_count, earlier);
     file->earlier_bytes += (off_t)earlier.size;
-
-    int status = fd_write_all(temporary_fd, line.data, line.len);
-    return status < 0 || is_whole ? status : fd_write_all(temporary_fd, "\n", 1);
+    return fd_write_all(temporary_fd, packed.data, packed.len);
 }
 
 /* Detects a second copy of a result. One run of a job is one sample, however often its result was
@@ -135,16 +156,16 @@ static int line_keep(struct results_file *file, Bytes line, size_t number, struc
 static int judged_copy(struct results_file *file, int temporary_fd, struct error *error)
 {
     __attribute__((cleanup(id_set_done))) struct id_set job_ids = {0};
-    struct lines *lines = lines_new(file->fd);
+    struct lines *lines = lines_new(file->fd, file->path);
     Bytes line;
     int reading = 0;
     int status = 0;
 
-    while (status == 0 && (reading = lines_next(lines, &line)) == 0)
+    while (status == 0 && (reading = lines_next(lines, &line, error)) == 0)
         status = line_keep(file, line, lines_number(lines), &job_ids, temporary_fd, error);
     lines_free(lines);
-    return status < 0 || reading == -ENODATA ? status
-                                             : error_set_file(error, "read", file->path, reading);
+    /* A gzipped file is cut short if the batch was killed in the middle of a write. */
+    return status < 0 || reading == -ENODATA || reading == -EPIPE ? status : reading;
 }
 
 static int earlier_compare(const void *left, const void *right)
@@ -191,6 +212,7 @@ int results_file_open(const char *path, enum results_mode mode, struct results_f
 
     file->arena = arena;
     file->path = path;
+    file->is_gzipped = text_ends_with(path, ".gz");
     file->fd =
         open(path, (mode == RESULTS_RESUME ? O_RDWR : O_WRONLY) | O_CREAT | O_CLOEXEC, DEFFILEMODE);
     if (file->fd < 0 || fstat(file->fd, &facts) < 0)
@@ -214,16 +236,27 @@ int results_file_open(const char *path, enum results_mode mode, struct results_f
     return 0;
 }
 
+static int earlier_read(const struct results_file *file, const struct earlier *earlier,
+                        struct arena *arena, Bytes *ret_line)
+{
+    Bytes packed = *ret_line = bytes_of(arena_take_raw(arena, earlier->size), earlier->size);
+    ssize_t got = pread(file->fd, packed.data, packed.len, earlier->offset);
+
+    if (got != (ssize_t)packed.len)
+        return got < 0 ? errno_status(got) : -ENODATA;
+    return file->is_gzipped ? gzip_member_unpack(packed, earlier->text_size, arena, ret_line) : 0;
+}
+
 /* Reads a claimed result, and gives it the number of the line that claimed it. */
 static int claimed_read(const struct results_file *file, const struct earlier *earlier,
                         struct arena *arena, PbResult **ret_result, struct error *error)
 {
-    char *text = arena_take_raw(arena, earlier->size);
-    ssize_t got = pread(file->fd, text, earlier->size, earlier->offset);
+    Bytes line;
+    int status = earlier_read(file, earlier, arena, &line);
 
-    if (got != (ssize_t)earlier->size)
-        return error_set_file(error, "read", file->path, got < 0 ? -errno : -ENODATA);
-    if (json_decode(arena, PB_RESULT, text, earlier->size, ret_result, error) < 0)
+    if (status < 0)
+        return error_set_file(error, "read", file->path, status);
+    if (json_decode(arena, PB_RESULT, (char *)line.data, line.len, ret_result, error) < 0)
         return -EINVAL;
     (*ret_result)->line = (uint32_t)earlier->claimed_by;
     return 0;
@@ -264,7 +297,7 @@ static int earlier_write(const struct results_file *file, const struct earlier *
     AUTO_FREE char *text = json_encode(result);
     size_t length = strlen(text);
     text[length] = '\n';
-    return write_check(file, fd_write_all(temporary_fd, text, length + 1), error);
+    return write_check(file, line_write(file, bytes_of(text, length + 1), temporary_fd), error);
 }
 
 static int current_copy(struct results_file *file, int temporary_fd, struct error *error)
@@ -279,6 +312,16 @@ static int current_copy(struct results_file *file, int temporary_fd, struct erro
 
     size_t new_bytes = (size_t)(facts.st_size - file->earlier_bytes);
     return write_check(file, range_copy(file, file->earlier_bytes, new_bytes, temporary_fd), error);
+}
+
+static int earlier_copy_as_text(const struct results_file *file, const struct earlier *earlier,
+                                int fd)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    Bytes line;
+    int status = earlier_read(file, earlier, arena, &line);
+
+    return status < 0 ? status : fd_write_all(fd, line.data, line.len);
 }
 
 /* Moves the unclaimed results to PATH.unused. They are synced to disk there before they are removed
@@ -296,7 +339,7 @@ static int unclaimed_move(struct results_file *file, struct error *error)
         if (earlier->claimed_by != 0)
             file->earlier[kept++] = *earlier;
         else
-            status = range_copy(file, earlier->offset, earlier->size, fd);
+            status = earlier_copy_as_text(file, earlier, fd);
     }
     if (status == 0)
         status = errno_status(fsync(fd));

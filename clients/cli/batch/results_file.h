@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "clients/cli/batch/job_digest.h"
 #include "proto/error.h"
+#include "proto/message.h"
 
 enum results_mode {
     RESULTS_NEW, /* A file that is not empty is refused. */
@@ -19,7 +20,8 @@ enum results_mode {
 
 struct results_file;
 
-/* Opens a results file, and locks it until it is freed. `path` is not copied. */
+/* Opens a results file, and locks it until it is freed. It is gzipped if its name ends in ".gz".
+ * `path` is not copied. */
 int results_file_open(const char *path, enum results_mode mode, struct results_file **ret_file,
                       struct error *error);
 
@@ -27,8 +29,8 @@ int results_file_open(const char *path, enum results_mode mode, struct results_f
 void results_file_free(struct results_file *file);
 DEFINE_RELEASE(struct results_file *, results_file_free)
 
-/* Returns the descriptor to which new results are written until results_file_finish. */
-int results_file_fd(const struct results_file *file);
+/* Adds a new result's line, which ends with its newline. */
+int results_file_append(struct results_file *file, Bytes line);
 
 /* Reports whether the file holds results of an earlier run. Accepts NULL. */
 bool results_file_has_earlier(const struct results_file *file);

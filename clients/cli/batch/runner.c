@@ -73,8 +73,8 @@ static void error_show(struct runner *runner, size_t line_number, const PbError 
         return;
 
     batch_progress_hide_bar(runner->settings.progress);
-    log_line("%s, line %zu: %s %s [%s]", runner->settings.input_name, line_number, error->message,
-             error->resolution, error->code);
+    log_line("%s, %s %zu: %s %s [%s]", runner->settings.input_name, lines_unit(runner->lines),
+             line_number, error->message, error->resolution, error->code);
 }
 
 static void runner_fail(struct runner *runner, int status, const struct error *error)
@@ -99,7 +99,10 @@ static void result_write(const struct pending_job *pending, PbResult *result)
     AUTO_FREE char *line = json_encode(result);
     size_t length = strlen(line);
     line[length] = '\n';
-    int status = fd_write_all(runner->settings.output_fd, line, length + 1);
+    int status =
+        runner->settings.results_file != NULL
+            ? results_file_append(runner->settings.results_file, bytes_of(line, length + 1))
+            : fd_write_all(STDOUT_FILENO, line, length + 1);
     if (status == 0)
         batch_progress_add(runner->settings.progress, result);
     else if (runner->status == 0)
@@ -229,23 +232,22 @@ static int job_read(struct pending_job *pending, Bytes line, struct error *error
                                         pending->arena, error);
 }
 
-/* Starts the job on a line. `line` is NULL if it was too long to read. */
-static void pending_start(struct runner *runner, const Bytes *line)
+/* Starts the job on a line. `line` is NULL if it was too long to read, and `error` then says so. */
+static void pending_start(struct runner *runner, const Bytes *line, struct error *error)
 {
     struct arena *arena = arena_new();
     struct pending_job *pending = arena_take(arena, sizeof(*pending));
     struct tracker_handlers handlers = {on_output, on_restart, on_done, pending};
-    struct error error;
 
     pending->runner = runner;
     pending->arena = arena;
     pending->line_number = lines_number(runner->lines);
-    int status = line != NULL ? job_read(pending, *line, &error)
-                              : error_set(&error, ERROR_TOO_LARGE, "line", "256MiB",
-                                          "Check that each job has its own line");
+    runner->has_read_line = true;
+
+    int status = line != NULL ? job_read(pending, *line, error) : -EMSGSIZE;
     if (status < 0 || runner->status != 0) {
         if (status != -EALREADY && runner->status == 0)
-            refusal_write(pending, &error);
+            refusal_write(pending, error);
         arena_free(arena);
         return;
     }
@@ -267,32 +269,25 @@ static void on_readable(int fd, short what, void *context)
 static void window_fill(struct runner *runner)
 {
     const struct runner_settings *settings = &runner->settings;
+    struct error error;
     Bytes line;
 
     while (!runner->reads_no_more && runner->readable == NULL &&
            runner->pending_count < settings->window && runner->pending_bytes < WINDOW_BYTES) {
-        int status = lines_next(runner->lines, &line);
+        int status = lines_next(runner->lines, &line, &error);
 
-        if (status == 0 && !TAKE(runner->has_read_line, true) && entry_starts_document(line))
-            runner_stop(
-                runner,
-                error_set(runner->error, ERROR_INVALID_VALUE, settings->input_name,
-                          "is a JSON array or an indented object, not JSON Lines",
-                          "Put each job on a line of its own, as jq -c '.[]' does for an array"));
-        else if (status == 0 || status == -EMSGSIZE)
-            pending_start(runner, status == 0 ? &line : NULL);
+        if (status == -ENODATA && !runner->has_read_line)
+            status = error_set(&error, ERROR_INVALID_VALUE, settings->input_name, "holds no jobs",
+                               "Check the step that wrote it");
+        if (status == 0 || status == -EMSGSIZE)
+            pending_start(runner, status == 0 ? &line : NULL, &error);
         else if (status == -EAGAIN)
             runner->readable = loop_watch(settings->connection->loop, settings->input_fd, EV_READ,
                                           on_readable, runner);
         else if (status == -ENODATA)
             runner->reads_no_more = runner->has_read_all = true;
-        else if (status == -EBADMSG)
-            runner_stop(runner, error_set(runner->error, ERROR_INVALID_VALUE, settings->input_name,
-                                          "is gzipped, and is damaged or cut short",
-                                          "Make it again, and add --resume"));
         else
-            runner_stop(runner,
-                        error_set_file(runner->error, "read", settings->input_name, status));
+            runner_fail(runner, status, &error);
     }
 }
 
@@ -309,7 +304,7 @@ int runner_run(const struct runner_settings *settings, struct error *error)
     struct event_base *loop = settings->connection->loop;
     struct runner runner = {
         .settings = *settings,
-        .lines = lines_new(settings->input_fd),
+        .lines = lines_new(settings->input_fd, settings->input_name),
         .pending_jobs = TAILQ_HEAD_INITIALIZER(runner.pending_jobs),
         .error = error,
     };

@@ -10,7 +10,6 @@ struct runner_settings {
     const char *input_name;
     int input_fd;
     const char *output_name;
-    int output_fd;
     int interrupt_fd;
     uint32_t window;
     struct batch_progress *progress;

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "proto/codec/text_file.h"
 
 #define READ_BYTES (64 * KIB)
 /* A gzip file starts with this byte, and JSON never does. */
@@ -13,6 +14,9 @@
 
 struct source {
     int fd;
+    const char *name;
+    struct evbuffer *undecoded;
+    struct text_decoder decoder;
     bool has_begun;
     bool is_gzipped;
     bool is_mid_member;
@@ -21,18 +25,24 @@ struct source {
     uint8_t input[READ_BYTES];
 };
 
-struct source *source_new(int fd)
+struct source *source_new(int fd, const char *name)
 {
     struct source *source = memory_new(sizeof(*source));
 
     source->fd = fd;
+    source->name = name;
+    source->undecoded = memory_require(evbuffer_new());
     return source;
 }
 
 void source_free(struct source *source)
 {
-    if (source != NULL && source->is_gzipped)
+    if (source == NULL)
+        return;
+    if (source->is_gzipped)
         inflateEnd(&source->stream);
+    text_decoder_done(&source->decoder);
+    evbuffer_free(source->undecoded);
     free(source);
 }
 
@@ -45,7 +55,7 @@ static int input_fill(struct source *source)
     if (got < 0)
         return errno_status(got);
     if (got == 0)
-        return source->is_mid_member ? -EBADMSG : -ENODATA;
+        return source->is_mid_member ? -EPIPE : -ENODATA;
 
     if (!TAKE(source->has_begun, true) && source->input[0] == GZIP_FIRST_BYTE) {
         source->is_gzipped = inflateInit2(&source->stream, GZIP_WINDOW_BITS) == Z_OK;
@@ -57,7 +67,7 @@ static int input_fill(struct source *source)
     return 0;
 }
 
-int source_read(struct source *source, struct evbuffer *into)
+static int bytes_read(struct source *source, struct evbuffer *into)
 {
     z_stream *stream = &source->stream;
     uint8_t output[READ_BYTES];
@@ -82,4 +92,19 @@ int source_read(struct source *source, struct evbuffer *into)
     if (outcome == Z_STREAM_END)
         inflateReset(stream);
     return 0;
+}
+
+int source_read(struct source *source, struct evbuffer *into, struct error *error)
+{
+    int status = bytes_read(source, source->undecoded);
+
+    if (status == -EPIPE || status == -EBADMSG)
+        error_set(error, ERROR_INVALID_VALUE, source->name,
+                  "is gzipped, and is damaged or cut short", "Make it again, and add --resume");
+    else if (status < 0 && status != -EAGAIN && status != -ENODATA)
+        return error_set_file(error, "read", source->name, status);
+    else if (text_decode(&source->decoder, source->name, source->undecoded, status == -ENODATA,
+                         into, error) < 0)
+        return -EINVAL;
+    return status;
 }

@@ -23,12 +23,6 @@ struct item {
 
 static int item_add(const struct item *item, struct error *error);
 
-bool path_climbs(const char *path)
-{
-    return text_equal(path, "..") || text_starts_with(path, "../") || text_ends_with(path, "/..") ||
-           strstr(path, "/../") != NULL;
-}
-
 static int folder_add(const struct item *item, PbFile *file, struct error *error)
 {
     struct arena *arena = item->submission->arena;
@@ -107,7 +101,7 @@ static int item_add(const struct item *item, struct error *error)
         return error_set_file(error, "read", item->local, -errno);
 
     file_set_path(file, item->path, item->submission->arena);
-    file->mode = facts.st_mode & ACCESSPERMS;
+    file_set_attributes(file, &facts);
     if (S_ISDIR(facts.st_mode))
         return folder_add(item, file, error);
     if (S_ISLNK(facts.st_mode))

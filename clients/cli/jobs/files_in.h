@@ -13,6 +13,3 @@ int files_in_add_at(struct submission *submission, const char *local, const char
 
 /* Returns the last part of a path, or "." if that is not a usable name. */
 char *path_last_part(const char *path, struct arena *arena);
-
-/* Reports whether a relative path has a ".." part. */
-bool path_climbs(const char *path);

@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/identifier.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "base/text.h"
-#include "clients/cli/jobs/files_in.h"
 #include "proto/model/result.h"
 
 #define SANDBOX_PREFIX "/sandbox/"
@@ -50,6 +50,7 @@ static int content_save(int folder_fd, const char *name, const PbFile *file)
     identifier_random(temporary + kept, sizeof(temporary) - kept);
     int status = file_create(folder_fd, temporary, (file->mode & ACCESSPERMS) | S_IRUSR,
                              file->content_bytes.data, file->content_bytes.len);
+    file_apply_time(file, folder_fd, temporary);
     if (status == 0)
         status = errno_status(renameat(folder_fd, temporary, folder_fd, name));
     if (status < 0)

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "clients/cli/jobs/console.h"
 #include "clients/cli/jobs/files_in.h"
+#include "proto/codec/text_file.h"
 #include "proto/model/job.h"
 #include "proto/model/language.h"
 
@@ -52,25 +53,21 @@ const struct option setting_options[] = {
     {0},
 };
 
-static int code_read(struct invocation *invocation, const char *path, char **ret_code)
+/* Source that is not UTF-8 is sent as it is, because it may declare its own encoding. */
+static int code_read(struct invocation *invocation, const char *path, PbJob *job)
 {
     struct arena *arena = invocation->arena;
-    char *code = NULL;
-    size_t size = 0;
+    struct error *error = &invocation->error;
+    Bytes code;
 
-    int status = text_equal(path, "-")
-                     ? fd_read_all(STDIN_FILENO, arena, CODE_BYTES_MAX, &code, &size)
-                     : file_read(AT_FDCWD, path, arena, CODE_BYTES_MAX, &code, &size);
-    if (status == -EFBIG)
-        return error_set(&invocation->error, ERROR_TOO_LARGE, path, "bounds.message",
-                         "Send it with --file and name its interpreter");
-    if (status < 0)
-        return error_set_file(&invocation->error, "read", path, status);
-    if (!text_is_valid(code, size))
-        return error_set(&invocation->error, ERROR_INVALID_VALUE, path, "is not UTF-8 text",
-                         "Convert it, or send it with --file and name its interpreter");
-
-    *ret_code = code + text_mark_length(code, size);
+    if ((text_equal(path, "-")
+             ? text_file_read_fd(STDIN_FILENO, path, CODE_BYTES_MAX, arena, &code, error)
+             : text_file_read(path, CODE_BYTES_MAX, arena, &code, error)) < 0)
+        return -EINVAL;
+    if (text_is_valid(code.data, code.len))
+        job->code = (char *)code.data;
+    else
+        job->code_bytes = code;
     return 0;
 }
 
@@ -97,7 +94,7 @@ static int command_set(struct invocation *invocation, PbJob *job)
     job->language = settings->language;
     job->args = operands->items + 1;
     job->n_args = operands->count - 1;
-    return code_read(invocation, operands->items[0], &job->code);
+    return code_read(invocation, operands->items[0], job);
 }
 
 /* Sets the job's environment variables. A later one replaces an earlier one with the same name, as

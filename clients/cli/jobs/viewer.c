@@ -8,6 +8,7 @@
 #include "clients/cli/jobs/ending.h"
 #include "clients/cli/jobs/files_out.h"
 #include "clients/command/interrupts.h"
+#include "proto/model/job.h"
 #include "proto/model/result.h"
 
 #define PROGRESS_INTERVAL_MS 200
@@ -101,7 +102,7 @@ static void on_progress_due(int fd, short what, void *context)
 
     if (sent > 0)
         fprintf(stderr, LINE_ERASE "Sent %.1f of %.1f MiB", (double)sent / MIB,
-                (double)files_chunked_bytes(job->files, job->n_files) / MIB);
+                (double)job_chunked_bytes(job) / MIB);
     else if (fetched > 0)
         fprintf(stderr, LINE_ERASE "Received %.1f MiB", (double)fetched / MIB);
 }

@@ -34,6 +34,8 @@ class File:
     kind: Literal["file", "folder", "link"] = "file"
     mode: int = 0
     link_target: str = ""
+    modified_ns: int = dataclasses.field(default=0, compare=False)
+    """When it was last modified, as `os.stat` gives it. With zero, it gets the present time."""
     error_number: int = 0
     """In a result, this is the errno that kept the path from being fetched."""
 
@@ -58,8 +60,9 @@ class Job:
     _: dataclasses.KW_ONLY
     shell: str | None = NotGiven()
     language: str = ""
-    code: str | None = ""
-    """Code that is None, or has a NUL or a lone surrogate, gets the verdict "failed"."""
+    code: str | bytes | None = ""
+    """Code that is None, or text with a NUL or a lone surrogate, gets the verdict "failed"."""
+    code_name: str = ""
     args: Sequence[str] = ()
 
     stdin: str | bytes = b""

@@ -47,7 +47,9 @@ def _addresses_of(given: str | Sequence[str] | None) -> list[str]:
 
 
 def _metadata_of(given: str | None) -> tuple[tuple[str, str], ...]:
-    token = (os.environ.get("SANDGATE_TOKEN", "") if given is None else given).strip()
+    token = (os.environ.get("SANDGATE_TOKEN", "") if given is None else given)
+    # A token that was read from a file may have come with a byte-order mark, or in quotes.
+    token = token.strip("\ufeff\"' \t\r\n")
     if not (token.isascii() and token.isprintable()):
         raise invalid("token", "has characters that no token has", "Check that it was copied whole")
     return (("authorization", f"Bearer {token}"),) if token else ()

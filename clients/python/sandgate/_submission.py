@@ -11,6 +11,7 @@ from sandgate._errors import invalid
 from sandgate._job import Case, File, Job, Limits
 
 _INLINE_BYTES = 512 * 1024
+_STDIN_FILE_BYTES = 64 * 1024 * 1024
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _LISTS = ("argv", "args", "fetch", "runtimes", "allow_hosts", "cases")
 
@@ -71,18 +72,27 @@ class Submission:
             "files": [self._file(path, file) for path, file in (job.files or {}).items()],
             "cases": [self._case(case) for case in job.cases],
         }
+        if isinstance(job.code, (bytes, bytearray)):
+            self.request["code_bytes"] = bytes(self.request.pop("code", b""))
+        streamed = self._add_stdin(_input_of(job.stdin, "stdin"))
         # Files go first, since the job cannot start without them.
         if self._chunked:
             self.inputs["files"] = b"".join(self._chunked)
             self._chunked.clear()
-        self._add_stdin(_input_of(job.stdin, "stdin"))
+        if streamed:
+            self.inputs["stdin"] = streamed
 
-    def _add_stdin(self, stdin: bytes) -> None:
+    def _add_stdin(self, stdin: bytes) -> bytes:
+        """Returns the input if it is too large to be a file, and so must be streamed to the job."""
         if len(stdin) <= _INLINE_BYTES:
             self.request["stdin_bytes"] = stdin
+        elif len(stdin) <= _STDIN_FILE_BYTES:
+            self.request["stdin_size"] = len(stdin)
+            self._chunked.append(stdin)
         else:
             self.request["stdin_open"] = True
-            self.inputs["stdin"] = stdin
+            return stdin
+        return b""
 
     def _goes_inline(self, *contents: bytes) -> bool:
         """Returns True if the contents fit in the request, or else queues them for Jobs/Write."""
@@ -96,8 +106,9 @@ class Submission:
     def _file(self, path: str, given: str | bytes | File) -> dict[str, Any]:
         file = given if isinstance(given, File) else File(_input_of(given, path))
         content = bytes_of(file.content, path)
+        seconds, nanos = divmod(file.modified_ns, 10**9)
         fields = dict(path_fields(path), kind=file.kind, mode=file.mode,
-                      link_target=file.link_target)
+                      link_target=file.link_target, modified_seconds=seconds, modified_nanos=nanos)
         if self._goes_inline(content):
             return {**fields, "content_bytes": content}
         return {**fields, "chunked": True, "size": len(content)}
@@ -119,5 +130,8 @@ def _check_shapes(job: Job) -> None:
                           "Give it a list, or put a command line in 'shell'")
     if not isinstance(job.files or {}, Mapping):
         raise invalid("files", "is not a mapping", "Write it as {path: content}")
+    if job.cases == []:
+        raise invalid("cases", "is empty, so any program would pass",
+                      "Give at least one case, or leave it out")
     if not all(isinstance(case, Case) for case in job.cases):
         raise invalid("cases", "holds something else", "Write each as Case(stdin, expected_stdout)")

@@ -75,6 +75,7 @@ def _files_of(files: Any, fetched: io.BytesIO) -> dict[str, File]:
     return {
         file.path_bytes.decode(errors="surrogateescape") or file.path: record_of(
             File, file, kind=file.kind or "file",
+            modified_ns=file.modified_seconds * 10**9 + file.modified_nanos,
             content=fetched.read(file.size) if file.chunked else file.content_bytes)
         for file in files
     }

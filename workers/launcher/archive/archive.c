@@ -100,6 +100,7 @@ static int checkpoint_store_work(struct checkpoint_store *store, const PbArchive
 
     report->lacks_checkpoint = restores && !order->restores_new &&
                                (wanted == 0 || wanted < store->oldest || wanted > store->latest);
+    report->is_empty = store->latest == 0;
     if (report->lacks_checkpoint)
         return 0;
 

@@ -28,6 +28,7 @@ static const struct meaning {
     [CGROUP_MEMORY_NOW] = {CONTROLLER_MEMORY, "memory.usage_in_bytes", "memory.current"},
     [CGROUP_MEMORY_PEAK] = {CONTROLLER_MEMORY, "memory.max_usage_in_bytes", "memory.peak", O_RDWR},
     [CGROUP_MEMORY_EVENTS] = {CONTROLLER_MEMORY, "memory.oom_control", "memory.events"},
+    [CGROUP_MEMORY_STAT] = {CONTROLLER_MEMORY, "memory.stat", "memory.stat"},
     [CGROUP_TASK_LIMIT] = {CONTROLLER_PIDS, "pids.max", "pids.max", O_WRONLY, O_WRONLY},
     [CGROUP_TASK_EVENTS] = {CONTROLLER_PIDS, "pids.events", "pids.events"},
     [CGROUP_CPU_USAGE] = {CONTROLLER_CPU_USAGE, "cpuacct.usage", "cpu.stat"},
@@ -177,7 +178,7 @@ int cgroup_file_write_number(struct cgroup_files *files, enum cgroup_file file, 
 int cgroup_file_read(struct cgroup_files *files, enum cgroup_file file, const char *key,
                      uint64_t *ret_value)
 {
-    char text[1024];
+    char text[4096];
 
     int status = file_open(files, file);
     if (status == 0)

@@ -15,6 +15,7 @@
 #include "workers/launcher/executor/handover.h"
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
+#include "workers/launcher/sandbox/confine.h"
 #include "workers/launcher/sandbox/watch.h"
 
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
@@ -54,10 +55,9 @@ static int executor_prepare(const struct host *host, struct bind_mounts *bind_mo
     if (host->features.is_unconfined)
         return failure_note(failure, errno_status(prctl(PR_SET_CHILD_SUBREAPER, 1)),
                             "adopt orphans", NULL);
-    if (bind_mounts_enter_root(bind_mounts, host->hidden_paths, failure) < 0)
+    if (bind_mounts_enter_root(bind_mounts, host, failure) < 0)
         return -ECANCELED;
-    return failure_note(failure, filter_load(&host->executor_filter), "load the seccomp filter",
-                        NULL);
+    return failure_note(failure, confine_executor(host), "load the seccomp filter", NULL);
 }
 
 /* Orders for a job that has already ended may still be on their way, and are dropped here. */

@@ -97,7 +97,7 @@ static int file_collect(struct collection *collection, PbFile *file, const char 
     if (fstatat(AT_FDCWD, path, &facts, depth > 0 ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return -errno;
 
-    file->mode = facts.st_mode & ACCESSPERMS;
+    file_set_attributes(file, &facts);
     if (S_ISREG(facts.st_mode))
         return regular_collect(collection, file, path);
     if (S_ISDIR(facts.st_mode))

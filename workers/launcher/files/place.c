@@ -97,6 +97,13 @@ static int file_place(const PbFile *file, const char *path, int contents_fd, boo
     return (replaces ? regular_replace : regular_create)(file, path, contents_fd);
 }
 
+/* A file may be one that the job can write but does not own, so a failure is ignored. */
+static void times_set(const PbPlan *plan, struct arena *arena)
+{
+    for (size_t i = 0; i < plan->n_files; i++)
+        file_apply_time(plan->files[i], AT_FDCWD, file_path(plan->files[i], arena));
+}
+
 int place_files(const PbPlan *plan, const int fds[JOB_FD_COUNT], struct failure *failure)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -112,5 +119,8 @@ int place_files(const PbPlan *plan, const int fds[JOB_FD_COUNT], struct failure 
             status = unlink(path) < 0 ? -errno : file_place(file, path, contents_fd, true);
         failure_note(failure, status, "create", file->path);
     }
+    /* This comes last, because putting a file in a folder changes the folder's time. */
+    if (status == 0)
+        times_set(plan, arena);
     return status;
 }

@@ -51,7 +51,7 @@ static int scratch_cover(void *context)
     int status = scratch_init(&scratch, user_map_inner_id(&held_init->host->users), false);
 
     if (status == 0)
-        status = scratch_limit(&scratch, held_init->hold->limits.disk_bytes);
+        status = scratch_limit(&scratch, &held_init->hold->limits, held_init->host->memory_bytes);
     if (status == 0)
         status = scratch_attach(&scratch);
     scratch_done(&scratch);
@@ -109,19 +109,21 @@ static int children_listen(void *context)
 }
 
 static const struct step plain_steps[] = {
+    {"set the out-of-memory score", oom_score_raise},
+    {"mount the sandbox's /proc", root_cover_proc},
     {"mount the writable folders", folders_attach},
     {0},
 };
 
 static const struct step image_steps[] = {
     {"make the image's user namespace", users_make},
+    {"set the out-of-memory score", oom_score_raise},
+    {"mount the sandbox's /proc", root_cover_proc},
     {"mount the image", image_attach},
     {0},
 };
 
 static const struct step last_steps[] = {
-    {"set the out-of-memory score", oom_score_raise},
-    {"mount the sandbox's /proc", root_cover_proc},
     {"set the host name", root_name_host},
     {"open the sandbox's network", network_open},
     {"confine the sandbox", rights_restrict},
@@ -230,7 +232,7 @@ void held_init_main(const struct host *host, struct bind_mounts *bind_mounts,
     struct held_init held_init = {host, hold, {{worker_fd, POLLIN}}, WAITED_FIXED_COUNT};
     struct report report = {.kind = REPORT_FAILED, .features = host->features};
 
-    if (bind_mounts_enter_root(bind_mounts, host->hidden_paths, &report.failure) == 0 &&
+    if (bind_mounts_enter_root(bind_mounts, host, &report.failure) == 0 &&
         steps_perform(host->layout->image != NULL ? image_steps : plain_steps, &held_init,
                       &report.failure) == 0 &&
         steps_perform(last_steps, &held_init, &report.failure) == 0)

@@ -214,6 +214,11 @@ static int held_rules_add(scmp_filter_ctx rules)
                             SCMP_CMP(1, SCMP_CMP_MASKED_EQ, FALLOC_FL_PUNCH_HOLE, 0));
 }
 
+static int sysinfo_rules_add(scmp_filter_ctx rules)
+{
+    return calls_add(rules, SCMP_ACT_NOTIFY, "sysinfo");
+}
+
 static int program_export(scmp_filter_ctx rules, struct arena *arena, struct filter *ret_filter)
 {
     AUTO_FD int fd = memfd_create("filter", MFD_CLOEXEC);
@@ -246,6 +251,7 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
         {FILTER_HELD, held_rules_add},
         {FILTER_INLINE, inline_rules_add},
         {FILTER_AFFINITY, affinity_rules_add},
+        {FILTER_SYSINFO, sysinfo_rules_add},
     };
     scmp_filter_ctx rules = memory_require(
         seccomp_init(parts & FILTER_EXECUTOR ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));
@@ -260,9 +266,20 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
     return status;
 }
 
-int filter_load(const struct filter *filter)
+static long program_load(const struct filter *filter, unsigned long flags)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return -errno;
-    return errno_status(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter->program));
+        return -1;
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter->program);
+}
+
+int filter_load(const struct filter *filter)
+{
+    return errno_status(program_load(filter, 0));
+}
+
+int filter_load_with_listener(const struct filter *filter, int *ret_listener_fd)
+{
+    *ret_listener_fd = (int)program_load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    return errno_status(*ret_listener_fd);
 }

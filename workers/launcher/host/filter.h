@@ -23,6 +23,7 @@ enum filter_part {
     FILTER_HELD = 1 << 4,
     FILTER_INLINE = 1 << 5,
     FILTER_AFFINITY = 1 << 6, /* For a job whose `cpus` limit is enforced by its affinity. */
+    FILTER_SYSINFO = 1 << 7,  /* This forbids nothing. It passes sysinfo to a listener. */
 };
 
 /* The program lives in the arena. */
@@ -30,3 +31,6 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
 
 /* Also sets no_new_privs. */
 int filter_load(const struct filter *filter);
+
+/* Does the same, and gives the descriptor that hears of the calls which the filter passes on. */
+int filter_load_with_listener(const struct filter *filter, int *ret_listener_fd);

@@ -21,6 +21,7 @@ struct held_context {
 struct host {
     unsigned executor_count;
     struct host_features features;
+    uint64_t memory_bytes;
     struct user_map users;
     struct cgroup_tree cgroups;
     struct failure cgroup_failure; /* Why there is no cgroup, if there is none. */
@@ -30,12 +31,15 @@ struct host {
     struct filter host_writer_filter;
     struct filter inline_filter;
     struct filter affinity_filter; /* Used only if no cgroup enforces `cpus`. */
-    struct held_context *held;     /* NULL unless this is inside a held sandbox. */
-    Bytes warm_library;            /* Empty in a build that has none. */
+    struct filter sysinfo_filter;
+    int sysinfo_server_fd;     /* -1 if there is no server. */
+    struct held_context *held; /* NULL unless this is inside a held sandbox. */
+    Bytes warm_library;        /* Empty in a build that has none. */
     /* These two are set only in an executor that has become a Python. `warm_run` never returns. */
     void (*warm_run)(const PbPlan *plan);
     pid_t *thread_id; /* Where the C library keeps the calling thread's id. */
     const PbLayout *layout;
+    const char *etc_path;      /* The folder that sandboxes see as /etc. */
     char *const *hidden_paths; /* Never shown to jobs, even if they lie in a runtime folder. */
 };
 

@@ -48,6 +48,7 @@ static const struct rule rules[] = {
     /* Inline Python gets only the rules above this line. */
     {"/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE},
     {"/tmp", ACCESS_OWN},
+    {"/var/tmp", ACCESS_OWN},
     {"/dev/shm", ACCESS_OWN},
 };
 #define INLINE_RULE_COUNT 2
@@ -72,8 +73,9 @@ static int rule_add(int ruleset_fd, const struct rule *rule, uint64_t handled)
         .parent_fd = fd,
     };
 
+    /* An image need not have /var/tmp. Leaving a rule out only allows less. */
     if (fd < 0)
-        return errno_status(fd);
+        return errno == ENOENT ? 0 : errno_status(fd);
     return errno_status(
         syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0));
 }

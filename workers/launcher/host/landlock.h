@@ -15,6 +15,6 @@ int landlock_detect(int *ret_abi);
 int landlock_apply(int abi, const PbLayout *layout, const struct cgroup_tree *cgroups);
 int landlock_apply_for_inline(int abi);
 
-/* Adds a Landlock layer that allows new files only in /tmp and /dev/shm. Files can still be
+/* Adds a Landlock layer that allows new files only in the temporary folders. Files can still be
  * removed. */
 int landlock_forbid_creating(int abi);

@@ -193,11 +193,10 @@ static int bind_mounts_attach(struct bind_mounts *bind_mounts, struct failure *f
     return failure_note(failure, status, "attach the host's folders", NULL);
 }
 
-int bind_mounts_enter_root(struct bind_mounts *bind_mounts, char *const *hidden_paths,
+int bind_mounts_enter_root(struct bind_mounts *bind_mounts, const struct host *host,
                            struct failure *failure)
 {
-    if (bind_mounts_clone(bind_mounts, failure) < 0 ||
-        root_enter(hidden_paths, bind_mounts->layout->image != NULL, failure) < 0)
+    if (bind_mounts_clone(bind_mounts, failure) < 0 || root_enter(host, failure) < 0)
         return -ECANCELED;
     return bind_mounts_attach(bind_mounts, failure);
 }

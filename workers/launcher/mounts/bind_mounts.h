@@ -28,7 +28,7 @@ void bind_mounts_done(struct bind_mounts *bind_mounts);
 
 /* Call this in the executor or the init process. It clones the other mounts, calls root_enter, and
  * attaches them all. */
-int bind_mounts_enter_root(struct bind_mounts *bind_mounts, char *const *hidden_paths,
+int bind_mounts_enter_root(struct bind_mounts *bind_mounts, const struct host *host,
                            struct failure *failure);
 
 /* Call this in a sandbox. It runs `cover`, which mounts the sandbox's writable folders, and then

@@ -43,7 +43,7 @@ int layer_prepare(void *context)
     if (status == 0)
         status = skeleton_folder_make("/etc");
     if (status == 0)
-        status = file_create(AT_FDCWD, hosts, 0644, ROOT_HOSTS_TEXT, strlen(ROOT_HOSTS_TEXT));
+        status = file_create(AT_FDCWD, hosts, 0644, SANDBOX_HOSTS_TEXT, strlen(SANDBOX_HOSTS_TEXT));
     return status < 0 ? status : errno_status(chown(hosts, 0, 0));
 }
 

@@ -1,6 +1,7 @@
 #include "workers/launcher/mounts/root.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -8,6 +9,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
+#include "base/string_list.h"
 #include "base/text.h"
 #include "workers/launcher/mounts/layer.h"
 #include "workers/launcher/protocol/step.h"
@@ -15,58 +18,38 @@
 /* The root is built on top of this folder, in our own mount namespace. Every host has the folder,
  * and the root needs nothing from it. Below, `path + 1` makes a path relative to it. */
 #define STAGE "/tmp"
-#define COPY_BYTES_MAX (16 * MIB)
 #define ETC_ENTRIES_MAX 100000
 
-#define STRINGIFY(value) #value
-#define TEXT_OF(value) STRINGIFY(value)
-#define USER_ID TEXT_OF(SANDBOX_USER_ID)
-
-/* These are shown read-only, if the host has them. */
-static const char *const shared_paths[] = {
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/etc/ld.so.cache",
-    "/etc/alternatives",
-    "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf",
-    "/etc/os-release",
-    "/etc/protocols",
-    "/etc/services",
-};
-
-/* The entries of /etc that start with one of these are shown too. */
-static const char *const shared_prefixes[] = {"java", "python3"};
+static const char *const runtime_paths[] = {SANDBOX_RUNTIME_PATHS};
 
 static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
                                       "/dev/random", "/dev/urandom", "/dev/tty"};
 
-static const char *const folders[] = {"/etc",     "/proc",    "/tmp",
+static const char *const folders[] = {"/etc",     "/proc",    "/tmp",      "/var/tmp",
                                       "/dev/shm", "/dev/pts", SANDBOX_HOME};
 
-struct made_up {
+static const struct {
     const char *path;
-    const char *text;
-};
-
-static const struct made_up links[] = {
+    const char *target;
+} links[] = {
     {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
     {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
-    {"/etc/mtab", "/proc/self/mounts"}, {"/dev/ptmx", "pts/ptmx"},
+    {"/dev/ptmx", "pts/ptmx"},
 };
 
-static const struct made_up files[] = {
-    {"/etc/passwd", SANDBOX_NAME ":x:" USER_ID ":" USER_ID "::" SANDBOX_HOME ":/bin/sh\n"
-                                 "nobody:x:65534:65534::/:/bin/false\n"},
-    {"/etc/group", SANDBOX_NAME ":x:" USER_ID ":\nnogroup:x:65534:\n"},
-    {"/etc/hosts", ROOT_HOSTS_TEXT},
-    {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+struct root_builder {
+    const struct host *host;
+    int etc_fd;
 };
+
+/* This comes first, because the folder may be under the stage. */
+static int etc_open(void *context)
+{
+    struct root_builder *builder = context;
+
+    builder->etc_fd = open_tree(AT_FDCWD, builder->host->etc_path, OPEN_TREE_CLONE | O_CLOEXEC);
+    return errno_status(builder->etc_fd);
+}
 
 static int stage_mount(void *context)
 {
@@ -76,83 +59,104 @@ static int stage_mount(void *context)
     return errno_status(chdir(STAGE));
 }
 
-static int made_up_write(void *context)
+static int skeleton_make(void *context)
 {
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < COUNT_OF(folders); i++)
         status = folder_make(AT_FDCWD, folders[i] + 1, 0755);
     for (size_t i = 0; status == 0 && i < COUNT_OF(links); i++)
-        status = errno_status(symlink(links[i].text, links[i].path + 1));
-    for (size_t i = 0; status == 0 && i < COUNT_OF(files); i++)
-        status =
-            file_create(AT_FDCWD, files[i].path + 1, 0644, files[i].text, strlen(files[i].text));
+        status = errno_status(symlink(links[i].target, links[i].path + 1));
     return status;
 }
 
-static int folder_share(const char *path)
+/* The kernel does the copying, because a held sandbox would keep our buffer's memory for as long as
+ * it lives. */
+static int file_copy(int from_folder_fd, const char *name, const char *path,
+                     const struct stat *facts)
 {
-    struct mount_attr restricted = {.attr_set = MOUNT_ATTR_NODEV};
+    AUTO_FD int from_fd = openat(from_folder_fd, name, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int to_fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, facts->st_mode);
 
-    if (mkdir(path + 1, 0755) < 0 || mount(path, path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
-        return -errno;
-    return errno_status(
-        mount_setattr(AT_FDCWD, path + 1, AT_RECURSIVE, &restricted, sizeof(restricted)));
+    return from_fd < 0 || to_fd < 0 ? errno_status(-1)
+                                    : fd_copy_sparse(from_fd, to_fd, (uint64_t)facts->st_size);
 }
 
-/* Single files are copied and not mounted, because each mount makes every sandbox slower to build.
- * The kernel does the copying, because a held sandbox would keep our buffer's memory for as long as
- * it lives. */
-static int file_share(const char *path)
+static int etc_copy(int etc_fd, const char *name)
 {
-    AUTO_FD int from_fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_ARENA struct arena *arena = arena_new();
+    const char *path = path_join("etc", name, arena);
+    struct string_list names = {0};
     struct stat facts;
 
-    if (from_fd < 0 || fstat(from_fd, &facts) < 0)
+    if (fstatat(etc_fd, name, &facts, AT_SYMLINK_NOFOLLOW) < 0)
         return errno_status(-1);
-    if (facts.st_size > (off_t)COPY_BYTES_MAX)
-        return -EFBIG;
+    if (S_ISREG(facts.st_mode))
+        return file_copy(etc_fd, name, path, &facts);
+    if (S_ISLNK(facts.st_mode)) {
+        char *target = arena_take(arena, PATH_MAX);
+        return errno_status(
+            readlinkat(etc_fd, name, target, PATH_MAX - 1) < 0 ? -1 : symlink(target, path));
+    }
 
-    AUTO_FD int to_fd = open(path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    return to_fd < 0 ? -errno : fd_copy_sparse(from_fd, to_fd, (uint64_t)facts.st_size);
+    int status = folder_make(AT_FDCWD, path, 0755);
+    if (status == 0)
+        status = folder_list(etc_fd, name, arena, ETC_ENTRIES_MAX, &names.items, &names.count);
+    for (size_t i = 0; status == 0 && i < names.count; i++)
+        status = etc_copy(etc_fd, path_join(name, names.items[i], arena));
+    return status;
+}
+
+static bool layout_adds_to_etc(const PbLayout *layout)
+{
+    bool adds = false;
+
+    for (size_t i = 0; i < layout->n_roots; i++)
+        adds |= path_is_within(layout->roots[i]->path, "/etc");
+    for (size_t i = 0; i < layout->n_links; i++)
+        adds |= path_is_within(layout->links[i]->path, "/etc");
+    return adds;
+}
+
+/* A profile's folder in /etc needs a mount point, which cannot be made in the shared snapshot. Such
+ * a root gets a copy of the snapshot. */
+static int etc_share(void *context)
+{
+    const struct root_builder *builder = context;
+
+    if (layout_adds_to_etc(builder->host->layout))
+        return etc_copy(builder->etc_fd, ".");
+    if (move_mount(builder->etc_fd, "", AT_FDCWD, "etc", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return -errno;
+    return errno_status(mount(NULL, "etc", NULL, MS_PRIVATE, NULL));
 }
 
 static int path_share(const char *path)
 {
+    struct mount_attr restricted = {.attr_set = MOUNT_ATTR_NODEV};
     AUTO_FREE char *real = realpath(path, NULL);
     struct stat facts;
 
     if (real == NULL || stat(real, &facts) < 0 || !(facts.st_mode & S_IROTH))
         return 0;
-    int status = folder_make_parents(AT_FDCWD, path + 1, 0755);
+    if (!text_equal(real, path) && text_starts_with(real, "/usr/") && symlink(real, path + 1) == 0)
+        return 0;
+
+    int status = folder_make(AT_FDCWD, path + 1, 0755);
     if (status < 0)
         return status;
-
-    if (!text_equal(real, path) && text_starts_with(real, "/usr/"))
-        return errno_status(symlink(real, path + 1));
-    return S_ISDIR(facts.st_mode) ? folder_share(path) : file_share(path);
+    if (mount(path, path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return -errno;
+    return errno_status(
+        mount_setattr(AT_FDCWD, path + 1, AT_RECURSIVE, &restricted, sizeof(restricted)));
 }
 
 static int runtime_share(void *context)
 {
     int status = 0;
 
-    for (size_t i = 0; status == 0 && i < COUNT_OF(shared_paths); i++)
-        status = path_share(shared_paths[i]);
-    return status;
-}
-
-static int runtime_settings_share(void *context)
-{
-    AUTO_ARENA struct arena *arena = arena_new();
-    char **names = NULL;
-    size_t count = 0;
-
-    int status = folder_list(AT_FDCWD, "/etc", arena, ETC_ENTRIES_MAX, &names, &count);
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; status == 0 && j < COUNT_OF(shared_prefixes); j++)
-            if (text_starts_with(names[i], shared_prefixes[j]))
-                status = path_share(arena_format(arena, "/etc/%s", names[i]));
+    for (size_t i = 0; status == 0 && i < COUNT_OF(runtime_paths); i++)
+        status = path_share(runtime_paths[i]);
     return status;
 }
 
@@ -193,8 +197,11 @@ static int path_hide(const char *path)
     struct stat outside;
     struct stat inside;
 
-    if (real == NULL || stat(real, &outside) < 0 || stat(real + 1, &inside) < 0 ||
-        inside.st_dev != outside.st_dev || inside.st_ino != outside.st_ino)
+    if (real == NULL || stat(real, &outside) < 0 || stat(real + 1, &inside) < 0)
+        return 0;
+    /* What the root has at that path may be something else. In /etc it would be a copy. */
+    if (!text_starts_with(real, "/etc/") &&
+        (inside.st_dev != outside.st_dev || inside.st_ino != outside.st_ino))
         return 0;
     if (S_ISDIR(inside.st_mode))
         return errno_status(mount("hidden", real + 1, "tmpfs", 0, "mode=0"));
@@ -203,9 +210,10 @@ static int path_hide(const char *path)
 
 static int secrets_hide(void *context)
 {
+    const struct host *host = ((const struct root_builder *)context)->host;
     int status = 0;
 
-    for (char *const *path = context; status == 0 && *path != NULL; path++)
+    for (char *const *path = host->hidden_paths; status == 0 && *path != NULL; path++)
         status = path_hide(*path);
     return status;
 }
@@ -233,22 +241,17 @@ int root_switch(void *context)
 }
 
 static const struct step steps[] = {
-    {"mount the root", stage_mount},
-    {"write the root's files", made_up_write},
-    {"share the runtime folders", runtime_share},
-    {"share the runtimes' settings", runtime_settings_share},
-    {"share the devices", devices_share},
-    {"mount the terminals", terminals_mount},
-    {"hide the state folder", secrets_hide},
-    {"make the root read-only", root_seal},
-    {"mount /proc", proc_mount},
-    {"leave the host's root", root_switch},
-    {0},
+    {"open the copy of /etc", etc_open},          {"mount the root", stage_mount},
+    {"write the root's files", skeleton_make},    {"share the packages' settings", etc_share},
+    {"share the runtime folders", runtime_share}, {"share the devices", devices_share},
+    {"mount the terminals", terminals_mount},     {"hide the state folder", secrets_hide},
+    {"make the root read-only", root_seal},       {"mount /proc", proc_mount},
+    {"leave the host's root", root_switch},       {0},
 };
 
 static const struct step image_steps[] = {
     {"mount the root", stage_mount},
-    {"write the root's files", made_up_write},
+    {"write the root's files", skeleton_make},
     {"make room for the image", layer_prepare},
     {"share the devices", devices_share},
     {"mount the terminals", terminals_mount},
@@ -258,9 +261,14 @@ static const struct step image_steps[] = {
     {0},
 };
 
-int root_enter(char *const *hidden_paths, bool is_for_image, struct failure *failure)
+int root_enter(const struct host *host, struct failure *failure)
 {
-    return steps_perform(is_for_image ? image_steps : steps, (void *)hidden_paths, failure);
+    struct root_builder builder = {host, -1};
+    int status =
+        steps_perform(host->layout->image != NULL ? image_steps : steps, &builder, failure);
+
+    fd_release(&builder.etc_fd);
+    return status;
 }
 
 int root_cover_proc(void *context)

@@ -1,14 +1,12 @@
 /* root.h: Builds the read-only root that an executor prepares once, and that each of its sandboxes
  * inherits. */
 #pragma once
-#include "workers/launcher/protocol/protocol.h"
-
-#define ROOT_HOSTS_TEXT "127.0.0.1 localhost " SANDBOX_NAME "\n::1 localhost\n"
+#include "workers/launcher/host/host.h"
 
 /* Builds the root and switches the caller to it, with no path back to the host's files. The caller
- * must have new user, mount and pid namespaces. `hidden_paths` ends with NULL. For an image, the
- * root has no runtime folders, and each sandbox later switches from it to the image. */
-int root_enter(char *const *hidden_paths, bool is_for_image, struct failure *failure);
+ * must have new user, mount and pid namespaces. For an image, the root has no runtime folders, and
+ * each sandbox later switches from it to the image. */
+int root_enter(const struct host *host, struct failure *failure);
 
 /* This set-up step makes the current folder the root, and detaches the old root. */
 int root_switch(void *context);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -11,6 +12,7 @@
 #include "workers/launcher/protocol/protocol.h"
 
 #define SPARE_INODES 1024
+#define MEMINFO_NAME "meminfo"
 
 /* The file system is first mounted at the home, and each part is then bound from there. The home's
  * own part comes last, because it hides the others. The first part is only for an image. */
@@ -22,6 +24,7 @@ static const struct part {
 } parts[] = {
     {"layer", SANDBOX_HOME "/layer", IMAGE_LAYER_PATH, 0700},
     {"tmp", SANDBOX_HOME "/tmp", "/tmp", 01777},
+    {"var-tmp", SANDBOX_HOME "/var-tmp", "/var/tmp", 01777},
     {"shm", SANDBOX_HOME "/shm", "/dev/shm", 01777},
     {"home", SANDBOX_HOME "/home", SANDBOX_HOME, 0755},
 };
@@ -47,6 +50,9 @@ int scratch_init(struct scratch *scratch, unsigned job_id, bool has_layer)
     if (scratch->mount_fd < 0)
         return -errno;
 
+    int status = file_create(scratch->mount_fd, MEMINFO_NAME, 0644, "", 0);
+    if (status < 0)
+        return status;
     for (size_t i = !has_layer; i < COUNT_OF(parts); i++)
         if (mkdirat(scratch->mount_fd, parts[i].name, parts[i].mode) < 0 ||
             fchownat(scratch->mount_fd, parts[i].name, job_id, job_id, 0) < 0)
@@ -60,13 +66,33 @@ void scratch_done(struct scratch *scratch)
     fd_release(&scratch->mount_fd);
 }
 
-int scratch_limit(const struct scratch *scratch, uint64_t size_bytes)
+/* Runtimes such as Node size their heap from /proc/meminfo, so a sandbox has its own. The lines
+ * that are zero are there for the programs that require them. */
+static int meminfo_write(const struct scratch *scratch, uint64_t limit_bytes, uint64_t host_bytes)
+{
+    uint64_t kib = MIN(limit_bytes, host_bytes) / KIB;
+    AUTO_FREE char *text = string_format(
+        "MemTotal: %14" PRIu64 " kB\nMemFree: %15" PRIu64 " kB\nMemAvailable: %10" PRIu64 " kB\n"
+        "Buffers:               0 kB\nCached:                0 kB\nSwapCached:            0 kB\n"
+        "Active:                0 kB\nInactive:              0 kB\nSwapTotal:             0 kB\n"
+        "SwapFree:              0 kB\nShmem:                 0 kB\nSlab:                  0 kB\n"
+        "SReclaimable:          0 kB\n",
+        kib, kib, kib);
+
+    return file_set(scratch->mount_fd, MEMINFO_NAME, text);
+}
+
+int scratch_limit(const struct scratch *scratch, const struct job_limits *limits,
+                  uint64_t host_memory_bytes)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
-    /* The size is one page more than the limit, so that we can tell a job that is exactly at its
-     * limit from one that is past it. */
-    int status = number_set(scratch, "size", size_bytes + page_bytes);
+    uint64_t size_bytes = limits->disk_bytes;
+    /* The size is two pages more than the limit. One holds /proc/meminfo. The other lets us tell a
+     * job that is exactly at its limit from one that is past it. */
+    int status = number_set(scratch, "size", size_bytes + 2 * page_bytes);
 
+    if (status == 0)
+        status = meminfo_write(scratch, limits->memory_bytes, host_memory_bytes);
     if (status == 0)
         status = number_set(scratch, "nr_inodes", size_bytes / page_bytes + SPARE_INODES);
     if (status < 0)
@@ -99,7 +125,8 @@ bool scratch_is_overfull(const struct scratch *scratch)
 
 int scratch_attach(const struct scratch *scratch)
 {
-    if (move_mount(scratch->mount_fd, "", AT_FDCWD, SANDBOX_HOME, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+    if (move_mount(scratch->mount_fd, "", AT_FDCWD, SANDBOX_HOME, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+        mount(SANDBOX_HOME "/" MEMINFO_NAME, "/proc/meminfo", NULL, MS_BIND, NULL) < 0)
         return -errno;
     for (size_t i = !scratch->has_layer; i < COUNT_OF(parts); i++)
         if (mount(parts[i].staged_path, parts[i].path, NULL, MS_BIND, NULL) < 0)

@@ -1,7 +1,7 @@
-/* scratch.h: Makes the memory file system behind one sandbox's /sandbox, /tmp and /dev/shm. */
+/* scratch.h: Makes the memory file system behind one sandbox's /sandbox, /tmp, /var/tmp, /dev/shm
+ * and /proc/meminfo. */
 #pragma once
-#include <stdbool.h>
-#include <stdint.h>
+#include "workers/launcher/protocol/protocol.h"
 
 struct scratch {
     int settings_fd;
@@ -13,7 +13,10 @@ struct scratch {
 /* Call this in the executor. Call scratch_done even if it fails. */
 int scratch_init(struct scratch *scratch, unsigned job_id, bool has_layer);
 void scratch_done(struct scratch *scratch);
-int scratch_limit(const struct scratch *scratch, uint64_t size_bytes);
+
+/* Bounds the file system by the disk limit, and writes the memory limit to /proc/meminfo. */
+int scratch_limit(const struct scratch *scratch, const struct job_limits *limits,
+                  uint64_t host_memory_bytes);
 
 uint64_t scratch_used_bytes(const struct scratch *scratch);
 
@@ -23,5 +26,5 @@ uint64_t scratch_attached_bytes(void);
 /* Whether the job has gone past the limit, in bytes or in the number of files. */
 bool scratch_is_overfull(const struct scratch *scratch);
 
-/* Call this in the sandbox's mount namespace. */
+/* Call this in the sandbox's mount namespace, once its /proc is mounted. */
 int scratch_attach(const struct scratch *scratch);

@@ -56,10 +56,6 @@
 
 #define STEP_WARM "start a warm Python"
 
-#define SANDBOX_NAME "sandbox"
-#define SANDBOX_USER_ID 1000
-#define STACK_DEFAULT_BYTES (8 * MIB)
-
 /* The writable layer is mounted here until a sandbox has combined it with its image. */
 #define IMAGE_LAYER_PATH "/.layer"
 /* On an image, any of the image's users can work in SANDBOX_HOME. */
@@ -149,7 +145,8 @@ struct order {
 struct host_features {
     int cgroup_version; /* 0 if there is no usable cgroup. */
     bool cgroup_has_cpu;
-    int landlock_abi; /* 0 if Landlock is not used. */
+    int landlock_abi;          /* 0 if Landlock is not used. */
+    bool reports_memory_limit; /* The sysinfo call gives a job's limit as the machine's memory. */
     bool is_unconfined;
 };
 

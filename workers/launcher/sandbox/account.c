@@ -97,7 +97,7 @@ static int account_switch(const struct account *account)
     return errno_status(setresuid(account->user, account->user, account->user));
 }
 
-int account_assume(const char *user, struct arena *arena, const char **ret_home)
+int account_assume(const char *user, struct arena *arena, struct login *ret_login)
 {
     char *group = arena_string(arena, text_is_empty(user) ? "root" : user);
     const char *name = strsep(&group, ":");
@@ -109,6 +109,6 @@ int account_assume(const char *user, struct arena *arena, const char **ret_home)
     if (status == 0 && !text_is_empty(user))
         status = account_switch(&account);
     if (status == 0)
-        *ret_home = account.home;
+        *ret_login = (struct login){account.name, account.home};
     return status;
 }

@@ -3,7 +3,12 @@
 
 #include "base/arena.h"
 
-/* Switches a confined process to USER or USER:GROUP, and gives that user's home. An empty `user`
+struct login {
+    const char *name; /* NULL if the user was given as a number that has no entry. */
+    const char *home;
+};
+
+/* Switches a confined process to USER or USER:GROUP, and describes that user. An empty `user`
  * means root. Returns -ENOENT if the image has no such name. Any other error means that the id is
  * not mapped. */
-int account_assume(const char *user, struct arena *arena, const char **ret_home);
+int account_assume(const char *user, struct arena *arena, struct login *ret_login);

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "workers/launcher/host/landlock.h"
+#include "workers/launcher/host/sysinfo_server.h"
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
 
@@ -127,12 +128,19 @@ int confine(const struct host *host, struct failure *failure)
     return steps_perform(host->held != NULL ? held_steps : steps, (void *)host, failure);
 }
 
+int confine_executor(const struct host *host)
+{
+    int status = sysinfo_server_join(host->sysinfo_server_fd, &host->sysinfo_filter);
+
+    return status < 0 ? status : filter_load(&host->executor_filter);
+}
+
 int confine_held_init(const struct host *host)
 {
     int status = capabilities_bound((void *)host);
 
     if (status == 0)
-        status = filter_load(&host->executor_filter);
+        status = confine_executor(host);
     return status < 0 ? status : files_restrict((void *)host);
 }
 

@@ -10,6 +10,9 @@ int user_assume(const struct host *host);
 /* Call this after user_assume and the last mount. It does nothing in the unconfined mode. */
 int confine(const struct host *host, struct failure *failure);
 
+/* Loads the seccomp filters that all of an executor's jobs inherit. */
+int confine_executor(const struct host *host);
+
 /* Applies the confinement that all the jobs of a held sandbox share. Call it after the last mount.
  * For each job, `confine` then does the rest, including user_assume. */
 int confine_held_init(const struct host *host);

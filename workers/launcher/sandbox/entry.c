@@ -24,6 +24,7 @@
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/account.h"
 #include "workers/launcher/sandbox/confine.h"
+#include "workers/launcher/sandbox/interpreter.h"
 
 #define OPEN_FILES_SOFT 1024
 #define OPEN_FILES_HARD 65536
@@ -97,8 +98,8 @@ static int inheritance_shed(void *context)
 
 static const struct step parking_steps[] = {
     {"set the out-of-memory score", oom_score_raise},
-    {"mount the writable folders", folders_attach},
     {"mount the sandbox's /proc", root_cover_proc},
+    {"mount the writable folders", folders_attach},
     {"set the host name", root_name_host},
     {"enter the job's cgroup", cgroup_enter},
     {"make a cgroup namespace", cgroup_hide},
@@ -111,8 +112,8 @@ static const struct step image_parking_steps[] = {
     {"set the out-of-memory score", oom_score_raise},
     {"enter the job's cgroup", cgroup_enter},
     {"become the image's root", user_become},
-    {"mount the image", folders_attach},
     {"mount the sandbox's /proc", root_cover_proc},
+    {"mount the image", folders_attach},
     {"set the host name", root_name_host},
     {"make a cgroup namespace", cgroup_hide},
     {"shed what was inherited", inheritance_shed},
@@ -192,6 +193,9 @@ static int own_limits_set(void *context)
                      ? rlimit_lower(RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes)
                      : rlimit_lower(RLIMIT_STACK, STACK_DEFAULT_BYTES, RLIM_INFINITY);
 
+    /* The sysinfo server reads this one. */
+    if (status == 0)
+        status = rlimit_lower(RLIMIT_RSS, limits->memory_bytes, limits->memory_bytes);
     /* Outside a user namespace this limit would count all of the user's processes. */
     if (status == 0 && features->cgroup_version == 0 && !features->is_unconfined)
         status = rlimit_lower(RLIMIT_NPROC, tasks, tasks);
@@ -277,12 +281,16 @@ static enum ending operation_become(const struct exec_context *exec, struct fail
     return ending;
 }
 
-static void program_exec(PbPlan *plan, const char *user_home, struct arena *arena)
+static void program_exec(PbPlan *plan, const struct login *login, struct arena *arena)
 {
     environ =
         string_list_terminate(&(struct string_list){plan->environment, plan->n_environment}, arena);
-    if (user_home != NULL)
-        setenv("HOME", user_home, false);
+    if (login->home != NULL)
+        setenv("HOME", login->home, false);
+    if (login->name != NULL) {
+        setenv("USER", login->name, false);
+        setenv("LOGNAME", login->name, false);
+    }
 
     char **argv = string_list_terminate(&(struct string_list){plan->argv, plan->n_argv}, arena);
     execvp(program_path_of(plan), argv);
@@ -302,9 +310,9 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
         return ENDING_SETUP_FAILED;
 
     PbPlan *plan = exec->plan;
-    const char *user_home = NULL;
+    struct login login = {0};
     if (host->layout->image != NULL &&
-        failure_note(failure, account_assume(plan->user, exec->arena, &user_home), "become",
+        failure_note(failure, account_assume(plan->user, exec->arena, &login), "become",
                      plan->user) < 0)
         return ENDING_USER_FAILED;
     if (exec->order.has_files && files_put(exec, failure) < 0)
@@ -324,9 +332,10 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
     if (host->warm_run != NULL)
         host->warm_run(plan);
 
-    program_exec(plan, user_home, exec->arena);
+    program_exec(plan, &login, exec->arena);
     failure_note(failure, -errno, "run", plan->argv[0]);
-    return ENDING_EXEC_FAILED;
+    return failure->error_number == ENOENT ? interpreter_diagnose(plan->argv[0], failure)
+                                           : ENDING_EXEC_FAILED;
 }
 
 /* Finishes building the sandbox. In a held sandbox, the process keeps its capabilities while it

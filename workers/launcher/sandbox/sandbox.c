@@ -151,7 +151,7 @@ int sandbox_build(struct sandbox *sandbox, struct failure *failure)
 int sandbox_prepare(struct sandbox *sandbox, const struct order *start)
 {
     if (host_makes_namespaces(sandbox->host))
-        return scratch_limit(&sandbox->scratch, start->limits.disk_bytes);
+        return scratch_limit(&sandbox->scratch, &start->limits, sandbox->host->memory_bytes);
 
     if (sandbox->host->held == NULL && mkdir(start->own_path, S_IRWXU) < 0)
         return -errno;

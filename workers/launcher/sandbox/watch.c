@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/program.h"
+#include "workers/launcher/cgroup/thrashing.h"
 #include "workers/launcher/protocol/monitor_link.h"
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/terminal.h"
@@ -35,6 +36,7 @@ struct watch {
     int64_t started_us; /* 0 while the job's files are being put in place. */
     int64_t stopped_us; /* 0 until init is told to end the job. */
     struct activity_meter activity;
+    struct thrashing_meter thrashing;
     struct pause pause;
     struct monitor_link monitor; /* Only in a held sandbox. */
     struct disk_status disk;
@@ -269,6 +271,10 @@ static void watch_turn(struct watch *watch)
         ending_note(watch, ENDING_STOPPED);
 
     int64_t now_us = clock_steady_us();
+    struct held_context *held = watch->sandbox->host->held;
+    if (thrashing_detect(&watch->thrashing, &watch->sandbox->cgroup,
+                         held != NULL ? &held->cgroup : NULL, now_us))
+        ending_note(watch, ENDING_MEMORY_LIMIT);
     limits_check(watch, now_us);
     if (watch->report->outcome.ending != ENDING_BY_ITSELF)
         job_stop(watch);

@@ -117,6 +117,17 @@ def preload_chosen(names: "list[str]") -> None:
         os.register_at_fork(after_in_child=sys.modules["numpy.random"].seed)
 
 
+def reopen_stdin() -> None:
+    """Make sys.stdin again, since the first one remembers that it could not seek."""
+    old: "Any" = sys.stdin
+    new: "Any" = open(0, encoding=old.encoding, errors=old.errors, newline="\n", closefd=False)
+    new.reconfigure(write_through=old.write_through)
+    new.buffer.raw.name = old.name
+    setattr(sys, "__stdin__", new)
+    sys.stdin = new
+    gc.freeze()
+
+
 def add_argument(argument: str) -> None:
     sys.argv.append(argument)
     getattr(sys, "orig_argv", []).append(argument)
