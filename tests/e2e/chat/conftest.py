@@ -32,9 +32,10 @@ class Chat:
         settings = {
             "listen": f"127.0.0.1:{vendor.bridge_port}",
             vendor.name: vendor.settings(),
-            "channel_locales": {"tokyo": "ja", "beijing": "zh_CN"},
+            "channel_locales": {"tokyo": "ja", "beijing": "zh-CN"},
         }
-        site.write(site.config.with_name("secret"), SECRET + "\n")
+        # This is how PowerShell saves it.
+        site.write(site.config.with_name("secret"), f"{SECRET}\r\n".encode("utf-16"))
         self.broker = site.serve(POLICY + f"chat: {json.dumps(settings)}", slots)
         self.token = site.token("lead", "bridge")
         self.start_bridge()

@@ -144,3 +144,8 @@ def test_a_job_that_replaces_its_folder_spoils_nothing(boxed, on_box, replacemen
                           f"echo text > /tmp/made; cd /; rmdir work; {replacement}")
     assert result["verdict"] == "ok"
     assert boxed.shell("pwd", *on_box) in ("/work\n", "/sandbox\n")
+
+
+def test_a_missing_program_is_blamed_on_the_image(boxed, on_box):
+    error = boxed.result(*on_box, "python3")["error"]
+    assert "in the image 'box" in error["message"] and "host" not in error["resolution"]

@@ -99,3 +99,13 @@ def test_a_known_caller_with_every_place_gives_way_to_another(fresh):
     streams = [fresh.enter("http", greedy).stream("Jobs/Stream", shell="true") for _ in range(8)]
     assert all(next(stream).state == "queued" for stream in streams)
     assert fresh.enter("http", fresh.token("agent")).call("Authz/WhoAmI").name == "agent"
+
+
+def test_a_health_watch_is_not_idle(fresh):
+    fresh.open(ROLES + "bounds: {connection_idle: 1s}")
+    health = fresh.enter("grpc").channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
+    assert next(health) == b"\x08\x01"
+    later = connect(fresh, "grpc")
+    wait_for(lambda: is_closed(later))
+    fresh.broker.stop()
+    assert list(health) == [b"\x08\x02"]

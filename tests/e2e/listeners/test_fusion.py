@@ -173,3 +173,8 @@ def test_the_stack_is_as_large_as_the_memory(run_code):
     code = ("import functools, sys; sys.setrecursionlimit(10**6)\n@functools.lru_cache(None)\n"
             "def f(n): return n and f(n - 1) + 1\nprint(f(100_000))")
     assert run_code(code)["run_result"]["stdout"] == "100000\n"
+
+
+def test_base64_may_have_line_breaks(run_code):
+    files = {"a": base64.encodebytes(b"a" * 200).decode().replace("\n", "\r\n")}
+    assert run_code("wc -c < a", "bash", files=files)["run_result"]["stdout"] == "200\n"

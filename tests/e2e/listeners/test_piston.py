@@ -117,3 +117,16 @@ def test_runtimes_are_those_that_the_workers_have(fresh):
     assert {"language": "python", "version": PYTHON, "aliases": ["python3", "py"]} in runtimes
     assert "lisp" not in [runtime["language"] for runtime in runtimes]
     assert "0.0.0" not in [runtime["version"] for runtime in runtimes]
+
+
+@pytest.mark.parametrize("language, name, code, helper", [
+    ("py3", "app.py", "X = 42\nif __name__ == '__main__': import lib",
+     {"name": "lib.py", "content": "import app; print(app.X)"}),
+    ("node-js", "app", "exports.x = 42; require('./lib')",
+     {"name": "lib.js", "content": "console.log(require('./app').x)"}),
+])
+def test_a_second_file_can_import_the_first(plain, language, name, code, helper):
+    body = {"language": language, "version": "*", "run_timeout": 60_000,
+            "files": [{"name": name, "content": code}, helper]}
+    status, reply = plain.enter("http", plain.agent).fetch("/api/v2/execute/", body)
+    assert (status, reply["run"]["output"]) == (200, "42\n")

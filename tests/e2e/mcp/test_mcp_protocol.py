@@ -135,3 +135,19 @@ def test_files_serve_as_input_and_output(shared, tmp_path):
         assert shared.start("mcp", stdin=source, stdout=target).wait() == 0
     assert json.loads((tmp_path / "out").read_text())["result"]["tools"]
     assert shared.output("mcp") == ""
+
+
+def test_the_revision_that_has_batches_takes_them(session):
+    def message(method, **fields):
+        return {"jsonrpc": "2.0", "method": method, **fields}
+
+    session.write(message("initialize", id=0, params={"protocolVersion": "2025-03-26"}))
+    session.read()
+    call = {"name": "run_shell", "arguments": {"command": "echo hi"}}
+    session.write([message("notifications/initialized")])
+    session.write([message("tools/call", id=1, params=call), message("ping", id=2), 7])
+    responses = {response.get("id", "none"): response for response in session.read()}
+    assert "hi" in responses[1]["result"]["content"][0]["text"] and responses[2]["result"] == {}
+    assert responses["none"]["error"]["code"] == -32600 and len(responses) == 3
+    session.write([])
+    assert "id" not in session.read()

@@ -187,3 +187,31 @@ def test_bad_input_is_named(client, fields, target):
     with pytest.raises(sandgate.InvalidError) as raised:
         client.run(**fields)
     assert raised.value.target == target
+
+
+def test_large_input_is_a_file_and_source_may_be_bytes(client):
+    code = "# coding: latin-1\nimport os; print('é', os.fstat(0).st_size, __file__)"
+    result = client.run(language="python", code=code.encode("latin-1"), code_name="app",
+                        stdin=b"a" * 2 * MIB, files={"big": b"b" * MIB})
+    assert result.stdout == f"é {2 * MIB} /sandbox/app.py\n"
+
+
+def test_a_files_time_goes_there_and_back(client):
+    result = client.run(["true"], files={"a": File(modified_ns=10**18 + 1)}, fetch=["a"])
+    assert result.files["a"].modified_ns == 10**18 + 1
+
+
+def test_an_empty_list_of_cases_is_refused(client):
+    with pytest.raises(sandgate.InvalidError, match="any program would pass"):
+        client.run(["true"], cases=[])
+
+
+def test_errors_give_the_cure(sandbox, monkeypatch):
+    with pytest.raises(sandgate.InvalidError, match=r"write_file\(\)"):
+        sandbox.upload("big", b"a" * 9_000_000)
+    sandbox.checkpoint()
+    with sandbox.fork() as fork, pytest.raises(sandgate.NotFoundError, match="starts with none"):
+        fork.restore()
+    monkeypatch.delenv("SANDGATE_TOKEN")
+    with sandgate.Client() as stranger, pytest.raises(sandgate.Error, match="token create"):
+        stranger.run(["true"])
