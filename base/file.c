@@ -22,6 +22,13 @@ bool fd_await_readable(int fd, int wait_ms)
     return TEMP_FAILURE_RETRY(poll(&waited, 1, wait_ms)) > 0;
 }
 
+int descriptors_close_except(int kept_fd)
+{
+    if (close_range(0, (unsigned)kept_fd - 1, 0) < 0)
+        return -errno;
+    return errno_status(close_range((unsigned)kept_fd + 1, ~0U, 0));
+}
+
 int fd_write_all(int fd, const void *bytes, size_t size)
 {
     const char *next = bytes;

@@ -24,6 +24,9 @@ static inline int errno_status(long result)
  * whether it did. */
 bool fd_await_readable(int fd, int wait_ms);
 
+/* Closes every other descriptor. The one that is kept must not be 0. */
+int descriptors_close_except(int kept_fd);
+
 /* Writes everything, and waits if the descriptor is full. */
 int fd_write_all(int fd, const void *bytes, size_t size);
 

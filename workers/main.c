@@ -141,16 +141,17 @@ static const char *own_folder(const struct settings *settings, struct arena *are
                                           : locations_state(&settings->locations, arena);
 }
 
-/* A private broker's folder is temporary, so the cache is kept in the user's state folder. Returns
- * NULL if that cannot be made. */
-static const char *cache_folder_make(const struct settings *settings, struct arena *arena)
+/* A private broker's folder is temporary, so its worker's cache is kept in the user's state folder.
+ * A single command does not make that folder, and uses the user's cache folder if there is none. */
+static const char *cache_folder(const struct settings *settings, struct arena *arena)
 {
-    const char *parent = settings->daemon.scratch;
+    const char *parent = settings->daemon.scratch != NULL
+                             ? settings->daemon.scratch
+                             : locations_state(&settings->locations, arena);
 
-    if (parent == NULL &&
-        locations_state_make(parent = locations_state(&settings->locations, arena)) < 0)
-        return NULL;
-    return path_join(parent, "cache", arena);
+    if (settings->embedded && access(parent, F_OK) < 0)
+        return locations_user_cache(arena);
+    return locations_state_make(parent) == 0 ? path_join(parent, "cache", arena) : NULL;
 }
 
 static int isolation_start(struct service *service, struct arena *arena, struct error *error)
@@ -164,7 +165,7 @@ static int isolation_start(struct service *service, struct arena *arena, struct 
         .slots = worker->slots,
         .runs_max = worker->jobs_max,
         .hidden_paths = string_list_copy(&protected_paths->secret_paths, arena),
-        .cache_path = cache_folder_make(service->settings, arena),
+        .cache_path = cache_folder(service->settings, arena),
         .trusts_preload = worker->host_policy.trusts_broker,
         .on_broken = on_isolation_broken,
         .on_warning = on_status_changed,

@@ -73,6 +73,11 @@ char *locations_state(const struct locations *locations, struct arena *arena)
                          NULL, arena);
 }
 
+char *locations_user_cache(struct arena *arena)
+{
+    return path_absolute(xdg_folder("XDG_CACHE_HOME", ".cache", arena), NULL, arena);
+}
+
 int locations_state_make(const char *path)
 {
     int status = folder_make_parents(AT_FDCWD, path, S_IRWXU);

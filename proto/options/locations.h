@@ -26,6 +26,9 @@ char *locations_config_place(const struct locations *locations, struct arena *ar
 /* Returns the state folder's absolute path. The folder may not exist yet. */
 char *locations_state(const struct locations *locations, struct arena *arena);
 
+/* Returns ~/.cache/sandgate, or the place that XDG_CACHE_HOME gives it. */
+char *locations_user_cache(struct arena *arena);
+
 /* Makes a state folder if it is missing. Other users may traverse it to reach the socket, but
  * cannot list it. */
 int locations_state_make(const char *path);

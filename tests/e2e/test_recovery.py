@@ -126,10 +126,10 @@ def test_output_that_went_missing_is_an_error_and_never_ok(site):
 
 
 def test_a_full_disk_gives_an_error_and_never_ok(site):
-    site.prefix = ["prlimit", "--fsize=2000000"]
+    site.prefix = ["prlimit", "--fsize=4000000"]
     site.serve()
     site.prefix = []
-    result = site.result("head", "-c", "3000000", "/dev/zero")
+    result = site.result("head", "-c", "6000000", "/dev/zero")
     assert (result["verdict"], result["error"]["code"]) == ("error", "output.lost")
 
 

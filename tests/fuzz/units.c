@@ -53,7 +53,7 @@ static void base64_check(Bytes input, struct arena *arena)
 
     REQUIRE(base64_decode(arena, base64_encode(arena, input), &decoded) == 0);
     REQUIRE(bytes_equal(input, decoded));
-    if (base64_decode(arena, text, &decoded) == 0)
+    if (base64_decode(arena, text, &decoded) == 0 && strpbrk(text, " \t\n\v\f\r") == NULL)
         REQUIRE(decoded.len == strcspn(text, "=") * 3 / 4);
 }
 

@@ -31,7 +31,7 @@ static void a_mistake_gets_its_line_and_its_cure(void)
         {START "bounds:\n\u00a0 lease: 9s\n", "test.yaml:3: ", "an ordinary space"},
         {START "bounds:\n  message: 8\u00a0MiB\n", "test.yaml:3: ", "an ordinary space"},
         {ROLE "\ttools: {}\n", "test.yaml:5: ", "Indent with spaces"},
-        {START "authorization:\n  enabled: \"no\"\n", "test.yaml:3: ", "true, without quotes"},
+        {START "authorization:\n  enabled: maybe\n", "test.yaml:3: ", "true, without quotes"},
         {START "authorization:\n  default_role: b\n", "test.yaml:3: ", "authorization.roles"},
         {START "authorization:\n  roles: {owner: {}}\n", "test.yaml:3: ", "another name"},
         {START "enforcement: loose\n", "test.yaml:2: ", "strict, best_effort"},

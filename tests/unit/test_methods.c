@@ -18,8 +18,9 @@ static void each_row_has_the_fields_that_its_request_has(void)
 
         CHECK(fields->on_behalf_of == offset_in_schema(id, "on_behalf_of"), "%s", name);
         CHECK(fields->idempotency_key == offset_in_schema(id, "idempotency_key"), "%s", name);
-        /* These two decide which broker serves a call. A worker's calls are never forwarded. */
-        if (methods[id].stage.permission == PERMISSION_WORKER)
+        /* These two decide which broker serves a call. A worker's calls are never forwarded, and
+         * ListAudit only filters by a job's id. */
+        if (methods[id].stage.permission == PERMISSION_WORKER || id == CALL_LIST_AUDIT)
             continue;
         CHECK(fields->sandbox == offset_in_schema(id, "sandbox"), "%s", name);
         CHECK(fields->job_id == offset_in_schema(id, "job_id"), "%s", name);

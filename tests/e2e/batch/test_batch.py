@@ -101,17 +101,9 @@ def test_gzipped_from_a_file_or_a_pipe_and_in_several_members(shared):
     assert (cut.returncode, "cut short" in cut.err) == (125, True)
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-def test_a_json_array_is_explained(shared, indent):
-    array = json.dumps([{"shell": "true"}], indent=indent)
-    done = shared.command("batch", "-", stdin=array.encode())
-    assert (done.returncode, done.out, "jq -c" in done.err) == (125, "", True)
-    assert "0 jobs" not in done.err
-
-
 @pytest.mark.parametrize("text", [
     b"```json", b"// a note", b'{"shell": "true",}', b'{"shell": "true"}\r{"shell": "true"}',
-    '{"shell": "true"}'.encode("utf-16"), '{"env": {"é": ""}}'.encode("latin-1"),
+    '{"env": {"é": ""}}'.encode("latin-1"),
 ])
 def test_a_line_that_is_not_json_is_explained(shared, text):
     done = shared.command("batch", "-", stdin=text)

@@ -126,7 +126,7 @@ def test_a_batch_that_cannot_start_leaves_the_results_alone(batch):
     batch.resume([PASSES])
     earlier = batch.path.read_text()
     assert batch.resume([PASSES], token="sg_wrong").returncode != 0
-    assert batch.resume([[PASSES]]).returncode != 0
+    assert batch.resume([]).returncode != 0
     assert batch.path.read_text() == earlier and not batch.unused_path.exists()
 
 

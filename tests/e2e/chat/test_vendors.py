@@ -107,7 +107,7 @@ def test_a_dingtalk_signature_is_good_for_one_body_and_one_host(idle_chat, vendo
     [
         ("{}", "names no vendor"),
         ("{slack: {bot_token_file: secret}}", "'chat.slack.signing_secret_file' is missing"),
-        ("{dingtalk: {app_secret_file: empty}}", "names an empty file"),
+        ("{dingtalk: {app_secret_file: empty}}", "is empty"),
         ("{dingtalk: {app_secret_file: secret}, locale: fr}", "en, ja, zh_CN"),
         ("{dingtalk: {app_secret_file: secret}, listen: '0.0.0.0:1'}", "is not encrypted"),
     ],

@@ -52,7 +52,8 @@ def test_a_bad_line_is_refused_and_the_next_is_served(session):
     ]:
         session.write(line)
         response = session.read()
-        assert (response["id"], response["error"]["code"]) == (request_id, code)
+        assert (response.get("id", "absent"), response["error"]["code"]) == (
+            request_id or "absent", code)
         assert cause in response["error"]["message"]
     session.write(b"\xef\xbb\xbf" + json.dumps(ping).encode() + b"\r")
     assert session.read() == {"jsonrpc": "2.0", "id": "p", "result": {}}
@@ -143,7 +144,7 @@ def test_the_revision_that_has_batches_takes_them(session):
 
     session.write(message("initialize", id=0, params={"protocolVersion": "2025-03-26"}))
     session.read()
-    call = {"name": "run_shell", "arguments": {"command": "echo hi"}}
+    call = {"name": "run_command", "arguments": {"command": "echo hi"}}
     session.write([message("notifications/initialized")])
     session.write([message("tools/call", id=1, params=call), message("ping", id=2), 7])
     responses = {response.get("id", "none"): response for response in session.read()}

@@ -206,12 +206,12 @@ def test_an_empty_list_of_cases_is_refused(client):
         client.run(["true"], cases=[])
 
 
-def test_errors_give_the_cure(sandbox, monkeypatch):
+def test_errors_give_the_cure(broker, sandbox):
     with pytest.raises(sandgate.InvalidError, match=r"write_file\(\)"):
         sandbox.upload("big", b"a" * 9_000_000)
     sandbox.checkpoint()
     with sandbox.fork() as fork, pytest.raises(sandgate.NotFoundError, match="starts with none"):
         fork.restore()
-    monkeypatch.delenv("SANDGATE_TOKEN")
-    with sandgate.Client() as stranger, pytest.raises(sandgate.Error, match="token create"):
-        stranger.run(["true"])
+    with sandgate.Client(broker.address, token="") as stranger:
+        with pytest.raises(sandgate.SandgateError, match="sandgate token create"):
+            stranger.run(["true"])

@@ -97,7 +97,7 @@ def test_a_stream_that_resumed_keeps_its_job_alive(site):
 
 def test_a_job_never_sees_the_end_of_input_that_was_refused(site):
     broker = Broker(site, "bounds: {input: 1M}")
-    with broker.client() as client, client.stream(["wc", "-c"], stdin=b"x" * 3_000_000) as stream:
+    with broker.client() as client, client.stream(["wc", "-c"], stdin=bytes(65 << 20)) as stream:
         with pytest.raises(sandgate.InvalidError, match="'stdin' is over its limit"):
             stream.result()
     result = site.wait(stream.job_id)

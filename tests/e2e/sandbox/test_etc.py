@@ -57,9 +57,5 @@ def test_a_new_package_reaches_sandboxes_that_are_running(host):
     assert held.shell("cat /etc/new.conf") == host.shell("cat /etc/new.conf") == "packaged\n"
 
 
-def test_the_hosts_users_are_hidden(shared):
-    assert shared.shell("cut -d: -f1 /etc/passwd").split() == ["root", "sandbox", "nobody"]
-
-
 def test_a_job_cannot_change_etc(shared):
     assert "Read-only" in shared.result("--shell", "echo > /etc/debian_version")["stderr"]

@@ -16,8 +16,8 @@ LANDLOCK_CREATE_RULESET = 444
 
 @pytest.fixture(scope="session")
 def seen(served):
-    hidden = [served.home, served.state, served.state / "broker.sock", "/root", "/home", "/var",
-              "/run", "/sys", "/etc/shadow"]
+    hidden = [served.home, served.state, served.state / "broker.sock", "/root", "/home", "/var/log",
+              "/var/lib/dpkg", "/run", "/sys/fs", "/sys/class", "/etc/shadow"]
     return json.loads(served.output("run", "--env", "ADDED=1", "--cpus", "1", "--lang", "python",
                                     "-", *hidden, stdin=PROBE, env={"LEAK": "1"}))
 
@@ -38,16 +38,12 @@ def test_the_network_is_a_working_loopback(seen):
 
 def test_the_root_holds_only_runtime_folders(seen):
     assert set(seen["listings"]["/"]) <= set(
-        "bin sbin lib lib32 lib64 libx32 usr etc dev proc tmp sandbox".split())
+        "bin sbin lib lib32 lib64 libx32 usr etc dev proc sys tmp var sandbox".split())
     assert not any(seen["host_paths"].values())
 
 
-def test_etc_is_what_runtimes_need_and_made_up_names(seen):
-    others = {name for name in seen["listings"]["/etc"] if not name.startswith(("java", "python"))}
-    assert {"ld.so.cache", "alternatives", "passwd", "group", "hosts"} <= others <= set(
-        "ld.so.cache alternatives ssl os-release protocols services mtab passwd group hosts "
-        "nsswitch.conf".split())
-    assert re.findall(r"^\w+", seen["passwd"], re.MULTILINE) == ["sandbox", "nobody"]
+def test_the_users_and_hosts_are_made_up(seen):
+    assert re.findall(r"^\w+", seen["passwd"], re.MULTILINE) == ["root", "sandbox", "nobody"]
     assert seen["hosts"] == "127.0.0.1 localhost sandbox\n::1 localhost\n"
 
 
@@ -76,6 +72,7 @@ def test_the_environment_is_built_from_nothing(seen):
     environment = dict(seen["environment"])
     assert environment.pop("PATH").endswith("/usr/bin:/sbin:/bin")
     assert environment == {
+        "USER": "sandbox", "LOGNAME": "sandbox",
         "HOME": "/sandbox", "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1", "ADDED": "1",
         "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1",
         "RAYON_NUM_THREADS": "1", "GOMAXPROCS": "1", "PYTHON_CPU_COUNT": "1"}

@@ -64,11 +64,12 @@ static int watch_add(int epoll_fd, int fd)
 /* Each listener and the socket are watched until they hang up. */
 static _Noreturn void server_main(int socket_fd)
 {
-    close_range(0, (unsigned)socket_fd - 1, 0);
-    close_range((unsigned)socket_fd + 1, ~0U, 0);
+    if (descriptors_close_except(socket_fd) < 0)
+        _exit(EXIT_FAILURE);
 
     int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    size_t watched = watch_add(epoll_fd, socket_fd) == 0;
+    size_t watched =
+        watch_add(epoll_fd, socket_fd) == 0 && packet_send(socket_fd, "", 1, NULL, 0) == 0;
 
     while (watched > 0) {
         struct epoll_event event;
@@ -111,7 +112,12 @@ int sysinfo_server_start(int *ret_fd)
 
     if (pid == 0)
         server_main(server_fd);
-    return status < 0 ? status : errno_status(pid);
+    if (pid < 0)
+        return status < 0 ? status : errno_status(pid);
+
+    /* The server sends one byte when it is ready. */
+    fd_release(&server_fd);
+    return packet_receive(*ret_fd, &(char){0}, 1, NULL, 0);
 }
 
 int sysinfo_server_join(int server_fd, const struct filter *filter)

@@ -139,8 +139,9 @@ static int path_share(const char *path)
 
     if (real == NULL || stat(real, &facts) < 0 || !(facts.st_mode & S_IROTH))
         return 0;
-    if (!text_equal(real, path) && text_starts_with(real, "/usr/") && symlink(real, path + 1) == 0)
-        return 0;
+    /* On most hosts, folders such as /bin are links into /usr. */
+    if (strchr(path + 1, '/') == NULL && text_starts_with(real, "/usr/"))
+        return errno_status(symlink(real, path + 1));
 
     int status = folder_make(AT_FDCWD, path + 1, 0755);
     if (status < 0)

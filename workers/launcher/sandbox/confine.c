@@ -26,13 +26,6 @@ int user_assume(const struct host *host)
     return errno_status(setresgid(id, id, id) < 0 ? -1 : setresuid(id, id, id));
 }
 
-int descriptors_close_except(int kept_fd)
-{
-    if (close_range(0, (unsigned)kept_fd - 1, 0) < 0)
-        return -errno;
-    return errno_status(close_range((unsigned)kept_fd + 1, ~0U, 0));
-}
-
 int oom_score_raise(void *context)
 {
     return file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");

@@ -23,6 +23,3 @@ int oom_score_raise(void *context);
 
 /* Call this after `confine`. It forbids new processes, sockets, and writing outside the home. */
 int confine_inline(const struct host *host);
-
-/* Closes every descriptor but that one, the standard three included. */
-int descriptors_close_except(int kept_fd);
