@@ -13,6 +13,7 @@
 #include "proto/model/result.h"
 
 #define COMPILE_USUAL_MS 120000
+#define JUDGE_USUAL_MS 60000
 
 /* This holds the state of one authorization request while the checks run. */
 struct evaluation {
@@ -247,10 +248,9 @@ static int checkpoint_check(struct evaluation *evaluation)
         "safety.require_checkpoints");
 }
 
-static int program_check(struct evaluation *evaluation)
+static int program_require(struct evaluation *evaluation, const char *program)
 {
     const struct profile *profile = evaluation->profile;
-    const char *program = evaluation->authz_request->needs->program;
     const PbNameSet *shells = profile->given->shells;
     bool is_shell_text = text_is_empty(program);
 
@@ -264,6 +264,11 @@ static int program_check(struct evaluation *evaluation)
                   ? string_list_join(&profile->programs, ", ", evaluation->queries->arena)
                   : "-");
     return profile_rule_record(evaluation, -EACCES, is_shell_text ? "shells" : "executables");
+}
+
+static int program_check(struct evaluation *evaluation)
+{
+    return program_require(evaluation, evaluation->authz_request->needs->program);
 }
 
 /* Reports whether the caller may raise limits above the profile's. Only the broker's owner may, and
@@ -340,6 +345,34 @@ static int limits_check(struct evaluation *evaluation)
     return status;
 }
 
+static int judge_grant(struct evaluation *evaluation, const PbJudgeNeeds *judge,
+                       PbLimits *ret_limits)
+{
+    PbLimits *compile_limits = &evaluation->grant.parameters.judge_compile_limits;
+
+    if (judge == NULL)
+        return 0;
+    if (program_require(evaluation, judge->program) < 0 ||
+        job_limits_grant(evaluation, judge->limits, ret_limits) < 0 ||
+        job_limits_grant(evaluation, NULL, compile_limits) < 0)
+        return -EACCES;
+    if (judge->limits == NULL || judge->limits->wall_ms == 0)
+        ret_limits->wall_ms = MIN(ret_limits->wall_ms, JUDGE_USUAL_MS);
+    compile_limits->wall_ms = MIN(compile_limits->wall_ms, COMPILE_USUAL_MS);
+    return 0;
+}
+
+/* Holds a checker, an interactor and hidden tests to the profile's programs and limits. */
+static int judges_check(struct evaluation *evaluation)
+{
+    const PbNeeds *needs = evaluation->authz_request->needs;
+    struct grant_parameters *parameters = &evaluation->grant.parameters;
+
+    if (judge_grant(evaluation, needs->checker, &parameters->checker_limits) < 0)
+        return -EACCES;
+    return judge_grant(evaluation, needs->interactor, &parameters->interactor_limits);
+}
+
 static int quota_check(struct evaluation *evaluation)
 {
     const struct authz_request *authz_request = evaluation->authz_request;
@@ -396,6 +429,7 @@ static const struct stage {
     {shortcuts_check, .is_for_jobs = true},
     {image_check, .is_for_jobs = true},
     {limits_check, .is_for_jobs = true},
+    {judges_check, .is_for_jobs = true},
     {quota_check, .is_for_jobs = true},
     {approval_check, .is_for_jobs = true},
 };

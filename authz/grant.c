@@ -51,6 +51,18 @@ int grant_check_narrowing(const struct grant *later, const PbGrantSnapshot *earl
     return 0;
 }
 
+static PbJudgeAssignment *judge_assign(PbLimits *limits, PbLimits *compile_limits,
+                                       struct arena *arena)
+{
+    if (limits->memory_mib == 0)
+        return NULL;
+
+    PbJudgeAssignment *assignment = pb_judge_assignment_new(arena);
+    assignment->limits = limits;
+    assignment->compile_limits = compile_limits;
+    return assignment;
+}
+
 PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *arena)
 {
     struct grant_parameters *parameters =
@@ -61,6 +73,10 @@ PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *a
     assignment->limits = &parameters->limits;
     assignment->compile_limits =
         parameters->compile_limits.memory_mib != 0 ? &parameters->compile_limits : NULL;
+    assignment->checker =
+        judge_assign(&parameters->checker_limits, &parameters->judge_compile_limits, arena);
+    assignment->interactor =
+        judge_assign(&parameters->interactor_limits, &parameters->judge_compile_limits, arena);
     assignment->best_effort = parameters->is_best_effort;
     assignment->environment_name = parameters->environment.name;
     assignment->environment = environment_to_message(&parameters->environment, arena);

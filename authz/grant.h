@@ -27,6 +27,10 @@ struct grant_parameters {
     PbLimits limits;
     PbLimits compile_limits; /* This is zeroed if nothing is compiled. */
     PbLimits sandbox_limits; /* These limits apply to a held sandbox as a whole. */
+    /* The first two are zeroed if the job has no such judge. */
+    PbLimits checker_limits;
+    PbLimits interactor_limits;
+    PbLimits judge_compile_limits;
     struct environment environment;
     struct guard guard;
     struct quota_parameters quota;

@@ -24,6 +24,7 @@
     X(STREAM, "Jobs/Stream", PB_JOB, PB_PROGRESS)                                                  \
     X(WATCH, "Jobs/Watch", PB_READ_REQUEST, PB_PROGRESS)                                           \
     X(WRITE, "Jobs/Write", PB_WRITE_REQUEST, PB_WRITE_RESPONSE)                                    \
+    X(PUT_BLOB, "Jobs/PutBlob", PB_PUT_BLOB_REQUEST, PB_WRITE_RESPONSE)                            \
     X(SIGNAL, "Jobs/Signal", PB_SIGNAL_REQUEST, PB_JOB_STATUS)                                     \
     X(RESIZE, "Jobs/Resize", PB_RESIZE_REQUEST, PB_JOB_STATUS)                                     \
     X(CANCEL, "Jobs/Cancel", PB_CANCEL_REQUEST, PB_JOB_STATUS)                                     \

@@ -333,6 +333,18 @@
     X(INPUT_LOST, "job.input_lost", INTERNAL, false, \
       "The broker no longer has all of the job's {target} that it was sent.", \
       "Run the job again.") \
+    X(JUDGE_FAILED, "judge.failed", PRECONDITION, false, \
+      "The program was not judged, because '{target}' failed: {reason}", \
+      "Mend that, and run the job again. This says nothing about the program.") \
+    X(BLOB_NOT_FOUND, "blob.not_found", NOT_FOUND, false, \
+      "The broker has no whole blob of yours with the digest {target}.", \
+      "Send it with PutBlob. A blob that no job uses is removed after a while.") \
+    X(BLOBS_FULL, "blob.quota_exceeded", PRECONDITION, false, \
+      "Your test data would take more than {target} at the broker.", \
+      "Try again once some of it has been unused for an hour, or raise bounds.blobs.") \
+    X(LANGUAGE_HIDDEN, "language.unavailable", PRECONDITION, false, \
+      "The worker's host has {target} only in {folder}, which jobs cannot see.", \
+      "Pass --runtime {folder}, or add this line to the configuration: {line}") \
     X(LANGUAGE_UNKNOWN, "language.unknown", INVALID, false, \
       "There is no language named '{target}'.", \
       "Use one of: {languages}.") \

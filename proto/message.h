@@ -3,6 +3,7 @@
 #pragma once
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/arena.h"
 
@@ -41,6 +42,11 @@ size_t field_value_size(const Field *field);
 static inline Bytes bytes_of(const void *data, size_t size)
 {
     return (Bytes){.len = size, .data = (uint8_t *)data};
+}
+
+static inline Bytes bytes_of_text(const char *text)
+{
+    return bytes_of(text, strlen(text));
 }
 
 bool bytes_equal(Bytes left, Bytes right);

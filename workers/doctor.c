@@ -11,8 +11,9 @@
 #include "base/text.h"
 #include "proto/model/language.h"
 #include "proto/model/result.h"
+#include "workers/isolation/verdict.h"
 #include "workers/plan/plan.h"
-#include "workers/task/verdict.h"
+#include "workers/plan/toolchain.h"
 
 struct trial {
     struct event_base *loop;
@@ -37,7 +38,8 @@ static void languages_show(const struct policy *policy, struct arena *arena)
 {
     for (size_t i = 0; i < policy->language_count; i++) {
         const PbLanguage *language = policy->languages[i];
-        const char *path = plan_locate(language_program(language), &(struct string_list){0}, arena);
+        const char *path =
+            toolchain_locate(language_program(language), &(struct string_list){0}, arena);
 
         if (language_inline_mode(language->name) != NULL)
             continue;
@@ -131,7 +133,7 @@ static void warm_python_show(struct isolation *isolation, const struct policy *p
     struct run run;
 
     if (python == NULL || isolation->backend->try_warm == NULL ||
-        plan_locate(language_program(python), &(struct string_list){0}, arena) == NULL)
+        toolchain_locate(language_program(python), &(struct string_list){0}, arena) == NULL)
         return;
     if (!python->warm || !text_is_empty(python->runtime)) {
         finding("note", "warm start",

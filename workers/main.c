@@ -1,6 +1,7 @@
 /* sandgate-worker: takes approved jobs from a broker and runs them in sandboxes.
  * People start it as 'sandgate worker'; 'sandgate serve' starts one of its own. */
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 
 #include "authz/policy/guard.h"
@@ -16,6 +17,7 @@
 #include "workers/held/sandbox_store.h"
 #include "workers/linux/backend.h"
 #include "workers/session/session.h"
+#include "workers/slots/host_memory.h"
 #include "workers/slots/scheduler.h"
 #include "workers/task/task.h"
 
@@ -23,6 +25,9 @@
 #define SHUTDOWN_GRACE_MS 3000
 
 #define CLOSING_SECONDS 20
+#define RUNS_MAX 2048
+/* Test data and compiled judges that no job is using may take this part of the free memory. */
+#define CACHE_MEMORY_PART 8
 
 struct settings {
     struct locations locations;
@@ -163,7 +168,8 @@ static int isolation_start(struct service *service, struct arena *arena, struct 
     struct isolation_settings settings = {
         .loop = worker->loop,
         .slots = worker->slots,
-        .runs_max = worker->jobs_max,
+        /* A job with an interactor takes two sandboxes. */
+        .runs_max = MIN(2 * worker->jobs_max, RUNS_MAX),
         .hidden_paths = string_list_copy(&protected_paths->secret_paths, arena),
         .cache_path = cache_folder(service->settings, arena),
         .trusts_preload = worker->host_policy.trusts_broker,
@@ -262,6 +268,9 @@ static int service_start(struct service *service, struct arena *arena, struct er
     worker->scheduler =
         scheduler_new(worker->loop, &(struct scheduler_settings){worker->slots, worker->jobs_max,
                                                                  on_status_changed, service});
+    worker->cache = cache_new(worker->loop,
+                              MIN(host_memory_available_bytes(), host_memory_cgroup_limit_bytes()) /
+                                  CACHE_MEMORY_PART);
     worker->cores = program_core_count();
     int status =
         detected_environment_find(&settings->daemon, channel.url, arena, &worker->detected, error);
@@ -292,6 +301,7 @@ static int worker_run(struct settings *settings, struct arena *arena)
     if (worker->isolation != NULL)
         worker->isolation->backend->close(worker->isolation);
     tasks_free(worker);
+    cache_free(worker->cache);
     scheduler_free(worker->scheduler);
     proxies_free(&worker->proxies);
     host_policy_done(&worker->host_policy);

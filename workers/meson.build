@@ -102,6 +102,23 @@ launcher_main = [
 # Meson's own -pie would ask for a dynamic loader.
 launcher_linking = launcher_is_static ? {'pie': false, 'c_args': '-fPIE', 'link_args': '-static-pie'} : {}
 
+embedded_python = []
+foreach name, path : {
+  'inline_runner': 'plan/runner.py',
+  'run_tests': 'judge/python/run_tests.py',
+  'sandgate_guard': 'judge/python/sandgate_guard.py',
+  'sandgate_link': 'judge/python/sandgate_link.py',
+  'sandgate_values': 'judge/python/sandgate_values.py',
+  'serve_solution': 'judge/python/serve_solution.py',
+}
+  embedded_python += custom_target(
+    name,
+    input: path,
+    output: name + '.c',
+    command: [embed, name, '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
+
 workers = declare_dependency(
   link_with: static_library(
     'workers',
@@ -119,12 +136,19 @@ workers = declare_dependency(
       'held/held_sandbox.c',
       'held/sandbox_store.c',
       'held/unlocked_stores.c',
+      'io/cache.c',
       'io/capture.c',
       'io/heap_watch.c',
       'io/input_file.c',
       'io/input_stream.c',
       'io/pipe.c',
+      'isolation/isolation.c',
       'isolation/run.c',
+      'isolation/verdict.c',
+      'judge/dialogue.c',
+      'judge/hidden_tests.c',
+      'judge/judge.c',
+      'judge/protocol.c',
       'linux/archiver.c',
       'linux/backend.c',
       'linux/diagnosis.c',
@@ -141,6 +165,8 @@ workers = declare_dependency(
       'plan/inline.c',
       'plan/java.c',
       'plan/plan.c',
+      'plan/source.c',
+      'plan/toolchain.c',
       'profile/layout.c',
       'profile/resolved_profile.c',
       'session/inventory.c',
@@ -148,20 +174,16 @@ workers = declare_dependency(
       'slots/host_memory.c',
       'slots/scheduler.c',
       'slots/time_slice.c',
+      'task/blame.c',
       'task/explanation.c',
+      'task/judging.c',
       'task/pipeline.c',
       'task/preparation.c',
       'task/stage.c',
       'task/standard_input.c',
       'task/task.c',
-      'task/verdict.c',
     ),
-    custom_target(
-      'inline_runner',
-      input: 'plan/runner.py',
-      output: 'inline_runner.c',
-      command: [embed, 'inline_runner', '@INPUT@', '@OUTPUT@'],
-    ),
+    embedded_python,
     dependencies: authz,
     kwargs: library_settings,
   ),

@@ -36,6 +36,7 @@ static const struct bound {
     {"keep_for", offsetof(struct bounds, keep_for_ms), 7 * DAY_MS, 100, 3650 * DAY_MS},
     {"checkpoints", offsetof(struct bounds, checkpoints), 20, 1, 1000},
     {"uploads", offsetof(struct bounds, upload_bytes), 100 * MIB, 1, 1024 * GIB},
+    {"blobs", offsetof(struct bounds, blob_bytes), 4 * GIB, 1, 1024 * GIB},
     {"connections", offsetof(struct bounds, connections), 4096, 1, 100000},
     {"connection_idle", offsetof(struct bounds, connection_idle_ms), 60000, 100, DAY_MS},
     {"buffers", offsetof(struct bounds, buffer_bytes), 512 * MIB, 16 * MIB, 64 * GIB},

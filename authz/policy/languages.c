@@ -48,8 +48,22 @@ static void list_override(char ***items, size_t *count, char **given, size_t giv
     }
 }
 
+/* Whether the entry is a whole recipe, which has no use for the built-in compiler or libraries. */
+static bool language_stands_alone(const PbLanguage *given)
+{
+    for (size_t i = 0; given->n_compile == 0 && i < given->n_run; i++)
+        if (strstr(given->run[i], "{build}") != NULL)
+            return false;
+    return given->n_run > 0 && !text_is_empty(given->source);
+}
+
 static void language_override(PbLanguage *language, const PbLanguage *given, struct arena *arena)
 {
+    if (language_stands_alone(given))
+        language->n_compile = language->n_requires = 0;
+    list_override(&language->requires, &language->n_requires, given->requires, given->n_requires);
+    for (size_t i = 0; i < given->n_files; i++)
+        message_map_put(language, "files", given->files[i]->key, given->files[i]->value, arena);
     list_override(&language->aliases, &language->n_aliases, given->aliases, given->n_aliases);
     list_override(&language->compile, &language->n_compile, given->compile, given->n_compile);
     list_override(&language->run, &language->n_run, given->run, given->n_run);
@@ -99,6 +113,39 @@ static int language_check(const struct policy *policy, const PbLanguage *languag
                     "shares a name or an alias with another language",
                     "Use each once, and change a built-in language under its own name");
     return 0;
+}
+
+static bool entry_claims(const PbConfigLanguagesEntry *entry, const char *name)
+{
+    return strcasecmp(entry->key, name) == 0 ||
+           (entry->value != NULL && language_is_called(entry->value, name));
+}
+
+static bool other_entry_claims(const PbConfig *config, const PbLanguage *built_in, const char *name)
+{
+    for (size_t i = 0; i < config->n_languages; i++)
+        if (!text_equal(config->languages[i]->key, built_in->name) &&
+            entry_claims(config->languages[i], name))
+            return true;
+    return false;
+}
+
+/* The configuration's names win over the built-in ones, so that a new built-in language never makes
+ * a configuration invalid. */
+static void built_in_names_yield(const PbConfig *config, struct policy *policy)
+{
+    size_t language_count = TAKE(policy->language_count, 0);
+
+    for (size_t i = 0; i < language_count; i++) {
+        PbLanguage *language = (PbLanguage *)policy->languages[i];
+        size_t alias_count = TAKE(language->n_aliases, 0);
+
+        for (size_t j = 0; j < alias_count; j++)
+            if (!other_entry_claims(config, language, language->aliases[j]))
+                language->aliases[language->n_aliases++] = language->aliases[j];
+        if (!other_entry_claims(config, language, language->name))
+            policy->languages[policy->language_count++] = language;
+    }
 }
 
 static int languages_add(const PbConfig *config, struct policy *policy, struct error *error)
@@ -153,7 +200,10 @@ int languages_apply(const PbConfig *config, struct policy *policy, struct error 
     if (document_add(document, "languages.yaml", built_in_languages, strlen(built_in_languages),
                      error) < 0 ||
         document_to_message(document, policy->arena, PB_CONFIG, &built_in, error) < 0 ||
-        languages_add(built_in, policy, error) < 0 || languages_add(config, policy, error) < 0)
+        languages_add(built_in, policy, error) < 0)
+        return -EINVAL;
+    built_in_names_yield(config, policy);
+    if (languages_add(config, policy, error) < 0)
         return -EINVAL;
 
     for (size_t i = 0; i < policy->language_count; i++)

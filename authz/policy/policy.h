@@ -32,6 +32,7 @@ struct bounds {
     uint64_t keep_for_ms;
     uint64_t checkpoints;
     uint64_t upload_bytes;
+    uint64_t blob_bytes;
     uint64_t connections;
     uint64_t connection_idle_ms;
     uint64_t buffer_bytes;

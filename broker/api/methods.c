@@ -47,6 +47,8 @@ const struct method methods[CALL_COUNT] = {
         READS(PbReadRequest), FIELD(PbReadRequest, job_id)},
     [CALL_WRITE] = {{write_handle, PERMISSION_JOB_CONTROL},
         READS(PbWriteRequest), FIELD(PbWriteRequest, job_id), .outlasts_answer = true},
+    [CALL_PUT_BLOB] = {{put_blob_handle, PERMISSION_SANDBOX, .prepare = put_blob_prepare},
+        READS(PbPutBlobRequest)},
     [CALL_SIGNAL] = {{signal_handle, PERMISSION_JOB_CONTROL},
         CHANGES(PbSignalRequest), FIELD(PbSignalRequest, job_id)},
     [CALL_RESIZE] = {{resize_handle, PERMISSION_JOB_CONTROL},

@@ -7,6 +7,7 @@
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/audit.h"
 #include "broker/store/tables/audit_budget.h"
+#include "broker/store/tables/blobs.h"
 #include "broker/store/tables/jobs.h"
 #include "broker/store/tables/sandboxes.h"
 
@@ -65,6 +66,8 @@ static int sweep(struct database *database, void *context)
                                         job_forget, retention);
     if (status == 0)
         status = database_uploads_expire(database, retention->results_before_ms, ROWS_AT_ONCE);
+    if (status == 0)
+        status = database_blobs_expire(database, retention->results_before_ms);
     if (status < 0)
         return status;
     return database_audit_expire(database, retention->audit_before_ms, ROWS_AT_ONCE,

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/core/audit.h"
+#include "proto/codec/digest.h"
 #include "proto/model/comparison.h"
 #include "proto/model/image.h"
 #include "proto/model/job.h"
@@ -123,7 +124,20 @@ static int comparison_check(struct checker *checker)
         (job->float_tolerance > 0 && text_equal(job->compare, COMPARE_EXACT)))
         return invalid(checker, "float_tolerance", "is below zero, or is given with 'exact'",
                        "Give one like 1e-6, with 'lines' or 'tokens'");
+    if (!(job->absolute_tolerance >= 0) ||
+        (job->absolute_tolerance > 0 && text_equal(job->compare, COMPARE_EXACT)))
+        return invalid(checker, "absolute_tolerance", "is below zero, or is given with 'exact'",
+                       "Give one like 1e-6, with 'lines' or 'tokens'");
     return setting_choose("compare", job->compare, ways, &chosen, checker->error);
+}
+
+static int digest_check(struct checker *checker, const char *field, const char *digest,
+                        bool has_other_form)
+{
+    if (text_is_empty(digest) || (digest_is_valid(digest) && !has_other_form))
+        return 0;
+    return invalid(checker, field, "is not a SHA-256, or is given beside a text or 'chunked'",
+                   "Give only the digest that PutBlob was given");
 }
 
 static int cases_check(struct checker *checker)
@@ -150,6 +164,11 @@ static int cases_check(struct checker *checker)
                           : item->stdin_size > 0 || item->expected_size > 0)
             return invalid(checker, "cases", "has one that mixes texts and sizes",
                            "Give texts; or 'chunked' with sizes and an empty expected_stdout");
+        if (digest_check(checker, "cases.stdin_digest", item->stdin_digest,
+                         item->chunked || !text_is_empty(item->stdin)) < 0 ||
+            digest_check(checker, "cases.expected_digest", item->expected_digest,
+                         item->chunked || has_expectation) < 0)
+            return -EINVAL;
         status = size_check(checker, "expected_stdout", item->expected_size, EXPECTED_BYTES_MAX,
                             "Have the program print a digest");
         if (status == 0)
@@ -243,6 +262,11 @@ static int file_check(struct checker *checker, const PbFile *file)
     return input_check(checker, file->path,
                        file->chunked ? file->size
                                      : bytes_or_text(file->content_bytes, file->content).len);
+}
+
+int request_validate_file(const PbFile *file, const struct bounds *bounds, struct error *error)
+{
+    return file_check(&(struct checker){NULL, bounds, error}, file);
 }
 
 static int files_check(struct checker *checker)

@@ -14,6 +14,8 @@ int request_validate(const PbJob *job, const struct bounds *bounds, struct error
 /* Returns one line that says what the job runs. It never shows variables, input or files. */
 const char *request_summarize(const PbJob *job, struct arena *arena);
 
+int request_validate_file(const PbFile *file, const struct bounds *bounds, struct error *error);
+
 /* Packs the job without the fields that only concern the call, such as `wait_ms`. Workers get these
  * bytes, and a repeated call is compared with them. */
 Bytes request_repack(const PbJob *job, struct arena *arena);

@@ -28,6 +28,13 @@ static void runtimes_add(PbAssignment *assignment, const struct policy *policy, 
                          arena_string(arena, policy->languages[i]->runtime));
 }
 
+static void judge_language_add(PbJudgeAssignment *assignment, const PbJudgeNeeds *needs,
+                               const struct policy *policy, struct arena *arena)
+{
+    if (assignment != NULL)
+        assignment->language = message_copy(arena, languages_find(policy, needs->language));
+}
+
 void order_start(struct job *job, Bytes payload, const PbPlacement *placement)
 {
     const struct policy *policy = job->core->authority.policy;
@@ -41,6 +48,8 @@ void order_start(struct job *job, Bytes payload, const PbPlacement *placement)
         order->start->answer_within_ms = (uint32_t)MAX(
             job->created_ms + job->metadata->answer_within_ms - clock_calendar_ms(), 1);
     order->start->language = message_copy(arena, languages_find(policy, job->metadata->language));
+    judge_language_add(order->start->checker, job->metadata->needs->checker, policy, arena);
+    judge_language_add(order->start->interactor, job->metadata->needs->interactor, policy, arena);
     if (placement != NULL) {
         order->start->placement = message_copy(arena, placement);
         runtimes_add(order->start, policy, arena);

@@ -6,6 +6,8 @@
 #define COMMAND_LIST(X) \
     X(run_command) \
     X(batch_command) \
+    X(eval_command) \
+    X(compare_command) \
     X(submit_command) \
     X(logs_command) \
     X(wait_command) \

@@ -38,23 +38,41 @@ char *digest_of(Bytes bytes, char text[DIGEST_TEXT_SIZE])
     return hash_format(hash, text);
 }
 
-int digest_of_file(int fd, char text[DIGEST_TEXT_SIZE])
+int digest_of_parts(int (*next)(void *context, Bytes *ret_part), void *next_context,
+                    char text[DIGEST_TEXT_SIZE])
 {
     EVP_MD_CTX *context = memory_require(EVP_MD_CTX_new());
     unsigned char hash[SHA256_DIGEST_LENGTH];
-    char buffer[64 * KIB];
-    ssize_t got;
+    Bytes part;
+    int status;
 
     success_require(EVP_DigestInit(context, EVP_sha256()));
-    while ((got = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof(buffer)))) > 0)
-        success_require(EVP_DigestUpdate(context, buffer, (size_t)got));
-
-    int status = errno_status(got);
+    while ((status = next(next_context, &part)) == 0 && part.len > 0)
+        success_require(EVP_DigestUpdate(context, part.data, part.len));
     success_require(EVP_DigestFinal(context, hash, NULL));
     EVP_MD_CTX_free(context);
     if (status == 0)
         hash_format(hash, text);
     return status;
+}
+
+struct file_reader {
+    int fd;
+    char buffer[64 * KIB];
+};
+
+static int file_part_read(void *context, Bytes *ret_part)
+{
+    struct file_reader *reader = context;
+    ssize_t got = TEMP_FAILURE_RETRY(read(reader->fd, reader->buffer, sizeof(reader->buffer)));
+
+    *ret_part = bytes_of(reader->buffer, got > 0 ? (size_t)got : 0);
+    return errno_status(got);
+}
+
+int digest_of_file(int fd, char text[DIGEST_TEXT_SIZE])
+{
+    return digest_of_parts(file_part_read, &(struct file_reader){fd}, text);
 }
 
 bool digest_is_valid(const char *text)

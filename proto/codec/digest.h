@@ -10,4 +10,9 @@ char *digest_of(Bytes bytes, char text[DIGEST_TEXT_SIZE]);
 /* Computes the digest of everything that is left to read from a descriptor. */
 int digest_of_file(int fd, char text[DIGEST_TEXT_SIZE]);
 
+/* Computes the digest of several parts, one after another. `next` gives each part, and an empty one
+ * at the end. If it fails, its negative errno is returned. */
+int digest_of_parts(int (*next)(void *context, Bytes *ret_part), void *next_context,
+                    char text[DIGEST_TEXT_SIZE]);
+
 bool digest_is_valid(const char *text);

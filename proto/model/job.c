@@ -8,6 +8,60 @@ bool job_has_program(const PbJob *job)
     return job->n_argv > 0 || !text_is_empty(job->shell) || !text_is_empty(job->language);
 }
 
+bool job_has_judge(const PbJob *job)
+{
+    return job->checker != NULL || job->interactor != NULL || !text_is_empty(job->test_code);
+}
+
+const PbJudge *job_judge(const PbJob *job, enum judge_role role, struct arena *arena)
+{
+    if (role == JUDGE_CHECKER || text_is_empty(job->test_code))
+        return role == JUDGE_CHECKER ? job->checker : job->interactor;
+
+    PbJudge *tests = pb_judge_new(arena);
+    tests->language = job->language;
+    tests->code = job->test_code;
+    tests->files = job->test_files;
+    tests->n_files = job->n_test_files;
+    tests->protocol = PROTOCOL_TESTS;
+    tests->limits = job->test_limits;
+    return tests;
+}
+
+const char *job_judge_name(const PbJob *job, enum judge_role role)
+{
+    if (role == JUDGE_CHECKER)
+        return "checker";
+    return text_is_empty(job->test_code) ? "interactor" : "test_code";
+}
+
+struct string_list job_blobs(const PbJob *job, struct arena *arena)
+{
+    struct string_list digests = {0};
+
+    for (size_t i = 0; i < 2 * job->n_cases; i++) {
+        const PbCase *item = job->cases[i / 2];
+        char *digest = i % 2 == 0 ? item->stdin_digest : item->expected_digest;
+
+        if (!text_is_empty(digest))
+            ARENA_APPEND(arena, digests.items, digests.count, digest);
+    }
+    return digests;
+}
+
+void job_add_file(PbJob *job, char *path, Bytes content, struct arena *arena)
+{
+    PbFile **files = arena_take(arena, (job->n_files + 1) * sizeof(PbFile *));
+    PbFile *file = files[job->n_files] = pb_file_new(arena);
+
+    for (size_t i = 0; i < job->n_files; i++)
+        files[i] = job->files[i];
+    file->path = path;
+    file->content_bytes = content;
+    job->files = files;
+    job->n_files++;
+}
+
 Bytes job_code(const PbJob *job)
 {
     return bytes_or_text(job->code_bytes, job->code);

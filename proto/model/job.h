@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "base/string_list.h"
 #include "proto/message.h"
 #include "proto/schema.h"
 
@@ -9,7 +10,34 @@
  * holds the file in memory. */
 #define STDIN_FILE_BYTES_MAX (64 * MIB)
 
+#define BLOB_BYTES_MAX (256 * MIB)
+
+/* These are the values of Judge.protocol. Only job_judge gives the last, for hidden tests. */
+#define PROTOCOL_TESTLIB "testlib"
+#define PROTOCOL_KATTIS "kattis"
+#define PROTOCOL_TESTS "tests"
+
+/* Hidden tests count as an interactor, since they also run beside the program and talk to it. */
+enum judge_role {
+    JUDGE_INTERACTOR,
+    JUDGE_CHECKER,
+    JUDGE_ROLE_COUNT,
+};
+
 bool job_has_program(const PbJob *job);
+bool job_has_judge(const PbJob *job);
+
+/* Returns the judge in that role, or NULL. It points into the job. */
+const PbJudge *job_judge(const PbJob *job, enum judge_role role, struct arena *arena);
+
+/* Returns the name of the job's field that holds that judge. */
+const char *job_judge_name(const PbJob *job, enum judge_role role);
+
+/* Lists the digests of the blobs that the job's cases name. They point into the job. */
+struct string_list job_blobs(const PbJob *job, struct arena *arena);
+
+/* Adds a file, without changing the list that the job had. It keeps pointers to both arguments. */
+void job_add_file(PbJob *job, char *path, Bytes content, struct arena *arena);
 
 /* These return the content of whichever of its text and bytes fields is set. */
 Bytes job_code(const PbJob *job);

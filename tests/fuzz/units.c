@@ -139,7 +139,10 @@ static void batch_check(Bytes line, struct arena *arena)
 
     defaults->limits = pb_limits_new(arena);
     message_map_put(defaults, "env", "A", "default", arena);
-    if (entry_read(line, defaults, arena, &job, &error) < 0)
+    /* Such a key would make it read one of this host's files. */
+    if (memmem(line.data, line.len, "_path", strlen("_path")) != NULL)
+        return;
+    if (entry_read(line, defaults, &(struct local_files){0}, arena, &job, &error) < 0)
         error_require_sound(&error);
     message_require_sendable(job, WIRE_REQUEST);
 }

@@ -163,11 +163,6 @@ static void link_scan(struct scan *scan, const char *path)
                   bytes_of(arena_copy(scan->arena, target, (size_t)length), (size_t)length));
 }
 
-static Bytes bytes_of_text(const char *text)
-{
-    return bytes_of(text, strlen(text));
-}
-
 char *etc_selection_fingerprint(struct arena *arena)
 {
     struct string_list lines = {0};

@@ -29,9 +29,8 @@ struct capture {
     struct event_base *loop;
     struct capture_settings settings;
     struct output_pipe outputs[OUTPUT_STREAM_COUNT];
-    uint64_t limit_bytes;
+    struct capture_stage stage;
     uint64_t printed_bytes;
-    struct evbuffer *copy;
     struct heap_watch heap;
     bool overflowed;
 };
@@ -73,17 +72,20 @@ static size_t output_pipe_read(struct output_pipe *output, size_t size_max)
 
     size_t kept = (size_t)got;
     if (output != &capture->outputs[STREAM_FETCHED]) {
-        kept = MIN(kept, capture->limit_bytes - capture->printed_bytes);
-        capture->overflowed |= kept < (size_t)got;
+        kept = MIN(kept, capture->stage.limit_bytes - capture->printed_bytes);
+        capture->overflowed |= kept < (size_t)got && !capture->stage.drops_excess;
         capture->printed_bytes += kept;
     }
     if (output == &capture->outputs[STREAM_STDERR])
         heap_watch_add(&capture->heap, bytes_of(space.iov_base, kept));
-    space.iov_len = kept;
+
+    bool is_copied = capture->stage.copy != NULL && output == &capture->outputs[STREAM_STDOUT];
+    if (is_copied && evbuffer_get_length(capture->stage.copy) + kept > 2 * EXPECTED_BYTES_MAX)
+        capture->overflowed = true;
+    else if (is_copied)
+        evbuffer_add(capture->stage.copy, space.iov_base, kept);
+    space.iov_len = is_copied && capture->stage.only_copies ? 0 : kept;
     evbuffer_commit_space(output->unstored, &space, 1);
-    if (capture->copy != NULL && output == &capture->outputs[STREAM_STDOUT] &&
-        evbuffer_get_length(capture->copy) < 2 * EXPECTED_BYTES_MAX)
-        evbuffer_add(capture->copy, space.iov_base, kept);
     return (size_t)got;
 }
 
@@ -128,17 +130,23 @@ void capture_free(struct capture *capture)
     free(capture);
 }
 
-void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuffer *copy)
+void capture_restart(struct capture *capture, const struct capture_stage *stage)
 {
     uint64_t so_far = capture_size(capture, STREAM_STDOUT) + capture_size(capture, STREAM_STDERR);
 
+    capture->stage = *stage;
     /* All of a job's stages together may write at most 1 GiB. */
-    capture->limit_bytes =
-        limit_bytes == CAPTURE_UNLIMITED ? limit_bytes : MIN(limit_bytes, GIB - so_far);
+    if (stage->limit_bytes != CAPTURE_UNLIMITED)
+        capture->stage.limit_bytes = MIN(stage->limit_bytes, GIB - MIN(so_far, GIB));
     capture->printed_bytes = 0;
     capture->overflowed = false;
     capture->heap = (struct heap_watch){0};
-    capture->copy = copy;
+}
+
+void capture_add(struct capture *capture, enum stream stream, Bytes data)
+{
+    if (data.len > 0)
+        evbuffer_add(capture->outputs[stream].unstored, data.data, data.len);
 }
 
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)

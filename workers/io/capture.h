@@ -22,9 +22,21 @@ struct capture *capture_new(struct event_base *loop, const struct capture_settin
 /* Accepts NULL. */
 void capture_free(struct capture *capture);
 
-/* Call this before each stage of a job. The limit is for stdout and stderr together. If `copy` is
- * not NULL, standard output is also added to it, up to twice the size that a case can expect. */
-void capture_restart(struct capture *capture, uint64_t limit_bytes, struct evbuffer *copy);
+/* These settings are for one stage of a job. */
+struct capture_stage {
+    uint64_t limit_bytes; /* This is for stdout and stderr together. */
+    /* If this is set, standard output is also added to it. More than twice the size that a case
+     * can expect is then an overflow. */
+    struct evbuffer *copy;
+    bool only_copies;  /* Standard output goes only to `copy`. */
+    bool drops_excess; /* Output past the limit is dropped, and does not count as an overflow. */
+};
+
+/* Call this before each stage of a job. */
+void capture_restart(struct capture *capture, const struct capture_stage *stage);
+
+/* Adds to a stream as if the job had written it, whatever the stage's limit. */
+void capture_add(struct capture *capture, enum stream stream, Bytes data);
 
 /* Gives the descriptor that the job writes that stream to. */
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd);

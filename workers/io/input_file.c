@@ -10,19 +10,14 @@
 /* A process that outlives its job may keep this much input, which is what a pipe would hold. */
 #define KEPT_BYTES_MAX (64 * KIB)
 
-int input_file_open(Bytes first, struct evbuffer *rest, size_t rest_size, int *ret_worker_fd,
-                    int *ret_job_fd)
+int input_file_open(Bytes first, Bytes rest, int *ret_worker_fd, int *ret_job_fd)
 {
     int fd = *ret_worker_fd = memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     int status = fd < 0 ? errno_status(fd) : fd_write_all(fd, first.data, first.len);
     char path[32];
 
-    while (status == 0 && rest_size > 0) {
-        int written = evbuffer_write_atmost(rest, fd, (ssize_t)rest_size);
-
-        status = written == 0 ? -ENODATA : errno_status(written);
-        rest_size -= (size_t)written;
-    }
+    if (status == 0)
+        status = fd_write_all(fd, rest.data, rest.len);
     if (status < 0)
         return status;
 

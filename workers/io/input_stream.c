@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "workers/io/pipe.h"
 
 #define RETRY_MS 100
@@ -59,6 +60,7 @@ static void input_stream_pull(struct input_stream *input)
 
     request->hold = input->settings.hold;
     request->stream = stream_name(input->settings.stream);
+    request->digest = text_or_empty(input->settings.digest);
     request->offset = input->offset;
     request->max_bytes = input->settings.end != 0
                              ? (uint32_t)MIN(input->settings.end - input->offset, CHUNK_BYTES_MAX)
@@ -131,6 +133,11 @@ int input_stream_new(const struct input_stream_settings *settings, struct input_
     input_stream_advance(input);
     *ret_input = input;
     return 0;
+}
+
+bool input_stream_is_whole(const struct input_stream *input)
+{
+    return !input->settings.has_more;
 }
 
 void input_stream_free(struct input_stream *input)

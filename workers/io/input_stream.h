@@ -15,6 +15,7 @@ struct input_stream_settings {
     struct channel *channel;
     PbHold *hold; /* Must outlive the input stream. */
     enum stream stream;
+    const char *digest; /* If this is set, that blob is read in place of the stream. */
     Bytes first;
     bool has_more;
     /* The range of the broker's stream to read. An `end` of 0 means to the end of the stream. */
@@ -33,6 +34,9 @@ int input_stream_new(const struct input_stream_settings *settings, struct input_
 /* Collects the whole stream in a buffer, and then activates the event. */
 struct input_stream *input_stream_new_gathering(const struct input_stream_settings *settings,
                                                 struct evbuffer *buffer, struct event *on_whole);
+
+/* Whether all of the stream has arrived. */
+bool input_stream_is_whole(const struct input_stream *input);
 
 /* Accepts NULL. */
 void input_stream_free(struct input_stream *input);

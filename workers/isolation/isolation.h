@@ -73,6 +73,10 @@ struct isolation_backend {
     const struct held_backend *held; /* NULL if it cannot hold sandboxes. */
 };
 
+/* Refuses limits that the back end cannot enforce on this host. Accepts NULL limits. */
+int isolation_check_limits(const struct isolation *isolation, const PbLimits *limits,
+                           struct error *error);
+
 enum instance_state {
     INSTANCE_STARTING,
     INSTANCE_RUNNING,

@@ -1,5 +1,5 @@
 /* outcome.h: Describes what a job is doing in its sandbox, and how it ended. Every isolation back
- * end reports in these terms, and task/verdict.c turns them into a result. */
+ * end reports in these terms, and isolation/verdict.c turns them into a result. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>

@@ -19,6 +19,8 @@ void run_command(struct run *run, enum run_command command)
 {
     if (run->control != NULL)
         run->control(run, command);
+    if (run->companion != NULL && command >= RUN_PAUSE)
+        run_command(run->companion, command);
 }
 
 void run_signal(struct run *run, int signal)

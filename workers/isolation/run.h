@@ -58,7 +58,8 @@ struct run {
     bool writes_only_that;      /* It runs no program, so it cannot write more. */
 
     const PbLimits *limits;
-    int signal; /* If this is set at the start, the program gets the signal at once. */
+    struct run *companion; /* This run is paused and resumed together with it. It may be NULL. */
+    int signal;            /* If this is set at the start, the program gets the signal at once. */
     uint16_t rows;
     uint16_t columns;
 

@@ -9,13 +9,13 @@
 #include "proto/model/result.h"
 #include "workers/isolation/view.h"
 #include "workers/plan/inline.h"
-#include "workers/plan/java.h"
+#include "workers/plan/source.h"
+#include "workers/plan/toolchain.h"
 
 /* This is Linux's limit on one argument, including the final NUL. */
 #define ARGUMENT_BYTES_MAX (128 * KIB)
 #define LONG_SHELL_NAME ".sandgate-shell"
 #define BUILD_NAME "/.sandgate-build"
-#define MAIN_CLASS_WORD "{main_class}"
 /* Java refuses a larger stack. */
 #define STACK_MIB_MAX 1024
 
@@ -25,10 +25,9 @@ struct builder {
     const PbJob *job;
     const struct plan_setting *setting;
     const char *folder; /* The folder that code is written to. */
-    Bytes code;
+    struct source prepared;
     char *source;
     char *build;
-    const char *main_class;
 };
 
 static void argument_add(struct builder *builder, const char *argument)
@@ -67,21 +66,6 @@ static void shell_add(struct builder *builder)
     argument_add(builder, path);
 }
 
-static bool job_sends_file_named(const PbJob *job, const char *name)
-{
-    for (size_t i = 0; i < job->n_files; i++) {
-        const char *path = job->files[i]->path;
-
-        if (text_starts_with(path, SANDBOX_HOME "/"))
-            path += strlen(SANDBOX_HOME "/");
-        while (text_starts_with(path, "./"))
-            path += strlen("./");
-        if (text_equal(path, name))
-            return true;
-    }
-    return false;
-}
-
 static char *word_expand(const struct builder *builder, char *word)
 {
     const PbLimits *limits = builder->setting->limits;
@@ -93,7 +77,8 @@ static char *word_expand(const struct builder *builder, char *word)
         {"{threads}", arena_format(arena, "%u", plan_thread_count(builder->setting))},
         {"{memory_mib}", arena_format(arena, "%u", limits->memory_mib)},
         {"{stack_mib}", arena_format(arena, "%zu", MIN(stack_mib, STACK_MIB_MAX))},
-        {MAIN_CLASS_WORD, builder->main_class},
+        {MAIN_CLASS_WORD, builder->prepared.main_class},
+        {"{folder}", builder->folder},
     };
 
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
@@ -108,12 +93,43 @@ static char *word_expand(const struct builder *builder, char *word)
     return word;
 }
 
+/* Only a probe is told of a toolchain that jobs cannot see, since that names a folder of the host.
+ */
+static int language_refuse(const struct builder *builder, const char *program, struct error *error)
+{
+    const PbLanguage *language = builder->setting->language;
+    struct arena *arena = builder->arena;
+    const char *folder = builder->job->probe ? toolchain_find_hidden(program, arena) : NULL;
+
+    if (folder != NULL)
+        return error_set(
+            error, ERROR_LANGUAGE_HIDDEN, language->name, folder,
+            arena_format(arena, "languages: {%s: {runtime: %s}}", language->name, folder));
+    return error_set(error, ERROR_LANGUAGE_MISSING, language->name,
+                     text_is_empty(language->package) ? program : language->package);
+}
+
+/* A missing library would otherwise look like a fault in the job's code. */
+static int requirements_check(const struct builder *builder, struct error *error)
+{
+    const struct plan_setting *setting = builder->setting;
+
+    for (size_t i = 0; i < setting->language->n_requires && setting->resolved.image == NULL; i++) {
+        const char *needed = setting->language->requires[i];
+
+        if (needed[0] == '/'
+                ? access(needed, F_OK) < 0
+                : toolchain_locate(needed, &setting->resolved.folders, builder->arena) == NULL)
+            return language_refuse(builder, needed, error);
+    }
+    return 0;
+}
+
 /* If the profile pins its programs, the pin applies to the program that the job starts with. A
  * compiled program is not pinned, just as a child of the compiler would not be. */
 static int program_add(struct builder *builder, char *name, struct error *error)
 {
     const struct plan_setting *setting = builder->setting;
-    const PbLanguage *language = setting->language;
     const char *path = word_expand(builder, name);
 
     /* An image's programs are looked for inside it. */
@@ -125,13 +141,12 @@ static int program_add(struct builder *builder, char *name, struct error *error)
     if (setting->resolved.entry != NULL && setting->built == NULL)
         path = setting->resolved.entry->logical;
     else if (strchr(path, '/') == NULL)
-        path = plan_locate(path, &setting->resolved.folders, builder->arena);
+        path = toolchain_locate(path, &setting->resolved.folders, builder->arena);
     else if (text_equal(path, name) && access(path, X_OK) < 0)
         path = NULL;
 
     if (path == NULL)
-        return error_set(error, ERROR_LANGUAGE_MISSING, language->name,
-                         text_is_empty(language->package) ? name : language->package);
+        return language_refuse(builder, name, error);
     argument_add(builder, path);
     return 0;
 }
@@ -166,56 +181,27 @@ static int probe_add(struct builder *builder, struct error *error)
     return 0;
 }
 
-/* Returns the code without what an editor on Windows adds. Most languages accept CRLF, but a shell
- * does not. Mixed line ends are left alone, since a carriage return may then be meant. */
-static Bytes code_clean(const PbJob *job, const PbLanguage *language, struct arena *arena)
+/* Adds the job's other files that have the code's extension. */
+static void other_sources_add(struct builder *builder)
 {
-    Bytes code = job_code(job);
-    size_t mark = text_mark_length(code.data, code.len);
+    const char *extension = strrchr(builder->setting->language->source, '.');
+    const PbJob *job = builder->job;
 
-    code = bytes_of(code.data + mark, code.len - mark);
-    if (!text_ends_with(language->source, ".sh") || memchr(code.data, '\r', code.len) == NULL)
-        return code;
-
-    Bytes clean = {.data = arena_take_raw(arena, code.len)};
-    for (size_t i = 0; i < code.len; i++) {
-        if (code.data[i] == '\n' && (i == 0 || code.data[i - 1] != '\r'))
-            return code;
-        clean.len -= code.data[i] == '\n';
-        clean.data[clean.len++] = code.data[i];
-    }
-    return clean;
+    for (size_t i = 0; extension != NULL && i < job->n_files; i++)
+        if (text_ends_with(job->files[i]->path, extension))
+            argument_add(builder,
+                         path_absolute(job->files[i]->path, builder->plan->home, builder->arena));
 }
 
-static bool language_needs_main_class(const PbLanguage *language)
+/* Most words stand for one argument, but two of them can stand for none or for several. */
+static void word_add(struct builder *builder, char *word)
 {
-    for (size_t i = 0; i < language->n_run; i++)
-        if (strstr(language->run[i], MAIN_CLASS_WORD) != NULL)
-            return true;
-    return false;
-}
-
-/* Chooses the path of the code's file, and for Java the class to run. */
-static void source_name(struct builder *builder)
-{
-    const PbLanguage *language = builder->setting->language;
-    const char *extension = text_or_empty(strrchr(language->source, '.'));
-    const char *name = builder->job->code_name;
-    struct arena *arena = builder->arena;
-
-    if (language_needs_main_class(language)) {
-        struct java_names java = java_names_find(builder->code, arena);
-
-        builder->main_class = java.main_class;
-        name = java.public_type != NULL ? java.public_type : name;
-    }
-    if (text_is_empty(name))
-        name = language->source;
-    else if (strchr(basename(name), '.') == NULL)
-        name = arena_format(arena, "%s%s", name, extension);
-    if (job_sends_file_named(builder->job, name))
-        name = arena_format(arena, "sandgate_%s", basename(name));
-    builder->source = path_join(builder->folder, name, arena);
+    if (text_equal(word, "{other_sources}"))
+        other_sources_add(builder);
+    else if (!text_equal(word, RUST_TEST_WORD))
+        argument_add(builder, word_expand(builder, word));
+    else if (builder->prepared.is_rust_test)
+        argument_add(builder, "--test");
 }
 
 static int code_add(struct builder *builder, struct error *error)
@@ -233,9 +219,12 @@ static int code_add(struct builder *builder, struct error *error)
             builder,
             (char *[]){"-ISuc", (char *)inline_runner, (char *)inline_mode, builder->source}, 4);
     for (size_t i = 1; inline_mode == NULL && i < count; i++)
-        argument_add(builder, word_expand(builder, words[i]));
+        word_add(builder, words[i]);
 
-    file_add(builder, builder->source)->content_bytes = builder->code;
+    file_add(builder, builder->source)->content_bytes = builder->prepared.code;
+    for (size_t i = 0; i < language->n_files; i++)
+        file_add(builder, path_join(builder->folder, language->files[i]->key, builder->arena))
+            ->content = language->files[i]->value;
     if (setting->built != NULL)
         built_add(builder);
     if (setting->compiles) {
@@ -256,10 +245,11 @@ int command_add(struct arena *arena, PbPlan *plan, const PbJob *job,
                               setting->code_folder != NULL ? setting->code_folder : plan->home};
 
     if (setting->language != NULL) {
-        builder.code = code_clean(job, setting->language, arena);
-        builder.main_class = "";
-        source_name(&builder);
+        builder.prepared = source_prepare(job, setting->language, arena);
+        builder.source = path_join(builder.folder, builder.prepared.name, arena);
         builder.build = arena_format(arena, "%s" BUILD_NAME, builder.folder);
+        if (requirements_check(&builder, error) < 0)
+            return -EINVAL;
         if (job->probe)
             return probe_add(&builder, error);
         if (code_add(&builder, error) < 0)

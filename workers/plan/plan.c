@@ -10,9 +10,8 @@
 #include "proto/model/job.h"
 #include "proto/model/language.h"
 #include "workers/plan/command.h"
+#include "workers/plan/toolchain.h"
 #include "workers/profile/resolved_profile.h"
-
-#define SANDBOX_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* If the job has no `cpus` limit, a thread pool may use a quarter of its task limit, so that
  * several pools fit. */
@@ -22,29 +21,6 @@ static const char *const thread_variables[] = {
     "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
     "RAYON_NUM_THREADS", "GOMAXPROCS",           "PYTHON_CPU_COUNT",
 };
-
-char *plan_locate(const char *program, const struct string_list *first_folders, struct arena *arena)
-{
-    char *folders = arena_string(arena, SANDBOX_PATH);
-    char *folder;
-
-    for (size_t i = 0; i < first_folders->count; i++) {
-        char *path = path_join(first_folders->items[i], program, arena);
-
-        if (access(path, X_OK) == 0)
-            return path;
-    }
-
-    while ((folder = strsep(&folders, ":")) != NULL) {
-        char *path = arena_format(arena, "%s/%s", folder, program);
-        AUTO_FREE char *real = access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
-
-        /* A link to somewhere outside /usr and /bin would be broken inside a sandbox. */
-        if (real != NULL && (text_starts_with(real, "/usr/") || text_starts_with(real, "/bin/")))
-            return path;
-    }
-    return NULL;
-}
 
 uint32_t plan_thread_count(const struct plan_setting *setting)
 {
@@ -164,9 +140,23 @@ static PbFileOperation *file_operation_make(const struct plan_setting *setting, 
     return operation;
 }
 
-int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *setting,
+/* On an image, a job starts in the image's own folder, and its code is kept apart from that. */
+static struct plan_setting setting_for_image(struct plan_setting setting)
+{
+    const PbImage *image = setting.resolved.image;
+
+    if (image != NULL && setting.code_folder == NULL)
+        setting.code_folder = SANDBOX_HOME;
+    if (image != NULL && !text_is_empty(image->cwd))
+        setting.home = image->cwd;
+    return setting;
+}
+
+int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *given,
               PbPlan **ret_plan, struct error *error)
 {
+    const struct plan_setting adjusted = setting_for_image(*given);
+    const struct plan_setting *setting = &adjusted;
     PbPlan *plan = pb_plan_new(arena);
 
     plan->cwd = text_is_empty(job->cwd) ? "." : job->cwd;

@@ -19,8 +19,7 @@ struct plan_setting {
 
     enum operation operation;
     const void *operation_request; /* Of the type that proto/model/operation.h gives. */
-    /* The folder for code, if that is not the home. It is set in a held sandbox and on an image. */
-    const char *code_folder;
+    const char *code_folder; /* In a held sandbox, this is the folder for code. Else it is NULL. */
 };
 
 /* The plan points into the job and into the setting's strings. */
@@ -29,7 +28,3 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
 
 /* Returns how many threads a thread pool in the job should have. */
 uint32_t plan_thread_count(const struct plan_setting *setting);
-
-/* Returns where a job would find a program, in those folders or on its usual PATH, or NULL. */
-char *plan_locate(const char *program, const struct string_list *first_folders,
-                  struct arena *arena);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "proto/model/result.h"
-#include "workers/task/verdict.h"
+#include "workers/isolation/verdict.h"
 
 /* A shell exits with this code at a syntax error. */
 #define EXIT_SYNTAX 2

@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "proto/message.h"
 #include "proto/model/comparison.h"
+#include "proto/model/job.h"
 #include "proto/model/result.h"
 
 #define COMPILER_TEXT_BYTES (32 * KIB)
+#define MESSAGES_BYTES_MAX (256 * KIB)
 
 struct pipeline *pipeline_new(const PbJob *job, const PbLanguage *language, struct arena *arena)
 {
@@ -25,7 +27,6 @@ struct pipeline *pipeline_new(const PbJob *job, const PbLanguage *language, stru
         .built_fd = -1,
         .case_offset = files_chunked_bytes(job->files, job->n_files),
         .actual = memory_require(evbuffer_new()),
-        .expected = memory_require(evbuffer_new()),
     };
     pipeline->result->verdict = VERDICT_OK;
     pipeline->result->total = (uint32_t)job->n_cases;
@@ -40,7 +41,6 @@ void pipeline_done(struct pipeline *pipeline)
 
     fd_release(&pipeline->built_fd);
     evbuffer_free(pipeline->actual);
-    evbuffer_free(pipeline->expected);
 }
 
 bool pipeline_is_compiling(const struct pipeline *pipeline)
@@ -129,42 +129,70 @@ static bool compilation_adopt(struct pipeline *pipeline, const PbResult *ended,
     return true;
 }
 
-static Bytes buffer_bytes(struct evbuffer *buffer)
+static bool case_is_compared(const struct pipeline *pipeline, const PbCase *item)
 {
-    return bytes_of(evbuffer_pullup(buffer, -1), evbuffer_get_length(buffer));
+    return (item->expectation_case != 0 || !text_is_empty(item->expected_digest)) &&
+           !job_has_judge(pipeline->job);
 }
 
-static bool answer_is_right(struct pipeline *pipeline, const PbCase *item, uint64_t size)
+bool pipeline_needs_output(const struct pipeline *pipeline)
 {
-    Bytes actual = buffer_bytes(pipeline->actual);
+    const PbCase *item = pipeline_case(pipeline);
 
-    if (item->expectation_case == 0)
-        return true;
-    return actual.len == size &&
-           comparison_passes(pipeline->job->compare, pipeline->job->float_tolerance, actual,
-                             item->chunked
-                                 ? buffer_bytes(pipeline->expected)
-                                 : bytes_of(item->expected_stdout, strlen(item->expected_stdout)));
+    return item != NULL && (case_is_compared(pipeline, item) || pipeline->job->checker != NULL ||
+                            pipeline->job->omit_passing_output);
 }
 
-static bool case_adopt(struct pipeline *pipeline, const PbResult *ended, struct capture *capture)
+Bytes pipeline_output(const struct pipeline *pipeline)
+{
+    size_t size = evbuffer_get_length(pipeline->actual);
+
+    return size > 0 ? bytes_of(evbuffer_pullup(pipeline->actual, -1), size) : bytes_of("", 0);
+}
+
+/* Gives the stage its verdict and its message. */
+static void case_judge(struct pipeline *pipeline, const PbResult *ended, Bytes expected,
+                       PbStage *stage)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    const PbResult *result = pipeline->result;
+    const char *message = ended->message;
+
+    if (text_equal(stage->verdict, VERDICT_OK) &&
+        case_is_compared(pipeline, pipeline_case(pipeline))) {
+        message =
+            comparison_find_difference(pipeline->job, pipeline_output(pipeline), expected, arena);
+        stage->verdict = message != NULL ? VERDICT_WRONG_ANSWER : VERDICT_OK;
+    }
+
+    bool is_first_failure =
+        result->passed == result->n_cases && !text_equal(stage->verdict, VERDICT_OK);
+    if (message != NULL && (is_first_failure || pipeline->message_bytes < MESSAGES_BYTES_MAX)) {
+        stage->message = arena_string(pipeline->arena, message);
+        pipeline->message_bytes += strlen(message);
+    }
+    if (is_first_failure)
+        pipeline->result->message = stage->message;
+}
+
+static bool case_adopt(struct pipeline *pipeline, const PbResult *ended, struct capture *capture,
+                       Bytes expected)
 {
     const PbCase *item = pipeline_case(pipeline);
     PbResult *result = pipeline->result;
     PbStage *stage = stage_of(ended, pipeline->arena);
 
+    case_judge(pipeline, ended, expected, stage);
+    if (pipeline->job->omit_passing_output && !text_equal(stage->verdict, VERDICT_OK))
+        capture_add(capture, STREAM_STDOUT, pipeline_output(pipeline));
     stage->stdout_size =
         (uint32_t)(capture_size(capture, STREAM_STDOUT) - pipeline->sizes[STREAM_STDOUT]);
     stage->stderr_size =
         (uint32_t)(capture_size(capture, STREAM_STDERR) - pipeline->sizes[STREAM_STDERR]);
     pipeline->sizes[STREAM_STDOUT] += stage->stdout_size;
     pipeline->sizes[STREAM_STDERR] += stage->stderr_size;
-    if (text_equal(stage->verdict, VERDICT_OK) &&
-        !answer_is_right(pipeline, item, stage->stdout_size))
-        stage->verdict = VERDICT_WRONG_ANSWER;
 
     evbuffer_drain(pipeline->actual, SIZE_MAX);
-    evbuffer_drain(pipeline->expected, SIZE_MAX);
     pipeline->case_offset += (uint64_t)item->stdin_size + item->expected_size;
 
     if (result->passed == result->n_cases)
@@ -205,7 +233,7 @@ static void facts_adopt(struct pipeline *pipeline, const PbResult *ended)
 }
 
 PbResult *pipeline_advance(struct pipeline *pipeline, const PbResult *ended,
-                           struct capture *capture)
+                           struct capture *capture, Bytes expected)
 {
     PbResult *result = pipeline->result;
 
@@ -213,7 +241,7 @@ PbResult *pipeline_advance(struct pipeline *pipeline, const PbResult *ended,
     if (result_is_judged(ended) && pipeline->is_compiling)
         return compilation_adopt(pipeline, ended, capture) ? NULL : result;
     if (result_is_judged(ended) && pipeline_case(pipeline) != NULL)
-        return case_adopt(pipeline, ended, capture) ? NULL : result;
+        return case_adopt(pipeline, ended, capture, expected) ? NULL : result;
 
     ending_adopt(result, ended, ended->verdict);
     if (!pipeline->is_compiling) {

@@ -17,8 +17,8 @@ struct pipeline {
 
     uint64_t case_offset; /* Where the next chunked case starts in the "files" stream. */
     uint64_t sizes[OUTPUT_STREAM_COUNT]; /* The sizes of the job's output before this stage. */
-    struct evbuffer *actual;
-    struct evbuffer *expected; /* The expected output of a chunked case. */
+    struct evbuffer *actual; /* The present case's standard output, if that is needed. */
+    size_t message_bytes;    /* The size of the cases' messages so far. */
 };
 
 /* Returns NULL for a job that has only one stage. The pipeline is allocated in the arena. */
@@ -33,7 +33,11 @@ bool pipeline_is_compiling(const struct pipeline *pipeline);
 /* Returns the next case, or NULL while the job is compiling or if it has no cases. Accepts NULL. */
 const PbCase *pipeline_case(const struct pipeline *pipeline);
 
-/* Takes the result of the stage that has ended, and the capture that it wrote to. Returns the job's
- * result if that was the last stage, and otherwise NULL. */
+/* Whether the next case's standard output must be copied to `actual`. Accepts NULL. */
+bool pipeline_needs_output(const struct pipeline *pipeline);
+Bytes pipeline_output(const struct pipeline *pipeline);
+
+/* Takes the result of the stage that has ended, the capture that it wrote to, and what its case
+ * expects. Returns the job's result if that was the last stage, and otherwise NULL. */
 PbResult *pipeline_advance(struct pipeline *pipeline, const PbResult *ended,
-                           struct capture *capture);
+                           struct capture *capture, Bytes expected);

@@ -16,6 +16,7 @@
 #include "workers/io/input_stream.h"
 #include "workers/io/pipe.h"
 #include "workers/plan/plan.h"
+#include "workers/task/judging.h"
 #include "workers/task/pipeline.h"
 #include "workers/task/standard_input.h"
 
@@ -67,7 +68,7 @@ int preparation_accept(struct task *task, const PbAssignment *assignment, struct
     rest.job = bytes_of(NULL, 0);
     task->assignment = message_copy(task->arena, &rest);
     task->pipeline = pipeline_new(task->job, task->assignment->language, task->arena);
-    return 0;
+    return judging_begin(task, error);
 }
 
 static bool task_is_compiling(const struct task *task)
@@ -79,7 +80,11 @@ static int inputs_open(struct task *task, const PbPlan *plan)
 {
     struct input_stream_settings files = task_input_settings(task, STREAM_FILES);
     int *fds = task->run.fds;
-    int status = standard_input_open(task);
+    /* A solution replies to its hidden tests on descriptor 2, so that it keeps its standard output.
+     */
+    int *reply_fd = &fds[text_is_empty(task->job->test_code) ? RUN_STDOUT : RUN_STDERR];
+    int status = judging_is_interactive(task) ? judging_connect(task, &fds[RUN_STDIN], reply_fd)
+                                              : standard_input_open(task);
 
     /* The stream is read only up to the end of the files, because standard input comes after
      * them. */
@@ -97,7 +102,7 @@ static int inputs_open(struct task *task, const PbPlan *plan)
 static int outputs_open(struct task *task, const PbPlan *plan, const PbLimits *limits)
 {
     struct capture *capture = task_capture(task);
-    const PbCase *item = pipeline_case(task->pipeline);
+    bool needs_output = pipeline_needs_output(task->pipeline);
     int *fds = task->run.fds;
     /* The output limit does not apply to an operation. Its response has its own bounds, and a
      * forwarded connection has only the 1 GiB of any stream. */
@@ -106,13 +111,15 @@ static int outputs_open(struct task *task, const PbPlan *plan, const PbLimits *l
     /* A background job has no output limit, because the broker drops its oldest output. */
     if (task->job->background && plan->operation == NULL)
         limit_bytes = CAPTURE_UNLIMITED;
-    capture_restart(capture,
-                    task_is_compiling(task) ? MIN(limit_bytes, COMPILER_OUTPUT_BYTES_MAX)
-                                            : limit_bytes,
-                    item != NULL && item->expectation_case != 0 ? task->pipeline->actual : NULL);
+    if (task_is_compiling(task))
+        limit_bytes = MIN(limit_bytes, COMPILER_OUTPUT_BYTES_MAX);
+    capture_restart(
+        capture, &(struct capture_stage){limit_bytes, needs_output ? task->pipeline->actual : NULL,
+                                         .only_copies = task->job->omit_passing_output,
+                                         .drops_excess = !text_is_empty(task->job->test_code)});
 
-    int status = capture_open(capture, STREAM_STDOUT, &fds[RUN_STDOUT]);
-    if (status == 0)
+    int status = fds[RUN_STDOUT] < 0 ? capture_open(capture, STREAM_STDOUT, &fds[RUN_STDOUT]) : 0;
+    if (status == 0 && fds[RUN_STDERR] < 0)
         status = capture_open(capture, STREAM_STDERR, &fds[RUN_STDERR]);
     if (status < 0 || plan->n_fetch == 0)
         return status;
@@ -170,9 +177,6 @@ static int image_prepare(struct task *task, struct plan_setting *setting, struct
 
     /* The image is pinned to its digest, so that the job's later stages get the same one. */
     task->assignment->image = task->image = image_reference(image, task->arena);
-    setting->code_folder = SANDBOX_HOME;
-    if (!text_is_empty(image->cwd))
-        setting->home = image->cwd;
     return 0;
 }
 
@@ -192,14 +196,6 @@ static int run_fill(struct task *task, const PbPlan *plan)
 
     int status = inputs_open(task, plan);
     return status < 0 ? status : outputs_open(task, plan, run->limits);
-}
-
-static int cpus_check(const struct isolation_features *features, const PbLimits *limits,
-                      struct error *error)
-{
-    if (limits == NULL || features->shares_cpus || limits->cpus == (double)(uint32_t)limits->cpus)
-        return 0;
-    return error_set(error, ERROR_CPUS_UNENFORCEABLE, "cpus");
 }
 
 int preparation_make(struct task *task, struct arena *arena, struct error *error)
@@ -222,8 +218,9 @@ int preparation_make(struct task *task, struct arena *arena, struct error *error
     };
 
     task->run.limits = setting.limits;
-    if (cpus_check(features, setting.limits, error) < 0 ||
-        (placement != NULL && cpus_check(features, placement->limits, error) < 0) ||
+    if (isolation_check_limits(worker->isolation, setting.limits, error) < 0 ||
+        (placement != NULL &&
+         isolation_check_limits(worker->isolation, placement->limits, error) < 0) ||
         resolved_profile_make(&worker->host_policy, features, assignment, task->job, arena,
                               &setting.resolved, error) < 0 ||
         image_prepare(task, &setting, error) < 0)

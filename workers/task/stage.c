@@ -13,12 +13,13 @@
 #include "proto/model/stream.h"
 #include "workers/held/held_sandbox.h"
 #include "workers/io/capture.h"
+#include "workers/isolation/verdict.h"
 #include "workers/plan/inline.h"
 #include "workers/task/explanation.h"
+#include "workers/task/judging.h"
 #include "workers/task/pipeline.h"
 #include "workers/task/preparation.h"
 #include "workers/task/standard_input.h"
-#include "workers/task/verdict.h"
 #include "workers/task/worker.h"
 
 void stage_clear(struct task *task)
@@ -131,6 +132,43 @@ static void output_finish(struct task *task, const struct held_instance *held)
     fds_release(fds, OUTPUT_STREAM_COUNT);
 }
 
+PbResult *stage_result_when_stopped(struct task *task)
+{
+    return result_make(task, &(struct run_report){{ENDING_STOPPED}});
+}
+
+void stage_conclude(struct task *task, PbResult *result)
+{
+    bool has_completed = result != NULL && (result->ending_case != 0 ||
+                                            text_equal(result->verdict, VERDICT_WRONG_ANSWER));
+    /* A stage that never started may not have its case's data. */
+    Bytes expected = result != NULL && result_is_judged(result) ? standard_input_case(task).expected
+                                                                : bytes_of(NULL, 0);
+
+    task->result = result != NULL && task->pipeline != NULL
+                       ? pipeline_advance(task->pipeline, result, task_capture(task), expected)
+                       : result;
+    if (task->result != NULL) {
+        task->result->image = text_or_empty(task->image);
+        task->result->left_processes = result->left_processes;
+    }
+    stage_clear(task);
+    if (result == NULL || task->result != NULL) {
+        scheduler_remove(task->worker->scheduler, &task->entry, has_completed);
+        judging_end(task);
+        event_del(task->next_stage);
+        task_conclude(task);
+        return;
+    }
+
+    /* The output limit applies to each stage separately. */
+    capture_restart(task->capture, &(struct capture_stage){0});
+    if (task->stop == TASK_STOP_OUTPUT_LIMIT)
+        task->stop = TASK_STOP_NONE;
+    event_active(task->next_stage, EV_TIMEOUT, 0);
+    task_deliver_soon(task);
+}
+
 static void on_ended(void *context, const struct run_report *heard)
 {
     struct task *task = context;
@@ -152,29 +190,11 @@ static void on_ended(void *context, const struct run_report *heard)
     PbResult *result = result_make(task, &ended);
     if (result != NULL && proxy != NULL)
         proxy_report(proxy, result, task->arena);
-
-    task->result = result != NULL && task->pipeline != NULL
-                       ? pipeline_advance(task->pipeline, result, task_capture(task))
-                       : result;
-    if (task->result != NULL)
-        task->result->image = text_or_empty(task->image);
-    if (task->result != NULL && instance != NULL)
-        task->result->left_processes =
+    if (result != NULL && instance != NULL)
+        result->left_processes =
             ended.outcome.has_leftovers || heard->outcome.ending == ENDING_SANDBOX_DIED;
-    stage_clear(task);
-    if (result == NULL || task->result != NULL) {
-        scheduler_remove(task->worker->scheduler, &task->entry,
-                         ended.outcome.ending == ENDING_BY_ITSELF);
-        task_conclude(task);
-        return;
-    }
-
-    /* The output limit applies to each stage separately. */
-    capture_restart(task->capture, 0, NULL);
-    if (task->stop == TASK_STOP_OUTPUT_LIMIT)
-        task->stop = TASK_STOP_NONE;
-    standard_input_prefetch(task);
-    task_deliver_soon(task);
+    if (!judging_take_result(task, result))
+        stage_conclude(task, result);
 }
 
 static void on_listening(void *context, int listener_fd)
@@ -184,9 +204,7 @@ static void on_listening(void *context, int listener_fd)
 
 static void on_activity(void *context, const struct activity *activity)
 {
-    struct task *task = context;
-
-    scheduler_note_activity(task->worker->scheduler, &task->entry, activity);
+    judging_note_activity(context, activity);
 }
 
 static void on_compiler_output(void *context)
@@ -209,23 +227,34 @@ static int run_start(struct task *task, struct error *error)
         held_sandbox_admit(task->worker->sandbox_store, task->request);
     else
         status = isolation->backend->start(isolation, &task->run);
+    if (status == 0 && judging_is_interactive(task))
+        judging_start_beside(task);
     return status < 0 ? error_set(error, ERROR_WORKER_LOST, task->hold->job_id, strerror(-status))
                       : 0;
 }
 
+/* If this returns false, `next_stage` is activated when it is time to ask again. */
+static bool stage_may_start(struct task *task)
+{
+    return judging_may_proceed(task) && standard_input_gather(task) &&
+           (task->assignment->placement != NULL ||
+            scheduler_may_start(task->worker->scheduler, &task->entry));
+}
+
 static void stage_start(struct task *task)
 {
-    input_stream_free(TAKE_POINTER(task->prefetch));
-    if (task->stop == TASK_STOP_NONE && task->assignment->placement == NULL &&
-        !scheduler_may_start(task->worker->scheduler, &task->entry))
+    if (task->stop == TASK_STOP_NONE && !stage_may_start(task))
         return;
 
+    int status = task->stop == TASK_STOP_NONE ? judging_start_alone(task, &task->fault) : 0;
+    if (status > 0)
+        return;
     if (pipeline_is_compiling(task->pipeline))
         task->compiler_capture =
             capture_new(task->worker->loop, &(struct capture_settings){on_compiler_output, task});
-    if (task->stop == TASK_STOP_NONE && run_start(task, &task->fault) < 0)
+    if (status < 0 || (task->stop == TASK_STOP_NONE && run_start(task, &task->fault) < 0))
         task->stop = TASK_STOP_FAULT;
-    if (task->stop != TASK_STOP_NONE)
+    if (task->stop != TASK_STOP_NONE && task->run.control == NULL)
         on_ended(task, &(struct run_report){{ENDING_STOPPED}});
 }
 
@@ -265,18 +294,17 @@ void stages_begin(struct task *task, const PbAssignment *assignment)
     else
         entry_fill(task);
 
-    if (task->stop == TASK_STOP_NONE && (task->pipeline != NULL || task->job->stdin_size > 0))
-        standard_input_prefetch(task);
-    else
-        stage_start(task);
+    stage_start(task);
 }
 
 void stage_stop(struct task *task)
 {
+    bool has_stopped_judge = judging_stop(task);
+
     if (task->run.control != NULL)
         run_command(&task->run, RUN_STOP);
     else if (task->request != NULL)
         held_sandbox_cancel(task->request);
-    else
+    else if (!has_stopped_judge)
         event_active(task->next_stage, EV_TIMEOUT, 0);
 }

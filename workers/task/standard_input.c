@@ -3,7 +3,6 @@
 #include <event2/buffer.h>
 
 #include "base/text.h"
-#include "proto/model/job.h"
 #include "proto/model/result.h"
 #include "workers/io/input_file.h"
 
@@ -15,7 +14,13 @@ struct input_parts {
     uint64_t size;
     bool is_open; /* The "stdin" stream follows them instead. */
     bool is_file;
+    bool is_gathered; /* The range must arrive before the stage starts. */
 };
+
+static Bytes text_or_blob(const char *text, const struct cache_claim *blob)
+{
+    return blob->entry != NULL ? cache_bytes(blob) : bytes_of(text, strlen(text));
+}
 
 static struct input_parts parts_of(const struct task *task)
 {
@@ -24,7 +29,7 @@ static struct input_parts parts_of(const struct task *task)
     struct input_parts parts = {0};
 
     if (item != NULL)
-        parts = (struct input_parts){bytes_of(item->stdin, strlen(item->stdin)),
+        parts = (struct input_parts){text_or_blob(item->stdin, &task->input_blob),
                                      task->pipeline->case_offset, item->stdin_size};
     else if (task->operation != OPERATION_NONE)
         parts.is_open = job->stdin_open;
@@ -33,25 +38,72 @@ static struct input_parts parts_of(const struct task *task)
                                      job->stdin_size, job->stdin_open};
 
     uint64_t total = parts.first.len + parts.size;
-    parts.is_file =
-        total > 0 && total <= STDIN_FILE_BYTES_MAX && !parts.is_open && job->tty == NULL;
+    parts.is_file = total <= STDIN_FILE_BYTES_MAX && !parts.is_open && job->tty == NULL;
+    parts.is_gathered = parts.is_file || job_has_judge(job);
     return parts;
 }
 
-void standard_input_prefetch(struct task *task)
+/* Starts reading into `prefetched`, or returns whether that has finished. */
+static bool prefetch_advance(struct task *task, struct input_stream_settings *settings)
+{
+    settings->has_more = true;
+    if (task->prefetch == NULL)
+        task->prefetch = input_stream_new_gathering(settings, task->prefetched, task->next_stage);
+    return input_stream_is_whole(task->prefetch);
+}
+
+static bool blob_gather(struct task *task, const char *digest, struct cache_claim *claim)
 {
     struct input_stream_settings settings = task_input_settings(task, STREAM_FILES);
+    enum cache_answer answer = text_is_empty(digest)
+                                   ? CACHE_HIT
+                                   : cache_claim(task->worker->cache, task->assignment->owner,
+                                                 digest, claim, task->next_stage);
+
+    settings.digest = digest;
+    if (answer != CACHE_MISS || !prefetch_advance(task, &settings))
+        return answer == CACHE_HIT;
+    input_stream_free(TAKE_POINTER(task->prefetch));
+    cache_fill(claim, task->prefetched);
+    return true;
+}
+
+bool standard_input_gather(struct task *task)
+{
     const PbCase *item = pipeline_case(task->pipeline);
-    struct input_parts parts = parts_of(task);
+
+    if (item != NULL && !(blob_gather(task, item->stdin_digest, &task->input_blob) &&
+                          blob_gather(task, item->expected_digest, &task->expected_blob)))
+        return false;
 
     /* In the stream, a case's expected output directly follows its input. */
-    settings.start = parts.is_file ? parts.start : parts.start + parts.size;
+    struct input_stream_settings settings = task_input_settings(task, STREAM_FILES);
+    struct input_parts parts = parts_of(task);
+    settings.start = parts.is_gathered ? parts.start : parts.start + parts.size;
     settings.end = parts.start + parts.size + (item != NULL ? item->expected_size : 0);
-    settings.has_more = true;
-    if (settings.start == settings.end || task->stop != TASK_STOP_NONE)
-        event_active(task->next_stage, EV_TIMEOUT, 0);
-    else
-        task->prefetch = input_stream_new_gathering(&settings, task->prefetched, task->next_stage);
+    return settings.start == settings.end || prefetch_advance(task, &settings);
+}
+
+static Bytes gathered_part(const struct task *task, size_t offset, size_t size)
+{
+    return size > 0 ? bytes_of(evbuffer_pullup(task->prefetched, -1) + offset, size)
+                    : bytes_of("", 0);
+}
+
+struct case_data standard_input_case(const struct task *task)
+{
+    const PbCase *item = pipeline_case(task->pipeline);
+    struct input_parts parts = parts_of(task);
+    size_t input_size = parts.is_gathered ? parts.size : 0;
+
+    if (item == NULL)
+        return (struct case_data){0};
+    if (item->chunked)
+        return (struct case_data){gathered_part(task, 0, input_size),
+                                  gathered_part(task, input_size, item->expected_size)};
+    return (struct case_data){parts.first,
+                              text_or_blob(item->expectation_case != 0 ? item->expected_stdout : "",
+                                           &task->expected_blob)};
 }
 
 static int pipe_connect(struct task *task, const struct input_parts *parts)
@@ -71,13 +123,11 @@ static int pipe_connect(struct task *task, const struct input_parts *parts)
 int standard_input_open(struct task *task)
 {
     struct input_parts parts = parts_of(task);
-    int status = parts.is_file ? input_file_open(parts.first, task->prefetched, parts.size,
-                                                 &task->stdin_file_fd, &task->run.fds[RUN_STDIN])
-                               : pipe_connect(task, &parts);
 
-    if (task->pipeline != NULL)
-        evbuffer_add_buffer(task->pipeline->expected, task->prefetched);
-    return status;
+    if (!parts.is_file)
+        return pipe_connect(task, &parts);
+    return input_file_open(parts.first, gathered_part(task, 0, parts.size), &task->stdin_file_fd,
+                           &task->run.fds[RUN_STDIN]);
 }
 
 void standard_input_close(struct task *task)
@@ -85,4 +135,7 @@ void standard_input_close(struct task *task)
     input_stream_free(TAKE_POINTER(task->prefetch));
     input_stream_free(TAKE_POINTER(task->stdin_input));
     input_file_close(&task->stdin_file_fd);
+    evbuffer_drain(task->prefetched, SIZE_MAX);
+    cache_release(&task->input_blob);
+    cache_release(&task->expected_blob);
 }

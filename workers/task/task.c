@@ -13,6 +13,7 @@
 #include "proto/codec/wire.h"
 #include "workers/io/capture.h"
 #include "workers/io/input_stream.h"
+#include "workers/task/judging.h"
 #include "workers/task/pipeline.h"
 #include "workers/task/stage.h"
 
@@ -36,6 +37,7 @@ static void task_free(struct task *task)
     loop_forget(&task->timer);
     loop_forget(&task->next_stage);
     stage_clear(task);
+    judging_end(task);
     pipeline_done(task->pipeline);
     capture_free(task->capture);
     evbuffer_free(task->prefetched);
@@ -152,7 +154,11 @@ static void on_input_refused(void *context, const struct error *error)
 {
     struct task *task = context;
 
-    error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id, "its input could not be read");
+    if (error_is(error, ERROR_BLOB_NOT_FOUND))
+        task->fault = *error;
+    else
+        error_set(&task->fault, ERROR_WORKER_LOST, task->hold->job_id,
+                  "its input could not be read");
     task_stop(task, TASK_STOP_FAULT);
 }
 

@@ -30,10 +30,14 @@ struct task {
     enum operation operation;
     void *operation_request;   /* Of the type that proto/model/operation.h gives. */
     struct pipeline *pipeline; /* NULL if it has only one stage. */
+    struct judging *judging;   /* NULL if it has no judge. */
     struct event *next_stage;
     /* The first fills the second with what the next stage needs before it can start. */
     struct input_stream *prefetch;
     struct evbuffer *prefetched;
+    /* These are the blobs of the present case, if it names any. */
+    struct cache_claim input_blob;
+    struct cache_claim expected_blob;
 
     struct exec_request *request; /* NULL unless it is for a held sandbox. */
     struct arena *held_arena;     /* Holds that request's plan. */

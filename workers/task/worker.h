@@ -5,6 +5,7 @@
 #include "base/identifier.h"
 #include "proto/link/channel.h"
 #include "workers/held/sandbox_store.h"
+#include "workers/io/cache.h"
 #include "workers/slots/scheduler.h"
 
 /* Tasks report these events to the session with the broker. */
@@ -24,6 +25,7 @@ struct worker {
     struct channel *channel;
     struct isolation *isolation;
     struct scheduler *scheduler;
+    struct cache *cache;
     struct sandbox_store *sandbox_store; /* NULL if it holds no sandboxes. */
     struct host_policy host_policy;
     struct proxies proxies;

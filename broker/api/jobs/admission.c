@@ -13,6 +13,7 @@
 #include "broker/core/retention.h"
 #include "broker/held/admission.h"
 #include "broker/job/accounts.h"
+#include "broker/job/judges.h"
 #include "broker/job/registry.h"
 #include "broker/job/request.h"
 #include "broker/rpc/call_job.h"
@@ -20,6 +21,7 @@
 #include "broker/scheduler/lifecycle.h"
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/audit.h"
+#include "broker/store/tables/blobs.h"
 #include "proto/model/job.h"
 #include "proto/model/result.h"
 
@@ -34,6 +36,7 @@ struct admission {
     PbAuditRecord *record;
     /* The job that already has this idempotency key. Its id is NULL if there is none. */
     struct job_row earlier;
+    const char *missing_blob; /* The digest of a blob that the job names and the store lacks. */
 };
 
 static struct sandbox_request sandbox_request_of(const struct call *call)
@@ -50,17 +53,28 @@ int admission_prepare_held(struct call *call, struct error *error)
                                   &call->authz_request.needs, error);
 }
 
+/* Replaces an alias by its language's name. */
+static int language_resolve(struct call *call, char **name, struct error *error)
+{
+    const struct policy *policy = call->core->authority.policy;
+    const PbLanguage *language = languages_find(policy, *name);
+
+    if (language != NULL)
+        *name = arena_string(call->arena, language->name);
+    return language != NULL || text_is_empty(*name) ? 0 : languages_refuse(policy, *name, error);
+}
+
 int job_prepare(struct call *call, struct error *error)
 {
     PbJob *job = call->new_job = call->request;
     const struct policy *policy = call->core->authority.policy;
-    const PbLanguage *language = languages_find(policy, job->language);
 
-    if (language != NULL)
-        job->language = arena_string(call->arena, language->name);
-    else if (!text_is_empty(job->language))
-        return languages_refuse(policy, job->language, error);
-    if (request_validate(job, &policy->bounds, error) < 0)
+    if (language_resolve(call, &job->language, error) < 0 ||
+        (job->checker != NULL && language_resolve(call, &job->checker->language, error) < 0) ||
+        (job->interactor != NULL &&
+         language_resolve(call, &job->interactor->language, error) < 0) ||
+        request_validate(job, &policy->bounds, error) < 0 ||
+        judges_validate(job, policy, error) < 0)
         return -EINVAL;
     if (!job_has_program(job))
         call->operation = OPERATION_COPY;
@@ -114,13 +128,37 @@ static PbJobMetadata *job_metadata_make(const struct call *call, Bytes payload)
     return metadata;
 }
 
+/* Marks the job's blobs as used, so that they are kept for it. */
+static int blobs_keep(struct database *database, struct admission *admission)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list digests = job_blobs(admission->call->new_job, arena);
+    int status = 0;
+
+    admission->missing_blob = NULL;
+    for (size_t i = 0; status == 0 && i < digests.count; i++) {
+        struct blob_row row = {admission->row.owner, digests.items[i], admission->row.created_ms};
+
+        status = database_blob_use(database, &row);
+        if (status == -ENOENT || (status == 0 && row.received < row.size)) {
+            admission->missing_blob = digests.items[i];
+            return 0;
+        }
+    }
+    return status;
+}
+
 static int admission_write(struct database *database, void *context)
 {
     struct admission *admission = context;
     PbAuditRecord *record = admission->record;
 
     admission->earlier.id = NULL;
-    int status =
+    int status = blobs_keep(database, admission);
+    if (status < 0 || admission->missing_blob != NULL)
+        return status;
+
+    status =
         database_job_insert(database, &admission->row, admission->call->arena, &admission->earlier);
     if (status < 0 && status != -EEXIST)
         return status;
@@ -160,7 +198,7 @@ static void on_written(void *context, int status)
 
     if (status == 0)
         retention_count_audit(call->core->retention, admission->record);
-    if (status < 0 || admission->earlier.id != NULL) {
+    if (status < 0 || admission->earlier.id != NULL || admission->missing_blob != NULL) {
         if (admission->counted_at_ms != 0)
             account_uncount_start(job->account, admission->counted_at_ms);
         lifecycle_discard(job);
@@ -168,6 +206,8 @@ static void on_written(void *context, int status)
             core_notify(call->core, EVENT_WRITE_IN_DOUBT, NULL);
         if (status < 0)
             call_fail_store(call);
+        else if (admission->missing_blob != NULL)
+            call_fail(call, ERROR_BLOB_NOT_FOUND, admission->missing_blob);
         else
             repeat_answer(admission);
         return;

@@ -25,6 +25,10 @@ void stream_follow(struct call *call);
 /* writing.c */
 void write_handle(struct call *call);
 
+/* blobs.c */
+int put_blob_prepare(struct call *call, struct error *error);
+void put_blob_handle(struct call *call);
+
 /* control.c */
 void signal_handle(struct call *call);
 void resize_handle(struct call *call);

@@ -11,6 +11,7 @@
 #include "broker/pool/pool.h"
 #include "broker/scheduler/leases.h"
 #include "broker/scheduler/lifecycle.h"
+#include "broker/store/tables/blobs.h"
 #include "proto/model/result.h"
 
 /* Output up to this size is kept in the job's row, if it all arrives with the result. */
@@ -71,6 +72,26 @@ static void pull_answer(struct call *call, enum stream stream)
     }
 }
 
+static int blob_load(struct database *database, struct call *call)
+{
+    const PbPullRequest *request = call->request;
+    PbPullResponse *response = pb_pull_response_new(call->arena);
+    struct blob_row row = {call->job->owner, request->digest};
+
+    int status = database_blob_read(database, &row, request->offset, call->arena, &response->data);
+    response->closed = request->offset + response->data.len == row.size;
+    call->response = status == 0 ? response : NULL;
+    return status == -ENOENT ? 0 : status;
+}
+
+static void on_blob_loaded(struct call *call)
+{
+    if (call->response != NULL)
+        call_answer(call, call->response);
+    else
+        call_fail(call, ERROR_BLOB_NOT_FOUND, ((const PbPullRequest *)call->request)->digest);
+}
+
 /* While it waits for input, this runs again each time that the job changes. */
 void pull_handle(struct call *call)
 {
@@ -86,8 +107,10 @@ void pull_handle(struct call *call)
         return;
 
     struct job *job = call->job;
-    if (stream == STREAM_STDIN && job->metadata->stdin_open &&
-        request->offset == job->sizes[stream] && !call->has_timed_out)
+    if (!text_is_empty(request->digest))
+        call_read_store(call, blob_load, on_blob_loaded);
+    else if (stream == STREAM_STDIN && job->metadata->stdin_open &&
+             request->offset == job->sizes[stream] && !call->has_timed_out)
         call_park(call, &job->watchers, pull_handle, WORKER_POLL_MS);
     else
         pull_answer(call, stream);

@@ -2,7 +2,7 @@
 #pragma once
 #include "broker/store/sql/query.h"
 
-#define STATEMENTS_MAX 96
+#define STATEMENTS_MAX 128
 
 /* Each engine's own structure starts with this. */
 struct database {

@@ -67,6 +67,17 @@
     "  seen TIMESTAMPTZ NOT NULL DEFAULT now());" \
     "CREATE TABLE claims (" \
     "  name " TEXT " PRIMARY KEY, keeper TEXT NOT NULL, expires TIMESTAMPTZ NOT NULL);"
+
+/* tables/blobs.h says what these hold. */
+#define TABLES_2(SERIAL, TEXT, BYTES) \
+    "CREATE TABLE blobs (" \
+    "  number " SERIAL " PRIMARY KEY, owner " TEXT " NOT NULL, digest " TEXT " NOT NULL," \
+    "  size BIGINT NOT NULL, received BIGINT NOT NULL, used_ms BIGINT NOT NULL," \
+    "  UNIQUE (owner, digest));" \
+    "CREATE INDEX blobs_by_age ON blobs (used_ms);" \
+    "CREATE TABLE blob_parts (" \
+    "  blob_number BIGINT NOT NULL, start BIGINT NOT NULL, data " BYTES " NOT NULL," \
+    "  PRIMARY KEY (blob_number, start));"
 /* clang-format on */
 
 #define POSTGRES_SERIAL "BIGINT GENERATED ALWAYS AS IDENTITY"
@@ -77,6 +88,7 @@
 const struct migration migrations[] = {
     {TABLES_1("INTEGER", "TEXT", "BLOB"), TABLES_1(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")
                                               SHARED_TABLES_1(POSTGRES_SERIAL, POSTGRES_TEXT)},
+    {TABLES_2("INTEGER", "TEXT", "BLOB"), TABLES_2(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")},
 };
 
 const int64_t migration_count = COUNT_OF(migrations);

@@ -1,4 +1,5 @@
-/* This command runs a file of jobs. */
+#include "clients/cli/batch/batch.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -9,7 +10,6 @@
 #include "clients/cli/batch/lines.h"
 #include "clients/cli/batch/results_file.h"
 #include "clients/cli/batch/runner.h"
-#include "clients/cli/jobs/job_options.h"
 #include "clients/command/interrupts.h"
 
 #define WINDOW_USUAL 64
@@ -19,29 +19,16 @@
 
 #define GROUP_LABEL_USUAL "task_id"
 
-struct batch_settings {
-    /* This member must come first, because setting_options fills it by offset. */
-    struct job_settings defaults;
-    char *output;
-    bool overwrites;
-    bool resumes;
-    uint32_t window;
-    char *pass_at;
-    char *group_label;
-    char *junit;
-    char *html;
-};
-
-static int input_open(struct invocation *invocation, const char *path, int *ret_fd)
+int batch_input_open(const char *path, int *ret_fd, struct error *error)
 {
     AUTO_FD int fd = text_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                            : open(path, O_RDONLY | O_CLOEXEC);
     struct stat facts;
 
     if (fd < 0 || fstat(fd, &facts) < 0)
-        return error_set_file(&invocation->error, "read", path, -errno);
+        return error_set_file(error, "read", path, -errno);
     if (S_ISDIR(facts.st_mode))
-        return error_set_file(&invocation->error, "read", path, -EISDIR);
+        return error_set_file(error, "read", path, -EISDIR);
 
     *ret_fd = TAKE_FD(fd);
     return 0;
@@ -58,11 +45,17 @@ static bool paths_coincide(const char *left, const char *right, struct arena *ar
     return text_equal(path_absolute(left, NULL, arena), path_absolute(right, NULL, arena));
 }
 
+static const char *input_name(const struct invocation *invocation)
+{
+    return invocation->operands.items[invocation->operands.count - 1];
+}
+
 static int settings_check(struct invocation *invocation, bool has_file)
 {
     const struct batch_settings *settings = invocation->settings;
-    const char *input = invocation->operands.items[0];
-    const char *paths[] = {text_equal(input, "-") ? "/dev/stdin" : input,
+    const char *input = input_name(invocation);
+    const char *paths[] = {invocation->operands.items[0],
+                           text_equal(input, "-") ? "/dev/stdin" : input,
                            has_file ? settings->output : NULL, settings->junit, settings->html};
 
     if (settings->window > WINDOW_MAX)
@@ -72,11 +65,11 @@ static int settings_check(struct invocation *invocation, bool has_file)
                                  "--resume needs -o FILE, and cannot go with --overwrite",
                                  "Name the results of the earlier run");
 
-    for (size_t i = 1; i < COUNT_OF(paths); i++)
+    for (size_t i = 2; i < COUNT_OF(paths); i++)
         for (size_t j = 0; j < i && paths[i] != NULL; j++)
             if (paths[j] != NULL && paths_coincide(paths[i], paths[j], invocation->arena))
                 return error_set(&invocation->error, ERROR_INVALID_VALUE, paths[i],
-                                 j == 0 ? "is the file of jobs" : "is named twice",
+                                 j < 2 ? "is the file of jobs" : "is named twice",
                                  "Give each file a name of its own");
     return 0;
 }
@@ -85,7 +78,8 @@ static int batch_progress_prepare(struct invocation *invocation, struct batch_pr
 {
     const struct batch_settings *settings = invocation->settings;
     struct scores *scores = &progress->scores;
-    char *rest = settings->pass_at;
+    char *rest =
+        settings->pass_at != NULL ? arena_string(invocation->arena, settings->pass_at) : NULL;
 
     scores->group_label = settings->group_label != NULL ? settings->group_label : GROUP_LABEL_USUAL;
     while (rest != NULL) {
@@ -126,7 +120,7 @@ static int exit_code_of(const struct scores *scores, int status)
 static int batch_conclude(struct invocation *invocation, struct batch_progress *progress,
                           int status)
 {
-    const char *input = invocation->operands.items[0];
+    const char *input = input_name(invocation);
     const char *title = text_from_bytes(invocation->arena, input, strlen(input));
     struct error error;
 
@@ -142,17 +136,16 @@ static int batch_conclude(struct invocation *invocation, struct batch_progress *
     return exit_code_of(&progress->scores, status);
 }
 
-static int batch_run(struct invocation *invocation)
+int batch_execute(struct invocation *invocation, int input_fd)
 {
     const struct batch_settings *settings = invocation->settings;
     bool has_file = settings->output != NULL && !text_equal(settings->output, "-");
     __attribute__((cleanup(batch_progress_done))) struct batch_progress progress = {0};
     AUTO(results_file_free) struct results_file *file = NULL;
-    AUTO_FD int input_fd = -1;
     AUTO_FD int interrupt_fd = -1;
     PbJob *defaults = NULL;
     struct runner_settings runner = {
-        .input_name = invocation->operands.items[0],
+        .input_name = input_name(invocation),
         .output_name = has_file ? settings->output : "standard output",
         .window = settings->window != 0 ? settings->window : WINDOW_USUAL,
         .progress = &progress,
@@ -160,13 +153,13 @@ static int batch_run(struct invocation *invocation)
 
     if (settings_check(invocation, has_file) < 0 ||
         job_options_read_settings(invocation, &defaults) < 0 ||
-        input_open(invocation, runner.input_name, &input_fd) < 0 ||
         batch_progress_prepare(invocation, &progress) < 0 || invocation_connect(invocation) < 0 ||
         (has_file && output_open(invocation, &file) < 0) ||
         interrupts_open(&interrupt_fd, &invocation->error) < 0)
         return -EINVAL;
 
     runner.connection = invocation->connection;
+    defaults->omit_passing_output = settings->omits_passing_output;
     runner.defaults = defaults;
     runner.input_fd = input_fd;
     runner.results_file = file;
@@ -176,13 +169,24 @@ static int batch_run(struct invocation *invocation)
     return batch_conclude(invocation, &progress, runner_run(&runner, &invocation->error));
 }
 
-static const struct option batch_options[] = {
+static int batch_run(struct invocation *invocation)
+{
+    AUTO_FD int input_fd = -1;
+
+    if (batch_input_open(input_name(invocation), &input_fd, &invocation->error) < 0)
+        return -EINVAL;
+    return batch_execute(invocation, input_fd);
+}
+
+const struct option batch_options[] = {
     {"output", 'o', OPTION_TEXT, offsetof(struct batch_settings, output), "FILE",
      "where the results go; gzipped if it ends in .gz (standard output)"},
     {"overwrite", 0, OPTION_FLAG, offsetof(struct batch_settings, overwrites), NULL,
      "replace that file if it exists"},
     {"resume", 0, OPTION_FLAG, offsetof(struct batch_settings, resumes), NULL,
      "keep that file's results for unchanged jobs, and run the rest"},
+    {"omit-passing-output", 0, OPTION_FLAG, offsetof(struct batch_settings, omits_passing_output),
+     NULL, "leave out the output of each case that passes"},
     {"pass-at", 0, OPTION_TEXT, offsetof(struct batch_settings, pass_at), "K,...",
      "add pass@k to the summary"},
     {"group-by", 0, OPTION_TEXT, offsetof(struct batch_settings, group_label), "LABEL",

@@ -33,6 +33,7 @@ static void defaults_apply(PbJob *job, const PbJob *defaults, struct arena *aren
         job->profile = defaults->profile;
     if (text_is_empty(job->image))
         job->image = defaults->image;
+    job->omit_passing_output |= defaults->omit_passing_output && job->n_cases > 0;
     if (text_is_empty(job->priority))
         job->priority = "batch";
     if (job->n_runtimes == 0) {
@@ -74,6 +75,30 @@ static int cases_check(const json_t *cases, struct arena *arena, struct error *e
                              arena_format(arena, "cases[%zu].expected_stdout", i),
                              "is null, so any output would pass",
                              "Give the expected text, or leave the key out");
+    return 0;
+}
+
+static int tests_check(const json_t *tree, struct error *error)
+{
+    const json_t *tests = json_object_get(tree, "test_code");
+
+    if (tests == NULL || json_string_length(tests) > 0 ||
+        json_array_size(json_object_get(tree, "cases")) > 0)
+        return 0;
+    return error_set(error, ERROR_INVALID_VALUE, "test_code", "is empty, so any program would pass",
+                     "Give the tests' text, or leave the key out");
+}
+
+static int benchmark_refuse(const json_t *tree, struct error *error)
+{
+    static const char *const keys[] = {"completion", "solution", "generation", "entry_point",
+                                       "test_list"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (json_object_get(tree, "task_id") != NULL && json_object_get(tree, keys[i]) != NULL)
+            return error_set(error, ERROR_INVALID_VALUE, "line",
+                             "is a benchmark's problem or sample, and not a job",
+                             "Run: sandgate eval PROBLEMS SAMPLES");
     return 0;
 }
 
@@ -172,8 +197,8 @@ static const char *absent_code_find(const PbJob *job, const json_t *tree)
     return json_object_get(tree, "shell") != NULL ? "shell" : NULL;
 }
 
-int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **ret_job,
-               struct error *error)
+int entry_read(Bytes line, const PbJob *defaults, struct local_files *files, struct arena *arena,
+               PbJob **ret_job, struct error *error)
 {
     AUTO_JSON json_t *tree = NULL;
     int status = record_parse(line, &tree, error);
@@ -181,7 +206,10 @@ int entry_read(Bytes line, const PbJob *defaults, struct arena *arena, PbJob **r
     map_tidy(json_object_get(tree, "labels"));
     map_tidy(json_object_get(tree, "env"));
     *ret_job = notes_read(tree, arena);
-    if (status < 0 || cases_check(json_object_get(tree, "cases"), arena, error) < 0)
+    if (status < 0 || benchmark_refuse(tree, error) < 0 ||
+        local_files_resolve(files, tree, error) < 0 ||
+        cases_check(json_object_get(tree, "cases"), arena, error) < 0 ||
+        tests_check(tree, error) < 0)
         return -EINVAL;
 
     const char *bad_key = code_force_text(tree, arena);

@@ -48,6 +48,12 @@ char *markup_reason(const PbResult *result, struct arena *arena)
 {
     if (result->error != NULL)
         return arena_format(arena, "%s: %s", result->verdict, result->error->message);
+    for (size_t i = 0; i < result->n_cases && !text_is_empty(result->message); i++)
+        if (!text_equal(result->cases[i]->verdict, VERDICT_OK))
+            return arena_format(arena, "%s: %u of %u cases passed. Case %zu: %s", result->verdict,
+                                result->passed, result->total, i + 1, result->message);
+    if (!text_is_empty(result->message))
+        return arena_format(arena, "%s: %s", result->verdict, result->message);
     if (result->n_cases > 0)
         return arena_format(arena, "%s: %u of %u cases passed", result->verdict, result->passed,
                             result->total);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "clients/cli/batch/entry.h"
 #include "clients/cli/batch/id_set.h"
@@ -16,6 +17,7 @@
 #include "clients/core/transcript.h"
 #include "proto/codec/digest.h"
 #include "proto/codec/json.h"
+#include "proto/model/job.h"
 #include "proto/model/result.h"
 
 /* No more lines are read while the jobs in flight hold this many bytes. */
@@ -44,6 +46,7 @@ struct runner {
     struct lines *lines;
     struct id_set ids;
     struct profile_digests profiles;
+    struct local_files local_files;
     struct event *readable;
     TAILQ_HEAD(, pending_job) pending_jobs;
     size_t pending_count;
@@ -142,6 +145,18 @@ static void on_restart(void *context)
     transcript_clear(&((struct pending_job *)context)->transcript);
 }
 
+/* The output of cases from files can be large, so it is written only under each case. */
+static PbResult *result_complete(struct pending_job *pending, const PbResult *result)
+{
+    PbResult *whole = transcript_complete(&pending->transcript, result, pending->arena);
+
+    if (job_blobs(pending->submission.job, pending->arena).count > 0 && result_is_judged(whole)) {
+        whole->stdout = "";
+        whole->exact_stdout_case = 0;
+    }
+    return whole;
+}
+
 static void on_done(void *context, const PbResult *result, const struct error *error)
 {
     struct pending_job *pending = context;
@@ -153,7 +168,7 @@ static void on_done(void *context, const PbResult *result, const struct error *e
     if (error != NULL)
         refusal_write(pending, error);
     else
-        result_write(pending, transcript_complete(&pending->transcript, result, pending->arena));
+        result_write(pending, result_complete(pending, result));
     tracker_free(pending->tracker);
     transcript_clear(&pending->transcript);
     arena_free(pending->arena);
@@ -218,8 +233,8 @@ static bool earlier_result_claim(const struct pending_job *pending)
  * job. */
 static int job_read(struct pending_job *pending, Bytes line, struct error *error)
 {
-    int status = entry_read(line, pending->runner->settings.defaults, pending->arena,
-                            &pending->submission.job, error);
+    int status = entry_read(line, pending->runner->settings.defaults, &pending->runner->local_files,
+                            pending->arena, &pending->submission.job, error);
 
     if ((status < 0 && status != -ENOEXEC) ||
         id_check(pending, pending->submission.job->id, error) < 0 ||
@@ -227,6 +242,10 @@ static int job_read(struct pending_job *pending, Bytes line, struct error *error
         return -EINVAL;
     if (earlier_result_claim(pending))
         return -EALREADY;
+    if (status == 0)
+        status =
+            local_files_send(&pending->runner->local_files, pending->runner->settings.connection,
+                             pending->submission.job, error);
     return status < 0 ? status
                       : submission_init(&pending->submission, pending->submission.job,
                                         pending->arena, error);
@@ -308,6 +327,14 @@ int runner_run(const struct runner_settings *settings, struct error *error)
         .pending_jobs = TAILQ_HEAD_INITIALIZER(runner.pending_jobs),
         .error = error,
     };
+    AUTO_ARENA struct arena *arena = arena_new();
+    const char *input = path_canonical(settings->input_name, arena);
+    struct stat facts;
+
+    if (input != NULL && stat(input, &facts) == 0 && S_ISREG(facts.st_mode))
+        runner.local_files.folder =
+            path_folder(path_absolute(settings->input_name, NULL, arena), arena);
+
     struct event *interrupt =
         loop_watch(loop, settings->interrupt_fd, EV_READ, on_interrupt, &runner);
 
@@ -320,6 +347,7 @@ int runner_run(const struct runner_settings *settings, struct error *error)
     loop_forget(&runner.readable);
     lines_free(runner.lines);
     id_set_done(&runner.ids);
+    local_files_done(&runner.local_files);
     profile_digests_done(&runner.profiles);
 
     struct error failure;

@@ -83,6 +83,11 @@ int ending_report(const PbResult *result)
     }
     if (result->compile != NULL && text_equal(result->verdict, VERDICT_COMPILE_ERROR))
         return compile_report(result->compile);
+    if (!text_is_empty(result->message)) {
+        AUTO_ARENA struct arena *arena = arena_new();
+
+        log_line("%s [%s]", text_shorten(arena, result->message, KIB), result->verdict);
+    }
     if (result->total > 0 && result_is_judged(result))
         log_line("%u of %u cases passed.", result->passed, result->total);
     if (text_equal(result->verdict, VERDICT_WRONG_ANSWER))

@@ -19,6 +19,7 @@ const struct option job_options[] = {
     {"shell", 0, OPTION_TEXT, AT(shell), "TEXT", "run this text with bash"},
     {"lang", 0, OPTION_TEXT, AT(language), "LANGUAGE",
      "one that 'sandgate languages' lists (FILE - is stdin)"},
+    {"tests", 0, OPTION_TEXT, AT(tests), "FILE", "judge Python code with these hidden tests"},
     {"sandbox", 0, OPTION_TEXT, AT(sandbox), "KEY",
      "run in this held sandbox, which is made if it is new"},
     {"tty", 't', OPTION_FLAG, AT(has_terminal), NULL, "give the job a terminal"},
@@ -68,6 +69,22 @@ static int code_read(struct invocation *invocation, const char *path, PbJob *job
         job->code = (char *)code.data;
     else
         job->code_bytes = code;
+    return 0;
+}
+
+static int tests_set(struct invocation *invocation, PbJob *job)
+{
+    const char *path = ((const struct job_settings *)invocation->settings)->tests;
+    Bytes text;
+
+    if (path == NULL)
+        return 0;
+    if (text_file_read(path, CODE_BYTES_MAX, invocation->arena, &text, &invocation->error) < 0)
+        return -EINVAL;
+    if (text.len == 0 || !text_is_valid(text.data, text.len))
+        return error_set(&invocation->error, ERROR_INVALID_VALUE, path, "is empty, or is not UTF-8",
+                         "Save the tests there as UTF-8");
+    job->test_code = (char *)text.data;
     return 0;
 }
 
@@ -188,14 +205,15 @@ int job_options_pack(struct invocation *invocation, bool awaits_stdin,
     PbJob *job = NULL;
 
     if (job_options_read_settings(invocation, &job) < 0 || command_set(invocation, job) < 0 ||
-        labels_set(invocation, job) < 0 ||
+        tests_set(invocation, job) < 0 || labels_set(invocation, job) < 0 ||
         submission_init(ret_submission, job, invocation->arena, error) < 0)
         return -EINVAL;
 
     for (size_t i = 0; i < settings->files.count; i++)
         if (files_in_add(ret_submission, settings->files.items[i], error) < 0)
             return -EINVAL;
-    if (settings->no_stdin || (isatty(STDIN_FILENO) && (awaits_stdin || !settings->has_terminal)))
+    if (settings->no_stdin || settings->tests != NULL ||
+        (isatty(STDIN_FILENO) && (awaits_stdin || !settings->has_terminal)))
         return 0;
 
     /* Unreadable standard input counts as empty, because nohup leaves it open only for writing. */

@@ -10,6 +10,7 @@ struct job_settings {
     PbLimits limits;
     char *shell;
     char *language;
+    char *tests;
     struct string_list files;
     struct string_list fetch;
     struct string_list env;

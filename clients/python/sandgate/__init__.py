@@ -10,7 +10,7 @@ from sandgate._errors import (
     ConflictError, DeniedError, ExhaustedError, InternalError, InvalidError, JobFailedError,
     NotFoundError, PreconditionError, SandgateError, UnauthenticatedError, UnavailableError,
 )
-from sandgate._job import Case, File, Job, Limits
+from sandgate._job import Case, File, Job, Judge, Limits
 from sandgate._sandbox import AsyncSandbox
 from sandgate._stream import AsyncStream
 
@@ -19,8 +19,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AsyncClient", "AsyncSandbox", "AsyncStream", "Case", "Client", "ConflictError", "Decision",
     "DeniedError", "ExhaustedError", "File", "FileEntry", "GrepMatch", "InternalError",
-    "InvalidError", "Job", "JobFailedError", "Limits", "Listing", "Matches", "NetworkDenial",
-    "NotFoundError", "Output", "PreconditionError", "Principal", "Result", "Sandbox",
-    "SandgateError", "Stage", "Stream", "UnauthenticatedError", "UnavailableError", "Upload",
-    "Usage",
+    "InvalidError", "Job", "JobFailedError", "Judge", "Limits", "Listing", "Matches",
+    "NetworkDenial", "NotFoundError", "Output", "PreconditionError", "Principal", "Result",
+    "Sandbox", "SandgateError", "Stage", "Stream", "UnauthenticatedError", "UnavailableError",
+    "Upload", "Usage",
 ]

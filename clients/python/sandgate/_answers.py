@@ -40,6 +40,8 @@ class Stage:
     stdout: str = ""
     stderr: str = ""
     usage: Usage = Usage()
+    message: str = ""
+    """The first difference from the expected output, or what a judge or the hidden tests said."""
 
     @property
     def ok(self) -> bool:
@@ -70,6 +72,7 @@ class Result(Stage):
     cases: Sequence[Stage] = ()
     passed: int = 0
     total: int = 0
+    test_line: int = 0
 
     def check(self) -> "Result":
         """Returns the result if its verdict is "ok". Else raises `error`, or a JobFailedError."""
@@ -82,7 +85,7 @@ class Result(Stage):
         stderr = stage.stderr[-_QUOTED_STDERR_LENGTH:].strip()
         raise JobFailedError(
             "job.failed", f"The job {self.job_id} ended with the verdict '{self.verdict}'{code}.",
-            stderr and f"Its standard error ends: {stderr}", target=self.verdict)
+            self.message or stderr and f"Its standard error ends: {stderr}", target=self.verdict)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

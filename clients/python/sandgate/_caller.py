@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import threading
 import uuid
 from typing import Any
 
@@ -21,6 +22,9 @@ class Caller:
     retry_for: float
     person: dict[str, Any] | None = None
     open_streams: set[Any] = dataclasses.field(default_factory=set)
+    # This maps a person and a digest to the start time and the task of that blob's transfer.
+    blob_transfers: dict[tuple[str, str], Any] = dataclasses.field(default_factory=dict)
+    blob_lock: Any = dataclasses.field(default_factory=threading.Lock)
 
     def backoff(self, *, waits_for_room: bool = False) -> Backoff:
         return Backoff(self.link, self.retry_for, waits_for_room=waits_for_room)

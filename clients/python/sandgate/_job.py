@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Concatenate, Literal, ParamSpec, TypeVar
 
@@ -46,6 +47,22 @@ class Case:
 
     stdin: str = ""
     expected_stdout: str | None = None
+    _: dataclasses.KW_ONLY
+    stdin_path: str | os.PathLike[str] | None = None
+    expected_path: str | os.PathLike[str] | None = None
+    """Each path names a file in place of the text. It is sent once for all of a caller's jobs."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Judge:
+    """A checker or an interactor."""
+
+    language: str
+    code: str
+    protocol: Literal["testlib", "kattis"]
+    files: Mapping[str, str | bytes | File] | None = None
+    args: Sequence[str] = ()
+    limits: Limits | None = None
 
 
 class NotGiven(str):
@@ -85,7 +102,16 @@ class Job:
     cases: Sequence[Case] = ()
     compare: Literal["", "lines", "tokens", "exact"] = ""
     float_tolerance: float = 0
+    absolute_tolerance: float = 0
+    ignore_case: bool = False
     stop_on_failure: bool = False
+    omit_passing_output: bool = False
+    checker: Judge | None = None
+    interactor: Judge | None = None
+    test_code: str | None = None
+    """Hidden tests for Python `code`. They run in a sandbox of their own."""
+    test_files: Mapping[str, str | bytes | File] | None = None
+    test_limits: Limits | None = None
     compile_limits: Limits | None = None
 
     id: str = ""

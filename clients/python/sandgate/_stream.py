@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from sandgate._answers import Output, Result
+from sandgate._blobs import send_blobs
 from sandgate._caller import Caller, Subscription
 from sandgate._errors import SandgateError, invalid
 from sandgate._submission import Submission
@@ -28,6 +29,7 @@ async def send_inputs(caller: Caller, job_id: str, submission: Submission) -> No
 async def submit(caller: Caller, submission: Submission) -> str:
     if submission.failure is not None:
         submission.failure.check()
+    await send_blobs(caller, submission.blobs)
     job_id: str = (await caller.call("Jobs/Submit", **submission.request, max_bytes=1)).job_id
     try:
         await send_inputs(caller, job_id, submission)
@@ -119,6 +121,8 @@ class AsyncStream:
         if not self._is_started:
             if self._prepare is not None:
                 await self._prepare()
+            if self._submission is not None:
+                await send_blobs(self._caller, self._submission.blobs)
             self._is_started = True
             self._caller.open_streams.add(self)
             await self._runtime.shield(self._begin())

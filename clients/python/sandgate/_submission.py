@@ -1,14 +1,15 @@
 """Splits a job into a request, and the input that is too large to go in the request."""
 
-import dataclasses
+import os
 import re
 import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from sandgate._blobs import Blob, blob_of
 from sandgate._code import result_of_invalid_code
 from sandgate._errors import invalid
-from sandgate._job import Case, File, Job, Limits
+from sandgate._job import Case, File, Job, Judge, Limits
 
 _INLINE_BYTES = 512 * 1024
 _STDIN_FILE_BYTES = 64 * 1024 * 1024
@@ -60,11 +61,16 @@ class Submission:
         self._room = _INLINE_BYTES
         self._chunked: list[bytes] = []
         self.inputs: dict[str, bytes] = {}
+        self.blobs: list[Blob] = []
         self.request: dict[str, Any] = {
             **{name: value for name, value in vars(job).items() if value and name != "stdin"},
             "idempotency_key": job.idempotency_key or uuid.uuid4().hex,
             "limits": limits_fields(job.limits),
             "compile_limits": limits_fields(job.compile_limits, "compile_limits"),
+            "test_limits": limits_fields(job.test_limits, "test_limits"),
+            "test_files": self._judge_files(job.test_files),
+            "checker": self._judge(job.checker, "checker"),
+            "interactor": self._judge(job.interactor, "interactor"),
             "fetch": [path for path in job.fetch if "path_bytes" not in path_fields(path)],
             "fetch_bytes": [fields["path_bytes"] for fields in map(path_fields, job.fetch)
                             if "path_bytes" in fields],
@@ -104,22 +110,49 @@ class Submission:
         return True
 
     def _file(self, path: str, given: str | bytes | File) -> dict[str, Any]:
-        file = given if isinstance(given, File) else File(_input_of(given, path))
-        content = bytes_of(file.content, path)
-        seconds, nanos = divmod(file.modified_ns, 10**9)
-        fields = dict(path_fields(path), kind=file.kind, mode=file.mode,
-                      link_target=file.link_target, modified_seconds=seconds, modified_nanos=nanos)
-        if self._goes_inline(content):
-            return {**fields, "content_bytes": content}
-        return {**fields, "chunked": True, "size": len(content)}
+        fields = _file_fields(path, given)
+        if not self._goes_inline(fields["content_bytes"]):
+            fields.update(chunked=True, size=len(fields.pop("content_bytes")))
+        return fields
+
+    def _judge_files(self, files: Mapping[str, str | bytes | File] | None) -> list[dict[str, Any]]:
+        """These cannot be chunked, so they take their room in the request before any other."""
+        listed = [_file_fields(path, file) for path, file in (files or {}).items()]
+        self._room = max(0, self._room - sum(len(file["content_bytes"]) for file in listed))
+        return listed
+
+    def _judge(self, judge: Judge | None, name: str) -> dict[str, Any] | None:
+        if judge is None:
+            return None
+        if not isinstance(judge, Judge) or isinstance(judge.args, (str, bytes)):
+            raise invalid(name, "is not a sandgate.Judge with a list of arguments",
+                          "Write it as Judge(language=..., code=..., protocol=...)")
+        return {**vars(judge), "files": self._judge_files(judge.files),
+                "limits": limits_fields(judge.limits)}
+
+    def _digest(self, path: str | os.PathLike[str] | None) -> str:
+        if path is None:
+            return ""
+        self.blobs.append(blob_of(path))
+        return self.blobs[-1].digest
 
     def _case(self, case: Case) -> dict[str, Any]:
         stdin = bytes_of(case.stdin, "cases.stdin")
         expected = bytes_of(case.expected_stdout or "", "cases.expected_stdout")
+        digests = {"stdin_digest": self._digest(case.stdin_path),
+                   "expected_digest": self._digest(case.expected_path)}
         if self._goes_inline(stdin, expected):
-            return dataclasses.asdict(case)
-        return {"chunked": True, "stdin_size": len(stdin), "expected_size": len(expected),
+            return {**digests, "stdin": case.stdin, "expected_stdout": case.expected_stdout}
+        return {**digests, "chunked": True, "stdin_size": len(stdin), "expected_size": len(expected),
                 "expected_stdout": None if case.expected_stdout is None else ""}
+
+
+def _file_fields(path: str, given: str | bytes | File) -> dict[str, Any]:
+    file = given if isinstance(given, File) else File(_input_of(given, path))
+    seconds, nanos = divmod(file.modified_ns, 10**9)
+    return dict(path_fields(path), kind=file.kind, mode=file.mode, link_target=file.link_target,
+                modified_seconds=seconds, modified_nanos=nanos,
+                content_bytes=bytes_of(file.content, path))
 
 
 def _check_shapes(job: Job) -> None:
@@ -128,8 +161,12 @@ def _check_shapes(job: Job) -> None:
         if isinstance(getattr(job, name), (str, bytes)):
             raise invalid(name, "is one string, and not a list",
                           "Give it a list, or put a command line in 'shell'")
-    if not isinstance(job.files or {}, Mapping):
-        raise invalid("files", "is not a mapping", "Write it as {path: content}")
+    for name in ("files", "test_files"):
+        if not isinstance(getattr(job, name) or {}, Mapping):
+            raise invalid(name, "is not a mapping", "Write it as {path: content}")
+    if job.test_code == "":
+        raise invalid("test_code", "is empty, so any program would pass",
+                      "Give the tests, or leave it out")
     if job.cases == []:
         raise invalid("cases", "is empty, so any program would pass",
                       "Give at least one case, or leave it out")

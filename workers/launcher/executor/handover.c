@@ -8,17 +8,20 @@
 #include "base/file.h"
 #include "base/string_list.h"
 
-/* Python chooses its buffering from what its standard streams are at start-up. It gets pipes, as a
- * job would. */
+/* Python chooses its buffering from what its standard streams are at start-up. It gets a file to
+ * read and pipes to write, as most jobs do. */
 static int streams_set_up(int ret_output_fds[2])
 {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+    int input_fd = -1;
+    int status = file_in_memory("stdin", "", 0, &input_fd);
+
+    if (status < 0 || dup2(input_fd, STDIN_FILENO) < 0)
+        return status < 0 ? status : -errno;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         int ends[2];
 
-        if (pipe2(ends, O_CLOEXEC) < 0 || dup2(ends[fd != STDIN_FILENO], fd) < 0)
+        if (pipe2(ends, O_CLOEXEC) < 0 || dup2(ends[1], fd) < 0)
             return -errno;
-        if (fd == STDIN_FILENO)
-            continue;
         ret_output_fds[fd - STDOUT_FILENO] = ends[0];
         if (fcntl(ends[0], F_SETFD, 0) < 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0)
             return -errno;

@@ -140,7 +140,7 @@ static _Noreturn void program_run(const PbPlan *plan)
     for (int i = 0; i < 2; i++)
         fd_write_all(STDOUT_FILENO + i, python.outputs[i].bytes, python.outputs[i].size);
     python.after_fork();
-    if (lseek(STDIN_FILENO, 0, SEEK_CUR) == 0)
+    if (lseek(STDIN_FILENO, 0, SEEK_CUR) < 0)
         python.call(python.dict_get(python.zygote, "reopen_stdin"), NULL);
     for (size_t i = 2; i < plan->n_argv; i++)
         python.call(python.dict_get(python.zygote, "add_argument"), "s", plan->argv[i]);

@@ -118,7 +118,7 @@ def preload_chosen(names: "list[str]") -> None:
 
 
 def reopen_stdin() -> None:
-    """Make sys.stdin again, since the first one remembers that it could not seek."""
+    """Make sys.stdin again for a pipe, since the first one remembers that it could seek."""
     old: "Any" = sys.stdin
     new: "Any" = open(0, encoding=old.encoding, errors=old.errors, newline="\n", closefd=False)
     new.reconfigure(write_through=old.write_through)

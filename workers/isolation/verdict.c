@@ -1,4 +1,4 @@
-#include "workers/task/verdict.h"
+#include "workers/isolation/verdict.h"
 
 #include <sys/wait.h>
 
