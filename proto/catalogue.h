@@ -344,7 +344,7 @@
       "Try again once some of it has been unused for an hour, or raise bounds.blobs.") \
     X(LANGUAGE_HIDDEN, "language.unavailable", PRECONDITION, false, \
       "The worker's host has {target} only in {folder}, which jobs cannot see.", \
-      "Pass --runtime {folder}, or add this line to the configuration: {line}") \
+      "Name its folder with --runtime, or add this line to the configuration: {line}") \
     X(LANGUAGE_UNKNOWN, "language.unknown", INVALID, false, \
       "There is no language named '{target}'.", \
       "Use one of: {languages}.") \

@@ -187,3 +187,12 @@ languages:
           org.junit.platform.console.ConsoleLauncher, "--class-path={build}",
           "--scan-class-path={build}", "--include-classname=.*", --fail-if-no-tests,
           --disable-banner, --disable-ansi-colors]
+  # Only the program counts for these two. Their runner supplies the rest.
+  python-inline:
+    package: python3
+    source: .sandgate-code
+    run: [python3]
+  python-expression:
+    package: python3
+    source: .sandgate-code
+    run: [python3]

@@ -10,7 +10,7 @@
 /* To initialize a table, set the arena and leave the rest zeroed. The first row is the heading. */
 struct table {
     struct arena *arena;
-    bool keeps_long_cells; /* Set this when the user is about to approve what the table shows. */
+    bool keeps_long_cells; /* Set this if the user will approve or copy what the table shows. */
     char ***rows;
     size_t count;
     size_t widths[TABLE_COLUMNS_MAX];

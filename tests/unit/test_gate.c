@@ -294,6 +294,21 @@ static void programs_and_shortcuts(void)
         {ROLE(OPEN), DENIED, "{\"shell\": \"x\", \"allow_hosts\": [\"x\"]}"}, );
 }
 
+#define JUDGED_BY(role, fields) \
+    "{\"argv\": [\"x\"], \"cases\": [{}], \"" role "\": {\"language\": \"py\"" fields "}}"
+
+static void judges(void)
+{
+    static const char refused[] = "executable.not_allowed";
+
+    ROWS_CHECK({PROFILE("executables: [x, python3]"), ALLOWED, JUDGED_BY("checker", "")},
+               {PROFILE("executables: [x]"), refused, JUDGED_BY("checker", "")},
+               {PROFILE("executables: [x]"), refused, JUDGED_BY("interactor", "")},
+               {TOOLS("{allow: [exec]}"), DENIED, JUDGED_BY("checker", "")},
+               {ROLE(OPEN), "limit.too_high",
+                JUDGED_BY("interactor", ", \"limits\": {\"memory_mib\": 4097}")}, );
+}
+
 #define DIGEST_OF(half) "@sha256:" half half
 #define ONES DIGEST_OF("11111111111111111111111111111111")
 #define TWOS DIGEST_OF("22222222222222222222222222222222")
@@ -428,6 +443,7 @@ CU_TestInfo gate_tests[] = {
     TEST(delegation),
     TEST(environments_and_safety),
     TEST(programs_and_shortcuts),
+    TEST(judges),
     TEST(images),
     TEST(limits_quotas_and_their_order),
     TEST(each_resource_can_be_asked_about),

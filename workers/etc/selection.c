@@ -43,7 +43,10 @@ static const char *const needed_patterns[] = {
     "/etc/shells",
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/ssl/certs/java/cacerts",
-    "/etc/xml/*",
+    "/etc/xml/catalog",
+    "/etc/xml/docbook*.xml",
+    "/etc/xml/sgml-data.xml",
+    "/etc/xml/xml-core.xml",
     /* Hiding an edited one of these would break its runtime, or undo the host's security rules. */
     "/etc/protocols",
     "/etc/services",

@@ -1,6 +1,7 @@
 #include "workers/task/explanation.h"
 
 #include "base/text.h"
+#include "proto/model/job.h"
 #include "proto/model/result.h"
 #include "workers/isolation/verdict.h"
 
@@ -46,7 +47,8 @@ static int script_check(const PbFile *file, int exit_code, struct error *error)
         return 0;
 
     const uint8_t *newline = memchr(content.data, '\n', content.len);
-    if (newline != NULL && newline[-1] == '\r' && has_not_started)
+    /* If the line has an option, the shell starts, and refuses the option. */
+    if (newline != NULL && newline[-1] == '\r' && (has_not_started || exit_code == EXIT_SYNTAX))
         return error_set(error, ERROR_SCRIPT_HAS_CRLF, file->path);
     if (mark > 0 && (has_not_started || (exit_code == EXIT_SYNTAX && (file->mode & S_IXUSR))))
         return error_set(error, ERROR_SCRIPT_HAS_MARK, file->path);
@@ -65,15 +67,32 @@ static void scripts_explain(const struct task *task, PbResult *result)
             result->error = error_to_message(&error, task->arena);
 }
 
+static bool bytes_mention(Bytes text, const char *word)
+{
+    return text.len > 0 && memmem(text.data, text.len, word, strlen(word)) != NULL;
+}
+
+static bool job_sets_heap_size(const PbJob *job)
+{
+    static const char *const options[] = {"-Xmx", "MaxHeapSize", "-XX:MaxRAM", "old-space-size",
+                                          "old_space_size"};
+    bool does = false;
+
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        does |= command_mentions(job, options[i]) || bytes_mention(job_code(job), options[i]);
+        for (size_t j = 0; j < job->n_files; j++)
+            does |= bytes_mention(
+                bytes_or_text(job->files[j]->content_bytes, job->files[j]->content), options[i]);
+    }
+    return does;
+}
+
 /* A job that chose its own heap size may have run out far below its memory limit. */
 static bool heap_reached_limit(const struct task *task, const struct outcome *outcome)
 {
-    const PbJob *job = task->job;
-    bool has_own_size = command_mentions(job, "-Xmx") || command_mentions(job, "old-space-size") ||
-                        command_mentions(job, "old_space_size");
-
     return capture_saw_full_heap(task_capture(task)) &&
-           (!has_own_size || outcome->memory_peak_bytes > task->run.limits->memory_mib * MIB / 2);
+           (!job_sets_heap_size(task->job) ||
+            outcome->memory_peak_bytes > task->run.limits->memory_mib * MIB / 2);
 }
 
 void explanation_add(const struct task *task, const struct run_report *ended, PbResult *result)

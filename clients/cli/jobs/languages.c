@@ -66,7 +66,7 @@ static void finding_print(const PbLanguage *language, const struct finding *find
 static int languages_run(struct invocation *invocation)
 {
     struct arena *arena = invocation->arena;
-    struct table table = {.arena = arena};
+    struct table table = {.arena = arena, .keeps_long_cells = true};
     PbListLanguagesResponse *response = NULL;
     struct finding finding;
 

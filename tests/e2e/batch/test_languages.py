@@ -95,12 +95,30 @@ def test_the_configuration_changes_and_adds_languages(site):
 
 
 @pytest.mark.parametrize("text, words", [
-    ("{ruby: {source: a.rb}}", "needs 'run'"), ("{py: {source: a, run: [a]}}", "shares a name"),
+    ("{cobol: {source: a.cob}}", "needs 'run'"),
+    ("{a: {source: a, run: [a]}, b: {aliases: [a], source: a, run: [a]}}", "shares a name"),
     ("{c: {source: ../a.c}}", "a file name"), ("{c: {complie: [a]}}", "'compile'"),
 ])
 def test_a_bad_language_is_explained(site, text, words):
     site.write(site.config, ROLES + f"languages: {text}")
     assert words in site.command("policy", "check").err
+
+
+def test_a_configuration_that_defined_a_language_before_it_was_built_in_keeps_its_meaning(site):
+    site.serve(ROLES + """languages:
+      typescript: {source: a.ts, run: [cat, "{source}"]}
+      kt: {source: a, run: [cat, "{source}"]}
+      mine: {aliases: [ruby, pl], source: a, run: [cat, "{source}"]}""")
+    results = site.batch({"language": name, "code": "own"}
+                         for name in ("typescript", "kt", "ruby", "pl"))
+    assert [result["stdout"] for result in results] == ["own"] * 4
+
+
+def test_java_code_may_also_be_among_the_jobs_files(shared):
+    code = 'public class Main { public static void main(String[] v) { System.out.print("hi"); } }'
+    [result] = shared.batch([{"language": "java", "code": code,
+                              "files": [{"path": "Main.java", "content": code}]}])
+    assert result["stdout"] == "hi"
 
 
 def test_flags_reach_the_compiler_or_the_interpreter(site):
