@@ -94,4 +94,4 @@ void sandbox_forget(struct sandbox *sandbox);
 struct worker *sandbox_home_worker(const struct sandbox *sandbox);
 
 /* Describes a sandbox for callers. The description points into nothing but the arena. */
-PbSandbox *sandbox_describe(const PbSandboxRecord *record, struct arena *arena);
+PbSandbox *sandbox_describe(const PbSandboxRecord *original, struct arena *arena);

@@ -131,7 +131,7 @@ void call_write_store(struct call *call, int (*work)(struct database *database, 
 
 /* Pass this as the callback of a write, with the call as its context. It answers with
  * call->response, or refuses the call if the write failed. */
-void call_answer_when_stored(void *call, int status);
+void call_answer_when_stored(void *context, int status);
 
 #define CALL_WAIT_FOR_EVER UINT32_MAX
 

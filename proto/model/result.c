@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/param.h>
 
-#include <sys/param.h>
-
 #include "base/text.h"
 
 PbResult *result_from_error(struct arena *arena, const struct error *error)

@@ -99,4 +99,5 @@ def test_a_script_that_cannot_start_is_explained(shared, script, command, words)
 
 def test_a_binary_whose_loader_is_missing_is_explained(held):
     held.shell("echo 'int main() {}' | gcc -xc - -Wl,--dynamic-linker=/lib/none.so")
-    assert "loader" in held.caller.call("Jobs/Run", argv=["./a.out"], sandbox=held.key).error.message
+    result = held.caller.call("Jobs/Run", argv=["./a.out"], sandbox=held.key)
+    assert "loader" in result.error.message

@@ -4,5 +4,5 @@
 #include "workers/isolation/isolation.h"
 
 struct archiving *archiver_new(struct event_base *loop, const PbArchiveOrder *order,
-                               struct event *done);
+                               struct event *changed);
 void archiver_free(struct archiving *archiving);

@@ -8,4 +8,4 @@
 extern const char inline_runner[];
 
 /* If the runner's note names something that it refused, this gives the result that error. */
-void inline_note_adopt(const char *note, PbResult *result, struct arena *arena);
+void inline_note_adopt(const char *text, PbResult *result, struct arena *arena);

@@ -23,7 +23,7 @@ struct plan_setting {
 };
 
 /* The plan points into the job and into the setting's strings. */
-int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *setting,
+int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *given,
               PbPlan **ret_plan, struct error *error);
 
 /* Returns how many threads a thread pool in the job should have. */

@@ -7,7 +7,7 @@
  * because it only answers their calls. */
 bool blame_is_settled(const struct judge_ending *ending)
 {
-    return ending->failure != NULL || ending->is_tests ||
+    return ending->judgement == NULL || ending->is_tests ||
            !text_equal(ending->judgement->verdict, VERDICT_OK);
 }
 

@@ -28,7 +28,7 @@ static bool lease_accept(struct call *call, const PbHold *hold)
         call_fail(call, ERROR_WORKER_UNKNOWN, hold->worker_id);
         return false;
     }
-    if (job == NULL) {
+    if (hold == NULL || job == NULL) {
         call_fail(call, ERROR_LEASE_STALE, hold != NULL ? hold->job_id : "");
         return false;
     }

@@ -143,7 +143,8 @@ class Submission:
                    "expected_digest": self._digest(case.expected_path)}
         if self._goes_inline(stdin, expected):
             return {**digests, "stdin": case.stdin, "expected_stdout": case.expected_stdout}
-        return {**digests, "chunked": True, "stdin_size": len(stdin), "expected_size": len(expected),
+        return {**digests, "chunked": True, "stdin_size": len(stdin),
+                "expected_size": len(expected),
                 "expected_stdout": None if case.expected_stdout is None else ""}
 
 

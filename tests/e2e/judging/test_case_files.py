@@ -42,7 +42,7 @@ def test_data_is_stored_once_however_many_jobs_use_it(site):
 
 def test_resuming_notices_a_changed_file(site):
     site.write("answer", "1")
-    site.write("jobs.jsonl", json.dumps({"shell": "echo 1", "cases": [{"expected_path": "answer"}]}))
+    site.write("jobs.jsonl", '{"shell": "echo 1", "cases": [{"expected_path": "answer"}]}')
     site.output("batch", "jobs.jsonl", "-o", "results.jsonl")
     site.write("answer", "2")
     site.output("batch", "jobs.jsonl", "-o", "results.jsonl", "--resume")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.product import IS_SANITIZED
+from support.product import IS_SANITIZED, ROLES
 
 # In each program, ANSWER stands for a right or a wrong value of 6 * 7.
 PROGRAMS = {
@@ -46,9 +46,9 @@ def test_a_false_assertion_fails(shared, language, pytestconfig):
 def test_a_toolchain_that_jobs_cannot_see_comes_with_the_line_that_enables_it(site):
     folder = site.home / ".nvm/versions/node/v99.0.0"
     site.write(folder / "bin/rare", "#!/bin/sh\necho found").chmod(0o755)
-    config = "schema_version: 1\nenforcement: best_effort\nlanguages:\n  rare: {source: a, run: [rare]"
+    config = ROLES + "languages:\n  rare: {source: a, run: [rare]"
     site.write(site.config, config + "}")
-    assert f"languages: {{rare: {{runtime: {folder}}}}}" in site.output("languages").replace('"', "")
+    assert f"languages: {{rare: {{runtime: {folder}}}}}" in site.output("languages")
 
     site.write(site.config, config + f", runtime: {folder}}}")
     assert site.batch([{"language": "rare", "code": ""}])[0]["stdout"] == "found\n"

@@ -114,7 +114,8 @@ def test_runtimes_are_those_that_the_workers_have(fresh):
     fresh.open(ROLES + PACKAGED_TOOLCHAINS
                + "  lisp: {source: a.lisp, run: [no-such-lisp], package: sbcl}")
     _, runtimes = fresh.enter("http", fresh.token("agent")).fetch("/api/v2/runtimes", verb="GET")
-    assert {"language": "python", "version": PYTHON, "aliases": ["python3", "py", "py3"]} in runtimes
+    assert {"language": "python", "version": PYTHON, "aliases": ["python3", "py", "py3"]} \
+        in runtimes
     assert "lisp" not in [runtime["language"] for runtime in runtimes]
     assert "0.0.0" not in [runtime["version"] for runtime in runtimes]
 

@@ -44,7 +44,8 @@ def fail(error: BaseException) -> NoReturn:
     remote = vars(error).get("_solution_traceback")
     summary = "".join(traceback.format_exception_only(type(error), error)).strip()
     stack = "".join(traceback.StackSummary.from_list(frames).format())
-    print(f"Traceback (most recent call last):\n{stack}{remote or ''}{summary}", file=sys.__stderr__)
+    print(f"Traceback (most recent call last):\n{stack}{remote or ''}{summary}",
+          file=sys.__stderr__)
 
     is_missing_module = isinstance(error, ImportError) and error.name != "solution"
     if remote is None and (is_missing_module or isinstance(error, Unsupported)):

@@ -90,8 +90,9 @@ class Guard(Link):
                             "was computed from their own value")
         if name in ORDERINGS:
             return self.order(name, handle, *arguments)
-        own = {"eq": self.equal, "hash": self.hash, "contains": self.contains, "call": self.call,
-               "instancecheck": self.is_instance, "exit": self.exit, "getattr": self.attribute}
+        own: dict[str, Callable[..., Any]] = {
+            "eq": self.equal, "hash": self.hash, "contains": self.contains, "call": self.call,
+            "instancecheck": self.is_instance, "exit": self.exit, "getattr": self.attribute}
         return own[name](handle, *arguments) if name in own else self.ask(name, handle, *arguments)
 
     def call(self, handle: Any, arguments: Any, keywords: Any) -> Any:
@@ -111,7 +112,8 @@ class Guard(Link):
 
     def compute(self, name: str, handle: Any, *others: Any) -> Any:
         result = self.ask(name, handle, *others)
-        if all(isinstance(one, Handle) and id(one) not in self.tainted for one in (handle, *others)):
+        operands = (handle, *others)
+        if all(isinstance(one, Handle) and id(one) not in self.tainted for one in operands):
             return result
         if not isinstance(result, Handle):
             raise TypeError(f"Hidden tests cannot trust what a {type(handle).__name__} says of "

@@ -168,7 +168,7 @@ class Link:
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             return ["named", self.encode(vars(kind).get("_original", kind), encoder), kind.__name__,
                     list(value._fields), encoder.encode_all(list(tuple.__iter__(value)))]
-        if kind is types.CoroutineType:
+        if issubclass(kind, types.CoroutineType):
             return ["coroutine", self.export(value)]
         if kind not in self.shapes:
             self.shapes[kind] = [kind.__name__, *(name for name in OPERATIONS if any(

@@ -111,7 +111,7 @@ class Encoder:
 
     def encode_all(self, items: list[Any]) -> list[Any]:
         kinds = set(map(type, items))
-        if kinds <= SIMPLE or (kinds == {int} and max(map(abs, items)) < INTEGER_MAX):
+        if kinds <= SIMPLE or (kinds == {int} and max(max(items), -min(items)) < INTEGER_MAX):
             return items
         return [self.encode(item) for item in items]
 
@@ -192,7 +192,7 @@ class Decoder:
             return str.encode(parts[0], "latin-1")
         if tag == "type" and isinstance(getattr(builtins, parts[0]), type):
             return getattr(builtins, parts[0])
-        if tag == "make" and (parts[0], parts[1]) in {**RECORDS, **CONSTRUCTED}:
+        if tag == "make" and (parts[0], parts[1]) in [*RECORDS, *CONSTRUCTED]:
             return getattr(importlib.import_module(parts[0]), parts[1])(*self.decode_all(parts[2]))
         return self.objects.decode(tag, parts, self)
 

@@ -29,8 +29,9 @@ PLAIN_TYPES: list[tuple[Any, type]] = [
 ]
 
 
-class Writer(io.TextIOBase):
+class Writer(io.StringIO):
     def __init__(self, write: Callable[[str], Any]) -> None:
+        super().__init__()
         self.forward = write
 
     def write(self, text: str) -> int:
