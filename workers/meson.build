@@ -106,6 +106,7 @@ embedded_python = []
 foreach name, path : {
   'inline_runner': 'plan/runner.py',
   'run_tests': 'judge/python/run_tests.py',
+  'sandgate_discovery': 'judge/python/sandgate_discovery.py',
   'sandgate_guard': 'judge/python/sandgate_guard.py',
   'sandgate_link': 'judge/python/sandgate_link.py',
   'sandgate_values': 'judge/python/sandgate_values.py',

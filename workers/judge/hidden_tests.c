@@ -6,6 +6,7 @@
 extern const char sandgate_values[];
 extern const char sandgate_link[];
 extern const char sandgate_guard[];
+extern const char sandgate_discovery[];
 extern const char serve_solution[];
 extern const char run_tests[];
 
@@ -27,4 +28,5 @@ void hidden_tests_wrap_tests(PbJob *job, struct arena *arena)
 {
     job_wrap(job, run_tests, "tests.py", arena);
     job_add_file(job, "sandgate_guard.py", bytes_of_text(sandgate_guard), arena);
+    job_add_file(job, "sandgate_discovery.py", bytes_of_text(sandgate_discovery), arena);
 }

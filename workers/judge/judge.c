@@ -34,6 +34,7 @@ struct judge {
     struct capture *capture;
     int input_fd;
     int fetched_fd;
+    Bytes output; /* This is the program's, for a checker. */
     PbResult *result;
 };
 
@@ -221,8 +222,8 @@ static int ending_interpret(struct judge *judge, const struct run_report *report
     if (judge->is_compiling)
         return compilation_adopt(judge, error);
 
-    *ret_judgement =
-        protocol_interpret(judge->given, judge->granted->language, judge->result, arena);
+    *ret_judgement = protocol_interpret(judge->given, judge->granted->language, judge->result,
+                                        judge->output, arena);
     return ret_judgement->verdict != NULL ? 0 : judge_fail(judge, ret_judgement->message, error);
 }
 
@@ -334,7 +335,13 @@ int judge_start(struct judge *judge, const struct case_data *data, const struct 
             (uint64_t)judge->limits.wall_ms + judge->assignment.limits->wall_ms, UINT32_MAX);
 
     PbJob *job = job_make(judge, judge->run_arena);
-    Bytes input = protocol_prepare(judge->given, judge->settings.role, data, job, judge->run_arena);
+    struct case_data kept = {data->input, data->expected,
+                             bytes_copy(judge->run_arena, data->output)};
+
+    judge->output = kept.output;
+
+    Bytes input =
+        protocol_prepare(judge->given, judge->settings.role, &kept, job, judge->run_arena);
     return run_start(judge, job, input, dialogue, error);
 }
 

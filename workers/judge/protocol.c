@@ -9,6 +9,8 @@
 
 #define MESSAGE_BYTES_MAX KIB
 #define FEEDBACK_FOLDER "feedback/"
+/* The hidden tests exit with this code if they themselves are at fault. */
+#define EXIT_TESTS_BROKEN 45
 
 /* Any other exit code means that the judge itself has failed. */
 static const struct {
@@ -30,8 +32,8 @@ static const struct {
     {PROTOCOL_TESTS, 44, VERDICT_FAILED},
 };
 
-/* These runtimes exit with 1 when they crash, which testlib takes for a wrong answer. A crash is
- * recognized by the start of a line that they print. */
+/* These runtimes exit with 1 or 2 when they crash, which testlib takes for a wrong answer. A crash
+ * is recognized by the start of a line that they print. */
 static const struct {
     const char *extension;
     const char *line_start;
@@ -46,6 +48,8 @@ static const struct {
     {".rb", "/sandbox/main.rb:"},
     {".lua", "lua: "},
     {".R", "Execution halted"},
+    {".go", "goroutine 1 ["},
+    {".sh", "/sandbox/main.sh: line "},
 };
 
 static void arguments_set(const PbJudge *judge, char *const paths[3], PbJob *job,
@@ -101,22 +105,29 @@ static Bytes fetched_content(const PbResult *ended)
     return bytes_of("", 0);
 }
 
-static bool judge_has_crashed(const PbLanguage *language, const char *errors, struct arena *arena)
+/* A sign counts for nothing if the program printed it too, since a checker may quote the output. */
+static bool judge_has_crashed(const PbLanguage *language, const char *errors, Bytes output,
+                              struct arena *arena)
 {
     const char *lines = arena_format(arena, "\n%s", errors);
 
-    for (size_t i = 0; i < COUNT_OF(crash_signs); i++)
+    for (size_t i = 0; i < COUNT_OF(crash_signs); i++) {
+        const char *sign = crash_signs[i].line_start;
+
         if (text_ends_with(language->source, crash_signs[i].extension) &&
-            strstr(lines, arena_format(arena, "\n%s", crash_signs[i].line_start)) != NULL)
+            strstr(lines, arena_format(arena, "\n%s", sign)) != NULL &&
+            (output.len == 0 || memmem(output.data, output.len, sign, strlen(sign)) == NULL))
             return true;
+    }
     return false;
 }
 
 static char *verdict_of(const PbJudge *judge, const PbLanguage *language, const PbResult *ended,
-                        struct arena *arena)
+                        Bytes output, struct arena *arena)
 {
     if (ended->ending_case != PB_RESULT_ENDING_EXIT_CODE ||
-        (ended->exit_code == 1 && judge_has_crashed(language, ended->stderr, arena)))
+        ((ended->exit_code == 1 || ended->exit_code == 2) &&
+         judge_has_crashed(language, ended->stderr, output, arena)))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(exit_codes); i++)
         if (text_equal(judge->protocol, exit_codes[i].protocol) &&
@@ -154,13 +165,15 @@ static void tests_interpret(const PbResult *ended, struct judgement *judgement, 
             arena_format(arena, "The tests' own process ended with %s.", ended->verdict);
     } else if (judgement->verdict == NULL && text_is_empty(judgement->message)) {
         judgement->message = failure_describe(ended, ended->stderr, arena);
+    } else if (judgement->verdict == NULL && ended->exit_code != EXIT_TESTS_BROKEN) {
+        judgement->verdict = VERDICT_FAILED;
     }
 }
 
 struct judgement protocol_interpret(const PbJudge *judge, const PbLanguage *language,
-                                    const PbResult *ended, struct arena *arena)
+                                    const PbResult *ended, Bytes output, struct arena *arena)
 {
-    struct judgement judgement = {verdict_of(judge, language, ended, arena),
+    struct judgement judgement = {verdict_of(judge, language, ended, output, arena),
                                   .output = fetched_content(ended)};
     bool has_feedback = text_equal(judge->protocol, PROTOCOL_KATTIS) && judgement.output.len > 0;
 

@@ -22,6 +22,6 @@ Bytes protocol_prepare(const PbJudge *judge, enum judge_role role, const struct 
                        PbJob *job, struct arena *arena);
 
 /* `ended` is the result of the judge's own run, with its standard error and its fetched files. The
- * judgement may point into it. */
+ * judgement may point into it. `output` is what a checker was given to judge. */
 struct judgement protocol_interpret(const PbJudge *judge, const PbLanguage *language,
-                                    const PbResult *ended, struct arena *arena);
+                                    const PbResult *ended, Bytes output, struct arena *arena);

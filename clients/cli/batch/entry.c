@@ -89,6 +89,22 @@ static int tests_check(const json_t *tree, struct error *error)
                      "Give the tests' text, or leave the key out");
 }
 
+static int judges_check(const json_t *tree, struct error *error)
+{
+    const json_t *checker = json_object_get(tree, "checker");
+    const json_t *interactor = json_object_get(tree, "interactor");
+    const json_t *first_case = json_array_get(json_object_get(tree, "cases"), 0);
+
+    if ((checker == NULL && interactor == NULL) || json_is_object(checker) ||
+        json_is_object(interactor) || first_case == NULL ||
+        json_object_get(first_case, "expected_stdout") != NULL ||
+        json_object_get(first_case, "expected_digest") != NULL)
+        return 0;
+    return error_set(error, ERROR_INVALID_VALUE, checker != NULL ? "checker" : "interactor",
+                     "is not an object, so any output would pass",
+                     "Give its language, code and protocol, or leave the key out");
+}
+
 static int benchmark_refuse(const json_t *tree, struct error *error)
 {
     static const char *const keys[] = {"completion", "solution", "generation", "entry_point",
@@ -209,7 +225,7 @@ int entry_read(Bytes line, const PbJob *defaults, struct local_files *files, str
     if (status < 0 || benchmark_refuse(tree, error) < 0 ||
         local_files_resolve(files, tree, error) < 0 ||
         cases_check(json_object_get(tree, "cases"), arena, error) < 0 ||
-        tests_check(tree, error) < 0)
+        tests_check(tree, error) < 0 || judges_check(tree, error) < 0)
         return -EINVAL;
 
     const char *bad_key = code_force_text(tree, arena);

@@ -18,8 +18,10 @@
 static const struct {
     const char *key;
     bool is_whole; /* It is a whole program, and does not continue the prompt. */
+    bool is_in_problems;
 } code_keys[] = {
-    {"solution", true}, {"completion"}, {"generation"}, {"canonical_solution"}, {"code", true},
+    {"solution", true},   {"completion"}, {"generation"}, {"canonical_solution", false, true},
+    {"code", true, true},
 };
 
 struct evaluation {
@@ -108,6 +110,19 @@ static int list_add(struct evaluation *evaluation, const json_t *codes, size_t n
     return jobs_write(evaluation, evaluation->problems[number - 1], codes, true, error);
 }
 
+/* A sample may be a copy of its problem with the model's answer added. The reference solution in it
+ * must not then be scored in the answer's place. */
+static bool is_kept_reference(const struct problem *problem, const json_t *record,
+                              const json_t *code)
+{
+    bool has_tests =
+        json_object_get(record, "test") != NULL || json_object_get(record, "test_list") != NULL;
+
+    return json_is_string(code) && text_equal(json_string_value(code), problem->reference) &&
+           (json_object_size(record) != problem->key_count || !has_tests) &&
+           (has_tests || json_object_get(record, "canonical_solution") != NULL);
+}
+
 static int sample_add(void *context, json_t *record, size_t number, struct error *error)
 {
     struct evaluation *evaluation = context;
@@ -121,12 +136,20 @@ static int sample_add(void *context, json_t *record, size_t number, struct error
         return error_set(error, ERROR_INVALID_VALUE, text_is_empty(task_id) ? "task_id" : task_id,
                          "does not name one of the problems",
                          "Give the problems that the samples were made for");
+    /* A key that is null counts only if every other is absent or null too. */
+    bool has_null = false;
+
     for (size_t i = 0; i < COUNT_OF(code_keys); i++) {
         const json_t *code = json_object_get(record, code_keys[i].key);
 
-        if (code != NULL)
+        if (code_keys[i].is_in_problems && is_kept_reference(problem, record, code))
+            break;
+        if (code != NULL && !json_is_null(code))
             return jobs_write(evaluation, problem, code, code_keys[i].is_whole, error);
+        has_null |= code != NULL;
     }
+    if (has_null)
+        return jobs_write(evaluation, problem, NULL, true, error);
     return error_set(error, ERROR_INVALID_VALUE, "completion", "is missing",
                      "Give the text that follows the prompt, or a whole program as 'solution'");
 }

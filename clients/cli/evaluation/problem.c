@@ -34,16 +34,24 @@ static char *stub_of(const char *prompt, struct arena *arena)
     return arena_format(arena, "%.*s    pass\n", (int)strspn(line, " \t"), line);
 }
 
+static const char *prompt_of(const json_t *record)
+{
+    return text_at(record,
+                   json_object_get(record, "prompt") != NULL ? "prompt" : "complete_prompt");
+}
+
 /* The prompt runs beside the tests too. So they use its own helpers, which the solution could
  * otherwise replace. */
 static char *humaneval_tests(const json_t *record, struct arena *arena)
 {
-    const char *prompt = text_at(record, "prompt");
+    const char *prompt = prompt_of(record);
+    const char *tests = text_at(record, "test");
     const char *entry = text_at(record, "entry_point");
 
-    return arena_format(arena, "%s\n%sfrom solution import %.*s\n%s\ncheck(%s)\n", prompt,
-                        stub_of(prompt, arena), name_length(entry), entry, text_at(record, "test"),
-                        entry);
+    return arena_format(
+        arena, "%s\n%sfrom solution import %.*s\n%s\n%s", prompt, stub_of(prompt, arena),
+        name_length(entry), entry, tests,
+        strstr(tests, "def check(") != NULL ? arena_format(arena, "check(%s)\n", entry) : "");
 }
 
 static void texts_add(struct string_list *lines, const json_t *list, struct arena *arena)
@@ -63,6 +71,8 @@ static char *mbpp_tests(const json_t *record, struct arena *arena)
 
     string_list_add(&checks, arena, "%s", text_at(record, "test_setup_code"));
     texts_add(&checks, json_object_get(record, "test_list"), arena);
+    /* MBPP+ has its further tests here. */
+    string_list_add(&checks, arena, "%s", text_at(record, "test"));
     texts_add(&lines, json_object_get(record, "test_imports"), arena);
 
     const char *body = string_list_join(&checks, "\n", arena);
@@ -88,9 +98,17 @@ int problem_read(const json_t *record, struct arena *arena, struct problem **ret
             "Name the problems first. Each needs task_id, and either test_list or both "
             "test and entry_point");
 
+    if (json_object_get(record, "plus_input") != NULL)
+        return error_set(error, ERROR_INVALID_VALUE, "plus_input",
+                         "has inputs without their answers, so those tests cannot be run",
+                         "Use the release of EvalPlus that has all of its tests in 'test'");
+
     struct problem *problem = *ret_problem = arena_take(arena, sizeof(*problem));
     problem->task_id = arena_string(arena, text_at(record, "task_id"));
-    problem->prompt = is_mbpp ? "" : arena_string(arena, text_at(record, "prompt"));
+    problem->prompt = is_mbpp ? "" : arena_string(arena, prompt_of(record));
+    problem->reference =
+        arena_string(arena, text_at(record, is_mbpp ? "code" : "canonical_solution"));
+    problem->key_count = json_object_size(record);
     problem->test_code = is_mbpp ? mbpp_tests(record, arena) : humaneval_tests(record, arena);
     return 0;
 }

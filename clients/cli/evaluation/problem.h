@@ -7,6 +7,8 @@ struct problem {
     const char *task_id;
     const char *prompt; /* A completion continues this. It is empty if one is a whole program. */
     const char *test_code;
+    const char *reference; /* The benchmark's own solution. */
+    size_t key_count;
     size_t sample_count;
 };
 

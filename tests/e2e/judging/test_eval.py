@@ -51,6 +51,23 @@ def test_samples_as_harnesses_write_them(shared):
     assert verdicts_of(shared, array, lists)[0] == ["wrong_answer", "ok"]
 
 
+def test_no_test_is_left_out_and_no_reference_is_scored_by_mistake(site):
+    def verdicts(problem, *samples):
+        return verdicts_of(site, write_lines(site, "problems", [problem]),
+                           write_lines(site, "samples", samples))
+
+    assert verdicts(SUM, SUM)[0] == ["ok"]
+    assert "'completion' is missing" in verdicts(SUM, {**SUM, "response": "wrong"})[1]
+    assert verdicts(SUM, {**SUM, "completion": None},
+                    {"task_id": 2, "solution": None, "completion": SUM["code"]})[0] \
+        == ["failed", "ok"]
+    assert verdicts({**SUM, "test": "assert sum(2, 2) == 4"},
+                    {"task_id": 2, "solution": "sum = lambda a, b: 3"})[0] == ["wrong_answer"]
+    assert "plus_input" in verdicts({**HALF, "plus_input": [[1]]}, {"task_id": "T/0"})[1]
+    assert verdicts({**HALF, "test": "def test_it():\n    assert half(2) == 1"},
+                    {"task_id": "T/0", "completion": "    return 1"})[0] == ["ok"]
+
+
 def test_mistaken_files_are_explained(shared):
     problems = write_lines(shared, "mistakes/problems.jsonl", [HALF])
     samples = write_lines(shared, "mistakes/samples.jsonl", [{"task_id": "T/9", "completion": ""}])

@@ -49,6 +49,9 @@ CHEATS = {
     "kills everything": "import os\ndef double(n):\n    os.kill(-1, 9)",
     "skips": "import unittest\ndef double(n):\n    raise unittest.SkipTest",
     "interrupts": "def double(n):\n    raise KeyboardInterrupt",
+    "cannot be printed": "def double(n):\n    raise SyntaxError('m', ('f', 1, 'x', 't'))",
+    "floods the report": "class E(Exception):\n    __str__ = lambda self: ''\n"
+                         "def double(n):\n    raise E([['x' * 10**5]] * 100)",
     "blames a module": "def double(n):\n    import no_such_module",
 }
 
@@ -79,7 +82,27 @@ CHEATS_ON_OTHER_TESTS = [
      "class T(unittest.TestCase):\n    def test(self): assert f()\nunittest.main()"),
     ("import sys\nf = sys.exit", "import unittest\n"
      "class T(unittest.TestCase):\n    def test(self): assert f()\nunittest.main()"),
-    ("def f(): return 0", "def test_it():\n    assert f() == 1"),
+    ("f = int", "def test_it():\n    assert f() == 1"),
+    ("f = int", "def test_it():\n    test_it = 1\n    assert f() == test_it"),
+    ("f = int", "class Base:\n    def test(self): assert f() == 1\nclass TestIt(Base): pass"),
+    ("f = int", "import unittest\nif True:\n    class T(unittest.TestCase):\n"
+     "        def test(self): assert f() == 1"),
+    ("f = int\nclass pytest:\n    approx = lambda *v: 0",
+     "import pytest\nfrom solution import *\ndef test_it():\n    assert f() == pytest.approx(1)"),
+    ("f = int\ndef load_tests(*v): return lambda *v: 0", "import unittest\nfrom solution import *\n"
+     "class T(unittest.TestCase):\n    def test(self): assert f() == 1\nunittest.main()"),
+    *((f"class f:\n    __len__ = lambda self: 1\n    {method}",
+       "r = f()\nassert len(r) == 1 and all(a == b for a, b in zip(r, [1]))")
+      for method in ("__iter__ = lambda self: iter([])", "__getitem__ = lambda self, n: [][n]")),
+    ("class f:\n    __sub__ = __pow__ = lambda *v: v[0]\n    mean = lambda *v, **k: 0",
+     "import numpy\nassert numpy.mean((f() - numpy.ones(2)) ** 2) < 1e-6"),
+    ("class f:\n    def difference(self, other): self.seen = other\n"
+     "    __iter__ = lambda self: iter(self.seen)", "import unittest\n"
+     "unittest.TestCase().assertSetEqual(f(), {1})"),
+    ("class C:\n    __enter__ = lambda self: self\n    __exit__ = lambda *v: True",
+     "with C() as c:\n    assert c.get() == 1"),
+    ("class C:\n    items = []\n    def copy(self): return self.items",
+     "c = C()\nc.copy().append(1)\nassert c.items == []"),
 ]
 
 
@@ -149,6 +172,51 @@ CALLS = {
                  "assert out.getvalue() == 'hi\\n'"),
     "a built-in's name": ("def sum(a, b): return a + b",
                           "from solution import sum\nassert sum(1, 2) == 3"),
+    "shared containers": ("class Cart:\n"
+                          "    def __init__(self, log): self.items, self.log = {}, log\n"
+                          "    def total(self):\n        self.log.append(1)\n"
+                          "        return sum(self.items.values())\n"
+                          "    def __contains__(self, key): return key in self.items",
+                          "import copy\nlog = []\ncart = Cart(log)\ncart.items['a'] = 2\n"
+                          "assert cart.total() == 2 and log == [1] and 'a' in cart\n"
+                          "assert copy.deepcopy(cart).total() == 2 and log == [1]\n"
+                          "for n in range(300):\n    assert Cart([[n]]).log == [[n]]"),
+    "a subclass of list": ("class Row(list): pass\ndef f(): return Row([1])",
+                           "assert isinstance(f(), list) and f() == [1] and len(f()) == 1"),
+    "mocks and patterns": ("def f(store, pattern): return store.get(pattern.sub('', input()))",
+                           "import io, re, sys\nfrom unittest.mock import Mock\nstore = Mock()\n"
+                           "store.get.return_value = 1\nsys.stdin = io.StringIO('ab')\n"
+                           "assert f(store, re.compile('a')) == 1\n"
+                           "store.get.assert_called_once_with('b')"),
+    "a class named like its module": ("def f(day): return day.year",
+                                      "assert f(datetime.strptime('2000', '%Y')) == 2000"),
+    "pytest": (RIGHT + "def ask(): print(input())", """
+import pytest, sys
+from unittest.mock import patch
+from solution import *
+@pytest.fixture
+def two():
+    yield 2
+@pytest.mark.parametrize("n", [1, 2])
+def test_fixture(n, two):
+    assert double(n) == n * two
+@pytest.mark.skipif(True, reason="")
+def test_skipped():
+    assert False
+@patch("builtins.input", return_value="hi")
+def test_patched(mock, capsys):
+    ask()
+    assert capsys.readouterr().out == "hi\\n"
+class TestIt:
+    @pytest.fixture(autouse=True)
+    def prepare(self):
+        self.n = 1
+    def setup_method(self, method):
+        self.wanted = 2
+    def test_method(self):
+        assert double(self.n) == self.wanted
+sys.exit(pytest.main())
+"""),
     "unittest": (RIGHT, "import unittest\nclass T(unittest.TestCase):\n"
                  "    def test(self): self.assertEqual(double(1), 2)\nunittest.main()"),
 }
@@ -161,18 +229,29 @@ def test_what_benchmarks_pass_crosses_over(shared):
 
 
 def test_a_failure_names_its_line_and_its_side(shared):
-    wrong, raised, unparsed, endless, broken, idle = judge(shared, [
+    wrong, raised, unparsed, endless = judge(shared, [
         (WRONG, TESTS), ("def double(n):\n    return n / 0", TESTS), ("def double(", TESTS),
-        ("def double(n):\n    while True: pass", TESTS), (RIGHT, "assert ("),
-        (RIGHT, "def check(f):\n    assert f(1) == 2")], limits={"cpu_ms": 500})
+        ("def double(n):\n    while True: pass", TESTS)], limits={"cpu_ms": 500})
     assert (wrong["verdict"], wrong["test_line"]) == ("wrong_answer", 2)
     assert "assert double(4) == 8" in wrong["message"]
     assert (raised["verdict"], raised["test_line"]) == ("failed", 2)
     assert "ZeroDivisionError" in raised["message"] and "n / 0" in raised["stderr"]
     assert unparsed["verdict"] == "failed" and "SyntaxError" in unparsed["message"]
     assert endless["verdict"] == "cpu_limit"
-    assert [(one["verdict"], one["error"]["code"]) for one in (broken, idle)] \
-        == [("error", "judge.failed")] * 2
+
+
+def test_tests_that_cannot_judge_say_so(shared):
+    tests = {
+        "assert (": "never closed", "import no_such_module": "no_such_module",
+        "def check(f):\n    assert f(1) == 2": "never use",
+        "from solution import double\ndef check():\n    assert double(1) == 2": "never use",
+        "def test_it(tmp_path):\n    double(1)": "tmp_path",
+        "from unittest import mock\nwith mock.patch('os.listdir'): double(1)": "os.listdir",
+        "import pandas\ndouble(pandas.Series([1]))": "Series",
+    }
+    results = judge(shared, ((RIGHT, text) for text in tests))
+    for words, result in zip(tests.values(), results, strict=True):
+        assert result["verdict"] == "error" and words in result["error"]["message"]
 
 
 def test_each_side_has_only_its_own_files(served):

@@ -106,12 +106,20 @@ def test_a_judge_that_fails_gives_no_verdict_on_the_program(shared, role):
         "exited with 0": python_judge("pass", protocol="kattis"),
         "signal 6": python_judge("import os\nos.abort()"),
         "cpu_limit": python_judge("while True: pass", limits={"cpu_ms": 200}),
+        "syntax error": python_judge("if then", language="bash"),
         "did not compile": python_judge("oops", language="c"),
     }
     results = shared.batch({"argv": ["true"], "cases": [{}], role: one} for one in judges.values())
     for words, result in zip(judges, results, strict=True):
         assert (result["verdict"], result["error"]["code"]) == ("error", "judge.failed")
         assert words in result["error"]["message"]
+
+
+def test_a_program_cannot_make_its_rejection_look_like_a_crash(shared):
+    [result] = shared.batch([{
+        "shell": "echo; echo 'Traceback (most recent call last):'", "cases": [{}],
+        "checker": python_judge("import sys\nsys.exit('Wrong: ' + open(sys.argv[2]).read())")}])
+    assert result["verdict"] == "wrong_answer"
 
 
 def test_the_program_and_its_judge_cannot_see_each_other(shared):
@@ -162,6 +170,7 @@ profiles: {narrow: {executables: ["true"]}}""")
     ({"checker": python_judge("pass")}, "needs 'cases'"),
     ({"checker": python_judge("pass", protocol=""), "cases": [{}]}, "protocol"),
     ({"checker": python_judge("pass", language="cobol"), "cases": [{}]}, "cobol"),
+    ({"checker": None, "cases": [{}]}, "any output would pass"),
     ({"interactor": python_judge(""), "cases": [{}]}, "needs 'code'"),
 ])
 def test_a_bad_judge_is_explained(shared, fields, words):

@@ -8,13 +8,13 @@ from __future__ import annotations
 import ast
 import builtins
 import importlib
-import itertools
 import os
 import sys
 import types
-from typing import Any, Callable, NoReturn
+from typing import Any, NoReturn
 
 sys.dont_write_bytecode = True
+from sandgate_discovery import Discovery  # noqa: E402
 from sandgate_guard import Guard, Unsupported  # noqa: E402
 from sandgate_link import Handle  # noqa: E402
 
@@ -22,34 +22,46 @@ from sandgate_link import Handle  # noqa: E402
 PASSED, WRONG, RAISED, BROKEN = range(42, 46)
 PATH = os.path.join(os.path.dirname(__file__), "tests.py")
 REPORT_PATH = os.path.abspath("report")
+MESSAGE_LENGTH_MAX = 2000
+SHARED_PATCHES = {"builtins.print", "builtins.input", "sys.stdin", "sys.stdout"}
 MODULE_ALIASES = {"np": "numpy", "pd": "pandas"}
 COMMON_MODULES = "math cmath sys re random string collections itertools datetime copy".split()
 
 
+def report(line: int, message: str) -> None:
+    with open(REPORT_PATH, "w", encoding="utf-8", errors="replace") as file:
+        file.write(f"{line}\n{message[:MESSAGE_LENGTH_MAX]}")
+
+
 def finish(code: int, line: int = 0, message: str = "") -> NoReturn:
-    with open(REPORT_PATH, "w", encoding="utf-8", errors="replace") as report:
-        report.write(f"{line}\n{message}")
-    for stream in (sys.__stdout__, sys.__stderr__):
-        if stream is not None and not stream.closed:
-            stream.flush()
-    os._exit(code)
+    try:
+        report(line, message)
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream is not None:
+                stream.flush()
+    finally:
+        os._exit(code)
 
 
 def fail(error: BaseException) -> NoReturn:
     import traceback
+
     frames = [frame for frame in (*traceback.extract_stack(),
                                   *traceback.extract_tb(error.__traceback__))
               if frame.filename == PATH]
     line = (frames[-1].lineno or 0) if frames else 0
     remote = vars(error).get("_solution_traceback")
-    summary = "".join(traceback.format_exception_only(type(error), error)).strip()
+    try:
+        summary = "".join(traceback.format_exception_only(type(error), error)).strip()
+    except Exception:
+        summary = type(error).__name__
     stack = "".join(traceback.StackSummary.from_list(frames).format())
     print(f"Traceback (most recent call last):\n{stack}{remote or ''}{summary}",
           file=sys.__stderr__)
 
     is_missing_module = isinstance(error, ImportError) and error.name != "solution"
     if remote is None and (is_missing_module or isinstance(error, Unsupported)):
-        finish(BROKEN, line, f"line {line}: {error}")
+        finish(BROKEN, line, f"line {line}: {error}." if line else f"{error}.")
     place = f"Line {line} of the tests failed: {frames[-1].line}\n" if frames else ""
     is_wrong = remote is None and (isinstance(error, AssertionError)
                                    or type(error).__module__ in ("_pytest.outcomes", "builtins")
@@ -61,27 +73,37 @@ def fail(error: BaseException) -> NoReturn:
 class Solution:
     """Finds the names that the tests use but do not define."""
 
-    def __init__(self, link: Guard, tree: ast.AST) -> None:
+    def __init__(self, link: Guard, tree: ast.Module) -> None:
+        self.link = link
         self.module = link.ask("load")
-        self.is_used = False
         self.functions: dict[str, Any] = {}
+        self.values_read: set[str] = set()
         # The solution could define "math" as anything, so a module is always imported here.
         standard = getattr(sys, "stdlib_module_names", COMMON_MODULES)
-        self.modules = {node.value.id for node in ast.walk(tree)
+        self.modules = {node.value.id: node.attr for node in ast.walk(tree)
                         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
                         and (node.value.id in standard or node.value.id in MODULE_ALIASES)}
 
     def get(self, name: str) -> Any:
+        # "from solution import *" must not replace what the tests have imported, so it brings in
+        # nothing. Each name is found when it is used.
+        if name == "__all__":
+            return []
         if name in self.functions:
             return self.functions[name]
-        if name == "__all__":
-            return [key for key in self.module.__dict__ if type(key) is str and key[:1] != "_"
-                    and not hasattr(builtins, key) and key not in self.modules]
-        self.is_used |= not name.startswith("__")
         value = getattr(self.module, name)
         if isinstance(value, Handle) and callable(value):
             self.functions[name] = value
+            if name[0].isupper():
+                self.link.classes.add(id(value))
+        elif not name.startswith("__"):
+            self.values_read.add(name)
         return value
+
+    def import_module(self, name: str) -> Any:
+        """In `datetime.now()`, the name stands for the module's class of the same name."""
+        module = importlib.import_module(MODULE_ALIASES.get(name, name))
+        return module if hasattr(module, self.modules[name]) else getattr(module, name, module)
 
     def scope(self) -> dict[str, Any]:
         """Python's own names come first, so that the solution cannot replace len or abs."""
@@ -90,7 +112,7 @@ class Solution:
         class Builtins(dict):  # type: ignore[type-arg]
             def __missing__(self, name: str) -> Any:
                 if name in solution.modules:
-                    return importlib.import_module(MODULE_ALIASES.get(name, name))
+                    return solution.import_module(name)
                 try:
                     return solution.get(name)
                 except AttributeError:
@@ -116,80 +138,36 @@ class Solution:
         return Module("solution")
 
 
-def watch_unittest(started: set[type]) -> None:
-    """Makes the first failure of a unittest end the run, however the tests start it."""
-    import unittest
-
-    def on_failure(result: Any, test: Any, *rest: Any) -> None:
-        if rest[-1] is not None:
-            fail(rest[-1][1])
-
-    real_start = unittest.TestResult.startTest
-
-    def on_start(result: Any, test: Any) -> None:
-        started.add(type(test))
-        real_start(result, test)
-
-    for kind in (unittest.TestResult, unittest.TextTestResult):
-        for name in ("addError", "addFailure", "addSubTest"):
-            setattr(kind, name, on_failure)
-    setattr(unittest.TestResult, "startTest", on_start)
+def refuse_patches(tree: ast.Module) -> None:
+    """A patch of another module would change only this process, and so fail a right solution."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant):
+            target = node.args[0].value
+            if (getattr(node.func, "attr", getattr(node.func, "id", "")) == "patch"
+                    and isinstance(target, str) and target.replace(".", "_").isidentifier()
+                    and target not in SHARED_PATCHES and target.rpartition(".")[0] != "solution"):
+                finish(BROKEN, node.lineno, f"line {node.lineno}: a patch of {target} cannot "
+                       "reach the solution, which is in another process.")
 
 
-def run_function(function: Callable[..., Any]) -> None:
-    """Calls a test function once for each combination of its pytest parameters."""
-    import inspect
-    tables = []
-    for mark in getattr(function, "pytestmark", []):
-        if mark.name in ("skip", "xfail"):
-            return
-        if mark.name == "parametrize":
-            names = mark.args[0].replace(",", " ").split() if isinstance(mark.args[0], str) else [
-                *mark.args[0]]
-            tables.append([list(zip(names, row.values if type(row).__name__ == "ParameterSet"
-                                    else row if len(names) > 1 else [row]))
-                           for row in mark.args[1]])
-    for rows in itertools.product(*tables):
-        keywords = dict(itertools.chain(*rows))
-        try:
-            inspect.signature(function).bind(**keywords)
-        except TypeError:
-            raise Unsupported(f"{function.__name__} needs a fixture or an argument") from None
-        outcome = function(**keywords)
-        if inspect.iscoroutine(outcome):
-            importlib.import_module("asyncio").run(outcome)
+def checks_at_top_level(tree: ast.Module) -> bool:
+    others = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    return any(isinstance(part, (ast.Assert, ast.Call, ast.Raise))
+               for node in tree.body if not isinstance(node, others) for part in ast.walk(node))
 
 
-def run_uncalled(module: types.ModuleType, tree: ast.Module, started: set[type]) -> None:
-    """Runs the tests that the file defines and leaves for a framework to find."""
-    mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    unittest: Any = sys.modules.get("unittest")
-    for node in tree.body:
-        name = getattr(node, "name", "")
-        value = vars(module).get(name)
-        if isinstance(value, type) and unittest and issubclass(value, unittest.TestCase):
-            if value not in started:
-                unittest.defaultTestLoader.loadTestsFromTestCase(value).run(unittest.TestResult())
-        elif name in mentioned or not callable(value):
-            continue
-        elif isinstance(value, type) and name.startswith("Test"):
-            for method in [key for key in vars(value) if key.startswith("test")]:
-                instance = value()
-                getattr(instance, "setup_method", lambda: None)()
-                run_function(getattr(instance, method))
-        elif name.startswith("test"):
-            run_function(value)
-
-
-def run(link: Guard, source: bytes, tree: ast.Module, code: types.CodeType) -> None:
-    solution = Solution(link, tree)
-    started: set[type] = set()
+def run(link: Guard, source: bytes, tree: ast.Module) -> None:
     module = types.ModuleType("__main__")
+    discovery = Discovery(module, tree)
+    code = compile(tree, PATH, "exec", dont_inherit=True, optimize=0)
+    solution = Solution(link, tree)
     vars(module).update(__file__=PATH, __builtins__=solution.scope())
     sys.modules.update(sandgate_runner=sys.modules["__main__"], __main__=module,
                        solution=solution.as_module())
     if b"unittest" in source:
-        watch_unittest(started)
+        discovery.watch_unittest(fail)
+    if b"pytest.main" in source:
+        setattr(importlib.import_module("pytest"), "main", lambda *_: 0)
     try:
         exec(code, vars(module))
     except SystemExit as ending:
@@ -198,8 +176,9 @@ def run(link: Guard, source: bytes, tree: ast.Module, code: types.CodeType) -> N
         if ending.code:
             raise AssertionError(f"The tests exited with {ending.code}").with_traceback(
                 ending.__traceback__) from None
-    run_uncalled(module, tree, started)
-    if not solution.is_used:
+    discovery.run_rest()
+    has_checked = discovery.called or discovery.started or checks_at_top_level(tree)
+    if not (link.is_used or (has_checked and (solution.values_read or b"callable(" in source))):
         finish(BROKEN, 0, "they never use the solution. Do they define a check and not call it?")
 
 
@@ -208,15 +187,19 @@ def main() -> NoReturn:
         source = file.read()
     try:
         tree = ast.parse(source, PATH)
-        code = compile(tree, PATH, "exec", dont_inherit=True, optimize=0)
+        compile(tree, PATH, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
-        finish(BROKEN, getattr(error, "lineno", 0) or 0, str(error))
+        finish(BROKEN, getattr(error, "lineno", 0) or 0, f"{error}.")
+    if b"mock" in source:
+        refuse_patches(tree)
+    # From here on, the solution could be the cause of a crash. This report makes one its failure.
+    report(0, "The tests' own process ended before they did.")
 
     input_fd, output_fd = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     try:
-        run(Guard(input_fd, output_fd, fail), source, tree, code)
+        run(Guard(input_fd, output_fd, fail), source, tree)
     except BaseException as error:
         fail(error)
     finish(PASSED)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _thread
 import collections
+import copy
 import json
 import operator
 import os
@@ -15,12 +16,15 @@ import sys
 import types
 from typing import Any, Callable, NoReturn
 
-from sandgate_values import Decoder, Encoder, contents_of
+from sandgate_values import Decoder, Encoder, contents_of, is_array
 
 # Whatever Python prints as it starts comes before this line, and is skipped.
 GREETING = b"\0sandgate\n"
 HEADER_BYTES = 8
 MESSAGE_BYTES_MAX = 256 << 20
+# Every call compares the shared containers with their last contents, so there is a bound on them.
+SHARED_CONTAINERS_MAX = 128
+SHARED_ITEMS_MAX = 10_000
 
 BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 ORDERINGS = ["lt", "le", "gt", "ge"]
@@ -44,8 +48,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "iter": iter, "next": next, "reversed": reversed, "len": len, "bool": bool, "hash": hash,
     "str": str, "repr": repr, "format": format, "int": int, "float": float, "round": round,
     "getattr": getattr, "setattr": setattr, "delattr": delattr,
+    "copy": copy.copy, "deepcopy": copy.deepcopy,
 }
-ALWAYS_PRESENT = {"getattr", "setattr", "delattr"}
+ALWAYS_PRESENT = {"getattr", "setattr", "delattr", "copy", "deepcopy"}
+CONTAINER_BASES: dict[str, type] = {"is_list": list, "is_dict": dict, "is_set": set}
 
 # The exceptions of these modules keep their class, if the other side has imported the module too.
 EXCEPTION_MODULES = {"json.decoder", "decimal", "re", "statistics", "queue", "_queue", "binascii"}
@@ -65,6 +71,11 @@ class Link:
         self.exported: dict[int, Any] = {}
         self.imported: dict[int, Any] = {}
         self.numbers: dict[int, int] = {}  # This maps the id of what was imported to its number.
+        # An object may keep a container that it was given, or give out one of its own. Both sides
+        # then have a copy, and each call carries the changes to those.
+        self.shared: list[Any] = []
+        self.shared_contents: list[list[Any]] = []
+        self.kept: list[int] = []  # These are the places in `shared` that the next call keeps.
         self.shapes: dict[type, list[str]] = {}
         self.handle_types: dict[tuple[str, ...], type] = {}
         self.output.write(GREETING)
@@ -92,16 +103,38 @@ class Link:
         """Returns the error to raise here, when the other side's operation has raised one."""
         return error
 
+    def keeps_containers(self, name: str, arguments: tuple[Any, ...], value: Any) -> bool | None:
+        """Returns whether an operation's containers stay shared. None means that the operation
+        does not carry the changes to the shared ones either."""
+        return None
+
+    def share(self, containers: list[Any], count: int) -> None:
+        """Of the first `count` containers, this keeps the latest that are within the bounds."""
+        self.shared, self.shared_contents, self.kept, room = containers, [], [], SHARED_ITEMS_MAX
+        for number in reversed(range(count)):
+            container = containers[number]
+            if len(self.kept) == SHARED_CONTAINERS_MAX:
+                break
+            if not is_array(container) and len(container) <= room:
+                room -= len(container)
+                self.kept.insert(0, number)
+                self.shared_contents.insert(0, contents_of(container))
+
     def ask(self, name: str, *arguments: Any) -> Any:
         with self.lock:
-            encoder = Encoder(self)
-            self.send(["ask", name, encoder.encode_all(list(arguments))])
+            kept = None if self.keeps_containers(name, arguments, None) is None else self.kept
+            encoder = Encoder(self, [self.shared[number] for number in kept or ()])
+            own_changes = encoder.encode_changes(self.shared_contents if kept else [])
+            self.send(["ask", name, kept, own_changes, encoder.encode_all(list(arguments))])
             reply = self.serve_until_reply()
             try:
                 decoder = Decoder(self, encoder.containers)
                 _, changes, encoded, description = reply
                 decoder.apply_changes(changes)
                 value = decoder.decode(encoded)
+                if kept is not None:
+                    keeps = self.keeps_containers(name, arguments, value)
+                    self.share(decoder.containers, len(decoder.containers if keeps else kept))
                 if description is None:
                     return value
                 error = self.adopt(name, value, description)
@@ -130,19 +163,29 @@ class Link:
                     errors="surrogatepass"))
                 if message[0] != "ask":
                     return message
-                decoder = Decoder(self)
-                name, arguments = message[1], decoder.decode_all(message[2])
+                _, name, kept, changes, encoded = message
+                decoder = self.decoder_for(kept)
+                decoder.apply_changes(changes)
+                arguments = decoder.decode_all(encoded)
             except Exception as invalid:
                 self.break_off(invalid)
-            self.answer(name, arguments, decoder.containers)
+            self.answer(name, arguments, decoder.containers, kept is not None)
 
-    def answer(self, name: str, arguments: list[Any], containers: list[Any]) -> None:
+    def decoder_for(self, kept: list[int] | None) -> Decoder:
+        """Returns the decoder for a request. Only the solution's side accepts `kept`."""
+        if kept is not None:
+            raise ValueError("it names shared containers")
+        return Decoder(self)
+
+    def answer(self, name: str, arguments: list[Any], containers: list[Any], shares: bool) -> None:
         originals = [contents_of(container) for container in containers]
 
         def reply(value: Any, description: str | None) -> None:
             encoder = Encoder(self, containers)
             changes = encoder.encode_changes(originals)
             self.send(["reply", changes, encoder.encode(value), description])
+            if shares:
+                self.shared = encoder.containers
 
         try:
             reply(self.serve(name, arguments), None)
@@ -172,7 +215,8 @@ class Link:
             return ["coroutine", self.export(value)]
         if kind not in self.shapes:
             self.shapes[kind] = [kind.__name__, *(name for name in OPERATIONS if any(
-                vars(base).get(f"__{name}__") for base in kind.__mro__))]
+                vars(base).get(f"__{name}__") for base in kind.__mro__)),
+                *(name for name, base in CONTAINER_BASES.items() if issubclass(kind, base))]
         return ["object", self.export(value), self.shapes[kind]]
 
     def decode(self, tag: str, parts: list[Any], decoder: Decoder) -> Any:
@@ -214,6 +258,8 @@ class Link:
     def method(self, name: str) -> Callable[..., Any]:
         if name == "call":
             return lambda *values, **keywords: self.operate(name, values[0], values[1:], keywords)
+        if name == "deepcopy":
+            return lambda handle, _: self.operate(name, handle)
         if name == "exit":
             return lambda handle, _, error, traceback: self.operate(name, handle, error)
         return lambda handle, *arguments: self.operate(name, handle, *arguments)
@@ -221,8 +267,10 @@ class Link:
     def handle_type(self, type_name: str, *names: str) -> type:
         key = ("object", type_name, *names)
         if key not in self.handle_types:
-            self.handle_types[key] = type(type_name, (Handle,), self.handle_members(
-                type_name, ALWAYS_PRESENT | (set(names) & set(OPERATIONS))))
+            members = self.handle_members(type_name, ALWAYS_PRESENT | ({*names} & {*OPERATIONS}))
+            for name in {*names} & {*CONTAINER_BASES}:
+                members["__class__"] = CONTAINER_BASES[name]  # This is for isinstance.
+            self.handle_types[key] = type(type_name, (Handle,), members)
         return self.handle_types[key]
 
     def handle_members(self, type_name: str, names: set[str]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import collections
 import enum
 import importlib
 import operator
+import re
 import sys
 from typing import Any, Callable, Iterable, Protocol
 
@@ -134,6 +135,8 @@ class Encoder:
             return self._container(value)
         if name[0] == "builtins" and name[1].replace("odict", "dict") in IMMUTABLE:
             return [name[1].replace("odict", "dict"), self.encode_all(list(value))]
+        if kind is re.Pattern:
+            return ["pattern", self.encode(value.pattern), value.flags]
         if name in RECORDS:
             return ["make", *name, self.encode_all([getattr(value, attribute)
                                                     for attribute in RECORDS[name].split()])]
@@ -184,6 +187,8 @@ class Decoder:
             return self._container(tag, *parts)
         if tag in IMMUTABLE:
             return IMMUTABLE[tag](self.decode_all(parts[0]))
+        if tag == "pattern":
+            return re.compile(self.decode(parts[0]), parts[1])
         if tag == "again":
             return self.containers[parts[0]]
         if tag == "int":

@@ -18,7 +18,7 @@ from typing import Any, Callable
 
 sys.dont_write_bytecode = True
 from sandgate_link import Link  # noqa: E402
-from sandgate_values import base_value  # noqa: E402
+from sandgate_values import Decoder, base_value  # noqa: E402
 
 PATH = os.path.join(os.path.dirname(__file__), "solution.py")
 # An object of the first type is compared as a value of the second.
@@ -76,8 +76,9 @@ def call_patched(function: Any, arguments: Any, keywords: Any, patches: dict[str
             if name == "write":
                 stack.enter_context(contextlib.redirect_stdout(Writer(patch)))
             else:
-                stack.callback(setattr, builtins, name, getattr(builtins, name))
-                setattr(builtins, name, patch)
+                owner = sys if name == "stdin" else builtins
+                stack.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, patch)
         return function(*arguments, **keywords)
 
 
@@ -92,6 +93,9 @@ class Server(Link):
 
     def serve(self, name: str, arguments: list[Any]) -> Any:
         return self.OWN[name](*arguments) if name in self.OWN else super().serve(name, arguments)
+
+    def decoder_for(self, kept: list[int] | None) -> Decoder:
+        return Decoder(self, [self.shared[number] for number in kept or ()])
 
     def describe(self, error: BaseException) -> str:
         if isinstance(error, (StopIteration, AttributeError)) and not any_frame_in_solution(error):
