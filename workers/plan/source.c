@@ -58,10 +58,12 @@ static bool code_is_rust_test(Bytes code, struct arena *arena)
 
     if (!code_has(code, "#[test]"))
         return false;
-    memory_require(regcomp(&real_main, "fn\\s+main\\s*\\(\\s*\\)[^{]*\\{\\s*[^}[:space:]]",
-                           REG_EXTENDED | REG_NOSUB) == 0
-                       ? &real_main
-                       : NULL);
+    memory_require(
+        regcomp(&real_main,
+                "fn\\s+main\\s*\\(\\s*\\)[^{]*\\{(\\s*//[^\n]*\n)*\\s*([^}/[:space:]]|/\\*)",
+                REG_EXTENDED | REG_NOSUB) == 0
+            ? &real_main
+            : NULL);
     bool has_main = regexec(&real_main, arena_copy(arena, code.data, code.len), 0, NULL, 0) == 0;
     regfree(&real_main);
     return !has_main;

@@ -12,7 +12,7 @@ PROGRAMS = {
     "go_test": ("go", 'package main\nimport "testing"\n'
                 "func TestIt(t *testing.T) { if 6*7 != ANSWER { t.Fail() } }"),
     "rust_test": ("rustc", "#[test]\nfn it() { assert_eq!(6 * 7, ANSWER); }"),
-    "rust": ("rustc", "fn main() { }\n#[cfg(test)]\nmod tests {\n"
+    "rust": ("rustc", "fn main() { // nothing\n}\n#[cfg(test)]\nmod tests {\n"
              "#[test]\nfn it() { assert_eq!(6 * 7, ANSWER); } }"),
     "junit": ("javac", "import org.junit.jupiter.api.*;\nclass SolutionTest {\n"
               "@Test void it() { Assertions.assertEquals(ANSWER, 6 * 7); } }"),

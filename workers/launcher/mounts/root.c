@@ -82,6 +82,15 @@ static int file_copy(int from_folder_fd, const char *name, const char *path,
                                     : fd_copy_sparse(from_fd, to_fd, (uint64_t)facts->st_size);
 }
 
+static int link_copy(int from_folder_fd, const char *name, const char *path)
+{
+    char target[PATH_MAX] = "";
+
+    if (readlinkat(from_folder_fd, name, target, sizeof(target) - 1) < 0)
+        return errno_status(-1);
+    return errno_status(symlink(target, path));
+}
+
 static int etc_copy(int etc_fd, const char *name)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -93,11 +102,8 @@ static int etc_copy(int etc_fd, const char *name)
         return errno_status(-1);
     if (S_ISREG(facts.st_mode))
         return file_copy(etc_fd, name, path, &facts);
-    if (S_ISLNK(facts.st_mode)) {
-        char *target = arena_take(arena, PATH_MAX);
-        return errno_status(
-            readlinkat(etc_fd, name, target, PATH_MAX - 1) < 0 ? -1 : symlink(target, path));
-    }
+    if (S_ISLNK(facts.st_mode))
+        return link_copy(etc_fd, name, path);
 
     int status = folder_make(AT_FDCWD, path, 0755);
     if (status == 0)
