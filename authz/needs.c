@@ -13,7 +13,7 @@ static char *tool_of(const PbJob *job, const PbLanguage *language)
 {
     if (language != NULL)
         return language_inline_mode(language->name) != NULL ? TOOL_INLINE : TOOL_CODE;
-    return job->n_argv > 0 ? TOOL_EXEC : TOOL_SHELL;
+    return job->n_argv > 0 || job->image_command ? TOOL_EXEC : TOOL_SHELL;
 }
 
 static void tool_add(PbNeeds *needs, char *tool, struct arena *arena)

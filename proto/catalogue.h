@@ -369,6 +369,12 @@
     X(IMAGE_EXISTS, "image.exists", CONFLICT, false, \
       "The name '{target}' is taken by another image.", \
       "Choose another name, or first run: sandgate image remove {target}") \
+    X(IMAGE_LACKS_PROCESS, "image.incomplete", PRECONDITION, false, \
+      "The user and the command of the image '{target}' were not recorded when it was added.", \
+      "Add it again from the same source, under the same name.") \
+    X(IMAGE_LACKS_COMMAND, "image.incomplete", PRECONDITION, false, \
+      "The image '{target}' has no command of its own.", \
+      "Say what to run.") \
     X(IMAGE_IN_USE, "image.in_use", CONFLICT, false, \
       "A job or a held sandbox is running on the image '{target}'.", \
       "Wait for the job, or run 'sandgate sandbox stop', and then try again.") \

@@ -180,6 +180,10 @@ int network_from_shortcuts(char *const *hosts, size_t count, struct arena *arena
     for (size_t i = 0; i < count; i++) {
         PbEndpoint *endpoint = pb_endpoint_new(arena);
 
+        if (text_equal(hosts[i], "*")) {
+            network->mode = NETWORK_PUBLIC;
+            continue;
+        }
         if (!destination_parse(hosts[i], true, &destination))
             return error_set(
                 error, ERROR_INVALID_VALUE, hosts[i], "is not a host",

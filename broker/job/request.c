@@ -104,7 +104,7 @@ static int command_check(struct checker *checker)
     if (!text_is_empty(job->sandbox) && !job_has_program(job) &&
         job->n_files + job_fetch_count(job) > 0)
         return 0;
-    if ((job->n_argv > 0) + !text_is_empty(job->shell) + has_language != 1)
+    if ((job->n_argv > 0 || job->image_command) + !text_is_empty(job->shell) + has_language != 1)
         return invalid(checker, "job", "must say what to run in exactly one way",
                        "Give one of: argv; shell; language with code");
     if (job->n_argv > 0 && text_is_empty(job->argv[0]))
@@ -336,6 +336,8 @@ static int image_check(struct checker *checker)
     if (!text_is_empty(job->image) &&
         image_reference_check("image", job->image, checker->error) < 0)
         return -EINVAL;
+    if (job->image_user && !text_is_empty(job->user))
+        return invalid(checker, "image_user", "is given beside 'user'", "Keep one of the two");
     return size_check(checker, "user", strlen(job->user), USER_BYTES_MAX, "Give its number");
 }
 
@@ -380,15 +382,17 @@ int request_validate(const PbJob *job, const struct bounds *bounds, struct error
 
 const char *request_summarize(const PbJob *job, struct arena *arena)
 {
-    const char *line = job_has_program(job) ? job->shell : "(copy files)";
+    const char *line = job->image_command     ? "(the image's command)"
+                       : job_has_program(job) ? job->shell
+                                              : "(copy files)";
 
     if (!text_is_empty(job->language))
         line = arena_format(arena, "%.16s: %s", job->language,
                             text_from_bytes(arena, job_code(job).data,
                                             MIN(job_code(job).len, SUMMARY_BYTES_MAX + 1)));
     for (size_t i = 0; i < job->n_argv && strlen(line) <= SUMMARY_BYTES_MAX; i++)
-        line = arena_format(arena, "%s%s%.*s", line, i > 0 ? " " : "", SUMMARY_BYTES_MAX + 1,
-                            job->argv[i]);
+        line = arena_format(arena, "%s%s%.*s", line, *line != '\0' ? " " : "",
+                            SUMMARY_BYTES_MAX + 1, job->argv[i]);
     return line;
 }
 

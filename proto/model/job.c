@@ -5,7 +5,8 @@
 
 bool job_has_program(const PbJob *job)
 {
-    return job->n_argv > 0 || !text_is_empty(job->shell) || !text_is_empty(job->language);
+    return job->n_argv > 0 || !text_is_empty(job->shell) || !text_is_empty(job->language) ||
+           job->image_command;
 }
 
 bool job_has_judge(const PbJob *job)

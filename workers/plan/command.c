@@ -238,6 +238,19 @@ static int code_add(struct builder *builder, struct error *error)
     return 0;
 }
 
+static int image_command_add(struct builder *builder, struct error *error)
+{
+    const PbImage *image = builder->setting->resolved.image;
+    const PbImageProcess *process = message_copy(builder->arena, image->process);
+
+    arguments_add(builder, process->entry_point, process->n_entry_point);
+    if (builder->job->n_argv > 0)
+        arguments_add(builder, builder->job->argv, builder->job->n_argv);
+    else
+        arguments_add(builder, process->command, process->n_command);
+    return builder->plan->n_argv > 0 ? 0 : error_set(error, ERROR_IMAGE_LACKS_COMMAND, image->name);
+}
+
 int command_add(struct arena *arena, PbPlan *plan, const PbJob *job,
                 const struct plan_setting *setting, struct error *error)
 {
@@ -254,6 +267,8 @@ int command_add(struct arena *arena, PbPlan *plan, const PbJob *job,
             return probe_add(&builder, error);
         if (code_add(&builder, error) < 0)
             return -EINVAL;
+    } else if (job->image_command) {
+        return image_command_add(&builder, error);
     } else if (job->n_argv > 0) {
         arguments_add(&builder, job->argv, job->n_argv);
     } else {

@@ -163,6 +163,14 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
     plan->home = (char *)setting->home;
     plan->fallback_home = setting->resolved.image != NULL ? SANDBOX_HOME : "";
     plan->user = job->user;
+    if (job->image_user || job->image_command) {
+        const PbImage *image = setting->resolved.image;
+
+        if (image == NULL || image->process == NULL)
+            return error_set(error, ERROR_IMAGE_LACKS_PROCESS, job->image);
+        if (job->image_user && !text_equal(image->process->user, "root"))
+            plan->user = arena_string(arena, image->process->user);
+    }
     for (size_t i = 0; i < job_fetch_count(job); i++)
         ARENA_APPEND(arena, plan->fetch, plan->n_fetch, job_fetch_path(job, i, arena));
     for (size_t i = 0; i < job->n_files; i++)

@@ -83,6 +83,10 @@ int job_prepare(struct call *call, struct error *error)
     else if (admission_prepare_held(call, error) < 0)
         return -EINVAL;
 
+    if ((job->image_user || job->image_command) && text_is_empty(call->authz_request.needs->image))
+        return error_set(error, ERROR_INVALID_VALUE,
+                         job->image_user ? "image_user" : "image_command",
+                         "goes only with an image", "Name an image, or leave it out");
     if (!text_is_empty(job->user) && text_is_empty(call->authz_request.needs->image))
         return error_set(error, ERROR_INVALID_VALUE, "user", "goes only with an image",
                          "Name an image, or leave it out: other sandboxes have only one user");

@@ -128,7 +128,7 @@ static int image_make(struct image_store *store, PbImage *image, bool is_insecur
         return -EINVAL;
     if (earlier != NULL && !text_equal(earlier->digest, image->digest))
         return error_set(error, ERROR_IMAGE_EXISTS, image->name);
-    if (earlier != NULL) {
+    if (earlier != NULL && earlier->process != NULL) {
         *image = *(PbImage *)message_copy(arena, earlier);
         return 0;
     }

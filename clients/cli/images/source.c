@@ -1,5 +1,6 @@
 #include "clients/cli/images/source.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -53,6 +54,8 @@ int source_validate_layer(struct image_import *import, const char *path)
 static int image_copy(struct image_import *import, const char *origin, bool is_insecure)
 {
     return tool_run_words(import, "skopeo", "--tmpdir=.", "copy", "--quiet", "--remove-signatures",
+                          /* umoci cannot read zstd, so such layers are compressed again. */
+                          "--dest-compress-format=gzip",
                           is_insecure ? "--src-tls-verify=false" : "--src-tls-verify=true", origin,
                           arena_format(import->arena, "oci:%s", LAYOUT_IMAGE));
 }
@@ -70,6 +73,18 @@ static int blank_make(struct image_import *import)
                           "--created=1970-01-01T00:00:00Z");
 }
 
+static bool folder_has(const char *path, const char *name, struct arena *arena)
+{
+    return faccessat(AT_FDCWD, path_join(path, name, arena), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* A root may have a Dockerfile too, left there by its build. */
+static bool folder_is_build_context(const char *path, struct arena *arena)
+{
+    return (folder_has(path, "Dockerfile", arena) || folder_has(path, "Containerfile", arena)) &&
+           !folder_has(path, "bin/sh", arena) && !folder_has(path, "etc/passwd", arena);
+}
+
 static int folder_fetch(struct image_import *import, const char *path, const char *tag)
 {
     struct arena *arena = import->arena;
@@ -78,6 +93,9 @@ static int folder_fetch(struct image_import *import, const char *path, const cha
         return image_copy(import, arena_format(arena, "oci:" SOURCE_LINK_NAME "%s", tag), false);
     if (!text_is_empty(tag))
         return image_import_refuse(import, "a plain folder has no tags");
+    if (folder_is_build_context(path, arena))
+        return image_import_refuse(import, "it holds a Dockerfile, and not a root's files; build "
+                                           "the image with Docker or Buildah, and add that");
     if (path_is_within(import->folder, path))
         return image_import_refuse(import, "it holds Sandgate's own state folder");
 

@@ -1,6 +1,8 @@
 #include "clients/cli/images/unpack.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
 
 #include "authz/host/images.h"
@@ -15,6 +17,8 @@
 
 #define DOCUMENT_BYTES_MAX (4 * MIB)
 #define VARIABLES_BYTES_MAX (64 * KIB)
+#define LARGE_IDS_MAX 256
+#define IMAGE_NOBODY_ID 65534
 
 /* This table maps uname's architecture names to OCI's. */
 static const char *const architectures[][2] = {
@@ -73,6 +77,32 @@ static int architecture_check(struct image_import *import, const char *architect
     return 0;
 }
 
+static void words_take(const json_t *list, struct arena *arena, char ***ret_words,
+                       size_t *ret_count)
+{
+    struct string_list words = {0};
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        string_list_add(&words, arena, "%s",
+                        text_or_empty(json_string_value(json_array_get(list, i))));
+    *ret_words = words.items;
+    *ret_count = words.count;
+}
+
+static PbImageProcess *process_of(const json_t *settings, struct arena *arena)
+{
+    PbImageProcess *process = pb_image_process_new(arena);
+    json_t *ports = json_object_get(settings, "ExposedPorts");
+
+    for (void *at = json_object_iter(ports); at != NULL; at = json_object_iter_next(ports, at))
+        process->exposes_low_port |= strtoul(json_object_iter_key(at), NULL, 10) < IPPORT_RESERVED;
+    process->user = arena_string(arena, member_text(settings, "User"));
+    words_take(json_object_get(settings, "Entrypoint"), arena, &process->entry_point,
+               &process->n_entry_point);
+    words_take(json_object_get(settings, "Cmd"), arena, &process->command, &process->n_command);
+    return process;
+}
+
 static int settings_take(struct image_import *import, const json_t *settings, PbImage *image)
 {
     const json_t *variables = json_object_get(settings, "Env");
@@ -86,8 +116,9 @@ static int settings_take(struct image_import *import, const json_t *settings, Pb
                          arena_string(import->arena, variable));
     }
     image->cwd = text_is_empty(folder) ? "" : path_absolute(folder, "/", import->arena);
+    image->process = process_of(settings, import->arena);
     return message_size(image) > VARIABLES_BYTES_MAX
-               ? image_import_refuse(import, "its variables are more than 64 KiB")
+               ? image_import_refuse(import, "its variables and its command are more than 64 KiB")
                : 0;
 }
 
@@ -145,18 +176,84 @@ static int layers_flatten(struct image_import *import)
                           IMAGE_ROOT_NAME);
 }
 
+/* Takes the owner and the group from a line of tar's long listing, if they are beyond the map. */
+static int large_ids_note(struct image_import *import, const char *line, void *context)
+{
+    struct string_list *large_ids = context;
+    char *rest = strchr(line, ' ');
+
+    for (int i = 0; i < 2 && rest != NULL && *rest != '\0'; i++) {
+        unsigned long id = strtoul(rest + 1, &rest, 10);
+        char text[sizeof("18446744073709551615")];
+
+        snprintf(text, sizeof(text), "%lu", id);
+        if (id > import->ids->other_count && !string_list_has(large_ids, text))
+            string_list_add(large_ids, import->arena, "%s", text);
+    }
+    return large_ids->count <= LARGE_IDS_MAX
+               ? 0
+               : image_import_refuse(import, "its files have more than 256 owners with large ids");
+}
+
+static int large_ids_find(struct image_import *import, struct string_list *large_ids)
+{
+    AUTO_JSON json_t *manifest = manifest_read(import);
+    const json_t *layers = json_object_get(manifest, "layers");
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < json_array_size(layers); i++) {
+        const char *path = blob_path(json_array_get(layers, i), import->arena);
+        const char *const argv[] = {"tar",    "--list", "--verbose", "--numeric-owner",
+                                    "--file", path,     NULL};
+
+        status =
+            tool_run(import, &(struct tool_call){argv, .may_fail = true, .on_line = large_ids_note,
+                                                 .context = large_ids});
+    }
+    return status;
+}
+
+static void id_range_add(struct string_list *argv, const char *first, uint32_t outside,
+                         uint32_t count, struct arena *arena)
+{
+    string_list_add(argv, arena, "--uid-map=%s:%u:%u", first, outside, count);
+    string_list_add(argv, arena, "--gid-map=%s:%u:%u", first, outside, count);
+}
+
 /* Unpacks the layers with their owners. Under root, umoci maps the ids itself. Otherwise it runs in
- * a user namespace that already maps them. */
-static int layers_unpack(struct image_import *import)
+ * a user namespace that already maps them. Files with one of the large ids become nobody's. */
+static int layers_unpack(struct image_import *import, const struct string_list *large_ids)
 {
     const PbIdMap *ids = import->ids;
-    const char *map = arena_format(import->arena, "0:%u:%u", geteuid() == 0 ? ids->root_user : 0,
-                                   ids->other_count + 1);
-    const char *const argv[] = {"umoci",      "raw",           "unpack", "--image",
-                                LAYOUT_IMAGE, "--uid-map",     map,      "--gid-map",
-                                map,          IMAGE_ROOT_NAME, NULL};
+    struct arena *arena = import->arena;
+    uint32_t root = geteuid() == 0 ? ids->root_user : 0;
+    char *start[] = {"umoci", "raw", "unpack", "--image", LAYOUT_IMAGE};
+    struct string_list argv = {0};
 
-    return tool_run(import, &(struct tool_call){argv, .is_images_root = true});
+    for (size_t i = 0; i < COUNT_OF(start); i++)
+        string_list_add(&argv, arena, "%s", start[i]);
+    id_range_add(&argv, "0", root, ids->other_count + 1, arena);
+    for (size_t i = 0; i < large_ids->count; i++)
+        id_range_add(&argv, large_ids->items[i], root + MIN(IMAGE_NOBODY_ID, ids->other_count), 1,
+                     arena);
+    string_list_add(&argv, arena, IMAGE_ROOT_NAME);
+    return tool_run(import,
+                    &(struct tool_call){(const char *const *)string_list_terminate(&argv, arena),
+                                        .is_images_root = true});
+}
+
+/* Finding large ids takes another pass over every layer, and few images have any. So it is done
+ * only after umoci has failed. */
+static int layers_unpack_with_owners(struct image_import *import)
+{
+    const char *const removal[] = {"rm", "-rf", IMAGE_ROOT_NAME, NULL};
+    struct string_list large_ids = {0};
+    int status = layers_unpack(import, &large_ids);
+
+    if (status == 0 || large_ids_find(import, &large_ids) < 0 || large_ids.count == 0)
+        return status;
+    status = tool_run(import, &(struct tool_call){removal, .is_images_root = true});
+    return status < 0 ? status : layers_unpack(import, &large_ids);
 }
 
 int unpack_files(struct image_import *import)
@@ -164,7 +261,8 @@ int unpack_files(struct image_import *import)
     int status = layers_validate(import);
 
     if (status == 0)
-        status = import->ids->other_count == 0 ? layers_flatten(import) : layers_unpack(import);
+        status = import->ids->other_count == 0 ? layers_flatten(import)
+                                               : layers_unpack_with_owners(import);
     tree_remove(AT_FDCWD, path_join(import->folder, LAYOUT_NAME, import->arena));
     return status;
 }

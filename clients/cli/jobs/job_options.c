@@ -27,6 +27,9 @@ const struct option job_options[] = {
     {"fetch", 0, OPTION_LIST, AT(fetch), "PATH", "bring a file or folder back; may be repeated"},
     {"cwd", 0, OPTION_TEXT, AT(cwd), "DIR", "where the job starts (/sandbox)"},
     {"user", 0, OPTION_TEXT, AT(user), "USER[:GROUP]", "on an image, who to be (root)"},
+    {"image-user", 0, OPTION_FLAG, AT(image_user), NULL, "be the image's own user"},
+    {"image-command", 0, OPTION_FLAG, AT(image_command), NULL,
+     "run the image's own entry point and command"},
     {"priority", 0, OPTION_TEXT, AT(priority), "NAME", "interactive (the default) or batch"},
     {"retries", 0, OPTION_COUNT, AT(retries), "N", "run it again if its worker is lost (0)"},
     {"label", 0, OPTION_LIST, AT(labels), "NAME=VALUE", "a note of yours, echoed in the result"},
@@ -50,7 +53,7 @@ const struct option setting_options[] = {
     {"runtime", 0, OPTION_LIST, AT(runtimes), "DIR",
      "show a folder such as a venv; only with no configuration"},
     {"allow-host", 0, OPTION_LIST, AT(allow_hosts), "HOST[:PORT]",
-     "let it reach a host; only with no configuration"},
+     "let it reach a host, or '*'; only with no configuration"},
     {0},
 };
 
@@ -100,7 +103,7 @@ static int command_set(struct invocation *invocation, PbJob *job)
         job->shell = settings->shell;
         return 0;
     }
-    if (operands->count == 0)
+    if (operands->count == 0 && (!settings->image_command || settings->language != NULL))
         return invocation_refuse(invocation, "There is nothing to run",
                                  "Give -- PROGRAM, or --shell TEXT, or --lang LANGUAGE FILE");
     if (settings->language == NULL) {
@@ -166,6 +169,8 @@ static void plain_settings_set(struct job_settings *settings, PbJob *job, struct
     job->profile = text_or_empty(settings->profile);
     job->image = text_or_empty(settings->image);
     job->user = text_or_empty(settings->user);
+    job->image_user = settings->image_user;
+    job->image_command = settings->image_command;
     job->priority = text_or_empty(settings->priority);
     job->idempotency_key = text_or_empty(settings->key);
     job->sandbox = text_or_empty(settings->sandbox);

@@ -21,6 +21,8 @@ struct job_settings {
     char *profile;
     char *image;
     char *user;
+    bool image_user;
+    bool image_command;
     char *priority;
     uint32_t retries;
     bool no_stdin;

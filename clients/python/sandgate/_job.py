@@ -92,6 +92,8 @@ class Job:
     profile: str = ""
     image: str = ""
     user: str = ""
+    image_user: bool = False
+    image_command: bool = False
     priority: Literal["", "interactive", "batch"] = ""
     retries: int = 0
     runtimes: Sequence[str] = ()

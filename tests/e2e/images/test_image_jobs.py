@@ -6,6 +6,7 @@ import platform
 import pytest
 
 from support.held import Held
+from support.images import run
 
 ON_BOX = ("--image", "box")
 
@@ -44,7 +45,19 @@ def test_its_root_has_no_power_outside_its_own_ids(boxed, on_box):
                 "chown 65536 /opt", "mv /dev /moved", "ls /.image", "ls /.layer"]
     text = "".join(f"({attempt}) >/dev/null 2>&1 && echo '{attempt}'\n" for attempt in attempts)
     assert boxed.shell(text + "true", *on_box) == ""
-    assert "CapBnd:\t00000000000000fb" in boxed.shell("cat /proc/self/status", *on_box)
+    assert "CapBnd:\t00000000000004fb" in boxed.shell("cat /proc/self/status", *on_box)
+
+
+def test_a_setuid_program_gains_the_images_root_and_no_more(boxed, on_box):
+    if not boxed.has_many_ids:
+        pytest.skip("it needs a second user")
+    boxed.write("gain.c", '#include <unistd.h>\nint main(void) { setuid(0); execl("/bin/cat", '
+                '"cat", "/proc/self/status", NULL); }')
+    run("gcc", "-static", "-w", "-o", boxed.home / "gain", boxed.home / "gain.c")
+    status = boxed.shell("cp gain /bin; chmod 4755 /bin/gain; su worker -c /bin/gain", *on_box,
+                         "--file=gain")
+    assert "Uid:\t0\t0\t0\t0" in status and "CapEff:\t00000000000004fb" in status
+    assert "Seccomp:\t2" in status
 
 
 def test_it_is_never_the_hosts_root(boxed):

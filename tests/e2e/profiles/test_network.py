@@ -201,4 +201,7 @@ def test_the_owners_allow_host_shortcut(net):
     alone = {"SANDGATE_CONFIG": "", "SANDGATE_STATE": str(net.home / "none")}
     assert net.output(*job, env=alone) == "hello\n"
     assert "may not reach listed.test" in net.command(*job, "http://listed.test/", env=alone).err
+    anywhere = ["run", "--allow-host", "*", "curl", "-sf"]
+    assert net.output(*anywhere, "http://other.test:81/page", env=alone) == "hello\n"
+    assert "private" in net.command(*anywhere, "http://inside.test/", env=alone).err
     assert "no scheme" in net.command("run", "--allow-host", "http://a/", "true", env=alone).err

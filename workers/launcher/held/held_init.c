@@ -88,7 +88,9 @@ static int users_make(void *context)
 static int network_open(void *context)
 {
     const struct held_init *held_init = context;
-    int status = network_raise_loopback();
+    const struct host *host = held_init->host;
+    int status = host->layout->image != NULL ? network_make_for_users(host->held->users_fd)
+                                             : network_raise_loopback();
 
     return status < 0
                ? status

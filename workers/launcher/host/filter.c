@@ -268,8 +268,10 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
 
 static long program_load(const struct filter *filter, unsigned long flags)
 {
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return -1;
+    long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter->program);
+
+    if (result >= 0 || errno != EACCES || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return result;
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter->program);
 }
 

@@ -29,7 +29,7 @@ enum filter_part {
 /* The program lives in the arena. */
 int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filter);
 
-/* Also sets no_new_privs. */
+/* A caller that lacks CAP_SYS_ADMIN also gets no_new_privs, as the kernel requires. */
 int filter_load(const struct filter *filter);
 
 /* Does the same, and gives the descriptor that hears of the calls which the filter passes on. */

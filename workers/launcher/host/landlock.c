@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <stdint.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
@@ -131,6 +132,9 @@ int landlock_forbid_creating(int abi)
 {
     if (abi == 0)
         return 0;
+    /* The caller has no CAP_SYS_ADMIN by now, so the kernel requires this. */
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -errno;
 
     struct ruleset ruleset = {.handled_files = ACCESS_CREATE | ACCESS_REFER};
     AUTO_FD int fd = (int)syscall(SYS_landlock_create_ruleset, &ruleset, sizeof(ruleset), 0);

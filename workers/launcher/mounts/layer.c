@@ -50,8 +50,7 @@ int layer_prepare(void *context)
 int layer_enter(void)
 {
     if ((mkdir(UPPER, 0755) < 0 && errno != EEXIST) || (mkdir(WORK, 0700) < 0 && errno != EEXIST) ||
-        mount("image", STAGE, "overlay", MS_NOSUID | MS_NODEV, OVERLAY_OPTIONS) < 0 ||
-        chdir(STAGE) < 0)
+        mount("image", STAGE, "overlay", MS_NODEV, OVERLAY_OPTIONS) < 0 || chdir(STAGE) < 0)
         return errno_status(-1);
 
     for (size_t i = 0; i < COUNT_OF(carried_paths); i++)

@@ -12,12 +12,12 @@
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
 
-/* An image's root needs these capabilities to install packages and manage users. They apply only to
- * the image's own ids. */
+/* An image's root needs these capabilities to install packages, manage users and run servers. They
+ * apply only to the image's own ids, and to a network namespace that was made for them. */
 #define IMAGE_CAPABILITIES                                                              \
     (CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) | \
      CAP_TO_MASK(CAP_FSETID) | CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) |        \
-     CAP_TO_MASK(CAP_SETUID))
+     CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_NET_BIND_SERVICE))
 
 int user_assume(const struct host *host)
 {
@@ -55,6 +55,15 @@ static int capabilities_drop(void *context)
         {.effective = kept, .permitted = kept}};
 
     return errno_status(syscall(SYS_capset, &header, sets));
+}
+
+/* On an image, a setuid program such as sudo may make a job the image's root. That gains at most
+ * IMAGE_CAPABILITIES, which the job could have asked for. */
+static int privileges_freeze(void *context)
+{
+    const struct host *host = context;
+
+    return host->layout->image != NULL ? 0 : errno_status(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 }
 
 static int calls_restrict(void *context)
@@ -96,18 +105,20 @@ static const struct step joining_steps[] = {
     {0},
 };
 
+/* Capabilities are dropped last, because seccomp and Landlock need them if no_new_privs is not
+ * set. */
 static const struct step held_steps[] = {
+    {"load the job's seccomp filter", calls_restrict},
     {"become the sandbox's user", user_switch},
     {"drop capabilities", capabilities_drop},
-    {"load the job's seccomp filter", calls_restrict},
     {0},
 };
 
 static const struct step steps[] = {
     {"bound capabilities", capabilities_bound},
-    {"drop capabilities", capabilities_drop},
     {"load the job's seccomp filter", calls_restrict},
     {"apply Landlock", files_restrict},
+    {"drop capabilities", capabilities_drop},
     {0},
 };
 
@@ -123,7 +134,10 @@ int confine(const struct host *host, struct failure *failure)
 
 int confine_executor(const struct host *host)
 {
-    int status = sysinfo_server_join(host->sysinfo_server_fd, &host->sysinfo_filter);
+    int status = privileges_freeze((void *)host);
+
+    if (status == 0)
+        status = sysinfo_server_join(host->sysinfo_server_fd, &host->sysinfo_filter);
 
     return status < 0 ? status : filter_load(&host->executor_filter);
 }

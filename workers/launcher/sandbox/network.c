@@ -8,7 +8,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/child.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/packet.h"
 #include "workers/launcher/protocol/protocol.h"
 
@@ -91,6 +93,46 @@ int network_refresh(struct network *network)
         fds_release(network->gauge_fds, NETWORK_GAUGE_COUNT);
     network->exists = status == 0 && has_counters;
     return status;
+}
+
+static int namespace_enter(int fd)
+{
+    return fd < 0 || setns(fd, CLONE_NEWNET) < 0 ? errno_status(-1) : network_raise_loopback();
+}
+
+int network_join(pid_t pid)
+{
+    AUTO_FREE char *path = string_format("/proc/%d/ns/net", pid);
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return namespace_enter(fd);
+}
+
+/* The context holds the user namespace, and the socket to send the new namespace on. */
+static int namespace_make(void *context)
+{
+    const int *fds = context;
+
+    if (setns(fds[0], CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
+        return errno_status(-1);
+
+    AUTO_FD int fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? errno_status(fd) : packet_send(fds[1], "", 1, &fd, 1);
+}
+
+int network_make_for_users(int users_fd)
+{
+    AUTO_FD int own_fd = -1;
+    AUTO_FD int child_fd = -1;
+    AUTO_FD int fd = -1;
+    char nothing = 0;
+    int status = packet_pair(&own_fd, &child_fd);
+
+    if (status == 0)
+        status = child_run(namespace_make, (int[]){users_fd, child_fd});
+    if (status == 0)
+        status = packet_receive(own_fd, &nothing, 1, &fd, 1);
+    return status < 0 ? status : namespace_enter(fd);
 }
 
 static int listener_send(const void *address, socklen_t size, int worker_fd)

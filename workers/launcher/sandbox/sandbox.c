@@ -18,8 +18,8 @@
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/init.h"
 
-/* The network namespace comes from the executor. The cgroup namespace is made later, once the
- * process is in its cgroup. */
+/* The network namespace usually comes from the executor. The cgroup namespace is made later, once
+ * the process is in its cgroup. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
 
 #define INIT_TIMEOUT_MS 10000
@@ -36,9 +36,23 @@ void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned exe
     cgroup_leaf_init(&sandbox->cgroup, &host->cgroups);
 }
 
+static bool sandbox_owns_network(const struct sandbox *sandbox)
+{
+    const PbLayoutImage *image = sandbox->host->layout->image;
+
+    return image != NULL && image->exposes_low_port;
+}
+
 static int network_prepare(void *context)
 {
-    return network_refresh(&((struct sandbox *)context)->network);
+    return sandbox_owns_network(context) ? 0
+                                         : network_refresh(&((struct sandbox *)context)->network);
+}
+
+/* The executor opens the job's way out from inside its network namespace. */
+static int network_follow(void *context)
+{
+    return sandbox_owns_network(context) ? network_join(((struct sandbox *)context)->init_pid) : 0;
 }
 
 /* The watchdog can see System V objects only from inside their namespace, so the executor enters
@@ -78,7 +92,8 @@ static int init_start(void *context)
     if (status < 0)
         return status;
 
-    int namespaces = executor_shares_ipc(sandbox) ? NAMESPACES & ~CLONE_NEWIPC : NAMESPACES;
+    int namespaces = (executor_shares_ipc(sandbox) ? NAMESPACES & ~CLONE_NEWIPC : NAMESPACES) |
+                     (sandbox_owns_network(sandbox) ? CLONE_NEWNET : 0);
     pid_t pid = host_makes_namespaces(sandbox->host)
                     ? (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0)
                     : fork();
@@ -109,6 +124,7 @@ static const struct step steps[] = {
     {"make the writable folders", scratch_prepare},
     {"make the sandbox's namespaces", init_start},
     {"map the sandbox's user", users_map},
+    {"join the sandbox's network", network_follow},
     {"start init", init_release},
     {0},
 };

@@ -1,0 +1,68 @@
+"""Images work as people really build them."""
+
+import json
+
+from support.held import Held
+from support.images import busybox_add, entry_add, layout_make, run
+
+PROCESS = ["--config.user=worker", "--config.entrypoint=echo", "--config.entrypoint=entry",
+           "--config.cmd=usual"]
+
+
+def test_layers_may_be_zstd_and_have_owners_from_windows(boxed, sources):
+    def windows_add(archive):
+        entry_add(archive, "app", owner=197609)
+        entry_add(archive, "app/main", b"text\n", owner=197609, mode=0o644)
+
+    plain = layout_make(sources / f"{boxed.home.name}-plain", busybox_add, windows_add)
+    packed = sources / f"{boxed.home.name}-zstd"
+    run("skopeo", "copy", "--dest-compress-format=zstd", f"oci:{plain}:v1", f"oci:{packed}:v1")
+    run("chmod", "-R", "a+rX", packed)
+    assert "+zstd" in run("skopeo", "inspect", "--raw", f"oci:{packed}:v1")
+
+    boxed.add("windows", packed)
+    owner = 65534 if boxed.has_many_ids else 0
+    assert boxed.shell("echo more >> /app/main; cat /app/main; stat -c %u /app/main",
+                       "--image=windows") == f"text\nmore\n{owner}\n"
+
+
+def test_root_can_serve_on_port_80(boxed, sources):
+    boxed.add("web", layout_make(sources / f"{boxed.home.name}-web", busybox_add,
+                                 settings=["--config.exposedports=80/tcp"]))
+    text = "httpd -p 80 -h /opt/old && wget -qO- http://127.0.0.1/note; killall httpd"
+    for where in [["--image=web"]] * 3 + [["--image=box", "--sandbox", Held(boxed).key]]:
+        assert boxed.shell(text, *where) == "from the image\n"
+
+
+def test_a_job_can_ask_for_the_images_own_user_and_command(boxed, sources):
+    boxed.add("own", layout_make(sources / f"{boxed.home.name}-own", busybox_add, settings=PROCESS))
+    assert boxed.output("run", "--image=own", "--image-command") == "entry usual\n"
+    assert boxed.output("run", "--image=own", "--image-command", "--", "mine") == "entry mine\n"
+    assert boxed.shell("id -u", "--image=own") == "0\n"
+    assert boxed.shell("id -u", "--image=box", "--image-user") == "0\n"
+    if boxed.has_many_ids:
+        assert boxed.shell("id -u", "--image=own", "--image-user") == "500\n"
+
+    assert "no command of its own" in boxed.command("run", "--image=box", "--image-command").err
+    assert "only with an image" in boxed.command("run", "--image-command").err
+    assert "beside 'user'" in boxed.command(
+        "run", "--image=own", "--image-user", "--user=root", "true").err
+
+
+def test_an_image_from_before_those_were_recorded_gains_them_when_it_is_added_again(site, sources):
+    layout = layout_make(sources / site.home.name, busybox_add, settings=PROCESS)
+    site.add("old", layout)
+    path = site.state / "host/images.json"
+    records = json.loads(path.read_text())
+    del records["records"][0]["process"]
+    path.write_text(json.dumps(records))
+
+    assert site.shell("echo works", "--image=old") == "works\n"
+    assert "Add it again" in site.command("run", "--image=old", "--image-command").err
+    site.add("old", layout)
+    assert site.output("run", "--image=old", "--image-command") == "entry usual\n"
+
+
+def test_a_folder_with_a_dockerfile_is_not_taken_for_a_root(site):
+    site.write("project/Dockerfile", "FROM scratch\n")
+    assert "holds a Dockerfile" in site.command("image", "add", "project", "project").err
