@@ -30,7 +30,7 @@ static const char *record_fault(const void *record)
 }
 
 const struct record_file_type confirmations_type = {"confirmations.json", PB_CONFIRMATIONS,
-                                                    "profile", record_fault};
+                                                    "profile", record_fault, 1};
 
 static int path_resolve(PbResolvedPath *path, const char *profile, const char *base,
                         struct arena *arena, struct error *error)

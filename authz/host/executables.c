@@ -38,7 +38,7 @@ static const char *record_fault(const void *record)
 }
 
 const struct record_file_type executables_type = {"executables.json", PB_EXECUTABLES, "alias",
-                                                  record_fault};
+                                                  record_fault, 1};
 
 static bool shell_is_supported(const char *canonical)
 {

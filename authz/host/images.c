@@ -30,7 +30,7 @@ static const char *record_fault(const void *record)
     return text_is_empty(image->cwd) || image->cwd[0] == '/' ? NULL : "has no absolute cwd";
 }
 
-const struct record_file_type images_type = {"images.json", PB_IMAGES, "name", record_fault};
+const struct record_file_type images_type = {"images.json", PB_IMAGES, "name", record_fault, 2};
 
 char *image_reference(const PbImage *image, struct arena *arena)
 {

@@ -11,7 +11,6 @@
 #include "proto/codec/text_file.h"
 #include "proto/options/locations.h"
 
-#define VERSION 1
 #define FILE_BYTES_MAX (16 * MIB)
 
 /* The messages of all record files have this layout. */
@@ -84,9 +83,9 @@ static int contents_read(struct record_file *record_file, int fd, struct error *
         json_parse((char *)text.data, text.len, &tree, error) < 0)
         return refuse(record_file, error->message, error);
     /* The version is checked first, because another version may have a different layout. */
-    if (json_integer_value(json_object_get(tree, "version")) != VERSION)
-        return refuse(record_file, "its format is not version 1, which this Sandgate reads.",
-                      error);
+    json_int_t version = json_integer_value(json_object_get(tree, "version"));
+    if (version < 1 || version > record_file->type->version)
+        return refuse(record_file, "its format is not a version that this Sandgate reads.", error);
     if (json_to_message(record_file->arena, record_file->type->message, tree, JSON_DIALECT_JSON,
                         &contents, error) < 0)
         return refuse(record_file, error->message, error);
@@ -163,7 +162,7 @@ int record_file_change(struct record_file *record_file, void *const *records, si
     if (record_file_refresh(&present, error) < 0)
         return -EINVAL;
 
-    contents->version = VERSION;
+    contents->version = record_file->type->version;
     for (size_t i = 0; i < present.count; i++) {
         const char *key = key_of(record_file, present.records[i]);
 

@@ -15,6 +15,7 @@ struct record_file_type {
     const char *key_field; /* This names the string field that identifies a record. */
     /* This callback returns what is wrong with a record, or NULL if it is valid. */
     const char *(*record_fault)(const void *record);
+    uint32_t version; /* This version is written. It and every earlier one are read. */
 };
 
 /* To initialize a record file, set the first two members and leave the rest zeroed. */

@@ -106,7 +106,8 @@ static int command_check(struct checker *checker)
         return 0;
     if ((job->n_argv > 0 || job->image_command) + !text_is_empty(job->shell) + has_language != 1)
         return invalid(checker, "job", "must say what to run in exactly one way",
-                       "Give one of: argv; shell; language with code");
+                       job->image_command ? "Leave out 'shell' and 'language', or 'image_command'"
+                                          : "Give one of: argv; shell; language with code");
     if (job->n_argv > 0 && text_is_empty(job->argv[0]))
         return invalid(checker, "argv", "starts with an empty name", "Name a program first");
     if (job->n_args > 0 && !has_language)

@@ -167,7 +167,8 @@ int plan_make(struct arena *arena, const PbJob *job, const struct plan_setting *
         const PbImage *image = setting->resolved.image;
 
         if (image == NULL || image->process == NULL)
-            return error_set(error, ERROR_IMAGE_LACKS_PROCESS, job->image);
+            return error_set(error, ERROR_IMAGE_LACKS_PROCESS,
+                             image != NULL ? image->name : job->image);
         if (job->image_user && !text_equal(image->process->user, "root"))
             plan->user = arena_string(arena, image->process->user);
     }

@@ -289,6 +289,7 @@ static int image_resolve(struct resolver *resolver)
     shown->digest = image->digest;
     shown->folder = (char *)folder;
     shown->ids = (PbIdMap *)host_policy_image_ids(host_policy);
+    shown->allows_setuid = image->process != NULL;
     shown->exposes_low_port = image->process != NULL && image->process->exposes_low_port;
     resolver->resolved.image = image;
     if (resolver->resolved.layout == NULL)

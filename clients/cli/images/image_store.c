@@ -135,6 +135,9 @@ static int image_make(struct image_store *store, PbImage *image, bool is_insecur
     if (digest_count(store, image->digest) == 0 && files_install(store, &import, image->digest) < 0)
         return -EINVAL;
 
+    if (unpack_remove_capabilities(
+            &import, image_folder(store->record_file.state_path, image->digest, arena)) < 0)
+        return -EINVAL;
     image->source = text_from_bytes(arena, image->source, strlen(image->source));
     image->created_at = clock_format(clock_calendar_ms(), arena_take(arena, CLOCK_TEXT_SIZE));
     return record_file_change(&store->record_file, (void *[]){image}, 1, NULL, error);

@@ -1,11 +1,14 @@
 #include "clients/cli/images/unpack.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <netinet/in.h>
 #include <sys/param.h>
 #include <sys/utsname.h>
+#include <sys/xattr.h>
 
 #include "authz/host/images.h"
+#include "base/child.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
@@ -13,11 +16,14 @@
 #include "base/text.h"
 #include "clients/cli/images/source.h"
 #include "proto/codec/json.h"
+#include "proto/model/id_map.h"
 #include "proto/model/image.h"
 
 #define DOCUMENT_BYTES_MAX (4 * MIB)
 #define VARIABLES_BYTES_MAX (64 * KIB)
 #define LARGE_IDS_MAX 256
+#define OPEN_FOLDERS_MAX 64
+#define CAPABILITY_ATTRIBUTE "security.capability"
 #define IMAGE_NOBODY_ID 65534
 
 /* This table maps uname's architecture names to OCI's. */
@@ -99,6 +105,9 @@ static PbImageProcess *process_of(const json_t *settings, struct arena *arena)
     process->user = arena_string(arena, member_text(settings, "User"));
     words_take(json_object_get(settings, "Entrypoint"), arena, &process->entry_point,
                &process->n_entry_point);
+    /* Docker takes one empty word to mean that there is no entry point. */
+    if (process->n_entry_point == 1 && text_is_empty(process->entry_point[0]))
+        process->n_entry_point = 0;
     words_take(json_object_get(settings, "Cmd"), arena, &process->command, &process->n_command);
     return process;
 }
@@ -254,6 +263,36 @@ static int layers_unpack_with_owners(struct image_import *import)
         return status;
     status = tool_run(import, &(struct tool_call){removal, .is_images_root = true});
     return status < 0 ? status : layers_unpack(import, &large_ids);
+}
+
+struct image_files {
+    const char *root;
+    const PbIdMap *ids;
+};
+
+static int file_remove_capabilities(const char *path, const struct stat *facts, int type,
+                                    struct FTW *place)
+{
+    if (type != FTW_F || lgetxattr(path, CAPABILITY_ATTRIBUTE, NULL, 0) < 0)
+        return 0;
+    return errno_status(lremovexattr(path, CAPABILITY_ATTRIBUTE));
+}
+
+static int tree_remove_capabilities(void *context)
+{
+    const struct image_files *files = context;
+    int status = geteuid() != 0 && files->ids->other_count > 0 ? id_map_enter(files->ids) : 0;
+
+    return status < 0 ? status
+                      : nftw(files->root, file_remove_capabilities, OPEN_FOLDERS_MAX, FTW_PHYS);
+}
+
+int unpack_remove_capabilities(struct image_import *import, const char *folder)
+{
+    struct image_files files = {path_join(folder, IMAGE_ROOT_NAME, import->arena), import->ids};
+    int status = child_run(tree_remove_capabilities, &files);
+
+    return status < 0 ? error_set_file(import->error, "change", files.root, status) : 0;
 }
 
 int unpack_files(struct image_import *import)

@@ -128,4 +128,4 @@ def test_what_a_crash_left_is_cleared_up(site, layout):
         site.write(site.state / "images" / stray, "half")
     site.add("again", layout)
     assert len(list(site.state.glob("images/*"))) == 1
-    assert json.loads((site.state / "host/images.json").read_text())["version"] == 1
+    assert json.loads((site.state / "host/images.json").read_text())["version"] == 2

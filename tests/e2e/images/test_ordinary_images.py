@@ -1,9 +1,12 @@
 """Images work as people really build them."""
 
+import io
 import json
+import struct
+import tarfile
 
 from support.held import Held
-from support.images import busybox_add, entry_add, layout_make, run
+from support.images import BUSYBOX, busybox_add, entry_add, layout_make, run
 
 PROCESS = ["--config.user=worker", "--config.entrypoint=echo", "--config.entrypoint=entry",
            "--config.cmd=usual"]
@@ -34,6 +37,21 @@ def test_root_can_serve_on_port_80(boxed, sources):
         assert boxed.shell(text, *where) == "from the image\n"
 
 
+def test_a_program_with_a_capability_that_no_job_has_still_starts(boxed, sources):
+    def program_add(archive):
+        entry = tarfile.TarInfo("opt/echo")
+        entry.mode, entry.size = 0o755, BUSYBOX.stat().st_size
+        # This is cap_net_raw+ep, as ping has it.
+        entry.pax_headers["SCHILY.xattr.security.capability"] = struct.pack(
+            "<5I", 0x02000001, 1 << 13, 0, 0, 0).decode()
+        archive.addfile(entry, io.BytesIO(BUSYBOX.read_bytes()))
+
+    settings = ["--config.entrypoint=", "--config.cmd=/opt/echo", "--config.cmd=hi"]
+    boxed.add("ping", layout_make(sources / f"{boxed.home.name}-ping", busybox_add, program_add,
+                                  settings=settings))
+    assert boxed.output("run", "--image=ping", "--image-command") == "hi\n"
+
+
 def test_a_job_can_ask_for_the_images_own_user_and_command(boxed, sources):
     boxed.add("own", layout_make(sources / f"{boxed.home.name}-own", busybox_add, settings=PROCESS))
     assert boxed.output("run", "--image=own", "--image-command") == "entry usual\n"
@@ -55,9 +73,9 @@ def test_an_image_from_before_those_were_recorded_gains_them_when_it_is_added_ag
     path = site.state / "host/images.json"
     records = json.loads(path.read_text())
     del records["records"][0]["process"]
-    path.write_text(json.dumps(records))
+    path.write_text(json.dumps({**records, "version": 1}))
 
-    assert site.shell("echo works", "--image=old") == "works\n"
+    assert site.shell("grep NoNewPrivs /proc/self/status", "--image=old") == "NoNewPrivs:\t1\n"
     assert "Add it again" in site.command("run", "--image=old", "--image-command").err
     site.add("old", layout)
     assert site.output("run", "--image=old", "--image-command") == "entry usual\n"

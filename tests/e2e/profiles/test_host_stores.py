@@ -52,7 +52,7 @@ def test_writers_at_once_lose_nothing(filled):
      else store["records"][1].update(fingerprint="x"), "records[1] ('second') has no SHA-256"),
     (lambda store: store["records"].append(store["records"][0]), "records[2]"),
     (lambda store: store["records"][1].update(extra=1), "records[1].extra"),
-    (lambda store: store.update(version=2), "not version 1"),
+    (lambda store: store.update(version=2), "not a version"),
 ], ids=["hash", "repeat", "unknown-key", "newer"])
 def test_one_bad_record_makes_a_store_unusable_and_is_named(filled, name, damage, words):
     filled.output(*STORES[name])

@@ -55,7 +55,9 @@ static int scratch_cover(void *context)
     if (status == 0)
         status = scratch_attach(&scratch);
     scratch_done(&scratch);
-    return status < 0 || held_init->host->layout->image == NULL ? status : layer_enter();
+    return status < 0 || held_init->host->layout->image == NULL
+               ? status
+               : layer_enter(held_init->host->layout->image);
 }
 
 static int folders_attach(void *context)

@@ -47,10 +47,12 @@ int layer_prepare(void *context)
     return status < 0 ? status : errno_status(chown(hosts, 0, 0));
 }
 
-int layer_enter(void)
+int layer_enter(const PbLayoutImage *image)
 {
+    unsigned long flags = image->allows_setuid ? MS_NODEV : MS_NODEV | MS_NOSUID;
+
     if ((mkdir(UPPER, 0755) < 0 && errno != EEXIST) || (mkdir(WORK, 0700) < 0 && errno != EEXIST) ||
-        mount("image", STAGE, "overlay", MS_NODEV, OVERLAY_OPTIONS) < 0 || chdir(STAGE) < 0)
+        mount("image", STAGE, "overlay", flags, OVERLAY_OPTIONS) < 0 || chdir(STAGE) < 0)
         return errno_status(-1);
 
     for (size_t i = 0; i < COUNT_OF(carried_paths); i++)

@@ -61,9 +61,11 @@ static int capabilities_drop(void *context)
  * IMAGE_CAPABILITIES, which the job could have asked for. */
 static int privileges_freeze(void *context)
 {
-    const struct host *host = context;
+    const PbLayoutImage *image = ((const struct host *)context)->layout->image;
 
-    return host->layout->image != NULL ? 0 : errno_status(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    if (image != NULL && image->allows_setuid)
+        return 0;
+    return errno_status(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 }
 
 static int calls_restrict(void *context)

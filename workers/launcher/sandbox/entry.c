@@ -43,10 +43,11 @@ struct exec_context {
 
 static int scratch_cover(void *context)
 {
-    const struct scratch *scratch = &((struct exec_context *)context)->sandbox->scratch;
+    const struct sandbox *sandbox = ((struct exec_context *)context)->sandbox;
+    const struct scratch *scratch = &sandbox->scratch;
     int status = scratch_attach(scratch);
 
-    return status < 0 || !scratch->has_layer ? status : layer_enter();
+    return status < 0 || !scratch->has_layer ? status : layer_enter(sandbox->host->layout->image);
 }
 
 static int folders_attach(void *context)
