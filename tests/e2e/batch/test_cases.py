@@ -65,7 +65,9 @@ def test_a_set_larger_than_a_message_whose_answers_never_enter_the_sandbox(share
 def test_a_cancel_ends_the_rest(shared):
     caller = shared.caller()
     job_id = caller.call("Jobs/Submit", shell="echo x", cases=[{}] * 10_000).job_id
-    wait_for(lambda: caller.call("Jobs/Read", job_id=job_id).chunks)
+    # The first case has ended once the second has printed.
+    wait_for(lambda: sum(len(chunk.data)
+                         for chunk in caller.call("Jobs/Read", job_id=job_id).chunks) > 2)
     caller.call("Jobs/Cancel", job_id=job_id)
     result = caller.read_all(job_id)[1]
     assert result.verdict == "cancelled" and 0 < len(result.cases) < 10_000
