@@ -49,6 +49,11 @@ static inline Bytes bytes_of_text(const char *text)
     return bytes_of(text, strlen(text));
 }
 
+static inline bool bytes_contain(Bytes bytes, const char *text)
+{
+    return bytes.len > 0 && memmem(bytes.data, bytes.len, text, strlen(text)) != NULL;
+}
+
 bool bytes_equal(Bytes left, Bytes right);
 
 /* Some messages accept their content in either a text field or a bytes field. This returns

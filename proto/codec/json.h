@@ -14,8 +14,7 @@ enum json_dialect {
     JSON_DIALECT_JSON,
     /* In this dialect, scalars other than true, false and null arrive as strings. A boolean is
      * accepted for a string field as "true" or "false", and yes, no, on and off for a boolean.
-     A key with no value is an error, and does
-     * not count as an absent field. */
+     * A key with no value is an error, and does not count as an absent field. */
     JSON_DIALECT_YAML,
 };
 

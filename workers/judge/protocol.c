@@ -116,7 +116,7 @@ static bool judge_has_crashed(const PbLanguage *language, const char *errors, By
 
         if (text_ends_with(language->source, crash_signs[i].extension) &&
             strstr(lines, arena_format(arena, "\n%s", sign)) != NULL &&
-            (output.len == 0 || memmem(output.data, output.len, sign, strlen(sign)) == NULL))
+            !bytes_contain(output, sign))
             return true;
     }
     return false;
@@ -147,7 +147,7 @@ static char *failure_describe(const PbResult *ended, const char *said, struct ar
                           ? arena_format(arena, "signal %d ended it", ended->signal)
                           : arena_format(arena, "it ended with %s", ended->verdict);
 
-    tail = message_of(bytes_of(tail, strlen(tail)), arena);
+    tail = message_of(bytes_of_text(tail), arena);
     return arena_format(arena, "%s%s%s", how, text_is_empty(tail) ? "" : ": ", tail);
 }
 
@@ -181,8 +181,8 @@ struct judgement protocol_interpret(const PbJudge *judge, const PbLanguage *lang
         tests_interpret(ended, &judgement, arena);
         return judgement;
     }
-    judgement.message = message_of(
-        has_feedback ? judgement.output : bytes_of(ended->stderr, strlen(ended->stderr)), arena);
+    judgement.message =
+        message_of(has_feedback ? judgement.output : bytes_of_text(ended->stderr), arena);
     if (judgement.verdict == NULL)
         judgement.message = failure_describe(
             ended, text_is_empty(ended->stderr) ? judgement.message : ended->stderr, arena);

@@ -8,11 +8,6 @@
 #include "workers/isolation/view.h"
 #include "workers/plan/java.h"
 
-static bool code_has(Bytes code, const char *text)
-{
-    return memmem(code.data, code.len, text, strlen(text)) != NULL;
-}
-
 /* Mixed line ends are left alone, since a carriage return may then be meant. */
 static Bytes line_ends_convert(Bytes code, struct arena *arena)
 {
@@ -34,9 +29,9 @@ static Bytes code_clean(Bytes code, const PbLanguage *language, struct arena *ar
     size_t mark = text_mark_length(code.data, code.len);
 
     code = bytes_of(code.data + mark, code.len - mark);
-    if (text_ends_with(language->source, ".sh") && code_has(code, "\r\n"))
+    if (text_ends_with(language->source, ".sh") && bytes_contain(code, "\r\n"))
         return line_ends_convert(code, arena);
-    if (text_ends_with(language->source, ".php") && !code_has(code, "<?"))
+    if (text_ends_with(language->source, ".php") && !bytes_contain(code, "<?"))
         return bytes_of_text(arena_format(arena, "<?php %.*s", (int)code.len, (char *)code.data));
     return code;
 }
@@ -56,7 +51,7 @@ static bool code_is_rust_test(Bytes code, struct arena *arena)
 {
     regex_t real_main;
 
-    if (!code_has(code, "#[test]"))
+    if (!bytes_contain(code, "#[test]"))
         return false;
     memory_require(
         regcomp(&real_main,

@@ -67,11 +67,6 @@ static void scripts_explain(const struct task *task, PbResult *result)
             result->error = error_to_message(&error, task->arena);
 }
 
-static bool bytes_mention(Bytes text, const char *word)
-{
-    return text.len > 0 && memmem(text.data, text.len, word, strlen(word)) != NULL;
-}
-
 static bool job_sets_heap_size(const PbJob *job)
 {
     static const char *const options[] = {"-Xmx", "MaxHeapSize", "-XX:MaxRAM", "old-space-size",
@@ -79,9 +74,9 @@ static bool job_sets_heap_size(const PbJob *job)
     bool does = false;
 
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        does |= command_mentions(job, options[i]) || bytes_mention(job_code(job), options[i]);
+        does |= command_mentions(job, options[i]) || bytes_contain(job_code(job), options[i]);
         for (size_t j = 0; j < job->n_files; j++)
-            does |= bytes_mention(
+            does |= bytes_contain(
                 bytes_or_text(job->files[j]->content_bytes, job->files[j]->content), options[i]);
     }
     return does;

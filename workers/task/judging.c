@@ -130,7 +130,7 @@ static void interaction_follow(struct task *task, const struct judgement *judgem
 
     judging->ending = ending_of(task, JUDGE_INTERACTOR, judgement, failure);
     if (job_has_tests(task->job))
-        capture_add(task->capture, STREAM_STDERR, bytes_of(printed, strlen(printed)));
+        capture_add(task->capture, STREAM_STDERR, bytes_of_text(printed));
     if (task->run.control == NULL)
         program_settle(task);
     else if (blame_is_settled(&judging->ending))

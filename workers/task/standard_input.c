@@ -19,7 +19,7 @@ struct input_parts {
 
 static Bytes text_or_blob(const char *text, const struct cache_claim *blob)
 {
-    return blob->entry != NULL ? cache_bytes(blob) : bytes_of(text, strlen(text));
+    return blob->entry != NULL ? cache_bytes(blob) : bytes_of_text(text);
 }
 
 static struct input_parts parts_of(const struct task *task)

@@ -26,8 +26,7 @@ static int name_validate(struct image_import *import, const char *name, void *co
 
     formats->is_docker |= text_equal(bare, "manifest.json");
     formats->is_oci |= text_equal(bare, "oci-layout");
-    if (!text_equal(name, "..") && !text_starts_with(name, "../") && !text_ends_with(name, "/..") &&
-        strstr(name, "/../") == NULL)
+    if (!path_climbs(name))
         return 0;
     return image_import_refuse(import, arena_format(import->arena, "the path '%s' leads outside it",
                                                     text_shorten(import->arena, name, 100)));
