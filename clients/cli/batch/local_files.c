@@ -112,8 +112,12 @@ static int code_resolve(const struct local_files *files, json_t *object, const c
             0 ||
         (path != NULL && text_file_read(path, INLINE_BYTES_MAX, arena, &text, error) < 0))
         return -EINVAL;
-    if (path != NULL)
-        json_object_set_new(object, key, json_string(text_from_bytes(arena, text.data, text.len)));
+    if (path == NULL)
+        return 0;
+    if (!text_is_valid(text.data, text.len))
+        return error_set(error, ERROR_INVALID_VALUE, path, "is not UTF-8 text",
+                         "Save it as UTF-8, or give a job's own code in 'code_bytes'");
+    json_object_set_new(object, key, json_string((char *)text.data));
     return 0;
 }
 

@@ -49,6 +49,12 @@ def test_resuming_notices_a_changed_file(site):
     assert json.loads((site.home / "results.jsonl").read_text())["verdict"] == "wrong_answer"
 
 
+def test_code_that_is_not_utf8_is_refused_and_never_altered(shared):
+    shared.write("latin.py", b"# coding: latin-1\nprint('\xe9')")
+    [result] = shared.batch([{"language": "python", "code_path": "latin.py"}])
+    assert result["verdict"] == "error" and "not UTF-8" in result["error"]["message"]
+
+
 def test_code_and_files_may_be_named_by_path_too(shared):
     shared.write("paths/sample.py", "def read():\n    return open('data', 'rb').read()")
     shared.write("paths/tests.py", "assert read() == b'\\xff'")
