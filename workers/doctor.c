@@ -77,7 +77,7 @@ static int run_prepare(struct run *run, const PbLanguage *language, struct arena
     PbJob *job = pb_job_new(arena);
 
     limits->wall_ms = 30000;
-    limits->memory_mib = 64;
+    limits->memory_mib = language != NULL ? 512 : 64;
     limits->disk_mib = 1;
     limits->tasks = 8;
     assignment->owner = ROLE_OWNER;
@@ -87,6 +87,7 @@ static int run_prepare(struct run *run, const PbLanguage *language, struct arena
     else
         job->shell = "echo test > /tmp/test";
     *run = (struct run){.assignment = assignment, .job = job, .limits = limits, .arena = arena};
+    run->fds[RUN_STDIN] = -1;
     return plan_make(
         arena, job,
         &(struct plan_setting){limits, 1, SANDBOX_HOME, SANDBOX_NAME, .language = language},
@@ -135,9 +136,8 @@ static void warm_python_show(struct isolation *isolation, const struct policy *p
     if (python == NULL || isolation->backend->try_warm == NULL ||
         toolchain_locate(language_program(python), &(struct string_list){0}, arena) == NULL)
         return;
-    if (!python->warm || !text_is_empty(python->runtime)) {
-        finding("note", "warm start",
-                "off, since the configuration gives Python 'warm: false' or a runtime");
+    if (!python->warm) {
+        finding("note", "warm start", "off, since the configuration gives Python 'warm: false'");
         return;
     }
 
@@ -145,7 +145,7 @@ static void warm_python_show(struct isolation *isolation, const struct policy *p
                              ? error.message
                              : isolation->backend->try_warm(isolation, &run, arena);
     finding(reason == NULL ? "ok" : "WARN", "warm start",
-            reason == NULL ? "Python jobs are forked from a running interpreter" : reason);
+            reason == NULL ? "Python jobs are restored from a snapshot" : reason);
     if (reason != NULL)
         finding("", "", "Python jobs start cold, which is several times slower.");
 }

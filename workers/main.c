@@ -192,7 +192,6 @@ static int isolation_start(struct service *service, struct arena *arena, struct 
         .runs_max = MIN(2 * worker->jobs_max, RUNS_MAX),
         .hidden_paths = string_list_copy(&protected_paths->secret_paths, arena),
         .cache_path = cache_folder(service->settings, arena),
-        .trusts_preload = worker->host_policy.trusts_broker,
         .on_broken = on_isolation_broken,
         .on_warning = on_status_changed,
         .context = service,

@@ -23,7 +23,6 @@ launcher_library = static_library(
     'launcher/disk/unlinked.c',
     'launcher/disk/usage.c',
     'launcher/executor/executor.c',
-    'launcher/executor/handover.c',
     'launcher/files/account.c',
     'launcher/files/atomic_file.c',
     'launcher/files/collect.c',
@@ -82,31 +81,7 @@ launcher = declare_dependency(
   dependencies: [proto_headers, libseccomp, libpcre2, dependency('libprotobuf-c', static: launcher_is_static)],
 )
 
-# The library that a warm Python loads is carried inside the launcher. A sanitized one could not be
-# loaded into the host's Python, so such a build has none, and its jobs start cold.
-warm_library = '/dev/null'
-if get_option('b_sanitize') == 'none'
-  warm_library = shared_module(
-    'warm',
-    'launcher/warm/preload.c',
-    custom_target(
-      input: 'launcher/warm/zygote.py',
-      output: 'zygote_source.c',
-      command: [embed, 'zygote_source', '@INPUT@', '@OUTPUT@'],
-    ),
-    link_with: [launcher_library, proto_library, base_library],
-    link_args: ['-s', '-Wl,--no-undefined'],
-    dependencies: [proto_headers, dependency('libseccomp'), dependency('libpcre2-8'), protobuf_c],
-    kwargs: library_settings,
-  )
-endif
-launcher_main = [
-  files('launcher/main.c'),
-  custom_target(
-    output: 'warm_library.c',
-    command: [embed, 'warm_library', warm_library, '@OUTPUT@'],
-  ),
-]
+launcher_main = files('launcher/main.c')
 # Meson's own -pie would ask for a dynamic loader.
 launcher_linking = launcher_is_static ? {'pie': false, 'c_args': '-fPIE', 'link_args': '-static-pie'} : {}
 
@@ -114,16 +89,16 @@ embedded_scripts = []
 foreach name, path : {
   'inline_runner': 'plan/runner.py',
   'kernel_manager': 'plan/jupyter/kernel_manager.py',
-  'run_tests': 'judge/python/run_tests.py',
   'sandgate_cell': 'plan/jupyter/sandgate_cell.py',
   'sandgate_discovery': 'judge/python/sandgate_discovery.py',
   'sandgate_guard': 'judge/python/sandgate_guard.py',
   'sandgate_kernel': 'plan/jupyter/sandgate_kernel.py',
   'sandgate_link': 'judge/python/sandgate_link.py',
   'sandgate_report': 'plan/jupyter/sandgate_report.py',
+  'sandgate_run_tests': 'judge/python/sandgate_run_tests.py',
+  'sandgate_serve_solution': 'judge/python/sandgate_serve_solution.py',
   'sandgate_setters': 'plan/jupyter/sandgate_setters.py',
   'sandgate_values': 'judge/python/sandgate_values.py',
-  'serve_solution': 'judge/python/serve_solution.py',
   'session_script': 'plan/session.sh',
 }
   embedded_scripts += custom_target(
@@ -131,6 +106,32 @@ foreach name, path : {
     input: path,
     output: name + '.c',
     command: [embed, name, '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
+
+# The worker carries the two libraries that a warm Python loads. They run in the process of any
+# glibc, so they are linked with nothing, and get none of the build's flags or instrumentation.
+warm_flags = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-fPIC', '-fvisibility=hidden', '-ffreestanding',
+              '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-shared', '-nostdlib', '-s', '-Wl,-z,now']
+warm_up_source = custom_target(
+  input: 'warm/library/warm_up.py',
+  output: 'warm_up_source.c',
+  command: [embed, 'warm_up_source', '@INPUT@', '@OUTPUT@'],
+)
+foreach name, sources : {
+  'capture_library': ['warm/library/capture.c', 'warm/library/dump.c', 'warm/library/process.c', warm_up_source],
+  'restore_library': ['warm/library/restore.c'],
+}
+  warm_library = custom_target(
+    input: sources,
+    output: name + '.so',
+    command: [cc.cmd_array(), warm_flags, '-I', meson.project_source_root(), '@INPUT@', '-o', '@OUTPUT@'],
+    # The ordinary build of the same files gives warnings, and follows changes to their headers.
+    depends: static_library(name, sources, include_directories: '..', kwargs: library_settings),
+  )
+  embedded_scripts += custom_target(
+    output: name + '.c',
+    command: [embed, name, warm_library, '@OUTPUT@'],
   )
 endforeach
 
@@ -182,7 +183,6 @@ workers = declare_dependency(
       'linux/reaper.c',
       'linux/run_request.c',
       'linux/spawn.c',
-      'linux/warm_pool.c',
       'plan/command.c',
       'plan/inline.c',
       'plan/java.c',
@@ -211,6 +211,11 @@ workers = declare_dependency(
       'task/stage.c',
       'task/standard_input.c',
       'task/task.c',
+      'warm/imports.c',
+      'warm/maker.c',
+      'warm/pool.c',
+      'warm/settings.c',
+      'warm/snapshot.c',
     ),
     embedded_scripts,
     dependencies: [authz, tls_libraries],

@@ -145,6 +145,8 @@ languages:
     package: python3-pytest
     source: test_main.py
     run: [pytest, -q, -p, "no:cacheprovider", "{source}"]
+    warm: true
+    preload: [pytest]
   go_test:
     package: golang-go
     source: main_test.go

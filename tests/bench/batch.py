@@ -1,6 +1,5 @@
-"""Batches: HumanEval beside plain Python, streaming, the queue's fairness, and growth."""
+"""Batches: streaming, the queue's fairness, and growth."""
 
-import gzip
 import json
 import os
 import statistics
@@ -9,11 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from rig import BUILD, PROJECT, ROUNDS, broker, judge, measure, peak_mib, sandgate
+from rig import BUILD, ROUNDS, broker, judge, measure, peak_mib, sandgate
 
-HUMAN_EVAL = PROJECT.parent / "shared/data/humaneval/HumanEval.jsonl.gz"
-HUMAN_EVAL_COPIES = 5
-HUMAN_EVAL_TARGET = 1.7
 STREAM_MB = 1000
 STREAM_TARGET_MB = 200
 WAITING_COUNT = 10_000
@@ -33,28 +29,6 @@ def seconds_of(command: str) -> float:
 def jobs_write(path: Path, jobs: list[dict[str, object]]) -> Path:
     path.write_text("".join(json.dumps(job) + "\n" for job in jobs))
     return path
-
-
-def compare_human_eval(folder: Path, plot: dict[str, float]) -> list[bool]:
-    if not HUMAN_EVAL.exists():
-        print(f"HumanEval is left out, since it is not at {HUMAN_EVAL}")
-        return []
-    problems = map(json.loads, gzip.decompress(HUMAN_EVAL.read_bytes()).splitlines())
-    programs = [f"{p['prompt']}{p['canonical_solution']}\n{p['test']}\ncheck({p['entry_point']})\n"
-                for p in problems] * HUMAN_EVAL_COPIES
-    for number, code in enumerate(programs):
-        (folder / f"{number}.py").write_text(code)
-    jobs = jobs_write(folder / "jobs", [{"language": "python", "code": code} for code in programs])
-
-    batch = f"{BUILD}/sandgate batch {jobs} 2>&1 >/dev/null | grep '{len(programs)} ok'"
-    rounds = [(seconds_of(batch),
-               seconds_of(f"ls {folder}/*.py | env -i xargs -P {CORES} -n 1 /usr/bin/python3"))
-              for _ in range(ROUNDS)]
-    ours, plain = (len(programs) / statistics.median(times) for times in zip(*rounds))
-    print(f"HumanEval {ours:.0f} programs/s, plain python3 {plain:.0f}")
-    plot.update({"Sandgate": ours, "python3, no sandbox": plain})
-    return [judge("HumanEval, times plain python3", f"{ours / plain:.2f}", f"{HUMAN_EVAL_TARGET}",
-                  ours >= HUMAN_EVAL_TARGET * plain)]
 
 
 def compare_streams() -> bool:
@@ -106,9 +80,9 @@ def watch_growth(count: int) -> list[bool]:
     ]
 
 
-def run(plot: dict[str, float]) -> list[bool]:
-    with broker(), tempfile.TemporaryDirectory() as name:
-        verdicts = [*compare_human_eval(Path(name), plot), compare_streams()]
+def run() -> list[bool]:
+    with broker():
+        streams = compare_streams()
     os.sync()
     with broker():
-        return [*verdicts, time_overtaking()]
+        return [streams, time_overtaking()]

@@ -15,6 +15,7 @@ import e2b_listener
 import listeners
 import held
 import images
+import interpreters
 import jobs
 import plot
 import scale
@@ -24,7 +25,9 @@ def main() -> int:
     plots: dict[str, dict[str, float]] = {}
     parts: dict[str, Callable[[], list[bool]]] = {
         "jobs": lambda: jobs.run(plots),
-        "batch": lambda: batch.run(plots.setdefault("HumanEval: programs/s, higher is better", {})),
+        "python": lambda: interpreters.run(
+            plots.setdefault("HumanEval: programs/s, higher is better", {})),
+        "batch": batch.run,
         "growth": lambda: batch.watch_growth(arguments.lines),
         "held": held.run,
         "e2b": e2b_listener.run,

@@ -28,7 +28,6 @@ struct isolation_settings {
     struct string_list hidden_paths;
     /* A hidden folder for what the back end wants to keep between starts, or NULL. */
     const char *cache_path;
-    bool trusts_preload; /* The broker's list of modules to preload may be obeyed. */
 
     void (*on_broken)(void *context);  /* The back end can start no more runs. */
     void (*on_warning)(void *context); /* The answer of `list_warnings` has changed. */

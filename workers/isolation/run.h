@@ -76,7 +76,8 @@ struct run {
     /* The back end sets these when it accepts the run, and clears them before `on_ended`. */
     void (*control)(struct run *run, enum run_command command);
     void *state;
-    bool has_sandbox; /* False while the run waits for a sandbox to be built. */
+    bool has_sandbox;                    /* False while the run waits for a sandbox to be built. */
+    struct warm_snapshot *warm_snapshot; /* It is set only while the run is being started. */
 };
 
 /* Returns a new random path in that folder, for files that last only as long as one run. */

@@ -26,7 +26,7 @@ static const struct {
     {PROTOCOL_TESTLIB, 8, VERDICT_WRONG_ANSWER}, /* The output ends too soon. */
     {PROTOCOL_KATTIS, 42, VERDICT_OK},
     {PROTOCOL_KATTIS, 43, VERDICT_WRONG_ANSWER},
-    /* python/run_tests.py has the same numbers. */
+    /* python/sandgate_run_tests.py has the same numbers. */
     {PROTOCOL_TESTS, 42, VERDICT_OK},
     {PROTOCOL_TESTS, 43, VERDICT_WRONG_ANSWER},
     {PROTOCOL_TESTS, 44, VERDICT_FAILED},

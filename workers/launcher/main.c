@@ -25,10 +25,6 @@
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
 
-/* Built from warm/preload.c. */
-extern const char warm_library[];
-extern const unsigned long warm_library_size;
-
 #define BUILDERS_NICENESS 5
 
 static int filters_compile(struct host *host, bool is_held_launcher, struct arena *arena)
@@ -144,8 +140,7 @@ static int children_start(struct host *host, bool is_held_launcher, struct arena
 int main(int argc, char **argv)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct host host = {.warm_library = bytes_of(warm_library, warm_library_size),
-                        .sysinfo_server_fd = -1};
+    struct host host = {.sysinfo_server_fd = -1};
 
     program_init();
     /* These are ignored because a service manager signals every process at once, and only the

@@ -81,6 +81,15 @@ static void warnings_list(const struct isolation *isolation, struct string_list 
         string_list_add(warnings, arena, "%s", cold);
 }
 
+static int run_start(void *context, struct run *run)
+{
+    struct linux_isolation *isolation = context;
+
+    return executors_start(run->layout != NULL ? launchers_obtain(isolation->launchers, run->layout)
+                                               : isolation->executors,
+                           run, "");
+}
+
 static int sandbox_open(const struct isolation_settings *settings, struct isolation **ret_isolation,
                         struct error *error)
 {
@@ -96,7 +105,9 @@ static int sandbox_open(const struct isolation_settings *settings, struct isolat
     others.count = settings->slots + 1;
     others.needs_cgroup = isolation->base.features.enforces_limits;
     isolation->launchers = launchers_new(settings->loop, &others);
-    isolation->warm_pool = warm_pool_new(settings->loop, &others, settings->on_warning);
+    isolation->warm_pool =
+        warm_pool_new(&(struct warm_backend){settings->loop, run_start, isolation},
+                      settings->on_warning, settings->context);
     return 0;
 }
 
@@ -110,12 +121,8 @@ static int sandbox_start(struct isolation *base, struct run *run)
     struct linux_isolation *isolation = linux_isolation_of(base);
 
     etc_snapshot_refresh(isolation->etc);
-    if (run->layout != NULL)
-        return executors_start(launchers_obtain(isolation->launchers, run->layout), run, "");
-
-    struct executors *warm =
-        warm_pool_offer(isolation->warm_pool, run, isolation->settings.trusts_preload);
-    return executors_start(warm != NULL ? warm : isolation->executors, run, "");
+    run->warm_snapshot = warm_pool_offer(isolation->warm_pool, run);
+    return run_start(isolation, run);
 }
 
 static const char *sandbox_try_warm(struct isolation *isolation, const struct run *run,

@@ -198,8 +198,6 @@ static void start_receive(struct executor *executor)
     } else {
         loop_forget(&executors->start_deadline);
         executors->has_started = true;
-        if (executors->settings.on_started != NULL)
-            executors->settings.on_started(executors->settings.context);
         executor_park(executor);
     }
 }
@@ -395,11 +393,6 @@ const struct failure *executors_start_failure(const struct executors *executors)
     return executors->start_failure.step[0] != '\0' ? &executors->start_failure : NULL;
 }
 
-bool executors_have_started(const struct executors *executors)
-{
-    return executors->has_started;
-}
-
 int executors_new(struct event_base *loop, const struct executors_settings *settings,
                   struct executors **ret_executors, struct error *error)
 {
@@ -488,7 +481,6 @@ int executors_start(struct executors *executors, struct run *run, const char *ow
     run->control = run_control;
     run->state = request;
     request->executors = executors;
-    request->is_warm = executors->settings.is_warm;
     TAILQ_INSERT_TAIL(&executors->waiting, request, link);
     run_requests_match(executors);
     if (!TAILQ_EMPTY(&executors->waiting) && !executors->is_broken)

@@ -16,7 +16,6 @@ struct executors;
 struct executors_settings {
     unsigned count;
     const char *mode; /* MODE_SANDBOX or MODE_UNCONFINED. */
-    bool is_warm;     /* The layout makes each executor a Python that has already started. */
     const char *etc_path;
     struct string_list hidden_paths;
     Bytes layout; /* A packed Layout. */
@@ -24,9 +23,8 @@ struct executors_settings {
      * or soon will. */
     void (*on_broken)(void *context);
     void *context;
-    /* These two are for executors_new_unawaited. The handler may be NULL. */
-    void (*on_started)(void *context);
-    bool needs_cgroup; /* If this is set, a launcher that gets no cgroup has failed to start. */
+    /* This is for executors_new_unawaited. If it is set, a launcher needs a cgroup to start. */
+    bool needs_cgroup;
     /* The pool may grow from `count` to this many executors while jobs are waiting. */
     unsigned count_max;
 };
@@ -40,7 +38,6 @@ int executors_new(struct event_base *loop, const struct executors_settings *sett
  * executors_start_failure returns that reason, or NULL if the start has not failed. */
 struct executors *executors_new_unawaited(struct event_base *loop,
                                           const struct executors_settings *settings);
-bool executors_have_started(const struct executors *executors);
 const struct failure *executors_start_failure(const struct executors *executors);
 
 /* Makes a pool whose executors a held sandbox's init process starts as they are needed. It borrows

@@ -5,7 +5,7 @@
 #include "workers/launcher/protocol/protocol.h"
 #include "workers/linux/executors.h"
 #include "workers/linux/launchers.h"
-#include "workers/linux/warm_pool.h"
+#include "workers/warm/pool.h"
 
 struct linux_isolation {
     struct isolation base;

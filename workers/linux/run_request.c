@@ -11,6 +11,7 @@
 #include "proto/model/stream.h"
 #include "workers/io/pipe.h"
 #include "workers/linux/diagnosis.h"
+#include "workers/warm/snapshot.h"
 
 #define NOTE_BYTES_MAX 256
 
@@ -64,10 +65,14 @@ static int descriptors_open(struct run_request *request)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     const struct run *run = request->run;
-    Bytes plan = message_pack(arena, run->plan);
+    const struct warm_snapshot *warm = request->warm_snapshot;
+    Bytes plan =
+        message_pack(arena, warm != NULL ? warm_snapshot_amend(warm, run->plan, arena) : run->plan);
 
     int status = file_in_memory("plan", plan.data, plan.len, &request->fds[JOB_FD_PLAN]);
-    if (status == 0 && run->is_inline)
+    if (status == 0 && warm != NULL)
+        status = errno_status(request->fds[JOB_FD_WARM] = fcntl(warm->fd, F_DUPFD_CLOEXEC, 0));
+    if (status == 0 && (run->is_inline || warm != NULL))
         status = pipe_open(PIPE_FROM_JOB, &request->note_fd, &request->fds[JOB_FD_NOTE]);
     if (status == 0 && run->plan->cell != NULL)
         status = cell_file_open(request, run->plan->cell->report_bytes);
@@ -82,6 +87,7 @@ int run_request_new(struct run *run, const char *own_path, struct run_request **
     struct run_request *request = memory_new(sizeof(*request));
 
     request->run = run;
+    request->warm_snapshot = warm_snapshot_hold(TAKE_POINTER(run->warm_snapshot));
     request->manifest_fd = request->note_fd = request->cell_fd = -1;
     for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
         request->fds[fd] = -1;
@@ -110,6 +116,7 @@ void run_request_free(struct run_request *request)
     if (request->cell_fd >= 0 && ftruncate(request->cell_fd, 0) < 0)
         log_line("Cannot empty a cell's report: %s.", strerror(errno));
     fd_release(&request->cell_fd);
+    warm_snapshot_release(request->warm_snapshot);
     free(request);
 }
 
@@ -135,7 +142,7 @@ static void *message_read(int fd, const MessageType *type, size_t size_max, stru
 void run_request_end(struct run_request *request, const struct report *ended)
 {
     struct run *run = request->run;
-    struct run_report report = {ended->outcome, ended->failure, .is_warm = request->is_warm};
+    struct run_report report = {ended->outcome, ended->failure};
     char note[NOTE_BYTES_MAX] = "";
     struct error error;
 
@@ -149,8 +156,12 @@ void run_request_end(struct run_request *request, const struct report *ended)
     if (request->cell_fd >= 0)
         report.cell = message_read(request->cell_fd, PB_CELL_REPORT, run->plan->cell->report_bytes,
                                    run->arena);
-    if (request->note_fd >= 0 && read(request->note_fd, note, sizeof(note) - 1) > 0)
-        report.inline_note = note;
+    if (request->note_fd >= 0 && read(request->note_fd, note, sizeof(note) - 1) > 0) {
+        if (request->warm_snapshot != NULL)
+            report.is_warm = warm_snapshot_note(request->warm_snapshot, note[0]);
+        else
+            report.inline_note = note;
+    }
     run_request_free(request);
     run->on_ended(run->context, &report);
 }

@@ -12,7 +12,7 @@ struct run_request {
     int manifest_fd;
     int note_fd;
     int cell_fd;
-    bool is_warm;
+    struct warm_snapshot *warm_snapshot; /* NULL for a run that starts cold. */
 
     /* executors.c maintains these. */
     TAILQ_ENTRY(run_request) link;

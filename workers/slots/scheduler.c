@@ -12,7 +12,7 @@
 #define TICK_MS 25
 /* How long a job that has yielded runs before the next such job has its turn. */
 #define TURN_MS 250
-/* A sandbox with a warm Python uses about this much memory besides its job's own. */
+/* A sandbox uses at most about this much memory besides its job's own. */
 #define SANDBOX_BYTES (8 * MIB)
 /* How much a job that wakes may allocate before the back end notices, and pauses it. */
 #define WAKING_BYTES (32 * MIB)

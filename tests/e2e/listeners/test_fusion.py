@@ -78,6 +78,12 @@ def test_a_failure_keeps_its_output(run_code, code, fields, status, return_code)
     )
 
 
+def test_python_starts_warm(run_code):
+    code = "import gc; print(gc.get_freeze_count() > 1000, open('a').read(), input())"
+    wait_for(lambda: run_code(code, stdin="in", files={"a": "Yg=="})["run_result"]["stdout"]
+             == "True b in\n")
+
+
 def test_compiling(run_code):
     reply = run_code('extern "C" int puts(const char *); int main() { puts("hi"); }', "cpp")
     assert (reply["status"], reply["compile_result"]["return_code"]) == ("Success", 0)

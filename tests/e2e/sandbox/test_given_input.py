@@ -7,7 +7,7 @@ import os
 import pytest
 
 from support.held import Held
-from support.product import IS_SANITIZED, wait_for
+from support.product import wait_for
 
 MIB = 1 << 20
 MEASURE = """import hashlib, mmap, os, sys
@@ -46,7 +46,6 @@ def test_input_that_was_given_whole_is_a_file(served, size):
     assert process.communicate()[0].decode() == digest(text)
 
 
-@pytest.mark.skipif(IS_SANITIZED, reason="a sanitized build has no warm Python")
 def test_a_warm_python_can_seek_in_it(shared):
     job = {"language": "python", "code": MEASURE, "stdin": "a\r\nb"}
     result = wait_for(lambda: [one for one in shared.batch([job]) if one["usage"]["warm"]])[0]

@@ -1,15 +1,14 @@
-"""A job that is forked from a warm Python goes as one in a new interpreter does."""
+"""A job that is restored from a snapshot of Python goes as one in a new interpreter does."""
 
 import os
+import re
 import sys
-import uuid
 
 import pytest
 
 from support.mounts import after_mounting
-from support.product import IS_SANITIZED, ROLES, wait_for
-
-pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a sanitized build has no warm Python")
+from support.product import ROLES, wait_for
+from support.warm import cold, compare, run, warm
 
 DYING = "class Last:\n def __del__(self): print('gone', X)\nX = 1\n"
 PROGRAMS = {
@@ -21,6 +20,14 @@ PROGRAMS = {
                "print(input())",
     "modules": "import sys; print(sorted(sys.modules))",
     "imports": "import sys, typing, copy; print(sorted(sys.modules), typing.List[int])",
+    "hidden-random": "import sys, random; print(sorted(sys.modules))\n"
+                     "random.seed(1); print(random.random())",
+    "proc": "import os\nfor name in 'cmdline', 'environ', 'comm':\n"
+            " print(open('/proc/self/' + name).read())\nprint(os.readlink('/proc/self/exe'))",
+    "clocks": "import os, time; t = time.monotonic(); time.sleep(0.01)\n"
+              "print(time.monotonic() > t, abs(time.time() - os.stat('.').st_mtime) < 600)",
+    "heap": "for _ in range(3): small = [bytes(999) for _ in range(30000)]\n"
+            "import sys\nfor n in range(99999): sys.intern(str(n))\nprint(len(small))",
     "no-submodule": "import collections; collections.abc",
     "no-name": "print(math.pi)",
     "shadowing": "open('re.py', 'w').write('print(1)'); import re",
@@ -57,30 +64,63 @@ PROGRAMS = {
 }
 
 
-def run(caller, code, **fields):
-    return caller.call("Jobs/Run", language="python", code=code, stdin="line\n", args=["a", "中"],
-                       idempotency_key=uuid.uuid4().hex, **fields)
-
-
-def warm(caller, code, **fields):
-    return wait_for(lambda: (result := run(caller, code, **fields)).usage.warm and result)
-
-
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_warm_is_as_cold(served, name):
-    caller = served.caller()
-    wait_for(lambda: run(caller, "").usage.warm)
-    results = run(caller, PROGRAMS[name]), run(caller, PROGRAMS[name], env={"LANG": "C.UTF-8"})
-    assert [result.usage.warm for result in results] == [True, False]
-    ours, theirs = ((r.verdict, r.exit_code, r.signal, r.stdout, r.stderr) for r in results)
-    assert ours == theirs
+    warm(served.caller(), "")
+    compare(served.caller(), PROGRAMS[name], args=["a", "中"])
+
+
+def test_variables_and_files_are_the_jobs_own(served):
+    code = "import os, helper; print(os.environ['NAME'], helper.VALUE, open('d/data').read())"
+    for name, value in ("a", 1), ("b", 2), ("b", 3):
+        files = [{"path": "lib/helper.py", "content": f"VALUE = {value}"},
+                 {"path": "d/data", "content": name}]
+        result = compare(served.caller(), code, env={"NAME": name, "PYTHONPATH": "lib"},
+                         files=files)
+        assert result.stdout == f"{name} {value} {name}\n"
+
+
+def test_a_file_that_python_would_have_run_as_it_started_makes_a_job_cold(served):
+    fields = {"env": {"PYTHONPATH": "lib"}}
+    warm(served.caller(), "", **fields)
+    result = run(served.caller(), "import os; print(sorted(os.environ), os.listdir('/dev/fd'))",
+                 files=[{"path": "lib/sitecustomize.py", "content": "print('first')"}], **fields)
+    assert not result.usage.warm and result.stdout.startswith("first\n")
+    assert not re.search("LD_|SANDGATE|GLIBC|'4'", result.stdout)
+
+
+def test_cases_are_warm_and_output_arrives_before_a_timeout(served):
+    code = "print(input())"
+    job = {"language": "python", "code": code,
+           "cases": [{"stdin": f"{n}", "expected_stdout": f"{n}"} for n in range(5)]}
+    result = wait_for(lambda: [one for one in served.batch([job]) if one["usage"]["warm"]])[0]
+    assert result["passed"] == 5
+
+    result = warm(served.caller(), "print('so far')\nwhile True: pass", limits={"cpu_ms": 200})
+    assert (result.verdict, result.stdout) == ("cpu_limit", "so far\n")
+
+
+def test_hidden_tests_are_warm_and_judge_each_solution_by_itself(served):
+    jobs = [{"language": "python", "code": f"def f(): return {n}", "test_code": "assert f() == 1"}
+            for n in (1, 2, 1)]
+    wait_for(lambda: served.batch(jobs)[0]["usage"]["warm"])
+    assert [(one["verdict"], one["usage"]["warm"]) for one in served.batch(jobs)] == [
+        ("ok", True), ("wrong_answer", True), ("ok", True)]
+
+
+def test_pytest_is_warm(shared):
+    code = "def test_one(): assert 1\ndef test_two(): assert [1] == [2]"
+    results = [way(shared.caller(), code, language="pytest") for way in (warm, cold)]
+    ours, theirs = ((r.verdict, re.sub(r"in [\d.]+s", "", r.stdout)) for r in results)
+    assert ours == theirs and "1 failed, 1 passed" in ours[1]
 
 
 def test_nothing_carries_over_and_random_numbers_are_fresh(served):
     code = ("import os, random, typing\nprint(hasattr(typing, 'mark'), os.path.exists('f'),"
-            " random.random())\ntyping.mark = open('f', 'w').close()")
-    outputs = [warm(served.caller(), code).stdout for _ in range(6)]
-    assert len(set(outputs)) == 6 and all(text.startswith("False False") for text in outputs)
+            " random.random(), os.urandom(8).hex())\ntyping.mark = open('f', 'w').close()")
+    outputs = [warm(served.caller(), code).stdout.split() for _ in range(6)]
+    assert [len(set(column)) for column in zip(*outputs)] == [1, 1, 6, 6]
+    assert outputs[0][:2] == ["False", "False"]
 
 
 def test_limits_hold(served):
@@ -105,9 +145,10 @@ def test_the_configuration_can_turn_it_off(site):
     assert {(result["verdict"], result["usage"]["warm"]) for result in results} == {("ok", False)}
 
 
-def test_a_preloaded_numpy_computes_and_draws_fresh_numbers(site):
+def test_a_separate_worker_preloads_what_the_configuration_names(site):
     pytest.importorskip("numpy")
-    site.serve(ROLES + "languages: {python: {preload: [numpy, not_there]}}")
+    site.serve(ROLES + "languages: {python: {preload: [numpy, not_there]}}", slots=0)
+    site.worker()
     code = ("import sys; assert 'numpy' in sys.modules\nimport numpy as n\n"
             "print((n.ones((300, 300)) @ n.ones((300, 300))).sum(), n.random.random())")
     outputs = [warm(site.caller(), code).stdout for _ in range(6)]
@@ -139,8 +180,7 @@ def test_it_works_whatever_site_loads(site, customize, line):
     site.serve()
     code = ("import sys; print(sorted(sys.modules))\n"
             "import typing, collections.abc as a; print(a.Set)")
-    ours, theirs = warm(site.caller(), code), run(site.caller(), code, env={"LANG": "C.UTF-8"})
-    assert (ours.verdict, ours.stdout, ours.stderr) == ("ok", theirs.stdout, theirs.stderr)
+    assert compare(site.caller(), code).verdict == "ok"
     assert "ok    warm start" in site.output("doctor")
 
 
@@ -148,6 +188,7 @@ def test_it_works_whatever_site_loads(site, customize, line):
     ("import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()",
      "left a thread running"),
     ("sys.log = open('/dev/null')", "left a file open"),
+    ("import random; random.seed(0)", "seeds a random generator"),
 ])
 def test_if_it_cannot_work_the_log_status_and_doctor_say_why(site, customize, line, reason):
     customize(line)

@@ -69,15 +69,13 @@ void cgroup_leaf_abandon(struct cgroup_leaf *leaf)
     *leaf = (struct cgroup_leaf){.files = leaf->files};
 }
 
-pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf, pid_t *thread_id)
+pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf)
 {
     if (version_of(leaf) != 2)
         return fork();
 
     struct clone_args arguments = {
-        .flags =
-            CLONE_INTO_CGROUP | (thread_id != NULL ? CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID : 0),
-        .child_tid = (uintptr_t)thread_id,
+        .flags = CLONE_INTO_CGROUP,
         .exit_signal = SIGCHLD,
         .cgroup = (uint64_t)leaf->files.folder_fds[0],
     };

@@ -45,10 +45,8 @@ void cgroup_leaf_abandon(struct cgroup_leaf *leaf);
 bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf);
 
 /* Works like fork, but the child must then call cgroup_leaf_enter. Together they put the child in
- * the cgroup without taking the kernel's global cgroup lock, which can cost milliseconds. If the
- * child will not exec, pass `thread_id`, so that the C library's copy of the thread's id is
- * updated. Otherwise pass NULL. */
-pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf, pid_t *thread_id);
+ * the cgroup without taking the kernel's global cgroup lock, which can cost milliseconds. */
+pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf);
 int cgroup_leaf_enter(const struct cgroup_leaf *leaf);
 
 /* Returns -EBUSY if the job already uses more memory than the limit. */

@@ -12,7 +12,6 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/program.h"
-#include "workers/launcher/executor/handover.h"
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/confine.h"
@@ -130,14 +129,8 @@ static _Noreturn void executor_main(const struct host *host, struct bind_mounts 
 {
     struct report failed = {.kind = REPORT_FAILED};
 
-    int status = executor_prepare(host, bind_mounts, &failed.failure);
-
-    if (status == 0 && host->layout->warm_pool == NULL)
+    if (executor_prepare(host, bind_mounts, &failed.failure) == 0)
         executor_serve(host, number, worker_fd);
-    if (status == 0) {
-        signals_reset();
-        failure_note(&failed.failure, handover_exec(host, number, worker_fd), STEP_WARM, NULL);
-    }
     report_send(worker_fd, &failed);
     _exit(EXIT_SUCCESS);
 }
@@ -194,8 +187,6 @@ static bool executor_order_obey(const struct host *host)
         order.executor_number >= EXECUTORS_MAX)
         return true;
 
-    /* A warm executor keeps its socket through an exec. */
-    fcntl(worker_fd, F_SETFD, 0);
     if (executor_start(host, order.executor_number, worker_fd, &failed.failure) < 0)
         report_send(worker_fd, &failed);
     return true;

@@ -34,10 +34,6 @@ struct host {
     struct filter sysinfo_filter;
     int sysinfo_server_fd;     /* -1 if there is no server. */
     struct held_context *held; /* NULL unless this is inside a held sandbox. */
-    Bytes warm_library;        /* Empty in a build that has none. */
-    /* These two are set only in an executor that has become a Python. `warm_run` never returns. */
-    void (*warm_run)(const PbPlan *plan);
-    pid_t *thread_id; /* Where the C library keeps the calling thread's id. */
     const PbLayout *layout;
     const char *etc_path;      /* The folder that sandboxes see as /etc. */
     char *const *hidden_paths; /* Never shown to jobs, even if they lie in a runtime folder. */

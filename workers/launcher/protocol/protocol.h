@@ -67,25 +67,21 @@
 /* The step that fails if a host folder's owner cannot be mapped to the job's user. */
 #define STEP_OWNERSHIP "write as the owner of"
 
-#define STEP_WARM "start a warm Python"
-
 /* The writable layer is mounted here until a sandbox has combined it with its image. */
 #define IMAGE_LAYER_PATH "/.layer"
 /* On an image, any of the image's users can work in SANDBOX_HOME. */
 #define IMAGE_HOME_MODE 0777
-
-/* The only file that a warm Python runs. */
-#define WARM_SOURCE_PATH SANDBOX_HOME "/main.py"
 
 /* The descriptors that come with START. Those that the job does not need are -1. */
 enum job_fd {
     JOB_FD_STDIN,
     JOB_FD_STDOUT,
     JOB_FD_STDERR,
-    JOB_FD_PLAN,     /* A file that holds a packed Plan. */
-    JOB_FD_FILES,    /* Gives the contents of chunked files. */
-    JOB_FD_BUILT,    /* Gives the contents of what the compiler made. */
-    JOB_FD_NOTE,     /* Takes the name that inline Python was refused, or a CellReport. */
+    JOB_FD_PLAN,  /* A file that holds a packed Plan. */
+    JOB_FD_FILES, /* Gives the contents of chunked files. */
+    JOB_FD_BUILT, /* Gives the contents of what the compiler made. */
+    JOB_FD_NOTE,  /* Takes the name that inline Python was refused, a CellReport or a warm_note. */
+    JOB_FD_WARM,  /* The sealed file of a warm Python. */
     JOB_FD_FETCHED,  /* Takes the contents of fetched files. */
     JOB_FD_MANIFEST, /* A file that takes a packed Manifest. */
     JOB_FD_COUNT,

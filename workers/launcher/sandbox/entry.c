@@ -15,6 +15,7 @@
 #include "base/packet.h"
 #include "base/string_list.h"
 #include "base/text.h"
+#include "workers/isolation/warm_fds.h"
 #include "workers/launcher/files/account.h"
 #include "workers/launcher/files/place.h"
 #include "workers/launcher/host/landlock.h"
@@ -255,6 +256,16 @@ static int inline_prepare(const struct exec_context *exec)
     return confine_inline(exec->sandbox->host);
 }
 
+/* The library in the file closes both descriptors before the job's code runs. */
+static int warm_prepare(const struct exec_context *exec)
+{
+    if (exec->fds[JOB_FD_WARM] < 0)
+        return 0;
+    if (dup2(exec->fds[JOB_FD_NOTE], WARM_NOTE_FD) < 0)
+        return -errno;
+    return errno_status(dup2(exec->fds[JOB_FD_WARM], WARM_FILE_FD));
+}
+
 /* A pinned program is run by its logical name if that name leads to the same file in the sandbox.
  * This matters to a script, which gets its own name from the path and not from argv[0]. */
 static const char *program_path_of(const PbPlan *plan)
@@ -351,8 +362,8 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
         _exit(cell_run(plan->cell, manager_fd, exec->fds[JOB_FD_NOTE]));
     if (failure_note(failure, writing_restrict(exec), "keep a full sandbox from growing", NULL) < 0)
         return ENDING_SETUP_FAILED;
-    if (host->warm_run != NULL)
-        host->warm_run(plan);
+    if (failure_note(failure, warm_prepare(exec), "pass on a warm Python", NULL) < 0)
+        return ENDING_SETUP_FAILED;
 
     program_exec(plan, &login, exec->arena);
     failure_note(failure, -errno, "run", plan->argv[0]);

@@ -30,7 +30,7 @@ static int entry_start(void *context)
 {
     struct init *init = context;
 
-    init->entry_pid = cgroup_leaf_fork(&init->sandbox->cgroup, init->sandbox->host->thread_id);
+    init->entry_pid = cgroup_leaf_fork(&init->sandbox->cgroup);
     if (init->entry_pid == 0)
         entry_main(init->sandbox, init->entry_executor_fd);
     return errno_status(init->entry_pid);

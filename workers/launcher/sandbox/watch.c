@@ -378,6 +378,7 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
     fd_release(&fds[JOB_FD_FILES]);
     fd_release(&fds[JOB_FD_BUILT]);
     fd_release(&fds[JOB_FD_NOTE]);
+    fd_release(&fds[JOB_FD_WARM]);
 
     while (started && !watch.is_over)
         watch_turn(&watch);

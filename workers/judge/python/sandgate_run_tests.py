@@ -13,10 +13,9 @@ import sys
 import types
 from typing import Any, NoReturn
 
-sys.dont_write_bytecode = True
-from sandgate_discovery import Discovery  # noqa: E402
-from sandgate_guard import Guard, Unsupported  # noqa: E402
-from sandgate_link import Handle  # noqa: E402
+from sandgate_discovery import Discovery
+from sandgate_guard import Guard, Unsupported
+from sandgate_link import Handle
 
 # workers/judge/protocol.c has the same numbers.
 PASSED, WRONG, RAISED, BROKEN = range(42, 46)
@@ -203,6 +202,3 @@ def main() -> NoReturn:
     except BaseException as error:
         fail(error)
     finish(PASSED)
-
-
-main()

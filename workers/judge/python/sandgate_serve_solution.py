@@ -16,9 +16,8 @@ import sys
 import types
 from typing import Any, Callable
 
-sys.dont_write_bytecode = True
-from sandgate_link import Link  # noqa: E402
-from sandgate_values import Decoder, base_value  # noqa: E402
+from sandgate_link import Link
+from sandgate_values import Decoder, base_value
 
 PATH = os.path.join(os.path.dirname(__file__), "solution.py")
 # An object of the first type is compared as a value of the second.
@@ -118,6 +117,3 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(1, 2)
     Server(input_fd, output_fd).serve_until_reply()
-
-
-main()

@@ -1,0 +1,163 @@
+"""The imports that an owner's jobs begin with are done in advance, in a sandbox like theirs."""
+
+import json
+
+import pytest
+
+from support.product import ROLES, Site, wait_for
+from support.warm import cold, compare, is_preloaded, outcome, preload, run, warm
+
+SCIENCE = "import numpy as np\nimport pandas as pd\n"
+SCIENCE_PROGRAMS = {
+    "modules": "import sys, warnings; print(sorted(sys.modules), warnings.filters)",
+    "frames": "f = pd.DataFrame({'k': list('aba'), 'v': [1, 2, 3.5]})\n"
+              "print(f.groupby('k').sum(), f.describe(), pd.Timestamp('2020-01-02').day_name())",
+    "seeded": "import random; random.seed(1); np.random.seed(1)\n"
+              "print(random.random(), np.random.rand(2), np.random.default_rng(1).random())",
+    "threads": "from concurrent.futures import ThreadPoolExecutor as P\n"
+               "a = np.ones((200, 200)); print(list(P(3).map(lambda n: (a @ a).sum(), range(4))))",
+    "fork": "import multiprocessing as m\nwith m.Pool(2) as p: print(p.map(np.sqrt, [4, 9]))",
+    "error": "print(np.float64(1) / 0); pd.Series([1]).iloc[3]",
+    "exit": "import atexit; atexit.register(print, 'last')\n"
+            "f = open('/dev/stdout', 'w'); f.write('kept')",
+}
+RIGHTS = """
+import ctypes, os
+def attempt(action, *arguments):
+    try:
+        return bool(action(*arguments))
+    except OSError as error:
+        return error.errno
+def rights():
+    libc = ctypes.CDLL(None)
+    status = [line for line in open('/proc/self/status')
+              if line.startswith(('Cap', 'Uid', 'Gid', 'NoNew', 'Seccomp'))]
+    kinds = {os.readlink(entry.path).split(':')[0] for entry in os.scandir('/proc/self/fd')}
+    return [status, sorted(kinds), libc.unshare(0x10000000),
+            [name for name in os.listdir('/proc') if name.isdigit()], sorted(os.listdir('/')),
+            sorted(os.environ), attempt(open, __file__, 'a'), attempt(open, '/usr/x', 'w')]
+AT_IMPORT = rights()
+"""
+
+
+@pytest.fixture(scope="module")
+def science(shared):
+    pytest.importorskip("pandas")
+    return shared.caller()
+
+
+@pytest.mark.parametrize("name", SCIENCE_PROGRAMS)
+def test_numpy_and_pandas_go_as_in_a_new_interpreter(science, name):
+    preload(science, SCIENCE, "pandas")
+    compare(science, SCIENCE + SCIENCE_PROGRAMS[name])
+
+
+def test_unseeded_generators_differ_in_every_job(science):
+    preload(science, SCIENCE, "pandas")
+    code = SCIENCE + ("import random; print(random.random(), np.random.rand(),"
+                      " np.random.default_rng().random())")
+    outputs = [warm(science, code).stdout.split() for _ in range(4)]
+    assert [len(set(column)) for column in zip(*outputs)] == [4, 4, 4]
+
+
+@pytest.fixture(scope="module")
+def venv(account):
+    """A broker whose Python is a virtual environment's, with a way to install a module there."""
+    with Site(account) as site:
+        folder = site.home / "venv"
+        site.spawn(["/usr/bin/python3", "-m", "venv", "--without-pip", folder]).wait()
+        packages = next(folder.glob("lib/*/site-packages")).relative_to(site.home)
+        site.install = lambda name, text: site.write(f"{packages}/{name}.py", text)
+        site.broker = site.serve(ROLES + f"languages: {{python: {{runtime: {folder}}}}}")
+        yield site
+
+
+def test_the_interpreter_that_imports_has_only_a_jobs_rights(venv):
+    venv.install("probe", RIGHTS)
+    preload(venv.caller(), "import probe", "probe")
+    code = "import probe, json; print(json.dumps([probe.AT_IMPORT, probe.rights()]))"
+    early, late = json.loads(compare(venv.caller(), code).stdout)
+    assert early == late
+
+
+def test_a_changed_module_is_imported_again(venv):
+    for version in "12":
+        venv.install("versioned", f"VERSION = {version}")
+        code = "import versioned; print(versioned.VERSION)"
+        assert run(venv.caller(), code).stdout == f"{version}\n"
+        preload(venv.caller(), "import versioned", "versioned")
+        assert warm(venv.caller(), code).stdout == f"{version}\n"
+
+
+def test_only_what_a_job_imports_first_is_preloaded(venv):
+    venv.install("settled", "import os\ntry: import extra\nexcept ImportError: extra = None\n"
+                            "MODE = os.environ.get('MODE')")
+    caller = venv.caller()
+    preload(caller, "'''Text.'''\nimport os, sys  # Why.\nfrom settled import (\n MODE,\n)\n",
+            "settled")
+    warm(caller, "")
+    late = "import os; os.environ['MODE'] = 'late'\nimport settled; print(settled.MODE)"
+    assert compare(caller, late).stdout == "late\n"
+    assert compare(caller, "import sys; print('settled' in sys.modules)").stdout == "False\n"
+
+    code = "import settled; print(settled.extra.__name__)"
+    assert run(caller, code, files=[{"path": "extra.py", "content": ""}]).stdout == "extra\n"
+
+
+@pytest.mark.parametrize("name, text, reason", [
+    ("token_", "import uuid; V = uuid.uuid4().version", "token_ draws random bytes"),
+    ("seeding", "import random; random.seed(0); V = 1", "seeds or uses a random generator"),
+    ("talking", "print('hello'); V = 1", "writes output"),
+    ("writing", "open('made', 'w').close(); V = 1", "writes a file"),
+    ("reading", "V = input()", "has read standard input"),
+    ("moving", "import os; V = os.chdir('/tmp')", "changed the process's folder"),
+])
+def test_a_module_whose_import_cannot_be_reused_is_left_to_each_job(venv, name, text, reason):
+    venv.install(name, text)
+    code = f"import {name}; print({name}.V)"
+    expected = outcome(cold(venv.caller(), code))
+
+    def is_refused():
+        assert outcome(run(venv.caller(), code)) == expected
+        return any(name in line and reason in line for line in venv.broker.log.splitlines())
+
+    wait_for(is_refused)
+    assert not is_preloaded(venv.caller(), f"import {name}", name)
+
+
+# This looks for a text in all of the job's memory, and tries to write to any file that is mapped.
+SEARCH = """
+import os, re
+found = 0
+for line in open('/proc/self/maps').readlines():
+    start, end = (int(word, 16) for word in line.split()[0].split('-'))
+    if line.split()[1][0] == 'r' and '[v' not in line:
+        with open('/proc/self/mem', 'rb', 0) as memory:
+            memory.seek(start)
+            found += len(re.findall(b'hunter[0-9]{5}', memory.read(end - start)))
+    try:
+        open(f'/proc/self/map_files/{start:x}-{end:x}', 'r+b')
+        print('opened')
+    except OSError:
+        pass
+print(found > 0, keeper.VALUE, len(os.listdir('/proc/self/fd')))
+keeper.VALUE = 'poisoned'
+"""
+
+
+def test_an_owner_can_neither_read_nor_poison_anothers(venv):
+    venv.install("keeper", "import os, time\nVALUE = 'clean'\nBORN = time.time_ns()")
+    first, second = (venv.caller(venv.token("agent", name)) for name in ("first", "second"))
+    secret = {"env": {"KEY": "hunter12345"}}
+    preload(first, "import keeper", "keeper", **secret)
+    preload(first, "import keeper", "keeper")
+    assert not run(second, "import keeper").usage.warm
+    preload(second, "import keeper", "keeper")
+
+    for _ in range(3):
+        assert warm(first, "import keeper" + SEARCH, **secret).stdout == "True clean 4\n"
+        assert warm(first, "import keeper" + SEARCH).stdout == "False clean 4\n"
+        assert warm(second, "import keeper" + SEARCH).stdout == "False clean 4\n"
+    births = [warm(caller, "import keeper; print(keeper.BORN)").stdout
+              for caller in (first, first, second)]
+    assert births[0] == births[1] != births[2]

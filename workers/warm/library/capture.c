@@ -1,0 +1,262 @@
+/* This is the capture library that format.h describes. It lets Python start as usual, and takes
+ * control when Python is about to open its program's file. It then has warm_up.py import modules,
+ * and writes the snapshot. Each restored process carries on from there, and runs the file.
+ *
+ * It is linked with no library, and takes every symbol from the process that loads it. So it works
+ * with an image's C library, and with any CPython from 3.8. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "base/program.h"
+#include "workers/warm/library/process.h"
+
+#define PY_FILE_INPUT 257
+/* The run's own streams are moved to descriptors from this one on, out of the way of modules. */
+#define OWN_FD_FIRST 1000
+#define PIPE_BYTES 0x10000
+
+#pragma GCC visibility push(default)
+__attribute__((weak)) int PySys_AddAuditHook(int (*hook)(const char *, void *, void *), void *);
+__attribute__((weak)) void *PyList_New(ssize_t size);
+__attribute__((weak)) int PyList_Append(void *list, void *item);
+__attribute__((weak)) void *PyDict_New(void);
+__attribute__((weak)) void *PyDict_GetItemString(void *dict, const char *key);
+__attribute__((weak)) void *PyObject_CallFunction(void *function, const char *format, ...);
+__attribute__((weak)) char *PyBytes_AsString(void *bytes);
+__attribute__((weak)) long PyLong_AsLong(void *number);
+__attribute__((weak)) void *PyRun_StringFlags(const char *, int start, void *, void *, void *);
+__attribute__((weak)) int PyRun_SimpleFileExFlags(FILE *, const char *name, int closes, void *);
+__attribute__((weak)) void PyErr_Clear(void);
+__attribute__((weak)) void PyErr_Print(void);
+__attribute__((weak)) int Py_FinalizeEx(void);
+__attribute__((weak)) void Py_Exit(int status);
+#pragma GCC visibility pop
+
+/* Calls a function of warm_up.py. The arguments are as for Py_BuildValue. */
+#define WARM_UP(name, ...) \
+    PyObject_CallFunction(PyDict_GetItemString(python.globals, name), __VA_ARGS__)
+
+/* The text of warm_up.py. */
+extern const char warm_up_source[];
+
+/* These are the values that the function `finish` in warm_up.py returns. */
+enum departure {
+    DEPART_AT_ONCE,
+    DEPART_IN_FULL,
+    DEPART_INTERRUPTED
+};
+
+struct output {
+    size_t size;
+    char bytes[PIPE_BYTES];
+};
+
+/* This is a global, because a constructor, a destructor and `resume` have no context argument. */
+static struct {
+    struct dump *dump;
+    struct process process;
+    const char *order;
+    int argument_count;
+    int own_fds[2];    /* These are the run's standard output and error. */
+    int output_fds[2]; /* These give what Python writes to its own. */
+    void *opened;      /* A list with the arguments of each audit event that opened a path. */
+    void *globals;     /* Those of warm_up.py, once it has started. */
+    bool is_captured;
+    const char *path;
+    ucontext_t context;
+    const struct restoration *restoration;   /* NULL except in a restored process. */
+    struct output startup[2], latest_output; /* Each job repeats what Python wrote as it started. */
+} python;
+
+static _Noreturn void capture_fail(const char *reason)
+{
+    syscall(SYS_write, python.own_fds[1], reason, strlen(reason));
+    _exit(EXIT_FAILURE);
+}
+
+static void capture_check(const char *reason)
+{
+    if (reason != NULL)
+        capture_fail(reason);
+}
+
+static size_t output_read(size_t stream, struct output *output)
+{
+    ssize_t size = read(python.output_fds[stream], output->bytes, sizeof(output->bytes) - 1);
+
+    output->size = size > 0 ? (size_t)size : 0;
+    output->bytes[output->size] = '\0';
+    return output->size;
+}
+
+static bool output_discard(void)
+{
+    return output_read(0, &python.latest_output) + output_read(1, &python.latest_output) > 0;
+}
+
+/* If Python exits too early, what it has written says why. */
+__attribute__((destructor)) static void on_exit_early(void)
+{
+    if (python.is_captured)
+        return;
+    capture_fail(output_read(1, &python.latest_output) > 0 ? python.latest_output.bytes
+                                                           : "Python exited as it started");
+}
+
+static void *result_require(void *result)
+{
+    if (result == NULL) {
+        PyErr_Print();
+        on_exit_early();
+    }
+    return result;
+}
+
+static _Noreturn void program_depart(int status)
+{
+    void *answer = WARM_UP("finish", NULL);
+    enum departure departure =
+        answer != NULL ? (enum departure)PyLong_AsLong(answer) : DEPART_IN_FULL;
+
+    PyErr_Clear();
+    if (departure == DEPART_INTERRUPTED) {
+        Py_FinalizeEx();
+        signal(SIGINT, SIG_DFL);
+        kill(getpid(), SIGINT);
+    }
+    if (departure == DEPART_IN_FULL)
+        Py_Exit(status);
+    exit(status);
+}
+
+/* Brings the interpreter up to date with its new process. Until that has succeeded, the program can
+ * still start cold. */
+static void interpreter_adapt(const struct restoration *restoration)
+{
+    if (!process_restore_layout(&python.process, restoration))
+        restoration->start_cold(restoration, WARM_NOTE_FAILED);
+
+    void *is_usable = WARM_UP("resume", NULL);
+    if (is_usable == NULL || PyLong_AsLong(is_usable) == 0)
+        restoration->start_cold(restoration,
+                                is_usable == NULL ? WARM_NOTE_FAILED : WARM_NOTE_SHADOWED);
+    for (char **argument = restoration->argv + python.argument_count; *argument != NULL; argument++)
+        if (WARM_UP("add_argument", "y", *argument) == NULL)
+            restoration->start_cold(restoration, WARM_NOTE_FAILED);
+}
+
+static _Noreturn void program_run(const struct restoration *restoration)
+{
+    bool is_trial =
+        strcmp(restoration->envp[WARM_VARIABLE_ORDER], WARM_ORDER_PREFIX WARM_ORDER_TRIAL) == 0;
+
+    interpreter_adapt(restoration);
+    process_restore_rest(&python.process, restoration);
+    syscall(SYS_write, WARM_NOTE_FD, &(char){WARM_NOTE_RESTORED}, 1);
+    syscall(SYS_close_range, WARM_NOTE_FD, ~0U, 0);
+    if (is_trial)
+        _exit(EXIT_SUCCESS);
+
+    for (int i = 0; i < 2; i++)
+        if (python.startup[i].size > 0)
+            syscall(SYS_write, STDOUT_FILENO + i, python.startup[i].bytes, python.startup[i].size);
+
+    FILE *file = fopen(python.path, "rbe");
+    if (file == NULL)
+        _exit(EXIT_SANDGATE);
+    program_depart(PyRun_SimpleFileExFlags(file, python.path, 1, NULL) == 0 ? EXIT_SUCCESS
+                                                                            : EXIT_FAILURE);
+}
+
+static void resume(const struct restoration *restoration)
+{
+    python.restoration = restoration;
+    setcontext(&python.context);
+}
+
+static void modules_load(void)
+{
+    python.globals = PyDict_New();
+    result_require(
+        PyRun_StringFlags(warm_up_source, PY_FILE_INPUT, python.globals, python.globals, NULL));
+    for (size_t i = 0; i < 2; i++)
+        output_read(i, &python.startup[i]);
+
+    result_require(WARM_UP("load_preloads", "sO", python.order, python.opened));
+    output_discard();
+    if (PyLong_AsLong(result_require(WARM_UP("load_imports", "s", python.order))) == 0)
+        _exit(WARM_EXIT_IMPORT_FAILED);
+    if (output_discard())
+        capture_fail("a module writes output when it is imported");
+}
+
+static _Noreturn void interpreter_capture(void)
+{
+    modules_load();
+
+    /* The result has the program's path, and then those of the files that have been read. */
+    const char *path = python.path =
+        PyBytes_AsString(result_require(WARM_UP("seal", "(O)", python.opened)));
+    while (*(path += strlen(path) + 1) != '\0')
+        capture_check(dump_depend_on(python.dump, path));
+    capture_check(process_save(&python.process, python.dump));
+    python.is_captured = true;
+
+    getcontext(&python.context);
+    if (python.restoration != NULL)
+        program_run(python.restoration);
+    capture_check(dump_write(python.dump, python.own_fds[0], resume));
+    _exit(EXIT_SUCCESS);
+}
+
+static int on_audit(const char *event, void *arguments, void *context)
+{
+    if (python.is_captured)
+        return 0;
+    if (python.opened == NULL)
+        python.opened = PyList_New(0);
+    if (python.globals == NULL && strcmp(event, "cpython.run_file") == 0)
+        interpreter_capture();
+    if (strcmp(event, "open") == 0 || strcmp(event, "os.listdir") == 0 ||
+        strcmp(event, "os.scandir") == 0)
+        return PyList_Append(python.opened, arguments);
+    return 0;
+}
+
+/* Python gets pipes to write to, as it does in a job. */
+static void stream_divert(int stream)
+{
+    int ends[2];
+
+    python.own_fds[stream] = fcntl(STDOUT_FILENO + stream, F_DUPFD_CLOEXEC, OWN_FD_FIRST);
+    if (pipe(ends) < 0 || dup2(ends[1], STDOUT_FILENO + stream) < 0)
+        _exit(EXIT_SANDGATE);
+    python.output_fds[stream] = fcntl(ends[0], F_DUPFD_CLOEXEC, OWN_FD_FIRST);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+__attribute__((constructor)) static void capture_start(int argc, char **argv, char **envp)
+{
+    close(WARM_NOTE_FD);
+    close(WARM_FILE_FD);
+    stream_divert(0);
+    stream_divert(1);
+    python.argument_count = argc;
+    python.order = envp[WARM_VARIABLE_ORDER] + strlen(WARM_ORDER_PREFIX);
+    environ = envp + WARM_VARIABLE_COUNT;
+
+    if (PySys_AddAuditHook == NULL)
+        capture_fail("the program is not CPython 3.8 or later");
+    python.dump = dump_new();
+    if (python.dump == NULL)
+        capture_fail("there is not enough memory");
+    process_init(&python.process);
+    PySys_AddAuditHook(on_audit, NULL);
+}

@@ -1,0 +1,298 @@
+#include "workers/warm/pool.h"
+
+#include <sys/queue.h>
+
+#include "base/clock.h"
+#include "base/index.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "proto/codec/digest.h"
+#include "proto/message.h"
+#include "workers/warm/settings.h"
+
+#define ENTRIES_MAX 1024
+#define MAKERS_MAX 2
+#define POOL_BYTES_MAX (512 * MIB)
+#define IDLE_MS 60000
+
+#define REASON_FULL "the worker's snapshots have filled their 512 MiB"
+
+/* Stands for one kind of start, which is a run's settings and a leading part of its imports. */
+struct entry {
+    TAILQ_ENTRY(entry) link;
+    struct warm_pool *pool;
+    struct arena *arena;
+    const char *key;
+    const char *owner;
+    const char *imports;
+    int64_t used_ms;
+    struct warm_maker *maker;
+    struct warm_snapshot *snapshot;
+    bool has_failed;     /* No snapshot is made again until the entry has expired. */
+    const char *warning; /* It may be NULL even after a failure. */
+};
+
+struct warm_pool {
+    struct warm_backend backend;
+    void (*on_warning)(void *context);
+    void *context;
+    struct index by_key;
+    TAILQ_HEAD(, entry) entries; /* The one that was used longest ago comes first. */
+    struct entry *making[MAKERS_MAX];
+    struct entry *warned; /* The latest entry that has a warning, or NULL. */
+    struct event *sweep;
+};
+
+const char *warm_pool_warning(const struct warm_pool *pool)
+{
+    return pool != NULL && pool->warned != NULL ? pool->warned->warning : NULL;
+}
+
+static void entry_free(struct entry *entry)
+{
+    struct warm_pool *pool = entry->pool;
+
+    if (pool->warned == entry) {
+        pool->warned = NULL;
+        pool->on_warning(pool->context);
+    }
+    TAILQ_REMOVE(&pool->entries, entry, link);
+    index_remove(&pool->by_key, entry->key);
+    warm_maker_free(entry->maker);
+    warm_snapshot_release(entry->snapshot);
+    arena_free(entry->arena);
+}
+
+static void entry_touch(struct entry *entry)
+{
+    entry->used_ms = clock_steady_ms();
+    TAILQ_REMOVE(&entry->pool->entries, entry, link);
+    TAILQ_INSERT_TAIL(&entry->pool->entries, entry, link);
+}
+
+static void entry_add(struct warm_pool *pool, const char *key, const char *owner,
+                      const char *imports)
+{
+    struct entry *oldest = TAILQ_FIRST(&pool->entries);
+    struct arena *arena = arena_new();
+    struct entry *entry = arena_take(arena, sizeof(*entry));
+
+    /* A stream of jobs that are all different does not push snapshots out. */
+    while (pool->by_key.count >= ENTRIES_MAX && oldest != NULL &&
+           (oldest->maker != NULL || oldest->snapshot != NULL))
+        oldest = TAILQ_NEXT(oldest, link);
+    if (pool->by_key.count >= ENTRIES_MAX && oldest != NULL)
+        entry_free(oldest);
+
+    *entry = (struct entry){.pool = pool,
+                            .arena = arena,
+                            .key = arena_string(arena, key),
+                            .owner = arena_string(arena, owner),
+                            .imports = arena_string(arena, imports),
+                            .used_ms = clock_steady_ms()};
+    TAILQ_INSERT_TAIL(&pool->entries, entry, link);
+    index_add(&pool->by_key, entry->key, entry);
+}
+
+static void entry_fail(struct entry *entry, const char *reason)
+{
+    struct warm_pool *pool = entry->pool;
+
+    warm_snapshot_release(TAKE_POINTER(entry->snapshot));
+    entry->has_failed = true;
+    entry_touch(entry);
+    if (reason == NULL)
+        return;
+
+    entry->warning =
+        text_is_empty(entry->imports)
+            ? arena_format(entry->arena,
+                           "Python jobs start cold, which is several times slower: %s.", reason)
+            : arena_format(entry->arena, "Python jobs that import %.100s do so each time: %s.",
+                           entry->imports, reason);
+    if (!text_equal(text_or_empty(warm_pool_warning(pool)), entry->warning))
+        log_line("%s", entry->warning);
+    pool->warned = entry;
+    pool->on_warning(pool->context);
+}
+
+/* Returns the size of that owner's snapshots, or of everyone's if it is NULL. */
+static uint64_t held_bytes(const struct warm_pool *pool, const char *owner)
+{
+    const struct entry *entry;
+    uint64_t bytes = 0;
+
+    TAILQ_FOREACH (entry, &pool->entries, link)
+        if (entry->snapshot != NULL && (owner == NULL || text_equal(entry->owner, owner)))
+            bytes += entry->snapshot->size_bytes;
+    return bytes;
+}
+
+/* Drops the least recently used snapshot of the owner who holds the most. */
+static void snapshot_evict(struct warm_pool *pool)
+{
+    struct entry *victim = NULL;
+    struct entry *entry;
+    uint64_t most_bytes = 0;
+
+    TAILQ_FOREACH (entry, &pool->entries, link) {
+        uint64_t bytes = entry->snapshot != NULL ? held_bytes(pool, entry->owner) : 0;
+
+        if (bytes > most_bytes) {
+            most_bytes = bytes;
+            victim = entry;
+        }
+    }
+    if (victim != NULL)
+        entry_fail(victim, REASON_FULL);
+}
+
+static void on_made(void *context, struct warm_snapshot *snapshot, const char *reason)
+{
+    struct entry *entry = context;
+    struct warm_pool *pool = entry->pool;
+
+    entry->snapshot = snapshot;
+    entry_touch(entry);
+    if (snapshot == NULL)
+        entry_fail(entry, reason);
+    warm_maker_free(TAKE_POINTER(entry->maker));
+    for (size_t i = 0; i < MAKERS_MAX; i++)
+        if (pool->making[i] == entry)
+            pool->making[i] = NULL;
+    while (held_bytes(pool, NULL) > POOL_BYTES_MAX)
+        snapshot_evict(pool);
+}
+
+/* An owner has one maker at a time, so that its slow imports do not keep the others cold. */
+static void entry_make(struct entry *entry, const PbWarmSettings *settings,
+                       const struct string_list *imports)
+{
+    struct warm_pool *pool = entry->pool;
+    struct entry **unused = NULL;
+
+    for (struct entry **making = pool->making; making < pool->making + MAKERS_MAX; making++) {
+        if (*making == NULL)
+            unused = making;
+        else if (text_equal((*making)->owner, entry->owner))
+            return;
+    }
+    if (unused == NULL)
+        return;
+    entry->maker = warm_maker_new(&pool->backend, settings, imports, on_made, entry);
+    *unused = entry;
+}
+
+/* Records a request. Returns the entry, or NULL if this is the first request of its kind. */
+static struct entry *entry_request(struct warm_pool *pool, const char *digest, const char *owner,
+                                   const struct string_list *imports, struct arena *arena)
+{
+    const char *names = string_list_join(imports, " ", arena);
+    const char *key = arena_format(arena, "%s %s", digest, names);
+    struct entry *entry = index_find(&pool->by_key, key);
+
+    if (entry == NULL)
+        entry_add(pool, key, owner, names);
+    else if (!entry->has_failed)
+        entry_touch(entry);
+    if (entry != NULL && entry->snapshot != NULL && entry->snapshot->is_unusable)
+        warm_snapshot_release(TAKE_POINTER(entry->snapshot));
+    return entry;
+}
+
+struct warm_snapshot *warm_pool_offer(struct warm_pool *pool, const struct run *run)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list imports = {0};
+    const PbWarmSettings *settings = warm_settings_of(run, &imports, arena);
+    char digest[DIGEST_TEXT_SIZE];
+    bool has_asked = false;
+
+    if (settings == NULL)
+        return NULL;
+    digest_of(message_pack(arena, settings), digest);
+
+    /* The run gets the snapshot that has done the most of its imports. If a longer part of them has
+     * been requested before, the longest such part is made. */
+    for (size_t count = imports.count + 1; count-- > 0;) {
+        struct string_list part = {imports.items, count};
+        struct entry *entry = entry_request(pool, digest, settings->owner, &part, arena);
+
+        if (entry != NULL && entry->snapshot != NULL)
+            return entry->snapshot;
+        if (entry != NULL && !entry->has_failed && !TAKE(has_asked, true))
+            entry_make(entry, settings, &part);
+    }
+    return NULL;
+}
+
+static void on_sweep(int fd, short what, void *context)
+{
+    struct warm_pool *pool = context;
+    struct entry *next;
+
+    for (struct entry *entry = TAILQ_FIRST(&pool->entries); entry != NULL; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        if (entry->maker == NULL && clock_steady_ms() - entry->used_ms >= IDLE_MS)
+            entry_free(entry);
+    }
+}
+
+struct attempt {
+    struct event_base *loop;
+    struct arena *arena;
+    const char *reason;
+};
+
+static void on_tried(void *context, struct warm_snapshot *snapshot, const char *reason)
+{
+    struct attempt *attempt = context;
+
+    if (snapshot == NULL)
+        attempt->reason = arena_string(attempt->arena, reason != NULL ? reason : "Python exited");
+    warm_snapshot_release(snapshot);
+    event_base_loopbreak(attempt->loop);
+}
+
+const char *warm_pool_try(const struct warm_pool *pool, const struct run *run, struct arena *arena)
+{
+    struct attempt attempt = {pool->backend.loop, arena};
+    struct string_list imports = {0};
+    const PbWarmSettings *settings = warm_settings_of(run, &imports, arena);
+
+    if (settings == NULL)
+        return "the language's command or variables need a new interpreter";
+
+    struct warm_maker *maker =
+        warm_maker_new(&pool->backend, settings, &imports, on_tried, &attempt);
+    event_base_dispatch(attempt.loop);
+    warm_maker_free(maker);
+    return attempt.reason;
+}
+
+struct warm_pool *warm_pool_new(const struct warm_backend *backend,
+                                void (*on_warning)(void *context), void *context)
+{
+    struct warm_pool *pool = memory_new(sizeof(*pool));
+
+    *pool = (struct warm_pool){*backend, on_warning, context};
+    TAILQ_INIT(&pool->entries);
+    pool->sweep = loop_repeat(backend->loop, IDLE_MS / 4, on_sweep, pool);
+    return pool;
+}
+
+void warm_pool_free(struct warm_pool *pool)
+{
+    struct entry *next;
+
+    if (pool == NULL)
+        return;
+    pool->warned = NULL;
+    for (struct entry *entry = TAILQ_FIRST(&pool->entries); entry != NULL; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        entry_free(entry);
+    }
+    loop_forget(&pool->sweep);
+    free(pool);
+}
