@@ -68,6 +68,9 @@
     X(WHO_AM_I, "Authz/WhoAmI", PB_WHO_AM_IREQUEST, PB_PRINCIPAL)                                  \
     X(AUTHORIZE, "Authz/Authorize", PB_AUTHORIZE_REQUEST, PB_AUTHORIZE_RESPONSE)                   \
     X(FILTER, "Authz/Filter", PB_FILTER_REQUEST, PB_FILTER_RESPONSE)                               \
+    X(ADD_ENTRY, "Inbox/Add", PB_ADD_ENTRY_REQUEST, PB_ADD_ENTRY_RESPONSE)                         \
+    X(UPDATE_ENTRY, "Inbox/Update", PB_UPDATE_ENTRY_REQUEST, PB_UPDATE_ENTRY_RESPONSE)             \
+    X(CLAIM_ENTRIES, "Inbox/Claim", PB_CLAIM_ENTRIES_REQUEST, PB_CLAIM_ENTRIES_RESPONSE)           \
     X(CREATE_TOKEN, "Admin/CreateToken", PB_CREATE_TOKEN_REQUEST, PB_CREATE_TOKEN_RESPONSE)        \
     X(LIST_TOKENS, "Admin/ListTokens", PB_LIST_TOKENS_REQUEST, PB_LIST_TOKENS_RESPONSE)            \
     X(REVOKE_TOKEN, "Admin/RevokeToken", PB_REVOKE_TOKEN_REQUEST, PB_REVOKE_TOKEN_RESPONSE)        \

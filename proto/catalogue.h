@@ -33,6 +33,12 @@
     X(SENDER_UNKNOWN, "chat.sender_unknown", UNAVAILABLE, true,                                     \
       "Nothing was run, because {target} would not say whether you are a member or a guest.",       \
       "Try again shortly. If it goes on, ask an administrator to check the bot's permissions.")     \
+    X(INBOX_FULL, "inbox.full", EXHAUSTED, true, \
+      "Your inbox already has {target} open entries.", \
+      "Finish some of them first.") \
+    X(ENTRY_NOT_HELD, "inbox.not_held", CONFLICT, false, \
+      "The inbox entry '{target}' is finished or unknown, or has another holder.", \
+      "Stop working on it.") \
     X(SANDBOX_DENIED, "authz.denied", DENIED, false, \
       "Sandbox execution is not permitted for your role ({role}).", \
       "Ask an administrator for a role that may use the sandbox.") \

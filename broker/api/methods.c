@@ -5,6 +5,7 @@
 #include "broker/api/admin/handlers.h"
 #include "broker/api/authz/queries.h"
 #include "broker/api/images/handlers.h"
+#include "broker/api/inbox/entries.h"
 #include "broker/api/jobs/handlers.h"
 #include "broker/api/sandboxes/handlers.h"
 #include "broker/api/workers/handlers.h"
@@ -45,6 +46,10 @@
     STARTS_JOB(submit_handle, preparer, submit_follow), CHANGES(type), \
     .operation = OPERATION_##name, .summarize = image_summarize, .answers_job_id = true, \
     .outlasts_answer = true
+
+#define INBOX_CALL(handler, type, auditing) \
+    {handler, PERMISSION_ROUTE, ROUTE_PRINCIPALS_DELEGATE, (auditing), inbox_prepare}, READS(type), \
+    .summarize = inbox_summarize
 
 #define WORKER_CALL(handler) \
     {handler, PERMISSION_WORKER, .auditing = AUDITING_AT_REGISTERING}, .outlasts_answer = true
@@ -147,6 +152,11 @@ const struct method methods[CALL_COUNT] = {
         READS(PbAuthorizeRequest), .summarize = authorize_summarize},
     [CALL_FILTER] = {{filter_handle, PERMISSION_QUERY, .prepare = filter_prepare},
         READS(PbFilterRequest), .summarize = filter_summarize},
+
+    [CALL_ADD_ENTRY] = {INBOX_CALL(add_entry_handle, PbAddEntryRequest, AUDITING_HERE)},
+    [CALL_UPDATE_ENTRY] = {INBOX_CALL(update_entry_handle, PbUpdateEntryRequest, AUDITING_HERE)},
+    [CALL_CLAIM_ENTRIES] = {
+        INBOX_CALL(claim_entries_handle, PbClaimEntriesRequest, AUDITING_BY_HANDLER)},
 
     [CALL_CREATE_TOKEN] = {{create_token_handle, PERMISSION_ROUTE, ROUTE_TOKENS_WRITE},
         CHANGES(PbCreateTokenRequest), .summarize = create_token_summarize},

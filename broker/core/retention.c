@@ -8,6 +8,7 @@
 #include "broker/store/tables/audit.h"
 #include "broker/store/tables/audit_budget.h"
 #include "broker/store/tables/blobs.h"
+#include "broker/store/tables/inbox.h"
 #include "broker/store/tables/jobs.h"
 #include "broker/store/tables/sandboxes.h"
 #include "broker/store/tables/urls.h"
@@ -42,6 +43,7 @@ struct retention {
     uint64_t output_bytes_max;
     size_t jobs_removed;
     size_t records_removed;
+    size_t entries_removed;
 };
 
 /* The files are removed before the commit. If the commit fails, the next sweep removes the row. */
@@ -71,6 +73,9 @@ static int sweep(struct database *database, void *context)
         status = database_blobs_expire(database, retention->results_before_ms);
     if (status == 0)
         status = database_urls_expire(database, clock_calendar_ms());
+    if (status == 0)
+        status = database_inbox_expire(database, clock_calendar_ms(), ROWS_AT_ONCE,
+                                       &retention->entries_removed);
     if (status < 0)
         return status;
     return database_audit_expire(database, retention->audit_before_ms, ROWS_AT_ONCE,
@@ -90,8 +95,9 @@ static void on_swept(void *context, int status)
 {
     struct retention *retention = context;
 
-    sweep_schedule(retention, status == 0 && MAX(retention->jobs_removed,
-                                                 retention->records_removed) >= ROWS_AT_ONCE);
+    sweep_schedule(retention,
+                   status == 0 && MAX(MAX(retention->jobs_removed, retention->entries_removed),
+                                      retention->records_removed) >= ROWS_AT_ONCE);
 }
 
 static void audit_pass_consider(struct retention *retention)

@@ -30,7 +30,8 @@ void broker_init(struct broker *broker, struct event_base *loop,
                  const struct broker_settings *settings, struct policy *policy,
                  const struct method *methods)
 {
-    *broker = (struct broker){.methods = methods, .router = local_router};
+    *broker = (struct broker){
+        .methods = methods, .router = local_router, .started_ms = clock_steady_ms()};
     core_init(&broker->core, loop, settings, policy);
     scheduler_init(&broker->scheduler, &broker->core);
     sandbox_table_init(&broker->sandboxes, &broker->scheduler);

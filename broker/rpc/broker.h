@@ -30,7 +30,8 @@ struct broker {
 
     struct event *token_expiry;
     struct event *sampling;
-    bool is_draining; /* The broker has been asked to stop. */
+    int64_t started_ms; /* This is a time of the steady clock. */
+    bool is_draining;   /* The broker has been asked to stop. */
 };
 
 /* Takes the policy. The broker starts with no store, and as a lone broker. */

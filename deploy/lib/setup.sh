@@ -6,7 +6,7 @@
 BUILD_PACKAGES="gcc libc6-dev meson ninja-build pkg-config python3 protobuf-c-compiler
     libprotobuf-c-dev libnng-dev libevent-dev libseccomp-dev libsqlite3-dev libssl-dev libyaml-dev
     libjansson-dev libcurl4-openssl-dev libnghttp2-dev libpq-dev libpcre2-dev gettext zlib1g-dev
-    libarchive-dev"
+    libarchive-dev libwslay-dev"
 
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2

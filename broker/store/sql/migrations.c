@@ -93,6 +93,16 @@
     "  digest " TEXT " PRIMARY KEY, owner " TEXT " NOT NULL, sandbox_id " TEXT " NOT NULL," \
     "  expires_ms BIGINT NOT NULL, record " BYTES " NOT NULL);" \
     "CREATE INDEX urls_by_owner ON urls (owner);"
+
+/* tables/inbox.h says what this holds. */
+#define INBOX_TABLE(SERIAL, TEXT, BYTES) \
+    "CREATE TABLE inbox (" \
+    "  number " SERIAL " PRIMARY KEY, owner " TEXT " NOT NULL, queue " TEXT " NOT NULL," \
+    "  key " TEXT " NOT NULL, holder " TEXT " NOT NULL, place " TEXT " NOT NULL," \
+    "  added_ms BIGINT NOT NULL, lease_ends_ms BIGINT NOT NULL, is_open BIGINT NOT NULL," \
+    "  record " BYTES ", UNIQUE (owner, queue, key));" \
+    "CREATE INDEX inbox_open ON inbox (owner, queue, number) WHERE is_open = 1;" \
+    "CREATE INDEX inbox_by_age ON inbox (added_ms);"
 /* clang-format on */
 
 #define POSTGRES_SERIAL "BIGINT GENERATED ALWAYS AS IDENTITY"
@@ -106,6 +116,7 @@ const struct migration migrations[] = {
     {TABLES_2("INTEGER", "TEXT", "BLOB"), TABLES_2(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")},
     {TABLES_3("TEXT", "BLOB"), TABLES_3(POSTGRES_TEXT, "BYTEA")},
     {TABLES_4("TEXT", "BLOB"), TABLES_4(POSTGRES_TEXT, "BYTEA")},
+    {INBOX_TABLE("INTEGER", "TEXT", "BLOB"), INBOX_TABLE(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")},
 };
 
 const int64_t migration_count = COUNT_OF(migrations);

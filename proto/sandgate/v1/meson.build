@@ -5,13 +5,16 @@ public_protos = files(
   'config.proto',
   'host.proto',
   'images.proto',
+  'inbox.proto',
   'jobs.proto',
   'sandboxes.proto',
   'workers.proto',
 )
 install_data(public_protos, install_dir: get_option('datadir') / 'sandgate/proto/sandgate/v1')
 
-foreach name : ['admin', 'authz', 'common', 'config', 'host', 'images', 'jobs', 'sandboxes', 'workers']
+foreach name : [
+  'admin', 'authz', 'common', 'config', 'host', 'images', 'inbox', 'jobs', 'sandboxes', 'workers',
+]
   generated += custom_target(
     name,
     input: name + '.proto',

@@ -131,3 +131,12 @@ def test_every_format_in_it_has_a_version(site, archive):
 def test_it_holds_no_path_of_its_maker(archive):
     content = lzma.decompress(archive.read_bytes())
     assert state.HOME_MARK.encode() in content and b"sandgate-test-" not in content
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_it_gains_an_inbox(site, archive):
+    state.unpack(site, archive)
+    site.serve(slots=0)
+    holder, entry = {"queue": "q", "id": "h", "place": "p"}, {"key": "k", "record": b"r"}
+    site.caller().call("Inbox/Add", holder=holder, entry=entry)
+    assert site.caller().call("Inbox/Claim", holder=holder).entries[0].record == b"r"
