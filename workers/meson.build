@@ -60,6 +60,7 @@ launcher_library = static_library(
     'launcher/process/pump.c',
     'launcher/protocol/monitor_link.c',
     'launcher/protocol/step.c',
+    'launcher/sandbox/collector.c',
     'launcher/sandbox/confine.c',
     'launcher/sandbox/entry.c',
     'launcher/sandbox/init.c',

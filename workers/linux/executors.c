@@ -212,6 +212,20 @@ static void executor_give_up(struct executor *executor, const struct failure *fa
     executor_close(executor);
 }
 
+static void executors_grow(struct executors *executors);
+
+/* An executor exits after a job that leaves processes running. */
+static void executor_finish(struct executor *executor, const struct report *report)
+{
+    struct run_request *request = TAKE_POINTER(executor->request);
+
+    if (report->outcome.has_leftovers) {
+        executor_close(executor);
+        executors_grow(executor->executors);
+    }
+    run_request_end(request, report);
+}
+
 static void on_readable(int fd, short what, void *context)
 {
     struct executor *executor = context;
@@ -244,7 +258,7 @@ static void on_readable(int fd, short what, void *context)
             executor->executors->host = report;
         executor_park(executor);
     } else if (report.kind == REPORT_ENDED && executor->request != NULL) {
-        request_end(executor->request, &report);
+        executor_finish(executor, &report);
     } else if (report.kind == REPORT_FAILED && first_waiting != NULL) {
         report.outcome.ending = ENDING_SETUP_FAILED;
         waiting_end(executor->executors, first_waiting, &report);

@@ -30,6 +30,7 @@ static const struct meaning {
     [CGROUP_MEMORY_EVENTS] = {CONTROLLER_MEMORY, "memory.oom_control", "memory.events"},
     [CGROUP_MEMORY_STAT] = {CONTROLLER_MEMORY, "memory.stat", "memory.stat"},
     [CGROUP_TASK_LIMIT] = {CONTROLLER_PIDS, "pids.max", "pids.max", O_WRONLY, O_WRONLY},
+    [CGROUP_TASK_COUNT] = {CONTROLLER_PIDS, "pids.current", "pids.current"},
     [CGROUP_TASK_EVENTS] = {CONTROLLER_PIDS, "pids.events", "pids.events"},
     [CGROUP_CPU_USAGE] = {CONTROLLER_CPU_USAGE, "cpuacct.usage", "cpu.stat"},
     [CGROUP_CPU_QUOTA] = {CONTROLLER_CPU_QUOTA, "cpu.cfs_quota_us", "cpu.max", O_WRONLY, O_WRONLY},

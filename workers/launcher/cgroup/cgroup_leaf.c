@@ -69,16 +69,28 @@ void cgroup_leaf_abandon(struct cgroup_leaf *leaf)
     *leaf = (struct cgroup_leaf){.files = leaf->files};
 }
 
-pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf)
+bool cgroup_leaf_is_empty(struct cgroup_leaf *leaf)
 {
-    if (version_of(leaf) != 2)
-        return fork();
+    uint64_t count = 0;
 
-    struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP,
-        .exit_signal = SIGCHLD,
-        .cgroup = (uint64_t)leaf->files.folder_fds[0],
-    };
+    return version_of(leaf) != 0 &&
+           cgroup_file_read(&leaf->files, CGROUP_TASK_COUNT, "", &count) == 0 && count == 0;
+}
+
+pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf, uint64_t clone_flags, pid_t wanted_pid)
+{
+    struct clone_args arguments = {.flags = clone_flags, .exit_signal = SIGCHLD};
+
+    if (version_of(leaf) == 2) {
+        arguments.flags |= CLONE_INTO_CGROUP;
+        arguments.cgroup = (uint64_t)leaf->files.folder_fds[0];
+    }
+    if (wanted_pid != 0) {
+        arguments.set_tid = (uintptr_t)&wanted_pid;
+        arguments.set_tid_size = 1;
+    }
+    if (arguments.flags == 0 && wanted_pid == 0)
+        return fork();
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
 }
 

@@ -44,9 +44,13 @@ void cgroup_leaf_abandon(struct cgroup_leaf *leaf);
 /* Whether its own memory limit has ever been reached. */
 bool cgroup_leaf_has_been_full(struct cgroup_leaf *leaf);
 
+/* Whether it is known to have no process. Without a cgroup, it never is. */
+bool cgroup_leaf_is_empty(struct cgroup_leaf *leaf);
+
 /* Works like fork, but the child must then call cgroup_leaf_enter. Together they put the child in
- * the cgroup without taking the kernel's global cgroup lock, which can cost milliseconds. */
-pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf);
+ * the cgroup without taking the kernel's global cgroup lock, which can cost milliseconds. The
+ * flags and the pid may be 0. */
+pid_t cgroup_leaf_fork(const struct cgroup_leaf *leaf, uint64_t clone_flags, pid_t wanted_pid);
 int cgroup_leaf_enter(const struct cgroup_leaf *leaf);
 
 /* Returns -EBUSY if the job already uses more memory than the limit. */

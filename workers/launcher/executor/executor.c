@@ -52,8 +52,7 @@ static int executor_prepare(const struct host *host, struct bind_mounts *bind_mo
                             struct failure *failure)
 {
     if (host->features.is_unconfined)
-        return failure_note(failure, errno_status(prctl(PR_SET_CHILD_SUBREAPER, 1)),
-                            "adopt orphans", NULL);
+        return 0;
     if (bind_mounts_enter_root(bind_mounts, host, failure) < 0)
         return -ECANCELED;
     return failure_note(failure, confine_executor(host), "load the seccomp filter", NULL);
@@ -85,8 +84,9 @@ static int job_serve(struct sandbox *sandbox, int worker_fd)
         status = start_await(worker_fd, &order, fds);
     if (status < 0)
         return status;
+    pid_t process_id = host_makes_namespaces(sandbox->host) ? ENTRY_PID : sandbox->entry_pid;
     if (order.reports_process_id)
-        report_send(worker_fd, &(struct report){REPORT_PROCESS, .process_id = sandbox->entry_pid});
+        report_send(worker_fd, &(struct report){REPORT_PROCESS, .process_id = process_id});
     watch_job(sandbox, worker_fd, &order, fds, &report);
     /* The report is sent before the sandbox is torn down, and we yield the processor, so that the
      * worker does not wait for the teardown. */
@@ -113,7 +113,8 @@ void executor_serve(const struct host *host, unsigned number, int worker_fd)
 
     signals_reset();
     sandbox_init(&sandbox, host, number);
-    while (status == 0) {
+    /* When the executor exits, a job's leftover processes pass to the held sandbox's init. */
+    while (status == 0 && !sandbox.has_leftovers) {
         if (sandbox_build(&sandbox, &failed.failure) == 0)
             status = job_serve(&sandbox, worker_fd);
         else

@@ -17,7 +17,7 @@ int executor_start(const struct host *host, unsigned number, int worker_fd,
 void parent_await(int go_fd, int worker_fd);
 
 /* This is the main loop of an executor whose namespaces and root are ready. Inside a held sandbox,
- * an executor needs no other set-up, and gives each job only a cgroup and an init process. */
+ * an executor needs no other set-up, and gives each job only a cgroup. */
 _Noreturn void executor_serve(const struct host *host, unsigned number, int worker_fd);
 
 /* Starts the further executors that the worker orders, until it hangs up. */

@@ -215,7 +215,9 @@ static bool limits_hold(struct held_init *held_init)
 
     held_init->watchdog_ms = clock_steady_ms();
     limits.tasks += held_init->executor_count * HELD_EXECUTOR_TASKS;
-    watchdog_sample(0, &limits, scratch_attached_bytes() + kernel_memory_bytes(), &usage);
+    struct watchdog_extra extra = {.memory_bytes =
+                                       scratch_attached_bytes() + kernel_memory_bytes()};
+    watchdog_sample(0, &limits, &extra, &usage);
 
     bool was_over = TAKE(held_init->was_over_limit, usage.hit_memory_limit || usage.hit_task_limit);
     return !(was_over && held_init->was_over_limit);

@@ -14,9 +14,8 @@
 
 #define ENTRIES_MAX 5000000
 #define HELD_INIT_PID 1
-/* Every job has three of our processes above it: the sandbox's pid 1, an executor and the job's own
- * init. */
-#define JOB_DEPTH 3
+/* Every job has two of our processes above it: the sandbox's pid 1 and an executor. */
+#define JOB_DEPTH 2
 #define PAUSE_TIMEOUT_MS 5000
 #define RETRY_US 500
 #define KILL_ROUNDS_MAX 100

@@ -16,7 +16,7 @@ struct process {
     unsigned depth;
     /* How much it and its dead children have written, to files or elsewhere. */
     int64_t output_bytes;
-    bool is_ours; /* It is pid 1, an executor, a job's init, or a process that waits for its job. */
+    bool is_ours;   /* It is pid 1, an executor, or a process that waits for its job. */
     bool is_active; /* One of its threads is running, or waits for the disk. */
     bool is_still;  /* None of its threads can run until it is continued. */
 };

@@ -40,7 +40,7 @@ struct host {
 };
 
 /* Whether each job gets namespaces of its own. If not, it shares the host's or a held sandbox's,
- * and its processes are recognized by descending from its init. */
+ * and its processes are recognized by descending from its executor. */
 static inline bool host_makes_namespaces(const struct host *host)
 {
     return !host->features.is_unconfined && host->held == NULL;

@@ -93,13 +93,6 @@ static char *sandbox_lines(const struct user_map *map)
     return string_format("%u %u 1\n", user_map_inner_id(map), user_map_job_id(map));
 }
 
-int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid)
-{
-    AUTO_FREE char *lines = sandbox_lines(map);
-
-    return id_map_write(init_pid, lines, lines);
-}
-
 /* A user namespace needs a process to create it, so a short-lived child does that. */
 int user_namespace_make(const char *users, const char *groups, int *ret_fd)
 {

@@ -1,6 +1,6 @@
 /* user_map.h: Maps a job's user id to an id on the host.
  *
- * An executor has a user namespace in which the launcher's own user is 0. A sandbox has another one
+ * An executor has a user namespace in which the launcher's own user is 0. Its jobs have another one
  * inside that, with a single id. If the launcher runs as root, that id is a *spare id*, which
  * nobody else on the host uses. If it runs as an ordinary user, it can only be that user's own id.
  *
@@ -45,10 +45,8 @@ _Static_assert(HELD_EXECUTOR_NUMBER >= EXECUTORS_MAX, "no executor has the held 
 int user_map_apply_to_executor(const struct user_map *map, unsigned executor_number,
                                pid_t executor_pid);
 int user_map_apply_to_held_init(const struct user_map *map, pid_t held_init_pid);
-int user_map_apply_to_sandbox(const struct user_map *map, pid_t init_pid);
-
 /* Makes a user namespace with those maps and no process in it. */
 int user_namespace_make(const char *users, const char *groups, int *ret_fd);
 
-/* Makes the user namespace that all the jobs of a held sandbox on an image share. */
+/* Makes the user namespace for the jobs of an executor, or of a held sandbox on an image. */
 int user_map_make_for_jobs(const struct user_map *map, int *ret_fd);

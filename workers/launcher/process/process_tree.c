@@ -28,22 +28,23 @@ static void children_add(struct string_list *pids, const char *pid, struct arena
     }
 }
 
-struct string_list process_tree_list(pid_t pid, struct arena *arena)
+struct string_list process_tree_list(pid_t omitted_pid, struct arena *arena)
 {
+    struct string_list all = {0};
     struct string_list pids = {0};
 
-    string_list_add(&pids, arena, "%d", pid);
-    for (size_t i = 0; i < pids.count && pids.count < MEMBERS_MAX; i++)
-        children_add(&pids, pids.items[i], arena);
+    children_add(&all, "self", arena);
+    for (size_t i = 0; i < all.count && all.count < MEMBERS_MAX; i++) {
+        children_add(&all, all.items[i], arena);
+        if (strtol(all.items[i], NULL, 10) != omitted_pid)
+            ARENA_APPEND(arena, pids.items, pids.count, all.items[i]);
+    }
     return pids;
 }
 
 /* Only our own children are signalled, because their ids cannot be reused until we reap them. */
 bool process_tree_kill(void)
 {
-    if (getpid() == 1)
-        return kill(-1, SIGKILL) == 0;
-
     AUTO_ARENA struct arena *arena = arena_new();
     struct string_list children = {0};
     bool has_hit = false;
@@ -57,13 +58,12 @@ bool process_tree_kill(void)
     return has_hit;
 }
 
-/* If we have no child, we have no descendant. That is the usual case, and it skips kill(-1), which
- * walks all the host's processes. */
+/* If we have no child, we have no descendant. That is the usual case. */
 void process_tree_end(void)
 {
     while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0 && process_tree_kill()) {
         TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL));
-        while (waitpid(-1, NULL, __WALL | (getpid() == 1 ? 0 : WNOHANG)) > 0)
+        while (waitpid(-1, NULL, __WALL | WNOHANG) > 0)
             continue;
     }
 }
@@ -75,13 +75,13 @@ int process_tree_listen(void)
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 void process_tree_acknowledge(int fd)
 {
     struct signalfd_siginfo heard;
 
-    if (read(fd, &heard, sizeof(heard)) < 0)
+    if (read(fd, &heard, sizeof(heard)) < 0 && errno != EAGAIN)
         _exit(EXIT_FAILURE);
 }

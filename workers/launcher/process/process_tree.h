@@ -1,16 +1,15 @@
-/* process_tree.h: Lists and ends the processes that descend from one process. In a sandbox that is
- * a whole pid namespace. An unconfined job has none, so there its init is a subreaper, and inherits
- * each orphan. */
+/* process_tree.h: Lists and ends the caller's descendants. The caller must be a subreaper, or have
+ * an init among its children, so that no orphan leaves the tree. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/string_list.h"
 
-/* Returns the ids of a process and its descendants. The list may be slightly out of date. */
-struct string_list process_tree_list(pid_t pid, struct arena *arena);
+/* Returns the ids of the descendants but one, parents first. It may be slightly out of date. */
+struct string_list process_tree_list(pid_t omitted_pid, struct arena *arena);
 
-/* Kills the caller's children, or as pid 1 all its descendants. Returns whether it hit any. */
+/* Kills the caller's children. Returns whether it hit any. */
 bool process_tree_kill(void);
 
 /* Kills and reaps until the caller has no descendant that it is able to kill. */

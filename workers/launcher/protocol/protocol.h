@@ -18,6 +18,8 @@
  *     init:   [LISTENING...] READY (or FAILED)
  *     worker: [EXECUTOR | DRAIN]..., and then it hangs up
  *
+ * Such an executor exits after an ENDED that has `has_leftovers`.
+ *
  * The two programs are built together; the packets' sizes guard against a mixed installation. */
 #pragma once
 #include <stdbool.h>
@@ -31,7 +33,7 @@
 #define EXECUTORS_MAX 2048
 
 /* These are the values of the launcher's first argument. In the unconfined mode, a job gets only a
- * cgroup, a folder and an init process. */
+ * cgroup and a folder. */
 #define MODE_SANDBOX "sandbox"
 #define MODE_UNCONFINED "unconfined"
 #define MODE_HELD "held"
@@ -40,8 +42,9 @@
 
 /* How many jobs can run in one held sandbox at once. */
 #define HELD_EXECUTORS_MAX 256
-/* Each of those jobs has three processes of ours: its executor, its init and its entry process. */
-#define HELD_EXECUTOR_TASKS 3
+/* Each of those jobs has two processes of ours: its executor, and its entry process or collector.
+ */
+#define HELD_EXECUTOR_TASKS 2
 /* These are names in a held sandbox's folder on the host. */
 #define HELD_HOME_NAME "home"
 #define HELD_CHECKPOINTS_NAME "checkpoints"
@@ -125,7 +128,6 @@ enum order_kind {
     ORDER_HOLD,
     ORDER_EXECUTOR, /* Comes with the new executor's socket. */
     ORDER_DRAIN,    /* Comes with a pipe that a job's leftover processes still write to. */
-    ORDER_COLLECT,  /* Only from an executor to its sandbox's init. */
 };
 
 struct order {
@@ -176,7 +178,7 @@ struct report {
     enum report_kind kind;
     struct host_features features; /* Comes with READY. */
     struct activity activity;      /* Comes with ACTIVITY. */
-    int process_id;                /* Comes with PROCESS, and with READY from a sandbox's init. */
+    int process_id;                /* Comes with PROCESS. */
     struct outcome outcome;        /* Comes with ENDED. */
     /* Comes with FAILED and ENDED. With READY, it says why there is no cgroup. */
     struct failure failure;

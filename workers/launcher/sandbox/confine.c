@@ -28,6 +28,11 @@ int user_assume(const struct host *host)
     return errno_status(setresgid(id, id, id) < 0 ? -1 : setresuid(id, id, id));
 }
 
+int user_join(const struct host *host, int users_fd)
+{
+    return setns(users_fd, CLONE_NEWUSER) < 0 ? errno_status(-1) : user_assume(host);
+}
+
 int oom_score_raise(void *context)
 {
     return file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");

@@ -7,6 +7,9 @@
  * until `confine`. */
 int user_assume(const struct host *host);
 
+/* Enters the user namespace of an executor's jobs, and then works like user_assume. */
+int user_join(const struct host *host, int users_fd);
+
 /* Call this after user_assume and the last mount. It does nothing in the unconfined mode. */
 int confine(const struct host *host, struct failure *failure);
 

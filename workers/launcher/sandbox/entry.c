@@ -73,6 +73,13 @@ static int user_become(void *context)
     return user_assume(((struct exec_context *)context)->sandbox->host);
 }
 
+static int users_join(void *context)
+{
+    const struct sandbox *sandbox = ((struct exec_context *)context)->sandbox;
+
+    return user_join(sandbox->host, sandbox->users_fd);
+}
+
 static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
 {
     struct rlimit limit;
@@ -89,8 +96,10 @@ static int rlimit_lower(int resource, rlim_t soft, rlim_t hard)
 static int inheritance_shed(void *context)
 {
     const struct exec_context *exec = context;
+    sigset_t none;
 
-    if (setsid() < 0)
+    sigemptyset(&none);
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0)
         return -errno;
 
     int status = rlimit_lower(RLIMIT_CORE, 0, 0);
@@ -103,10 +112,9 @@ static const struct step parking_steps[] = {
     {"set the out-of-memory score", oom_score_raise},
     {"mount the sandbox's /proc", root_cover_proc},
     {"mount the writable folders", folders_attach},
-    {"set the host name", root_name_host},
     {"enter the job's cgroup", cgroup_enter},
     {"make a cgroup namespace", cgroup_hide},
-    {"become the sandbox's user", user_become},
+    {"become the sandbox's user", users_join},
     {"shed what was inherited", inheritance_shed},
     {0},
 };
@@ -117,8 +125,8 @@ static const struct step image_parking_steps[] = {
     {"become the image's root", user_become},
     {"mount the sandbox's /proc", root_cover_proc},
     {"mount the image", folders_attach},
-    {"set the host name", root_name_host},
     {"make a cgroup namespace", cgroup_hide},
+    {"join the image's user namespace", users_join},
     {"shed what was inherited", inheritance_shed},
     {0},
 };
@@ -388,19 +396,35 @@ static int entry_park(struct exec_context *exec, struct failure *failure)
     return status < 0 ? status : confine(host, failure);
 }
 
+/* With READY, the executor gets the sandbox's mount namespace, if it has one of its own. */
+static int readiness_report(struct exec_context *exec)
+{
+    struct report report = {.kind = REPORT_READY};
+    AUTO_FD int mounts_fd = -1;
+    int status = entry_park(exec, &report.failure);
+
+    if (status == 0 && host_makes_namespaces(exec->sandbox->host)) {
+        mounts_fd = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+        status =
+            failure_note(&report.failure, errno_status(mounts_fd), "open", "/proc/self/ns/mnt");
+    }
+    if (status < 0)
+        report.kind = REPORT_FAILED;
+
+    int sent = packet_send(exec->executor_fd, &report, sizeof(report), &mounts_fd, 1);
+    return status < 0 ? status : sent;
+}
+
 void entry_main(const struct sandbox *sandbox, int executor_fd)
 {
     struct exec_context exec = {
         .sandbox = sandbox, .executor_fd = executor_fd, .arena = arena_new()};
     struct report report = {.kind = REPORT_FAILED};
 
-    if (entry_park(&exec, &report.failure) == 0)
-        report.kind = REPORT_READY;
-    if (report_send(executor_fd, &report) < 0 || report.kind != REPORT_READY ||
+    if (readiness_report(&exec) < 0 ||
         packet_receive(executor_fd, &exec.order, sizeof(exec.order), exec.fds, JOB_FD_COUNT) < 0)
         _exit(EXIT_FAILURE);
 
-    report.kind = REPORT_FAILED;
     report.outcome.ending = program_become(&exec, &report.failure);
     report_send(executor_fd, &report);
     _exit(EXIT_FAILURE);

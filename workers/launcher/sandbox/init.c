@@ -1,183 +1,155 @@
 #include "workers/launcher/sandbox/init.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/packet.h"
-#include "workers/launcher/files/collect.h"
 #include "workers/launcher/process/process_tree.h"
-#include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/confine.h"
-#include "workers/launcher/sandbox/entry.h"
 
-struct init {
-    const struct sandbox *sandbox;
-    int executor_fd;
-    int entry_executor_fd;
-    int child_signal_fd;
-    pid_t entry_pid;
-    bool was_stopped;
-    struct report ended;
-};
-
-static int entry_start(void *context)
+/* Init keeps its capabilities in the jobs' user namespace. That stops a job, which has none, from
+ * tracing init or changing its scheduling. */
+static int init_protect(const struct host *host, int users_fd, int question_fd, int answer_fd)
 {
-    struct init *init = context;
+    int status = user_join(host, users_fd);
 
-    init->entry_pid = cgroup_leaf_fork(&init->sandbox->cgroup);
-    if (init->entry_pid == 0)
-        entry_main(init->sandbox, init->entry_executor_fd);
-    return errno_status(init->entry_pid);
+    if (status < 0)
+        return status;
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || dup2(question_fd, STDIN_FILENO) < 0 ||
+        dup2(answer_fd, STDOUT_FILENO) < 0)
+        return errno_status(-1);
+    return errno_status(close_range(STDERR_FILENO, ~0U, 0));
 }
 
-/* Init keeps its capabilities in the sandbox's namespace. That also stops a job, which has none,
- * from tracing init or changing its scheduling. */
-static int init_protect(void *context)
+/* The last field of /proc/loadavg is the pid that the reader's namespace gave out last. */
+static bool pids_are_unused(int loadavg_fd)
 {
-    const struct init *init = context;
-    int status = descriptors_close_except(init->executor_fd);
+    char text[128] = "";
+    const char *last = fd_peek(loadavg_fd, text, sizeof(text)) == 0 ? strrchr(text, ' ') : NULL;
 
-    if (status == 0)
-        status = user_assume(init->sandbox->host);
-    return status < 0 ? status : errno_status(prctl(PR_SET_DUMPABLE, 0));
+    return last != NULL && strtol(last, NULL, 10) == ENTRY_PID;
 }
 
-static int children_listen(void *context)
+/* Init answers each question with the status 0, or else by exiting. */
+static _Noreturn void init_serve(void)
 {
-    struct init *init = context;
-    init->child_signal_fd = process_tree_listen();
-    return errno_status(init->child_signal_fd);
-}
+    int loadavg_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    struct pollfd waited[] = {{STDIN_FILENO, POLLIN}, {process_tree_listen(), POLLIN}};
+    int status = errno_status(waited[1].fd);
+    char question = 0;
 
-static int orphans_adopt(void *context)
-{
-    return errno_status(prctl(PR_SET_CHILD_SUBREAPER, 1));
-}
-
-static int descriptors_shed(void *context)
-{
-    return descriptors_close_except(((const struct init *)context)->executor_fd);
-}
-
-static const struct step plain_steps[] = {
-    {"adopt orphans", orphans_adopt},
-    {"start the job's process", entry_start},
-    {"close init's descriptors", descriptors_shed},
-    {"listen for children", children_listen},
-    {0},
-};
-
-static const struct step steps[] = {
-    {"start the job's process", entry_start},
-    {"protect init", init_protect},
-    {"listen for children", children_listen},
-    {0},
-};
-
-/* Reaps the children that have ended, and returns whether the entry process was one of them. */
-static bool children_reap(struct init *init)
-{
-    int wait_status = 0;
-    pid_t pid;
-
-    while ((pid = waitpid(-1, &wait_status, WNOHANG | __WALL)) > 0) {
-        /* A child that asks to be traced reports its stops here too. */
-        if (pid == init->entry_pid && !WIFSTOPPED(wait_status)) {
-            init->ended.outcome.wait_status = wait_status;
-            return true;
+    while (fd_write_all(STDOUT_FILENO, &status, sizeof(status)) == 0 && status == 0) {
+        while (poll(waited, COUNT_OF(waited), -1) < 0 || waited[0].revents == 0) {
+            process_tree_acknowledge(waited[1].fd);
+            while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
+                continue;
         }
+        if (read(STDIN_FILENO, &question, 1) != 1 || !pids_are_unused(loadavg_fd))
+            break;
     }
-    return false;
-}
-
-static void order_obey(struct init *init)
-{
-    struct order order;
-
-    if (packet_receive(init->executor_fd, &order, sizeof(order), NULL, 0) < 0) {
-        process_tree_end();
-        _exit(EXIT_SUCCESS);
-    }
-    init->was_stopped |= order.kind != ORDER_SIGNAL;
-    if (order.kind == ORDER_SIGNAL)
-        kill(-init->entry_pid, order.signal);
-    else
-        process_tree_kill();
-}
-
-static void entry_await(struct init *init)
-{
-    struct pollfd fds[] = {{init->child_signal_fd, POLLIN, 0}, {init->executor_fd, POLLIN, 0}};
-
-    while (!children_reap(init)) {
-        poll(fds, COUNT_OF(fds), -1);
-        if (fds[0].revents != 0)
-            process_tree_acknowledge(init->child_signal_fd);
-        if (fds[1].revents != 0)
-            order_obey(init);
-    }
-}
-
-static void ending_report(struct init *init)
-{
-    struct outcome *outcome = &init->ended.outcome;
-    struct rusage used;
-
-    init->ended.kind = REPORT_ENDED;
-    init->ended.at_us = clock_steady_us();
-    if (init->sandbox->host->held == NULL || init->was_stopped)
-        process_tree_end();
-    else
-        outcome->has_leftovers = waitpid(-1, NULL, WNOHANG | __WALL) >= 0;
-    getrusage(RUSAGE_CHILDREN, &used);
-    outcome->cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
-                      used.ru_utime.tv_usec + used.ru_stime.tv_usec;
-    outcome->memory_peak_bytes = (uint64_t)used.ru_maxrss * KIB;
-    packet_send(init->executor_fd, &init->ended, sizeof(init->ended), NULL, 0);
-}
-
-/* The job has ended, so init is free to confine itself and read the files that the job fetches. */
-static void collection_serve(const struct init *init)
-{
-    struct report report = {.kind = REPORT_FAILED};
-    struct order order;
-    int fds[JOB_FD_COUNT];
-
-    do {
-        if (packet_receive(init->executor_fd, &order, sizeof(order), fds, JOB_FD_COUNT) < 0)
-            return;
-        if (order.kind == ORDER_STOP)
-            process_tree_end();
-    } while (order.kind != ORDER_COLLECT);
-
-    if (confine(init->sandbox->host, &report.failure) == 0 && collect_files(fds) == 0)
-        report.kind = REPORT_COLLECTED;
-    report_send(init->executor_fd, &report);
-}
-
-void init_main(const struct sandbox *sandbox, int executor_fd, int entry_executor_fd)
-{
-    struct init init = {
-        .sandbox = sandbox, .executor_fd = executor_fd, .entry_executor_fd = entry_executor_fd};
-    struct report report = {0};
-    struct order users_mapped;
-
-    if (packet_receive(executor_fd, &users_mapped, sizeof(users_mapped), NULL, 0) < 0)
-        _exit(EXIT_FAILURE);
-    const struct step *chosen = host_makes_namespaces(sandbox->host) ? steps : plain_steps;
-    report.kind = steps_perform(chosen, &init, &report.failure) == 0 ? REPORT_READY : REPORT_FAILED;
-    report.process_id = init.entry_pid;
-    if (report_send(executor_fd, &report) < 0 || report.kind != REPORT_READY)
-        _exit(EXIT_FAILURE);
-
-    entry_await(&init);
-    ending_report(&init);
-    collection_serve(&init);
     _exit(EXIT_SUCCESS);
+}
+
+static int answer_await(const struct init *init)
+{
+    int status = 0;
+
+    return read(init->answer_fd, &status, sizeof(status)) == sizeof(status) ? status : -EPIPE;
+}
+
+static int init_fork(struct init *init, const struct host *host, int users_fd)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return errno_status(-1);
+    AUTO_FD int question_fd = ends[0];
+    init->question_fd = ends[1];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return errno_status(-1);
+    AUTO_FD int answer_fd = ends[1];
+    init->answer_fd = ends[0];
+
+    pid_t pid = fork();
+    if (pid == 0) {
+        int status = init_protect(host, users_fd, question_fd, answer_fd);
+
+        if (status == 0)
+            init_serve();
+        fd_write_all(answer_fd, &status, sizeof(status));
+        _exit(EXIT_FAILURE);
+    }
+    if (pid < 0)
+        return errno_status(pid);
+    init->pid = pid;
+    init->namespace_fd = open("/proc/self/ns/pid_for_children", O_RDONLY | O_CLOEXEC);
+    return errno_status(init->namespace_fd);
+}
+
+/* Makes the executor's further children start in its own pid namespace again. Otherwise its helpers
+ * would run among a job's processes, so it cannot go on if this fails. */
+static void namespace_leave(const struct init *init)
+{
+    if (setns(init->own_namespace_fd, CLONE_NEWPID) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+int init_start(struct init *init, const struct host *host, int users_fd)
+{
+    init->own_namespace_fd = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+    if (init->own_namespace_fd < 0 || unshare(CLONE_NEWPID) < 0)
+        return errno_status(-1);
+
+    int status = init_fork(init, host, users_fd);
+    namespace_leave(init);
+    return status < 0 ? status : answer_await(init);
+}
+
+/* Asking for a pid does not move the kernel's record of the last one. So every job finds that at
+ * ENTRY_PID, whether or not it is the first in the namespace. */
+pid_t init_fork_entry(struct init *init, const struct cgroup_leaf *cgroup, uint64_t clone_flags)
+{
+    if (setns(init->namespace_fd, CLONE_NEWPID) < 0)
+        return -1;
+
+    pid_t pid = cgroup_leaf_fork(cgroup, clone_flags, TAKE(init->has_forked, true) ? ENTRY_PID : 0);
+    if (pid != 0)
+        namespace_leave(init);
+    return pid;
+}
+
+/* The executor is pid 1 of its own namespace, so a broken pipe does not kill it. */
+bool init_is_unused(const struct init *init)
+{
+    return init->pid != 0 && write(init->question_fd, "?", 1) == 1 && answer_await(init) == 0;
+}
+
+bool init_has_died(const struct init *init)
+{
+    return init->pid != 0 && fd_await_readable(init->answer_fd, 0);
+}
+
+void init_kill(const struct init *init)
+{
+    if (init->pid != 0)
+        kill(init->pid, SIGKILL);
+}
+
+/* Init can be reaped only after every other process in its namespace. */
+void init_end(struct init *init)
+{
+    init_kill(init);
+    while (init->pid != 0 && TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL)) > 0)
+        continue;
+    fd_release(&init->namespace_fd);
+    fd_release(&init->own_namespace_fd);
+    fd_release(&init->question_fd);
+    fd_release(&init->answer_fd);
+    *init = INIT_NONE;
 }

@@ -100,14 +100,6 @@ static int namespace_enter(int fd)
     return fd < 0 || setns(fd, CLONE_NEWNET) < 0 ? errno_status(-1) : network_raise_loopback();
 }
 
-int network_join(pid_t pid)
-{
-    AUTO_FREE char *path = string_format("/proc/%d/ns/net", pid);
-    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    return namespace_enter(fd);
-}
-
 /* The context holds the user namespace, and the socket to send the new namespace on. */
 static int namespace_make(void *context)
 {

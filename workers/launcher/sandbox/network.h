@@ -34,7 +34,4 @@ int network_refresh(struct network *network);
  * child of the caller's. */
 int network_make_for_users(int users_fd);
 
-/* Puts the caller in the network namespace of a child that it has just cloned. */
-int network_join(pid_t pid);
-
 int network_raise_loopback(void);

@@ -2,57 +2,64 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
-#include <sys/socket.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/packet.h"
-#include "base/program.h"
 #include "base/removal.h"
 #include "base/text.h"
+#include "workers/launcher/mounts/root.h"
 #include "workers/launcher/process/process_tree.h"
 #include "workers/launcher/protocol/step.h"
-#include "workers/launcher/sandbox/init.h"
-
-/* The network namespace usually comes from the executor. The cgroup namespace is made later, once
- * the process is in its cgroup. */
-#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
-
-#define INIT_TIMEOUT_MS 10000
+#include "workers/launcher/sandbox/entry.h"
 
 void sandbox_init(struct sandbox *sandbox, const struct host *host, unsigned executor_number)
 {
     *sandbox = (struct sandbox){
         .host = host,
         .executor_number = executor_number,
+        .users_fd = -1,
+        .child_signal_fd = -1,
+        .init = INIT_NONE,
         .scratch = SCRATCH_NONE,
-        .init_fd = -1,
         .entry_fd = -1,
+        .mounts_fd = -1,
     };
     cgroup_leaf_init(&sandbox->cgroup, &host->cgroups);
 }
 
-static bool sandbox_owns_network(const struct sandbox *sandbox)
+static int children_listen(void *context)
 {
-    const PbLayoutImage *image = sandbox->host->layout->image;
+    struct sandbox *sandbox = context;
 
-    return image != NULL && image->exposes_low_port;
+    if (sandbox->child_signal_fd < 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0)
+        sandbox->child_signal_fd = process_tree_listen();
+    return errno_status(sandbox->child_signal_fd);
+}
+
+static int identity_prepare(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    if (sandbox->users_fd >= 0)
+        return 0;
+
+    int status = unshare(CLONE_NEWUTS) < 0 ? errno_status(-1) : root_name_host(NULL);
+    return status < 0 ? status : user_map_make_for_jobs(&sandbox->host->users, &sandbox->users_fd);
 }
 
 static int network_prepare(void *context)
 {
-    return sandbox_owns_network(context) ? 0
-                                         : network_refresh(&((struct sandbox *)context)->network);
-}
+    struct sandbox *sandbox = context;
+    const PbLayoutImage *image = sandbox->host->layout->image;
 
-/* The executor opens the job's way out from inside its network namespace. */
-static int network_follow(void *context)
-{
-    return sandbox_owns_network(context) ? network_join(((struct sandbox *)context)->init_pid) : 0;
+    return image != NULL && image->exposes_low_port ? network_make_for_users(sandbox->users_fd)
+                                                    : network_refresh(&sandbox->network);
 }
 
 /* The watchdog can see System V objects only from inside their namespace, so the executor enters
@@ -65,6 +72,14 @@ static bool executor_shares_ipc(const struct sandbox *sandbox)
 static int ipc_prepare(void *context)
 {
     return executor_shares_ipc(context) ? errno_status(unshare(CLONE_NEWIPC)) : 0;
+}
+
+static int pids_prepare(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    return sandbox->init.pid != 0 ? 0
+                                  : init_start(&sandbox->init, sandbox->host, sandbox->users_fd);
 }
 
 static int cgroup_prepare(void *context)
@@ -80,85 +95,65 @@ static int scratch_prepare(void *context)
                         sandbox->host->layout->image != NULL);
 }
 
-static int init_start(void *context)
+/* The cgroup namespace is made later, once the process is in its cgroup. */
+static int entry_start(void *context)
 {
     struct sandbox *sandbox = context;
-    AUTO_FD int init_fd = -1;
-    AUTO_FD int entry_fd = -1;
-    int status = packet_pair(&sandbox->init_fd, &init_fd);
+    uint64_t namespaces = CLONE_NEWNS | (executor_shares_ipc(sandbox) ? 0 : CLONE_NEWIPC);
+    AUTO_FD int executor_fd = -1;
+    int status = packet_pair(&sandbox->entry_fd, &executor_fd);
 
-    if (status == 0)
-        status = packet_pair(&sandbox->entry_fd, &entry_fd);
     if (status < 0)
         return status;
 
-    int namespaces = (executor_shares_ipc(sandbox) ? NAMESPACES & ~CLONE_NEWIPC : NAMESPACES) |
-                     (sandbox_owns_network(sandbox) ? CLONE_NEWNET : 0);
     pid_t pid = host_makes_namespaces(sandbox->host)
-                    ? (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0)
-                    : fork();
+                    ? init_fork_entry(&sandbox->init, &sandbox->cgroup, namespaces)
+                    : cgroup_leaf_fork(&sandbox->cgroup, 0, 0);
     if (pid == 0)
-        init_main(sandbox, init_fd, entry_fd);
-    if (pid > 0)
-        sandbox->init_pid = pid;
+        entry_main(sandbox, executor_fd);
+    sandbox->entry_pid = MAX(pid, 0);
     return errno_status(pid);
 }
 
-static int users_map(void *context)
-{
-    const struct sandbox *sandbox = context;
-    return user_map_apply_to_sandbox(&sandbox->host->users, sandbox->init_pid);
-}
-
-static int init_release(void *context)
-{
-    const struct sandbox *sandbox = context;
-    return packet_send(sandbox->init_fd, &(struct order){.kind = ORDER_START}, sizeof(struct order),
-                       NULL, 0);
-}
-
 static const struct step steps[] = {
+    {"make the jobs' user namespace", identity_prepare},
+    {"listen for children", children_listen},
     {"make a network namespace", network_prepare},
     {"make an IPC namespace", ipc_prepare},
+    {"start init", pids_prepare},
     {"make the job's cgroup", cgroup_prepare},
     {"make the writable folders", scratch_prepare},
-    {"make the sandbox's namespaces", init_start},
-    {"map the sandbox's user", users_map},
-    {"join the sandbox's network", network_follow},
-    {"start init", init_release},
+    {"make the sandbox's namespaces", entry_start},
     {0},
 };
 
 static const struct step plain_steps[] = {
+    {"listen for children", children_listen},
     {"make the job's cgroup", cgroup_prepare},
-    {"make the job's init", init_start},
-    {"start init", init_release},
+    {"start the job's process", entry_start},
     {0},
 };
 
-static int ready_await(int fd, struct report *report, struct failure *failure)
+static int ready_await(struct sandbox *sandbox, struct failure *failure)
 {
-    int status = packet_receive(fd, report, sizeof(*report), NULL, 0);
+    struct report report;
+    int status = packet_receive(sandbox->entry_fd, &report, sizeof(report), &sandbox->mounts_fd, 1);
 
     if (status < 0)
         return failure_note(failure, status, "start the sandbox's processes", NULL);
-    if (report->kind == REPORT_READY)
+    if (report.kind == REPORT_READY)
         return 0;
-    *failure = report->failure;
+    *failure = report.failure;
     return -ECANCELED;
 }
 
 int sandbox_build(struct sandbox *sandbox, struct failure *failure)
 {
-    struct report report = {0};
     int status =
         steps_perform(host_makes_namespaces(sandbox->host) ? steps : plain_steps, sandbox, failure);
 
     if (status == 0)
-        status = ready_await(sandbox->init_fd, &report, failure);
-    sandbox->entry_pid = report.process_id;
-    if (status == 0)
-        status = ready_await(sandbox->entry_fd, &report, failure);
+        status = ready_await(sandbox, failure);
     if (status < 0)
         return status;
     return failure_note(failure, cgroup_leaf_start_meters(&sandbox->cgroup),
@@ -177,36 +172,77 @@ int sandbox_prepare(struct sandbox *sandbox, const struct order *start)
     return 0;
 }
 
-static void init_end(struct sandbox *sandbox)
+static void usage_add(struct usage *usage, const struct rusage *used)
 {
-    /* The job's init may still have an order to carry out, so it gets time to exit. Any processes
-     * that it leaves pass to the held sandbox's init. */
-    if (sandbox->host->held != NULL) {
-        shutdown(sandbox->init_fd, SHUT_WR);
-        program_reap(sandbox->init_pid, INIT_TIMEOUT_MS);
-        return;
-    }
+    usage->cpu_us += (used->ru_utime.tv_sec + used->ru_stime.tv_sec) * 1000000 +
+                     used->ru_utime.tv_usec + used->ru_stime.tv_usec;
+    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, (uint64_t)used->ru_maxrss * KIB);
+}
 
-    /* When a pid namespace's init dies, the kernel kills the rest, and only then lets it be
-     * reaped. */
-    kill(sandbox->init_pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(sandbox->init_pid, NULL, 0));
+bool sandbox_reap(struct sandbox *sandbox, int *ret_wait_status)
+{
+    struct rusage used;
+    int wait_status = 0;
+    pid_t pid;
+
+    process_tree_acknowledge(sandbox->child_signal_fd);
+    while ((pid = wait4(-1, &wait_status, WNOHANG | __WALL, &used)) > 0) {
+        /* A child that asks to be traced reports its stops here too. */
+        if (WIFSTOPPED(wait_status))
+            continue;
+        usage_add(&sandbox->reaped, &used);
+        if (pid == sandbox->entry_pid) {
+            sandbox->entry_pid = 0;
+            *ret_wait_status = wait_status;
+            return true;
+        }
+    }
+    return false;
+}
+
+void sandbox_kill(const struct sandbox *sandbox)
+{
+    if (host_makes_namespaces(sandbox->host))
+        init_kill(&sandbox->init);
+    else
+        process_tree_kill();
+}
+
+static bool children_remain(void)
+{
+    pid_t pid;
+
+    while ((pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
+        continue;
+    return pid == 0;
+}
+
+void sandbox_end_processes(struct sandbox *sandbox, bool may_stay)
+{
+    if (sandbox->host->held != NULL && may_stay)
+        sandbox->has_leftovers = children_remain();
+    else if (!host_makes_namespaces(sandbox->host))
+        process_tree_end();
+    else if (!cgroup_leaf_is_empty(&sandbox->cgroup))
+        init_end(&sandbox->init);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
 {
-    if (sandbox->init_pid > 0)
-        init_end(sandbox);
-    process_tree_end();
+    if (!host_makes_namespaces(sandbox->host) && !sandbox->has_leftovers)
+        process_tree_end();
+    else if (sandbox->entry_pid != 0 || !init_is_unused(&sandbox->init))
+        init_end(&sandbox->init);
     if (sandbox->own_path != NULL)
         tree_remove(AT_FDCWD, sandbox->own_path);
     free(TAKE_POINTER(sandbox->own_path));
 
-    sandbox->init_pid = 0;
-    fd_release(&sandbox->init_fd);
+    sandbox->entry_pid = 0;
+    sandbox->reaped = (struct usage){0};
     fd_release(&sandbox->entry_fd);
+    fd_release(&sandbox->mounts_fd);
     scratch_done(&sandbox->scratch);
-    if (TAKE(sandbox->has_leftovers, false))
+    if (sandbox->has_leftovers)
         cgroup_leaf_abandon(&sandbox->cgroup);
     else
         cgroup_leaf_close(&sandbox->cgroup);

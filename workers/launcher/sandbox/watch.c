@@ -12,6 +12,7 @@
 #include "workers/launcher/cgroup/thrashing.h"
 #include "workers/launcher/protocol/monitor_link.h"
 #include "workers/launcher/protocol/step.h"
+#include "workers/launcher/sandbox/collector.h"
 #include "workers/launcher/sandbox/terminal.h"
 #include "workers/launcher/usage/activity.h"
 #include "workers/launcher/usage/kernel_memory.h"
@@ -21,7 +22,7 @@
 /* The job's usage is read this often. In between, the kernel enforces the memory, task and disk
  * limits. */
 #define TICK_US 20000
-/* If init takes longer than this to end a job, we kill init. */
+/* If a job's program takes longer than this to die, its sandbox is given up. */
 #define STOP_TIMEOUT_US 10000000
 
 struct watch {
@@ -34,7 +35,7 @@ struct watch {
     /* The memory that a held sandbox held outside its processes before this job. */
     uint64_t others_bytes;
     int64_t started_us; /* 0 while the job's files are being put in place. */
-    int64_t stopped_us; /* 0 until init is told to end the job. */
+    int64_t stopped_us; /* 0 until the job is killed. */
     struct activity_meter activity;
     struct thrashing_meter thrashing;
     struct pause pause;
@@ -64,8 +65,7 @@ static void job_stop(struct watch *watch)
     if (watch->stopped_us != 0)
         return;
     watch->stopped_us = clock_steady_us();
-    packet_send(watch->sandbox->init_fd, &(struct order){.kind = ORDER_STOP}, sizeof(struct order),
-                NULL, 0);
+    sandbox_kill(watch->sandbox);
 }
 
 static int64_t paused_us(const struct watch *watch, int64_t now_us)
@@ -100,8 +100,8 @@ static int usage_measure(struct watch *watch)
 
     uint64_t bytes = outside_bytes(sandbox);
     watch->others_bytes = MIN(watch->others_bytes, bytes);
-    return watchdog_sample(sandbox->init_pid, watch->limits, bytes - watch->others_bytes,
-                           &watch->usage);
+    struct watchdog_extra extra = {sandbox->reaped.cpu_us, bytes - watch->others_bytes};
+    return watchdog_sample(sandbox->init.pid, watch->limits, &extra, &watch->usage);
 }
 
 static void limits_check(struct watch *watch, int64_t now_us)
@@ -166,39 +166,40 @@ static void quota_judge(struct watch *watch)
                              (watch->disk.forbids_writing || watch->disk.forbids_creating));
 }
 
-static void init_receive(struct watch *watch)
+static void ending_judge(struct watch *watch, int64_t now_us)
 {
+    struct sandbox *sandbox = watch->sandbox;
     struct outcome *outcome = &watch->report->outcome;
-    struct report heard;
+    struct usage *usage = &watch->usage;
 
-    watch->is_over = true;
-    if (packet_receive(watch->sandbox->init_fd, &heard, sizeof(heard), NULL, 0) < 0) {
-        watch->sandbox->has_leftovers = watch->sandbox->host->held != NULL;
-        ending_note(watch, ENDING_SANDBOX_DIED);
-        return;
-    }
-    while (!watch->entry_is_silent && fd_await_readable(watch->sandbox->entry_fd, 0))
+    while (!watch->entry_is_silent && fd_await_readable(sandbox->entry_fd, 0))
         entry_receive(watch);
 
-    /* With no cgroup, init's own figures cover what the watchdog missed. */
-    watch->usage.cpu_us = MAX(watch->usage.cpu_us, heard.outcome.cpu_us);
-    watch->usage.memory_peak_bytes =
-        MAX(watch->usage.memory_peak_bytes, heard.outcome.memory_peak_bytes);
-    limits_check(watch, heard.at_us);
+    /* With no cgroup, the peak that wait4 gave covers what the watchdog missed. */
+    usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, sandbox->reaped.memory_peak_bytes);
+    limits_check(watch, now_us);
+    if (WIFSIGNALED(outcome->wait_status) && init_has_died(&sandbox->init))
+        ending_note(watch, ENDING_SANDBOX_DIED);
 
-    outcome->wait_status = heard.outcome.wait_status;
-    outcome->wall_us = wall_us(watch, heard.at_us);
-    outcome->paused_us = paused_us(watch, heard.at_us);
-    outcome->cpu_us = MAX(watch->usage.cpu_us, 0);
-    outcome->memory_peak_bytes = watch->usage.memory_peak_bytes != 0
-                                     ? watch->usage.memory_peak_bytes
-                                     : heard.outcome.memory_peak_bytes;
-    if (watch->sandbox->host->held != NULL)
+    outcome->wall_us = wall_us(watch, now_us);
+    outcome->paused_us = paused_us(watch, now_us);
+    outcome->cpu_us = MAX(usage->cpu_us, 0);
+    outcome->memory_peak_bytes = usage->memory_peak_bytes != 0 ? usage->memory_peak_bytes
+                                                               : sandbox->reaped.memory_peak_bytes;
+    /* The monitor must not measure the files of a job that is still being killed. */
+    sandbox_end_processes(sandbox, outcome->ending == ENDING_BY_ITSELF);
+    if (sandbox->host->held != NULL)
         quota_judge(watch);
+    if (outcome->ending != ENDING_BY_ITSELF && TAKE(sandbox->has_leftovers, false))
+        sandbox_end_processes(sandbox, false);
+    watch->is_over = true;
+}
 
-    watch->sandbox->has_leftovers = outcome->has_leftovers = heard.outcome.has_leftovers;
-    if (outcome->has_leftovers && outcome->ending != ENDING_BY_ITSELF)
-        job_stop(watch);
+static void job_abandon(struct watch *watch)
+{
+    watch->report->outcome.ending = ENDING_SANDBOX_DIED;
+    watch->sandbox->has_leftovers = watch->sandbox->host->held != NULL;
+    watch->is_over = true;
 }
 
 /* Returns false if the worker wants the job ended, or has gone. */
@@ -210,8 +211,8 @@ static bool worker_receive(struct watch *watch)
         watch->worker_fd = -1;
         return false;
     }
-    if (order.kind == ORDER_SIGNAL)
-        packet_send(watch->sandbox->init_fd, &order, sizeof(order), NULL, 0);
+    if (order.kind == ORDER_SIGNAL && watch->sandbox->entry_pid != 0)
+        kill(-watch->sandbox->entry_pid, order.signal);
     if (order.kind == ORDER_RESIZE)
         terminal_resize(watch->terminal, &order);
     if (order.kind == ORDER_PAUSE || order.kind == ORDER_RESUME)
@@ -234,7 +235,7 @@ static struct timespec pause_until_check(const struct watch *watch)
  * sandboxes are never paused in this way. */
 static void schedule_follow(struct watch *watch, int64_t now_us)
 {
-    pid_t init_pid = watch->sandbox->init_pid;
+    pid_t init_pid = watch->sandbox->init.pid;
 
     if (watch->started_us == 0 || watch->sandbox->host->held != NULL)
         return;
@@ -250,7 +251,7 @@ static void watch_turn(struct watch *watch)
 {
     bool awaits_start = watch->started_us == 0 && !watch->entry_is_silent;
     struct pollfd fds[3 + TERMINAL_WAIT_COUNT] = {
-        {.fd = watch->sandbox->init_fd, .events = POLLIN},
+        {.fd = watch->sandbox->child_signal_fd, .events = POLLIN},
         {.fd = watch->worker_fd, .events = POLLIN},
         {.fd = awaits_start ? watch->sandbox->entry_fd : -1, .events = POLLIN},
     };
@@ -259,8 +260,8 @@ static void watch_turn(struct watch *watch)
     terminal_wait(watch->terminal, fds + 3);
     ppoll(fds, COUNT_OF(fds), &pause, NULL);
     terminal_turn(watch->terminal);
-    if (fds[0].revents != 0) {
-        init_receive(watch);
+    if (fds[0].revents != 0 && sandbox_reap(watch->sandbox, &watch->report->outcome.wait_status)) {
+        ending_judge(watch, clock_steady_us());
         return;
     }
     if (fds[2].revents != 0) {
@@ -281,7 +282,7 @@ static void watch_turn(struct watch *watch)
     else
         schedule_follow(watch, now_us);
     if (watch->stopped_us != 0 && now_us - watch->stopped_us > STOP_TIMEOUT_US)
-        kill(watch->sandbox->init_pid, SIGKILL);
+        job_abandon(watch);
 }
 
 static bool job_start(struct watch *watch, const struct order *start, int *fds)
@@ -337,26 +338,20 @@ static bool job_start(struct watch *watch, const struct order *start, int *fds)
 /* This has no time limit, because it takes as long as the worker takes to read the files. */
 static void files_collect(struct watch *watch, const int *fds)
 {
-    int init_fd = watch->sandbox->init_fd;
-    struct report heard = {.kind = REPORT_FAILED, .failure.error_number = EIO};
-    int status = packet_send(init_fd, &(struct order){.kind = ORDER_COLLECT}, sizeof(struct order),
-                             fds, JOB_FD_COUNT);
+    enum ending *ending = &watch->report->outcome.ending;
+    struct collector collector;
+    bool is_wanted = true;
 
-    while (status == 0) {
-        struct pollfd waited[] = {{init_fd, POLLIN, 0}, {watch->worker_fd, POLLIN, 0}};
-
-        poll(waited, COUNT_OF(waited), -1);
-        if (waited[0].revents != 0) {
-            status = packet_receive(init_fd, &heard, sizeof(heard), NULL, 0);
-            break;
-        }
-        if (waited[1].revents != 0 && !worker_receive(watch)) {
-            watch->report->outcome.ending = ENDING_STOPPED;
-            return;
-        }
+    if (collector_start(&collector, watch->sandbox, fds) < 0) {
+        *ending = ENDING_SANDBOX_DIED;
+        return;
     }
-    if (status < 0 || heard.kind != REPORT_COLLECTED)
-        watch->report->outcome.ending = ENDING_SANDBOX_DIED;
+
+    struct pollfd waited[] = {{collector.fd, POLLIN}, {watch->worker_fd, POLLIN}};
+    while (is_wanted && (poll(waited, COUNT_OF(waited), -1) < 0 || waited[0].revents == 0))
+        is_wanted = waited[1].revents == 0 || worker_receive(watch);
+    if (!collector_finish(&collector))
+        *ending = is_wanted ? ENDING_SANDBOX_DIED : ENDING_STOPPED;
 }
 
 void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start,
@@ -389,5 +384,6 @@ void watch_job(struct sandbox *sandbox, int worker_fd, const struct order *start
     terminal_free(TAKE_POINTER(watch.terminal));
     if (started && fds[JOB_FD_FETCHED] >= 0 && ending_leaves_files(report->outcome.ending))
         files_collect(&watch, fds);
+    report->outcome.has_leftovers = sandbox->has_leftovers;
     fds_release(fds, JOB_FD_COUNT);
 }

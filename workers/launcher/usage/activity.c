@@ -43,7 +43,7 @@ static void threads_examine(pid_t init_pid, struct activity *activity)
     AUTO_ARENA struct arena *arena = arena_new();
     struct string_list pids = process_tree_list(init_pid, arena);
 
-    for (size_t i = 1; i < pids.count; i++) {
+    for (size_t i = 0; i < pids.count; i++) {
         char *folder = arena_format(arena, "/proc/%s/task", pids.items[i]);
         struct string_list threads = {0};
 

@@ -27,7 +27,7 @@ static void processes_stop(struct pause *pause, pid_t init_pid)
     AUTO_ARENA struct arena *arena = arena_new();
     struct string_list pids = process_tree_list(init_pid, arena);
 
-    for (size_t i = 1; i < pids.count; i++)
+    for (size_t i = 0; i < pids.count; i++)
         if (process_can_be_stopped(pids.items[i], arena) &&
             kill((pid_t)strtol(pids.items[i], NULL, 10), SIGSTOP) == 0 &&
             !string_list_has(&pause->stopped, pids.items[i]))

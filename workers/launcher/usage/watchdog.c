@@ -123,8 +123,8 @@ static void process_count(const char *name, bool is_init, struct arena *arena,
                  totals);
 }
 
-int watchdog_sample(pid_t init_pid, const struct job_limits *limits, uint64_t outside_bytes,
-                    struct usage *usage)
+int watchdog_sample(pid_t init_pid, const struct job_limits *limits,
+                    const struct watchdog_extra *extra, struct usage *usage)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct totals totals = {0};
@@ -133,7 +133,7 @@ int watchdog_sample(pid_t init_pid, const struct job_limits *limits, uint64_t ou
     /* If the executor is pid 1, its /proc holds only the job, so listing that finds every
      * process. */
     if (getpid() != EXECUTOR_PID)
-        names = process_tree_list(init_pid, arena);
+        names = process_tree_list(0, arena);
     else if (folder_list(AT_FDCWD, "/proc", arena, PROCESSES_MAX, &names.items, &names.count) < 0)
         return -EIO;
 
@@ -146,8 +146,9 @@ int watchdog_sample(pid_t init_pid, const struct job_limits *limits, uint64_t ou
 
     index_clear(&totals.shared_sizes, NULL);
 
-    uint64_t memory_bytes = totals.memory_bytes + outside_bytes;
-    usage->cpu_us = MAX(usage->cpu_us, (int64_t)totals.ticks * 1000000 / sysconf(_SC_CLK_TCK));
+    uint64_t memory_bytes = totals.memory_bytes + extra->memory_bytes;
+    int64_t cpu_us = (int64_t)totals.ticks * 1000000 / sysconf(_SC_CLK_TCK) + extra->cpu_us;
+    usage->cpu_us = MAX(usage->cpu_us, cpu_us);
     usage->memory_peak_bytes = MAX(usage->memory_peak_bytes, memory_bytes);
     usage->hit_memory_limit |= usage->memory_peak_bytes > limits->memory_bytes;
     usage->hit_task_limit |= totals.threads > limits->tasks;

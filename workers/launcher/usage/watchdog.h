@@ -4,7 +4,13 @@
 #include "workers/launcher/cgroup/cgroup_leaf.h"
 #include "workers/launcher/protocol/protocol.h"
 
-/* Takes one sample, and raises the figures in `usage`. `outside_bytes` is the memory that the job
- * holds outside its processes. */
-int watchdog_sample(pid_t init_pid, const struct job_limits *limits, uint64_t outside_bytes,
-                    struct usage *usage);
+/* Says what a job has used that its living processes do not show. */
+struct watchdog_extra {
+    int64_t cpu_us;
+    uint64_t memory_bytes;
+};
+
+/* Takes one sample of the caller's descendants, and raises the figures in `usage`. Of the process
+ * `init_pid`, it counts only the children that it has reaped. */
+int watchdog_sample(pid_t init_pid, const struct job_limits *limits,
+                    const struct watchdog_extra *extra, struct usage *usage);
