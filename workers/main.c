@@ -28,6 +28,9 @@
 #define RUNS_MAX 2048
 /* Test data and compiled judges that no job is using may take this part of the free memory. */
 #define CACHE_MEMORY_PART 8
+/* The results of recent compilations may take this part, up to a bound. */
+#define COMPILATIONS_MEMORY_PART 32
+#define COMPILATIONS_BYTES_MAX (128 * MIB)
 
 struct settings {
     struct locations locations;
@@ -210,6 +213,32 @@ static int isolation_start(struct service *service, struct arena *arena, struct 
     return 0;
 }
 
+static void memory_caches_start(struct worker *worker)
+{
+    uint64_t free_bytes = MIN(host_memory_available_bytes(), host_memory_cgroup_limit_bytes());
+
+    worker->cache = cache_new(worker->loop, free_bytes / CACHE_MEMORY_PART);
+    worker->compilations =
+        cache_new(worker->loop, MIN(free_bytes / COMPILATIONS_MEMORY_PART, COMPILATIONS_BYTES_MAX));
+}
+
+static void compiler_caches_start(struct service *service, struct arena *arena)
+{
+    struct worker *worker = &service->worker;
+    const char *parent = cache_folder(service->settings, arena);
+    struct cache_settings settings = {
+        .loop = worker->loop,
+        .isolation = worker->isolation,
+        .scheduler = worker->scheduler,
+        .host_policy = &worker->host_policy,
+        .cores = worker->cores,
+        .folder = parent != NULL ? path_join(parent, "compilers", arena) : NULL,
+        .budget_bytes = service->settings->daemon.compiler_cache_mib * MIB,
+    };
+
+    worker->compiler_caches = compiler_caches_new(&settings);
+}
+
 /* A worker whose state folder cannot be written still runs the jobs that need no held sandbox. */
 static void sandbox_store_start(struct service *service, struct arena *arena)
 {
@@ -287,18 +316,18 @@ static int service_start(struct service *service, struct arena *arena, struct er
     worker->scheduler =
         scheduler_new(worker->loop, &(struct scheduler_settings){worker->slots, worker->jobs_max,
                                                                  on_status_changed, service});
-    worker->cache = cache_new(worker->loop,
-                              MIN(host_memory_available_bytes(), host_memory_cgroup_limit_bytes()) /
-                                  CACHE_MEMORY_PART);
+    memory_caches_start(worker);
     worker->cores = program_core_count();
     builders_start(service);
     int status =
         detected_environment_find(&settings->daemon, channel.url, arena, &worker->detected, error);
     if (status == 0)
         status = isolation_start(service, arena, error);
-    if (status == 0)
-        sandbox_store_start(service, arena);
-    return status < 0 ? status : channel_new(worker->loop, &channel, &worker->channel, error);
+    if (status < 0)
+        return status;
+    compiler_caches_start(service, arena);
+    sandbox_store_start(service, arena);
+    return channel_new(worker->loop, &channel, &worker->channel, error);
 }
 
 static int worker_run(struct settings *settings, struct arena *arena)
@@ -324,6 +353,8 @@ static int worker_run(struct settings *settings, struct arena *arena)
     if (worker->isolation != NULL)
         worker->isolation->backend->close(worker->isolation);
     tasks_free(worker);
+    compiler_caches_free(worker->compiler_caches);
+    cache_free(worker->compilations);
     cache_free(worker->cache);
     scheduler_free(worker->scheduler);
     proxies_free(&worker->proxies);

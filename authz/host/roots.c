@@ -32,6 +32,7 @@ struct protected_paths protected_paths_of(const struct locations *locations, str
 
     AUTO_FREE char *launcher = program_path("sandgate-launcher");
     protected_paths.program_folder = path_folder(launcher, arena);
+    protected_paths.cache_folder = locations_user_cache(arena);
     return protected_paths;
 }
 
@@ -104,13 +105,21 @@ static bool root_is_the_kernels(const struct root *root)
     return text_equal(root->path, "/");
 }
 
-static bool root_is_protected(const struct root *root, const struct string_list *secret,
-                              const struct string_list *settings)
+static bool root_overlaps(const struct root *root, const struct string_list *paths)
 {
-    for (size_t i = 0; i < secret->count; i++)
-        if (path_is_within(root->path, secret->items[i]) ||
-            path_is_within(secret->items[i], root->path))
+    for (size_t i = 0; i < paths->count; i++)
+        if (path_is_within(root->path, paths->items[i]) ||
+            path_is_within(paths->items[i], root->path))
             return true;
+    return false;
+}
+
+static bool root_is_protected(const struct root *root, const struct string_list *secret,
+                              const struct string_list *settings, const struct string_list *caches)
+{
+    if (root_overlaps(root, secret) ||
+        ((root->rights & RIGHT_WRITE) && root_overlaps(root, caches)))
+        return true;
     for (size_t i = 0; i < settings->count; i++)
         if ((root->rights & RIGHT_WRITE) && path_is_within(settings->items[i], root->path))
             return true;
@@ -123,11 +132,14 @@ int roots_check(const struct roots *roots, const struct protected_paths *protect
     struct arena *arena = roots->arena;
     struct string_list secret = {0};
     struct string_list settings = {0};
+    struct string_list caches = {0};
 
     for (size_t i = 0; i < protected_paths->secret_paths.count; i++)
         path_guard(&secret, protected_paths->secret_paths.items[i], arena);
     if (protected_paths->program_folder != NULL)
         string_list_add(&settings, arena, "%s", protected_paths->program_folder);
+    if (protected_paths->cache_folder != NULL)
+        path_guard(&caches, protected_paths->cache_folder, arena);
     if (protected_paths->config_path != NULL) {
         path_guard(&settings, protected_paths->config_path, arena);
         path_guard(
@@ -139,7 +151,7 @@ int roots_check(const struct roots *roots, const struct protected_paths *protect
     for (size_t i = 0; i < roots->count; i++) {
         const struct root *root = &roots->items[i];
 
-        if (root_is_protected(root, &secret, &settings))
+        if (root_is_protected(root, &secret, &settings, &caches))
             return error_set(error, ERROR_ROOT_PROTECTED, root->logical);
         for (const struct root *parent = roots->items; parent < root; parent++)
             if (path_is_within(root->path, parent->path) && (parent->rights & ~root->rights) != 0)

@@ -25,6 +25,9 @@ struct protected_paths {
     const char *config_path; /* No job may write to this absolute path. It may be NULL. */
     /* No job may write to this folder, which holds Sandgate's own programs. */
     const char *program_folder;
+    /* No job may write to this folder, where workers with no state folder keep their caches. It may
+     * be NULL. */
+    const char *cache_folder;
 };
 
 struct protected_paths protected_paths_of(const struct locations *locations, struct arena *arena);

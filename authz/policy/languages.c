@@ -1,5 +1,6 @@
 #include "authz/policy/languages.h"
 
+#include <regex.h>
 #include <strings.h>
 
 #include "authz/policy/values.h"
@@ -57,8 +58,30 @@ static bool language_stands_alone(const PbLanguage *given)
     return given->n_run > 0 && !text_is_empty(given->source);
 }
 
+/* What is known to be safe for a built-in compiler may not be for another command. */
+static void shortcuts_override(PbLanguage *language, const PbLanguage *given)
+{
+    if (given->n_compile > 0 || language_stands_alone(given)) {
+        language->cache = NULL;
+        language->reuse = false;
+    }
+    if (given->cache != NULL && language->cache != NULL && text_is_empty(given->cache->build))
+        language->cache->after = given->cache->after;
+    else if (given->cache != NULL)
+        language->cache = given->cache;
+    if (given->warm_setting_case != 0 && !given->warm)
+        language->cache = NULL;
+    if (given->reuse_setting_case != 0) {
+        language->reuse_setting_case = given->reuse_setting_case;
+        language->reuse = given->reuse;
+    }
+    list_override(&language->reuse_unless, &language->n_reuse_unless, given->reuse_unless,
+                  given->n_reuse_unless);
+}
+
 static void language_override(PbLanguage *language, const PbLanguage *given, struct arena *arena)
 {
+    shortcuts_override(language, given);
     if (language_stands_alone(given))
         language->n_compile = language->n_requires = 0;
     list_override(&language->requires, &language->n_requires, given->requires, given->n_requires);
@@ -84,6 +107,25 @@ static void language_override(PbLanguage *language, const PbLanguage *given, str
         message_map_put(language, "env", given->env[i]->key, given->env[i]->value, arena);
 }
 
+static int cache_check(const PbLanguage *language, const char *path, struct error *error)
+{
+    const PbCompilerCache *cache = language->cache;
+    regex_t when;
+
+    if (language->n_compile == 0 || text_is_empty(cache->build))
+        return error_set(error, ERROR_INVALID_VALUE, path, "needs a compiler, and a script",
+                         "Give the language 'compile', and its cache 'build'");
+    if (!text_is_empty(cache->links) &&
+        (!text_starts_with(cache->links, "/tmp/") || path_climbs(cache->links)))
+        return error_set(error, ERROR_INVALID_VALUE, path, "has 'links' outside /tmp",
+                         "Give a folder like /tmp/cache");
+    if (regcomp(&when, cache->when, REG_EXTENDED | REG_NOSUB) != 0)
+        return error_set(error, ERROR_INVALID_VALUE, path, "has a 'when' that cannot be read",
+                         "Give an extended regular expression");
+    regfree(&when);
+    return 0;
+}
+
 static int language_check(const struct policy *policy, const PbLanguage *language,
                           struct error *error)
 {
@@ -103,6 +145,9 @@ static int language_check(const struct policy *policy, const PbLanguage *languag
                          arena_format(policy->arena, "%s.runtime", path),
                          "has a path that is not absolute, or cannot be on PATH",
                          "Give one like /opt/venv, with no colon");
+    if (language->cache != NULL &&
+        cache_check(language, arena_format(policy->arena, "%s.cache", path), error) < 0)
+        return -EINVAL;
 
     for (size_t i = 0; i < policy->language_count; i++)
         for (size_t j = 0; policy->languages[i] != language && j <= language->n_aliases; j++)

@@ -17,12 +17,62 @@ languages:
     source: main.c
     compile: [gcc, -std=gnu17, -O2, -pipe, -I., -o, "{build}/main", "{source}", "{flags}", -lm]
     run: ["{build}/main"]
+    reuse: true
+    # The last three could put the name of such a macro together from pieces.
+    reuse_unless: &clock_macros [__DATE__, __TIME__, __TIMESTAMP__, "##", "\\\n", "\\\r"]
   cpp:
     aliases: [c++, cxx, g++]
     package: g++
     source: main.cpp
     compile: [g++, -std=gnu++17, -O2, -pipe, -I., -o, "{build}/main", "{source}", "{flags}"]
     run: ["{build}/main"]
+    reuse: true
+    reuse_unless: *clock_macros
+    # GCC checks the flags and the macros before it uses a precompiled header, but not the headers
+    # that it was made from, nor the folders in which a new header could take their place. Its notes
+    # about headers and macros name other places than they do without one.
+    cache:
+      when: "^([[:space:]]|(//|#define )[^\\\n]*\n|/[*]([^*]|[*]+[^*/])*[*]+/)*\
+        # *include *<bits/stdc[+][+][.]h>"
+      flags: ["-I{cache}"]
+      repeat_if: [included from, macro, "note:"]
+      build: |
+        compiler=$1; shift
+        header='#include <bits/stdc++.h>'
+        precompile() { "$compiler" -x c++-header -c -Werror -v -MD -MF /tmp/headers "$@" 2> /tmp/log; }
+
+        # The header also instantiates the library's classes that the usual containers need. GCC
+        # lists them, and those whose names it cannot read back are left out.
+        cat > {source} <<END
+        $header
+        using namespace std;
+        template <class T> void use(T x) {
+            vector<T> v(1, x); v.push_back(x); v.emplace_back(x); v.resize(2); v = vector<T>(v);
+            sort(v.begin(), v.end()); reverse(v.begin(), v.end());
+            vector<vector<T>> rows(1, v); rows.push_back(v);
+            set<T> s; s.insert(x); map<T, int> m; m[x]++;
+            queue<T> q; q.push(x); priority_queue<T> p; p.push(x); p.pop();
+        }
+        int main() {
+            use(1); use(1LL); use(string()); use(make_pair(1, 1));
+            unordered_map<int, int> m; m[1]++;
+        }
+        END
+        "$compiler" -fsyntax-only -fdump-lang-class=/tmp/classes "$@" 2> /tmp/log || : > /tmp/classes
+        echo "$header" > {source}
+        sed -n '/lambda/d; /unnamed/d; s/^Class \(.*\)/static_assert(sizeof(\1), "");/p' \
+            /tmp/classes >> {source}
+        "$compiler" -fsyntax-only "$@" 2>&1 | sed -n 's|^{source}:\([0-9]*\):[0-9].*|\1d|p' > /tmp/wrong
+        sed -i -e '1b' -f /tmp/wrong {source}
+
+        precompile "$@" || { echo "$header" > {source}; precompile "$@"; } ||
+            { grep error /tmp/log >&2; exit 1; }
+        mkdir {build}/bits
+        mv {build}/main {build}/bits/stdc++.h.gch
+        {
+            tr ' ' '\n' < /tmp/headers | sed -n '\|^/sandbox/|d; /^\//{p; s|/[^/]*$||p}'
+            sed -n 's|^ \(/[^ ]*\).*|\1|p; s|^ignoring nonexistent directory "\(.*\)"|\1|p' /tmp/log
+        } | sort -u
   javascript:
     aliases: [js, node, nodejs, node-js, node-javascript]
     package: nodejs
@@ -53,6 +103,43 @@ languages:
       - -cp
       - "{build}:."
       - "{main_class}"
+    reuse: true
+    # This is a class-data archive of the compiler. The program keeps the JDK's own archive, because
+    # another one would change its identity hash codes, and so the order of some sets.
+    cache: &javac_cache
+      exact: true
+      after: 8
+      flags: ["-J-XX:SharedArchiveFile={cache}/javac.jsa", "-J-Xlog:cds*=off"]
+      build: |
+        compiler=$1; shift
+        cat > {source} <<'END'
+        import java.util.*;
+        import java.util.stream.*;
+        public class Main {
+            enum Kind { ODD, EVEN }
+            static <T extends Comparable<T>> T last(List<? extends T> items) {
+                return items.stream().sorted().collect(Collectors.toList()).get(items.size() - 1);
+            }
+            public static void main(String[] arguments) throws Exception {
+                Map<Kind, long[]> sums = new TreeMap<>();
+                try (Scanner input = new Scanner(System.in)) {
+                    for (int i = input.nextInt(); i > 0; i--)
+                        sums.computeIfAbsent(Kind.values()[i % 2], k -> new long[1])[0] += i * 1.5;
+                }
+                for (Kind kind : sums.keySet())
+                    switch (kind) { case ODD: new Thread(Main::new) { }.start(); default: break; }
+                assert last(Arrays.asList(1, 2)) == 2 : "sums " + sums;
+            }
+        }
+        END
+        "$compiler" -J-XX:DumpLoadedClassList=/tmp/classes "$@" >&2
+        rm {build}/*
+        "$compiler" -J-Xshare:dump -J-XX:SharedClassListFile=/tmp/classes \
+            -J-XX:SharedArchiveFile={build}/javac.jsa "$@" >&2
+        "$compiler" -J-Xshare:on -J-XX:SharedArchiveFile={build}/javac.jsa "$@" >&2
+        rm {build}/*.class
+        home=$(dirname "$(dirname "$(readlink -f "$compiler")")")
+        printf '%s\n' "$home/lib/modules" "$home/lib/server/libjvm.so"
   go:
     aliases: [golang]
     package: golang-go
@@ -61,12 +148,30 @@ languages:
     run: ["{build}/main"]
     version: [version]
     env: {GOCACHE: /tmp/go-cache, GOPATH: /tmp/go, CGO_ENABLED: "0"}
+    reuse: true
+    # Go names each entry by a hash of all that it was made from, and compiles what is missing.
+    cache: &go_cache
+      exact: true
+      after: 2
+      links: /tmp/go-cache
+      repeat_if: [go-cache]
+      build: |
+        export GOCACHE={build}
+        echo 'package main' > {source}
+        "$1" list -e -f '{{if not .Error}}import _ "{{.ImportPath}}"{{end}}' >> {source} \
+            bufio cmp container/heap container/list container/ring context crypto/md5 \
+            crypto/sha256 encoding/csv encoding/hex encoding/json hash/fnv io/ioutil log maps \
+            math/big math/cmplx math/rand math/rand/v2 os/exec regexp slices testing
+        echo 'func main() {}' >> {source}
+        "$@" >&2
+        rm -f {build}/main {build}/trim.txt {build}/README
   rust:
     aliases: [rs]
     package: rustc
     source: main.rs
     compile: [rustc, --edition=2021, -O, -Ccodegen-units=1, -Cstrip=debuginfo, "{rust_test}",
               -o, "{build}/main", "{source}"]
+    reuse: true
     run: ["{build}/main"]
   typescript:
     aliases: [ts]
@@ -76,6 +181,7 @@ languages:
     compile: [esbuild, "{source}", --bundle, --platform=node, --packages=external,
               --log-level=error, "--outfile={build}/main.js"]
     run: [node, "{build}/main.js"]
+    reuse: true
   # Mono's own Debug.Assert ignores a failure, so a wrong answer would pass its tests.
   csharp:
     aliases: [cs, "c#"]
@@ -85,6 +191,7 @@ languages:
     compile: [mcs, -optimize+, "-nowarn:436", "-r:System.Numerics", "-out:{build}/main.exe",
               "{source}", "{folder}/SandgateDebug.cs"]
     run: [mono, "{build}/main.exe"]
+    reuse: true
     files:
       SandgateDebug.cs: |
         namespace System.Diagnostics {
@@ -106,6 +213,7 @@ languages:
     compile: [kotlinc, -nowarn, "{source}", -include-runtime, -d, "{build}/main.jar"]
     run: [java, -ea, -XX:+UseSerialGC, -XX:-UsePerfData, "-XX:MaxRAM={memory_mib}m",
           -XX:MaxRAMPercentage=70, "-Xss{stack_mib}m", -jar, "{build}/main.jar"]
+    reuse: true
     version: [-version]
   kotlin_script:
     aliases: [kts]
@@ -155,12 +263,15 @@ languages:
     run: ["{build}/main", -test.paniconexit0]
     version: [version]
     env: {GOCACHE: /tmp/go-cache, GOPATH: /tmp/go, CGO_ENABLED: "0"}
+    reuse: true
+    cache: *go_cache
   rust_test:
     package: rustc
     source: main.rs
     compile: [rustc, --edition=2021, -Ccodegen-units=1, -Cstrip=debuginfo, --test,
               -o, "{build}/main", "{source}"]
     run: ["{build}/main"]
+    reuse: true
   junit:
     package: default-jdk-headless junit5
     source: Main.java
@@ -189,6 +300,8 @@ languages:
           org.junit.platform.console.ConsoleLauncher, "--class-path={build}",
           "--scan-class-path={build}", "--include-classname=.*", --fail-if-no-tests,
           --disable-banner, --disable-ansi-colors]
+    reuse: true
+    cache: *javac_cache
   # Only the program counts for these two. Their runner supplies the rest.
   python-inline:
     package: python3

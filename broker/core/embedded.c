@@ -76,6 +76,7 @@ static char **arguments_make(const struct embedded *embedded, const struct envir
         &argv, arena, "--max-sandboxes=%u",
         settings->is_private && !settings->holds_sandboxes ? 0 : embedded->daemon.sandboxes_max);
     string_list_add(&argv, arena, "--image-cache=%uM", embedded->daemon.image_cache_mib);
+    string_list_add(&argv, arena, "--compiler-cache=%uM", embedded->daemon.compiler_cache_mib);
     string_list_add(&argv, arena, "--broker-state=%s", settings->state_path);
     if (embedded->daemon.log_format != NULL)
         string_list_add(&argv, arena, "--log-format=%s", embedded->daemon.log_format);

@@ -23,6 +23,8 @@ const struct option daemon_options[] = {
      "a folder on this node's own disk for them (the state folder)"},
     {"image-cache", 0, OPTION_MIB, offsetof(struct daemon_settings, image_cache_mib), "SIZE",
      "disk space for fetched images and the steps of builds (20G)"},
+    {"compiler-cache", 0, OPTION_MIB, offsetof(struct daemon_settings, compiler_cache_mib), "SIZE",
+     "disk space for precompiled headers and the like (1G)"},
     {"log-format", 0, OPTION_TEXT, offsetof(struct daemon_settings, log_format), "NAME",
      "text or json (text)"},
     {0},

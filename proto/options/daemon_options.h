@@ -19,6 +19,7 @@ struct daemon_settings {
     char *scratch;
     char *log_format;
     uint32_t image_cache_mib;
+    uint32_t compiler_cache_mib;
     struct string_list registries; /* A broker's own workers ignore these. */
 
     bool serves_e2b; /* Only the broker has this. */
@@ -27,10 +28,11 @@ struct daemon_settings {
     bool is_unconfined;
     char *provider;
 };
-#define DAEMON_DEFAULTS                             \
-    ((struct daemon_settings){.slots = SLOTS_UNSET, \
-                              .drain_ms = 10000,    \
-                              .sandboxes_max = 512, \
+#define DAEMON_DEFAULTS                                   \
+    ((struct daemon_settings){.slots = SLOTS_UNSET,       \
+                              .drain_ms = 10000,          \
+                              .sandboxes_max = 512,       \
+                              .compiler_cache_mib = 1024, \
                               .image_cache_mib = 20 * 1024})
 
 /* Each of these tables fills a struct daemon_settings. */

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import batch
+import compilers
 import e2b_listener
 import listeners
 import held
@@ -29,6 +30,7 @@ def main() -> int:
             plots.setdefault("HumanEval: programs/s, higher is better", {})),
         "batch": batch.run,
         "growth": lambda: batch.watch_growth(arguments.lines),
+        "compilers": compilers.run,
         "held": held.run,
         "e2b": e2b_listener.run,
         "images": images.run,

@@ -14,7 +14,7 @@ struct cache_entry {
     const struct cache_claim *maker;
     TAILQ_HEAD(, cache_claim) claims;
     TAILQ_ENTRY(cache_entry) link; /* It is in `unused` while it has no claims. */
-    int64_t used_ms;
+    int64_t expires_ms;            /* If it is unused at this time, it is dropped. */
 };
 
 struct cache {
@@ -39,22 +39,34 @@ static void entry_free(struct cache_entry *entry)
     free(entry);
 }
 
-static void unused_drop(struct cache *cache, int64_t before_ms)
+static void unused_free(struct cache_entry *entry)
+{
+    TAILQ_REMOVE(&entry->cache->unused, entry, link);
+    entry_free(entry);
+}
+
+static void excess_drop(struct cache *cache)
+{
+    struct cache_entry *next = TAILQ_FIRST(&cache->unused);
+
+    while (next != NULL && cache->bytes > cache->budget_bytes)
+        unused_free(TAKE(next, TAILQ_NEXT(next, link)));
+}
+
+static void expired_drop(struct cache *cache, int64_t now_ms)
 {
     struct cache_entry *next;
 
-    for (struct cache_entry *entry = TAILQ_FIRST(&cache->unused);
-         entry != NULL && (cache->bytes > cache->budget_bytes || entry->used_ms < before_ms);
-         entry = next) {
+    for (struct cache_entry *entry = TAILQ_FIRST(&cache->unused); entry != NULL; entry = next) {
         next = TAILQ_NEXT(entry, link);
-        TAILQ_REMOVE(&cache->unused, entry, link);
-        entry_free(entry);
+        if (entry->expires_ms <= now_ms)
+            unused_free(entry);
     }
 }
 
 static void on_sweep(int fd, short what, void *context)
 {
-    unused_drop(context, clock_steady_ms() - UNUSED_MS_MAX);
+    expired_drop(context, clock_steady_ms());
 }
 
 struct cache *cache_new(struct event_base *loop, uint64_t budget_bytes)
@@ -71,15 +83,20 @@ void cache_free(struct cache *cache)
 {
     if (cache == NULL)
         return;
-    unused_drop(cache, INT64_MAX);
+    expired_drop(cache, INT64_MAX);
     index_clear(&cache->entries, NULL);
     loop_forget(&cache->sweep);
     free(cache);
 }
 
+static char *key_make(const char *owner, const char *name)
+{
+    return string_format("%s\n%s", name, owner);
+}
+
 static struct cache_entry *entry_obtain(struct cache *cache, const char *owner, const char *name)
 {
-    AUTO_FREE char *key = string_format("%s\n%s", name, owner);
+    AUTO_FREE char *key = key_make(owner, name);
     struct cache_entry *entry = index_find(&cache->entries, key);
 
     if (entry == NULL) {
@@ -130,12 +147,19 @@ void cache_fill(struct cache_claim *claim, struct evbuffer *content)
     evbuffer_remove(content, entry->content.data, size);
     entry->cache->bytes += size;
     waiters_wake(entry);
-    unused_drop(entry->cache, INT64_MIN);
+    excess_drop(entry->cache);
 }
 
 Bytes cache_bytes(const struct cache_claim *claim)
 {
     return claim->entry->content;
+}
+
+static void unused_add(struct cache_entry *entry, int64_t lifetime_ms)
+{
+    entry->expires_ms = clock_steady_ms() + lifetime_ms;
+    TAILQ_INSERT_TAIL(&entry->cache->unused, entry, link);
+    excess_drop(entry->cache);
 }
 
 void cache_release(struct cache_claim *claim)
@@ -154,7 +178,25 @@ void cache_release(struct cache_claim *claim)
         entry_free(entry);
         return;
     }
-    entry->used_ms = clock_steady_ms();
-    TAILQ_INSERT_TAIL(&entry->cache->unused, entry, link);
-    unused_drop(entry->cache, INT64_MIN);
+    unused_add(entry, UNUSED_MS_MAX);
+}
+
+void cache_put(struct cache *cache, const char *owner, const char *name, Bytes content,
+               int64_t lifetime_ms)
+{
+    struct cache_entry *entry = entry_obtain(cache, owner, name);
+
+    cache->bytes += content.len - entry->content.len;
+    entry->content = bytes_of(memory_resize(entry->content.data, content.len + 1), content.len);
+    memcpy(entry->content.data, content.data, content.len);
+    unused_add(entry, lifetime_ms);
+}
+
+Bytes cache_get(struct cache *cache, const char *owner, const char *name)
+{
+    AUTO_FREE char *key = key_make(owner, name);
+    const struct cache_entry *entry = index_find(&cache->entries, key);
+
+    return entry != NULL && entry->expires_ms > clock_steady_ms() ? entry->content
+                                                                  : bytes_of(NULL, 0);
 }

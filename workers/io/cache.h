@@ -1,4 +1,4 @@
-/* cache.h: Keeps in memory what many jobs of one owner need: test data, and compiled judges.
+/* cache.h: Keeps in memory what many jobs of one owner need: test data, and compiled programs.
  *
  * Only one job makes each entry, and the others wait for it. An entry that no job is using is
  * dropped after a while, or sooner if the cache is over its budget. */
@@ -41,3 +41,10 @@ Bytes cache_bytes(const struct cache_claim *claim);
 
 /* Accepts a zeroed claim, and leaves one. */
 void cache_release(struct cache_claim *claim);
+
+/* These are for entries that no job waits for, and whose names are never claimed. The first keeps a
+ * copy for at most that long. The second returns bytes that last until the next call on the cache,
+ * and whose data is NULL if there is no such entry. */
+void cache_put(struct cache *cache, const char *owner, const char *name, Bytes content,
+               int64_t lifetime_ms);
+Bytes cache_get(struct cache *cache, const char *owner, const char *name);

@@ -34,6 +34,9 @@
 /* A Layout shows an image's files here. The back end makes the sandbox's root from them. */
 #define IMAGE_FILES_PATH "/.image"
 
+/* A compiler that starts from a cache sees it here. */
+#define COMPILER_CACHE_PATH "/.sandgate-cache"
+
 /* The worker listens on at most this many ports of one sandbox's loopback. */
 #define SANDBOX_PORTS_MAX 32
 

@@ -7,9 +7,8 @@
 #include "base/text.h"
 #include "proto/codec/digest.h"
 #include "proto/model/result.h"
-#include "workers/io/capture.h"
-#include "workers/io/input_file.h"
-#include "workers/io/pipe.h"
+#include "workers/compilers/reuse.h"
+#include "workers/io/buffered_run.h"
 #include "workers/isolation/verdict.h"
 #include "workers/plan/plan.h"
 
@@ -31,9 +30,8 @@ struct judge {
     struct run run;
     PbLimits limits;
     bool is_compiling;
-    struct capture *capture;
-    int input_fd;
-    int fetched_fd;
+    const char *failure_name; /* A failure to compile is cached under this. It may be NULL. */
+    struct buffered_run streams;
     Bytes output; /* This is the program's, for a checker. */
     PbResult *result;
 };
@@ -117,9 +115,8 @@ int judge_new(const struct judge_settings *settings, struct judge **ret_judge, s
         return error_set(error, ERROR_LANGUAGE_UNKNOWN, given->language, "'sandgate languages'");
 
     struct judge *judge = *ret_judge = arena_take(arena, sizeof(*judge));
-    *judge =
-        (struct judge){*settings,      TAKE_POINTER(arena), given, granted, *settings->assignment,
-                       .input_fd = -1, .fetched_fd = -1};
+    *judge = (struct judge){*settings, TAKE_POINTER(arena),   given,
+                            granted,   *settings->assignment, .streams = BUFFERED_RUN_CLOSED};
     judge->assignment.language = granted->language;
     for (enum run_stream stream = 0; stream < RUN_STREAM_COUNT; stream++)
         judge->run.fds[stream] = -1;
@@ -129,9 +126,7 @@ int judge_new(const struct judge_settings *settings, struct judge **ret_judge, s
 static void run_close(struct judge *judge)
 {
     fds_release(judge->run.fds, RUN_STREAM_COUNT);
-    capture_free(TAKE_POINTER(judge->capture));
-    input_file_close(&judge->input_fd);
-    fd_release(&judge->fetched_fd);
+    buffered_run_close(&judge->streams);
 }
 
 void judge_free(struct judge *judge)
@@ -158,26 +153,17 @@ static int result_fill(struct judge *judge, const PbManifest *manifest)
 {
     struct arena *arena = judge->run_arena;
     PbResult *result = judge->result;
-    int fds[OUTPUT_STREAM_COUNT];
-    PbChunk **chunks = NULL;
     char *fetched = NULL;
     size_t size = 0;
 
-    capture_finish(judge->capture, fds);
-    fds_release(fds, OUTPUT_STREAM_COUNT);
-    for (size_t count = capture_chunks(judge->capture, arena, &chunks); count > 0; count--)
-        result_set_output(result, arena,
-                          text_equal(chunks[count - 1]->stream, stream_name(STREAM_STDOUT))
-                              ? STREAM_STDOUT
-                              : STREAM_STDERR,
-                          chunks[count - 1]->data);
+    buffered_run_finish(&judge->streams, result, arena);
     if (manifest == NULL)
         return 0;
 
     result->files = manifest->files;
     result->n_files = manifest->n_files;
-    lseek(judge->fetched_fd, 0, SEEK_SET);
-    int status = fd_read_all(judge->fetched_fd, arena, FETCHED_BYTES_KEPT, &fetched, &size);
+    lseek(judge->streams.fetched_fd, 0, SEEK_SET);
+    int status = fd_read_all(judge->streams.fetched_fd, arena, FETCHED_BYTES_KEPT, &fetched, &size);
     result_set_fetched(result, arena, bytes_of(fetched, size));
     return status;
 }
@@ -190,11 +176,13 @@ static int compilation_adopt(struct judge *judge, struct error *error)
 
     if (!text_equal(result->verdict, VERDICT_OK) || result->n_files == 0) {
         const char *said = arena_format(arena, "%s%s", result->stdout, result->stderr);
+        const char *reason = arena_format(arena, "it did not compile (%s): %s", result->verdict,
+                                          text_shorten(arena, said, COMPILER_QUOTE_BYTES));
 
-        return judge_fail(judge,
-                          arena_format(arena, "it did not compile (%s): %s", result->verdict,
-                                       text_shorten(arena, said, COMPILER_QUOTE_BYTES)),
-                          error);
+        if (judge->failure_name != NULL && compiler_has_exited(result))
+            cache_put(judge->settings.cache, judge->assignment.owner, judge->failure_name,
+                      bytes_of_text(reason), REUSE_MS);
+        return judge_fail(judge, reason, error);
     }
 
     built->files = result->files;
@@ -248,10 +236,6 @@ static void on_activity(void *context, const struct activity *activity)
     judge->settings.on_activity(judge->settings.context, activity);
 }
 
-static void on_output(void *context)
-{
-}
-
 static void run_reset(struct judge *judge, const PbLimits *limits, bool is_compiling)
 {
     arena_free(TAKE(judge->run_arena, arena_new()));
@@ -268,21 +252,30 @@ static void run_reset(struct judge *judge, const PbLimits *limits, bool is_compi
 static int streams_open(struct judge *judge, Bytes input, const struct dialogue *dialogue)
 {
     int *fds = judge->run.fds;
-
-    judge->capture = capture_new(judge->settings.loop, &(struct capture_settings){on_output});
-    capture_restart(judge->capture,
-                    &(struct capture_stage){OUTPUT_BYTES_MAX, .drops_excess = true});
-
     int status = dialogue != NULL
                      ? dialogue_open_side(dialogue, SIDE_JUDGE, &fds[RUN_STDIN], &fds[RUN_STDOUT])
-                     : input_file_open(input, bytes_of(NULL, 0), &judge->input_fd, &fds[RUN_STDIN]);
-    if (status == 0 && dialogue == NULL)
-        status = capture_open(judge->capture, STREAM_STDOUT, &fds[RUN_STDOUT]);
-    if (status == 0)
-        status = capture_open(judge->capture, STREAM_STDERR, &fds[RUN_STDERR]);
-    if (status < 0 || judge->run.plan->n_fetch == 0)
-        return status;
-    return shared_file_open("fetched", &judge->fetched_fd, &fds[RUN_FETCHED]);
+                     : 0;
+
+    return status < 0 ? status
+                      : buffered_run_open(&judge->streams, judge->settings.loop, &judge->run, input,
+                                          OUTPUT_BYTES_MAX);
+}
+
+/* A judge that does not compile would otherwise be compiled again for each of a batch's jobs. */
+static int earlier_failure_repeat(struct judge *judge, const PbJob *job,
+                                  const struct plan_setting *setting, struct error *error)
+{
+    struct arena *arena = judge->run_arena;
+    const char *name = reuse_name(job, setting, arena);
+
+    judge->failure_name = name != NULL ? arena_format(arena, "failed judge's %s", name) : NULL;
+    if (name == NULL)
+        return 0;
+
+    Bytes reason = cache_get(judge->settings.cache, judge->assignment.owner, judge->failure_name);
+    return reason.data != NULL
+               ? judge_fail(judge, arena_copy(arena, reason.data, reason.len), error)
+               : 0;
 }
 
 static int run_start(struct judge *judge, const PbJob *job, Bytes input,
@@ -302,7 +295,8 @@ static int run_start(struct judge *judge, const PbJob *job, Bytes input,
         .built = is_built ? message_unpack(arena, PB_MANIFEST, cache_bytes(&judge->built)) : NULL,
     };
 
-    if (profile_resolve(judge, job, arena, &setting.resolved, error) < 0)
+    if (profile_resolve(judge, job, arena, &setting.resolved, error) < 0 ||
+        (judge->is_compiling && earlier_failure_repeat(judge, job, &setting, error) < 0))
         return -EINVAL;
     if (isolation_check_limits(isolation, &judge->limits, error) < 0 ||
         plan_make(arena, job, &setting, &plan, error) < 0)

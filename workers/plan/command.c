@@ -123,6 +123,7 @@ static char *word_expand(const struct builder *builder, char *word)
     const char *const pairs[][2] = {
         {"{source}", builder->source},
         {"{build}", builder->build},
+        {"{cache}", builder->setting->cache != NULL ? COMPILER_CACHE_PATH : "{cache}"},
         {"{threads}", arena_format(arena, "%u", plan_thread_count(builder->setting))},
         {"{memory_mib}", arena_format(arena, "%u", limits->memory_mib)},
         {"{stack_mib}", arena_format(arena, "%zu", MIN(stack_mib, STACK_MIB_MAX))},
@@ -253,6 +254,22 @@ static void word_add(struct builder *builder, char *word)
         argument_add(builder, "--test");
 }
 
+/* The links are the job's own, so its compiler can add to their folder but not to the cache. */
+static void cache_add(struct builder *builder)
+{
+    const PbCompilerCache *cache = builder->setting->language->cache;
+    const PbCacheRecord *record = builder->setting->cache;
+
+    for (size_t i = 0; i < cache->n_flags; i++)
+        word_add(builder, cache->flags[i]);
+    for (size_t i = 0; !text_is_empty(cache->links) && i < record->n_files; i++) {
+        PbFile *link = file_add(builder, path_join(cache->links, record->files[i], builder->arena));
+
+        link->kind = FILE_KIND_LINK;
+        link->link_target = path_join(COMPILER_CACHE_PATH, record->files[i], builder->arena);
+    }
+}
+
 static int code_add(struct builder *builder, struct error *error)
 {
     const struct plan_setting *setting = builder->setting;
@@ -263,6 +280,8 @@ static int code_add(struct builder *builder, struct error *error)
 
     if (program_add(builder, words[0], error) < 0)
         return -EINVAL;
+    if (setting->cache != NULL)
+        cache_add(builder);
     if (inline_mode != NULL)
         arguments_add(
             builder,

@@ -71,6 +71,13 @@ static char *path_variable(const struct resolved_profile *resolved, struct arena
     return arena_format(arena, "PATH=%s", string_list_join(&folders, ":", arena));
 }
 
+/* Unbuffered output arrives at once, and survives a timeout, but makes printing several times
+ * slower. A case's output is judged only when it is whole, unless an interactor is reading it. */
+static bool output_is_watched(const PbJob *job)
+{
+    return job->n_cases == 0 || job->interactor != NULL;
+}
+
 /* When a variable is set twice, the order of priority is: the profile's secrets, the request, the
  * language, the image, and our defaults. */
 static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
@@ -105,7 +112,8 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
         variable_default(arena, plan, arena_format(arena, "LOGNAME=%s", setting->user_name));
     }
     variable_default(arena, plan, "LANG=C.UTF-8");
-    variable_default(arena, plan, "PYTHONUNBUFFERED=1");
+    if (output_is_watched(job))
+        variable_default(arena, plan, "PYTHONUNBUFFERED=1");
     if (job->tty != NULL)
         variable_default(arena, plan, "TERM=xterm-256color");
     /* In a sandbox of its own, code is in the home, and can import the modules there. This lets

@@ -15,9 +15,10 @@ struct plan_setting {
     const char *certificates;     /* If this is set, the job trusts these authorities, in PEM. */
 
     const PbLanguage *language;
-    bool compiles;           /* The plan is for the compiler. */
-    bool starts_kernel;      /* The plan is for the start of a notebook cell's kernel. */
-    const PbManifest *built; /* The files that the compiler made, if it has run. */
+    bool compiles;              /* The plan is for the compiler. */
+    const PbCacheRecord *cache; /* The compiler's cache, if the layout shows one. */
+    bool starts_kernel;         /* The plan is for the start of a notebook cell's kernel. */
+    const PbManifest *built;    /* The files that the compiler made, if it has run. */
 
     enum operation operation;
     const void *operation_request; /* Of the type that proto/model/operation.h gives. */

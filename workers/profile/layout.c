@@ -122,7 +122,7 @@ int layout_complete(PbLayout *layout, const struct roots *roots, bool can_forbid
     return 0;
 }
 
-static bool layout_overlaps(const PbLayout *layout, const char *path)
+bool layout_overlaps(const PbLayout *layout, const char *path)
 {
     bool overlaps = false;
 

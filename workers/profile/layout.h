@@ -22,6 +22,9 @@ int layout_complete(PbLayout *layout, const struct roots *roots, bool can_forbid
 int layout_add_image(PbLayout *layout, const PbLocalImage *image, const char *state_path,
                      const PbIdMap *ids, struct arena *arena, struct error *error);
 
+/* Whether a root or a link is at that path in the sandbox, inside it or around it. */
+bool layout_overlaps(const PbLayout *layout, const char *path);
+
 /* Call this last. A caller must not hide or move what a profile shows, so a view that overlaps any
  * of that is left out. */
 void layout_add_view(PbLayout *layout, PbView *view, struct arena *arena);

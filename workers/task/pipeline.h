@@ -12,6 +12,8 @@ struct pipeline {
     PbResult *result;
 
     bool is_compiling;
+    bool must_be_cold;       /* The compiler has run with a cache, and has to run again without. */
+    const char *reuse_name;  /* NULL unless the compiler's result may be reused. */
     const PbManifest *built; /* NULL unless the compiler has run. */
     int built_fd;            /* Holds the contents of those files. */
 

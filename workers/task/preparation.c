@@ -199,13 +199,13 @@ static const PbLimits *stage_limits(const struct task *task)
     return task_is_compiling(task) ? task->assignment->compile_limits : task->assignment->limits;
 }
 
-int preparation_make(struct task *task, struct arena *arena, struct error *error)
+int preparation_resolve(struct task *task, struct arena *arena, struct plan_setting *ret_setting,
+                        struct error *error)
 {
     struct worker *worker = task->worker;
     const struct isolation_features *features = &worker->isolation->features;
     const PbAssignment *assignment = task->assignment;
     const PbPlacement *placement = assignment->placement;
-    PbPlan *plan = NULL;
     struct plan_setting setting = {
         .limits = stage_limits(task),
         .cores = worker->cores,
@@ -228,9 +228,19 @@ int preparation_make(struct task *task, struct arena *arena, struct error *error
         return -EINVAL;
     proxy_list_variables(setting.resolved.network, &setting.variables, arena);
     setting.certificates = proxies_certificates(&worker->proxies, &setting.resolved.bound_secrets);
-    int status = placement != NULL ? held_sandbox_prepare(task, &setting, error)
-                                   : new_sandbox_prepare(task, &setting.resolved, error);
-    if (status < 0 || plan_make(arena, task->job, &setting, &plan, error) < 0)
+    *ret_setting = setting;
+    return 0;
+}
+
+int preparation_make(struct task *task, struct plan_setting *setting, struct arena *arena,
+                     struct error *error)
+{
+    PbPlan *plan = NULL;
+    int status = task->assignment->placement != NULL
+                     ? held_sandbox_prepare(task, setting, error)
+                     : new_sandbox_prepare(task, &setting->resolved, error);
+
+    if (status < 0 || plan_make(arena, task->job, setting, &plan, error) < 0)
         return -EINVAL;
 
     status = run_fill(task, plan);

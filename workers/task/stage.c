@@ -18,6 +18,7 @@
 #include "workers/plan/inline.h"
 #include "workers/task/building.h"
 #include "workers/task/cell.h"
+#include "workers/task/compilation.h"
 #include "workers/task/explanation.h"
 #include "workers/task/judging.h"
 #include "workers/task/pipeline.h"
@@ -33,6 +34,7 @@ void stage_clear(struct task *task)
     standard_input_close(task);
     input_stream_free(TAKE_POINTER(task->files_input));
     capture_free(TAKE_POINTER(task->compiler_capture));
+    stored_cache_close(TAKE_POINTER(task->compiler_cache));
     arena_free(TAKE_POINTER(task->held_arena));
     proxy_release(TAKE_POINTER(task->proxy));
     task->request = NULL;
@@ -178,6 +180,12 @@ void stage_conclude(struct task *task, PbResult *result)
     }
 }
 
+static void stage_repeat(struct task *task)
+{
+    stage_clear(task);
+    next_stage_ask(task);
+}
+
 static void on_ended(void *context, const struct run_report *heard)
 {
     struct task *task = context;
@@ -197,8 +205,7 @@ static void on_ended(void *context, const struct run_report *heard)
     task->has_started |= ended.outcome.ending != ENDING_STOPPED || ended.outcome.wall_us > 0;
     output_finish(task, ended.outcome.has_leftovers ? instance : NULL);
     if (cell_advance(task, &ended.outcome)) {
-        stage_clear(task);
-        next_stage_ask(task);
+        stage_repeat(task);
         return;
     }
 
@@ -211,7 +218,9 @@ static void on_ended(void *context, const struct run_report *heard)
     if (result != NULL && (instance != NULL || task->cell_stage != CELL_FIRST_TRY))
         result->left_processes =
             is_cell || ended.outcome.has_leftovers || heard->outcome.ending == ENDING_SANDBOX_DIED;
-    if (!judging_take_result(task, result))
+    if (result != NULL && task->compiler_capture != NULL && !compilation_accept(task, result))
+        stage_repeat(task);
+    else if (!judging_take_result(task, result))
         stage_conclude(task, result);
 }
 
@@ -242,13 +251,20 @@ static void on_compiler_output(void *context)
         task_stop(task, TASK_STOP_OUTPUT_LIMIT);
 }
 
-static int run_start(struct task *task, struct error *error)
+/* If an earlier compilation makes the run needless, this gives that result instead. */
+static int run_start(struct task *task, PbResult **ret_reused, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct isolation *isolation = task->worker->isolation;
+    struct plan_setting setting;
     int status = 0;
 
-    if (preparation_make(task, arena, error) < 0)
+    if (preparation_resolve(task, arena, &setting, error) < 0)
+        return -EINVAL;
+    *ret_reused = setting.compiles ? compilation_begin(task, &setting, arena) : NULL;
+    if (*ret_reused != NULL)
+        return 0;
+    if (preparation_make(task, &setting, arena, error) < 0)
         return -EINVAL;
     if (task->request != NULL)
         held_sandbox_admit(task->worker->sandbox_store, task->request);
@@ -300,9 +316,13 @@ static void stage_start(struct task *task)
     if (pipeline_is_compiling(task->pipeline))
         task->compiler_capture =
             capture_new(task->worker->loop, &(struct capture_settings){on_compiler_output, task});
-    if (status < 0 || (task->stop == TASK_STOP_NONE && run_start(task, &task->fault) < 0))
+
+    PbResult *reused = NULL;
+    if (status < 0 || (task->stop == TASK_STOP_NONE && run_start(task, &reused, &task->fault) < 0))
         task->stop = TASK_STOP_FAULT;
-    if (task->stop != TASK_STOP_NONE && task->run.control == NULL)
+    if (reused != NULL)
+        stage_conclude(task, reused);
+    else if (task->stop != TASK_STOP_NONE && task->run.control == NULL)
         on_ended(task, &(struct run_report){{ENDING_STOPPED}});
 }
 

@@ -64,9 +64,10 @@ struct task {
     int stdin_file_fd;
     struct input_stream *files_input;
     struct capture *capture;
-    struct capture *compiler_capture; /* NULL unless the present stage is the compiler. */
-    bool is_interactive;              /* Its output is sent without delay. */
-    const PbLocalImage *image;        /* NULL if it has none. */
+    struct capture *compiler_capture;    /* NULL unless the present stage is the compiler. */
+    struct stored_cache *compiler_cache; /* NULL unless that compiler starts from a cache. */
+    bool is_interactive;                 /* Its output is sent without delay. */
+    const PbLocalImage *image;           /* NULL if it has none. */
     PbImage *made_image;
     struct proxy *proxy; /* NULL if the job has no network. */
 

@@ -4,6 +4,7 @@
 #include "authz/policy/guard.h"
 #include "base/identifier.h"
 #include "proto/link/channel.h"
+#include "workers/compilers/compiler_caches.h"
 #include "workers/held/sandbox_store.h"
 #include "workers/images/transfers.h"
 #include "workers/io/cache.h"
@@ -29,6 +30,8 @@ struct worker {
     struct isolation *isolation;
     struct scheduler *scheduler;
     struct cache *cache;
+    struct cache *compilations; /* These are kept apart, so that they never evict test data. */
+    struct compiler_caches *compiler_caches;
     struct builder_pool *builders;
     struct transfers *transfers;
     struct sandbox_store *sandbox_store; /* NULL if it holds no sandboxes. */

@@ -22,6 +22,7 @@ class Usage:
     cpu_ms: float = 0
     memory_peak_mib: float = 0
     warm: bool = False
+    reused: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

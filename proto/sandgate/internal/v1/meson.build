@@ -1,4 +1,4 @@
-foreach name : ['builder', 'cluster', 'e2b', 'grpc', 'launch', 'records']
+foreach name : ['builder', 'cluster', 'compilers', 'e2b', 'grpc', 'launch', 'records']
   generated += custom_target(
     name,
     input: name + '.proto',
