@@ -87,7 +87,8 @@ static int run_prepare(struct run *run, const PbLanguage *language, struct arena
     else
         job->shell = "echo test > /tmp/test";
     *run = (struct run){.assignment = assignment, .job = job, .limits = limits, .arena = arena};
-    run->fds[RUN_STDIN] = -1;
+    for (enum run_stream stream = 0; stream < RUN_STREAM_COUNT; stream++)
+        run->fds[stream] = -1;
     return plan_make(
         arena, job,
         &(struct plan_setting){limits, 1, SANDBOX_HOME, SANDBOX_NAME, .language = language},
@@ -145,7 +146,7 @@ static void warm_python_show(struct isolation *isolation, const struct policy *p
                              ? error.message
                              : isolation->backend->try_warm(isolation, &run, arena);
     finding(reason == NULL ? "ok" : "WARN", "warm start",
-            reason == NULL ? "Python jobs are restored from a snapshot" : reason);
+            reason == NULL ? "the system's Python can be restored from a snapshot" : reason);
     if (reason != NULL)
         finding("", "", "Python jobs start cold, which is several times slower.");
 }

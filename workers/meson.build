@@ -114,13 +114,16 @@ endforeach
 # glibc, so they are linked with nothing, and get none of the build's flags or instrumentation.
 warm_flags = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-fPIC', '-fvisibility=hidden', '-ffreestanding',
               '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-shared', '-nostdlib', '-s', '-Wl,-z,now']
-warm_up_source = custom_target(
-  input: 'warm/library/warm_up.py',
-  output: 'warm_up_source.c',
-  command: [embed, 'warm_up_source', '@INPUT@', '@OUTPUT@'],
-)
+capture_sources = ['warm/library/calls.c', 'warm/library/capture.c', 'warm/library/dump.c', 'warm/library/process.c']
+foreach name : ['warm_calls', 'warm_exit', 'warm_files', 'warm_hidden', 'warm_random', 'warm_up', 'warm_variables']
+  capture_sources += custom_target(
+    input: 'warm/library/python' / name + '.py',
+    output: name + '.c',
+    command: [embed, name, '@INPUT@', '@OUTPUT@'],
+  )
+endforeach
 foreach name, sources : {
-  'capture_library': ['warm/library/capture.c', 'warm/library/dump.c', 'warm/library/process.c', warm_up_source],
+  'capture_library': capture_sources,
   'restore_library': ['warm/library/restore.c'],
 }
   warm_library = custom_target(

@@ -13,6 +13,7 @@
 
 #define CHUNK_BYTES (64 * KIB)
 #define REASON_SIZE 200
+#define REFUSAL_PREFIX "RuntimeError: "
 
 /* The runs get some input, so that the capture library can tell if a module has read it. */
 #define INPUT "\n"
@@ -157,7 +158,10 @@ static const char *last_error_line(struct warm_maker *maker)
         text[--size] = '\0';
 
     const char *line = strrchr(text, '\n');
-    text_copy_printable(reason, REASON_SIZE, line != NULL ? line + 1 : text);
+    line = line != NULL ? line + 1 : text;
+    if (text_starts_with(line, REFUSAL_PREFIX))
+        line += strlen(REFUSAL_PREFIX);
+    text_copy_printable(reason, REASON_SIZE, line);
     return size > 0 ? reason : "Python ended before its snapshot was complete";
 }
 
@@ -186,7 +190,7 @@ static void on_next_step(int fd, short what, void *context)
     struct warm_maker *maker = context;
     const char *reason = maker->runs_ended > 0 ? failure_describe(maker) : NULL;
 
-    if (maker->report.outcome.wait_status == W_EXITCODE(WARM_EXIT_IMPORT_FAILED, 0)) {
+    if (maker->report.outcome.wait_status == W_EXITCODE(WARM_EXIT_UNSUITABLE, 0)) {
         maker->on_made(maker->context, NULL, NULL);
     } else if (reason != NULL) {
         maker->on_made(maker->context, NULL, reason);
@@ -209,8 +213,8 @@ struct warm_maker *warm_maker_new(const struct warm_backend *backend,
     struct warm_maker *maker = arena_take(arena, sizeof(*maker));
 
     *maker = (struct warm_maker){*backend, on_made, context, arena, message_copy(arena, settings)};
-    maker->order =
-        arena_format(arena, "%s;%s", settings->preload, string_list_join(imports, " ", arena));
+    maker->order = arena_format(arena, "%s;%s;%s", settings->preload,
+                                string_list_join(imports, " ", arena), settings->late_variables);
     maker->run = (struct run){
         .plan = maker->settings->plan,
         .layout = maker->settings->layout,

@@ -18,7 +18,7 @@ struct warm_backend {
 };
 
 /* The handler owns the snapshot, and may free the maker. If there is no snapshot, `reason` says
- * why. It is NULL if an import raised ImportError, which the jobs will report themselves. */
+ * why. It is NULL if the run exited with WARM_EXIT_UNSUITABLE. */
 typedef void warm_made_fn(void *context, struct warm_snapshot *snapshot, const char *reason);
 
 /* Copies its arguments, and starts once the loop runs again. */

@@ -15,8 +15,12 @@
 #define MAKERS_MAX 2
 #define POOL_BYTES_MAX (512 * MIB)
 #define IDLE_MS 60000
+/* This bounds how long jobs share a hash seed, and whatever a module has computed from the time. */
+#define AGE_MS_MAX 600000
+#define DECLINES_MAX 8
 
 #define REASON_FULL "the worker's snapshots have filled their 512 MiB"
+#define REASON_DECLINED "a module looks for files that the jobs bring"
 
 /* Stands for one kind of start, which is a run's settings and a leading part of its imports. */
 struct entry {
@@ -27,6 +31,7 @@ struct entry {
     const char *owner;
     const char *imports;
     int64_t used_ms;
+    int64_t made_ms;
     struct warm_maker *maker;
     struct warm_snapshot *snapshot;
     bool has_failed;     /* No snapshot is made again until the entry has expired. */
@@ -154,6 +159,7 @@ static void on_made(void *context, struct warm_snapshot *snapshot, const char *r
     struct warm_pool *pool = entry->pool;
 
     entry->snapshot = snapshot;
+    entry->made_ms = clock_steady_ms();
     entry_touch(entry);
     if (snapshot == NULL)
         entry_fail(entry, reason);
@@ -184,47 +190,81 @@ static void entry_make(struct entry *entry, const PbWarmSettings *settings,
     *unused = entry;
 }
 
-/* Records a request. Returns the entry, or NULL if this is the first request of its kind. */
-static struct entry *entry_request(struct warm_pool *pool, const char *digest, const char *owner,
-                                   const struct string_list *imports, struct arena *arena)
+/* Drops a snapshot that should no longer be used. One that most jobs decline is not made again for
+ * a while, so that those jobs get one with fewer imports. */
+static void entry_review(struct entry *entry)
 {
-    const char *names = string_list_join(imports, " ", arena);
-    const char *key = arena_format(arena, "%s %s", digest, names);
-    struct entry *entry = index_find(&pool->by_key, key);
-
-    if (entry == NULL)
-        entry_add(pool, key, owner, names);
-    else if (!entry->has_failed)
-        entry_touch(entry);
-    if (entry != NULL && entry->snapshot != NULL && entry->snapshot->is_unusable)
+    if (entry->snapshot->is_unusable || clock_steady_ms() - entry->made_ms >= AGE_MS_MAX)
         warm_snapshot_release(TAKE_POINTER(entry->snapshot));
-    return entry;
+    else if (entry->snapshot->declines >= DECLINES_MAX && !text_is_empty(entry->imports))
+        entry_fail(entry, REASON_DECLINED);
 }
 
+/* Holds what one call of warm_pool_offer has found so far. */
+struct search {
+    struct warm_pool *pool;
+    struct arena *arena;
+    const PbWarmSettings *settings;
+    char digest[DIGEST_TEXT_SIZE]; /* That of the settings. */
+    bool has_asked;                /* A snapshot is being made, or would be if a maker were free. */
+    struct warm_snapshot *snapshot;
+};
+
+static void search_use(struct search *search, const PbWarmSettings *settings)
+{
+    search->settings = settings;
+    digest_of(message_pack(search->arena, settings), search->digest);
+}
+
+/* Records a request for one kind of start, and has its snapshot made if this is not the first.
+ * Returns false if that kind is known to fail. */
+static bool search_try(struct search *search, const struct string_list *imports)
+{
+    const char *names = string_list_join(imports, " ", search->arena);
+    const char *key = arena_format(search->arena, "%s %s", search->digest, names);
+    struct entry *entry = index_find(&search->pool->by_key, key);
+
+    if (entry == NULL) {
+        entry_add(search->pool, key, search->settings->owner, names);
+        return true;
+    }
+    if (entry->snapshot != NULL)
+        entry_review(entry);
+    if (entry->has_failed)
+        return false;
+
+    entry_touch(entry);
+    search->snapshot = entry->snapshot;
+    if (entry->snapshot == NULL && !TAKE(search->has_asked, true))
+        entry_make(entry, search->settings, imports);
+    return true;
+}
+
+/* The kinds of start are tried from the one that saves the most to the one that suits the most. */
 struct warm_snapshot *warm_pool_offer(struct warm_pool *pool, const struct run *run)
 {
     AUTO_ARENA struct arena *arena = arena_new();
+    struct search search = {pool, arena};
     struct string_list imports = {0};
-    const PbWarmSettings *settings = warm_settings_of(run, &imports, arena);
-    char digest[DIGEST_TEXT_SIZE];
-    bool has_asked = false;
+    const PbWarmSettings *exact = warm_settings_of(run, &imports, arena);
 
-    if (settings == NULL)
+    if (exact == NULL)
         return NULL;
-    digest_of(message_pack(arena, settings), digest);
+    search_use(&search, exact);
+    for (; imports.count > 0 && search.snapshot == NULL; imports.count--)
+        search_try(&search, &imports);
+    if (search.snapshot != NULL)
+        return search.snapshot;
 
-    /* The run gets the snapshot that has done the most of its imports. If a longer part of them has
-     * been requested before, the longest such part is made. */
-    for (size_t count = imports.count + 1; count-- > 0;) {
-        struct string_list part = {imports.items, count};
-        struct entry *entry = entry_request(pool, digest, settings->owner, &part, arena);
-
-        if (entry != NULL && entry->snapshot != NULL)
-            return entry->snapshot;
-        if (entry != NULL && !entry->has_failed && !TAKE(has_asked, true))
-            entry_make(entry, settings, &part);
+    const PbWarmSettings *general = warm_settings_without_variables(exact, run->job, arena);
+    if (general != NULL) {
+        search_use(&search, general);
+        if (search_try(&search, &imports))
+            return search.snapshot;
+        search_use(&search, exact);
     }
-    return NULL;
+    search_try(&search, &imports);
+    return search.snapshot;
 }
 
 static void on_sweep(int fd, short what, void *context)

@@ -16,22 +16,38 @@
 #define CAPTURE_WALL_MS 30000
 #define CAPTURE_DISK_MIB 16
 
-/* With one of these, Python reports on its own start or end, or reads other files as it starts, or
- * the variable would replace one of ours. */
+#define LATE_VARIABLES_MAX 64
+#define ZIP_SIGNATURE "PK\5\6"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+/* With one of these, Python reports on its own start or end, or wants a new hash seed, or keeps its
+ * bytecode elsewhere, or the variable would replace one of ours. */
 static const char *const cold_variables[] = {
-    "LD_AUDIT=*",         "LD_PRELOAD=*",      "LD_DEBUG=*",      "GLIBC_TUNABLES=*",
-    "PYTHONDEVMODE=*",    "PYTHONHASHSEED=r*", "PYTHONHOME=*",    "PYTHONINSPECT=*",
-    "PYTHONMALLOC*",      "PYTHONPERF*",       "PYTHONPROFILE*",  "PYTHONPYCACHEPREFIX=*",
-    "PYTHONTRACEMALLOC*", "PYTHONUSERBASE=*",  "PYTHONVERBOSE=*", NULL,
+    "LD_AUDIT=*",
+    "LD_PRELOAD=*",
+    "LD_DEBUG=*",
+    "GLIBC_TUNABLES=*",
+    "PYTHONDEVMODE=*",
+    "PYTHONHASHSEED=r*",
+    "PYTHONINSPECT=*",
+    "PYTHONMALLOC*",
+    "PYTHON*PERF*",
+    "PYTHONPROFILE*",
+    "PYTHONPYCACHEPREFIX=*",
+    "PYTHONTRACEMALLOC*",
+    "PYTHONVERBOSE=*",
+    NULL,
 };
 
-/* A new interpreter, or its dynamic loader, might read a job's file that has such a path. */
-static const char *const cold_paths[] = {"*/.local", "*/.local/*", "*.pth", "*/pyvenv.cfg",
-                                         "*.so",     "*.so.*",     "*.zip", NULL};
+/* Python, the C library and thread pools read these in ways that the capture library cannot see. */
+static const char *const early_variables[] = {
+    "*PYTHON*", "__PYVENV*", "LD_*",    "MALLOC_*",  "LANG*", "LC_*",  "TZ*", "*PATH",
+    "HOME",     "USER",      "LOGNAME", "*_THREADS", "*MP_*", "MKL_*", NULL,
+};
 
-/* A module might look for such a file as it is imported. */
-static const char *const settings_paths[] = {"*/.*",   "*rc",      "*.cfg",  "*.conf", "*.ini",
-                                             "*.toml", "*-info/*", "*.egg*", NULL};
+/* The dynamic loader might have chosen such a file, and the capture library cannot see it search.
+ */
+static const char *const library_paths[] = {"*.so", "*.so.*", NULL};
 
 static bool patterns_match(const char *const *patterns, const char *text)
 {
@@ -61,6 +77,16 @@ static bool command_can_start_warm(const struct run *run)
     return true;
 }
 
+/* Python would run a file that is an archive as one. It also notes whether its output can seek. */
+static bool data_can_start_warm(const struct run *run)
+{
+    Bytes code = job_code(run->job);
+
+    return (code.len == 0 || !memmem(code.data, code.len, ZIP_SIGNATURE, strlen(ZIP_SIGNATURE))) &&
+           lseek(run->fds[RUN_STDOUT], 0, SEEK_CUR) < 0 &&
+           lseek(run->fds[RUN_STDERR], 0, SEEK_CUR) < 0;
+}
+
 /* Imports are done once for many jobs, so they must not be able to affect anything outside. */
 static bool run_reaches_outside(const struct run *run)
 {
@@ -70,10 +96,13 @@ static bool run_reaches_outside(const struct run *run)
     return run->ports[0] != 0;
 }
 
-/* The restored interpreter looks for the job's files only in these folders. */
-static bool file_can_start_warm(const char *path, const PbPlan *plan)
+/* The restored interpreter looks for the job's files only in these folders, and a link could lead
+ * out of them. On an image, a file could also take the place of the program. */
+static bool file_can_start_warm(const PbFile *file, const char *path, const PbPlan *plan)
 {
-    return !path_climbs(path) && !patterns_match(cold_paths, path) &&
+    return !path_climbs(path) && !file_is_kind(file, FILE_KIND_LINK) &&
+           !patterns_match(library_paths, path) &&
+           !text_equal(basename(path), basename(plan->argv[0])) &&
            (path_is_within(path, plan->home) || path_is_within(path, SANDBOX_HOME) ||
             path_is_within(path, "/tmp"));
 }
@@ -81,7 +110,7 @@ static bool file_can_start_warm(const char *path, const PbPlan *plan)
 /* Sorts a job's files by how they bear on its snapshot. */
 struct survey {
     struct string_list own_names; /* The names under which the job could import them. */
-    bool has_settings;
+    bool has_dot_files; /* A program that a module runs might read its settings from one. */
     const char *runner; /* The module that runs hidden tests, or their solution. */
     Bytes code;         /* What the job runs, apart from that runner. */
 };
@@ -100,9 +129,10 @@ static bool files_survey(const struct run *run, struct survey *survey, struct ar
         const char *path =
             path_absolute(file_path(run->job->files[i], arena), run->plan->home, arena);
 
-        if (!file_can_start_warm(path, run->plan) || !text_equal(run->plan->cwd, "."))
+        if (!file_can_start_warm(run->job->files[i], path, run->plan) ||
+            !text_equal(run->plan->cwd, "."))
             return false;
-        survey->has_settings |= patterns_match(settings_paths, path);
+        survey->has_dot_files |= strstr(path, "/.") != NULL;
         own_names_add(survey, path, arena);
     }
     return true;
@@ -158,7 +188,7 @@ PbWarmSettings *warm_settings_of(const struct run *run, struct string_list *ret_
     const PbLanguage *language = run->assignment->language;
     struct survey survey = {.code = job_code(run->job)};
 
-    if (!command_can_start_warm(run) || run_reaches_outside(run) ||
+    if (!command_can_start_warm(run) || !data_can_start_warm(run) || run_reaches_outside(run) ||
         !files_survey(run, &survey, arena))
         return NULL;
 
@@ -180,8 +210,43 @@ PbWarmSettings *warm_settings_of(const struct run *run, struct string_list *ret_
     bool code_runs_first = program_is_python(run->plan) && run->plan->n_argv == 2 &&
                            text_equal(run->plan->argv[1], settings->plan->files[0]->path) &&
                            language->n_files == 0;
-    *ret_imports = code_runs_first && !survey.has_settings
+    *ret_imports = code_runs_first && !survey.has_dot_files
                        ? imports_find(survey.code, &survey.own_names, arena)
                        : (struct string_list){0};
     return settings;
+}
+
+static bool variable_can_be_late(const PbJob *job, const char *name)
+{
+    if (name[strspn(name, NAME_CHARACTERS)] != '\0' || patterns_match(early_variables, name))
+        return false;
+    for (size_t i = 0; i < job->n_env; i++)
+        if (text_equal(job->env[i]->key, name))
+            return true;
+    return false;
+}
+
+PbWarmSettings *warm_settings_without_variables(const PbWarmSettings *settings, const PbJob *job,
+                                                struct arena *arena)
+{
+    if (job->n_env == 0 || job->n_env > LATE_VARIABLES_MAX)
+        return NULL;
+
+    PbWarmSettings *copy = arena_copy(arena, settings, sizeof(*copy));
+    PbPlan *plan = copy->plan = arena_copy(arena, settings->plan, sizeof(*plan));
+    struct string_list names = {0};
+
+    plan->environment = NULL;
+    plan->n_environment = 0;
+    for (size_t i = 0; i < settings->plan->n_environment; i++) {
+        char *variable = settings->plan->environment[i];
+        const char *name = arena_format(arena, "%.*s", (int)strcspn(variable, "="), variable);
+
+        if (variable_can_be_late(job, name))
+            string_list_add(&names, arena, "%s", name);
+        else
+            ARENA_APPEND(arena, plan->environment, plan->n_environment, variable);
+    }
+    copy->late_variables = string_list_join(&names, " ", arena);
+    return names.count > 0 ? copy : NULL;
 }

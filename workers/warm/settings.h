@@ -8,3 +8,8 @@
  * from imports_find, and a snapshot for the run may have done any leading part of that list. */
 PbWarmSettings *warm_settings_of(const struct run *run, struct string_list *ret_imports,
                                  struct arena *arena);
+
+/* Returns a copy that leaves the values of the job's own variables to each run, so that it suits
+ * more runs. Returns NULL if the job has no such variable. */
+PbWarmSettings *warm_settings_without_variables(const PbWarmSettings *settings, const PbJob *job,
+                                                struct arena *arena);

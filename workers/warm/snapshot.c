@@ -102,5 +102,6 @@ PbPlan *warm_snapshot_amend(const struct warm_snapshot *snapshot, const PbPlan *
 bool warm_snapshot_note(struct warm_snapshot *snapshot, enum warm_note note)
 {
     snapshot->is_unusable |= note == WARM_NOTE_STALE || note == WARM_NOTE_FAILED;
+    snapshot->declines = note == WARM_NOTE_DECLINED ? snapshot->declines + 1 : 0;
     return note == WARM_NOTE_RESTORED;
 }

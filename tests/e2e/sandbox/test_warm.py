@@ -8,7 +8,7 @@ import pytest
 
 from support.mounts import after_mounting
 from support.product import ROLES, wait_for
-from support.warm import cold, compare, run, warm
+from support.warm import cold, compare, outcome, run, warm
 
 DYING = "class Last:\n def __del__(self): print('gone', X)\nX = 1\n"
 PROGRAMS = {
@@ -29,6 +29,7 @@ PROGRAMS = {
     "heap": "for _ in range(3): small = [bytes(999) for _ in range(30000)]\n"
             "import sys\nfor n in range(99999): sys.intern(str(n))\nprint(len(small))",
     "no-submodule": "import collections; collections.abc",
+    "find-spec": "import importlib.util as u; print(u.find_spec('heapq').origin)",
     "no-name": "print(math.pi)",
     "shadowing": "open('re.py', 'w').write('print(1)'); import re",
     "traceback": "def f(): raise ValueError('x')\nf()",
@@ -46,6 +47,9 @@ PROGRAMS = {
     "finalizer-at-exit": DYING + "last = Last(); exit(2)",
     "replaced-stdout": "import sys; sys.stdout = open(1, 'w'); print('kept')",
     "finalizer": DYING + "last = Last()",
+    "frozen-finalizer": DYING + "last = Last(); import gc; gc.freeze(); gc.unfreeze()",
+    "weak-callback": "import weakref\nclass A: pass\n"
+                     "a = A(); r = weakref.ref(a, lambda _, say=print: say('gone'))",
     "generator": "def g():\n try: yield\n finally: print('closed')\nx = g(); next(x)",
     "c-stdio": "import ctypes; ctypes.CDLL(None).printf(b'from C')",
     "multiprocessing": "import multiprocessing as m\nif __name__ == '__main__':\n"
@@ -78,6 +82,27 @@ def test_variables_and_files_are_the_jobs_own(served):
         result = compare(served.caller(), code, env={"NAME": name, "PYTHONPATH": "lib"},
                          files=files)
         assert result.stdout == f"{name} {value} {name}\n"
+
+
+def test_a_variable_may_have_a_new_value_in_every_job(served):
+    code = "import os; print(os.environ, flush=True); os.system('env')"
+    warm(served.caller(), code, env={"TASK": "first"})
+    for value in "a=b", "中":
+        env = {"TASK": value}
+        result = run(served.caller(), code, env=env)
+        assert result.usage.warm and f"TASK={value}\n" in result.stdout
+        assert outcome(result) == outcome(cold(served.caller(), code, env=env))
+
+
+@pytest.mark.parametrize("file", [
+    {"path": "site.py", "content": ""}, {"path": "a", "kind": "link", "link_target": "/tmp"},
+    {"path": "libz.so.1", "content": ""},
+    {"path": ".local/lib/python{}.{}/site-packages/a".format(*sys.version_info), "content": ""},
+])
+def test_a_file_that_could_change_the_start_makes_a_job_cold(shared, file):
+    warm(shared.caller(), "")
+    result = run(shared.caller(), "print(1)", files=[file])
+    assert (result.stdout, result.usage.warm) == ("1\n", False)
 
 
 def test_a_file_that_python_would_have_run_as_it_started_makes_a_job_cold(served):
@@ -184,11 +209,19 @@ def test_it_works_whatever_site_loads(site, customize, line):
     assert "ok    warm start" in site.output("doctor")
 
 
+def test_a_variable_that_site_reads_is_there_from_the_start(site, customize):
+    customize("import os; sys.mode = os.environ.get('MODE')")
+    site.serve()
+    for mode in "ab":
+        assert warm(site.caller(), "import sys; print(sys.mode)",
+                    env={"MODE": mode}).stdout == f"{mode}\n"
+
+
 @pytest.mark.parametrize("line, reason", [
     ("import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()",
      "left a thread running"),
     ("sys.log = open('/dev/null')", "left a file open"),
-    ("import random; random.seed(0)", "seeds a random generator"),
+    ("import random; random.seed(0)", "seeds or uses a random generator"),
 ])
 def test_if_it_cannot_work_the_log_status_and_doctor_say_why(site, customize, line, reason):
     customize(line)

@@ -17,6 +17,8 @@ SCIENCE_PROGRAMS = {
     "threads": "from concurrent.futures import ThreadPoolExecutor as P\n"
                "a = np.ones((200, 200)); print(list(P(3).map(lambda n: (a @ a).sum(), range(4))))",
     "fork": "import multiprocessing as m\nwith m.Pool(2) as p: print(p.map(np.sqrt, [4, 9]))",
+    "threads-and-ids": "import os; a = np.ones((200, 200)); print((a @ a).sum())\n"
+                       "os.setuid(os.getuid()); print('alive')",
     "error": "print(np.float64(1) / 0); pd.Series([1]).iloc[3]",
     "exit": "import atexit; atexit.register(print, 'last')\n"
             "f = open('/dev/stdout', 'w'); f.write('kept')",
@@ -37,6 +39,17 @@ def rights():
             [name for name in os.listdir('/proc') if name.isdigit()], sorted(os.listdir('/')),
             sorted(os.environ), attempt(open, __file__, 'a'), attempt(open, '/usr/x', 'w')]
 AT_IMPORT = rights()
+"""
+ALLOCATOR = """
+import ctypes, mmap
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+page = libc.mmap(None, 65536, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, ctypes.c_long(0))
+ctypes.memset(page, 120, 65536)
+def discard():
+    print(ctypes.string_at(page + 9000, 1)[0])
+    libc.madvise(ctypes.c_void_p(page), 65536, mmap.MADV_DONTNEED)
+    print(ctypes.string_at(page + 9000, 1)[0])
 """
 
 
@@ -104,25 +117,69 @@ def test_only_what_a_job_imports_first_is_preloaded(venv):
     assert run(caller, code, files=[{"path": "extra.py", "content": ""}]).stdout == "extra\n"
 
 
+def test_a_file_that_a_module_looks_for_is_the_jobs_own(venv):
+    venv.install("looking", "import os\nV = os.path.exists('settings.json')")
+    venv.install("listing", "import os\nV = 'settings.json' in os.listdir()")
+    caller = venv.caller()
+    wanted, other = ([{"path": path, "content": ""}] for path in ("settings.json", "data.csv"))
+    for name in "looking", "listing":
+        preload(caller, f"import {name}", name)
+        assert run(caller, f"import {name}; print({name}.V)", files=wanted).stdout == "True\n"
+    assert is_preloaded(caller, "import looking", "looking", files=other)
+
+    wait_for(lambda: run(caller, "import looking", files=wanted).usage.warm)
+    assert "import looking do so each time: a module looks for files" in venv.broker.log
+
+
+def test_files_that_a_module_makes_are_made_in_each_job(venv):
+    venv.install("caching", "import os\nos.makedirs('.cache/z', 0o700)\n"
+                            "os.system('echo a > .cache/b; ln -s b .cache/a')")
+    preload(venv.caller(), "import caching", "caching")
+    code = ("import caching, os\nfor one in os.scandir('.cache'): print(one, one.stat().st_mode)\n"
+            "print(open('.cache/a').read()); open('.cache/a', 'w').write('changed')")
+    for _ in range(2):
+        assert compare(venv.caller(), code).stdout.endswith("\na\n\n")
+
+
+def test_a_modules_own_generators_are_seeded_anew_unless_it_has_chosen_the_seed(venv):
+    venv.install("dice", "import random\nFREE, FIXED = random.Random(), random.Random(1)")
+    preload(venv.caller(), "import dice", "dice")
+    code = "import dice; print(dice.FREE.random(), dice.FIXED.random())"
+    outputs = [warm(venv.caller(), code).stdout.split() for _ in range(3)]
+    assert [len(set(column)) for column in zip(*outputs)] == [3, 1]
+
+
+def test_memory_that_a_library_discards_is_zero(venv):
+    venv.install("allocator", ALLOCATOR)
+    preload(venv.caller(), "import allocator", "allocator")
+    assert compare(venv.caller(), "import allocator; allocator.discard()").stdout == "120\n0\n"
+
+
 @pytest.mark.parametrize("name, text, reason", [
-    ("token_", "import uuid; V = uuid.uuid4().version", "token_ draws random bytes"),
-    ("seeding", "import random; random.seed(0); V = 1", "seeds or uses a random generator"),
+    ("token_", "import uuid; V = uuid.uuid4().version", "uses a random generator"),
+    ("seeding", "import random; random.seed(0); V = 1", "uses a random generator"),
+    ("drawing", "import random; V = random.random() < 1", "uses a random generator"),
+    ("native", "import ctypes; V = ctypes.CDLL(None).arc4random() * 0", "uses a random generator"),
+    ("device", "V = len(open('/dev/urandom', 'rb').read(1))", "uses a random generator"),
     ("talking", "print('hello'); V = 1", "writes output"),
-    ("writing", "open('made', 'w').close(); V = 1", "writes a file"),
+    ("aging", "import warnings; V = warnings.warn('old', DeprecationWarning, 2)", "writes output"),
+    ("renaming", "import os; open('a', 'w').close(); V = os.rename('a', 'b')", "moves a file"),
     ("reading", "V = input()", "has read standard input"),
+    ("prying", "import __main__; V = open(__main__.__file__).read()", "reads the job's code"),
     ("moving", "import os; V = os.chdir('/tmp')", "changed the process's folder"),
 ])
 def test_a_module_whose_import_cannot_be_reused_is_left_to_each_job(venv, name, text, reason):
     venv.install(name, text)
-    code = f"import {name}; print({name}.V)"
-    expected = outcome(cold(venv.caller(), code))
+    caller, code = venv.caller(), f"import {name}; print({name}.V)"
+    expected = outcome(cold(caller, code))
 
     def is_refused():
-        assert outcome(run(venv.caller(), code)) == expected
-        return any(name in line and reason in line for line in venv.broker.log.splitlines())
+        assert outcome(run(caller, code)) == expected
+        return any(f"import {name} do" in line and reason in line
+                   for line in venv.broker.log.splitlines())
 
     wait_for(is_refused)
-    assert not is_preloaded(venv.caller(), f"import {name}", name)
+    assert not is_preloaded(caller, f"import {name}", name)
 
 
 # This looks for a text in all of the job's memory, and tries to write to any file that is mapped.

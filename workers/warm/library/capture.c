@@ -1,6 +1,6 @@
 /* This is the capture library that format.h describes. It lets Python start as usual, and takes
- * control when Python is about to open its program's file. It then has warm_up.py import modules,
- * and writes the snapshot. Each restored process carries on from there, and runs the file.
+ * control when Python is about to open its program's file. It then has python/warm_up.py import
+ * modules, and writes the snapshot. Each restored process carries on from there, and runs the file.
  *
  * It is linked with no library, and takes every symbol from the process that loads it. So it works
  * with an image's C library, and with any CPython from 3.8. */
@@ -12,39 +12,34 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/program.h"
+#include "workers/warm/library/calls.h"
+#include "workers/warm/library/cpython.h"
 #include "workers/warm/library/process.h"
 
-#define PY_FILE_INPUT 257
 /* The run's own streams are moved to descriptors from this one on, out of the way of modules. */
 #define OWN_FD_FIRST 1000
 #define PIPE_BYTES 0x10000
-
-#pragma GCC visibility push(default)
-__attribute__((weak)) int PySys_AddAuditHook(int (*hook)(const char *, void *, void *), void *);
-__attribute__((weak)) void *PyList_New(ssize_t size);
-__attribute__((weak)) int PyList_Append(void *list, void *item);
-__attribute__((weak)) void *PyDict_New(void);
-__attribute__((weak)) void *PyDict_GetItemString(void *dict, const char *key);
-__attribute__((weak)) void *PyObject_CallFunction(void *function, const char *format, ...);
-__attribute__((weak)) char *PyBytes_AsString(void *bytes);
-__attribute__((weak)) long PyLong_AsLong(void *number);
-__attribute__((weak)) void *PyRun_StringFlags(const char *, int start, void *, void *, void *);
-__attribute__((weak)) int PyRun_SimpleFileExFlags(FILE *, const char *name, int closes, void *);
-__attribute__((weak)) void PyErr_Clear(void);
-__attribute__((weak)) void PyErr_Print(void);
-__attribute__((weak)) int Py_FinalizeEx(void);
-__attribute__((weak)) void Py_Exit(int status);
-#pragma GCC visibility pop
 
 /* Calls a function of warm_up.py. The arguments are as for Py_BuildValue. */
 #define WARM_UP(name, ...) \
     PyObject_CallFunction(PyDict_GetItemString(python.globals, name), __VA_ARGS__)
 
-/* The text of warm_up.py. */
-extern const char warm_up_source[];
+/* The build embeds the files of python/ here. */
+extern const char warm_variables[], warm_calls[], warm_files[], warm_hidden[], warm_random[],
+    warm_exit[], warm_up[];
 
-/* These are the values that the function `finish` in warm_up.py returns. */
+/* A module imports only those before it. */
+static const struct {
+    const char *name;
+    const char *source;
+} modules[] = {
+    {"warm_calls", warm_calls},   {"warm_files", warm_files}, {"warm_hidden", warm_hidden},
+    {"warm_random", warm_random}, {"warm_exit", warm_exit},   {"warm_up", warm_up},
+};
+
+/* These are the values that the function `finish` in warm_exit.py returns. */
 enum departure {
     DEPART_AT_ONCE,
     DEPART_IN_FULL,
@@ -64,8 +59,9 @@ static struct {
     int argument_count;
     int own_fds[2];    /* These are the run's standard output and error. */
     int output_fds[2]; /* These give what Python writes to its own. */
-    void *opened;      /* A list with the arguments of each audit event that opened a path. */
-    void *globals;     /* Those of warm_up.py, once it has started. */
+    void *globals;     /* Those of warm_up.py, once it has been loaded. */
+    bool watches_variables;
+    bool has_started; /* Python has reached its program's file. */
     bool is_captured;
     const char *path;
     ucontext_t context;
@@ -141,13 +137,14 @@ static void interpreter_adapt(const struct restoration *restoration)
     if (!process_restore_layout(&python.process, restoration))
         restoration->start_cold(restoration, WARM_NOTE_FAILED);
 
-    void *is_usable = WARM_UP("resume", NULL);
-    if (is_usable == NULL || PyLong_AsLong(is_usable) == 0)
-        restoration->start_cold(restoration,
-                                is_usable == NULL ? WARM_NOTE_FAILED : WARM_NOTE_SHADOWED);
     for (char **argument = restoration->argv + python.argument_count; *argument != NULL; argument++)
         if (WARM_UP("add_argument", "y", *argument) == NULL)
             restoration->start_cold(restoration, WARM_NOTE_FAILED);
+
+    void *is_usable = WARM_UP("resume", NULL);
+    if (is_usable == NULL || PyLong_AsLong(is_usable) == 0)
+        restoration->start_cold(restoration,
+                                is_usable == NULL ? WARM_NOTE_FAILED : WARM_NOTE_DECLINED);
 }
 
 static _Noreturn void program_run(const struct restoration *restoration)
@@ -179,31 +176,69 @@ static void resume(const struct restoration *restoration)
     setcontext(&python.context);
 }
 
-static void modules_load(void)
+/* Returns the module's globals. */
+static void *module_load(const char *name, const char *source)
 {
-    python.globals = PyDict_New();
-    result_require(
-        PyRun_StringFlags(warm_up_source, PY_FILE_INPUT, python.globals, python.globals, NULL));
+    void *globals = PyModule_GetDict(result_require(PyImport_AddModule(name)));
+
+    result_require(PyRun_StringFlags(source, PY_FILE_INPUT, globals, globals, NULL));
+    return globals;
+}
+
+/* Stops the log of calls, and has that function of warm_up.py check it. */
+static void log_check(const char *function)
+{
+    size_t size;
+    const char *records = calls_stop(&size);
+
+    if (records == NULL)
+        capture_fail("it looks at too many files");
+    result_require(WARM_UP(function, "N", PyBytes_FromStringAndSize(records, (ssize_t)size)));
+}
+
+static void suitability_require(void *answer)
+{
+    if (PyLong_AsLong(result_require(answer)) == 0)
+        _exit(WARM_EXIT_UNSUITABLE);
+}
+
+static void modules_import(void *program)
+{
+    for (size_t i = 0; i < COUNT_OF(modules); i++)
+        python.globals = module_load(modules[i].name, modules[i].source);
+    result_require(WARM_UP("start", "yO", python.order, program));
+    log_check("check_start");
     for (size_t i = 0; i < 2; i++)
         output_read(i, &python.startup[i]);
 
-    result_require(WARM_UP("load_preloads", "sO", python.order, python.opened));
+    calls_start();
+    result_require(WARM_UP("load_preloads", NULL));
+    log_check("check_preloads");
     output_discard();
-    if (PyLong_AsLong(result_require(WARM_UP("load_imports", "s", python.order))) == 0)
-        _exit(WARM_EXIT_IMPORT_FAILED);
+
+    calls_start();
+    suitability_require(WARM_UP("load_imports", NULL));
     if (output_discard())
         capture_fail("a module writes output when it is imported");
+    log_check("check_imports");
+    calls_free();
 }
 
-static _Noreturn void interpreter_capture(void)
+/* The paths end with an empty one. Returns what follows that. */
+static const char *paths_depend_on(const char *path, enum file_use use)
 {
-    modules_load();
+    for (; *path != '\0'; path += strlen(path) + 1)
+        capture_check(dump_depend_on(python.dump, path, use));
+    return path + 1;
+}
 
-    /* The result has the program's path, and then those of the files that have been read. */
-    const char *path = python.path =
-        PyBytes_AsString(result_require(WARM_UP("seal", "(O)", python.opened)));
-    while (*(path += strlen(path) + 1) != '\0')
-        capture_check(dump_depend_on(python.dump, path));
+static _Noreturn void interpreter_capture(void *program)
+{
+    modules_import(program);
+    suitability_require(WARM_UP("check_variables", NULL));
+
+    python.path = PyBytes_AsString(result_require(WARM_UP("seal", NULL)));
+    paths_depend_on(paths_depend_on(python.path + strlen(python.path) + 1, FILE_READ), FILE_ABSENT);
     capture_check(process_save(&python.process, python.dump));
     python.is_captured = true;
 
@@ -214,17 +249,37 @@ static _Noreturn void interpreter_capture(void)
     _exit(EXIT_SUCCESS);
 }
 
+static bool globals_have(void *globals, const char *name)
+{
+    return globals != NULL && PyDict_GetItemString(globals, name) != NULL;
+}
+
+/* The module `site` imports `os` before it runs any code that is not Python's own. */
+static void variables_watch(void)
+{
+    void *os = PyDict_GetItemString(PyImport_GetModuleDict(), "os");
+
+    if (os == NULL || !globals_have(PyModule_GetDict(os), "environb"))
+        return;
+    python.watches_variables = true;
+    calls_include_draws();
+    module_load("warm_variables", warm_variables);
+}
+
+/* A hook cannot be removed, so Python goes on calling this in each job. */
 static int on_audit(const char *event, void *arguments, void *context)
 {
     if (python.is_captured)
         return 0;
-    if (python.opened == NULL)
-        python.opened = PyList_New(0);
-    if (python.globals == NULL && strcmp(event, "cpython.run_file") == 0)
-        interpreter_capture();
-    if (strcmp(event, "open") == 0 || strcmp(event, "os.listdir") == 0 ||
-        strcmp(event, "os.scandir") == 0)
-        return PyList_Append(python.opened, arguments);
+
+    bool lists = strcmp(event, "os.listdir") == 0;
+    bool runs_file = strcmp(event, "cpython.run_file") == 0;
+    if (!python.watches_variables && (lists || runs_file || strcmp(event, "import") == 0))
+        variables_watch();
+    if (lists && globals_have(PyEval_GetGlobals(), "FileFinder"))
+        calls_excuse_listing();
+    if (runs_file && !TAKE(python.has_started, true))
+        interpreter_capture(arguments);
     return 0;
 }
 
@@ -234,10 +289,9 @@ static void stream_divert(int stream)
     int ends[2];
 
     python.own_fds[stream] = fcntl(STDOUT_FILENO + stream, F_DUPFD_CLOEXEC, OWN_FD_FIRST);
-    if (pipe(ends) < 0 || dup2(ends[1], STDOUT_FILENO + stream) < 0)
+    if (pipe2(ends, O_NONBLOCK) < 0 || dup2(ends[1], STDOUT_FILENO + stream) < 0)
         _exit(EXIT_SANDGATE);
     python.output_fds[stream] = fcntl(ends[0], F_DUPFD_CLOEXEC, OWN_FD_FIRST);
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
     close(ends[0]);
     close(ends[1]);
 }
@@ -255,8 +309,8 @@ __attribute__((constructor)) static void capture_start(int argc, char **argv, ch
     if (PySys_AddAuditHook == NULL)
         capture_fail("the program is not CPython 3.8 or later");
     python.dump = dump_new();
-    if (python.dump == NULL)
-        capture_fail("there is not enough memory");
     process_init(&python.process);
+    if (python.dump == NULL || !calls_start())
+        capture_fail("there is not enough memory");
     PySys_AddAuditHook(on_audit, NULL);
 }

@@ -34,13 +34,14 @@ struct mapping {
     bool is_shared;
     bool has_own_pages;
     bool wipes_on_fork;
+    bool needs_copy; /* calls.c has flagged it as a library's own. */
 };
 
-static int64_t now_ns(void)
+static int64_t now_ns(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
@@ -54,7 +55,7 @@ struct dump *dump_new(void)
         return NULL;
 
     struct dump *dump = (void *)(memory + -(uintptr_t)memory % SNAPSHOT_ALIGNMENT);
-    dump->started_ns = now_ns();
+    dump->started_ns = now_ns(CLOCK_REALTIME_COARSE); /* Files get their times from this clock. */
     dump->page_bytes = getauxval(AT_PAGESZ);
     dump->saved_end = SNAPSHOT_HEADER_OFFSET + sizeof(dump->header);
     return dump;
@@ -84,38 +85,36 @@ uint64_t number_take(char **text, unsigned base)
     return number;
 }
 
-static const char *file_add(struct dump *dump, const char *path, bool is_mapped)
+const char *dump_depend_on(struct dump *dump, const char *path, enum file_use use)
 {
     struct snapshot_header *header = &dump->header;
     size_t size = strlen(path) + 1;
-    struct stat facts;
+    struct stat facts = {0};
 
     if (header->file_count == SNAPSHOT_FILES_MAX ||
         size > SNAPSHOT_PATH_BYTES_MAX - header->path_bytes)
         return REASON_TOO_LARGE;
-    if (syscall(SYS_newfstatat, AT_FDCWD, path, &facts, 0) < 0)
+    if (use != FILE_ABSENT && syscall(SYS_newfstatat, AT_FDCWD, path, &facts, 0) < 0)
         return "a file that it has loaded is gone";
 
     int64_t changed_ns = SNAPSHOT_CHANGED_NS(&facts);
-    if (changed_ns > dump->started_ns && changed_ns <= now_ns())
+    if (changed_ns >= dump->started_ns && changed_ns <= now_ns(CLOCK_REALTIME))
         return "a file changed while it was being loaded";
 
     header->files[header->file_count++] =
-        (struct snapshot_file){facts.st_size, changed_ns, header->path_bytes, is_mapped};
+        (struct snapshot_file){facts.st_size, changed_ns, header->path_bytes, use};
     memcpy(header->paths + header->path_bytes, path, size);
     header->path_bytes += (uint32_t)size;
     return NULL;
 }
 
-const char *dump_depend_on(struct dump *dump, const char *path)
-{
-    return file_add(dump, path, false);
-}
-
 static bool region_continues(const struct region *last, const struct region *next)
 {
-    return (next->kind == REGION_ZERO || next->kind == REGION_SAVED) && last->kind == next->kind &&
-           last->protection == next->protection && last->start + last->size == next->start;
+    bool can_merge =
+        next->kind == REGION_ZERO || next->kind == REGION_SAVED || next->kind == REGION_COPIED;
+
+    return can_merge && last->kind == next->kind && last->protection == next->protection &&
+           last->start + last->size == next->start;
 }
 
 static const char *region_add(struct dump *dump, struct region region, enum region_kind kind)
@@ -142,9 +141,10 @@ static const char *file_region_add(struct dump *dump, const struct mapping *mapp
     struct snapshot_header *header = &dump->header;
     const struct snapshot_file *last = &header->files[MAX(header->file_count, 1) - 1];
     struct region region = mapping->region;
-    const char *reason = last->is_mapped && strcmp(header->paths + last->path, mapping->path) == 0
-                             ? NULL
-                             : file_add(dump, mapping->path, true);
+    const char *reason =
+        last->use == FILE_MAPPED && strcmp(header->paths + last->path, mapping->path) == 0
+            ? NULL
+            : dump_depend_on(dump, mapping->path, FILE_MAPPED);
 
     region.file = (uint16_t)(header->file_count - 1);
     return reason != NULL ? reason : region_add(dump, region, REGION_FILE);
@@ -165,8 +165,9 @@ static bool page_starts_chunk(const struct dump *dump, uintptr_t address)
            words[1] % dump->page_bytes == CHUNK_IS_MMAPPED;
 }
 
-static const char *anonymous_regions_add(struct dump *dump, const struct region *whole)
+static const char *anonymous_regions_add(struct dump *dump, const struct mapping *mapping)
 {
+    const struct region *whole = &mapping->region;
     struct region page = {whole->start, dump->page_bytes, .protection = whole->protection};
     uintptr_t end = whole->start + whole->size;
     const char *reason = NULL;
@@ -179,7 +180,8 @@ static const char *anonymous_regions_add(struct dump *dump, const struct region 
             is_zero = memory_is_zero((const char *)page.start, MIN(BLOCK_BYTES, end - page.start));
         if (is_zero)
             reason = region_add(dump, page, REGION_ZERO);
-        else if ((page.protection & PROT_WRITE) && page_starts_chunk(dump, page.start))
+        else if ((page.protection & PROT_WRITE) &&
+                 (mapping->needs_copy || page_starts_chunk(dump, page.start)))
             reason = region_add(dump, page, REGION_COPIED);
         else
             reason = region_add(dump, page, REGION_SAVED);
@@ -213,7 +215,7 @@ static const char *mapping_add(struct dump *dump, const struct mapping *mapping)
     if (!mapping->has_own_pages && (path[0] != '/' || region.protection == PROT_NONE))
         return region_add(dump, region, REGION_ZERO);
     if (path[0] != '/')
-        return anonymous_regions_add(dump, &region);
+        return anonymous_regions_add(dump, mapping);
     return mapping->has_own_pages || strstr(path, " (deleted)") != NULL
                ? region_add(dump, region, REGION_SAVED)
                : file_region_add(dump, mapping);
@@ -254,6 +256,7 @@ static const char *mappings_add(struct dump *dump)
             mapping.has_own_pages |=
                 line_counts_some(line, "Anonymous:") || line_counts_some(line, "Swap:");
         mapping.wipes_on_fork = line != NULL && strstr(line, " wf") != NULL;
+        mapping.needs_copy = line != NULL && strstr(line, " dd") != NULL;
         reason = mapping_add(dump, &mapping);
     }
     return reason;

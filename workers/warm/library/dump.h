@@ -14,8 +14,8 @@ struct dump *dump_new(void);
 
 /* The functions below return NULL, or the reason for their failure. */
 
-/* Makes the snapshot valid only for as long as this file or folder is unchanged. */
-const char *dump_depend_on(struct dump *dump, const char *path);
+/* Makes the snapshot valid only for as long as this file or folder is unchanged, or absent. */
+const char *dump_depend_on(struct dump *dump, const char *path, enum file_use use);
 
 /* The stack is saved from the caller's frame up. */
 const char *dump_write(struct dump *dump, int fd, void (*resume)(const struct restoration *));

@@ -20,8 +20,9 @@ enum warm_variable {
     WARM_VARIABLE_COUNT,
 };
 
-/* For the capture library, this variable has the modules that the language preloads, a semicolon,
- * and the job's imports. For the restore library it is empty, or has WARM_ORDER_TRIAL. */
+/* For the capture library, this variable has three lists of words, with semicolons between them.
+ * They are the modules that the language preloads, the job's imports, and the names of its late
+ * variables. For the restore library it is empty, or has WARM_ORDER_TRIAL. */
 #define WARM_ORDER_PREFIX "SANDGATE_WARM="
 /* The restored interpreter exits without running its program. */
 #define WARM_ORDER_TRIAL "trial"
@@ -29,13 +30,14 @@ enum warm_variable {
 /* After any note but the first, the program starts cold, in the same process. */
 enum warm_note {
     WARM_NOTE_RESTORED = 'R',
-    WARM_NOTE_SHADOWED = 'H', /* One of the job's files would take a loaded module's place. */
+    WARM_NOTE_DECLINED = 'D', /* With the job's own files, Python would have started otherwise. */
     WARM_NOTE_STALE = 'S',    /* A file that the interpreter has read is no longer the same. */
     WARM_NOTE_FAILED = 'F',
 };
 
-/* The capture library exits with this if an import raises an exception, as it will in the job. */
-#define WARM_EXIT_IMPORT_FAILED 3
+/* The capture library exits with this if there is no snapshot, and nothing for an operator to mend.
+ * Either an import has raised an exception, as it will in the job, or a late variable was read. */
+#define WARM_EXIT_UNSUITABLE 3
 
 /* This is a multiple of every page size. */
 #define SNAPSHOT_ALIGNMENT 0x10000
@@ -64,12 +66,18 @@ struct region {
     uint8_t kind;
 };
 
-/* Describes a file or folder that the interpreter has read. */
+enum file_use {
+    FILE_READ,
+    FILE_MAPPED,
+    FILE_ABSENT, /* The interpreter looked for it, and did not find it. */
+};
+
+/* Describes a file or folder that the interpreter depends on. */
 struct snapshot_file {
     int64_t size;
     int64_t changed_ns;
     uint32_t path; /* An offset in `paths`. */
-    uint32_t is_mapped;
+    uint32_t use;
 };
 
 /* The restore library tells the restored interpreter about its new process with this. */

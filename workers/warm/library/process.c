@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define DESCRIPTORS_CHECKED 1024
+#define SIGNAL_SET_BYTES sizeof(uint64_t)
 
 /* Positions in /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -142,7 +143,7 @@ const char *process_save(struct process *process, struct dump *dump)
     syscall(SYS_get_robust_list, 0, &process->robust_list, &process->robust_list_size);
     sigaltstack(NULL, &process->signal_stack);
     for (int number = 1; number < NSIG; number++)
-        sigaction(number, NULL, &process->actions[number]);
+        syscall(SYS_rt_sigaction, number, NULL, &process->actions[number], SIGNAL_SET_BYTES);
     return NULL;
 }
 
@@ -178,8 +179,8 @@ void process_restore_rest(const struct process *process, const struct restoratio
     if (!(process->signal_stack.ss_flags & SS_DISABLE))
         sigaltstack(&process->signal_stack, NULL);
     for (int number = 1; number < NSIG; number++)
-        if (process->actions[number].sa_handler != SIG_DFL)
-            sigaction(number, &process->actions[number], NULL);
+        if (process->actions[number].handler != SIG_DFL)
+            syscall(SYS_rt_sigaction, number, &process->actions[number], NULL, SIGNAL_SET_BYTES);
 
     /* The new stack could be in the way of the restored one's growth. */
     munmap(restoration->header, sizeof(*restoration->header));

@@ -19,13 +19,20 @@ struct process_settings {
     int priority;
 };
 
+/* This is the kernel's own struct sigaction. The C library's function would refuse the signals that
+ * its threads use. */
+struct signal_action {
+    void (*handler)(int);
+    uint64_t rest[3];
+};
+
 struct process {
     struct process_settings first_settings;
     int first_open_count;
     int first_input_bytes;
 
     struct prctl_mm_map layout;
-    struct sigaction actions[NSIG];
+    struct signal_action actions[NSIG];
     stack_t signal_stack;
     pid_t *thread_id;
     void *robust_list;

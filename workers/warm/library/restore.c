@@ -78,6 +78,14 @@ static void file_require(const struct restoration *restoration, const struct sna
         start_cold(restoration, WARM_NOTE_STALE);
 }
 
+static void absence_require(const struct restoration *restoration, const struct snapshot_file *file)
+{
+    const char *path = restoration->header->paths + file->path;
+
+    if (SYSTEM_CALL(SYS_faccessat, AT_FDCWD, (long)path, F_OK) == 0)
+        start_cold(restoration, WARM_NOTE_DECLINED);
+}
+
 static long file_open(struct restorer *restorer, uint16_t number)
 {
     const struct snapshot_header *header = restorer->restoration.header;
@@ -190,8 +198,10 @@ __attribute__((constructor)) static void restore(int argc, char **argv, char **e
     if (address < 0 || header->pid != SYSTEM_CALL(SYS_getpid, 0))
         start_cold(restoration, WARM_NOTE_FAILED);
     for (uint32_t i = 0; i < header->file_count; i++)
-        if (!header->files[i].is_mapped)
+        if (header->files[i].use == FILE_READ)
             file_require(restoration, &header->files[i], AT_FDCWD);
+        else if (header->files[i].use == FILE_ABSENT)
+            absence_require(restoration, &header->files[i]);
 
     stack_measure(restoration);
     program_unmap(restoration);

@@ -1,0 +1,134 @@
+"""Gives each job random numbers of its own.
+
+Whatever random bytes a module has drawn would be the same in every job. So each draw must turn out
+to be the seed of a generator that has not been used yet, and that a job can seed again.
+"""
+
+import gc
+import os
+import sys
+
+from warm_hidden import hidden, on_reveal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MERSENNE_SEED_BYTES = 2496
+# This function of scipy.stats draws numbers only for the examples in docstrings.
+SCIPY_EXAMPLES = "_generate_example"
+
+# These are instances of random.Random.
+generators: "list[Any]" = []
+harmless_draws: "set[bytes]" = set()
+
+
+class ExampleWatch:
+    """Notes SciPy's harmless draws. NumPy gets its seeds through this function of `random`."""
+
+    def __enter__(self) -> None:
+        self.module = random_module()
+        self.original, self.module._urandom = self.module._urandom, self.draw
+
+    def __exit__(self, *_: "Any") -> None:
+        self.module._urandom = self.original
+
+    def draw(self, size: int) -> bytes:
+        result: bytes = self.original(size)
+        frame: "Any" = sys._getframe()
+        while frame is not None and frame.f_code.co_name not in ("<module>", SCIPY_EXAMPLES):
+            frame = frame.f_back
+        if frame is not None and frame.f_code.co_name == SCIPY_EXAMPLES and (
+                frame.f_globals["__name__"].startswith("scipy.stats.")):
+            harmless_draws.add(result)
+        return result
+
+
+def sympy_generators() -> "list[Any]":
+    """SymPy uses these as it is imported, but only to order its deductions and to number dummies."""
+    found = [getattr(sys.modules.get("sympy.core.random"), "_assumptions_rng", None),
+             getattr(getattr(sys.modules.get("sympy.core.symbol"), "Dummy", None), "_prng", None)]
+    return [one for one in found if one is not None and one not in generators]
+
+
+def random_module() -> "Any":
+    return sys.modules.get("random") or hidden.get("random")
+
+
+def numpy_bits() -> "Any":
+    """Return NumPy's global generator, unless it is absent or has been given a seed."""
+    module = sys.modules.get("numpy.random.mtrand")
+    bits = module and module._rand._bit_generator
+    return bits if bits and bits._seed_seq is not None else None
+
+
+def is_numpy_seed(draw: bytes) -> bool:
+    bits = numpy_bits()
+    if not bits or bits._seed_seq.entropy != int.from_bytes(draw, "big"):
+        return False
+    now, first = bits.state["state"], type(bits)(bits._seed_seq).state["state"]
+    return bool(now["pos"] == first["pos"] and (now["key"] == first["key"]).all())
+
+
+def is_process_key(draw: bytes) -> bool:
+    module = sys.modules.get("multiprocessing.process")
+    return module is not None and bool(module.current_process().authkey == draw)
+
+
+def adopt_generator(draw: bytes, candidates: "list[Any]") -> bool:
+    if len(draw) != MERSENNE_SEED_BYTES or not candidates:
+        return False
+    base = type(candidates[0]).__mro__[-2]
+    model = base()
+    model.seed(int.from_bytes(draw, sys.byteorder))
+    found = [one for one in candidates if base.getstate(one) == model.getstate()]
+    generators.extend(found)
+    return bool(found)
+
+
+def is_generator(value: "Any") -> bool:
+    kinds = type(value).__mro__
+    return len(kinds) > 2 and getattr(kinds[-2], "__module__", None) == "_random"
+
+
+def seed_count(generator: "Any") -> int:
+    """Python 3.10 seeds a new generator twice, and the first seed leaves no trace."""
+    is_doubled = sys.version_info[:2] == (3, 10) and type(generator).__name__ != "SystemRandom"
+    return 2 if is_doubled else 1
+
+
+def adopt(draws: "list[bytes]") -> bool:
+    """Find the generators that the draws have seeded, and return whether that explains them all."""
+    known_count = len(generators)
+    candidates = list(filter(is_generator, gc.get_objects())) if draws else []
+    explained = [draw in harmless_draws or is_numpy_seed(draw) or is_process_key(draw)
+                 or adopt_generator(draw, candidates) for draw in draws]
+    rest = [len(draw) for draw, is_explained in zip(draws, explained) if not is_explained]
+    seeded_count = len(generators) - known_count
+    generators.extend(sympy_generators())
+    expected_count = sum(map(seed_count, generators[known_count:])) - seeded_count
+    return rest == [MERSENNE_SEED_BYTES] * expected_count
+
+
+def states() -> "dict[int, Any]":
+    """Return the state of each generator that `reseed` would replace."""
+    found = {id(one): type(one).__mro__[-2].getstate(one) for one in generators}
+    if numpy_bits():
+        state = numpy_bits().state["state"]
+        found[id(numpy_bits())] = state["pos"], state["key"].tobytes()
+    return found
+
+
+def reseed() -> None:
+    for generator in generators:
+        # Seeding takes a while, and most jobs never import this one.
+        if "random" in hidden and generator is random_module()._inst:
+            on_reveal["random"] = generator.seed
+        else:
+            generator.seed()
+    if numpy_bits():
+        sys.modules["numpy.random"].seed()
+    if "multiprocessing.process" in sys.modules:
+        sys.modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
+    if "_ssl" in sys.modules:
+        sys.modules["_ssl"].RAND_add(os.urandom(32), 32)
