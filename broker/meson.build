@@ -159,7 +159,6 @@ broker = declare_dependency(
       'listeners/http/openapi.c',
       'listeners/http/routes.c',
       'listeners/listeners.c',
-      'listeners/nng/framing.c',
       'listeners/nng/listener.c',
       'listeners/ports/heads.c',
       'listeners/ports/listener.c',

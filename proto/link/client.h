@@ -1,8 +1,8 @@
-/* client.h: Sends many concurrent requests over one NNG connection. Event-loop thread only.
+/* client.h: Sends many concurrent requests over one connection, in NNG's request/reply protocol.
+ * Event-loop thread only.
  *
- * It uses a REQ socket with resending turned off, because NNG's own resend would run a job twice.
- * When the connection breaks, the exchanges on it fail, and it is dialled again in the
- * background. */
+ * A request is never sent twice. When the connection breaks, the exchanges on it fail, and it is
+ * dialled again in the background. */
 #pragma once
 #include "base/loop.h"
 #include "proto/error.h"

@@ -13,7 +13,7 @@ from jupyter_client.manager import start_new_kernel
 
 from rig import BUBBLEWRAP, ROUNDS, broker, judge, measure, sandgate
 
-COMMAND_TARGET = 3
+COMMAND_TARGET = 2
 SESSION_TARGET = 1.2
 CELL_TARGET_MS = 5
 IDLE_COUNT = 500

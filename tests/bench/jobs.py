@@ -10,8 +10,8 @@ from pathlib import Path
 from rig import BUBBLEWRAP, BUILD, ROUNDS, broker, judge, measure, resident_mib
 
 IN_FLIGHT = 32
-LATENCY_TARGET = 3
-THROUGHPUT_TARGET = 2.5
+LATENCY_TARGET = 4
+THROUGHPUT_TARGET = 3
 IDLE_TARGET_MIB = 20
 DECISION_TARGET_US = 5
 PROFILE_TARGET_MS = 1

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import random
-import select
 import signal
 import socket
 import struct
@@ -117,27 +116,20 @@ def test_one_peers_parked_calls_are_bounded(site):
 
 
 def test_a_request_that_is_sent_again_carries_the_same_key(site):
-    """It is our client that repeats it, as a new request. NNG's own resend is off."""
+    def request_hear(listener):
+        """An empty message is the client's probe of a new connection."""
+        with contextlib.closing(RawPeer(listener.accept()[0], REP_GREETING)) as peer:
+            return peer.receive()[1] or peer.receive()[1]
+
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(site.home / "fake.sock"))
         listener.listen()
+        listener.settimeout(PATIENCE)
         client = site.start("submit", "--broker", f"ipc://{site.home}/fake.sock", "true")
-        heard = []
-        peers = []
-        # The socket that the client has left dials again too, and sends nothing.
-        while len(heard) < 2:
-            for ready in select.select([listener, *peers], [], [], PATIENCE)[0]:
-                if ready is listener:
-                    with contextlib.suppress(ConnectionError):
-                        peers.append(RawPeer(listener.accept()[0], REP_GREETING))
-                    continue
-                with contextlib.suppress(struct.error, ConnectionError):
-                    heard += [message for message in [ready.receive()] if message[1]]
-                peers.remove(ready)
-                ready.close()
+        heard = [request_hear(listener), request_hear(listener)]
         client.kill()
-    assert heard[0][0] != heard[1][0] and heard[0][1] == heard[1][1]
-    body = schema().message("Envelope").FromString(heard[0][1]).body
+    assert heard[0] == heard[1]
+    body = schema().message("Envelope").FromString(heard[0]).body
     assert schema().message("Job").FromString(body).idempotency_key
 
 
@@ -188,18 +180,22 @@ def test_our_json_is_protobufs_json(shared):
 
 
 @pytest.mark.skipif(IS_SANITIZED or os.geteuid() != 0, reason="it traces a running worker")
-def test_a_worker_dials_again_after_its_greeting_met_a_closed_connection(site):
+@pytest.mark.parametrize("transport", ["ipc", "tcp"])
+def test_a_worker_dials_again_after_its_greeting_met_a_closed_connection(site, transport):
     """strace fails the greeting with EPIPE, as a broker that has just been killed would."""
-    broker = site.serve(slots=0)
-    worker = site.worker()
+    url = f"tcp://127.0.0.1:{free_port()}"
+    config = ROLES + f"listen: {{nng: '{url}'}}"
+    broker = site.serve(config, slots=0)
+    worker = site.worker(*(["--broker", url] if transport == "tcp" else []),
+                         token=site.token("worker"))
     job_id = site.submit("echo up; sleep 600")
     site.await_output(job_id, "up")
     broker.kill()
 
-    tracer = site.spawn(["strace", "-f", "-p", str(worker.pid), "-e", "trace=sendmsg",
-                         "-e", "inject=sendmsg:error=EPIPE", "-e", "signal=none"])
+    tracer = site.spawn(["strace", "-f", "-p", str(worker.pid), "-e", "trace=sendmsg,sendto",
+                         "-e", "inject=sendmsg,sendto:error=EPIPE", "-e", "signal=none"])
     assert b"attached" in tracer.stderr.readline()
-    site.serve(slots=0)
+    site.serve(config, slots=0)
     # One of them may come from the socket that the worker has just left.
     greetings = (line for line in tracer.stderr if b"INJECTED" in line)
     assert next(greetings) and next(greetings)

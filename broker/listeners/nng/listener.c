@@ -3,9 +3,9 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "broker/listeners/nng/framing.h"
 #include "broker/rpc/dispatch.h"
 #include "proto/codec/wire.h"
+#include "proto/link/framing.h"
 
 #define LINK_REQUESTS_MAX 4096
 #define LISTENER_REQUESTS_MAX 65536

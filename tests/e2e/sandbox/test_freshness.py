@@ -1,7 +1,10 @@
 """Nothing that one job leaves reaches a later one, though executors keep namespaces and cgroups."""
 
+import platform
+
 import pytest
 
+CLONE_NUMBER = 56 if platform.machine() == "x86_64" else 220
 # Two slots have four executors, which take turns.
 EXECUTORS = 4
 
@@ -23,6 +26,23 @@ NETWORK_USES = {
 NETWORK_LOOK = """
 cd /proc/net; tail -qn +2 tcp udp; grep @ unix; grep -E '^(Ip|Tcp|Udp):' snmp; grep lo: dev
 """
+# The flags are CLONE_PARENT and SIGCHLD, so the new process is not a descendant of the program.
+SIBLING = f"""
+import ctypes, time
+if ctypes.CDLL(None).syscall({CLONE_NUMBER}, 0x8011, 0, 0, 0, 0) == 0:
+    time.sleep(100)
+"""
+PID_USES = {
+    "none": {"argv": ["true"]},
+    "children": {"shell": "for n in 1 2 3 4 5; do /bin/true; done"},
+    "thread": {"argv": ["python3", "-S", "-c", "import threading; threading.Thread().start()"]},
+    "sibling": {"argv": ["python3", "-S", "-c", SIBLING]},
+    "refused-fork": {"shell": "/bin/true; /bin/true", "limits": {"tasks": 1}},
+    "timeout": {"argv": ["sleep", "100"], "limits": {"wall_ms": 50}},
+}
+PID_LOOK = """
+read -r _ _ _ _ last < /proc/loadavg; cd /proc; echo $$ $last [0-9]*; (echo $BASHPID)
+"""
 
 
 def on_every_lane(site, job):
@@ -43,6 +63,20 @@ def test_no_socket_port_state_or_counter(served, use):
     on_every_lane(served, {"argv": ["python3", "-S", "-c", use]})
     assert {result["stdout"] for result in on_every_lane(served, {"shell": NETWORK_LOOK})} \
         == {fresh}
+
+
+@pytest.mark.parametrize("use", PID_USES.values(), ids=PID_USES.keys())
+def test_no_process_id(served, use):
+    served.batch([use] * EXECUTORS, "--parallel", "1")
+    assert {result["stdout"] for result in on_every_lane(served, {"shell": PID_LOOK})} \
+        == {"2 2 2\n3\n"}
+
+
+def test_no_change_to_init(served):
+    """An init process can serve several jobs, so no job may slow it down or limit it."""
+    for change in ("renice -n 19 -p 1", "taskset -p 1 1", "chrt --idle -p 0 1", "ionice -c 3 -p 1",
+                   "prlimit --pid 1 --nofile=0"):
+        assert "not permitted" in served.shell(f"{change} 2>&1 || true").lower(), change
 
 
 def test_no_memory_peak_or_processor_time(served):

@@ -27,7 +27,8 @@ static _Noreturn void collector_main(const struct sandbox *sandbox, int executor
     char nothing = 0;
 
     if (sandbox_enter(sandbox) == 0 && descriptors_close_except(executor_fd) == 0 &&
-        confine(sandbox->host, &report.failure) == 0 &&
+        confine_begin(sandbox->host, &report.failure) == 0 &&
+        confine_finish(sandbox->host, &report.failure) == 0 &&
         packet_receive(executor_fd, &nothing, 1, fds, JOB_FD_COUNT) == 0 && collect_files(fds) == 0)
         report_send(executor_fd, &report);
     _exit(EXIT_SUCCESS);

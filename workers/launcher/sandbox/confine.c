@@ -121,22 +121,23 @@ static int users_join(void *context)
     return errno_status(fd < 0 ? fd : setns(fd, CLONE_NEWUSER));
 }
 
-/* A new user namespace comes with every capability again. */
+/* A new user namespace comes with every capability again. Other jobs could kill a process that
+ * waited in it, so it is joined late. The filter forbids that, so it must be loaded later still. */
 static const struct step joining_steps[] = {
     {"join the image's user namespace", users_join},
     {"bound capabilities", capabilities_bound},
+    {"load the job's seccomp filter", calls_restrict},
     {0},
 };
 
-/* Capabilities are dropped last, because seccomp and Landlock need them if no_new_privs is not
- * set. */
 static const struct step held_steps[] = {
-    {"load the job's seccomp filter", calls_restrict},
     {"become the sandbox's user", user_switch},
     {"drop capabilities", capabilities_drop},
     {0},
 };
 
+/* Capabilities are dropped last, because seccomp and Landlock need them if no_new_privs is not
+ * set. */
 static const struct step steps[] = {
     {"bound capabilities", capabilities_bound},
     {"load the job's seccomp filter", calls_restrict},
@@ -145,14 +146,26 @@ static const struct step steps[] = {
     {0},
 };
 
-int confine(const struct host *host, struct failure *failure)
+int confine_begin(const struct host *host, struct failure *failure)
 {
     if (host->features.is_unconfined)
         return 0;
-    if (host->held != NULL && host->layout->image != NULL &&
-        steps_perform(joining_steps, (void *)host, failure) < 0)
-        return -ECANCELED;
-    return steps_perform(host->held != NULL ? held_steps : steps, (void *)host, failure);
+    if (host->held == NULL)
+        return steps_perform(steps, (void *)host, failure);
+    if (host->layout->image != NULL)
+        return 0;
+    return failure_note(failure, calls_restrict((void *)host), "load the job's seccomp filter",
+                        NULL);
+}
+
+int confine_finish(const struct host *host, struct failure *failure)
+{
+    if (host->held == NULL)
+        return 0;
+
+    int status =
+        host->layout->image != NULL ? steps_perform(joining_steps, (void *)host, failure) : 0;
+    return status < 0 ? status : steps_perform(held_steps, (void *)host, failure);
 }
 
 int confine_executor(const struct host *host)

@@ -4,27 +4,31 @@
 #include "workers/launcher/host/host.h"
 
 /* Switches to the sandbox's single user, or to an image's root. The process keeps its capabilities
- * until `confine`. */
+ * until it is confined. */
 int user_assume(const struct host *host);
 
 /* Enters the user namespace of an executor's jobs, and then works like user_assume. */
 int user_join(const struct host *host, int users_fd);
 
-/* Call this after user_assume and the last mount. It does nothing in the unconfined mode. */
-int confine(const struct host *host, struct failure *failure);
+/* Call both of these, after user_assume and the last mount. A process may wait for its job between
+ * them. In a held sandbox it keeps its capabilities until the second, so that other jobs cannot
+ * tamper with it. They do nothing in the unconfined mode. */
+int confine_begin(const struct host *host, struct failure *failure);
+int confine_finish(const struct host *host, struct failure *failure);
 
 /* Loads the seccomp filters that all of an executor's jobs inherit. */
 int confine_executor(const struct host *host);
 
 /* Applies the confinement that all the jobs of a held sandbox share. Call it after the last mount.
- * For each job, `confine` then does the rest, including user_assume. */
+ * For each job, the two functions above then do the rest, including user_assume. */
 int confine_held_init(const struct host *host);
 
 /* This set-up step makes the kernel kill jobs before the worker if the host runs short of
  * memory. */
 int oom_score_raise(void *context);
 
-/* Call this after `confine`. It forbids new processes, sockets, and writing outside the home. */
+/* Call this after confine_finish. It forbids new processes, sockets, and writing outside the home.
+ */
 int confine_inline(const struct host *host);
 
 /* An image's root calls these before and after it becomes another user, to keep its rights over the

@@ -341,8 +341,7 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
 {
     const struct host *host = exec->sandbox->host;
 
-    if ((host->held != NULL && confine(host, failure) < 0) ||
-        steps_perform(starting_steps, exec, failure) < 0)
+    if (confine_finish(host, failure) < 0 || steps_perform(starting_steps, exec, failure) < 0)
         return ENDING_SETUP_FAILED;
 
     PbPlan *plan = exec->plan;
@@ -379,21 +378,22 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
                                            : ENDING_EXEC_FAILED;
 }
 
-/* Finishes building the sandbox. In a held sandbox, the process keeps its capabilities while it
- * waits, so that other jobs cannot tamper with it. */
+static const struct step *parking_steps_of(const struct host *host)
+{
+    if (host->held != NULL)
+        return held_parking_steps;
+    if (host->features.is_unconfined)
+        return unconfined_parking_steps;
+    return host->layout->image != NULL ? image_parking_steps : parking_steps;
+}
+
+/* Finishes building the sandbox. */
 static int entry_park(struct exec_context *exec, struct failure *failure)
 {
     const struct host *host = exec->sandbox->host;
+    int status = steps_perform(parking_steps_of(host), exec, failure);
 
-    if (host->held != NULL)
-        return steps_perform(held_parking_steps, exec, failure);
-
-    if (host->features.is_unconfined)
-        return steps_perform(unconfined_parking_steps, exec, failure);
-
-    int status = steps_perform(host->layout->image != NULL ? image_parking_steps : parking_steps,
-                               exec, failure);
-    return status < 0 ? status : confine(host, failure);
+    return status < 0 ? status : confine_begin(host, failure);
 }
 
 /* With READY, the executor gets the sandbox's mount namespace, if it has one of its own. */

@@ -1,4 +1,4 @@
-#include "broker/listeners/nng/framing.h"
+#include "proto/link/framing.h"
 
 #include <endian.h>
 #include <errno.h>
