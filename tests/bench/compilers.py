@@ -12,8 +12,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import summary
 from batch import CORES, jobs_write, seconds_of
-from rig import BUILD, ROUNDS, broker, judge, sandgate
+from rig import BUILD, ROUNDS, broker, sandgate
 
 WARM_UP_SECONDS = 600
 # Each program has its own number in place of SEED, so that no compilation is reused.
@@ -57,6 +58,7 @@ func main() {
 
 @dataclass(frozen=True)
 class Row:
+    name: str
     language: str
     tool: str
     source: str
@@ -71,10 +73,11 @@ class Row:
 
 # The plain compilers make the same code as Sandgate's, and plain Go has a warm cache.
 ROWS = [
-    Row("cpp", "g++", "main.cpp", CPP, "g++ -std=gnu++17 -O2 -pipe -o main main.cpp && ./main",
-        4 * CORES, 3),
-    Row("java", "javac", "Main.java", JAVA, "javac Main.java && java -ea Main", 4 * CORES, 1.5),
-    Row("go", "go", "main.go", GO, 'go build -ldflags="-s -w" -o main main.go && ./main',
+    Row("C++", "cpp", "g++", "main.cpp", CPP,
+        "g++ -std=gnu++17 -O2 -pipe -o main main.cpp && ./main", 4 * CORES, 3),
+    Row("Java", "java", "javac", "Main.java", JAVA, "javac Main.java && java -ea Main",
+        4 * CORES, 1.5),
+    Row("Go", "go", "go", "main.go", GO, 'go build -ldflags="-s -w" -o main main.go && ./main',
         16 * CORES, 0.9),
 ]
 
@@ -114,8 +117,8 @@ def compare(row: Row, folder: Path) -> bool:
     ours, plain = (row.count / statistics.median(seconds) for seconds in zip(*rounds))
     print(f"{row.language}: {ours:.2f} programs/s once warm, after {cold_seconds:.0f} s; "
           f"{plain:.2f} with: {row.plain}")
-    return judge(f"distinct {row.language} programs, times plain", f"{ours / plain:.2f}",
-                 f"{row.target}", ours / plain >= row.target)
+    return summary.compare(f"Distinct {row.name} programs", f"plain {row.tool}", ours / plain,
+                           row.target)
 
 
 def go_settings() -> str:

@@ -22,8 +22,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import summary
 from batch import CORES
-from rig import ROUNDS, broker, free_port, judge
+from rig import ROUNDS, broker, free_port
 
 TARGET = 1.2
 START_SECONDS = 30
@@ -182,9 +183,8 @@ def compare(name: str, work: str, count: int, our_port: int, their_port: int) ->
     our_ms, our_rate, their_ms, their_rate = map(statistics.median, zip(*rounds))
     print(f"{name}: Sandgate {our_ms:.2f} ms and {our_rate:.1f}/s, "
           f"go-judge {their_ms:.2f} ms and {their_rate:.1f}/s")
-    return [judge(f"{name}: {what}", f"{ratio:.2f}", f"{TARGET}", ratio >= TARGET)
-            for what, ratio in (("latency, go-judge's over ours", their_ms / our_ms),
-                                ("rate, times go-judge's", our_rate / their_rate))]
+    return [summary.compare(f"{name}, latency", "go-judge", their_ms / our_ms, TARGET),
+            summary.compare(f"{name}, rate", "go-judge", our_rate / their_rate, TARGET)]
 
 
 def run() -> list[bool]:
@@ -202,4 +202,4 @@ def run() -> list[bool]:
         print(f"go-judge {version}, with cgroups and a short seccomp list; both over HTTP, "
               f"with {4 * CORES} connections for the rate")
         return [*compare("/bin/true", "run_true", 400 * CORES, our_port, their_port),
-                *compare("100 cases", "run_cases", 4 * CORES, our_port, their_port)]
+                *compare("C on 100 cases", "run_cases", 4 * CORES, our_port, their_port)]

@@ -11,9 +11,10 @@ from typing import Any
 
 from jupyter_client.manager import start_new_kernel
 
+import summary
 from rig import BUBBLEWRAP, ROUNDS, broker, judge, measure, sandgate
 
-COMMAND_TARGET = 2
+COMMAND_TARGET = 0.5
 SESSION_TARGET = 1.2
 CELL_TARGET_MS = 5
 IDLE_COUNT = 500
@@ -34,8 +35,8 @@ def compare_commands() -> bool:
     ours, plain = medians([(measure("run", 300, 1, ["/bin/true"], sandbox="commands")[0],
                             measure("spawn", 300, 1, ["/bin/true"])[0]) for _ in range(ROUNDS)])
     print(f"a command in a held sandbox {ours:.2f} ms, posix_spawn {plain:.2f} ms")
-    return judge("held command, times posix_spawn", f"{ours / plain:.2f}", f"<= {COMMAND_TARGET}",
-                 ours <= COMMAND_TARGET * plain)
+    return summary.compare("A command in a held sandbox", "posix_spawn", plain / ours,
+                           COMMAND_TARGET)
 
 
 def compare_sessions() -> bool:

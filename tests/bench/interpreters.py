@@ -12,9 +12,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import summary
 from batch import CORES, jobs_write, seconds_of
 from python_root import python_root_fill
-from rig import BUILD, PROJECT, ROUNDS, broker, judge, sandgate
+from rig import BUILD, PROJECT, ROUNDS, broker, sandgate
 
 HUMAN_EVAL = PROJECT.parent / "shared/data/humaneval/HumanEval.jsonl.gz"
 HUMAN_EVAL_COPIES = 5
@@ -42,18 +43,15 @@ def batch_command(folder: Path, programs: list[str], **fields: str) -> str:
     return f"{BUILD}/sandgate batch {jobs} 2>&1 >/dev/null | grep '{len(programs)} ok'"
 
 
-def compare(name: str, commands: tuple[str, str], count: int, target: float,
-            plot: dict[str, float] | None = None) -> bool:
+def compare(name: str, commands: tuple[str, str], count: int, target: float) -> bool:
     seconds_of(commands[0])
     rounds = [tuple(map(seconds_of, commands)) for _ in range(ROUNDS)]
     ours, plain = (count / statistics.median(times) for times in zip(*rounds))
     print(f"{name}: {ours:.0f} programs/s, plain python3 {plain:.1f}")
-    if plot is not None:
-        plot.update({"Sandgate": ours, "python3, no sandbox": plain})
-    return judge(f"{name}, times plain", f"{ours / plain:.2f}", f"{target}", ours >= target * plain)
+    return summary.compare(name, "plain python3", ours / plain, target)
 
 
-def compare_human_eval(folder: Path, plot: dict[str, float]) -> list[bool]:
+def compare_human_eval(folder: Path) -> list[bool]:
     if not HUMAN_EVAL.exists():
         print(f"HumanEval is left out, since it is not at {HUMAN_EVAL}")
         return []
@@ -72,7 +70,7 @@ def compare_human_eval(folder: Path, plot: dict[str, float]) -> list[bool]:
         sandgate("image", "add", "small", str(folder / "root"), is_owner=True)
         verdicts = [
             compare("HumanEval", (batch_command(folder, programs), plain), count,
-                    HUMAN_EVAL_TARGET, plot),
+                    HUMAN_EVAL_TARGET),
             compare("HumanEval on an image",
                     (batch_command(folder, programs, profile="imaged"), plain), count,
                     HUMAN_EVAL_TARGET),
@@ -94,7 +92,7 @@ def compare_science(folder: Path) -> list[bool]:
         return [compare("NumPy and pandas", commands, SCIENCE_COUNT, SCIENCE_TARGET)]
 
 
-def run(plot: dict[str, float]) -> list[bool]:
+def run() -> list[bool]:
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o755)
-        return [*compare_human_eval(Path(name), plot), *compare_science(Path(name))]
+        return [*compare_human_eval(Path(name)), *compare_science(Path(name))]

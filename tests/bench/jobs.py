@@ -7,6 +7,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
+import summary
 from rig import BUBBLEWRAP, BUILD, ROUNDS, broker, judge, measure, resident_mib
 
 IN_FLIGHT = 32
@@ -37,7 +38,7 @@ def runc_on_host() -> list[str]:
         bundle, [{"destination": "/usr", "source": "/usr", "options": ["rbind", "ro"]}])
 
 
-def compare_speed(plots: dict[str, dict[str, float]]) -> list[bool]:
+def compare_speed() -> list[bool]:
     contenders = {
         "posix_spawn": ("spawn", ["/bin/true"], 1000),
         "Sandgate": ("run", ["/bin/true"], 1000),
@@ -57,15 +58,11 @@ def compare_speed(plots: dict[str, dict[str, float]]) -> list[bool]:
     print(f"{'':<14}{'median ms':>10}{f'jobs/s, {IN_FLIGHT} in flight':>24}")
     for name in contenders:
         print(f"{name:<14}{latency[name]:>10.2f}{rate[name]:>24.0f}")
-    plots["/bin/true: median ms, lower is better"] = latency
-    plots["/bin/true: jobs/s, higher is better"] = rate
-    quicker = latency["bubblewrap"] / latency["Sandgate"]
-    more = rate["Sandgate"] / rate["bubblewrap"]
     return [
-        judge("latency, times lower than bubblewrap's", f"{quicker:.2f}", f"{LATENCY_TARGET}",
-              quicker >= LATENCY_TARGET),
-        judge("throughput, times bubblewrap's", f"{more:.2f}", f"{THROUGHPUT_TARGET}",
-              more >= THROUGHPUT_TARGET),
+        summary.compare("/bin/true, latency", "bubblewrap",
+                        latency["bubblewrap"] / latency["Sandgate"], LATENCY_TARGET),
+        summary.compare("/bin/true, rate", "bubblewrap", rate["Sandgate"] / rate["bubblewrap"],
+                        THROUGHPUT_TARGET),
     ]
 
 
@@ -84,10 +81,10 @@ def time_decisions() -> bool:
                  f"< {DECISION_TARGET_US}", microseconds < DECISION_TARGET_US)
 
 
-def run(plots: dict[str, dict[str, float]]) -> list[bool]:
+def run() -> list[bool]:
     with broker() as pid:
         idle = resident_mib(pid)
-        verdicts = [*compare_speed(plots), compare_profiles(), time_decisions()]
+        verdicts = [*compare_speed(), compare_profiles(), time_decisions()]
         verdicts.append(judge("idle broker, MiB", f"{idle:.1f}", f"< {IDLE_TARGET_MIB}",
                               idle < IDLE_TARGET_MIB))
         return verdicts

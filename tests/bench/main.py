@@ -13,25 +13,25 @@ from pathlib import Path
 import batch
 import compilers
 import e2b_listener
-import listeners
+import go_judge
 import held
 import images
 import interpreters
 import jobs
-import plot
+import listeners
 import scale
+import summary
 
 
 def main() -> int:
-    plots: dict[str, dict[str, float]] = {}
     parts: dict[str, Callable[[], list[bool]]] = {
-        "jobs": lambda: jobs.run(plots),
-        "python": lambda: interpreters.run(
-            plots.setdefault("HumanEval: programs/s, higher is better", {})),
+        "python": interpreters.run,
+        "compilers": compilers.run,
+        "jobs": jobs.run,
+        "go-judge": go_judge.run,
+        "held": held.run,
         "batch": batch.run,
         "growth": lambda: batch.watch_growth(arguments.lines),
-        "compilers": compilers.run,
-        "held": held.run,
         "e2b": e2b_listener.run,
         "images": images.run,
         "listeners": listeners.run,
@@ -45,8 +45,10 @@ def main() -> int:
 
     print(f"Linux {os.uname().release}, {len(os.sched_getaffinity(0))} cores")
     verdicts = [verdict for name in arguments.only or parts for verdict in parts[name]()]
+    if summary.COMPARISONS:
+        summary.print_table()
     if arguments.plot is not None:
-        plot.write(arguments.plot, plots)
+        summary.write_plot(arguments.plot)
     return 0 if all(verdicts) else 1
 
 

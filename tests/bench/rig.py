@@ -84,7 +84,7 @@ def peak_mib(pid: int) -> float:
 
 
 def judge(name: str, figure: str, target: str, is_met: bool) -> bool:
-    print(f"{name:<42}{figure:>10}   target {target:<8} {'met' if is_met else 'MISSED'}")
+    print(f"{name:<58}{figure:>10}   target {target:<8} {'met' if is_met else 'MISSED'}")
     return is_met
 
 
