@@ -187,7 +187,8 @@ def test_a_worker_dials_again_after_its_greeting_met_a_closed_connection(site, t
     config = ROLES + f"listen: {{nng: '{url}'}}"
     broker = site.serve(config, slots=0)
     worker = site.worker(*(["--broker", url] if transport == "tcp" else []),
-                         token=site.token("owner"))
+                         token=site.output("token", "create", "--name=w",
+                                           "--worker=default").strip())
     job_id = site.submit("echo up; sleep 600")
     site.await_output(job_id, "up")
     broker.kill()

@@ -141,6 +141,7 @@ static const struct e2b_route *route_find(struct e2b_request *request)
 void e2b_routes_serve(struct e2b_request *request)
 {
     const struct e2b_route *route = route_find(request);
+    struct error error;
 
     if (route == NULL) {
         const char *asked =
@@ -152,5 +153,8 @@ void e2b_routes_serve(struct e2b_request *request)
     }
     request->route = route;
     request->protocol = route->protocol;
-    caller_identify(request, route->kind);
+    if (e2b_query_check(request, &error) < 0)
+        e2b_refuse(request, &error);
+    else
+        caller_identify(request, route->kind);
 }

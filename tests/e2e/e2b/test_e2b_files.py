@@ -49,6 +49,24 @@ def test_files_are_written_described_moved_and_removed(e2b, sdk):
     assert "Cannot read 'a' in the sandbox" in e2b.run(use, sdk=sdk)
 
 
+def test_a_path_that_cannot_arrive_whole_is_refused(e2b):
+    def use():
+        from unittest import TestCase
+        from e2b import InvalidArgumentException, Sandbox
+
+        with Sandbox.create() as box:
+            for name in ('a"b', "a\nb"):
+                with TestCase().assertRaisesRegex(InvalidArgumentException, "by itself"):
+                    box.files.write_files([{"path": name, "data": ""}, {"path": "c", "data": ""}])
+            with TestCase().assertRaisesRegex(InvalidArgumentException, "has a NUL"):
+                box.files.write("a\0b", "")
+            box.files.write('a"b', "")
+            box.files.write_files([{"path": "5%", "data": ""}, {"path": "a%20b", "data": ""}])
+            assert sorted(entry.name for entry in box.files.list("~")) == ["5%", 'a"b', "a%20b"]
+
+    e2b.run(use)
+
+
 def test_a_file_of_several_pieces_keeps_its_bytes_and_its_metadata(e2b):
     def use():
         import io

@@ -111,6 +111,20 @@ def test_a_snapshot_of_the_hosts_programs_runs_cells(builds):
     builds.run(use)
 
 
+def test_a_copy_to_a_tilde_is_refused(builds):
+    builds.site.write("tilde/k", "text")
+
+    def use(folder):
+        from unittest import TestCase
+        from e2b import BuildException, Template
+
+        with TestCase().assertRaisesRegex(BuildException, "a folder named ~"):
+            Template.build(Template(file_context_path=folder).from_image("box").copy("k", "~/k"),
+                           "tilde")
+
+    builds.run(use, str(builds.site.home / "tilde"))
+
+
 def test_a_failed_build_says_why_and_leaves_no_template(builds):
     async def use():
         from unittest import TestCase

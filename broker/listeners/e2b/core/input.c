@@ -16,6 +16,17 @@ char *e2b_unescape(const char *text, bool plus_is_space, struct arena *arena)
     return text_from_bytes(arena, arena_copy(arena, bytes, size), size);
 }
 
+int e2b_query_check(const struct e2b_request *request, struct error *error)
+{
+    size_t size = 0;
+    AUTO_FREE char *bytes = memory_require(evhttp_uridecode(request->head->query, true, &size));
+
+    if (text_is_valid(bytes, size))
+        return 0;
+    return error_set(error, ERROR_INVALID_VALUE, "query", "has a NUL, or bytes that are not UTF-8",
+                     "Give each path and other value as text");
+}
+
 bool e2b_query_next(char **rest, struct arena *arena, char **ret_name, char **ret_value)
 {
     if (text_is_empty(*rest))

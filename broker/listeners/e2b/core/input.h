@@ -5,6 +5,9 @@
 /* Undoes percent-encoding. Bytes that are not text become U+FFFD. */
 char *e2b_unescape(const char *text, bool plus_is_space, struct arena *arena);
 
+/* Refuses a query that is not text, since a path in it would come to name another file. */
+int e2b_query_check(const struct e2b_request *request, struct error *error);
+
 /* Takes the next NAME=VALUE from a query, which it changes. Returns false at the end. */
 bool e2b_query_next(char **rest, struct arena *arena, char **ret_name, char **ret_value);
 

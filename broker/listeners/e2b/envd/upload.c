@@ -136,6 +136,19 @@ static int path_require(const char *path, struct error *error)
     return 0;
 }
 
+/* The SDKs percent-encode a quote or a control character in a part's name, but not a percent sign.
+ * So such a name could stand for either of two paths. */
+static int part_name_check(const char *name, struct error *error)
+{
+    for (const char *at = name; (at = strchr(at, '%')) != NULL; at++)
+        if (text_starts_with(at, "%22") ||
+            ((at[1] == '0' || at[1] == '1') && strspn(at + 2, "0123456789ABCDEF") > 0))
+            return error_set(error, ERROR_INVALID_VALUE, name,
+                             "may have had a quote or a control character encoded on its way",
+                             "Write that file by itself, with files.write");
+    return path_require(name, error);
+}
+
 /* A signature covers the query's path, so that overrides the name in the body. */
 static int file_begin(struct e2b_request *request, struct error *error)
 {
@@ -146,7 +159,7 @@ static int file_begin(struct e2b_request *request, struct error *error)
     if (upload->path == NULL)
         return 0;
     if (text_is_empty(upload->query_path))
-        return path_require(upload->path, error);
+        return part_name_check(upload->path, error);
     if (json_array_size(request->result) > 0)
         return error_set(error, ERROR_INVALID_VALUE, "path", "is given for more than one file",
                          "Leave it out, and give each file its path as its filename");

@@ -148,6 +148,10 @@ static int copy_translate(struct translation *translation, const PbE2bStep *step
     if (e2b_archive_name_check(hash, translation->error) < 0 ||
         plain_check(translation, "user", owner) < 0 || plain_check(translation, "mode", mode) < 0)
         return -EINVAL;
+    if (text_equal(argument_at(step, 1), "~") || text_starts_with(argument_at(step, 1), "~/"))
+        return error_set(translation->error, ERROR_INVALID_VALUE, step->args[1],
+                         "would be copied to a folder named ~",
+                         "Write the home's own path, such as /home/user");
     if (!string_list_has(&translation->archives, hash)) {
         string_list_add(&translation->archives, arena, "%s", hash);
         string_list_add(&translation->stages, arena, "FROM scratch AS files-%.12s\nADD %s /", hash,
