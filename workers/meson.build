@@ -114,7 +114,8 @@ endforeach
 # glibc, so they are linked with nothing, and get none of the build's flags or instrumentation.
 warm_flags = ['-std=gnu17', '-D_GNU_SOURCE', '-O2', '-fPIC', '-fvisibility=hidden', '-ffreestanding',
               '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-shared', '-nostdlib', '-s', '-Wl,-z,now']
-capture_sources = ['warm/library/calls.c', 'warm/library/capture.c', 'warm/library/dump.c', 'warm/library/process.c']
+capture_sources = ['warm/library/calls.c', 'warm/library/capture.c', 'warm/library/dump.c', 'warm/library/heap.c',
+                   'warm/library/process.c']
 foreach name : ['warm_calls', 'warm_exit', 'warm_files', 'warm_hidden', 'warm_random', 'warm_up', 'warm_variables']
   capture_sources += custom_target(
     input: 'warm/library/python' / name + '.py',

@@ -86,12 +86,14 @@ PbPlan *warm_snapshot_amend(const struct warm_snapshot *snapshot, const PbPlan *
                             struct arena *arena)
 {
     PbPlan *amended = arena_copy(arena, plan, sizeof(*plan));
+    const char *order =
+        snapshot->order[0] == '\0' && plan->n_files > 1 ? WARM_ORDER_FILES : snapshot->order;
     char **variables =
         arena_take(arena, (WARM_VARIABLE_COUNT + plan->n_environment) * sizeof(*variables));
 
     variables[WARM_VARIABLE_LIBRARY] = (char *)snapshot->library_variable;
     variables[WARM_VARIABLE_TUNABLES] = TUNABLES_VARIABLE;
-    variables[WARM_VARIABLE_ORDER] = arena_format(arena, WARM_ORDER_PREFIX "%s", snapshot->order);
+    variables[WARM_VARIABLE_ORDER] = arena_format(arena, WARM_ORDER_PREFIX "%s", order);
     for (size_t i = 0; i < plan->n_environment; i++)
         variables[WARM_VARIABLE_COUNT + i] = plan->environment[i];
     amended->environment = variables;

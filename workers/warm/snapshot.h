@@ -10,8 +10,8 @@ struct warm_snapshot {
     int fd;
     uint64_t size_bytes;
     const char *library_variable;
-    char *order;       /* The value of WARM_VARIABLE_ORDER. */
-    bool is_unusable;  /* A run could not restore it, for a reason other than its own files. */
+    char *order;      /* The value of WARM_VARIABLE_ORDER. It is empty once the file is for jobs. */
+    bool is_unusable; /* A run could not restore it, for a reason other than its own files. */
     unsigned declines; /* This many runs in a row have started cold because of their own files. */
 };
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import io
 import itertools
 import sys
@@ -18,20 +19,55 @@ from sandgate_guard import Unsupported
 RECORDER_NAME = "__sandgate_ran__"
 
 
+class Source:
+    """The tests' code. Most tests never need its tree, which takes longer to make than they run."""
+
+    def __init__(self, text: bytes, path: str) -> None:
+        self.text, self.path = text, path
+        self.code = self.compile(text)
+
+    def compile(self, source: Any) -> types.CodeType:
+        code: types.CodeType = compile(source, self.path, "exec", dont_inherit=True, optimize=0)
+        return code
+
+    def parse(self) -> ast.Module:
+        return ast.parse(self.text, self.path)
+
+    @functools.cached_property
+    def tree(self) -> ast.Module:
+        return self.parse()
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+
+    @functools.cached_property
+    def attributes(self) -> dict[str, str]:
+        """Maps each name that is followed by a dot to one of the attributes that it is asked for."""
+        return {node.value.id: node.attr for node in ast.walk(self.tree)
+                if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)}
+
+
 class Discovery:
-    def __init__(self, module: types.ModuleType, tree: ast.Module) -> None:
-        """This changes the tree, so that each test function reports when it is called."""
+    def __init__(self, module: types.ModuleType, source: Source) -> None:
         self.names = vars(module)
-        self.mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        self.source = source
         self.called: set[str] = set()
         self.started: set[type] = set()
         self.names[RECORDER_NAME] = self.called.add
+
+    def recording_code(self) -> types.CodeType:
+        """Returns the tests' code, changed so that each test function reports when it is called."""
+        if not any(map(is_test, self.source.code.co_names)):
+            return self.source.code
+        tree = self.source.parse()
         for node in tree.body:
             if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and is_test(node.name):
                 [report] = ast.parse(f"{RECORDER_NAME}({node.name!r})").body
                 for part in ast.walk(report):
                     ast.copy_location(part, node.body[0])
                 node.body.insert(0, report)
+        return self.source.compile(tree)
 
     def watch_unittest(self, fail: Callable[[BaseException], NoReturn]) -> None:
         """Makes the first failure of a unittest end the run, however the tests start it."""
@@ -95,7 +131,7 @@ class Discovery:
         for rows in itertools.product(*tables):
             values = dict(itertools.chain(*rows))
             needed = parameter_names(function)
-            if function.__name__ in self.mentioned and set(needed) - {*values, *scope, "capsys"}:
+            if set(needed) - {*values, *scope, "capsys"} and function.__name__ in self.source.names:
                 return  # It is a helper of the other tests.
             with contextlib.ExitStack() as stack:
                 for name, value in scope.items():

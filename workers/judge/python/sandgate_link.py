@@ -21,6 +21,7 @@ from sandgate_values import Decoder, Encoder, contents_of, is_array
 # Whatever Python prints as it starts comes before this line, and is skipped.
 GREETING = b"\0sandgate\n"
 HEADER_BYTES = 8
+JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 MESSAGE_BYTES_MAX = 256 << 20
 # Every call compares the shared containers with their last contents, so there is a bound on them.
 SHARED_CONTAINERS_MAX = 128
@@ -57,6 +58,19 @@ CONTAINER_BASES: dict[str, type] = {"is_list": list, "is_dict": dict, "is_set": 
 EXCEPTION_MODULES = {"json.decoder", "decimal", "re", "statistics", "queue", "_queue", "binascii"}
 
 
+def shape_of(kind: type) -> list[str]:
+    """Returns a type's name, its operations, and the containers that it is a subclass of."""
+    return [kind.__name__,
+            *(name for name in OPERATIONS
+              if any(vars(base).get(f"__{name}__") for base in kind.__mro__)),
+            *(name for name, base in CONTAINER_BASES.items() if issubclass(kind, base))]
+
+
+# Every job needs these, so they are worked out before a snapshot of this module is taken.
+COMMON_SHAPES: dict[type, list[str]] = {
+    kind: shape_of(kind) for kind in (types.ModuleType, types.FunctionType)}
+
+
 class Handle:
     """Stands for an object on the other side. Each kind of object gets a subclass."""
 
@@ -76,7 +90,7 @@ class Link:
         self.shared: list[Any] = []
         self.shared_contents: list[list[Any]] = []
         self.kept: list[int] = []  # These are the places in `shared` that the next call keeps.
-        self.shapes: dict[type, list[str]] = {}
+        self.shapes = dict(COMMON_SHAPES)
         self.handle_types: dict[tuple[str, ...], type] = {}
         self.output.write(GREETING)
         self.output.flush()
@@ -143,8 +157,7 @@ class Link:
         raise error
 
     def send(self, message: list[Any]) -> None:
-        body = json.dumps(message, ensure_ascii=False, check_circular=False).encode(
-            errors="surrogatepass")
+        body = JSON.encode(message).encode(errors="surrogatepass")
         try:
             self.output.write(len(body).to_bytes(HEADER_BYTES, "big") + body)
             self.output.flush()
@@ -214,9 +227,7 @@ class Link:
         if issubclass(kind, types.CoroutineType):
             return ["coroutine", self.export(value)]
         if kind not in self.shapes:
-            self.shapes[kind] = [kind.__name__, *(name for name in OPERATIONS if any(
-                vars(base).get(f"__{name}__") for base in kind.__mro__)),
-                *(name for name, base in CONTAINER_BASES.items() if issubclass(kind, base))]
+            self.shapes[kind] = shape_of(kind)
         return ["object", self.export(value), self.shapes[kind]]
 
     def decode(self, tag: str, parts: list[Any], decoder: Decoder) -> Any:

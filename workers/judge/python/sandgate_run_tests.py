@@ -13,7 +13,7 @@ import sys
 import types
 from typing import Any, NoReturn
 
-from sandgate_discovery import Discovery
+from sandgate_discovery import Discovery, Source
 from sandgate_guard import Guard, Unsupported
 from sandgate_link import Handle
 
@@ -72,16 +72,17 @@ def fail(error: BaseException) -> NoReturn:
 class Solution:
     """Finds the names that the tests use but do not define."""
 
-    def __init__(self, link: Guard, tree: ast.Module) -> None:
+    def __init__(self, link: Guard, source: Source) -> None:
         self.link = link
+        self.source = source
         self.module = link.ask("load")
         self.functions: dict[str, Any] = {}
         self.values_read: set[str] = set()
-        # The solution could define "math" as anything, so a module is always imported here.
+
+    def is_module(self, name: str) -> bool:
+        """The solution could define "math" as anything, so a module is always imported here."""
         standard = getattr(sys, "stdlib_module_names", COMMON_MODULES)
-        self.modules = {node.value.id: node.attr for node in ast.walk(tree)
-                        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
-                        and (node.value.id in standard or node.value.id in MODULE_ALIASES)}
+        return (name in standard or name in MODULE_ALIASES) and name in self.source.attributes
 
     def get(self, name: str) -> Any:
         # "from solution import *" must not replace what the tests have imported, so it brings in
@@ -102,7 +103,8 @@ class Solution:
     def import_module(self, name: str) -> Any:
         """In `datetime.now()`, the name stands for the module's class of the same name."""
         module = importlib.import_module(MODULE_ALIASES.get(name, name))
-        return module if hasattr(module, self.modules[name]) else getattr(module, name, module)
+        is_meant = hasattr(module, self.source.attributes[name])
+        return module if is_meant else getattr(module, name, module)
 
     def scope(self) -> dict[str, Any]:
         """Python's own names come first, so that the solution cannot replace len or abs."""
@@ -110,7 +112,7 @@ class Solution:
 
         class Builtins(dict):  # type: ignore[type-arg]
             def __missing__(self, name: str) -> Any:
-                if name in solution.modules:
+                if solution.is_module(name):
                     return solution.import_module(name)
                 try:
                     return solution.get(name)
@@ -155,17 +157,17 @@ def checks_at_top_level(tree: ast.Module) -> bool:
                for node in tree.body if not isinstance(node, others) for part in ast.walk(node))
 
 
-def run(link: Guard, source: bytes, tree: ast.Module) -> None:
+def run(link: Guard, source: Source) -> None:
     module = types.ModuleType("__main__")
-    discovery = Discovery(module, tree)
-    code = compile(tree, PATH, "exec", dont_inherit=True, optimize=0)
-    solution = Solution(link, tree)
+    discovery = Discovery(module, source)
+    code = discovery.recording_code()
+    solution = Solution(link, source)
     vars(module).update(__file__=PATH, __builtins__=solution.scope())
     sys.modules.update(sandgate_runner=sys.modules["__main__"], __main__=module,
                        solution=solution.as_module())
-    if b"unittest" in source:
+    if b"unittest" in source.text:
         discovery.watch_unittest(fail)
-    if b"pytest.main" in source:
+    if b"pytest.main" in source.text:
         setattr(importlib.import_module("pytest"), "main", lambda *_: 0)
     try:
         exec(code, vars(module))
@@ -176,21 +178,22 @@ def run(link: Guard, source: bytes, tree: ast.Module) -> None:
             raise AssertionError(f"The tests exited with {ending.code}").with_traceback(
                 ending.__traceback__) from None
     discovery.run_rest()
-    has_checked = discovery.called or discovery.started or checks_at_top_level(tree)
-    if not (link.is_used or (has_checked and (solution.values_read or b"callable(" in source))):
+    if link.is_used:
+        return
+    has_checked = discovery.called or discovery.started or checks_at_top_level(source.tree)
+    if not (has_checked and (solution.values_read or b"callable(" in source.text)):
         finish(BROKEN, 0, "they never use the solution. Do they define a check and not call it?")
 
 
 def main() -> NoReturn:
     with open(PATH, "rb") as file:
-        source = file.read()
+        text = file.read()
     try:
-        tree = ast.parse(source, PATH)
-        compile(tree, PATH, "exec", dont_inherit=True)
+        source = Source(text, PATH)
     except (SyntaxError, ValueError) as error:
         finish(BROKEN, getattr(error, "lineno", 0) or 0, f"{error}.")
-    if b"mock" in source:
-        refuse_patches(tree)
+    if b"mock" in text:
+        refuse_patches(source.tree)
     # From here on, the solution could be the cause of a crash. This report makes one its failure.
     report(0, "The tests' own process ended before they did.")
 
@@ -198,7 +201,7 @@ def main() -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     try:
-        run(Guard(input_fd, output_fd, fail), source, tree)
+        run(Guard(input_fd, output_fd, fail), source)
     except BaseException as error:
         fail(error)
     finish(PASSED)

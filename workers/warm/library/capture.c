@@ -16,6 +16,7 @@
 #include "base/program.h"
 #include "workers/warm/library/calls.h"
 #include "workers/warm/library/cpython.h"
+#include "workers/warm/library/heap.h"
 #include "workers/warm/library/process.h"
 
 /* The run's own streams are moved to descriptors from this one on, out of the way of modules. */
@@ -63,6 +64,7 @@ static struct {
     bool watches_variables;
     bool has_started; /* Python has reached its program's file. */
     bool is_captured;
+    bool always_resumes;
     const char *path;
     ucontext_t context;
     const struct restoration *restoration;   /* NULL except in a restored process. */
@@ -130,6 +132,11 @@ static _Noreturn void program_depart(int status)
     exit(status);
 }
 
+static bool order_is(const struct restoration *restoration, const char *order)
+{
+    return strcmp(restoration->envp[WARM_VARIABLE_ORDER] + strlen(WARM_ORDER_PREFIX), order) == 0;
+}
+
 /* Brings the interpreter up to date with its new process. Until that has succeeded, the program can
  * still start cold. */
 static void interpreter_adapt(const struct restoration *restoration)
@@ -141,6 +148,11 @@ static void interpreter_adapt(const struct restoration *restoration)
         if (WARM_UP("add_argument", "y", *argument) == NULL)
             restoration->start_cold(restoration, WARM_NOTE_FAILED);
 
+    /* Even a short function copies a hundred pages, so it is not called without need. */
+    if (!python.always_resumes && !order_is(restoration, WARM_ORDER_FILES) &&
+        !order_is(restoration, WARM_ORDER_TRIAL))
+        return;
+
     void *is_usable = WARM_UP("resume", NULL);
     if (is_usable == NULL || PyLong_AsLong(is_usable) == 0)
         restoration->start_cold(restoration,
@@ -149,8 +161,7 @@ static void interpreter_adapt(const struct restoration *restoration)
 
 static _Noreturn void program_run(const struct restoration *restoration)
 {
-    bool is_trial =
-        strcmp(restoration->envp[WARM_VARIABLE_ORDER], WARM_ORDER_PREFIX WARM_ORDER_TRIAL) == 0;
+    bool is_trial = order_is(restoration, WARM_ORDER_TRIAL);
 
     interpreter_adapt(restoration);
     process_restore_rest(&python.process, restoration);
@@ -239,6 +250,8 @@ static _Noreturn void interpreter_capture(void *program)
 
     python.path = PyBytes_AsString(result_require(WARM_UP("seal", NULL)));
     paths_depend_on(paths_depend_on(python.path + strlen(python.path) + 1, FILE_READ), FILE_ABSENT);
+    python.always_resumes = PyLong_AsLong(result_require(WARM_UP("has_work_for_every_job", NULL)));
+    heap_fill_gaps();
     capture_check(process_save(&python.process, python.dump));
     python.is_captured = true;
 

@@ -18,6 +18,7 @@ CPYTHON void *PyDict_GetItemString(void *dict, const char *key);
 CPYTHON void *PyObject_CallFunction(void *function, const char *format, ...);
 CPYTHON void *PyBytes_FromStringAndSize(const char *bytes, ssize_t size);
 CPYTHON char *PyBytes_AsString(void *bytes);
+CPYTHON void *PyObject_Malloc(size_t size);
 CPYTHON long PyLong_AsLong(void *number);
 CPYTHON void *PyRun_StringFlags(const char *source, int start, void *globals, void *locals, void *);
 CPYTHON int PyRun_SimpleFileExFlags(FILE *file, const char *name, int closes, void *flags);

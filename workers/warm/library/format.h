@@ -22,10 +22,12 @@ enum warm_variable {
 
 /* For the capture library, this variable has three lists of words, with semicolons between them.
  * They are the modules that the language preloads, the job's imports, and the names of its late
- * variables. For the restore library it is empty, or has WARM_ORDER_TRIAL. */
+ * variables. For the restore library it is empty, or has one of the two words below. */
 #define WARM_ORDER_PREFIX "SANDGATE_WARM="
 /* The restored interpreter exits without running its program. */
 #define WARM_ORDER_TRIAL "trial"
+/* The job has files besides its code. */
+#define WARM_ORDER_FILES "files"
 
 /* After any note but the first, the program starts cold, in the same process. */
 enum warm_note {

@@ -164,5 +164,6 @@ def dependencies(calls: Calls) -> "tuple[set[str], set[str]]":
     present = {path for path in filter(os.path.exists, read)
                if can_change(path) and not is_from_worker(path)}
     # A folder of the search path may appear, since `is_shadowed` looks into it.
-    absent = set(filter(can_change, calls.paths(MISSED) - set(search_folders))) | set(made)
-    return present, absent
+    absent = set(filter(can_change, calls.paths(MISSED) - set(search_folders)))
+    # A file cannot appear in a folder that stays the same.
+    return present, {path for path in absent if os.path.dirname(path) not in present} | set(made)

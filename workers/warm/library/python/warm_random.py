@@ -119,13 +119,20 @@ def states() -> "dict[int, Any]":
     return found
 
 
+def postpone_hidden() -> None:
+    """The generator of the module `random` is seeded only in a job that imports the module."""
+    if "random" in hidden:
+        generators.remove(hidden["random"]._inst)
+        on_reveal["random"] = hidden["random"].seed
+
+
+def needs_reseeding() -> bool:
+    return bool(generators or numpy_bits() or {"multiprocessing.process", "_ssl"} & {*sys.modules})
+
+
 def reseed() -> None:
     for generator in generators:
-        # Seeding takes a while, and most jobs never import this one.
-        if "random" in hidden and generator is random_module()._inst:
-            on_reveal["random"] = generator.seed
-        else:
-            generator.seed()
+        generator.seed()
     if numpy_bits():
         sys.modules["numpy.random"].seed()
     if "multiprocessing.process" in sys.modules:

@@ -120,6 +120,7 @@ def seal() -> bytes:
 
     Each path ends with a NUL, and each of the two lists ends with another.
     """
+    warm_random.postpone_hidden()
     calls = Calls(b"".join(Capture.logs))
     warm_files.note_folders(calls)
     present, absent = warm_files.dependencies(calls)
@@ -131,6 +132,11 @@ def seal() -> bytes:
     warm_hidden.searched.update(sys.modules)
     warm_exit.freeze()
     return answer
+
+
+def has_work_for_every_job() -> bool:
+    """If this is False, `resume` is called only for a job that has brought files."""
+    return bool(warm_random.needs_reseeding() or warm_variables.late or warm_files.made)
 
 
 def add_argument(argument: bytes) -> None:
