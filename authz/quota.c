@@ -7,7 +7,7 @@
 #define IMAGES_USUAL 100
 #define IMAGE_USUAL_BYTES (100 * GIB)
 
-static const PbQuota *quota_find(const struct policy *policy, const char *role)
+const PbQuota *quota_find(const struct policy *policy, const char *role)
 {
     const PbRole *rules = policy->checks_roles ? index_find(&policy->roles, role) : NULL;
 
@@ -50,7 +50,6 @@ int quota_check_role(const struct policy *policy, const char *role, const struct
         parameters->running_max = quota->running;
 
     bool counts_start = quota->per_minute != 0 && usage->starts_program;
-    parameters->counts_starts |= counts_start;
 
     if (usage->adds_sandbox && quota->sandboxes_setting_case != 0 &&
         usage->sandboxes >= quota->sandboxes)

@@ -18,10 +18,12 @@ struct quota_usage {
  * limit. */
 struct quota_parameters {
     uint32_t running_max;
-    bool counts_starts;
     uint32_t images_max;
     uint64_t image_bytes_max;
 };
+
+/* Returns NULL if the role has no quota, or if roles are not checked. */
+const PbQuota *quota_find(const struct policy *policy, const char *role);
 
 /* Lowers `parameters` to the role's quota of images, which has defaults. */
 void quota_limit_images(const struct policy *policy, const char *role,

@@ -1,16 +1,9 @@
-built_in_files = []
-foreach name, file : {
-    'descriptor_set': descriptor_set,
-    'page_html': 'listeners/http/page/page.html',
-    'page_script': 'listeners/http/page/page.js',
-    'page_style': 'listeners/http/page/page.css',
-  }
-  built_in_files += custom_target(
-    input: file,
-    output: name + '.c',
-    command: [embed, name, '@INPUT@', '@OUTPUT@'],
-  )
-endforeach
+built_in_schema = custom_target(
+  input: descriptor_set,
+  output: 'descriptor_set.c',
+  command: [embed, 'descriptor_set', '@INPUT@', '@OUTPUT@'],
+)
+subdir('listeners/http/page')
 
 # The lower layers are libraries of their own, so that their unit tests link without the rest.
 broker_store_needs = [authz, sqlite, libpq]
@@ -36,6 +29,8 @@ broker_store = declare_dependency(
       'store/tables/expiry.c',
       'store/tables/images.c',
       'store/tables/inbox.c',
+      'store/tables/job_index.c',
+      'store/tables/job_search.c',
       'store/tables/jobs.c',
       'store/tables/owner_brokers.c',
       'store/tables/sandboxes.c',
@@ -54,11 +49,13 @@ broker_scheduler = declare_dependency(
     'broker_scheduler',
     files(
       'core/audit.c',
+      'core/backfill.c',
       'core/core.c',
       'core/counters.c',
       'core/embedded.c',
       'core/retention.c',
       'job/accounts.c',
+      'job/command.c',
       'job/contents.c',
       'job/job.c',
       'job/judges.c',
@@ -101,6 +98,7 @@ broker = declare_dependency(
       'api/admin/reload.c',
       'api/admin/status.c',
       'api/admin/tokens.c',
+      'api/admin/usage.c',
       'api/authz/queries.c',
       'api/images/catalogue.c',
       'api/images/making.c',
@@ -157,6 +155,7 @@ broker = declare_dependency(
       'listeners/http/listener.c',
       'listeners/http/monitoring.c',
       'listeners/http/openapi.c',
+      'listeners/http/page.c',
       'listeners/http/routes.c',
       'listeners/listeners.c',
       'listeners/nng/listener.c',
@@ -167,10 +166,12 @@ broker = declare_dependency(
       'rpc/call.c',
       'rpc/call_job.c',
       'rpc/dispatch.c',
+      'rpc/filter.c',
       'rpc/router.c',
       'server.c',
     ),
-    built_in_files,
+    built_in_schema,
+    page_files,
     e2b_sources,
     dependencies: broker_needs,
     kwargs: library_settings,

@@ -102,6 +102,7 @@ void server_free(struct server *server)
     if (core->store != NULL) {
         store_drain(core->store);
         sandbox_table_flush(&server->broker.sandboxes);
+        audit_settle_reads(core->audit);
         audit_flush(core->audit);
         cluster_leave(server->cluster);
         store_drain(core->store);

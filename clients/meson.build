@@ -110,6 +110,7 @@ cli = declare_dependency(
       'cli/policy/offline.c',
       'command/command.c',
       'command/interrupts.c',
+      'command/period.c',
       'command/table.c',
       'http/server.c',
       'mcp/cell.c',

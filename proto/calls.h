@@ -84,6 +84,7 @@
     X(GET_STATUS, "Admin/GetStatus", PB_STATUS_REQUEST, PB_STATUS)                                 \
     X(GET_METRICS, "Admin/GetMetrics", PB_STATUS_REQUEST, PB_METRICS)                              \
     X(LIST_WORKERS, "Admin/ListWorkers", PB_LIST_WORKERS_REQUEST, PB_LIST_WORKERS_RESPONSE)        \
+    X(LIST_USAGE, "Admin/ListUsage", PB_LIST_USAGE_REQUEST, PB_LIST_USAGE_RESPONSE)                \
     X(DRAIN_WORKER, "Admin/DrainWorker", PB_DRAIN_WORKER_REQUEST, PB_WORKER_STATUS)                \
     X(REGISTER, "Workers/RegisterWorker", PB_REGISTER_REQUEST, PB_REGISTER_RESPONSE)               \
     X(LEASE, "Workers/Lease", PB_LEASE_REQUEST, PB_ORDERS)                                         \

@@ -173,6 +173,7 @@ workers = declare_dependency(
       'io/heap_watch.c',
       'io/input_file.c',
       'io/input_stream.c',
+    'io/output_order.c',
       'io/pipe.c',
       'isolation/isolation.c',
       'isolation/run.c',

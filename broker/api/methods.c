@@ -19,6 +19,8 @@
 #define READS(type) FIELD(type, on_behalf_of)
 #define CHANGES(type) READS(type), FIELD(type, idempotency_key)
 
+#define POLLED .auditing = AUDITING_AS_READ
+
 #define STARTS_JOB(handler, preparer, follower) \
     {handler, PERMISSION_JOB_START, .auditing = AUDITING_WITH_JOB, .prepare = (preparer)}, \
     .follow = (follower), .refuse_over_quota = admission_refuse
@@ -58,7 +60,7 @@ const struct method methods[CALL_COUNT] = {
     [CALL_RUN] = {RUNS_PROGRAM(run_handle, run_follow), .attaches = true},
     [CALL_SUBMIT] = {RUNS_PROGRAM(submit_handle, submit_follow), .outlasts_answer = true},
     [CALL_STREAM] = {RUNS_PROGRAM(submit_handle, stream_follow), .attaches = true},
-    [CALL_READ] = {{read_handle, PERMISSION_JOB_READ},
+    [CALL_READ] = {{read_handle, PERMISSION_JOB_READ, POLLED},
         READS(PbReadRequest), FIELD(PbReadRequest, job_id), .outlasts_answer = true},
     [CALL_WATCH] = {{watch_handle, PERMISSION_JOB_READ},
         READS(PbReadRequest), FIELD(PbReadRequest, job_id)},
@@ -72,9 +74,10 @@ const struct method methods[CALL_COUNT] = {
         CHANGES(PbResizeRequest), FIELD(PbResizeRequest, job_id)},
     [CALL_CANCEL] = {{cancel_handle, PERMISSION_JOB_CONTROL},
         CHANGES(PbCancelRequest), FIELD(PbCancelRequest, job_id)},
-    [CALL_GET] = {{get_handle, PERMISSION_JOB_READ},
+    [CALL_GET] = {{get_handle, PERMISSION_JOB_READ, POLLED},
         READS(PbGetRequest), FIELD(PbGetRequest, job_id), .needs_no_output = true},
-    [CALL_LIST] = {{list_handle, PERMISSION_JOB_READ}, READS(PbListJobsRequest)},
+    [CALL_LIST] = {{list_handle, PERMISSION_JOB_READ, POLLED, .prepare = list_prepare},
+        READS(PbListJobsRequest)},
     [CALL_LIST_LANGUAGES] = {{list_languages_handle, PERMISSION_SANDBOX},
         READS(PbListLanguagesRequest)},
 
@@ -85,7 +88,7 @@ const struct method methods[CALL_COUNT] = {
     [CALL_RELEASE] = {{release_handle, PERMISSION_SANDBOX, .prepare = stop_prepare},
         IN_SANDBOX(PbSandboxRequest), FIELD(PbSandboxRequest, owner)},
     [CALL_LIST_SANDBOXES] = {
-        {list_sandboxes_handle, PERMISSION_SANDBOX, .prepare = list_sandboxes_prepare},
+        {list_sandboxes_handle, PERMISSION_SANDBOX, POLLED, .prepare = list_sandboxes_prepare},
         READS(PbListSandboxesRequest), .summarize = list_sandboxes_summarize},
     [CALL_GET_SANDBOX] = {{get_sandbox_handle, PERMISSION_SANDBOX},
         IN_SANDBOX(PbGetSandboxRequest)},
@@ -140,17 +143,18 @@ const struct method methods[CALL_COUNT] = {
         FIELD(PbAddImageRequest, profile)},
     [CALL_BUILD_IMAGE] = {MAKES_IMAGE(BUILD_IMAGE, PbBuildImageRequest, build_image_prepare),
         FIELD(PbBuildImageRequest, profile)},
-    [CALL_LIST_IMAGES] = {{list_images_handle, PERMISSION_SANDBOX, .prepare = list_images_prepare},
+    [CALL_LIST_IMAGES] = {
+        {list_images_handle, PERMISSION_SANDBOX, POLLED, .prepare = list_images_prepare},
         READS(PbListImagesRequest), .summarize = image_summarize},
     [CALL_REMOVE_IMAGE] = {
         {remove_image_handle, PERMISSION_SANDBOX, .prepare = remove_image_prepare},
         READS(PbRemoveImageRequest), .summarize = image_summarize},
 
-    [CALL_WHO_AM_I] = {{who_am_i_handle, PERMISSION_IDENTITY}, READS(PbWhoAmIRequest)},
+    [CALL_WHO_AM_I] = {{who_am_i_handle, PERMISSION_IDENTITY, POLLED}, READS(PbWhoAmIRequest)},
     [CALL_AUTHORIZE] = {{authorize_handle, PERMISSION_QUERY,
                          .auditing = AUDITING_BY_HANDLER, .prepare = authorize_prepare},
         READS(PbAuthorizeRequest), .summarize = authorize_summarize},
-    [CALL_FILTER] = {{filter_handle, PERMISSION_QUERY, .prepare = filter_prepare},
+    [CALL_FILTER] = {{filter_handle, PERMISSION_QUERY, POLLED, .prepare = filter_prepare},
         READS(PbFilterRequest), .summarize = filter_summarize},
 
     [CALL_ADD_ENTRY] = {INBOX_CALL(add_entry_handle, PbAddEntryRequest, AUDITING_HERE)},
@@ -164,7 +168,8 @@ const struct method methods[CALL_COUNT] = {
         READS(PbListTokensRequest)},
     [CALL_REVOKE_TOKEN] = {{revoke_token_handle, PERMISSION_ROUTE, ROUTE_TOKENS_WRITE},
         CHANGES(PbRevokeTokenRequest), .summarize = revoke_token_summarize},
-    [CALL_LIST_APPROVALS] = {{list_approvals_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE},
+    [CALL_LIST_APPROVALS] = {
+        {list_approvals_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE, POLLED},
         READS(PbListApprovalsRequest)},
     [CALL_GET_APPROVAL] = {{get_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE},
         READS(PbGetApprovalRequest), FIELD(PbGetApprovalRequest, job_id)},
@@ -174,16 +179,18 @@ const struct method methods[CALL_COUNT] = {
     [CALL_REJECT_APPROVAL] = {
         {reject_approval_handle, PERMISSION_ROUTE, ROUTE_APPROVALS_DECIDE, AUDITING_BY_HANDLER},
         CHANGES(PbDecideApprovalRequest), FIELD(PbDecideApprovalRequest, job_id)},
-    [CALL_LIST_AUDIT] = {{list_audit_handle, PERMISSION_ROUTE, ROUTE_AUDIT_READ},
+    [CALL_LIST_AUDIT] = {{list_audit_handle, PERMISSION_ROUTE, ROUTE_AUDIT_READ, POLLED},
         READS(PbListAuditRequest)},
     [CALL_RELOAD] = {{reload_handle, PERMISSION_ROUTE, ROUTE_POLICY_RELOAD},
         CHANGES(PbReloadRequest)},
-    [CALL_GET_STATUS] = {{get_status_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+    [CALL_GET_STATUS] = {{get_status_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ, POLLED},
         READS(PbStatusRequest)},
-    [CALL_GET_METRICS] = {{get_metrics_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+    [CALL_GET_METRICS] = {{get_metrics_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ, POLLED},
         READS(PbStatusRequest)},
-    [CALL_LIST_WORKERS] = {{list_workers_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ},
+    [CALL_LIST_WORKERS] = {{list_workers_handle, PERMISSION_ROUTE, ROUTE_STATUS_READ, POLLED},
         READS(PbListWorkersRequest)},
+    [CALL_LIST_USAGE] = {{list_usage_handle, PERMISSION_ROUTE, ROUTE_JOBS_READ_ANY, POLLED},
+        READS(PbListUsageRequest)},
     [CALL_DRAIN_WORKER] = {{drain_worker_handle, PERMISSION_ROUTE, ROUTE_WORKERS_DRAIN},
         CHANGES(PbDrainWorkerRequest), .summarize = drain_worker_summarize},
 

@@ -7,32 +7,12 @@
 /* For owners beyond this many, each broker applies quotas to its own jobs alone. */
 #define USAGES_MAX 10000
 
-static bool policy_has_quotas(const struct policy *policy)
-{
-    const PbAuthorization *authorization = policy->config->authorization;
-
-    for (size_t i = 0; i < authorization->n_roles; i++)
-        if (authorization->roles[i]->value != NULL && authorization->roles[i]->value->quota != NULL)
-            return true;
-    return false;
-}
-
 static void usages_add(PbPeerStatus *peer_status, struct accounts *accounts, struct arena *arena)
 {
     for (const struct account *account = accounts_first(accounts);
-         account != NULL && peer_status->n_usages < USAGES_MAX;
-         account = TAILQ_NEXT(account, link)) {
-        PbOwnerUsage *usage = pb_owner_usage_new(arena);
-
-        usage->owner = account->owner;
-        usage->queued = (uint32_t)account->queued;
-        usage->running = (uint32_t)account->running;
-        usage->sandboxes = (uint32_t)account->sandboxes;
-        usage->started_this_minute =
-            (uint32_t)accounts_usage(accounts, account->owner, clock_steady_ms())
-                .started_this_minute;
-        ARENA_APPEND(arena, peer_status->usages, peer_status->n_usages, usage);
-    }
+         account != NULL && peer_status->n_usages < USAGES_MAX; account = TAILQ_NEXT(account, link))
+        ARENA_APPEND(arena, peer_status->usages, peer_status->n_usages,
+                     account_describe(account, clock_steady_ms(), arena));
 }
 
 static void backlogs_add(PbPeerStatus *peer_status, const struct pool *pool, struct arena *arena)
@@ -63,8 +43,7 @@ Bytes peer_status_write(struct cluster *cluster, struct arena *arena)
 
     pool_describe(&scheduler->pool, scratch, &status->workers, &status->n_workers);
     backlogs_add(status, &scheduler->pool, scratch);
-    if (policy_has_quotas(cluster->core->authority.policy))
-        usages_add(status, scheduler->registry.accounts, scratch);
+    usages_add(status, scheduler->registry.accounts, scratch);
     TAILQ_FOREACH (remote, &cluster->remote_jobs, link) {
         struct job *job = remote->job;
 

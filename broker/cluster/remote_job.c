@@ -73,6 +73,8 @@ static void row_apply(struct cluster *cluster, struct remote_job *remote, const 
 
     if (row->attempt != job->attempt || !has_output)
         job_output_reset(job);
+    if (has_output)
+        job_set_output_order(job, row->output_order);
     if (metadata != NULL)
         job->metadata = metadata;
     job->attempt = row->attempt;

@@ -16,6 +16,8 @@
 /* While the store is failing, this many batches wait for it. Later ones are dropped, and that is
  * logged. */
 #define UNWRITTEN_MAX 64
+#define READS_GATHER_MS (15 * 60 * SECOND_MS)
+#define READS_MAX 4096
 
 struct line {
     int64_t at_ms;
@@ -31,6 +33,15 @@ struct audit_batch {
     size_t count;
 };
 
+/* Holds the reads that have been recorded lately. Each record's `count` is how often its call has
+ * been repeated since. */
+struct recent_reads {
+    struct arena *arena; /* NULL while there are none. */
+    PbAuditRecord **records;
+    size_t count;
+    struct index by_content;
+};
+
 struct audit {
     struct core *core;
     struct event *timer;
@@ -38,6 +49,8 @@ struct audit {
     struct index repeats;        /* Finds a record in the current batch by its content. */
     TAILQ_HEAD(, audit_batch) unwritten;
     size_t unwritten_count;
+    struct recent_reads reads;
+    struct event *reads_timer;
 };
 
 static int audit_batch_write(struct database *database, void *context)
@@ -101,12 +114,18 @@ static struct audit_batch *audit_batch_start(struct audit *audit)
     return batch;
 }
 
+/* Every field is text, or a count above zero, so the packed form holds no NUL. */
+static char *content_of(const PbAuditRecord *record, struct arena *arena)
+{
+    Bytes packed = message_pack(arena, record);
+
+    return arena_copy(arena, packed.data, packed.len);
+}
+
 void audit_note(struct audit *audit, const PbAuditRecord *record)
 {
     AUTO_ARENA struct arena *scratch = arena_new();
-    /* Every field is text, or a count above zero, so the packed form holds no NUL. */
-    Bytes packed = message_pack(scratch, record);
-    char *content = arena_copy(scratch, packed.data, packed.len);
+    const char *content = content_of(record, scratch);
     PbAuditRecord *earlier = index_find(&audit->repeats, content);
 
     if (earlier != NULL) {
@@ -125,6 +144,51 @@ void audit_note(struct audit *audit, const PbAuditRecord *record)
         audit_flush(audit);
 }
 
+static void reads_clear(struct recent_reads *reads)
+{
+    index_clear(&reads->by_content, NULL);
+    arena_free(reads->arena);
+    *reads = (struct recent_reads){0};
+}
+
+void audit_settle_reads(struct audit *audit)
+{
+    event_del(audit->reads_timer);
+    for (size_t i = 0; i < audit->reads.count; i++)
+        if (audit->reads.records[i]->count > 0)
+            audit_note(audit, audit->reads.records[i]);
+    reads_clear(&audit->reads);
+}
+
+static void on_reads_timer(int fd, short what, void *context)
+{
+    audit_settle_reads(context);
+}
+
+void audit_note_read(struct audit *audit, const PbAuditRecord *record)
+{
+    AUTO_ARENA struct arena *scratch = arena_new();
+    struct recent_reads *reads = &audit->reads;
+    const char *content = content_of(record, scratch);
+    PbAuditRecord *known = index_find(&reads->by_content, content);
+
+    if (known != NULL) {
+        known->count++;
+        return;
+    }
+    audit_note(audit, record);
+    if (reads->count == READS_MAX)
+        audit_settle_reads(audit);
+    if (reads->arena == NULL) {
+        reads->arena = arena_new();
+        timer_start(audit->reads_timer, READS_GATHER_MS);
+    }
+    known = message_copy(reads->arena, record);
+    known->count = 0;
+    ARENA_APPEND(reads->arena, reads->records, reads->count, known);
+    index_add(&reads->by_content, arena_string(reads->arena, content), known);
+}
+
 PbAuditRecord *audit_describe(const struct core *core, const PbPrincipal *principal,
                               const struct decision *decision, const struct error *refusal,
                               struct arena *arena)
@@ -141,10 +205,12 @@ PbAuditRecord *audit_describe(const struct core *core, const PbPrincipal *princi
         record->user_role = text_or_empty(decision->user_role);
     }
     record->outcome = refusal == NULL ? OUTCOME_ALLOWED : OUTCOME_DENIED;
-    if (refusal != NULL)
+    if (refusal != NULL) {
         record->code = (char *)refusal->code;
-    else if (decision->has_failed_open)
+        record->reason = text_shorten(arena, refusal->message, SUMMARY_BYTES_MAX);
+    } else if (decision->has_failed_open) {
         record->code = CODE_FAIL_OPEN;
+    }
     record->rule = (char *)decision->rule;
     record->policy =
         arena_copy(arena, core->authority.policy->fingerprint, FINGERPRINT_SHORT_LENGTH);
@@ -158,13 +224,17 @@ struct audit *audit_new(struct core *core)
 
     audit->core = core;
     audit->timer = timer_new(core->loop, on_timer, audit);
+    audit->reads_timer = timer_new(core->loop, on_reads_timer, audit);
     TAILQ_INIT(&audit->unwritten);
     return audit;
 }
 
 void audit_free(struct audit *audit)
 {
-    if (audit != NULL)
-        loop_forget(&audit->timer);
+    if (audit == NULL)
+        return;
+    loop_forget(&audit->timer);
+    loop_forget(&audit->reads_timer);
+    reads_clear(&audit->reads);
     free(audit);
 }

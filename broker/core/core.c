@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "broker/core/audit.h"
+#include "broker/core/backfill.h"
 #include "broker/core/retention.h"
 
 static void event_ignore(void *context, enum coordinator_event event, const char *job_id)
@@ -27,10 +28,12 @@ void core_init(struct core *core, struct event_base *loop, const struct broker_s
     authority_init(&core->authority, loop, policy);
     core->audit = audit_new(core);
     core->retention = retention_new(core);
+    core->backfill = backfill_new(core);
 }
 
 void core_done(struct core *core)
 {
+    backfill_free(core->backfill);
     retention_free(core->retention);
     audit_free(core->audit);
     store_free(core->store);

@@ -30,6 +30,7 @@ struct core {
     struct spool spool;
     struct audit *audit;
     struct retention *retention;
+    struct backfill *backfill;
     struct counters counters;
     struct coordinator coordinator;
     bool is_closing;

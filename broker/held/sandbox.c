@@ -1,11 +1,16 @@
 #include "broker/held/sandbox.h"
 
+#include <sys/param.h>
+
 #include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/job/accounts.h"
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/sandboxes.h"
+
+/* A sandbox's footprint is saved again once it has changed by one part in this many. */
+#define SIZE_CHANGE_PART 32
 
 struct saving {
     struct arena *arena;
@@ -67,6 +72,7 @@ static struct sandbox *sandbox_enter(struct sandbox_table *table, const char *id
         index_add(&table->by_name, sandbox->name, sandbox);
         sandbox->account = account_open(table->scheduler->registry.accounts, sandbox->owner);
         sandbox->account->sandboxes++;
+        account_note_roles(sandbox->account, table->core->authority.policy, record->principal);
     }
     return sandbox;
 }
@@ -256,11 +262,32 @@ static void worker_set(struct sandbox *sandbox, struct worker *worker, uint32_t 
     }
 }
 
+static bool size_has_changed(uint64_t saved, uint64_t present)
+{
+    return MAX(saved, present) - MIN(saved, present) > saved / SIZE_CHANGE_PART;
+}
+
+void sandbox_set_footprint(struct sandbox *sandbox, const PbSandboxFootprint *footprint)
+{
+    PbSandboxRecord *record = sandbox->record;
+
+    if (!size_has_changed(record->memory_bytes, footprint->memory_bytes) &&
+        !size_has_changed(record->disk_bytes, footprint->disk_bytes))
+        return;
+    record->memory_bytes = footprint->memory_bytes;
+    record->disk_bytes = footprint->disk_bytes;
+    sandbox_save(sandbox, NULL, NULL);
+}
+
 void sandbox_set_running(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib)
 {
     bool is_running = worker != NULL;
 
     worker_set(sandbox, worker, memory_mib);
+    if (!is_running)
+        sandbox->record->memory_bytes = 0;
+    else if (!text_equal(sandbox->record->worker_name, worker->name))
+        sandbox->record->worker_name = arena_string(sandbox->arena, worker->name);
     if (TAKE(sandbox->record->is_running, is_running) != is_running)
         sandbox_save(sandbox, NULL, NULL);
 }
@@ -353,6 +380,9 @@ PbSandbox *sandbox_describe(const char *id, const PbSandboxRecord *original, str
             clock_format((int64_t)record->expires_ms, arena_take(arena, CLOCK_TEXT_SIZE));
     sandbox->at_expiry = record->at_expiry;
     sandbox->paused = record->is_paused;
+    sandbox->worker = text_is_empty(record->manifest) ? record->worker_name : "";
+    sandbox->memory_bytes = record->is_running ? record->memory_bytes : 0;
+    sandbox->disk_bytes = record->disk_bytes;
     sandbox->sandbox_id = arena_string(arena, id);
     sandbox->labels = (PbSandboxLabelsEntry **)record->labels;
     sandbox->n_labels = record->n_labels;

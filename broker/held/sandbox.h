@@ -83,6 +83,9 @@ void sandbox_use(struct sandbox *sandbox, const PbPrincipal *principal, const st
  * sandbox if this starts or stops it. */
 void sandbox_set_running(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib);
 
+/* Notes what the sandbox uses, and saves it if that has changed by more than a few percent. */
+void sandbox_set_footprint(struct sandbox *sandbox, const PbSandboxFootprint *footprint);
+
 /* Marks the sandbox as running on that worker, for a job that needs its processes. */
 void sandbox_start(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib);
 

@@ -3,8 +3,10 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
+#include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 struct accounts {
     struct event_base *loop;
@@ -124,5 +126,30 @@ struct quota_usage accounts_usage(struct accounts *accounts, const char *owner, 
         if (count > 0)
             usage.next_expiry_ms = (uint32_t)(lapses_at_second * SECOND_MS - now_ms);
     }
+    return usage;
+}
+
+void account_note_roles(struct account *account, const struct policy *policy,
+                        const PbPrincipal *principal)
+{
+    text_copy(account->role, sizeof(account->role),
+              text_is_empty(principal->role) ? policy->config->authorization->default_role
+                                             : principal->role);
+    text_copy(account->user_role, sizeof(account->user_role),
+              principal->on_behalf_of != NULL ? delegation_role(policy, principal) : "");
+}
+
+PbOwnerUsage *account_describe(const struct account *account, int64_t now_ms, struct arena *arena)
+{
+    PbOwnerUsage *usage = pb_owner_usage_new(arena);
+
+    usage->owner = account->owner;
+    usage->role = (char *)account->role;
+    usage->user_role = (char *)account->user_role;
+    usage->queued = (uint32_t)account->queued;
+    usage->running = (uint32_t)account->running;
+    usage->sandboxes = (uint32_t)account->sandboxes;
+    usage->started_this_minute =
+        (uint32_t)accounts_usage(account->accounts, account->owner, now_ms).started_this_minute;
     return usage;
 }

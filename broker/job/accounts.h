@@ -22,6 +22,9 @@ struct account {
     TAILQ_ENTRY(account) link;
     struct accounts *accounts;
     char *owner;
+    /* The roles of its latest job or sandbox. The second is empty unless that was delegated. */
+    char role[NAME_SIZE];
+    char user_role[NAME_SIZE];
     uint64_t job_count;
     struct event *expiry_timer; /* NULL unless starts are being counted. */
     int64_t latest_second;
@@ -36,6 +39,12 @@ void accounts_free(struct accounts *accounts);
 /* Open an account once for each job and each held sandbox, and close it when that goes. */
 struct account *account_open(struct accounts *accounts, const char *owner);
 void account_close(struct account *account);
+
+void account_note_roles(struct account *account, const struct policy *policy,
+                        const PbPrincipal *principal);
+
+/* The description points into the account. */
+PbOwnerUsage *account_describe(const struct account *account, int64_t now_ms, struct arena *arena);
 
 /* Returns the first account. Follow `link` for the others. */
 struct account *accounts_first(const struct accounts *accounts);

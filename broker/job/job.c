@@ -35,11 +35,21 @@ struct job *job_new(struct core *core, const char *id, const PbJobMetadata *meta
     return job_make(core, id, arena, message_copy(arena, metadata));
 }
 
+void job_set_output_order(struct job *job, Bytes packed)
+{
+    free(job->output_order.data);
+    job->output_order = bytes_of(NULL, 0);
+    if (packed.len > 0)
+        job->output_order =
+            bytes_of(memcpy(memory_new(packed.len), packed.data, packed.len), packed.len);
+}
+
 static void result_adopt(struct job *job, const struct job_row *row)
 {
     job_set_phase(job, PHASE_FINISHED);
     job->is_spooled = row->is_spooled;
     job->has_expired = row->has_expired;
+    job_set_output_order(job, row->output_order);
     job->sizes[STREAM_STDOUT] = job->result->stdout_size;
     job->sizes[STREAM_STDERR] = job->result->stderr_size;
     if (job->result->dropped != NULL) {
@@ -129,6 +139,7 @@ void job_release(struct job *job)
         return;
     loop_forget(&job->attachment_timer);
     loop_forget(&job->phase_timer);
+    free(job->output_order.data);
     arena_free(job->arena);
     free(job);
 }
@@ -185,6 +196,7 @@ struct job_row job_to_row(const struct job *job, struct arena *arena)
         .sandbox_id = job_takes_slot(job) ? NULL : job->metadata->sandbox_id,
         .created_ms = job->created_ms,
         .metadata = message_pack(arena, job->metadata),
+        .output_order = bytes_copy(arena, job->output_order),
     };
 }
 
@@ -198,6 +210,13 @@ PbJobStatus *job_to_status(const struct job *job, struct arena *arena)
     status->owner = arena_string(arena, job->owner);
     status->summary = arena_string(arena, job->metadata->summary);
     status->process_id = job->metadata->process_id;
+    status->operation = arena_string(arena, job->metadata->operation);
+    status->profile = arena_string(arena, job->metadata->needs->profile);
+    if (job->phase == PHASE_RUNNING)
+        status->worker_id = arena_string(arena, job->worker_id);
+    for (size_t i = 0; i < job->metadata->n_labels; i++)
+        message_map_put(status, "labels", arena_string(arena, job->metadata->labels[i]->key),
+                        arena_string(arena, job->metadata->labels[i]->value), arena);
     status->created_at = clock_format(job->created_ms, arena_take(arena, CLOCK_TEXT_SIZE));
     if (job->phase == PHASE_FINISHED)
         status->result = message_copy(arena, job->result);

@@ -84,6 +84,7 @@ struct job {
     uint64_t stdout_taken;                 /* How far a reader at this broker has read. */
     bool is_spooled;                       /* If not, a finished job's output is in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
+    Bytes output_order; /* A packed OutputOrder. Only job_set_output_order changes this. */
     bool has_lost_output;
     bool has_expired;        /* Its output has been removed. */
     bool has_begun_fetching; /* Its worker waits for its image, and no reader has been told yet. */
@@ -146,6 +147,9 @@ PbJobStatus *job_to_status(const struct job *job, struct arena *arena);
  */
 void job_audit(const struct job *job, const char *event_name, const struct decision *decision,
                const struct error *refusal);
+
+/* Keeps a copy of the bytes in place of the earlier ones. */
+void job_set_output_order(struct job *job, Bytes packed);
 
 /* Notes how far a reader has come, which may let more of a connection's output in. */
 void job_note_read(struct job *job, uint64_t stdout_offset);

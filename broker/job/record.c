@@ -235,12 +235,15 @@ void record_result(struct job *job, void (*on_done)(struct job *job, int status)
 
     snapshot->row.result = message_pack(snapshot->arena, job->result);
     snapshot->row.is_spooled = job->is_spooled;
+    snapshot->row.verdict = arena_string(snapshot->arena, job->result->verdict);
     if (text_equal(job->result->verdict, VERDICT_OK))
         snapshot->stored_image = message_copy(snapshot->arena, job->stored_image);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
         snapshot->row.output[stream] = job->output[stream];
         snapshot->row.output_bytes += kept_bytes(job, stream);
     }
+    if (job->metadata->command_bytes >= COUNTED_BYTES_MIN)
+        snapshot->row.output_bytes += job->metadata->command_bytes;
     /* A sandbox's contents are always recorded as counted output, even if small. That is how the
      * store finds them when the sandbox stops. */
     if (snapshot->row.output_bytes > 0 && operation_type_of(job->operation)->returns_contents)

@@ -45,6 +45,7 @@ void registry_add(struct registry *registry, struct job *job)
 {
     job->registry = registry;
     job->account = account_open(registry->accounts, job->owner);
+    account_note_roles(job->account, registry->core->authority.policy, job->metadata->principal);
     index_add(&registry->by_id, job->id, job_retain(job));
     TAILQ_INSERT_TAIL(&registry->all, job, registry_link);
     registry_recount(job);

@@ -17,6 +17,7 @@ uint64_t job_output_size(const struct job *job)
 
 void job_output_reset(struct job *job)
 {
+    job_set_output_order(job, bytes_of(NULL, 0));
     if (TAKE(job->is_spooled, false))
         spool_remove(&job->core->spool, job->id, 0, OUTPUT_STREAM_COUNT);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)

@@ -105,6 +105,17 @@ static void authz_request_make(struct call *call)
     authz_request->context = call;
 }
 
+/* A read that was allowed only because the provider failed is recorded each time. */
+static void allowance_audit(const struct call *call)
+{
+    enum auditing auditing = call->stage->auditing;
+
+    if (auditing == AUDITING_AS_READ && !call->decision.has_failed_open)
+        audit_note_read(call->core->audit, call_audit_record(call, NULL));
+    else if (auditing == AUDITING_AS_READ || auditing == AUDITING_HERE)
+        audit_note(call->core->audit, call_audit_record(call, NULL));
+}
+
 static void on_decided(void *context, const struct decision *decision, const struct error *refusal)
 {
     struct call *call = context;
@@ -120,8 +131,8 @@ static void on_decided(void *context, const struct decision *decision, const str
     } else if (call->validation_error != NULL) {
         call_refuse(call, call->validation_error);
     } else {
-        if (stage->auditing == AUDITING_HERE && !stage->is_preliminary)
-            audit_note(call->core->audit, call_audit_record(call, NULL));
+        if (!stage->is_preliminary)
+            allowance_audit(call);
         stage->handle(call);
     }
 }

@@ -10,6 +10,7 @@ struct call;
 /* Says where a decision to allow the call is audited. A refusal is always audited at once. */
 enum auditing {
     AUDITING_HERE,
+    AUDITING_AS_READ,        /* Here too, but its repeats are only counted. See core/audit.h. */
     AUDITING_WITH_JOB,       /* In the commit that stores the job. */
     AUDITING_BY_HANDLER,     /* The handler audits the answer that it gives. */
     AUDITING_AT_REGISTERING, /* A worker's registration is audited, and its other calls are not. */

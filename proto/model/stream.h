@@ -18,6 +18,9 @@ enum stream {
 /* One message carries at most this many bytes of a stream. */
 #define CHUNK_BYTES_MAX (960 * KIB)
 
+/* An OutputOrder has at most this many entries. */
+#define OUTPUT_SWITCHES_MAX 1024
+
 /* These limit what one job can fetch: the contents of the files, and the list of them. */
 #define FETCHED_BYTES_MAX GIB
 #define MANIFEST_BYTES_MAX (16 * MIB)

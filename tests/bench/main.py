@@ -20,6 +20,7 @@ import interpreters
 import jobs
 import listeners
 import scale
+import search
 import summary
 
 
@@ -36,6 +37,7 @@ def main() -> int:
         "images": images.run,
         "listeners": listeners.run,
         "scale": scale.run,
+        "search": search.run,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")

@@ -155,3 +155,22 @@ bool sandbox_id_is_valid(const char *id)
 
     return text_starts_with(id, "s_") && id[length] == '\0' && length < IDENTIFIER_SIZE;
 }
+
+void sandbox_store_add_footprints(const struct sandbox_store *store, PbHeartbeatRequest *request,
+                                  struct arena *arena)
+{
+    struct held_sandbox *sandbox;
+
+    if (store == NULL)
+        return;
+    TAILQ_FOREACH (sandbox, &store->sandboxes, link) {
+        if (sandbox->held == NULL || sandbox->held->instance->state != INSTANCE_RUNNING)
+            continue;
+
+        PbSandboxFootprint *footprint = pb_sandbox_footprint_new(arena);
+        footprint->sandbox_id = sandbox->id;
+        footprint->memory_bytes = sandbox->held->instance->memory_bytes;
+        footprint->disk_bytes = sandbox->held->instance->disk_bytes;
+        ARENA_APPEND(arena, request->footprints, request->n_footprints, footprint);
+    }
+}

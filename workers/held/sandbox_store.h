@@ -58,6 +58,10 @@ void sandbox_store_free(struct sandbox_store *store);
 /* Describes the store for a registration. Returns NULL if `store` is NULL. */
 PbShelf *sandbox_store_describe(const struct sandbox_store *store, struct arena *arena);
 
+/* Adds what each running sandbox uses to a heartbeat. Accepts a NULL store. */
+void sandbox_store_add_footprints(const struct sandbox_store *store, PbHeartbeatRequest *request,
+                                  struct arena *arena);
+
 /* Moves the sandbox's folder here, if it is in another store of the same state folder. */
 void sandbox_store_take_over(const struct sandbox_store *store, const char *sandbox_id);
 

@@ -8,6 +8,7 @@
 #include "proto/message.h"
 #include "proto/model/comparison.h"
 #include "workers/io/heap_watch.h"
+#include "workers/io/output_order.h"
 #include "workers/io/pipe.h"
 
 #define UNSTORED_BYTES_MAX (4 * MIB)
@@ -32,6 +33,7 @@ struct capture {
     struct capture_stage stage;
     uint64_t printed_bytes;
     struct heap_watch heap;
+    struct output_order order;
     bool overflowed;
 };
 
@@ -86,6 +88,7 @@ static size_t output_pipe_read(struct output_pipe *output, size_t size_max)
         evbuffer_add(capture->stage.copy, space.iov_base, kept);
     space.iov_len = is_copied && capture->stage.only_copies ? 0 : kept;
     evbuffer_commit_space(output->unstored, &space, 1);
+    output_order_add(&capture->order, (enum stream)(output - capture->outputs), space.iov_len);
     return (size_t)got;
 }
 
@@ -127,6 +130,7 @@ void capture_free(struct capture *capture)
         output_pipe_close(&capture->outputs[stream]);
         evbuffer_free(capture->outputs[stream].unstored);
     }
+    output_order_done(&capture->order);
     free(capture);
 }
 
@@ -147,6 +151,7 @@ void capture_add(struct capture *capture, enum stream stream, Bytes data)
 {
     if (data.len > 0)
         evbuffer_add(capture->outputs[stream].unstored, data.data, data.len);
+    output_order_add(&capture->order, stream, data.len);
 }
 
 int capture_open(struct capture *capture, enum stream stream, int *ret_job_fd)
@@ -207,6 +212,11 @@ size_t capture_unsent_bytes(const struct capture *capture)
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         total -= capture->outputs[stream].sent_bytes;
     return total;
+}
+
+PbOutputOrder *capture_order(const struct capture *capture, struct arena *arena)
+{
+    return output_order_describe(&capture->order, arena);
 }
 
 void capture_rewind(struct capture *capture)

@@ -63,6 +63,9 @@ size_t capture_unsent_bytes(const struct capture *capture);
 /* Copies the oldest unsent bytes, at most CHUNK_BYTES_MAX of each stream. */
 size_t capture_chunks(struct capture *capture, struct arena *arena, PbChunk ***ret_chunks);
 
+/* Says how stdout and stderr are interleaved. Returns NULL if one of them is empty. */
+PbOutputOrder *capture_order(const struct capture *capture, struct arena *arena);
+
 /* Marks all the unstored bytes as unsent, so that they are sent again. */
 void capture_rewind(struct capture *capture);
 

@@ -90,6 +90,9 @@ struct instance {
     bool has_started;
     struct isolation_features features; /* Valid once it has started. */
     struct error setup_error;           /* Valid if it is gone and never started. */
+    /* What it uses, as it was last measured. Both are 0 before that. */
+    uint64_t memory_bytes;
+    uint64_t disk_bytes;
 };
 
 struct instance_settings {

@@ -77,6 +77,9 @@ static void on_readable(int fd, short what, void *context)
         state_enter(instance, INSTANCE_GONE);
     } else if (report.kind == REPORT_LISTENING) {
         instance->on_listening(instance->context, TAKE_FD(listener_fd));
+    } else if (report.kind == REPORT_FOOTPRINT) {
+        instance->base.memory_bytes = report.footprint.memory_bytes;
+        instance->base.disk_bytes = report.footprint.disk_bytes;
     } else if (report.kind == REPORT_READY) {
         instance->base.has_started = true;
         instance->base.features = features_of_host(&report.features);

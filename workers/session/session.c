@@ -268,6 +268,7 @@ static void on_heartbeat_due(int fd, short what, void *context)
         if (provision_is_fetching(task))
             ARENA_APPEND(arena, request->fetching, request->n_fetching, task->hold);
     }
+    sandbox_store_add_footprints(session->worker->sandbox_store, request, arena);
     isolation->backend->list_warnings(isolation, &warnings, arena);
     request->warnings = warnings.items;
     request->n_warnings = warnings.count;

@@ -123,6 +123,7 @@ static void task_deliver(struct task *task)
         request->image = task->made_image;
         request->process_id = task->process_id;
         request->never_started = task->result == NULL && !task->has_started;
+        request->order = capture_order(task->capture, arena);
         request->n_chunks = capture_chunks(task->capture, arena, &request->chunks);
         channel_call(channel, CALL_FINISH, request, on_finished, task, slot);
     } else if (TAKE(task->is_process_id_new, false) || unstored > 0) {
@@ -131,6 +132,7 @@ static void task_deliver(struct task *task)
         request->hold = task->hold;
         request->is_ahead = is_ahead;
         request->process_id = task->process_id;
+        request->order = capture_order(task->capture, arena);
         request->n_chunks = capture_chunks(task->capture, arena, &request->chunks);
         channel_call(channel, CALL_APPEND, request, on_appended, task, slot);
     }

@@ -4,10 +4,10 @@
 
 #include "authz/config/settings.h"
 #include "authz/policy/values.h"
-#include "base/clock.h"
 #include "base/text.h"
 #include "broker/api/admin/handlers.h"
 #include "broker/core/audit.h"
+#include "broker/rpc/filter.h"
 #include "broker/store/tables/audit.h"
 
 #define PAGE_USUAL 100
@@ -30,19 +30,6 @@ static int page_read(struct database *database, struct call *call)
     return status;
 }
 
-static int time_read(const char *field, const char *text, int64_t *time_ms, struct error *error)
-{
-    if (text_is_empty(text) || clock_parse(text, time_ms) == 0)
-        return 0;
-    return error_set(error, ERROR_INVALID_VALUE, field, "is not a time",
-                     "Write it like 2026-01-31 or 2026-01-31T09:30:00Z, with its time zone");
-}
-
-static const char *text_or_null(const char *text)
-{
-    return text_is_empty(text) ? NULL : text;
-}
-
 static int search_init(struct search *search, const PbListAuditRequest *request,
                        struct error *error)
 {
@@ -51,10 +38,12 @@ static int search_init(struct search *search, const PbListAuditRequest *request,
     size_t chosen = 0;
 
     search->filter = (struct audit_filter){
-        .principal = text_or_null(request->principal),
-        .outcome = text_or_null(request->outcome),
-        .job_id = text_or_null(request->job_id),
-        .until_ms = INT64_MAX,
+        .principal = filter_text(request->principal),
+        .outcome = filter_text(request->outcome),
+        .job_id = filter_text(request->job_id),
+        .role = filter_text(request->role),
+        .method = filter_text(request->method),
+        .code = filter_text(request->code),
         .count_max = request->page_size != 0 ? MIN(request->page_size, PAGE_MAX) : PAGE_USUAL,
     };
     search->start =
@@ -62,8 +51,8 @@ static int search_init(struct search *search, const PbListAuditRequest *request,
     if (*end != '\0' || search->start <= 0)
         return error_set(error, ERROR_INVALID_VALUE, "page_token", "did not come from this call",
                          "Pass on next_page_token unchanged");
-    if (time_read("since", request->since, &search->filter.since_ms, error) < 0 ||
-        time_read("until", request->until, &search->filter.until_ms, error) < 0)
+    if (filter_period(request->since, request->until, &search->filter.since_ms,
+                      &search->filter.until_ms, error) < 0)
         return -EINVAL;
     return setting_choose("outcome", request->outcome, outcomes, &chosen, error);
 }

@@ -27,6 +27,9 @@ void list_workers_handle(struct call *call);
 void drain_worker_handle(struct call *call);
 const char *drain_worker_summarize(const struct call *call);
 
+/* usage.c */
+void list_usage_handle(struct call *call);
+
 /* reload.c */
 void reload_handle(struct call *call);
 

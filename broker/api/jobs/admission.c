@@ -14,6 +14,7 @@
 #include "broker/core/retention.h"
 #include "broker/held/admission.h"
 #include "broker/job/accounts.h"
+#include "broker/job/command.h"
 #include "broker/job/judges.h"
 #include "broker/job/registry.h"
 #include "broker/job/request.h"
@@ -23,6 +24,7 @@
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/audit.h"
 #include "broker/store/tables/blobs.h"
+#include "broker/store/tables/job_index.h"
 #include "proto/model/job.h"
 #include "proto/model/result.h"
 
@@ -31,9 +33,10 @@
 struct admission {
     struct call *call;
     struct job *job;
-    int64_t counted_at_ms; /* When it was counted against a quota of starts, or 0 if it was not. */
+    int64_t counted_at_ms; /* When it was counted as a start, or 0 if it was not. */
     struct error *quota_error;
     struct job_row row;
+    const PbJobMetadata *metadata;
     PbAuditRecord *record;
     /* The job that already has this idempotency key. Its id is NULL if there is none. */
     struct job_row earlier;
@@ -176,6 +179,8 @@ static int admission_write(struct database *database, void *context)
 
     status =
         database_job_insert(database, &admission->row, admission->call->arena, &admission->earlier);
+    if (status == 0)
+        status = database_job_index(database, admission->row.id, admission->metadata);
     if (status < 0 && status != -EEXIST)
         return status;
     record->job_id = (char *)(status == 0 ? admission->row.id : admission->earlier.id);
@@ -302,17 +307,22 @@ static bool job_could_run(const struct broker *broker, const struct grant_parame
             embedded_serves(broker->embedded, parameters->environment.name));
 }
 
-static void admission_submit(struct call *call, const PbJobMetadata *metadata, Bytes payload)
+static void admission_submit(struct call *call, PbJobMetadata *metadata, Bytes payload)
 {
     struct admission *admission = arena_take(call->arena, sizeof(*admission));
     char id[IDENTIFIER_SIZE];
+    Bytes command = {0};
 
+    if (call->operation == OPERATION_NONE)
+        command = command_pack(call->new_job, &grant_parameters(call->decision.grant)->limits,
+                               call->arena);
+    metadata->command_bytes = (uint32_t)command.len;
     identifier_new('j', id);
     struct job *job = job_new(call->core, id, metadata);
     job->grant = grant_copy(call->decision.grant, job->arena);
     job->attachment = call->origin.connection;
     lifecycle_begin(&call->broker->scheduler, job);
-    if (grant_parameters(job->grant)->quota.counts_starts) {
+    if (!metadata->needs->has_no_program) {
         admission->counted_at_ms = clock_steady_ms();
         account_count_start(job->account, admission->counted_at_ms);
     }
@@ -322,6 +332,8 @@ static void admission_submit(struct call *call, const PbJobMetadata *metadata, B
     admission->record = call_audit_record(call, NULL);
     admission->row = job_to_row(job, call->arena);
     admission->row.payload = payload;
+    admission->row.command = command;
+    admission->metadata = metadata;
     row_add_key(&admission->row, call, payload);
     store_submit(call->core->store,
                  &(struct store_operation){admission_write, on_written, admission,

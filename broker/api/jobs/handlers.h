@@ -40,4 +40,5 @@ void cancel_handle(struct call *call);
 /* listing.c */
 void get_handle(struct call *call);
 void list_handle(struct call *call);
+int list_prepare(struct call *call, struct error *error);
 void list_languages_handle(struct call *call);

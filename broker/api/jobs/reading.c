@@ -90,6 +90,10 @@ static PbOffsets progress_start(const struct job *job, const PbReadRequest *requ
         from = *request->offsets;
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         *offsets_at(&from, stream) = MAX(*offsets_at(&from, stream), job_stream_start(job, stream));
+    for (enum stream stream = 0; stream <= STREAM_STDERR && request->tail_bytes != 0; stream++)
+        *offsets_at(&from, stream) =
+            MAX(*offsets_at(&from, stream),
+                job->sizes[stream] - MIN(job->sizes[stream], request->tail_bytes));
     return from;
 }
 
@@ -133,6 +137,10 @@ static PbProgress *progress_make(struct call *call, const PbReadRequest *request
     progress->dropped = job_dropped(job, arena);
     progress->fetching = TAKE(job->has_begun_fetching, false);
     progress->next = arena_copy(arena, &from, sizeof(from));
+    if (request->with_order && job->output_order.len > 0) {
+        progress->order = message_unpack(arena, PB_OUTPUT_ORDER, job->output_order);
+        budget -= MIN(budget / 2, job->output_order.len);
+    }
 
     int status = request->result_only ? 0 : chunks_add(job, progress, &budget, arena);
     if (status < 0) {

@@ -10,8 +10,6 @@ static PbJobStatus *job_describe(const struct job *job, struct arena *arena)
 {
     PbJobStatus *status = job_to_status(job, arena);
 
-    status->labels = (PbJobStatusLabelsEntry **)job->metadata->labels;
-    status->n_labels = job->metadata->n_labels;
     status->sizes = pb_offsets_new(arena);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         *offsets_at(status->sizes, stream) = job->sizes[stream];

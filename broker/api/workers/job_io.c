@@ -155,6 +155,15 @@ static PbOffsets *chunks_store(struct job *job, PbChunk **chunks, size_t count, 
     return stored;
 }
 
+static void order_store(struct job *job, const PbOutputOrder *order)
+{
+    if (order == NULL || order->n_switches > OUTPUT_SWITCHES_MAX)
+        return;
+
+    AUTO_ARENA struct arena *arena = arena_new();
+    job_set_output_order(job, message_pack(arena, order));
+}
+
 static bool chunks_leave_gap(const struct job *job, const PbAppendRequest *request)
 {
     enum stream stream;
@@ -197,6 +206,7 @@ void append_handle(struct call *call)
 
     AUTO(job_release) struct job *job = job_retain(call->job);
     call->response = chunks_store(job, request->chunks, request->n_chunks, call->arena);
+    order_store(job, request->order);
     if (TAKE(job->metadata->process_id, request->process_id) != request->process_id) {
         record_update(job, NULL, NULL);
         sandbox_renew_pause(&call->broker->sandboxes, job);
@@ -350,6 +360,7 @@ void finish_handle(struct call *call)
         if (!chunks_inline(job, request->chunks, request->n_chunks))
             chunks_store(job, request->chunks, request->n_chunks, call->arena);
         job->metadata->process_id = request->process_id;
+        order_store(job, request->order);
         image_accept(job, request->image);
         result_accept(job, result);
     }

@@ -174,6 +174,18 @@ void lease_handle(struct call *call)
         call_park(call, &worker->pollers, lease_handle, WORKER_POLL_MS);
 }
 
+static void footprints_note(struct broker *broker, const struct worker *worker,
+                            const PbHeartbeatRequest *request)
+{
+    for (size_t i = 0; i < request->n_footprints; i++) {
+        struct sandbox *sandbox =
+            sandbox_find_id(&broker->sandboxes, request->footprints[i]->sandbox_id);
+
+        if (sandbox != NULL && sandbox->worker == worker)
+            sandbox_set_footprint(sandbox, request->footprints[i]);
+    }
+}
+
 void heartbeat_handle(struct call *call)
 {
     const PbHeartbeatRequest *request = call->request;
@@ -191,6 +203,7 @@ void heartbeat_handle(struct call *call)
     }
     lease_renew(worker);
     worker_set_warnings(worker, &(struct string_list){request->warnings, request->n_warnings});
+    footprints_note(broker, worker, request);
     for (size_t i = 0; i < request->n_yielded; i++) {
         struct job *job = lease_find(&broker->scheduler, request->yielded[i]);
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "broker/listeners/compat/routes.h"
+#include "broker/listeners/http/page.h"
 #include "proto/link/address.h"
 #include "proto/listen/status.h"
 
@@ -29,6 +30,8 @@ static const struct route {
 };
 
 static const struct route calls_route = {"/" CALL_PACKAGE, EVHTTP_REQ_POST, calls_serve};
+/* This is for the files that the page loads in turn. */
+static const struct route page_route = {NULL, EVHTTP_REQ_GET, page_serve};
 
 /* Some callers cannot send headers, and put their token in the path. It is removed here, so that no
  * error message or log can show it. */
@@ -82,7 +85,9 @@ static const struct route *route_find(const char *path)
     for (size_t i = 0; i < COUNT_OF(routes); i++)
         if (text_equal(path, routes[i].path))
             return &routes[i];
-    return text_starts_with(path, calls_route.path) ? &calls_route : NULL;
+    if (text_starts_with(path, calls_route.path))
+        return &calls_route;
+    return page_file_find(path) != NULL ? &page_route : NULL;
 }
 
 /* A token elsewhere in the path is cut off too, so that errors never show it. */

@@ -17,8 +17,7 @@ void calls_serve(struct exchange *exchange);
 /* openapi.c */
 void openapi_serve(struct exchange *exchange);
 
-/* operations.c */
+/* monitoring.c */
 void health_serve(struct exchange *exchange);
 void readiness_serve(struct exchange *exchange);
 void metrics_serve(struct exchange *exchange);
-void page_serve(struct exchange *exchange);

@@ -103,6 +103,38 @@
     "  record " BYTES ", UNIQUE (owner, queue, key));" \
     "CREATE INDEX inbox_open ON inbox (owner, queue, number) WHERE is_open = 1;" \
     "CREATE INDEX inbox_by_age ON inbox (added_ms);"
+
+/* tables/job_index.h and tables/job_search.h say how these are used. Most jobs are "ok", and are
+ * left out of the indexes of verdicts so that they cost no more writes. */
+#define TABLES_6(TEXT, BYTES, TABLE_OPTIONS) \
+    "ALTER TABLE jobs ADD verdict " TEXT ";" \
+    "ALTER TABLE jobs ADD output_order " BYTES ";" \
+    "ALTER TABLE jobs ADD command " BYTES ";" \
+    "DROP INDEX jobs_by_owner;" \
+    "CREATE INDEX jobs_by_owner ON jobs (owner, created_ms, number);" \
+    "CREATE INDEX jobs_by_time ON jobs (created_ms, number);" \
+    "CREATE INDEX jobs_by_state ON jobs (state, created_ms, number, owner)" \
+    "  WHERE state <> 'finished';" \
+    "CREATE INDEX jobs_by_verdict ON jobs (verdict, created_ms, number) WHERE verdict <> 'ok';" \
+    "CREATE INDEX jobs_by_owner_verdict ON jobs (owner, verdict, created_ms, number)" \
+    "  WHERE verdict <> 'ok';" \
+    "CREATE TABLE job_labels (" \
+    "  hash BIGINT NOT NULL, job_ms BIGINT NOT NULL, job_owner " TEXT " NOT NULL," \
+    "  job_number BIGINT NOT NULL, PRIMARY KEY (hash, job_ms, job_number))" TABLE_OPTIONS ";" \
+    "CREATE INDEX job_labels_by_owner ON job_labels (job_owner, hash, job_ms, job_number);" \
+    "CREATE INDEX job_labels_by_job ON job_labels (job_number);" \
+    "CREATE TABLE job_backfill (last_number BIGINT NOT NULL);" \
+    "INSERT INTO job_backfill SELECT number FROM jobs ORDER BY number DESC LIMIT 1;" \
+    "ALTER TABLE audit ADD reason TEXT NOT NULL DEFAULT '';" \
+    "CREATE INDEX audit_by_job ON audit (job_id, number) WHERE job_id <> '';" \
+    "CREATE INDEX audit_denials ON audit (number) WHERE outcome = 'denied';"
+
+/* Each engine has its own way to remove a job's labels with the job. */
+#define SQLITE_TABLES_6() \
+    "CREATE TRIGGER job_removed AFTER DELETE ON jobs" \
+    "  BEGIN DELETE FROM job_labels WHERE job_number = old.number; END;"
+#define SHARED_TABLES_6() \
+    "ALTER TABLE job_labels ADD FOREIGN KEY (job_number) REFERENCES jobs ON DELETE CASCADE;"
 /* clang-format on */
 
 #define POSTGRES_SERIAL "BIGINT GENERATED ALWAYS AS IDENTITY"
@@ -117,6 +149,8 @@ const struct migration migrations[] = {
     {TABLES_3("TEXT", "BLOB"), TABLES_3(POSTGRES_TEXT, "BYTEA")},
     {TABLES_4("TEXT", "BLOB"), TABLES_4(POSTGRES_TEXT, "BYTEA")},
     {INBOX_TABLE("INTEGER", "TEXT", "BLOB"), INBOX_TABLE(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")},
+    {TABLES_6("TEXT", "BLOB", " WITHOUT ROWID") SQLITE_TABLES_6(),
+     TABLES_6(POSTGRES_TEXT, "BYTEA", "") SHARED_TABLES_6()},
 };
 
 const int64_t migration_count = COUNT_OF(migrations);

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "broker/store/sql/engine.h"
 #include "broker/store/sql/query.h"
 
@@ -14,7 +15,8 @@
     X(principal)       \
     X(role)            \
     X(method)          \
-    X(job_id) X(summary) X(outcome) X(code) X(rule) X(policy) X(user) X(channel) X(user_role)
+    X(job_id)          \
+    X(summary) X(outcome) X(code) X(rule) X(policy) X(user) X(channel) X(user_role) X(reason)
 #define COLUMN(name) ", \"" #name "\""
 #define LENGTH(name) " + length(\"" #name "\")"
 #define PARAMETER(name) ", ?"
@@ -46,62 +48,82 @@ static PbAuditRecord *record_read(struct query *query, struct arena *arena)
     return record;
 }
 
-/* Finds the range of record numbers to search. It starts from the latest record before `end`,
- * because removing a flood of records leaves a gap in the numbers. */
-static int span_read(struct database *database, int64_t end, int64_t *ret_first, int64_t *ret_last)
+/* Both statements take the same parameters, which search_bind lists. */
+/* clang-format off */
+#define PLAN(KEY) { \
+    "SELECT number FROM audit WHERE " KEY " number < ?2 ORDER BY number DESC LIMIT 1 OFFSET ?11", \
+    "SELECT number, at_ms, count" TEXT_FIELDS(COLUMN) " FROM audit" \
+    " WHERE " KEY " number >= ?1 AND number < ?2 AND at_ms >= ?3 AND at_ms < ?4" \
+    " AND (?5 IS NULL OR ?5 IN (principal, \"user\", principal || '/' || \"user\"))" \
+    " AND (?6 IS NULL OR outcome = ?6) AND (?8 IS NULL OR ?8 IN (role, user_role))" \
+    " AND (?9 IS NULL OR method = ?9) AND (?10 IS NULL OR code = ?10)" \
+    " ORDER BY number DESC LIMIT ?11"}
+/* clang-format on */
+
+/* The statements that walk one index. */
+struct plan {
+    const char *find_bound; /* Gives the last record that a search may look at. */
+    const char *list;
+};
+
+static const struct plan *plan_choose(const struct audit_filter *filter)
 {
-    AUTO_QUERY struct query query =
-        query_start(database, "SELECT (SELECT min(number) FROM audit),"
-                              " (SELECT max(number) FROM audit WHERE number < ?)");
+    static const struct plan of_job = PLAN("job_id = ?7 AND job_id <> '' AND");
+    static const struct plan of_denials = PLAN("outcome = 'denied' AND");
+    static const struct plan of_all = PLAN("");
 
-    query_bind_integer(&query, end);
+    if (filter->job_id != NULL)
+        return &of_job;
+    return filter->outcome != NULL && text_equal(filter->outcome, "denied") ? &of_denials : &of_all;
+}
 
-    int status = query_fetch(&query);
-    if (status < 0)
-        return status;
+static void search_bind(struct query *query, const struct audit_filter *filter, int64_t start,
+                        int64_t end, size_t count)
+{
+    query_bind_integer(query, start);
+    query_bind_integer(query, end);
+    query_bind_integer(query, filter->since_ms);
+    query_bind_integer(query, filter->until_ms);
+    query_bind_text(query, filter->principal);
+    query_bind_text(query, filter->outcome);
+    query_bind_text(query, filter->job_id);
+    query_bind_text(query, filter->role);
+    query_bind_text(query, filter->method);
+    query_bind_text(query, filter->code);
+    query_bind_integer(query, (int64_t)count);
+}
 
-    *ret_first = query_integer(&query);
-    *ret_last = query_integer(&query);
-    return status;
+/* Gives 0 if the search can reach the oldest record. */
+static int start_find(struct database *database, const struct audit_filter *filter, int64_t end,
+                      int64_t *ret_start)
+{
+    AUTO_QUERY struct query query = query_start(database, plan_choose(filter)->find_bound);
+
+    search_bind(&query, filter, 0, end, ROWS_LOOKED_AT_MAX);
+
+    int rows = query_step(&query);
+    *ret_start = rows > 0 ? query_integer(&query) : 0;
+    return MIN(rows, 0);
 }
 
 int database_audit_list(struct database *database, const struct audit_filter *filter,
                         int64_t *position, struct arena *arena, PbListAuditResponse *page)
 {
-    AUTO_QUERY struct query query = query_start(
-        database,
-        "SELECT number, at_ms, count" TEXT_FIELDS(
-            COLUMN) " FROM audit"
-                    " WHERE number >= ?1 AND number < ?2 AND at_ms >= ?3 AND at_ms < ?4"
-                    " AND (?5 IS NULL OR ?5 IN (principal, \"user\", principal || '/' || \"user\"))"
-                    " AND (?6 IS NULL OR outcome = ?6) AND (?7 IS NULL OR job_id = ?7)"
-                    " ORDER BY number DESC LIMIT ?8");
-    int64_t first = 0;
-    int64_t last = 0;
-    int rows = 0;
+    AUTO_QUERY struct query query = query_start(database, plan_choose(filter)->list);
+    int64_t start = 0;
 
-    int status = span_read(database, *position, &first, &last);
-    if (status < 0)
-        return status;
+    int rows = start_find(database, filter, *position, &start);
+    if (rows < 0)
+        return rows;
 
-    int64_t end = last + 1;
-    int64_t start = end - ROWS_LOOKED_AT_MAX;
-    query_bind_integer(&query, start);
-    query_bind_integer(&query, end);
-    query_bind_integer(&query, filter->since_ms);
-    query_bind_integer(&query, filter->until_ms);
-    query_bind_text(&query, filter->principal);
-    query_bind_text(&query, filter->outcome);
-    query_bind_text(&query, filter->job_id);
-    query_bind_integer(&query, (int64_t)filter->count_max);
-    while (page->n_records < filter->count_max && (rows = query_step(&query)) > 0) {
+    /* The one record more shows whether there is another page. */
+    search_bind(&query, filter, start, *position, filter->count_max + 1);
+    while ((rows = query_step(&query)) > 0 && page->n_records < filter->count_max) {
         *position = query_integer(&query);
         ARENA_APPEND(arena, page->records, page->n_records, record_read(&query, arena));
     }
     if (rows == 0)
         *position = start;
-    if (*position <= first)
-        *position = 0;
     return MIN(rows, 0);
 }
 

@@ -10,6 +10,9 @@ struct audit_filter {
     const char *principal;
     const char *outcome;
     const char *job_id;
+    const char *role;
+    const char *method;
+    const char *code;
     int64_t since_ms;
     int64_t until_ms;
     size_t count_max;

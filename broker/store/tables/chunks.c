@@ -22,11 +22,12 @@ static void stream_bind(struct query *query, const struct job_row *row, enum str
 static int job_mark(struct database *database, const struct job_row *row)
 {
     AUTO_QUERY struct query query = query_start(
-        database,
-        "UPDATE jobs SET is_spooled = 1, revision = revision + 1 WHERE id = ?1 AND term = ?2");
+        database, "UPDATE jobs SET is_spooled = 1, revision = revision + 1, output_order = ?3"
+                  " WHERE id = ?1 AND term = ?2");
 
     query_bind_text(&query, row->id);
     query_bind_integer(&query, row->term);
+    query_bind_bytes(&query, row->output_order);
 
     return query_change(&query);
 }

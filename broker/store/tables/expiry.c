@@ -71,9 +71,11 @@ int database_output_remove(struct database *database, const char *id, bool frees
 {
     AUTO_QUERY struct query query =
         query_start(database, "UPDATE jobs SET has_expired = 1, output_bytes = 0, is_spooled = 0,"
-                              " stdout = NULL, stderr = NULL, fetched = NULL,"
+                              " stdout = NULL, stderr = NULL, fetched = NULL, output_order = NULL,"
+                              " command = CASE WHEN length(command) < ? THEN command END,"
                               " key = CASE WHEN ? = 0 THEN key END WHERE id = ?");
 
+    query_bind_integer(&query, COUNTED_BYTES_MIN);
     query_bind_integer(&query, frees_key);
     query_bind_text(&query, id);
 

@@ -10,10 +10,6 @@
     "UPDATE jobs SET state = ?, worker_id = ?, worker_is_embedded = ?, attempt = ?, ticket = ?," \
     " revision = revision + 1 WHERE id = ? AND term = ? AND state <> 'finished'"
 
-#define PAGE_CONDITION                                                                       \
-    " (?2 IS NULL OR state = ?2) AND number < CASE WHEN ?3 IS NULL THEN 9223372036854775807" \
-    " ELSE (SELECT number FROM jobs WHERE id = ?3) END ORDER BY number DESC LIMIT ?4"
-
 struct job_row job_row_read(struct query *query)
 {
     struct job_row row = {0};
@@ -34,6 +30,7 @@ struct job_row job_row_read(struct query *query)
     row.has_expired = query_integer(query) != 0;
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         row.output[stream] = query_bytes(query);
+    row.output_order = query_bytes(query);
     if (text_is_empty(row.worker_id))
         row.worker_id = NULL;
     return row;
@@ -50,10 +47,11 @@ struct job_row job_row_copy(struct job_row row, struct arena *arena)
     row.result = bytes_copy(arena, row.result);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         row.output[stream] = bytes_copy(arena, row.output[stream]);
+    row.output_order = bytes_copy(arena, row.output_order);
     return row;
 }
 
-static int rows_walk(struct query *query, job_row_visitor *visit, void *context)
+int job_rows_walk(struct query *query, job_row_visitor *visit, void *context)
 {
     int rows;
 
@@ -96,8 +94,8 @@ int database_job_insert(struct database *database, const struct job_row *row, st
 {
     AUTO_QUERY struct query query = query_start(
         database, "INSERT INTO jobs (state, worker_id, worker_is_embedded, attempt, ticket,"
-                  " id, owner, key, digest, created_ms, payload, keeper, sandbox_id)"
-                  " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)"
+                  " id, owner, key, digest, created_ms, payload, keeper, sandbox_id, command)"
+                  " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
                   " ON CONFLICT (owner, key) WHERE key IS NOT NULL DO NOTHING");
 
     progress_bind(&query, row);
@@ -109,6 +107,7 @@ int database_job_insert(struct database *database, const struct job_row *row, st
     query_bind_bytes(&query, row->payload);
     query_bind_text(&query, row->owner_broker);
     query_bind_text(&query, row->sandbox_id);
+    query_bind_bytes(&query, row->command);
 
     int status = query_change(&query);
     if (status != -ESTALE)
@@ -152,7 +151,8 @@ int database_job_finish(struct database *database, const struct job_row *row, in
         database,
         "UPDATE jobs SET state = 'finished', worker_id = NULL, payload = NULL, is_arriving = 0,"
         " revision = revision + 1, attempt = ?, finished_ms = ?, result = ?, is_spooled = ?,"
-        " output_bytes = ?, stdout = ?, stderr = ?, fetched = ? WHERE id = ? AND term = ?");
+        " output_bytes = ?, stdout = ?, stderr = ?, fetched = ?, output_order = ?, verdict = ?"
+        " WHERE id = ? AND term = ?");
 
     query_bind_integer(&query, row->attempt);
     query_bind_integer(&query, now_ms);
@@ -163,20 +163,34 @@ int database_job_finish(struct database *database, const struct job_row *row, in
                                    : 0);
     for (enum stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         query_bind_bytes(&query, row->output[stream]);
+    query_bind_bytes(&query, row->output_order);
+    query_bind_text(&query, row->verdict);
     identity_bind(&query, row);
     return query_change(&query);
+}
+
+static int column_read(struct database *database, const char *sql, const char *id,
+                       struct arena *arena, Bytes *ret_value)
+{
+    AUTO_QUERY struct query query = query_start(database, sql);
+
+    query_bind_text(&query, id);
+    int status = query_fetch(&query);
+    if (status == 0)
+        *ret_value = bytes_copy(arena, query_bytes(&query));
+    return status;
 }
 
 int database_job_payload(struct database *database, const char *id, struct arena *arena,
                          Bytes *ret_payload)
 {
-    AUTO_QUERY struct query query = query_start(database, "SELECT payload FROM jobs WHERE id = ?");
+    return column_read(database, "SELECT payload FROM jobs WHERE id = ?", id, arena, ret_payload);
+}
 
-    query_bind_text(&query, id);
-    int status = query_fetch(&query);
-    if (status == 0)
-        *ret_payload = bytes_copy(arena, query_bytes(&query));
-    return status;
+int database_job_command(struct database *database, const char *id, struct arena *arena,
+                         Bytes *ret_command)
+{
+    return column_read(database, "SELECT command FROM jobs WHERE id = ?", id, arena, ret_command);
 }
 
 int database_job_load(struct database *database, const char *id, struct arena *arena,
@@ -192,28 +206,13 @@ int database_job_load(struct database *database, const char *id, struct arena *a
     return status;
 }
 
-int database_jobs_walk(struct database *database, const struct job_filter *filter,
-                       job_row_visitor *visit, void *context)
-{
-    static const char own[] =
-        "SELECT " JOB_COLUMNS " FROM jobs WHERE owner = ?1 AND" PAGE_CONDITION;
-    static const char everyones[] = "SELECT " JOB_COLUMNS " FROM jobs WHERE" PAGE_CONDITION;
-    AUTO_QUERY struct query query = query_start(database, filter->owner != NULL ? own : everyones);
-
-    query_bind_text(&query, filter->owner);
-    query_bind_text(&query, filter->state);
-    query_bind_text(&query, filter->before_id);
-    query_bind_integer(&query, (int64_t)filter->count_max);
-    return rows_walk(&query, visit, context);
-}
-
 int database_jobs_walk_unfinished(struct database *database, job_row_visitor *visit, void *context)
 {
     AUTO_QUERY struct query query = query_start(
         database, "SELECT " JOB_COLUMNS
                   " FROM jobs WHERE keeper = '' AND finished_ms IS NULL ORDER BY number");
 
-    return rows_walk(&query, visit, context);
+    return job_rows_walk(&query, visit, context);
 }
 
 int database_jobs_walk_output(struct database *database, const struct job_row *row,
@@ -225,7 +224,7 @@ int database_jobs_walk_output(struct database *database, const struct job_row *r
 
     query_bind_text(&query, row->owner);
     query_bind_text(&query, row->sandbox_id);
-    return rows_walk(&query, visit, context);
+    return job_rows_walk(&query, visit, context);
 }
 
 int database_jobs_walk_awaiting(struct database *database, const char *after_id, size_t count_max,
@@ -238,5 +237,5 @@ int database_jobs_walk_awaiting(struct database *database, const char *after_id,
 
     query_bind_text(&query, after_id);
     query_bind_integer(&query, (int64_t)count_max);
-    return rows_walk(&query, visit, context);
+    return job_rows_walk(&query, visit, context);
 }

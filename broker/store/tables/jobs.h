@@ -6,8 +6,8 @@
 #include "proto/message.h"
 #include "proto/model/stream.h"
 
-/* Output smaller than this does not count against the output budget. It is kept as long as its
- * result. */
+/* Output or a command smaller than this does not count against the output budget. It is kept as
+ * long as its result. */
 #define COUNTED_BYTES_MIN (4 * KIB)
 
 /* The row of one job. Each function says which members it uses. */
@@ -27,9 +27,12 @@ struct job_row {
     int64_t created_ms;
     Bytes metadata;
     Bytes payload;
+    Bytes command; /* The part of the payload that outlasts the job. */
     Bytes result;
+    const char *verdict;
     bool is_spooled; /* Its output is in files, not in `output`. */
     Bytes output[OUTPUT_STREAM_COUNT];
+    Bytes output_order;    /* A packed OutputOrder. */
     uint64_t output_bytes; /* The size of its output, whether that is in the row or in files. */
     bool has_expired;      /* Its output has been removed. */
 };
@@ -55,24 +58,15 @@ int database_job_finish(struct database *database, const struct job_row *row, in
 
 int database_job_payload(struct database *database, const char *id, struct arena *arena,
                          Bytes *ret_payload);
+int database_job_command(struct database *database, const char *id, struct arena *arena,
+                         Bytes *ret_command);
 
-/* Reads a job's row, except for its key, digest and payload. */
+/* Reads a job's row, except for its key, digest, payload, command and verdict. */
 int database_job_load(struct database *database, const char *id, struct arena *arena,
                       struct job_row *ret_row);
 
 /* The row is valid until the visitor returns. A visitor stops the walk by returning false. */
 typedef bool job_row_visitor(void *context, const struct job_row *row);
-
-struct job_filter {
-    const char *owner;     /* NULL for everyone's. */
-    const char *state;     /* NULL for any. */
-    const char *before_id; /* NULL to start at the newest. */
-    size_t count_max;
-};
-
-/* Visits the jobs that match, newest first. */
-int database_jobs_walk(struct database *database, const struct job_filter *filter,
-                       job_row_visitor *visit, void *context);
 
 /* Visits the unfinished jobs, oldest first. */
 int database_jobs_walk_unfinished(struct database *database, job_row_visitor *visit, void *context);
@@ -85,7 +79,7 @@ int database_jobs_walk_awaiting(struct database *database, const char *after_id,
 int database_jobs_walk_output(struct database *database, const struct job_row *row,
                               job_row_visitor *visit, void *context);
 
-/* Removes a finished job's output, except from the spool. */
+/* Removes a finished job's output, except from the spool, and its command if that is counted. */
 int database_output_remove(struct database *database, const char *id, bool frees_key);
 
 /* Removes output until no more than `bytes_max` is kept, for at most `count_max` jobs. Each time,

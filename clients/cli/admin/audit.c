@@ -1,11 +1,10 @@
 /* This command shows the gate's decisions. */
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "clients/command/command.h"
+#include "clients/command/period.h"
 #include "clients/command/table.h"
 #include "proto/options/options.h"
 
@@ -16,25 +15,13 @@ struct audit_settings {
     char *principal;
     char *outcome;
     char *job_id;
+    char *role;
+    char *method;
+    char *code;
     char *since;
     char *until;
     uint32_t limit;
 };
-
-/* Converts a duration with a unit to the time that long ago. Any other text is passed to the broker
- * unchanged. */
-static char *time_resolve(char *text, struct arena *arena)
-{
-    int64_t now_ms = clock_calendar_ms();
-    uint64_t ago_ms = 0;
-    double bare = 0;
-
-    if (text == NULL || units_parse_number(text, &bare) == 0 ||
-        units_parse_duration(text, &ago_ms) < 0)
-        return text_or_empty(text);
-    return clock_format(now_ms - (int64_t)MIN(ago_ms, (uint64_t)now_ms),
-                        arena_take(arena, CLOCK_TEXT_SIZE));
-}
 
 static void row_add(struct table *table, const PbAuditRecord *record)
 {
@@ -60,8 +47,11 @@ static PbListAuditRequest *request_make(const struct audit_settings *settings, s
     request->principal = text_or_empty(settings->principal);
     request->outcome = text_or_empty(settings->outcome);
     request->job_id = text_or_empty(settings->job_id);
-    request->since = time_resolve(settings->since, arena);
-    request->until = time_resolve(settings->until, arena);
+    request->role = text_or_empty(settings->role);
+    request->method = text_or_empty(settings->method);
+    request->code = text_or_empty(settings->code);
+    request->since = period_resolve(settings->since, arena);
+    request->until = period_resolve(settings->until, arena);
     return request;
 }
 
@@ -104,6 +94,9 @@ static const struct option audit_options[] = {
      "only this caller, or this delegated user"},
     {"outcome", 0, OPTION_TEXT, AT(outcome), "OUTCOME", "only what was allowed, or denied"},
     {"job", 0, OPTION_TEXT, AT(job_id), "ID", "only this job"},
+    {"role", 0, OPTION_TEXT, AT(role), "ROLE", "only this role, of a caller or a delegated user"},
+    {"call", 0, OPTION_TEXT, AT(method), "CALL", "only this call, such as Jobs/Submit"},
+    {"code", 0, OPTION_TEXT, AT(code), "CODE", "only this refusal, such as quota.exceeded"},
     {"since", 0, OPTION_TEXT, AT(since), "TIME",
      "like 2h (ago), 2026-01-31 or 2026-01-31T09:30:00Z"},
     {"until", 0, OPTION_TEXT, AT(until), "TIME", "the same, for the end"},
@@ -118,6 +111,6 @@ const struct command audit_command = {
                "Needs the route audit:read.\n",
     .options = {audit_options},
     .settings_size = sizeof(struct audit_settings),
-    .json_help = "print JSON Lines, with the policy's fingerprint too",
+    .json_help = "print JSON Lines, with each refusal's reason and the policy's fingerprint",
     .run = audit_run,
 };

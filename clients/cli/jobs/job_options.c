@@ -143,10 +143,9 @@ static int variables_set(struct invocation *invocation, PbJob *job)
     return 0;
 }
 
-static int labels_set(struct invocation *invocation, PbJob *job)
+int job_options_put_labels(struct invocation *invocation, const struct string_list *given,
+                           void *message)
 {
-    const struct string_list *given = &((const struct job_settings *)invocation->settings)->labels;
-
     for (size_t i = 0; i < given->count; i++) {
         char *value = arena_string(invocation->arena, given->items[i]);
         char *name = strsep(&value, "=");
@@ -154,7 +153,7 @@ static int labels_set(struct invocation *invocation, PbJob *job)
         if (value == NULL)
             return invocation_refuse(invocation, "A label has no value",
                                      "Write --label NAME=VALUE");
-        message_map_put(job, "labels", name, value, invocation->arena);
+        message_map_put(message, "labels", name, value, invocation->arena);
     }
     return 0;
 }
@@ -217,7 +216,8 @@ int job_options_pack(struct invocation *invocation, bool awaits_stdin,
     PbJob *job = NULL;
 
     if (job_options_read_settings(invocation, &job) < 0 || command_set(invocation, job) < 0 ||
-        tests_set(invocation, job) < 0 || labels_set(invocation, job) < 0 ||
+        tests_set(invocation, job) < 0 ||
+        job_options_put_labels(invocation, &settings->labels, job) < 0 ||
         submission_init(ret_submission, job, invocation->arena, error) < 0)
         return -EINVAL;
 

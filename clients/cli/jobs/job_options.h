@@ -47,3 +47,7 @@ int job_options_read_settings(struct invocation *invocation, PbJob **ret_job);
 /* Makes the submission. With `awaits_stdin`, it waits for the start of standard input first. */
 int job_options_pack(struct invocation *invocation, bool awaits_stdin,
                      struct submission *ret_submission);
+
+/* Adds each NAME=VALUE to the message's map `labels`. */
+int job_options_put_labels(struct invocation *invocation, const struct string_list *given,
+                           void *message);

@@ -93,8 +93,9 @@ def test_audit_finds_a_record_behind_many_others(site):
     site.query("""
         WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT 50000)
         INSERT INTO audit SELECT NULL, 1e13, 'filler', '', '', '', n, 'allowed', '', '', '', '', '',
-            '', 1 FROM numbers""")
+            '', 1, '' FROM numbers""")
     assert [record["code"] for record in site.listing("audit", "--outcome", "denied")] \
         == ["auth.invalid_token"]
+    assert len(site.listing("audit", "--code", "auth.invalid_token")) == 1
     assert [int(record["summary"]) for record in site.listing(
         "audit", "--principal", "filler", "--limit", "1200")] == list(range(50000, 48800, -1))

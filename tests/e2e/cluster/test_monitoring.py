@@ -1,24 +1,17 @@
-"""Logs, metrics, status and the operator's page."""
+"""Logs, metrics and status."""
 
 import json
-import shutil
 import subprocess
-from pathlib import Path
 
-import pytest
-
-from support.product import IS_SANITIZED, ROLES, Daemon, wait_for
-from support.tools import node_environment, tool
+from support.product import ROLES, Daemon, wait_for
+from support.tools import tool
 
 POLICY = (
     ROLES
     + """\
     monitor: {routes: {allow: ["status:read"]}}
-profiles:
-  careful: {safety: {require_approval: true}}
 """
 )
-MARKUP = '<b>bold</b><img src=x onerror="document.title=1"><script>document.title=2</script>'
 
 
 def test_metrics_need_a_route_and_satisfy_promtool(fresh):
@@ -69,43 +62,3 @@ def test_status_shows_the_queue_and_the_workers(site):
     broker, _, _, worker = site.output("status").splitlines()[1:]
     assert broker.split()[-2:] == ["2", "1"] and "sqlite" in broker
     assert worker.split()[3:6] == ["default", "ready", "2/2"]
-
-
-@pytest.mark.skipif(IS_SANITIZED, reason="the browser adds nothing for a sanitizer to see")
-def test_the_page_in_a_browser(fresh, tmp_path):
-    environment = {**fresh.environment, **node_environment("playwright-core")}
-    fresh.open(POLICY)
-    agent = fresh.token("agent")
-    fresh.await_output(fresh.submit(f"echo '{MARKUP}'; sleep 100", token=agent), "bold")
-    waiting = [fresh.submit(f"echo '{MARKUP}\u202e'", "--profile", "careful", token=agent)
-               for _ in range(2)]
-    fresh.command("run", "true", token=fresh.token("guest"))
-    wait_for(lambda: fresh.listing("audit", "--outcome", "denied"))
-
-    url = f"http://{fresh.place('http')}/"
-    seen = json.loads(
-        subprocess.check_output(
-            [
-                shutil.which("node"),
-                Path(__file__).with_name("page_visit.js"),
-                tool("chromium"),
-                url,
-                fresh.token("owner", "operator"),
-                tmp_path / "page.png",
-            ],
-            env=environment,
-        )
-    )
-    assert (seen["faults"], seen["foreignElements"], seen["title"], seen["url"]) == (
-        [],
-        0,
-        "Sandgate",
-        url,
-    )
-    assert "unknown, expired or revoked" in seen["refusal"]
-    assert seen["output"] == MARKUP + "\n"
-    assert "<b>bold</b>" in seen["request"] and "\\u202e" in seen["request"]
-    assert "guest" in seen["denials"] and "1 of 2" in seen["workers"]
-    assert sorted(fresh.wait(job_id)["verdict"] for job_id in waiting) == ["denied", "ok"]
-    assert seen["nextReason"] == ""
-    assert not [word for word in ("agent", "guest", "j_", "bold") if word in seen["afterSignOut"]]

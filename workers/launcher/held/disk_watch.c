@@ -98,7 +98,7 @@ enum disk_finding disk_watch_measure(struct disk_watch *watch)
         return DISK_OVER_QUOTA;
     }
 
-    struct disk_amount used = quota_total(&usage);
+    struct disk_amount used = watch->used = quota_total(&usage);
     quota_record(watch->folder_fd, &watch->parameters, used);
     watch->room = disk_least(quota_limit_room(&watch->parameters, used),
                              quota_share_room(watch->folder_fd, &watch->parameters, used));

@@ -18,6 +18,7 @@ struct disk_watch {
      * starts again. */
     struct disk_progress on_overrun;
 
+    struct disk_amount used;      /* What the last walk found. */
     struct disk_amount room;      /* The room that the sandbox had at the last walk. */
     struct disk_amount taken;     /* How far the disk's free space has fallen since then. */
     struct disk_amount available; /* The free space at the last reading. */

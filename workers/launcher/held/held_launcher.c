@@ -33,18 +33,20 @@ static int cgroup_prepare(struct host *host)
 
 /* The init process waits for a packet on `go_fd`, and exits if that is closed first. */
 static int held_init_monitor(const struct host *host, const struct order *hold, pid_t pid,
-                             int folder_fd, int requests_fd, int go_fd, struct failure *failure)
+                             const int fds[HOLD_FD_COUNT], int requests_fd, int go_fd,
+                             struct failure *failure)
 {
     struct monitor *monitor = NULL;
 
     if (failure_note(failure, user_map_apply_to_held_init(&host->users, pid),
                      "map users in a user namespace", NULL) < 0 ||
-        failure_note(failure,
-                     monitor_new(pid, folder_fd, requests_fd, &hold->disk_parameters, &monitor),
-                     "watch the sandbox's disk", NULL) < 0)
+        failure_note(
+            failure,
+            monitor_new(pid, fds[HOLD_FD_FOLDER], requests_fd, &hold->disk_parameters, &monitor),
+            "watch the sandbox's disk", NULL) < 0)
         return -ECANCELED;
     if (packet_send(go_fd, "", 1, NULL, 0) == 0)
-        monitor_serve(monitor);
+        monitor_serve(monitor, fds[HOLD_FD_WORKER]);
     monitor_free(monitor);
     return 0;
 }
@@ -77,8 +79,7 @@ static int held_init_run(struct host *host, const struct order *hold, const int 
     }
 
     bind_mounts_done(&bind_mounts);
-    int status =
-        held_init_monitor(host, hold, pid, fds[HOLD_FD_FOLDER], requests_fd, go_fd, failure);
+    int status = held_init_monitor(host, hold, pid, fds, requests_fd, go_fd, failure);
     fd_release(&go_fd);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return status;

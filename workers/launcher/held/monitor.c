@@ -14,11 +14,13 @@
 #include "workers/launcher/held/disk_watch.h"
 #include "workers/launcher/held/processes.h"
 #include "workers/launcher/protocol/monitor_link.h"
+#include "workers/launcher/protocol/step.h"
 
 #define JOBS_MAX (2 * HELD_EXECUTORS_MAX)
 #define MONITOR_NICENESS (-10)
 /* While the sandbox has no job, the monitor checks this often whether it still has processes. */
 #define IDLE_CHECK_MS 2000
+#define FOOTPRINT_INTERVAL_MS 2000
 /* If a sandbox grows past its quota this many times without getting back under it, all its
  * processes are killed. */
 #define VIOLATIONS_MAX 3
@@ -309,9 +311,14 @@ static void idleness_check(struct monitor *monitor)
         finding_enforce(monitor, disk_watch_measure(&monitor->disk), 0);
 }
 
+static bool monitor_has_work(const struct monitor *monitor)
+{
+    return monitor->job_count > 0 || monitor->idle_check_ms != 0;
+}
+
 static void monitor_turn(struct monitor *monitor)
 {
-    bool has_work = monitor->job_count > 0 || monitor->idle_check_ms != 0;
+    bool has_work = monitor_has_work(monitor);
     int ready_count = poll(monitor->waited, WAITED_FIXED_COUNT + monitor->job_count,
                            has_work ? disk_watch_interval_ms(&monitor->disk) : -1);
 
@@ -330,10 +337,34 @@ static void monitor_turn(struct monitor *monitor)
         idleness_check(monitor);
 }
 
-void monitor_serve(struct monitor *monitor)
+static void footprint_send(const struct monitor *monitor, int worker_fd)
 {
-    while (monitor->waited[WAITED_HELD_INIT].revents == 0)
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct report report = {.kind = REPORT_FOOTPRINT};
+
+    if (monitor->disk.proc_fd >= 0) {
+        struct processes processes = processes_list(monitor->disk.proc_fd, arena);
+
+        report.footprint.memory_bytes = processes_memory_bytes(monitor->disk.proc_fd, &processes);
+    }
+    report.footprint.disk_bytes = (uint64_t)monitor->disk.used.of[DISK_BYTES];
+    /* The disk must be watched even while the worker does not read. */
+    if (poll(&(struct pollfd){worker_fd, POLLOUT}, 1, 0) > 0)
+        report_send(worker_fd, &report);
+}
+
+/* The footprint is sent at intervals while the sandbox has work, and once more when that ends. */
+void monitor_serve(struct monitor *monitor, int worker_fd)
+{
+    int64_t footprint_due_ms = 0;
+
+    while (monitor->waited[WAITED_HELD_INIT].revents == 0) {
+        if (!monitor_has_work(monitor) || clock_steady_ms() >= footprint_due_ms) {
+            footprint_send(monitor, worker_fd);
+            footprint_due_ms = clock_steady_ms() + FOOTPRINT_INTERVAL_MS;
+        }
         monitor_turn(monitor);
+    }
 }
 
 /* A job may have made its files unreadable. Without root, entering the init process's user

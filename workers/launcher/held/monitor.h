@@ -13,8 +13,8 @@ struct monitor;
 int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
                 const struct disk_parameters *parameters, struct monitor **ret_monitor);
 
-/* Returns when the init process has exited. */
-void monitor_serve(struct monitor *monitor);
+/* Returns when the init process has exited. It reports the sandbox's footprint on `worker_fd`. */
+void monitor_serve(struct monitor *monitor, int worker_fd);
 
 /* Accepts NULL. */
 void monitor_free(struct monitor *monitor);

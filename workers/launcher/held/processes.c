@@ -204,3 +204,20 @@ int64_t process_written_bytes(int proc_fd, const struct process *process)
         return status == -EACCES ? INT64_MAX : 0;
     return (int64_t)proc_field(text, "write_bytes:", 10);
 }
+
+uint64_t processes_memory_bytes(int proc_fd, const struct processes *processes)
+{
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < processes->count; i++) {
+        if (processes->items[i].is_ours)
+            continue;
+
+        AUTO_FREE char *path = string_format("%s/status", processes->items[i].name);
+        char text[PROC_STATUS_SIZE] = "";
+
+        file_peek(proc_fd, path, text, sizeof(text));
+        total += proc_field(text, "VmRSS:", 10) * KIB;
+    }
+    return total;
+}

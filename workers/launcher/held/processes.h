@@ -3,6 +3,7 @@
  * It goes through the sandbox's own /proc, so every id is one of the sandbox's, and no signal can
  * reach a process outside. */
 #pragma once
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/string_list.h"
@@ -43,6 +44,9 @@ const struct process *processes_find_writer(const struct processes *processes,
 
 /* Kills the jobs' processes that descend from that child of the init process. */
 void processes_kill(int proc_fd, pid_t root_pid);
+
+/* Returns the resident memory of the jobs' processes, added up. */
+uint64_t processes_memory_bytes(int proc_fd, const struct processes *processes);
 
 /* Returns how much the process has written to disks, or INT64_MAX if that cannot be read. */
 int64_t process_written_bytes(int proc_fd, const struct process *process);

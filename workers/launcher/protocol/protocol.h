@@ -169,9 +169,15 @@ enum report_kind {
     REPORT_ACTIVITY,
     REPORT_PROCESS,
     REPORT_ENDED,
+    REPORT_FOOTPRINT, /* Only from a held sandbox's monitor. */
     /* Only from inside a sandbox to its executor. */
     REPORT_STARTED,
     REPORT_COLLECTED,
+};
+
+struct footprint {
+    uint64_t memory_bytes;
+    uint64_t disk_bytes;
 };
 
 struct report {
@@ -179,6 +185,7 @@ struct report {
     struct host_features features; /* Comes with READY. */
     struct activity activity;      /* Comes with ACTIVITY. */
     int process_id;                /* Comes with PROCESS. */
+    struct footprint footprint;    /* Comes with FOOTPRINT. */
     struct outcome outcome;        /* Comes with ENDED. */
     /* Comes with FAILED and ENDED. With READY, it says why there is no cgroup. */
     struct failure failure;
