@@ -111,6 +111,6 @@ const struct command audit_command = {
                "Needs the route audit:read.\n",
     .options = {audit_options},
     .settings_size = sizeof(struct audit_settings),
-    .json_help = "print JSON Lines, with each refusal's reason and the policy's fingerprint",
+    .json_help = "print JSON Lines, with reasons and the policy's fingerprint too",
     .run = audit_run,
 };
