@@ -130,7 +130,7 @@ foreach name, sources : {
   warm_library = custom_target(
     input: sources,
     output: name + '.so',
-    command: [cc.cmd_array(), warm_flags, '-I', meson.project_source_root(), '@INPUT@', '-o', '@OUTPUT@'],
+    command: [cc.cmd_array(), warm_flags, '-I', meson.project_source_root(), '@INPUT@', '-lgcc', '-o', '@OUTPUT@'],
     # The ordinary build of the same files gives warnings, and follows changes to their headers.
     depends: static_library(name, sources, include_directories: '..', kwargs: library_settings),
   )

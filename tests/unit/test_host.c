@@ -7,6 +7,7 @@
 #include "tests/unit/unit.h"
 #include "workers/linux/diagnosis.h"
 #include "workers/profile/layout.h"
+#include "workers/warm/imports.h"
 
 static void our_cgroup_is_found_in_each_layout(void)
 {
@@ -82,7 +83,32 @@ static void read_write_is_refused_without_landlock(void)
     CU_ASSERT_STRING_EQUAL(error.code, "sandbox.access_unenforceable");
 }
 
+static void only_the_imports_that_begin_a_program_are_found(void)
+{
+    static const char *const rows[][2] = {
+        {"import a.b as c, d; import a.b\r\nimport e", "a.b d e"},
+        {"# Why.\n'''import no\\''''\nimport os, a  # import no\n", "a"},
+        {"from a import (b as c, # )\n D, e,\n)\nfrom f import *\nimport g", "a a:b a:e f g"},
+        {"import a\nx = 1\nimport b", "a"},
+        {"import a, own.part, b", "a"},
+        {"from . import a\nimport b", ""},
+        {"try: import a\nexcept: pass", ""},
+        {"important = 1", ""},
+        {"\"\"\"unfinished\nimport a\\", ""},
+        {"import a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q", "a b c d e f g h i j k l m n o p"},
+    };
+    const struct string_list own_names = {(char *[]){"own"}, 1};
+
+    FOR_EACH_ROW (row, rows) {
+        AUTO_ARENA struct arena *arena = arena_new();
+        struct string_list found = imports_find(bytes_of_text((*row)[0]), &own_names, arena);
+
+        CHECK(text_equal(string_list_join(&found, " ", arena), (*row)[1]), "%s", (*row)[0]);
+    }
+}
+
 CU_TestInfo host_tests[] = {
+    TEST(only_the_imports_that_begin_a_program_are_found),
     TEST(read_write_is_refused_without_landlock),
     TEST(our_cgroup_is_found_in_each_layout),
     TEST(only_loopback_addresses_count_as_loopback),

@@ -4,7 +4,7 @@
 #include "proto/schema.h"
 
 /* Makes the job load its code as a module, and serve the tests' calls. */
-void hidden_tests_wrap_solution(PbJob *job, struct arena *arena);
+void hidden_tests_wrap_solution(PbJob *job, bool is_on_image, struct arena *arena);
 
 /* Makes the job run its code as the tests. */
-void hidden_tests_wrap_tests(PbJob *job, struct arena *arena);
+void hidden_tests_wrap_tests(PbJob *job, bool is_on_image, struct arena *arena);

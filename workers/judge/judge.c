@@ -335,8 +335,8 @@ int judge_start(struct judge *judge, const struct case_data *data, const struct 
 
     judge->output = kept.output;
 
-    Bytes input =
-        protocol_prepare(judge->given, judge->settings.role, &kept, job, judge->run_arena);
+    Bytes input = protocol_prepare(judge->given, judge->settings.role, &kept, job,
+                                   judge->settings.image != NULL, judge->run_arena);
     return run_start(judge, job, input, dialogue, error);
 }
 

@@ -60,10 +60,10 @@ static void arguments_set(const PbJudge *judge, char *const paths[3], PbJob *job
 }
 
 Bytes protocol_prepare(const PbJudge *judge, enum judge_role role, const struct case_data *data,
-                       PbJob *job, struct arena *arena)
+                       PbJob *job, bool is_on_image, struct arena *arena)
 {
     if (text_equal(judge->protocol, PROTOCOL_TESTS)) {
-        hidden_tests_wrap_tests(job, arena);
+        hidden_tests_wrap_tests(job, is_on_image, arena);
         job_add_fetch(job, "report", arena);
         return bytes_of(NULL, 0);
     }

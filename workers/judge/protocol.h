@@ -19,7 +19,7 @@ struct judgement {
 /* Adds the case's files, the arguments that name them, and the files to fetch. Returns what a
  * checker reads on its standard input. */
 Bytes protocol_prepare(const PbJudge *judge, enum judge_role role, const struct case_data *data,
-                       PbJob *job, struct arena *arena);
+                       PbJob *job, bool is_on_image, struct arena *arena);
 
 /* `ended` is the result of the judge's own run, with its standard error and its fetched files. The
  * judgement may point into it. `output` is what a checker was given to judge. */

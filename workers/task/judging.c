@@ -180,7 +180,7 @@ int judging_begin(struct task *task, struct error *error)
             return -EINVAL;
     }
     if (job_has_tests(task->job))
-        hidden_tests_wrap_solution(task->job, task->arena);
+        hidden_tests_wrap_solution(task->job, task->image != NULL, task->arena);
     return 0;
 }
 

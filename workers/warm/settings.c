@@ -150,10 +150,13 @@ static void runner_adopt(const PbJob *job, struct survey *survey, PbPlan *plan, 
     string_list_add(&survey->own_names, arena, HIDDEN_SOLUTION_MODULE);
     for (size_t i = 0; i < job->n_files; i++) {
         PbFile *file = job->files[i];
+        const char *name = file->path;
 
-        if (text_equal(file->path, runs_tests ? HIDDEN_TESTS_FILE : HIDDEN_SOLUTION_FILE))
+        if (text_starts_with(name, SANDBOX_HOME "/"))
+            name += strlen(SANDBOX_HOME "/");
+        if (text_equal(name, runs_tests ? HIDDEN_TESTS_FILE : HIDDEN_SOLUTION_FILE))
             survey->code = file->content_bytes;
-        else if (text_starts_with(file->path, HIDDEN_MODULE_PREFIX) && !file->chunked)
+        else if (text_starts_with(name, HIDDEN_MODULE_PREFIX) && !file->chunked)
             ARENA_APPEND(arena, plan->files, plan->n_files, file);
     }
 }

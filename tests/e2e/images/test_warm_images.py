@@ -3,7 +3,7 @@
 import runpy
 
 from support.product import PROJECT
-from support.warm import compare, preload, run
+from support.warm import compare, preload, run, warm
 
 python_root_fill = runpy.run_path(str(PROJECT / "tests/bench/python_root.py"))["python_root_fill"]
 
@@ -31,3 +31,16 @@ def test_an_images_python_and_modules_start_warm(account_site):
     assert run(caller, "import shipped" + LOOK, image="python", files=own).stdout.endswith(
         "False 2 False\n")
     account_site.clear()
+
+
+def test_hidden_tests_start_warm_on_an_image_with_its_own_folder_and_path(site):
+    python_root_fill(site.home / "root")
+    site.add("base", site.home / "root")
+    site.serve()
+    site.write("context/Dockerfile", "FROM base\nWORKDIR /app\nENV PYTHONPATH=/opt\n")
+    site.output("image", "build", "python", site.home / "context")
+
+    fields = {"image": "python", "stdin": "", "test_code": "assert f() == 1"}
+    verdicts = [warm(site.caller(), f"def f(): return {n}", **fields).verdict for n in (1, 2)]
+    assert verdicts == ["ok", "wrong_answer"]
+    site.clear()

@@ -149,6 +149,13 @@ def test_a_modules_own_generators_are_seeded_anew_unless_it_has_chosen_the_seed(
     assert [len(set(column)) for column in zip(*outputs)] == [3, 1]
 
 
+def test_a_module_may_extend_the_search_path(venv):
+    venv.install("vendoring", "import sys; sys.path.append('/opt'); import heapq, random")
+    preload(venv.caller(), "import vendoring", "vendoring")
+    code = "import vendoring; print(vendoring.random.random())"
+    assert len({warm(venv.caller(), code).stdout for _ in range(3)}) == 3
+
+
 def test_memory_that_a_library_discards_is_zero(venv):
     venv.install("allocator", ALLOCATOR)
     preload(venv.caller(), "import allocator", "allocator")

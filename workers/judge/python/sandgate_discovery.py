@@ -43,7 +43,7 @@ class Source:
 
     @functools.cached_property
     def attributes(self) -> dict[str, str]:
-        """Maps each name that is followed by a dot to one of the attributes that it is asked for."""
+        """Maps each name that is followed by a dot to one of the attributes after it."""
         return {node.value.id: node.attr for node in ast.walk(self.tree)
                 if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)}
 

@@ -3,6 +3,7 @@
 import os
 
 FOUND, OPENED, MISSED, LISTED, CREATED, CHANGED, VARIABLE, RANDOM = b"FOMLCWVR"
+KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
 RANDOM_DEVICES = {"/dev/random", "/dev/urandom"}
 
 
@@ -16,8 +17,8 @@ class Calls:
     def paths(self, *kinds: int) -> "set[str]":
         """Leave out what the kernel makes up, and bytecode, which only mirrors its source."""
         paths = {os.path.abspath(os.fsdecode(text)) for text in set(self.texts(*kinds))}
-        return {path for path in paths if "/__pycache__" not in path and (
-            path.startswith("/dev/shm") or not (path + "/").startswith(("/proc/", "/sys/", "/dev/")))}
+        return {path for path in paths if "/__pycache__" not in path
+                and (path.startswith("/dev/shm") or not (path + "/").startswith(KERNEL_FOLDERS))}
 
     def draws(self) -> "list[bytes]":
         """Return the random bytes of each draw, in order. They are empty where they are unknown."""

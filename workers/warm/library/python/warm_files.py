@@ -122,7 +122,7 @@ def is_scratch(path: str) -> bool:
 def note_folders(calls: Calls) -> None:
     """Note what a sandbox has in those folders before a job's files come, and before `remake`."""
     created = {*calls.paths(CREATED), *made}
-    searched = set(map(os.path.abspath, sys.path))
+    searched = {os.path.abspath(folder) for folder in sys.path}
     listed = calls.paths(LISTED) | {path for path in calls.paths(OPENED) - searched
                                     if os.path.isdir(path) and is_scratch(path)}
     for folders, paths in (search_folders, searched), (listed_folders, listed):

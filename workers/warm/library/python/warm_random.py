@@ -27,14 +27,15 @@ class ExampleWatch:
     """Notes SciPy's harmless draws. NumPy gets its seeds through this function of `random`."""
 
     def __enter__(self) -> None:
-        self.module = random_module()
-        self.original, self.module._urandom = self.module._urandom, self.draw
+        module = sys.modules.get("random") or hidden.get("random")
+        self.names = vars(module) if module else {}
+        self.names["_urandom"] = self.draw
 
     def __exit__(self, *_: "Any") -> None:
-        self.module._urandom = self.original
+        self.names["_urandom"] = os.urandom
 
     def draw(self, size: int) -> bytes:
-        result: bytes = self.original(size)
+        result = os.urandom(size)
         frame: "Any" = sys._getframe()
         while frame is not None and frame.f_code.co_name not in ("<module>", SCIPY_EXAMPLES):
             frame = frame.f_back
@@ -45,14 +46,10 @@ class ExampleWatch:
 
 
 def sympy_generators() -> "list[Any]":
-    """SymPy uses these as it is imported, but only to order its deductions and to number dummies."""
+    """SymPy uses these as it is imported, only to order its deductions and to number dummies."""
     found = [getattr(sys.modules.get("sympy.core.random"), "_assumptions_rng", None),
              getattr(getattr(sys.modules.get("sympy.core.symbol"), "Dummy", None), "_prng", None)]
     return [one for one in found if one is not None and one not in generators]
-
-
-def random_module() -> "Any":
-    return sys.modules.get("random") or hidden.get("random")
 
 
 def numpy_bits() -> "Any":
@@ -75,13 +72,17 @@ def is_process_key(draw: bytes) -> bool:
     return module is not None and bool(module.current_process().authkey == draw)
 
 
+def base_of(generator: "Any") -> "Any":
+    """Return the compiled class, whose methods a subclass such as SystemRandom cannot replace."""
+    return type(generator).__mro__[-2]
+
+
 def adopt_generator(draw: bytes, candidates: "list[Any]") -> bool:
     if len(draw) != MERSENNE_SEED_BYTES or not candidates:
         return False
-    base = type(candidates[0]).__mro__[-2]
-    model = base()
+    model = base_of(candidates[0])()
     model.seed(int.from_bytes(draw, sys.byteorder))
-    found = [one for one in candidates if base.getstate(one) == model.getstate()]
+    found = [one for one in candidates if base_of(one).getstate(one) == model.getstate()]
     generators.extend(found)
     return bool(found)
 
@@ -112,7 +113,7 @@ def adopt(draws: "list[bytes]") -> bool:
 
 def states() -> "dict[int, Any]":
     """Return the state of each generator that `reseed` would replace."""
-    found = {id(one): type(one).__mro__[-2].getstate(one) for one in generators}
+    found = {id(one): base_of(one).getstate(one) for one in generators}
     if numpy_bits():
         state = numpy_bits().state["state"]
         found[id(numpy_bits())] = state["pos"], state["key"].tobytes()

@@ -116,7 +116,7 @@ def has_run_program() -> bool:
 
 
 def seal() -> bytes:
-    """Return the program's path, the paths that must stay the same, and those that must stay absent.
+    """Return the program's path, the paths that must not change, and those that must not appear.
 
     Each path ends with a NUL, and each of the two lists ends with another.
     """
