@@ -73,8 +73,7 @@ def test_unseeded_generators_differ_in_every_job(science):
     assert [len(set(column)) for column in zip(*outputs)] == [4, 4, 4]
 
 
-@pytest.fixture(scope="module")
-def venv(account):
+def venv_serve(account):
     """A broker whose Python is a virtual environment's, with a way to install a module there."""
     with Site(account) as site:
         folder = site.home / "venv"
@@ -85,7 +84,18 @@ def venv(account):
         yield site
 
 
-def test_the_interpreter_that_imports_has_only_a_jobs_rights(venv):
+@pytest.fixture(scope="module")
+def venv():
+    yield from venv_serve(None)
+
+
+@pytest.fixture(scope="module")
+def each_venv(account):
+    yield from venv_serve(account)
+
+
+def test_the_interpreter_that_imports_has_only_a_jobs_rights(each_venv):
+    venv = each_venv
     venv.install("probe", RIGHTS)
     preload(venv.caller(), "import probe", "probe")
     code = "import probe, json; print(json.dumps([probe.AT_IMPORT, probe.rights()]))"
@@ -209,7 +219,8 @@ keeper.VALUE = 'poisoned'
 """
 
 
-def test_an_owner_can_neither_read_nor_poison_anothers(venv):
+def test_an_owner_can_neither_read_nor_poison_anothers(each_venv):
+    venv = each_venv
     venv.install("keeper", "import os, time\nVALUE = 'clean'\nBORN = time.time_ns()")
     first, second = (venv.caller(venv.token("agent", name)) for name in ("first", "second"))
     secret = {"env": {"KEY": "hunter12345"}}
