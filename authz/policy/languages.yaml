@@ -149,12 +149,14 @@ languages:
     version: [version]
     env: {GOCACHE: /tmp/go-cache, GOPATH: /tmp/go, CGO_ENABLED: "0"}
     reuse: true
-    # Go names each entry by a hash of all that it was made from, and compiles what is missing.
+    # Go names each entry by a hash of all that it was made from, and compiles what is missing. With
+    # so little left to compile, its tools can afford to collect their garbage less often.
     cache: &go_cache
       exact: true
       after: 2
       links: /tmp/go-cache
-      repeat_if: [go-cache]
+      repeat_if: [go-cache, "signal: killed"]
+      env: {GOGC: "400"}
       build: |
         export GOCACHE={build}
         echo 'package main' > {source}

@@ -71,6 +71,21 @@ static char *path_variable(const struct resolved_profile *resolved, struct arena
     return arena_format(arena, "PATH=%s", string_list_join(&folders, ":", arena));
 }
 
+static void language_variables_add(struct arena *arena, PbPlan *plan,
+                                   const struct plan_setting *setting)
+{
+    const PbLanguage *language = setting->language;
+    const PbCompilerCache *cache = language->cache;
+
+    for (size_t i = 0; i < language->n_env; i++)
+        variable_default(
+            arena, plan,
+            arena_format(arena, "%s=%s", language->env[i]->key, language->env[i]->value));
+    for (size_t i = 0; setting->cache != NULL && i < cache->n_env; i++)
+        variable_default(arena, plan,
+                         arena_format(arena, "%s=%s", cache->env[i]->key, cache->env[i]->value));
+}
+
 /* Unbuffered output arrives at once, and survives a timeout, but makes printing several times
  * slower. A case's output is judged only when it is whole, unless an interactor is reading it. */
 static bool output_is_watched(const PbJob *job)
@@ -98,10 +113,8 @@ static void environment_add(struct arena *arena, PbPlan *plan, const PbJob *job,
             ARENA_APPEND(arena, plan->environment, plan->n_environment, assignment);
     }
 
-    for (size_t i = 0; setting->language != NULL && i < setting->language->n_env; i++)
-        variable_default(arena, plan,
-                         arena_format(arena, "%s=%s", setting->language->env[i]->key,
-                                      setting->language->env[i]->value));
+    if (setting->language != NULL)
+        language_variables_add(arena, plan, setting);
     variable_default(arena, plan, path_variable(&setting->resolved, arena));
     for (size_t i = 0; image != NULL && i < image->n_env; i++)
         variable_default(arena, plan, image->env[i]);

@@ -22,6 +22,8 @@
 
 /* Small output waits this long, so that a short job sends it with its result in one message. */
 #define LINGER_MS 10
+/* Each message is a commit at the broker, and a job's many short cases should share a few. */
+#define CASES_LINGER_MS 200
 #define LINGER_BYTES (64 * KIB)
 #define RETRY_MS 100
 
@@ -154,10 +156,12 @@ static void on_output(void *context)
 
 void task_deliver_soon(struct task *task)
 {
+    bool has_cases = task->job != NULL && task->job->n_cases > 0;
+
     if (task->is_interactive || capture_unstored_bytes(task->capture) >= LINGER_BYTES)
         task_deliver(task);
     else if (!evtimer_pending(task->timer, NULL))
-        timer_start(task->timer, LINGER_MS);
+        timer_start(task->timer, has_cases ? CASES_LINGER_MS : LINGER_MS);
 }
 
 static void on_input_refused(void *context, const struct error *error)

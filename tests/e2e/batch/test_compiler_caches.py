@@ -48,7 +48,7 @@ def stored(site):
 
 def test_a_cache_is_built_only_once_it_is_missed_and_outlasts_its_worker(account_site):
     site = account_site
-    broker = site.serve(config_with(after=3))
+    broker = site.serve(config_with(after=3, env={"WARM": "yes"}))
     assert [is_warm(distinct(site, "")) for _ in range(2)] == [False, False]
     broker.stop()
     assert stored(site) == []
@@ -57,8 +57,8 @@ def test_a_cache_is_built_only_once_it_is_missed_and_outlasts_its_worker(account
     warm_up(site)
     broker.stop()
     site.serve()
-    result = distinct(site, f"cat {CACHE}/entry")
-    assert is_warm(result) and result["stdout"] == "fixed\n"
+    result = distinct(site, f"cat {CACHE}/entry; echo $WARM")
+    assert is_warm(result) and result["stdout"] == "fixed\nyes\n"
     assert len(stored(site)) == 1
 
 
@@ -115,6 +115,19 @@ def test_only_a_silent_success_counts_unless_the_cache_is_exact(site):
     assert not is_warm(toy(site, "# This does not match."))
     for more in ({"env": {"A": "b"}}, {"files": [{"path": "vector"}]}, {"code_name": "stdio.h"}):
         assert not is_warm(distinct(site, "", **more))
+
+
+def test_a_compiler_sees_a_profiles_folder_as_it_is_now(site):
+    header = site.write("shared/header", "old\n")
+    mounts = f"mounts: [{{path: {header.parent}}}]"
+    site.write(site.config, f"{config_with(exact=False)}profiles: {{shared: {{{mounts}}}}}")
+    site.output("policy", "confirm")
+    site.serve()
+    warm_up(site)
+    for text in ("old\n", "new\n"):
+        header.write_text(text)
+        result = toy(site, f"cat {header}", profile="shared")
+        assert (result["stdout"], is_warm(result), is_reused(result)) == (text, False, False)
 
 
 def test_an_exact_cache_is_trusted_unless_it_may_have_caused_the_result(site):
