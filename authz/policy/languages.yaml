@@ -36,13 +36,17 @@ languages:
         # *include *<bits/stdc[+][+][.]h>"
       flags: ["-I{cache}"]
       repeat_if: [included from, macro, "note:"]
+      # The compiler and the linker grow their heaps in fewer steps.
+      env: {MALLOC_TOP_PAD_: "16777216"}
       build: |
         compiler=$1; shift
         header='#include <bits/stdc++.h>'
         precompile() { "$compiler" -x c++-header -c -Werror -v -MD -MF /tmp/headers "$@" 2> /tmp/log; }
 
-        # The header also instantiates the library's classes that the usual containers need. GCC
-        # lists them, and those whose names it cannot read back are left out.
+        # The header also instantiates the library's classes that the usual containers need. And it
+        # keeps the special functions of <cmath> from being instantiated for every program: one
+        # that uses them fails to link, and is compiled again. GCC lists both kinds, and the names
+        # that it cannot read back are left out.
         cat > {source} <<END
         $header
         using namespace std;
@@ -58,10 +62,13 @@ languages:
             unordered_map<int, int> m; m[1]++;
         }
         END
-        "$compiler" -fsyntax-only -fdump-lang-class=/tmp/classes "$@" 2> /tmp/log || : > /tmp/classes
+        "$compiler" -c -fkeep-inline-functions -fdump-lang-class=/tmp/classes "$@" -O0 2> /tmp/log ||
+            : > /tmp/classes
         echo "$header" > {source}
         sed -n '/lambda/d; /unnamed/d; s/^Class \(.*\)/static_assert(sizeof(\1), "");/p' \
             /tmp/classes >> {source}
+        nm -C {build}/main | sed -En >> {source} \
+            's/.* W (.*std::__detail::__[a-z_0-9]+<(float|long double)>[(].*)/extern template \1;/p'
         "$compiler" -fsyntax-only "$@" 2>&1 | sed -n 's|^{source}:\([0-9]*\):[0-9].*|\1d|p' > /tmp/wrong
         sed -i -e '1b' -f /tmp/wrong {source}
 

@@ -17,6 +17,8 @@ CPP = [
 MORE_CPP = [
     (HEADER + "template <> struct std::less<int> { };\n" + MAIN % "", False),
     ("#define BIG 1 << 40\n" + HEADER + MAIN % "return BIG;", False),
+    (HEADER + "volatile float x = 2;\n" + MAIN % "std::cout << std::riemann_zetaf(x);", False),
+    (HEADER + "volatile double x = 2;\n" + MAIN % "std::cout << std::beta(x, x) + log(x);", True),
     (HEADER + "#define EOF 1\n" + MAIN % "", False),
     ("#define NDEBUG\n" + HEADER + MAIN % "assert(false);", True),
     (HEADER + MAIN % "assert(false);", True),

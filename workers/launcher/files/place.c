@@ -84,6 +84,10 @@ static int regular_replace(const PbFile *file, const char *path, int contents_fd
 
 static int file_place(const PbFile *file, const char *path, int contents_fd, bool replaces)
 {
+    /* A compiler's cache has hundreds of links, and most are in a folder that exists already. */
+    if (file_is_kind(file, FILE_KIND_LINK) && symlink(file->link_target, path) == 0)
+        return 0;
+
     int status = folder_make_parents(AT_FDCWD, path, FOLDER_MODE);
     if (status < 0)
         return status;
