@@ -13,11 +13,11 @@ from scale import postgres
 
 JOBS = 1_000_000
 TARGET_MS = 100
-# No index has these two together, so this one walks every job, in many calls.
-WORST = "--all-owners --label=run=all --verdict=lost"
+# Each label is on half of the jobs, and no job has both. So this walks one half, in many calls.
+WORST = "jobs --all-owners --label=odd=1 --label=even=1"
 
-# The copies are a millisecond apart, and later than the real jobs. They have 20 owners, one in a
-# hundred failed, and all have the label of the first real job.
+# The copies are a millisecond apart, and later than the three real jobs. They have 20 owners, one
+# in a hundred failed, and each has the label of the first or the second real job.
 KEPT = "state, attempt, worker_is_embedded, keeper, finished_ms, ticket, result, command"
 AUDITED = 'role, method, summary, outcome, code, rule, policy, "user", channel, user_role, count'
 FILLING = [
@@ -27,10 +27,10 @@ FILLING = [
                CASE WHEN i % 101 = 0 THEN 'failed' ELSE 'ok' END, {KEPT}
         FROM jobs, n WHERE number = 1""",
     """INSERT INTO job_labels SELECT hash, created_ms, owner, number FROM job_labels, jobs
-       WHERE job_number = 1 AND number > 2""",
+       WHERE job_number IN (1, 2) AND number > 3 AND job_number % 2 = number % 2""",
     f"""INSERT INTO audit (at_ms, principal, job_id, {AUDITED})
         SELECT created_ms, owner, id, {AUDITED} FROM jobs,
-        (SELECT {AUDITED} FROM audit WHERE method LIKE 'Jobs/%' LIMIT 1) a WHERE number > 2""",
+        (SELECT {AUDITED} FROM audit WHERE method LIKE 'Jobs/%' LIMIT 1) a WHERE number > 3""",
 ]
 
 
@@ -45,7 +45,8 @@ def search_ms(command: str) -> float:
 
 def measure_store(name: str, settings: str, execute: Callable[[str], object]) -> list[bool]:
     with broker(settings):
-        sandgate("run", "--label=run=all", "true")
+        for label in "odd=1", "even=1":
+            sandgate("run", f"--label={label}", "true")
         oldest = sandgate("submit", "--label=run=rare", "true").strip()
         sandgate("wait", oldest)
         middle = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + JOBS / 2000))
@@ -58,7 +59,8 @@ def measure_store(name: str, settings: str, execute: Callable[[str], object]) ->
             "an owner's verdict": "jobs --owner=owner7 --verdict=failed",
             "a state": "jobs --all-owners --status=running",
             "a rare label": "jobs --all-owners --label=run=rare",
-            "an owner's label": "jobs --owner=owner7 --label=run=all",
+            "an owner's label": "jobs --owner=owner7 --label=even=1",
+            "a label and a verdict": "jobs --all-owners --label=odd=1 --verdict=lost",
             "a time": f"jobs --all-owners --until={middle}",
             "a job's audit trail": f"audit --job={oldest}",
             "denials": "audit --outcome=denied",
@@ -66,7 +68,7 @@ def measure_store(name: str, settings: str, execute: Callable[[str], object]) ->
         times = {what: search_ms(command) for what, command in searches.items()}
         verdicts = [judge(f"{name}: {what}", f"{ms:.0f} ms", f"< {TARGET_MS}", ms < TARGET_MS)
                     for what, ms in times.items()]
-        print(f"{name}: a common label with a rare verdict: {search_ms('jobs ' + WORST):.0f} ms")
+        print(f"{name}: two common labels that no job has together: {search_ms(WORST):.0f} ms")
         return verdicts
 
 

@@ -1,4 +1,5 @@
 /* Handles the call that lists what each caller is using, beside its quota. */
+#include "authz/providers/roles.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/api/admin/handlers.h"
@@ -54,6 +55,19 @@ static void quota_apply(PbCallerUsage *caller, const PbQuota *quota)
     limit_lower(caller->sandboxes, quota->sandboxes_setting_case != 0, quota->sandboxes);
 }
 
+static void image_quota_apply(PbCallerUsage *caller, const struct policy *policy)
+{
+    struct quota_parameters quota = {0};
+
+    if (!text_is_empty(caller->user_role))
+        quota_limit_images(policy, caller->user_role, &quota);
+    else if (text_equal(caller->role, ROLE_OWNER))
+        return;
+    quota_limit_images(policy, caller->role, &quota);
+    caller->images_max = quota.images_max;
+    caller->image_bytes_max = quota.image_bytes_max;
+}
+
 static PbCallerUsage *caller_new(const struct call *call, const PbOwnerUsage *usage)
 {
     PbCallerUsage *caller = pb_caller_usage_new(call->arena);
@@ -67,6 +81,7 @@ static PbCallerUsage *caller_new(const struct call *call, const PbOwnerUsage *us
     caller->sandboxes = pb_quota_use_new(call->arena);
     quota_apply(caller, quota_find(call->core->authority.policy, usage->role));
     quota_apply(caller, quota_find(call->core->authority.policy, usage->user_role));
+    image_quota_apply(caller, call->core->authority.policy);
     return caller;
 }
 

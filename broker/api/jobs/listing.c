@@ -110,7 +110,6 @@ int list_prepare(struct call *call, struct error *error)
     return 0;
 }
 
-/* The id goes first, because the search walks the jobs that have the first hash. */
 static int hashes_set(struct job_filter *filter, const PbListJobsRequest *request,
                       struct error *error)
 {

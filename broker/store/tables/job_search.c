@@ -8,19 +8,21 @@
 
 /* All the statements take the same parameters. ?1 is the owner, ?2 the state, ?3 the verdict, and
  * ?4 to ?8 the hashes. ?9 and ?10 are the oldest position, and ?11 and ?12 the one after the
- * newest. ?13 is a count. */
+ * newest. ?13 is a count, and ?14 the hash whose jobs are being walked. */
 
 /* clang-format off */
 #define WITHIN(TIME, NUMBER) \
     " (" TIME ", " NUMBER ") >= (?9, ?10) AND (" TIME ", " NUMBER ") < (?11, ?12)"
 #define NEWEST_FIRST(TIME, NUMBER) " ORDER BY " TIME " DESC, " NUMBER " DESC"
 
+/* The offset keeps PostgreSQL from reading all the jobs of a label into a hash table. */
 #define HAS_LABEL(HASH) \
-    " AND (" HASH " = 0 OR EXISTS (SELECT 1 FROM job_labels other WHERE other.hash = " HASH \
-    "  AND other.job_ms = created_ms AND other.job_number = number LIMIT 1 OFFSET 0))"
+    " AND (" HASH " IN (0, ?14) OR EXISTS (SELECT 1 FROM job_labels other" \
+    "  WHERE other.hash = " HASH " AND other.job_ms = created_ms AND other.job_number = number" \
+    "  LIMIT 1 OFFSET 0))"
 #define MATCHES \
     " (?1 IS NULL OR owner = ?1) AND (?2 IS NULL OR state = ?2) AND (?3 IS NULL OR verdict = ?3)" \
-    HAS_LABEL("?5") HAS_LABEL("?6") HAS_LABEL("?7") HAS_LABEL("?8")
+    HAS_LABEL("?4") HAS_LABEL("?5") HAS_LABEL("?6") HAS_LABEL("?7") HAS_LABEL("?8")
 
 #define PLAN(TABLE, JOIN, TIME, NUMBER, KEY) { \
     "SELECT created_ms, number, id FROM jobs WHERE number = (SELECT " NUMBER " FROM " TABLE \
@@ -44,36 +46,27 @@ struct position {
     int64_t number;
 };
 
+/* One way to carry out a search. */
 struct search {
     struct database *database;
     const struct job_filter *filter;
     struct position oldest;
     struct position end;
+    const struct plan *plan;
+    int64_t hash;        /* 0 unless the plan walks a label's jobs. */
+    const char *last_id; /* The job at `oldest`, or NULL if the bound does not stop the search. */
 };
 
 /* Each pair has a plan for everyone's jobs, and one for an owner's. The index of states does not
  * start with the owner, but it is no larger than the queue. */
 static const struct plan by_time[] = {JOBS_PLAN(""), JOBS_PLAN("owner = ?1 AND")};
-static const struct plan by_label[] = {LABELS_PLAN("hash = ?4 AND"),
-                                       LABELS_PLAN("job_owner = ?1 AND hash = ?4 AND")};
+static const struct plan by_label[] = {LABELS_PLAN("hash = ?14 AND"),
+                                       LABELS_PLAN("job_owner = ?1 AND hash = ?14 AND")};
 static const struct plan by_verdict[] = {
     JOBS_PLAN("verdict = ?3 AND verdict <> 'ok' AND"),
     JOBS_PLAN("owner = ?1 AND verdict = ?3 AND verdict <> 'ok' AND")};
 static const struct plan by_state =
     JOBS_PLAN("state = ?2 AND state <> 'finished' AND (?1 IS NULL OR owner = ?1) AND");
-
-static const struct plan *plan_choose(const struct job_filter *filter)
-{
-    size_t variant = filter->owner != NULL;
-
-    if (filter->hashes[0] != 0)
-        return &by_label[variant];
-    if (filter->state != NULL && !text_equal(filter->state, STATE_FINISHED))
-        return &by_state;
-    if (filter->verdict != NULL && !text_equal(filter->verdict, VERDICT_OK))
-        return &by_verdict[variant];
-    return &by_time[variant];
-}
 
 static void search_bind(struct query *query, const struct search *search, size_t count)
 {
@@ -87,6 +80,7 @@ static void search_bind(struct query *query, const struct search *search, size_t
     query_bind_integer(query, search->end.created_ms);
     query_bind_integer(query, search->end.number);
     query_bind_integer(query, (int64_t)count);
+    query_bind_integer(query, search->hash);
 }
 
 static struct position position_read(struct query *query)
@@ -117,10 +111,9 @@ static int end_find(struct search *search)
     return 0;
 }
 
-static int bound_find(struct search *search, const struct plan *plan, struct arena *arena,
-                      const char **ret_last_id)
+static int bound_find(struct search *search, struct arena *arena)
 {
-    AUTO_QUERY struct query query = query_start(search->database, plan->find_bound);
+    AUTO_QUERY struct query query = query_start(search->database, search->plan->find_bound);
 
     search_bind(&query, search, ROWS_LOOKED_AT_MAX);
 
@@ -128,25 +121,58 @@ static int bound_find(struct search *search, const struct plan *plan, struct are
     if (rows <= 0)
         return rows;
     search->oldest = position_read(&query);
-    *ret_last_id = arena_string(arena, query_text(&query));
+    search->last_id = arena_string(arena, query_text(&query));
     return 0;
+}
+
+/* Makes the plan the best one if it gets further back within the bound. */
+static int plan_offer(struct search *best, struct search candidate, const struct plan *plan,
+                      int64_t hash, struct arena *arena)
+{
+    if (best->plan != NULL && best->last_id == NULL)
+        return 0;
+    candidate.plan = plan;
+    candidate.hash = hash;
+
+    int status = bound_find(&candidate, arena);
+    if (status == 0 && (best->plan == NULL || candidate.last_id == NULL ||
+                        candidate.oldest.created_ms < best->oldest.created_ms))
+        *best = candidate;
+    return status;
+}
+
+static int plan_choose(struct search *search, struct arena *arena)
+{
+    const struct search start = *search;
+    const struct job_filter *filter = search->filter;
+    size_t variant = filter->owner != NULL;
+    int status = 0;
+
+    if (filter->state != NULL && !text_equal(filter->state, STATE_FINISHED))
+        status = plan_offer(search, start, &by_state, 0, arena);
+    if (status == 0 && filter->verdict != NULL && !text_equal(filter->verdict, VERDICT_OK))
+        status = plan_offer(search, start, &by_verdict[variant], 0, arena);
+    for (size_t i = 0; status == 0 && i < FILTER_HASHES_MAX && filter->hashes[i] != 0; i++)
+        status = plan_offer(search, start, &by_label[variant], filter->hashes[i], arena);
+    if (status == 0 && search->plan == NULL)
+        status = plan_offer(search, start, &by_time[variant], 0, arena);
+    return status;
 }
 
 int database_jobs_search(struct database *database, const struct job_filter *filter,
                          job_row_visitor *visit, void *context, struct arena *arena,
                          const char **ret_last_id)
 {
-    const struct plan *plan = plan_choose(filter);
     struct search search = {database, filter, {filter->since_ms}, {filter->until_ms}};
-    AUTO_QUERY struct query query = query_start(database, plan->list);
-
-    *ret_last_id = NULL;
 
     int status = filter->before_id != NULL ? end_find(&search) : 0;
     if (status == 0)
-        status = bound_find(&search, plan, arena, ret_last_id);
+        status = plan_choose(&search, arena);
+    *ret_last_id = search.last_id;
     if (status < 0)
         return status == -ENOENT ? 0 : status;
+
+    AUTO_QUERY struct query query = query_start(database, search.plan->list);
     search_bind(&query, &search, filter->count_max);
     return job_rows_walk(&query, visit, context);
 }

@@ -13,7 +13,7 @@ struct job_filter {
     const char *owner;
     const char *state;
     const char *verdict;
-    /* Hashes from job_index.h, all of which the job must have. Those that are not used are 0. */
+    /* Hashes from job_index.h, all of which the job must have. The unused last ones are 0. */
     int64_t hashes[FILTER_HASHES_MAX];
     int64_t since_ms;
     int64_t until_ms;

@@ -117,10 +117,15 @@ def test_a_search_goes_on_past_the_rows_that_one_call_looks_at(site):
     site.serve(POLICY)
     caller = site.caller()
     wanted = caller.call("Jobs/Run", shell="true").job_id
-    copy_job(site, caller.call("Jobs/Run", shell="false").job_id, 10_500, ", verdict")
+    failed = caller.call("Jobs/Run", shell="false", labels={"a": "b"}).job_id
+    copy_job(site, failed, 10_500, ", verdict")
     answers = list(pages(caller, verdict="ok"))
     assert [[job.job_id for job in page.jobs] for page in answers] == [[], [wanted]]
     assert [job["job_id"] for job in site.listing("jobs", "--verdict=ok")] == [wanted]
+
+    # The rarer filter's index is walked, so one call reaches the oldest job.
+    [page] = pages(caller, verdict="failed", labels={"a": "b"})
+    assert [job.job_id for job in page.jobs] == [failed]
 
 
 @pytest.mark.both_stores

@@ -1,5 +1,6 @@
 """The operator's page while things go wrong, and over time. The broker here has SQLite."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from page_rig import POLICY, Tab
+from support.postgres import Postgres
 from support.product import PROJECT, wait_for
 from support.tools import NODE_MODULES, node_environment, recent_node
 
@@ -120,6 +122,30 @@ def test_old_figures_are_marked_and_output_resumes_and_a_loss_is_explained(fresh
     result = fresh.wait(job_id)
     tab.see(result["error"]["message"], ".status")
     assert tab.text(".status .badge") == result["verdict"] == "lost"
+
+
+def test_a_view_whose_calls_fail_says_that_it_is_old(fresh, browser):
+    with Postgres() as server, contextlib.closing(fresh.cleanup):
+        fresh.store_url = server.new_database()
+        with Tab(browser, fresh.open(POLICY, slots=0)) as tab:
+            job_id = fresh.submit("true")
+            tab.sign_in(fresh.token("owner", "operator"), "jobs")
+            server.stop()
+            tab.see("This view cannot be refreshed.", ".staleness")
+            assert job_id in tab.text()
+
+
+def test_a_line_waits_for_the_earlier_ones_of_the_other_stream(tab):
+    tab.page.goto(tab.url)
+    assert tab.page.evaluate("""import("./output/interleaver.js").then(({ Interleaver }) => {
+        const interleaver = new Interleaver(["stdout", "stderr"]);
+        const order = { switches: [{ stdout: "4", stderr: "0" }, { stdout: "4", stderr: "1" }] };
+        const add = (...chunks) => [...interleaver.add({ order, chunks: chunks.map(
+            ([stream, offset, text]) => ({ stream, offset, data: btoa(text) })) })]
+            .map(({ bytes }) => String.fromCharCode(...bytes));
+
+        return [add(["stdout", 0, "ab"], ["stderr", 0, "E"]), add(["stdout", 2, "cdef"])];
+    })""") == [["ab"], ["cd", "E", "ef"]]
 
 
 def test_the_code_passes_eslint_and_the_build_lists_every_file():

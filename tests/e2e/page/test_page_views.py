@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from page_rig import MARKUP
+from page_rig import MARKUP, NARROW
 from support.held import Held
 from support.images import require_tools
 from support.listeners import verdict_of
@@ -264,11 +264,14 @@ def test_images_are_listed_and_removed(world, tab):
     require_tools()
     (world.back.home / "root").mkdir()
     (world.back.home / "root/note").write_text("a file")
-    world.back.output("image", "add", "tools", world.back.home / "root",
-                      token=world.token("agent", "maker"))
+    maker = world.token("agent", "maker")
+    world.back.output("image", "add", "tools", world.back.home / "root", token=maker)
     tab.sign_in(world.token("viewer"), "images")
     tab.see("maker/tools")
     assert "images:control_any" in tab.text() and tab.control("Remove").count() == 0
+    world.back.shell("true", token=maker)
+    tab.go("usage")
+    tab.see("1 of 100", "tbody tr:has-text('maker') td[data-heading=Images]")
     tab.press("Sign out")
     tab.sign_in(world.operator, "images")
     assert tab.text("td[data-heading=Owner]") == "maker"
@@ -288,6 +291,7 @@ def test_the_overview_and_workers_and_a_drain(world, tab):
     tab.page.wait_for_selector("polyline[points*=',']", state="attached")
     tab.check()
     tab.page.emulate_media(color_scheme="dark")
+    tab.page.set_viewport_size(NARROW)
     assert tab.tools.find_violations(tab.page) == []
     tab.go("workers")
     assert "workers:drain" in tab.text() and tab.control("Drain").count() == 0

@@ -61,17 +61,19 @@ function content(visit) {
   ];
 }
 
-function staleness({ isStale, answeredAt }) {
+function staleness(session, visit) {
+  const since = visit.isStale ? visit.loadedAt : session.answeredAt;
+  const text = `These figures are old: they are from ${localTime(since)}. The page keeps trying.`;
+  const cause = h(
+    "strong",
+    {},
+    session.isStale ? "The broker is not answering. " : "This view cannot be refreshed. ",
+  );
+
   return h(
     "div",
     { class: "staleness", role: "alert" },
-    isStale &&
-      h(
-        "p",
-        {},
-        h("strong", {}, "The broker is not answering. "),
-        `These figures are old: they are from ${localTime(answeredAt)}. The page keeps trying.`,
-      ),
+    (session.isStale || visit.isStale) && h("p", {}, cause, text),
   );
 }
 
@@ -79,31 +81,26 @@ function staleness({ isStale, answeredAt }) {
 const skipButton = () =>
   button("Skip to the content", () => document.querySelector("h1").focus(), { class: "skip" });
 
-export function renderShell({ session, visit, sections, signOut }) {
-  const { name, role } = session.principal;
+function account({ name, role }, signOut) {
+  const who = h("span", {}, h("strong", {}, name), h("small", {}, role));
 
   return h(
     "div",
-    { class: "shell" },
-    h(
-      "header",
-      {},
-      skipButton(),
-      brand(),
-      navigation(session, visit, sections),
-      h(
-        "div",
-        { class: "account" },
-        h("span", {}, h("strong", {}, name), h("small", {}, role)),
-        button("Sign out", () => signOut()),
-      ),
-    ),
-    h(
-      "main",
-      { key: `${visit.title}` },
-      staleness(session),
-      h("h1", { tabindex: -1 }, visit.title),
-      content(visit),
-    ),
+    { class: "account" },
+    who,
+    button("Sign out", () => signOut()),
   );
+}
+
+export function renderShell({ session, visit, sections, signOut }) {
+  const bar = [
+    skipButton(),
+    brand(),
+    navigation(session, visit, sections),
+    account(session.principal, signOut),
+  ];
+  const heading = h("h1", { tabindex: -1 }, visit.title);
+  const main = h("main", { key: visit.title }, staleness(session, visit), heading, content(visit));
+
+  return h("div", { class: "shell" }, h("header", {}, bar), main);
 }

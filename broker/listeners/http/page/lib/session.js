@@ -108,10 +108,18 @@ export class Session {
     ]);
 
     this.rights = new Set(sandbox ? [...routes.allowed, SANDBOX] : routes.allowed);
-    this.approvals = this.rights.has("approvals:decide")
-      ? await this.call("Admin/ListApprovals")
-      : null;
+    this.approvals = this.rights.has("approvals:decide") ? await this.#listApprovals() : null;
     this.approvalsAskedAt = askedAt;
+  }
+
+  // While the store is down, the views that do not need it must still work.
+  async #listApprovals() {
+    try {
+      return await this.call("Admin/ListApprovals");
+    } catch (error) {
+      if (error.code !== "store.unavailable") throw error;
+      return null;
+    }
   }
 
   // An external provider decides this right, and never a route. While it is down, the rest of the

@@ -13,6 +13,7 @@ import { SANDBOX } from "./session.js";
 
 // A search that took many calls is repeated less often, so that it does not keep the store busy.
 const PAUSE_FOR_EACH_CALL_MS = 2000;
+const OVERDUE_MS = 15000;
 
 export function isPermitted(view, rights) {
   return rights.has(view.route) || (Boolean(view.showsOwn) && rights.has(SANDBOX));
@@ -20,6 +21,7 @@ export function isPermitted(view, rights) {
 
 export class Visit {
   data = null;
+  loadedAt = null;
   error = null; // Why the latest load failed.
   state = {}; // Belongs to the view.
 
@@ -27,6 +29,7 @@ export class Visit {
   #ending = new AbortController();
   #loadCount = 0;
   #dueAt = 0;
+  #askedAt = null; // When the load that is under way began.
 
   constructor(session, view, { id, query }, draw) {
     Object.assign(this, { session, view, id, query });
@@ -40,6 +43,13 @@ export class Visit {
 
   get isPermitted() {
     return isPermitted(this.view, this.session.rights);
+  }
+
+  // The broker may answer other calls while these fail or hang, as when its store is down.
+  get isStale() {
+    const isOverdue = this.#askedAt !== null && Date.now() - this.#askedAt > OVERDUE_MS;
+
+    return this.data !== null && (this.error !== null || isOverdue);
   }
 
   has(right) {
@@ -64,10 +74,12 @@ export class Visit {
 
     const number = ++this.#loadCount;
     this.#dueAt = Infinity;
+    this.#askedAt = Date.now();
     const outcome = await this.#load();
     if (this.signal.aborted || number !== this.#loadCount) return;
 
     Object.assign(this, outcome);
+    this.#askedAt = null;
     if (this.error === null || this.error.retryable)
       this.#dueAt = Date.now() + ((this.data?.callCount ?? 1) - 1) * PAUSE_FOR_EACH_CALL_MS;
     this.#draw();
@@ -76,7 +88,7 @@ export class Visit {
   // After a passing failure, the earlier data stays in view.
   async #load() {
     try {
-      return { data: await this.view.load(this), error: null };
+      return { data: await this.view.load(this), error: null, loadedAt: new Date() };
     } catch (error) {
       if (!(error instanceof CallError) && !this.signal.aborted) throw error;
       return { data: error.retryable ? this.data : null, error };

@@ -3,6 +3,7 @@ import { actionButton } from "../components/actions.js";
 import { age, detail, mono, quiet, routeNote } from "../components/basics.js";
 import { reveal, summary } from "../components/code.js";
 import { pager, table } from "../components/table.js";
+import { gather } from "../lib/calls.js";
 import { h } from "../lib/dom.js";
 import { size } from "../lib/format.js";
 import { listAllWorkers } from "./workers.js";
@@ -26,8 +27,21 @@ export async function load(visit) {
   return { items: page.images, next: page.next_page_token, workers };
 }
 
+export async function listAllImages(visit) {
+  const found = await gather("", Infinity, async (token) => {
+    const answer = await visit.call("ContainerImages/List", {
+      all_owners: true,
+      page_token: token,
+    });
+
+    return [answer.images, answer.next_page_token];
+  });
+
+  return found.items;
+}
+
 // A shared image has no owner in its name.
-const ownerOf = ({ name }) => name.slice(0, Math.max(name.lastIndexOf("/"), 0));
+export const ownerOf = ({ name }) => name.slice(0, Math.max(name.lastIndexOf("/"), 0));
 
 function placeOf({ name, digest, manifest }, workers) {
   const hosts = workers.filter((worker) => worker.images.includes(`${name}@${digest}`));

@@ -108,6 +108,6 @@ export function render(found, visit) {
       jobTable(found.items, "No job matches."),
       pager("jobs", visit, found, "job"),
     ),
-    found.isHeld && h("p", { class: "note" }, "New jobs are not added while you are in the list."),
+    found.isHeld && h("p", { class: "note held" }, "Paused while you are in the list."),
   ];
 }

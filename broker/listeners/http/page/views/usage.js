@@ -5,7 +5,8 @@ import { reveal } from "../components/code.js";
 import { plot } from "../components/plot.js";
 import { pager, table } from "../components/table.js";
 import { h } from "../lib/dom.js";
-import { number } from "../lib/format.js";
+import { number, size } from "../lib/format.js";
+import { listAllImages, ownerOf } from "./images.js";
 
 const SAMPLES_KEPT = 150;
 const CALLERS_PLOTTED = 4;
@@ -21,11 +22,13 @@ export const route = "jobs:read_any";
 
 export async function load(visit) {
   const page = await visit.call("Admin/ListUsage", { page_token: visit.query.page });
+  const images = visit.has("images:read_any") && Map.groupBy(await listAllImages(visit), ownerOf);
   const sample = new Map(page.callers.map((caller) => [caller.owner, caller]));
 
   return {
     items: page.callers,
     next: page.next_page_token,
+    images,
     samples: [...(visit.data?.samples ?? []), sample].slice(-SAMPLES_KEPT),
   };
 }
@@ -64,6 +67,27 @@ function use(name, { used, limit }) {
   );
 }
 
+function imageColumns(images) {
+  const own = (caller) => images.get(caller.owner) ?? [];
+
+  function count(caller) {
+    return (
+      caller.images_max > 0 && use("Images", { used: own(caller).length, limit: caller.images_max })
+    );
+  }
+
+  function storage(caller) {
+    const used = own(caller).reduce((sum, image) => sum + Number(image.size), 0);
+    const limit = Number(caller.image_bytes_max);
+
+    return limit > 0 && gauge("Image storage", used, limit, `${size(used)} of ${size(limit)}`);
+  }
+  return [
+    ["Images", count],
+    ["Image storage", storage],
+  ];
+}
+
 function description({ owner, role, user_role: userRole }) {
   return [
     link("jobs", { owner }, reveal(owner)),
@@ -84,6 +108,7 @@ export function render(found, visit) {
         columns: [
           ["Caller", description, "lead name"],
           ...QUOTAS.map(([key, name]) => [name, (caller) => use(name, caller[key])]),
+          ...(found.images ? imageColumns(found.images) : []),
         ],
       }),
       pager("usage", visit, found, "caller"),
