@@ -1,8 +1,8 @@
 /* job_search.h: Finds the jobs that match a filter, newest first.
  *
- * A search walks the one index that suits the filter best, and checks the rest of the filter on
- * each row. It looks at a bounded number of rows, so that it does not delay the writes of jobs.
- * Calls block, as database.h describes. */
+ * A search walks the index of the filter's rarest part, and checks the rest of the filter on each
+ * row. It looks at a bounded number of rows, so that it does not delay the writes of jobs. Calls
+ * block, as database.h describes. */
 #pragma once
 #include "broker/store/tables/jobs.h"
 
