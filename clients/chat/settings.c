@@ -2,8 +2,11 @@
 
 #include "authz/policy/languages.h"
 #include "authz/policy/values.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/translation.h"
+#include "clients/chat/api/fragments.h"
+#include "clients/chat/bridge/listener.h"
 #include "clients/chat/vendors/dingtalk.h"
 #include "clients/chat/vendors/feishu.h"
 #include "clients/chat/vendors/slack.h"
@@ -32,7 +35,28 @@ static int choices_check(const struct policy *policy, struct arena *arena, struc
     return chat_listen_check(chat, arena, error);
 }
 
-static int tenants_configure(struct bridge *bridge, struct error *error)
+/* No message shows the proxy's URL, because that may hold a password. */
+static int route_configure(struct bridge *bridge, const struct tenant_setup *setup,
+                           struct error *error)
+{
+    const PbChat *chat = bridge->policy->config->chat;
+
+    if (!text_is_empty(chat->proxy)) {
+        if (!text_starts_with(chat->proxy, "http://") && !text_starts_with(chat->proxy, "https://"))
+            return error_set(error, ERROR_INVALID_VALUE, "chat.proxy", "is not an HTTP proxy's URL",
+                             "Write it like http://proxy.example:3128");
+        bridge->route.proxy = chat->proxy;
+    }
+    if (text_is_empty(chat->ca_file))
+        return 0;
+    bridge->route.ca_file = path_absolute(chat->ca_file, setup->config_folder, bridge->arena);
+    if (setup->warnings == NULL && access(bridge->route.ca_file, R_OK) < 0)
+        return error_set_file(error, "read", bridge->route.ca_file, -errno);
+    return 0;
+}
+
+static int tenants_configure(struct bridge *bridge, const struct tenant_setup *setup,
+                             struct error *error)
 {
     static const struct vendor *const vendors[VENDOR_COUNT] = {&slack_vendor, &feishu_vendor,
                                                                &dingtalk_vendor};
@@ -46,30 +70,46 @@ static int tenants_configure(struct bridge *bridge, struct error *error)
 
         if (section == NULL)
             continue;
-        *tenant = (struct tenant){vendors[i], bridge};
+        *tenant = (struct tenant){vendors[i]};
         bridge->tenant_count++;
-        if (vendors[i]->configure(tenant, section, error) < 0)
+        if (vendors[i]->configure(tenant, section, setup, error) < 0)
             return -EINVAL;
     }
     if (bridge->tenant_count == 0)
         return error_set(error, ERROR_INVALID_VALUE, "chat", "names no vendor",
                          "Add slack, feishu or dingtalk under 'chat' in the configuration");
+    if (route_configure(bridge, setup, error) < 0)
+        return -EINVAL;
     return choices_check(bridge->policy, bridge->arena, error);
 }
 
-int chat_settings_apply(struct bridge *bridge, struct error *error)
+int chat_settings_apply(struct bridge *bridge, const char *config_folder, struct error *error)
 {
-    int status = tenants_configure(bridge, error);
+    if (tenants_configure(bridge, &(struct tenant_setup){bridge->arena, config_folder}, error) < 0)
+        return -EINVAL;
+    for (struct tenant *tenant = bridge->tenants; tenant < bridge->tenants + bridge->tenant_count;
+         tenant++) {
+        tenant->api_client = api_client_new(bridge->loop, tenant, bridge->route);
+        tenant->fragments = fragments_new();
+    }
+    return 0;
+}
 
-    for (size_t i = 0; i < bridge->tenant_count; i++)
-        bridge->tenants[i].api_client = api_client_new(bridge, bridge->tenants[i].vendor);
-    return status;
+void chat_settings_release(struct bridge *bridge)
+{
+    for (size_t i = 0; i < bridge->tenant_count; i++) {
+        api_client_free(bridge->tenants[i].api_client);
+        fragments_free(bridge->tenants[i].fragments);
+    }
 }
 
 int chat_settings_check(const struct policy *policy, const char *config_folder, struct arena *arena,
                         struct string_list *warnings, struct error *error)
 {
-    struct bridge bridge = {NULL, arena, policy, config_folder, warnings};
+    struct bridge bridge = {NULL, arena, policy};
 
-    return policy->config->chat != NULL ? tenants_configure(&bridge, error) : 0;
+    if (policy->config->chat == NULL)
+        return 0;
+    return tenants_configure(&bridge, &(struct tenant_setup){arena, config_folder, warnings},
+                             error);
 }

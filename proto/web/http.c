@@ -1,6 +1,8 @@
 #include "proto/web/http.h"
 
+#include <errno.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 
@@ -31,6 +33,7 @@ struct transfer {
     CURL *handle; /* This is NULL while the request waits in the queue. */
     struct curl_slist *headers;
     Bytes body;
+    char *header;
 };
 
 TAILQ_HEAD(transfers, transfer);
@@ -41,6 +44,8 @@ struct http {
     CURLM *multi; /* This is NULL until libcurl has been loaded. */
     struct event *curl_timer;
     struct event *starter;
+    struct http_route route;
+    CURL *stream; /* This is the handle of an active transfer that has only connected. */
 
     struct index parties; /* This holds the parties that have requests in progress. */
     struct transfers waiting;
@@ -71,8 +76,8 @@ static void transfer_free(struct http *http, struct transfer *transfer)
 
 static void transfer_end(struct http *http, struct transfer *transfer, const char *failure)
 {
-    struct http_answer answer = {.failure = failure, .body = transfer->body};
-
+    struct http_answer answer = {
+        .failure = failure, .body = transfer->body, .header = transfer->header};
     curl_off_t retry_after = 0;
 
     if (failure == NULL) {
@@ -80,7 +85,11 @@ static void transfer_end(struct http *http, struct transfer *transfer, const cha
         http->curl.easy_getinfo(transfer->handle, CURLINFO_RETRY_AFTER, &retry_after);
     }
     answer.retry_after_ms = MIN(retry_after, INT32_MAX) * SECOND_MS;
+    if (failure == NULL && transfer->request.connects_only)
+        http->stream = transfer->handle;
     transfer->request.on_answer(transfer->request.context, &answer);
+    if (http->stream != NULL)
+        return;
     transfer_free(http, transfer);
     event_active(http->starter, EV_TIMEOUT, 0);
 }
@@ -143,6 +152,22 @@ static size_t on_data(char *data, size_t unit, size_t size, void *context)
     return size;
 }
 
+static size_t on_header(char *line, size_t unit, size_t size, void *context)
+{
+    struct transfer *transfer = context;
+    const char *name = transfer->request.wanted_header;
+    size_t length = strlen(name);
+
+    if (transfer->header == NULL && size > length && line[length] == ':' &&
+        strncasecmp(line, name, length) == 0) {
+        char *value = arena_copy(transfer->arena, line + length + 1, size - length - 1);
+
+        value[strcspn(value, "\r\n")] = '\0';
+        transfer->header = value + strspn(value, " \t");
+    }
+    return size;
+}
+
 static bool multi_open(struct http *http)
 {
     const struct curl *curl = &http->curl;
@@ -186,6 +211,24 @@ static void content_set(const struct curl *curl, CURL *handle, struct transfer *
     curl->easy_setopt(handle, CURLOPT_HTTPHEADER, memory_require(transfer->headers));
 }
 
+static void route_set(const struct http *http, CURL *handle, bool connects_only)
+{
+    const struct curl *curl = &http->curl;
+
+    curl->easy_setopt(handle, CURLOPT_PROXY, text_or_empty(http->route.proxy));
+    curl->easy_setopt(handle, CURLOPT_NOPROXY, "");
+    if (http->route.ca_file != NULL) {
+        curl->easy_setopt(handle, CURLOPT_CAINFO, http->route.ca_file);
+        curl->easy_setopt(handle, CURLOPT_CAPATH, (char *)NULL);
+        curl->easy_setopt(handle, CURLOPT_PROXY_CAINFO, http->route.ca_file);
+    }
+    if (connects_only) {
+        curl->easy_setopt(handle, CURLOPT_CONNECT_ONLY, 1L);
+        curl->easy_setopt(handle, CURLOPT_HTTPPROXYTUNNEL, 1L);
+        curl->easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    }
+}
+
 static void transfer_start(struct http *http, struct transfer *transfer)
 {
     const struct curl *curl = &http->curl;
@@ -194,8 +237,11 @@ static void transfer_start(struct http *http, struct transfer *transfer)
     curl->easy_setopt(handle, CURLOPT_URL, transfer->request.url);
     content_set(curl, handle, transfer);
     curl->easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)transfer->request.timeout_ms);
-
-    curl->easy_setopt(handle, CURLOPT_PROXY, "");
+    route_set(http, handle, transfer->request.connects_only);
+    if (transfer->request.wanted_header != NULL) {
+        curl->easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header);
+        curl->easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
+    }
     curl->easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data);
     curl->easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
@@ -270,6 +316,42 @@ void http_send(struct http *http, const struct http_request *request)
     transfer->party->count++;
     http->count++;
     event_active(http->starter, EV_TIMEOUT, 0);
+}
+
+int http_stream_fd(const struct http *http)
+{
+    curl_socket_t fd = CURL_SOCKET_BAD;
+
+    http->curl.easy_getinfo(http->stream, CURLINFO_ACTIVESOCKET, &fd);
+    return fd;
+}
+
+static ssize_t stream_status(CURLcode code, size_t count)
+{
+    if (code == CURLE_OK)
+        return (ssize_t)count;
+    return code == CURLE_AGAIN ? -EAGAIN : -EIO;
+}
+
+ssize_t http_stream_read(struct http *http, void *buffer, size_t size)
+{
+    size_t count = 0;
+    CURLcode code = http->curl.easy_recv(http->stream, buffer, size, &count);
+
+    return stream_status(code, count);
+}
+
+ssize_t http_stream_write(struct http *http, const void *data, size_t size)
+{
+    size_t count = 0;
+    CURLcode code = http->curl.easy_send(http->stream, data, size, &count);
+
+    return stream_status(code, count);
+}
+
+void http_set_route(struct http *http, struct http_route route)
+{
+    http->route = route;
 }
 
 bool http_may_log_failure(struct http *http)

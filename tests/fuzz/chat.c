@@ -1,6 +1,7 @@
-/* The input is a line that names a vendor, and then a request's body. The body is sent once as it
- * is, and once as that vendor would send it, since no mutation could make a signature. After any
- * other first line comes a message as a person typed it. */
+/* The input is a line that names a vendor, and then a request's body. The body is sent as a
+ * WebSocket's message, as an unsigned webhook, and as that vendor would sign it, since no mutation
+ * could make a signature. After any other first line comes a message as a person typed it, or a
+ * cell's HTML. */
 #include <event2/http.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
@@ -8,8 +9,9 @@
 #include "authz/config/load.h"
 #include "authz/policy/languages.h"
 #include "base/clock.h"
+#include "clients/chat/api/fragments.h"
 #include "clients/chat/bridge/chat_command.h"
-#include "clients/chat/bridge/seen_events.h"
+#include "clients/chat/bridge/html_table.h"
 #include "clients/chat/vendors/dingtalk.h"
 #include "clients/chat/vendors/feishu.h"
 #include "clients/chat/vendors/slack.h"
@@ -65,29 +67,14 @@ static Bytes feishu_sign(Bytes plain, struct evkeyvalq *headers, struct arena *a
     return body;
 }
 
-/* A time is good for only one body, so bodies are spread over the next minute. */
-static Bytes dingtalk_sign(Bytes body, struct evkeyvalq *headers, struct arena *arena)
+static const struct policy *policy_get(void)
 {
-    char digest[DIGEST_TEXT_SIZE];
-    long long offset_ms = strtol(arena_copy(arena, digest_of(body, digest), 4), NULL, 16);
-    const char *time = arena_format(arena, "%lld", clock_calendar_ms() + offset_ms);
-
-    evhttp_add_header(headers, "timestamp", time);
-    evhttp_add_header(headers, "sign", dingtalk_signature(SECRET, time, arena));
-    return body;
-}
-
-static struct bridge *bridge_get(void)
-{
-    static struct bridge bridge;
-    struct policy *policy = NULL;
+    static struct policy *policy;
     struct error error;
 
-    if (bridge.policy == NULL) {
+    if (policy == NULL)
         REQUIRE(policy_load(NULL, &policy, &error) == 0);
-        bridge = (struct bridge){.policy = policy, .seen = seen_events_new()};
-    }
-    return &bridge;
+    return policy;
 }
 
 static void require_text(const char *text)
@@ -98,9 +85,10 @@ static void require_text(const char *text)
 /* Nothing is run, or decided, that the person did not write. */
 static void chat_command_check(const char *text, struct arena *arena)
 {
-    const struct policy *policy = bridge_get()->policy;
-    struct chat_command command = chat_command_parse(text, policy, arena);
-    const char *const parts[] = {command.profile, command.code, command.job_id, command.reason};
+    const struct policy *policy = policy_get();
+    struct chat_command command = chat_command_parse(text, policy, false, arena);
+    const char *const parts[] = {command.profile, command.code, command.job_id, command.reason,
+                                 command.path};
 
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         require_text(parts[i]);
@@ -110,39 +98,43 @@ static void chat_command_check(const char *text, struct arena *arena)
     REQUIRE(command.kind != CHAT_COMMAND_RUN || !text_is_empty(command.code));
 }
 
-static void event_check(const struct chat_event *event, struct arena *arena)
+static void event_check(const PbChatEvent *event, struct arena *arena)
 {
-    const char *const parts[] = {event->id,    event->user,   event->channel,  event->text,
-                                 event->group, event->thread, event->reply_url};
+    const char *const parts[] = {event->id,           event->user,   event->channel,  event->text,
+                                 event->organization, event->thread, event->reply_url};
 
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         require_text(parts[i]);
-    for (size_t i = 0; i < event->attachment_count && i < ATTACHMENTS_MAX; i++) {
-        require_text(event->attachments[i].name);
-        require_text(event->attachments[i].handle);
+    REQUIRE(event->n_attachments <= ATTACHMENTS_MAX);
+    for (size_t i = 0; i < event->n_attachments; i++) {
+        require_text(event->attachments[i]->name);
+        require_text(event->attachments[i]->handle);
     }
     REQUIRE(text_is_empty(event->reply_url) || text_starts_with(event->reply_url, HOOKS_URL "/"));
     chat_command_check(event->text, arena);
 }
 
-static struct chat_event deliver(const struct vendor *vendor, signer *sign, Bytes body,
-                                 struct arena *arena)
+/* Delivers a webhook if there are headers, and otherwise a WebSocket's message. Returns whether it
+ * held an event. */
+static bool deliver(const struct vendor *vendor, struct evkeyvalq *headers, Bytes body,
+                    struct arena *arena)
 {
-    struct tenant tenant = {vendor, bridge_get(), .request_secret = SECRET, .hooks_url = HOOKS_URL};
-    struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
-    struct webhook_request webhook = {
-        .tenant = &tenant,
-        .arena = arena,
-        .headers = &headers,
-        .body = bytes_copy(arena, sign != NULL ? sign(body, &headers, arena) : body),
-        .event = {"", "", "", "", .group = "", .thread = "", .reply_url = ""},
-    };
+    struct tenant tenant = {
+        vendor,          .webhook_secret = SECRET,    .hooks_url = HOOKS_URL, .is_signed_in = true,
+        .bot_id = "bot", .fragments = fragments_new()};
+    struct inbound *inbound = inbound_new(&tenant, body);
+    AUTO_ARENA struct arena *own = inbound->arena;
 
-    vendor->receive(&webhook);
-    evhttp_clear_headers(&headers);
-    if (webhook.answer != NULL)
-        require_text(webhook.answer);
-    return webhook.event;
+    inbound->headers = headers;
+    if (headers != NULL) {
+        vendor->receive_webhook(inbound);
+        evhttp_clear_headers(headers);
+    } else {
+        vendor->receive_frame(inbound);
+    }
+    fragments_free(tenant.fragments);
+    event_check(inbound->event, arena);
+    return !text_is_empty(inbound->event->id);
 }
 
 void fuzz_one(Bytes input, struct arena *arena)
@@ -153,18 +145,24 @@ void fuzz_one(Bytes input, struct arena *arena)
     } senders[] = {
         {&slack_vendor, slack_sign},
         {&feishu_vendor, feishu_sign},
-        {&dingtalk_vendor, dingtalk_sign},
+        {&dingtalk_vendor},
     };
+    struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
     const char *name = input_take_line(&input, arena);
+    const char *text = text_from_bytes(arena, input.data, input.len);
 
     for (size_t i = 0; i < COUNT_OF(senders); i++) {
-        if (!text_equal(name, senders[i].vendor->name))
-            continue;
+        const struct vendor *vendor = senders[i].vendor;
 
-        struct chat_event event = deliver(senders[i].vendor, senders[i].sign, input, arena);
-        event_check(&event, arena);
-        REQUIRE(text_is_empty(deliver(senders[i].vendor, NULL, input, arena).id));
+        if (!text_equal(name, vendor->name))
+            continue;
+        deliver(vendor, NULL, input, arena);
+        if (senders[i].sign == NULL)
+            return;
+        REQUIRE(!deliver(vendor, &headers, input, arena));
+        deliver(vendor, &headers, senders[i].sign(input, &headers, arena), arena);
         return;
     }
-    chat_command_check(text_from_bytes(arena, input.data, input.len), arena);
+    chat_command_check(text, arena);
+    require_text(text_or_empty(html_table_to_text(text, arena)));
 }

@@ -32,7 +32,7 @@ for name in python node; do
         micromamba create -q -y -p "$PWD/build-tools/$name" -c conda-forge -f "tests/tools/$name.txt"
 done
 
-for name in e2b e2b-pinned; do
+for name in chat e2b e2b-pinned; do
     tools_install "tests/tools/$name.txt" "build-tools/$name" \
         build-tools/python/bin/uv pip install -q --python build-tools/python/bin/python \
         --target "build-tools/$name" --compile-bytecode --no-deps -r "tests/tools/$name.txt"

@@ -8,11 +8,13 @@
 
 #define SPACE " \t\r\n"
 #define FENCE "```"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_+#-"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
     const char *rest;
     const struct policy *policy;
+    bool has_markdown_fences;
     struct arena *arena;
 };
 
@@ -53,33 +55,57 @@ static void profile_read(struct reader *reader, struct chat_command *command)
         command->profile = word_take(reader);
 }
 
-static const PbLanguage *language_peek(const struct reader *reader)
+static char *word_peek_lowered(const struct reader *reader)
 {
     char *word = word_peek(reader);
 
     for (char *at = word; *at != '\0'; at++)
         *at = (char)tolower((unsigned char)*at);
-    return languages_find(reader->policy, word);
+    return word;
 }
 
-/* Reads a fenced code block. Its first word names a language only if it is alone on its line. Text
- * after the block is ignored. */
+static const PbLanguage *language_peek(const struct reader *reader)
+{
+    return languages_find(reader->policy, word_peek_lowered(reader));
+}
+
+/* Reads the line that a fence is on, if that holds only a language or nothing. */
+static void fence_line_read(struct reader *reader, struct chat_command *command)
+{
+    char *word = word_peek_lowered(reader);
+    const PbLanguage *language = language_peek(reader);
+    const char *after = reader->rest + strlen(word);
+    bool is_name = reader->has_markdown_fences && word[strspn(word, NAME_CHARACTERS)] == '\0';
+
+    after += strspn(after, " \r");
+    if (*after != '\n' || !(language != NULL || is_name || text_is_empty(word)))
+        return;
+    reader->rest = after + 1;
+    if (language != NULL)
+        command->language = language->name;
+    else if (!text_is_empty(word) && !text_equal(word, "text") && !text_equal(word, "plain_text"))
+        command->language = word;
+}
+
+/* Reads a fenced code block. Text after the block is ignored. */
 static void fence_read(struct reader *reader, struct chat_command *command)
 {
     reader->rest += strlen(FENCE);
-
-    const PbLanguage *language = language_peek(reader);
-    const char *after = reader->rest + strlen(word_peek(reader));
-    after += strspn(after, " \r");
-    if (*after == '\n' && (language != NULL || text_is_empty(word_peek(reader)))) {
-        command->language = language != NULL ? language->name : command->language;
-        reader->rest = after + 1;
-    }
+    fence_line_read(reader, command);
 
     const char *end = reader->rest + strlen(reader->rest);
     for (const char *at = reader->rest; (at = strstr(at, FENCE)) != NULL; at += strlen(FENCE))
         end = at;
     command->code = arena_copy(reader->arena, reader->rest, (size_t)(end - reader->rest));
+}
+
+static size_t trimmed_length(const char *text)
+{
+    size_t length = strlen(text);
+
+    while (length > 0 && strchr(SPACE, text[length - 1]) != NULL)
+        length--;
+    return length;
 }
 
 static void code_read(struct reader *reader, struct chat_command *command)
@@ -94,9 +120,7 @@ static void code_read(struct reader *reader, struct chat_command *command)
         profile_read(reader, command);
     }
 
-    size_t length = strlen(reader->rest);
-    while (length > 0 && strchr(SPACE, reader->rest[length - 1]) != NULL)
-        length--;
+    size_t length = trimmed_length(reader->rest);
     if (text_starts_with(reader->rest, FENCE))
         fence_read(reader, command);
     else if (length > 1 && reader->rest[0] == '`' &&
@@ -132,21 +156,50 @@ static bool command_read(struct reader reader, struct chat_command *command)
     return false;
 }
 
-struct chat_command chat_command_parse(const char *text, const struct policy *policy,
-                                       struct arena *arena)
+/* Reads "get PATH". The path is the rest of one line, and may be in quotes. Without quotes, what
+ * looks like "get = 1" or "get (1)" is code. */
+static bool get_read(struct reader reader, struct chat_command *command)
 {
-    struct reader reader = {text, policy, arena};
-    struct chat_command command = {CHAT_COMMAND_RUN, "", "", "", "", ""};
+    if (!word_accept(&reader, "get"))
+        return false;
+
+    struct chat_command read = *command;
+    profile_read(&reader, &read);
+
+    const char *path = reader.rest;
+    size_t length = trimmed_length(path);
+    bool is_quoted = length > 2 && strchr("`'\"", path[0]) != NULL && path[length - 1] == path[0];
+    if (length == 0 || strcspn(path, is_quoted ? "\r\n" : "\r\n=") < length ||
+        strchr("([", path[0]) != NULL)
+        return false;
+    read.kind = CHAT_COMMAND_GET;
+    read.path = arena_copy(reader.arena, path + is_quoted, length - (is_quoted ? 2 : 0));
+    *command = read;
+    return true;
+}
+
+struct chat_command chat_command_parse(const char *text, const struct policy *policy,
+                                       bool has_markdown_fences, struct arena *arena)
+{
+    struct reader reader = {text, policy, has_markdown_fences, arena};
+    struct chat_command command = {CHAT_COMMAND_RUN, "", "", "", "", "", ""};
 
     space_skip(&reader);
     word_accept(&reader, "/run");
     profile_read(&reader, &command);
-    if (command_read(reader, &command))
+    if (command_read(reader, &command) || get_read(reader, &command))
         return command;
     code_read(&reader, &command);
     if (command.code[strspn(command.code, SPACE)] == '\0')
         command.kind = CHAT_COMMAND_NOTHING;
     return command;
+}
+
+bool chat_command_is_about_job(struct chat_command command)
+{
+    return !text_is_empty(command.job_id) &&
+           (command.kind == CHAT_COMMAND_CANCEL || command.kind == CHAT_COMMAND_APPROVE ||
+            command.kind == CHAT_COMMAND_REJECT);
 }
 
 bool code_has_curly_quotes(const char *code)

@@ -1,65 +1,87 @@
-/* interaction.h: An interaction handles one person's message, from its acknowledgement to its last
- * reply. interaction.c makes its calls to the broker, and reply.c keeps its reply up to date. */
+/* interaction.h: An interaction handles one person's message, from its arrival to its final reply.
+ *
+ * Its record is all that outlasts the process. A bridge that takes over repeats the work from the
+ * start, which idempotency keys make safe, and posts only what the record does not show as posted.
+ */
 #pragma once
+#include "clients/chat/bridge/broker_call.h"
 #include "clients/chat/bridge/chat_command.h"
 #include "clients/chat/bridge/output_buffer.h"
-#include "clients/chat/bridge/vendor.h"
 
-#define INTERACTIONS_MAX 256
-#define INTERACTIONS_OF_ONE_MAX 8
+#define INTERACTIONS_MAX 2048
+
+enum reply_step {
+    REPLY_STEP_NONE,
+    REPLY_STEP_SAVE,
+    REPLY_STEP_APPROVAL,
+    REPLY_STEP_PROGRESS,
+    REPLY_STEP_UPLOAD,
+    REPLY_STEP_SHARE,
+    REPLY_STEP_ENDING,
+};
 
 struct interaction {
     TAILQ_ENTRY(interaction) link;
+    struct bridge *bridge;
     struct tenant *tenant;
+    struct inbox *inbox;
     struct arena *arena;
-    struct chat_event event;
+    PbChatRecord *record;
     struct chat_command command;
-    PbOnBehalfOf *person;
     char *sandbox;
-    size_t attachments_done;
+    char *conversation; /* Messages with the same one take turns. */
+    bool is_stored;     /* The broker has its record. */
+    bool is_resumed;    /* Another bridge may have begun its work. */
 
-    struct channel_call *call;
-    struct event *retry_timer;
-    unsigned retry_count;
+    /* These belong to turns.c. */
+    bool takes_turn;
+    bool has_started;
     bool is_cancelled;
-    size_t cancelled_count; /* This counts the jobs of other interactions that it has cancelled. */
-    PbReadRequest *cursor;  /* This is NULL until the interaction has a job. */
+    size_t cancelled_count; /* This counts the interactions that it has cancelled. */
+
+    /* These belong to inbox.c. */
+    struct broker_call saving;
+    void (*on_saved)(struct interaction *interaction);
+
+    /* These belong to work.c and execution.c. */
+    struct broker_call working;
+    struct broker_call cancelling;
+    struct api_task *work_task;
+    struct event *work_timer;
+    unsigned retry_count;
+    size_t attachments_done;
+    bool is_session_denied;
+    PbReadRequest *cursor; /* This is NULL until the interaction follows a job. */
     const char *state;
+    Bytes fetched;
+
+    /* This is what the work gives to the reply. */
     struct output_buffer buffer;
+    struct chat_file *files;
+    size_t file_count;
+    bool has_ended;
 
-    /* The members from here belong to reply.c. */
-    struct event *timer;
-    /* The adapter may use this too. It is NULL unless something is being sent. */
-    struct arena *sending_arena;
-    bool is_stale; /* The reply that was last sent is out of date. */
-    bool has_told_approval;
-    bool is_sending_approval;
-    bool has_told_running;
-    bool wants_file;
-    struct reply *ending; /* This is the final reply, or NULL until it is known. */
-    bool has_sent_ending;
-
-    /* The members from here belong to the adapter. */
-    const char *message_id; /* This is the id of the reply, once there is one to edit. */
-    bool cannot_edit;
-    const void *pending;
+    /* These belong to reply.c. */
+    struct event *reply_timer;
+    struct api_task *reply_task;
+    enum reply_step step;
+    bool may_exist;  /* The step has been tried before. */
+    bool is_stale;   /* The progress that was last sent is out of date. */
+    bool is_unsaved; /* Something was posted that the stored record does not show. */
+    bool has_told_delay;
+    unsigned failure_count;
 };
 
-/* Starts an interaction. It takes ownership of the arena that holds the event. */
-void interaction_begin(struct tenant *tenant, const struct chat_event *event, struct arena *arena);
+/* Makes an interaction with a copy of the record, and adds it to the bridge. */
+struct interaction *interaction_new(struct inbox *inbox, const PbChatRecord *record);
 void interaction_free(struct interaction *interaction);
 
-/* An adapter calls these when it has finished `identify`, `fetch` (with NULL if that failed) and
- * sending. */
-void interaction_identified(struct interaction *interaction, bool is_known, bool is_guest);
-void interaction_fetched(struct interaction *interaction, const Bytes *content);
-void interaction_sent(struct interaction *interaction);
+/* Returns the tenant's interaction for the event with that id, or NULL. */
+struct interaction *interaction_find(const struct bridge *bridge, const struct tenant *tenant,
+                                     const char *id);
 
-/* Marks the reply as out of date, so that it is sent again when the vendor's rate limits allow.
- * This and the functions below are defined in reply.c. */
-void reply_update(struct interaction *interaction);
+/* Reports whether both have the same sender. */
+bool interactions_share_sender(const struct interaction *left, const struct interaction *right);
 
-/* Each of these sends the final reply, and then frees the interaction. */
-void reply_end(struct interaction *interaction, const char *words, bool is_private);
-void reply_end_with_error(struct interaction *interaction, const struct error *error);
-void reply_end_with_result(struct interaction *interaction, const PbResult *result);
+const char *interaction_profile(const struct interaction *interaction);
+char *interaction_language(const struct interaction *interaction);

@@ -1,13 +1,12 @@
-/* This file receives the vendors' webhook requests. Each is verified, recorded and acknowledged
- * before anything is run. */
+#include "clients/chat/bridge/listener.h"
+
 #include <event2/buffer.h>
 #include <event2/http.h>
 
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "clients/chat/bridge/interaction.h"
-#include "clients/chat/bridge/seen_events.h"
+#include "clients/chat/bridge/receipt.h"
 #include "proto/link/address.h"
 
 #define PLACE_USUAL "127.0.0.1:7703"
@@ -21,79 +20,51 @@ static struct tenant *tenant_find(struct bridge *bridge, struct evhttp_request *
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 
     for (size_t i = 0; path != NULL && *path == '/' && i < bridge->tenant_count; i++)
-        if (text_equal(path + 1, bridge->tenants[i].vendor->name))
+        if (bridge->tenants[i].has_webhook && text_equal(path + 1, bridge->tenants[i].vendor->name))
             return &bridge->tenants[i];
     return NULL;
 }
 
-static struct webhook_request
-webhook_request_make(struct tenant *tenant, struct evhttp_request *request, struct arena *arena)
+static void inbound_answer(const struct inbound *inbound, bool is_accepted)
 {
-    struct evbuffer *input = evhttp_request_get_input_buffer(request);
-    size_t size = evbuffer_get_length(input);
-    struct webhook_request webhook = {tenant, arena, evhttp_request_get_input_headers(request),
-                                      bytes_of(arena_take(arena, size + 1), size)};
+    struct evhttp_request *request = inbound->origin;
+    Bytes body = is_accepted ? inbound->acceptance : inbound->refusal;
 
-    evbuffer_remove(input, webhook.body.data, size);
-    webhook.event = (struct chat_event){.id = "",
-                                        .user = "",
-                                        .channel = "",
-                                        .text = "",
-                                        .group = "",
-                                        .thread = "",
-                                        .reply_url = ""};
-    return webhook;
-}
-
-static bool event_is_new(const struct webhook_request *webhook)
-{
-    const struct chat_event *event = &webhook->event;
-
-    if (text_is_empty(event->id) || text_is_empty(event->user) || text_is_empty(event->channel))
-        return false;
-    return seen_events_note(webhook->tenant->bridge->seen,
-                            arena_format(webhook->arena, "event %s %s",
-                                         webhook->tenant->vendor->name, event->id),
-                            bytes_of("", 0)) == SEEN_EVENTS_NEW;
+    if (body.len > 0) {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+                          "application/json");
+        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
+    }
+    evhttp_send_reply(request, is_accepted || body.len > 0 ? HTTP_OK : HTTP_SERVUNAVAIL, NULL,
+                      NULL);
 }
 
 static void on_request(struct evhttp_request *request, void *context)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
     struct bridge *bridge = context;
     struct tenant *tenant = tenant_find(bridge, request);
+    struct evbuffer *input = evhttp_request_get_input_buffer(request);
 
     if (tenant == NULL) {
         evhttp_send_reply(request, HTTP_NOTFOUND, NULL, NULL);
         return;
     }
 
+    struct inbound *inbound =
+        inbound_new(tenant, bytes_of(evbuffer_pullup(input, -1), evbuffer_get_length(input)));
+    inbound->headers = evhttp_request_get_input_headers(request);
+    inbound->answer = inbound_answer;
+    inbound->origin = request;
+    if (tenant->vendor->receive_webhook(inbound) == 0) {
+        receipt_begin(bridge, inbound);
+        return;
+    }
     /* Every failure gets the same answer, so that the answers reveal nothing about the secret. */
-    struct webhook_request webhook = webhook_request_make(tenant, request, arena);
-    if (tenant->vendor->receive(&webhook) < 0) {
-        if (http_may_log_failure(bridge->http))
-            log_line("A request to /%s was not signed with our secret, or was not fresh.",
-                     tenant->vendor->name);
-        evhttp_send_reply(request, HTTP_UNAUTHORIZED, NULL, NULL);
-        return;
-    }
-    /* When the bridge is full, the event is not recorded as seen, so the vendor's retry will be
-     * accepted. */
-    if (bridge->interaction_count >= INTERACTIONS_MAX && !text_is_empty(webhook.event.id)) {
-        evhttp_send_reply(request, HTTP_SERVUNAVAIL, NULL, NULL);
-        return;
-    }
-
-    bool is_new = event_is_new(&webhook);
-    if (webhook.answer != NULL) {
-        evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                          "application/json");
-        evbuffer_add(evhttp_request_get_output_buffer(request), webhook.answer,
-                     strlen(webhook.answer));
-    }
-    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
-    if (is_new)
-        interaction_begin(tenant, &webhook.event, TAKE_POINTER(arena));
+    if (bridge_may_complain(bridge))
+        log_line("A request to /%s was not signed with our secret, or was not fresh.",
+                 tenant->vendor->name);
+    evhttp_send_reply(request, HTTP_UNAUTHORIZED, NULL, NULL);
+    arena_free(inbound->arena);
 }
 
 static const char *place_of(const PbChat *chat)

@@ -1,261 +1,334 @@
-/* This file decides what an interaction says, and when. It sends one message at a time, and always
- * the latest state. */
+/* Each step saves the record before it posts anything. That proves that this bridge still holds the
+ * entry, and tells any later one that the post may exist. */
+#include "clients/chat/bridge/reply.h"
+
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
-#include "clients/chat/bridge/interaction.h"
+#include "clients/chat/bridge/inbox.h"
+#include "clients/chat/bridge/reply_text.h"
+#include "proto/codec/digest.h"
 #include "proto/model/result.h"
 
 /* A job that ends sooner than this gets only one message. */
 #define UPDATE_INTERVAL_MS 1500
 
-#define EXCERPT_BYTES_MAX 3000
 #define WORDS_BYTES_MAX 700
+#define MARKER_LENGTH 32
 
-#define CURLY_HINT \
-    " The code has curly quotes, which some keyboards put in. Use straight ones, or a code block."
+/* The pause after a failure doubles up to 64 s, so this many failures take about a day. */
+#define DOUBLINGS_MAX 7
+#define FAILURES_MAX 1350
+#define FILE_FAILURES_MAX 6
 
-/* Bidirectional control characters are shown as escapes, because they could make code look like
- * different code. */
-static const char *const reorderings[] = {
-    "\u202a",  "\\u202a", "\u202b",  "\\u202b", "\u202c",  "\\u202c", "\u202d",
-    "\\u202d", "\u202e",  "\\u202e", "\u2066",  "\\u2066", "\u2067",  "\\u2067",
-    "\u2068",  "\\u2068", "\u2069",  "\\u2069", "\r\n",    "\n",      "\r",
-    "\n",      "\x1b",    "\\e",     NULL,
-};
+static void reply_schedule(struct interaction *interaction, int64_t delay_ms);
 
-/* Renders a message with the job's output. Escaping makes text longer, so the excerpt is shrunk
- * until the message fits. */
-static char *output_render(const struct interaction *interaction, const char *words,
-                           bool *ret_is_cut)
+static char *marker_of(const struct interaction *interaction, const char *part, struct arena *arena)
 {
-    const struct vendor *vendor = interaction->tenant->vendor;
+    const char *whole = arena_format(arena, "%s %s %s", interaction->inbox->holder->queue,
+                                     interaction->record->event->id, part);
 
-    for (size_t size = EXCERPT_BYTES_MAX;; size = size * 3 / 4) {
-        char *text = vendor->render(
-            &(struct reply){words, output_buffer_excerpt(&interaction->buffer, size,
-                                                         interaction->sending_arena)},
-            interaction->sending_arena);
+    return arena_copy(arena, digest_of(bytes_of_text(whole), arena_take(arena, DIGEST_TEXT_SIZE)),
+                      MARKER_LENGTH);
+}
 
-        *ret_is_cut = interaction->buffer.size > size;
-        if (strlen(text) <= vendor->text_bytes_max || size == 0)
-            return text;
+static void file_pass(PbChatRecord *record, bool is_refused)
+{
+    record->files_done++;
+    record->files_refused += is_refused;
+    record->file_handle = "";
+    record->may_have_shared = false;
+}
+
+/* Notes the outcome of posting or editing the reply. Returns whether it now has the latest text, or
+ * can never have it. */
+static bool message_note(struct interaction *interaction, const struct api_task *task)
+{
+    PbChatRecord *record = interaction->record;
+    bool was_edit = !text_is_empty(record->message_id);
+
+    if (was_edit && task->outcome == API_OK)
+        return true;
+    interaction->is_unsaved = true;
+    record->may_have_posted = false;
+    if (was_edit || task->outcome != API_OK || text_is_empty(task->message_id)) {
+        record->message_id = "";
+        record->cannot_edit = true;
+        return !was_edit;
     }
+    record->message_id = arena_string(interaction->arena, task->message_id);
+    return !task->has_existed;
 }
 
-/* Renders a request for approval. The code is shown whole or not at all, so that nobody approves
- * what they have not seen. */
-static char *approval_render(const struct interaction *interaction)
+/* Returns whether the interaction has nothing more to post. */
+static bool step_note(struct interaction *interaction, enum reply_step step,
+                      const struct api_task *task)
 {
-    const struct vendor *vendor = interaction->tenant->vendor;
-    struct arena *arena = interaction->sending_arena;
-    const char *id = interaction->cursor->job_id;
-    struct reply reply = {
-        arena_format(arena,
-                     "This %s code from %s, under the profile '%.64s', needs a second person. Tell "
-                     "me 'approve %s' or 'reject "
-                     "%s REASON'.",
-                     interaction->command.language, interaction->event.user,
-                     text_is_empty(interaction->command.profile) ? PROFILE_DEFAULT
-                                                                 : interaction->command.profile,
-                     id, id),
-        text_replace(interaction->command.code, reorderings, arena),
-    };
-    char *text = vendor->render(&reply, arena);
+    PbChatRecord *record = interaction->record;
 
-    if (strlen(text) <= vendor->text_bytes_max)
-        return text;
-    reply.words = arena_format(
-        arena, "%s It is too long to show here: read it first with 'sandgate approval show %s'.",
-        reply.words, id);
-    reply.block = "";
-    return vendor->render(&reply, arena);
+    switch (step) {
+    case REPLY_STEP_APPROVAL:
+        record->has_asked_approval = interaction->is_unsaved = true;
+        break;
+    case REPLY_STEP_UPLOAD:
+        if (task->outcome == API_OK && !text_is_empty(task->handle))
+            record->file_handle = arena_string(interaction->arena, task->handle);
+        else
+            file_pass(record, true);
+        break;
+    case REPLY_STEP_SHARE:
+        file_pass(record, task->outcome != API_OK);
+        break;
+    case REPLY_STEP_PROGRESS:
+        interaction->is_stale |= !message_note(interaction, task);
+        break;
+    default:
+        return message_note(interaction, task);
+    }
+    return false;
 }
 
-static void ending_send(struct interaction *interaction)
+static void on_step_done(void *context, const struct api_task *task)
 {
-    const struct vendor *vendor = interaction->tenant->vendor;
-    bool is_cut = false;
-    const char *text = output_render(interaction, interaction->ending->words, &is_cut);
+    struct interaction *interaction = context;
+    enum reply_step step = TAKE(interaction->step, REPLY_STEP_NONE);
+    unsigned failures_max =
+        step == REPLY_STEP_UPLOAD || step == REPLY_STEP_SHARE ? FILE_FAILURES_MAX : FAILURES_MAX;
 
-    interaction->wants_file =
-        is_cut && vendor->send_file != NULL && !interaction->ending->is_private;
-    if (is_cut &&
-        (!interaction->wants_file || interaction->buffer.size > interaction->buffer.start.len))
-        text = output_render(interaction,
-                             arena_format(interaction->sending_arena,
-                                          "%s All of the output: sandgate logs %s",
-                                          interaction->ending->words, interaction->cursor->job_id),
-                             &is_cut);
-    interaction->has_sent_ending = true;
-    vendor->send(interaction, text, interaction->ending->is_private);
-}
-
-static void progress_send(struct interaction *interaction)
-{
-    const struct vendor *vendor = interaction->tenant->vendor;
-    bool can_edit = vendor->can_edit && !interaction->cannot_edit;
-    bool is_cut = false;
-
-    interaction->has_told_running = true;
-    if (can_edit)
-        vendor->send(interaction,
-                     output_render(interaction,
-                                   text_equal(interaction->state, STATE_RUNNING) ? "Running..."
-                                                                                 : "Waiting...",
-                                   &is_cut),
-                     false);
+    if (task->outcome == API_UNAVAILABLE && interaction->failure_count < failures_max) {
+        if (bridge_may_complain(interaction->bridge))
+            log_line("A reply to %s will be tried again: %s.", task->tenant->vendor->name,
+                     task->problem);
+        interaction->is_stale = true;
+        reply_schedule(interaction, (int64_t)(SECOND_MS / 2)
+                                        << MIN(interaction->failure_count, DOUBLINGS_MAX));
+        interaction->failure_count++;
+        return;
+    }
+    if (task->outcome != API_OK)
+        log_line("%s did not take a reply to %s: %s.", task->tenant->vendor->name,
+                 task->event->user, task->problem);
+    interaction->failure_count = 0;
+    if (step_note(interaction, step, task))
+        inbox_finish(interaction);
     else
-        vendor->send(interaction,
-                     vendor->render(&(struct reply){"Running. The result will follow.", ""},
-                                    interaction->sending_arena),
-                     false);
+        reply_schedule(interaction,
+                       interaction->has_ended || interaction->is_unsaved ? 0 : UPDATE_INTERVAL_MS);
 }
 
-static bool approval_is_untold(const struct interaction *interaction)
+static void file_send(const struct interaction *interaction, struct api_task *task)
 {
-    return interaction->ending == NULL && !interaction->has_told_approval &&
-           text_equal(interaction->state, STATE_AWAITING_APPROVAL);
+    const PbChatRecord *record = interaction->record;
+    const struct chat_file *file = &interaction->files[record->files_done];
+
+    task->file =
+        (struct chat_file){arena_string(task->arena, file->name), .is_picture = file->is_picture};
+    if (interaction->step == REPLY_STEP_UPLOAD) {
+        task->file.content = bytes_copy(task->arena, file->content);
+        task->tenant->vendor->upload(task);
+        return;
+    }
+    task->handle = arena_string(task->arena, record->file_handle);
+    task->marker = marker_of(interaction, arena_format(task->arena, "file %u", record->files_done),
+                             task->arena);
+    task->tenant->vendor->share(task);
 }
 
-static bool progress_needs_update(const struct interaction *interaction)
+/* A reply that is edited has one marker from its first progress to its ending. The request for
+ * approval is never edited, so that the approved code stays visible in the conversation. */
+static void message_send(const struct interaction *interaction, struct api_task *task)
 {
-    bool can_edit = interaction->tenant->vendor->can_edit && !interaction->cannot_edit;
+    const PbChatRecord *record = interaction->record;
+    const char *part = "reply";
 
-    return interaction->is_stale && !text_equal(interaction->state, STATE_AWAITING_APPROVAL) &&
-           (can_edit || !interaction->has_told_running);
+    if (interaction->step == REPLY_STEP_APPROVAL) {
+        task->reply = reply_for_approval(interaction, task->arena);
+        part = "approval";
+    } else {
+        bool is_ending = interaction->step == REPLY_STEP_ENDING;
+
+        task->reply = is_ending ? reply_for_ending(interaction, task->arena)
+                                : reply_for_progress(interaction, task->arena);
+        task->message_id = arena_string(task->arena, record->message_id);
+        if (record->cannot_edit)
+            part = is_ending ? "ending" : "progress";
+    }
+    task->marker = marker_of(interaction, part, task->arena);
+    if (text_is_empty(task->message_id))
+        task->tenant->vendor->post(task);
+    else
+        task->tenant->vendor->edit(task);
+}
+
+static void on_step_saved(struct interaction *interaction)
+{
+    if (interaction->step == REPLY_STEP_SAVE) {
+        interaction->step = REPLY_STEP_NONE;
+        reply_schedule(interaction, interaction->has_ended ? 0 : UPDATE_INTERVAL_MS);
+        return;
+    }
+
+    struct api_task *task = api_task_new(interaction->tenant, interaction->record->event,
+                                         on_step_done, interaction, &interaction->reply_task);
+    task->may_exist = interaction->may_exist;
+    task->since_ms = (int64_t)(interaction->record->received_us / 1000);
+    if (interaction->step == REPLY_STEP_UPLOAD || interaction->step == REPLY_STEP_SHARE)
+        file_send(interaction, task);
+    else
+        message_send(interaction, task);
+}
+
+static bool approval_is_awaited(const struct interaction *interaction)
+{
+    return interaction->state != NULL && text_equal(interaction->state, STATE_AWAITING_APPROVAL);
+}
+
+static enum reply_step step_choose(const struct interaction *interaction)
+{
+    const PbChatRecord *record = interaction->record;
+
+    if (interaction->has_ended && record->files_done < interaction->file_count)
+        return text_is_empty(record->file_handle) ? REPLY_STEP_UPLOAD : REPLY_STEP_SHARE;
+    if (interaction->has_ended)
+        return REPLY_STEP_ENDING;
+    if (approval_is_awaited(interaction) && !record->has_asked_approval)
+        return REPLY_STEP_APPROVAL;
+    if (interaction->is_unsaved)
+        return REPLY_STEP_SAVE;
+    if (interaction->is_stale && !approval_is_awaited(interaction) &&
+        !(record->cannot_edit && record->has_told_running))
+        return REPLY_STEP_PROGRESS;
+    return REPLY_STEP_NONE;
+}
+
+/* Progress gives way to final replies. Each message that shows progress will need an edit for its
+ * ending, so there are no more of them than half the vendor's limit on edits. */
+static bool progress_has_room(const struct interaction *interaction)
+{
+    const struct tenant *tenant = interaction->tenant;
+    const char *channel = interaction->record->event->channel;
+    size_t edits_max = tenant->vendor->rate_limits.app[RATE_CLASS_EDIT].count;
+    const struct interaction *other;
+    size_t count = 0;
+
+    if (!api_client_has_room(tenant->api_client, RATE_CLASS_EDIT, channel))
+        return false;
+    if (interaction->record->has_told_running)
+        return true;
+    TAILQ_FOREACH (other, &interaction->bridge->interactions, link)
+        count += other->tenant == tenant && other->record->has_told_running;
+    return (edits_max == 0 || count < edits_max / 2) &&
+           api_client_has_room(tenant->api_client, RATE_CLASS_POST, channel);
 }
 
 static void on_due(int fd, short what, void *context)
 {
     struct interaction *interaction = context;
-    const struct tenant *tenant = interaction->tenant;
+    PbChatRecord *record = interaction->record;
+    enum reply_step step = step_choose(interaction);
 
-    if (interaction->sending_arena != NULL ||
-        (interaction->ending == NULL && !approval_is_untold(interaction) &&
-         !progress_needs_update(interaction)))
+    if (step == REPLY_STEP_NONE || interaction->step != REPLY_STEP_NONE)
         return;
-    if (interaction->ending == NULL && !approval_is_untold(interaction) &&
-        !api_client_has_slack(tenant->api_client, interaction->message_id != NULL
-                                                      ? RATE_CLASS_EDIT
-                                                      : RATE_CLASS_POST)) {
-        timer_start(interaction->timer, UPDATE_INTERVAL_MS);
+    if (step == REPLY_STEP_PROGRESS && !progress_has_room(interaction)) {
+        reply_schedule(interaction, UPDATE_INTERVAL_MS);
         return;
     }
-
-    interaction->sending_arena = arena_new();
-    interaction->is_stale = false;
-    if (interaction->has_sent_ending) {
-        interaction->wants_file = false;
-        tenant->vendor->send_file(interaction, "output.txt", interaction->buffer.start);
-    } else if (interaction->ending != NULL) {
-        ending_send(interaction);
-    } else if (approval_is_untold(interaction)) {
-        interaction->has_told_approval = interaction->is_sending_approval = true;
-        tenant->vendor->send(interaction, approval_render(interaction), false);
-    } else {
-        progress_send(interaction);
+    interaction->may_exist = false;
+    if (step == REPLY_STEP_APPROVAL)
+        interaction->may_exist = TAKE(record->may_have_asked_approval, true);
+    else if (step == REPLY_STEP_SHARE)
+        interaction->may_exist = TAKE(record->may_have_shared, true);
+    else if (step == REPLY_STEP_ENDING || (step == REPLY_STEP_PROGRESS && !record->cannot_edit))
+        interaction->may_exist = TAKE(record->may_have_posted, true);
+    if (step == REPLY_STEP_PROGRESS) {
+        record->has_told_running = true;
+        interaction->is_stale = false;
     }
+    interaction->is_unsaved = false;
+    interaction->step = step;
+    inbox_save(interaction, on_step_saved);
 }
 
-static void reply_schedule(struct interaction *interaction)
+static void reply_schedule(struct interaction *interaction, int64_t delay_ms)
 {
-    if (interaction->timer == NULL)
-        interaction->timer = timer_new(interaction->tenant->bridge->loop, on_due, interaction);
-    if (interaction->ending != NULL || approval_is_untold(interaction))
-        timer_start(interaction->timer, 0);
-    else if (!evtimer_pending(interaction->timer, NULL))
-        timer_start(interaction->timer, UPDATE_INTERVAL_MS);
-}
-
-void interaction_sent(struct interaction *interaction)
-{
-    arena_free(TAKE_POINTER(interaction->sending_arena));
-    /* The approval request is never edited, so that the approved code stays visible in the
-     * conversation. */
-    if (TAKE(interaction->is_sending_approval, false))
-        interaction->message_id = NULL;
-    if (interaction->has_sent_ending && !interaction->wants_file)
-        interaction_free(interaction);
-    else
-        reply_schedule(interaction);
+    if (interaction->reply_timer == NULL)
+        interaction->reply_timer = timer_new(interaction->bridge->loop, on_due, interaction);
+    timer_start(interaction->reply_timer, delay_ms);
 }
 
 void reply_update(struct interaction *interaction)
 {
     interaction->is_stale = true;
-    reply_schedule(interaction);
+    if (step_choose(interaction) == REPLY_STEP_APPROVAL)
+        reply_schedule(interaction, 0);
+    else if (interaction->reply_timer == NULL || !evtimer_pending(interaction->reply_timer, NULL))
+        reply_schedule(interaction, UPDATE_INTERVAL_MS);
+}
+
+void reply_resume(struct interaction *interaction)
+{
+    interaction->has_ended = true;
+    reply_schedule(interaction, 0);
+}
+
+static void ending_set(struct interaction *interaction, const char *words, bool is_private)
+{
+    PbChatRecord *record = interaction->record;
+
+    record->ending = text_from_bytes(interaction->arena, words,
+                                     text_whole_length(words, MIN(strlen(words), WORDS_BYTES_MAX)));
+    /* After a public message, the final reply is public too, so that the channel is not left
+     * showing "Running". */
+    record->is_private = is_private && !record->has_told_running &&
+                         !record->may_have_asked_approval && !record->may_have_posted;
+    reply_resume(interaction);
 }
 
 void reply_end(struct interaction *interaction, const char *words, bool is_private)
 {
-    struct reply ending = {text_from_bytes(
-        interaction->arena, words, text_whole_length(words, MIN(strlen(words), WORDS_BYTES_MAX)))};
-
-    /* After a public progress message, the final reply is public too, so that the channel is not
-     * left showing "Running". */
-    ending.is_private =
-        is_private && !interaction->has_told_running && !interaction->has_told_approval;
-    interaction->ending = arena_copy(interaction->arena, &ending, sizeof(ending));
-    reply_schedule(interaction);
+    interaction->record->has_output = false;
+    output_buffer_clear(&interaction->buffer);
+    ending_set(interaction, words, is_private);
 }
 
 void reply_end_with_error(struct interaction *interaction, const struct error *error)
 {
-    const char *words = chat_explain(interaction->tenant->bridge, interaction->event.channel, error,
-                                     interaction->arena);
+    const PbChatRecord *record = interaction->record;
+    const char *words =
+        chat_explain(interaction->bridge, record->event->channel, error, interaction->arena);
 
-    if (interaction->cursor != NULL && error->retryable)
-        words = arena_format(interaction->arena, "%s: %s", interaction->cursor->job_id, words);
+    if (!text_is_empty(record->job_id) && error->retryable)
+        words = arena_format(interaction->arena, "%s: %s", record->job_id, words);
     reply_end(interaction, words, true);
 }
 
-static const char *verdict_describe(const PbResult *result, struct arena *arena)
+void reply_end_with_output(struct interaction *interaction, const char *words)
 {
-    if (text_equal(result->verdict, VERDICT_OK))
-        return result->stdout_size + result->stderr_size > 0 ? "Done." : "Done, with no output.";
-    if (text_equal(result->verdict, VERDICT_FAILED))
-        return arena_format(arena, "It exited with %d.", result->exit_code);
-    if (text_equal(result->verdict, VERDICT_SIGNALED))
-        return arena_format(arena, "Signal %d ended it.", result->signal);
-    if (text_equal(result->verdict, VERDICT_COMPILE_ERROR))
-        return "It did not compile.";
-    if (text_equal(result->verdict, VERDICT_CANCELLED))
-        return "It was cancelled.";
-    return arena_format(
-        arena, "It reached its %s.",
-        text_replace(result->verdict, (const char *const[]){"_", " ", NULL}, arena));
+    interaction->record->has_output = true;
+    ending_set(interaction, words, false);
+    if (reply_cuts_output(interaction))
+        ARENA_APPEND(interaction->arena, interaction->files, interaction->file_count,
+                     ((struct chat_file){"output.txt", interaction->buffer.start}));
 }
 
-static bool curly_quotes_caused_failure(const struct interaction *interaction,
-                                        const PbResult *result)
+void reply_notify(const struct interaction *interaction, const char *words)
 {
-    const char *output =
-        output_buffer_excerpt(&interaction->buffer, EXCERPT_BYTES_MAX, interaction->arena);
+    struct api_task *task =
+        api_task_new(interaction->tenant, interaction->record->event, NULL, NULL, NULL);
 
-    return code_has_curly_quotes(interaction->command.code) &&
-           !text_equal(result->verdict, VERDICT_OK) &&
-           (text_equal(result->verdict, VERDICT_COMPILE_ERROR) ||
-            strcasestr(output, "syntax") != NULL);
+    task->reply =
+        (struct reply){text_shorten(task->arena, words, WORDS_BYTES_MAX), "", .is_private = true};
+    task->marker = marker_of(interaction, words, task->arena);
+    task->tenant->vendor->post(task);
 }
 
-void reply_end_with_result(struct interaction *interaction, const PbResult *result)
+void reply_tell_delay(void *context)
 {
-    struct error error;
+    struct interaction *interaction = context;
 
-    if (result->error != NULL) {
-        error_from_message(&error, result->error);
-        reply_end_with_error(interaction, &error);
-        return;
-    }
-    if (text_equal(result->verdict, VERDICT_COMPILE_ERROR) && result->compile != NULL) {
-        output_buffer_add(&interaction->buffer,
-                          bytes_of(result->compile->stdout, strlen(result->compile->stdout)));
-        output_buffer_add(&interaction->buffer,
-                          bytes_of(result->compile->stderr, strlen(result->compile->stderr)));
-    }
-    reply_end(interaction,
-              arena_format(interaction->arena, "%s%s", verdict_describe(result, interaction->arena),
-                           curly_quotes_caused_failure(interaction, result) ? CURLY_HINT : ""),
-              false);
+    if (!interaction->has_ended && !TAKE(interaction->has_told_delay, true))
+        reply_notify(interaction,
+                     "The broker is not answering. I will go on with your message when it does.");
 }

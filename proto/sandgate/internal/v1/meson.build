@@ -1,4 +1,4 @@
-foreach name : ['builder', 'cluster', 'compilers', 'e2b', 'grpc', 'launch', 'records']
+foreach name : ['builder', 'chat', 'cluster', 'compilers', 'e2b', 'grpc', 'launch', 'records']
   generated += custom_target(
     name,
     input: name + '.proto',
