@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "authz/config/load.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "base/program.h"
 #include "base/text.h"
@@ -12,6 +13,7 @@
 #include "clients/chat/bridge/inbox.h"
 #include "clients/chat/bridge/listener.h"
 #include "clients/chat/bridge/receipt.h"
+#include "clients/chat/bridge/reply.h"
 #include "clients/chat/bridge/turns.h"
 #include "clients/chat/check.h"
 #include "clients/chat/manifest.h"
@@ -20,6 +22,10 @@
 
 /* People are told when the broker has been away for this long. */
 #define BROKER_TIMEOUT_MS 30000
+
+/* A bridge that stops waits this long for the posts that are on their way, so that its successor
+ * need not repeat them. */
+#define SETTLE_MS 5000
 
 struct chat_options {
     char *url;
@@ -69,6 +75,9 @@ static void bridge_run(struct bridge *bridge, const char *config_path)
     }
     event_base_dispatch(bridge->loop);
 
+    bridge->is_stopping = true;
+    log_line("Stopping.");
+    loop_await(bridge->loop, SETTLE_MS, replies_are_settled, bridge);
     receipts_refuse_all(bridge);
     while (!TAILQ_EMPTY(&bridge->interactions))
         interaction_free(TAILQ_FIRST(&bridge->interactions));

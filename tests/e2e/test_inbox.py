@@ -93,5 +93,5 @@ def test_callers_without_the_route_store_nothing_and_bounds_hold(site):
 
     for key, days in (("large0", 1), ("large1", 3), ("large2", 3), ("large3", 8)):
         change(site, f"UPDATE inbox SET added_ms = {now - days * DAY_MS} WHERE key = '{key}'")
-    wait_for(lambda: {row["key"] for row in site.query(
-        "SELECT key FROM inbox WHERE key LIKE 'large%' AND key < 'large4'")} == {"large0", "large2"})
+    aged = "SELECT key FROM inbox WHERE key LIKE 'large%' AND key < 'large4'"
+    wait_for(lambda: {row["key"] for row in site.query(aged)} == {"large0", "large2"})

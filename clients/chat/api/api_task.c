@@ -227,6 +227,11 @@ void api_task_abandon(struct api_task **slot)
         task_free(task);
 }
 
+bool api_task_is_in_flight(const struct api_task *task)
+{
+    return task != NULL && task->phase == API_TASK_ACTIVE;
+}
+
 void api_task_send(struct api_task *task, struct api_request request, api_answer_fn *on_answer)
 {
     task->request = request;

@@ -125,6 +125,9 @@ struct api_task *api_task_new(struct tenant *tenant, const PbChatEvent *event, a
 /* Drops the task in the slot, if there is one, without calling it back. */
 void api_task_abandon(struct api_task **slot);
 
+/* Reports whether the vendor may be acting on a request of the task, which may be NULL. */
+bool api_task_is_in_flight(const struct api_task *task);
+
 /* Queues the task's next request, whose parts must last as long as the task. */
 void api_task_send(struct api_task *task, struct api_request request, api_answer_fn *on_answer);
 

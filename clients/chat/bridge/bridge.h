@@ -29,6 +29,7 @@ struct bridge {
     struct event *turn_timer;
     uint64_t latest_received_us;
     int64_t quiet_until_ms;
+    bool is_stopping; /* It begins no more posts. */
 };
 
 /* Returns the text that explains an error to the people in that channel. */

@@ -107,6 +107,8 @@ static bool job_replace(struct interaction *interaction, const PbResult *result)
     record->lacks_kernel = true;
     record->failed_starts++;
     record->job_id = "";
+    record->has_asked_approval = false;
+    interaction->state = STATE_QUEUED;
     interaction->cursor = NULL;
     output_clear(interaction);
     job_submit(interaction);

@@ -145,7 +145,7 @@ static void message_send(const struct interaction *interaction, struct api_task 
 
     if (interaction->step == REPLY_STEP_APPROVAL) {
         task->reply = reply_for_approval(interaction, task->arena);
-        part = "approval";
+        part = arena_format(task->arena, "approval %u", record->failed_starts);
     } else {
         bool is_ending = interaction->step == REPLY_STEP_ENDING;
 
@@ -229,7 +229,8 @@ static void on_due(int fd, short what, void *context)
     PbChatRecord *record = interaction->record;
     enum reply_step step = step_choose(interaction);
 
-    if (step == REPLY_STEP_NONE || interaction->step != REPLY_STEP_NONE)
+    if (step == REPLY_STEP_NONE || interaction->step != REPLY_STEP_NONE ||
+        (interaction->bridge->is_stopping && step != REPLY_STEP_SAVE))
         return;
     if (step == REPLY_STEP_PROGRESS && !progress_has_room(interaction)) {
         reply_schedule(interaction, UPDATE_INTERVAL_MS);
@@ -311,6 +312,17 @@ void reply_end_with_output(struct interaction *interaction, const char *words)
     if (reply_cuts_output(interaction))
         ARENA_APPEND(interaction->arena, interaction->files, interaction->file_count,
                      ((struct chat_file){"output.txt", interaction->buffer.start}));
+}
+
+bool replies_are_settled(const void *context)
+{
+    const struct interaction *interaction;
+
+    TAILQ_FOREACH (interaction, &((const struct bridge *)context)->interactions, link)
+        if (api_task_is_in_flight(interaction->reply_task) ||
+            (interaction->is_stored && interaction->saving.arena != NULL))
+            return false;
+    return true;
 }
 
 void reply_notify(const struct interaction *interaction, const char *words)

@@ -15,6 +15,9 @@ void reply_end_with_error(struct interaction *interaction, const struct error *e
 void reply_end_with_output(struct interaction *interaction, const char *words);
 void reply_resume(struct interaction *interaction);
 
+/* Reports whether the bridge in `context` is waiting for the outcome of no post and no save. */
+bool replies_are_settled(const void *context);
+
 /* Tells the sender something once, without the broker's help and with no second try. */
 void reply_notify(const struct interaction *interaction, const char *words);
 

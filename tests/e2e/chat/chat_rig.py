@@ -58,6 +58,7 @@ class Chat:
     def start_bridge(self):
         self.bridge = Daemon(self.site, ["chat"], self.token)
         self.bridge.await_log("Signed in" if self.vendor.has_webhook else "Ready for chat")
+        wait_for(lambda: self.vendor.has_webhook or self.vendor.gateway.sockets)
 
     def job_count(self):
         return len(self.site.listing("jobs", "--all-owners"))

@@ -1,5 +1,6 @@
 """What holds for every vendor."""
 
+import base64
 import re
 
 from chat_rig import KINDS, WEBHOOKS, only
@@ -33,7 +34,7 @@ def test_a_conversation_is_a_notebook(chat, vendor, request):
     picture = "import matplotlib.pyplot as plt; plt.plot(sales); plt.show()"
     table = "import pandas; pandas.DataFrame({'city': ['Oslo', 'Kyiv <b>'], 'sales': sales})"
     if vendor.name != "slack" and not request.config.getoption("full"):
-        picture = f"display({{'image/png': __import__('base64').b64encode({PNG}).decode()}}, raw=True)"
+        picture = f"display({{'image/png': '{base64.b64encode(PNG).decode()}'}}, raw=True)"
         table = "display({'text/html': '<table><tr><th><th>city<th>sales<tr><th>0<td>Oslo<td>5" \
             "<tr><th>1<td>Kyiv &lt;b&gt;<td>120</table>'}, raw=True)"
     for code in ("sales = [5, 120]; open('a \"b\".bin', 'wb').write(bytes(range(256)) * 8000)",
@@ -158,6 +159,6 @@ def test_a_ninth_waiting_message_gets_a_word_and_crowds_out_nobody(chat, vendor)
     vendor.await_message("room")
     vendor.say("member", "cancel")
     chat.await_rest()
-    assert [len(vendor.having(text)) for text in ("8 messages", "It was cancelled.", "Cancelled.")] \
-        == [2, 8, 1]
+    assert [len(vendor.having(text))
+            for text in ("8 messages", "It was cancelled.", "Cancelled.")] == [2, 8, 1]
     assert chat.job_count() == 2

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from chat_rig import KINDS, WEBHOOKS, Chat, only
+from chat_rig import KINDS, POLICY, WEBHOOKS, Chat, only
 from standins.vendor import SECRET
 from support.product import Daemon, wait_for
 
@@ -26,7 +26,7 @@ def test_a_repeated_event_gets_nothing_more_even_from_another_bridge(chat, vendo
 
 
 def test_a_post_whose_answer_was_lost_is_repeated_only_on_dingtalk(chat, vendor):
-    """The bridge dies as it posts a reply, then as it posts a file, and then only misses an answer."""
+    """The bridge dies as it posts a reply and as it posts a file. Then it misses an answer."""
     for text, dies in (("bash echo data > f; echo wrote", True), ("get f", True),
                        ("python-expression 6 * 7", False)):
         vendor.after_post = [chat.bridge.kill if dies else lambda: None]
@@ -42,6 +42,33 @@ def test_a_post_whose_answer_was_lost_is_repeated_only_on_dingtalk(chat, vendor)
         assert len(vendor.files) == 2 and set(finals) <= {1, 2}
     else:
         assert (len(vendor.files), finals, len(vendor.messages)) == (1, [1, 1], 3)
+
+
+@only("dingtalk")
+def test_a_bridge_that_is_stopped_as_it_posts_leaves_nothing_to_repeat(idle_chat, vendor):
+    def stop():
+        idle_chat.bridge.process.terminate()
+        idle_chat.bridge.await_log("Stopping")
+        return "answer"
+
+    vendor.after_post = [stop]
+    vendor.offer(vendor.event("member", "help"))
+    assert idle_chat.bridge.process.wait() == 0
+    assert idle_chat.site.query("SELECT is_open FROM inbox") == [{"is_open": 0}]
+
+
+@only("feishu")
+def test_a_message_that_is_older_than_the_brokers_memory_is_not_run(site, vendor):
+    chat = Chat(site, vendor, slots=1, policy=POLICY + "bounds: {result_retention: 1s}\n")
+    vendor.say("member", "bash sleep 100")
+    vendor.say("member", COUNTING)
+    running = vendor.await_button("Cancel")
+    chat.bridge.kill()
+    site.output("cancel", running.buttons["Cancel"].split()[1])
+    wait_for(lambda: chat.job_count() == 0)
+    chat.start_bridge()
+    chat.await_rest()
+    assert vendor.having("cannot tell whether") and not vendor.having("ran ")
 
 
 @only("slack", "feishu")
@@ -107,28 +134,39 @@ def test_a_second_bridge_takes_over_when_the_first_ones_lease_ends(chat, vendor)
 
 
 class Load:
-    """Each conversation keeps four messages waiting, while the bridge, the broker and the connection
-    are ended at seeded points."""
+    """Each conversation keeps four messages waiting, while the bridge, the broker and the
+    connection are ended at seeded points."""
 
     def __init__(self, site, vendor, conversation_count, length):
         self.vendor, self.length = vendor, length
         self.channels = [f"C{number}" for number in range(conversation_count)]
         self.sent = []
         self.kills = {"bridge": 0, "post": 0, "broker": 0, "connection": 0}
-        policy = ("schema_version: 1\nenforcement: best_effort\nauthorization:\n  default_role: lead\n"
+        policy = ("schema_version: 1\nenforcement: best_effort\n"
+                  "authorization:\n  default_role: lead\n"
                   "  roles:\n    lead: {sandbox: {allow: true}, tools: {allow: '*'},"
                   " profiles: {allow: '*'}, routes: {allow: ['principals:delegate']}}\n")
         self.chat = Chat(site, vendor, slots=0, policy=policy)
         site.worker(f"--max-sandboxes={conversation_count}",
-                    f"--sandbox-memory={conversation_count}G").await_log("Ready")
+                    "--sandbox-memory=1000G")
+        wait_for(lambda: site.status()["workers"])
+
+    def finals(self, channel):
+        """Every reply to the conversation but its progress. Refusals come to its person."""
+        return {each.text for each in self.vendor.messages
+                if each.channel in (channel, f"user-{channel}") and not each.buttons}
 
     def converse(self, channel):
         for number in range(self.length):
             if number >= 4:
-                self.vendor.await_message(f"result {channel}-{number - 4}.")
+                wait_for(lambda: len(self.finals(channel)) > number - 4)
             self.vendor.say(f"user-{channel}", f"bash echo {number} >> runs; echo result"
                             f" {channel}-{number}.", channel)
             self.sent.append(number)
+
+    def visit(self):
+        event = self.vendor.event("visitor", "help", f"visit{self.kills['post']}")
+        return self.vendor.offer(event)
 
     def kill(self, part):
         chat = self.chat
@@ -141,7 +179,8 @@ class Load:
         else:
             if part == "post":
                 self.vendor.after_post = [chat.bridge.kill]
-                self.vendor.say("visitor", "help", f"visit{self.kills[part]}")
+                # This makes sure that there is a post, even if every conversation is over.
+                wait_for(lambda: not self.vendor.after_post or self.visit())
                 chat.bridge.process.wait()
             chat.bridge.kill()
             chat.start_bridge()
@@ -169,6 +208,8 @@ def test_under_seeded_kills_each_message_runs_once_and_gets_one_reply(site, vend
     load = Load(site, vendor, *((50, 20) if is_full else (6, 6)))
     load.run(random.Random(request.config.getoption("seed")), 60 if is_full else 8)
 
+    assert [text for channel in load.channels for text in load.finals(channel)
+            if not text.startswith("Done.")] == []
     replies = {}
     for message in vendor.messages:
         if found := re.search(r"result (C\d+-\d+)\.", message.text):

@@ -80,6 +80,21 @@ def test_slack_commands_and_markup(chat, vendor):
     assert vendor.await_message("c&amp;b?/a//:ptth eman.so").details["thread"] == "1.5"
 
 
+@only("slack")
+def test_an_emoji_in_slacks_code_block_or_span_runs_as_typed(chat, vendor):
+    code = "'😀 :grinning: https://a.cn'.encode().hex()[:%d]"
+    for size, fence, kind, style in ((10, "```", "preformatted", {}),
+                                     (12, "`", "section", {"code": True})):
+        event = vendor.event("member", f"python {fence}{code % size}{fence}")
+        event[1]["event"]["blocks"] = [{"type": "rich_text", "elements": [
+            {"type": "rich_text_section", "elements": [{"type": "text", "text": "python"}]},
+            {"type": f"rich_text_{kind}",
+             "elements": [{"type": "text", "text": code % size, "style": style}]}]}]
+        vendor.deliver(event)
+    chat.await_rest()
+    assert vendor.having("'f09f988020'") and vendor.having("'f09f9880203a'")
+
+
 @only("slack-webhook")
 def test_slack_checks_its_url_and_a_command_that_cannot_be_saved_says_so(idle_chat, vendor):
     challenge = vendor.sign(b'{"type": "url_verification", "challenge": "c"}')
@@ -98,7 +113,8 @@ def test_slack_is_answered_only_at_its_own_hosts(idle_chat, vendor):
     foreign = slack.Slack()
     vendor.deliver(vendor.command("nobody", "print(1)", hook=f"{foreign.url}/hooks/C1"))
     vendor.await_message("has not been given a role")
-    vendor.say("member", "", files=[{"name": "f", "url_private_download": f"{foreign.url}/files/f"}])
+    file = {"name": "f", "url_private_download": f"{foreign.url}/files/f"}
+    vendor.say("member", "", files=[file])
     vendor.await_message("could not fetch")
     foreign.close()
     assert foreign.request_count == 0

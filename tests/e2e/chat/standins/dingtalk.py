@@ -98,10 +98,11 @@ class Dingtalk(Vendor):
         if self.is_throttled(channel, 20, 60):
             return 410100
         content = fields[fields["msgtype"]]
-        if len(json.dumps(fields, ensure_ascii=False).encode()) > 20_000 or fields.get("at", {}).get("isAtAll"):
+        size = len(json.dumps(fields, ensure_ascii=False).encode())
+        if size > 20_000 or fields.get("at", {}).get("isAtAll"):
             self.breaches.append("a reply that is too large, or mentions everyone")
-        self.post(channel, content.get("content") or content["text"], False,
-                  {each["title"]: command_of(each["actionURL"]) for each in content.get("btns", [])})
+        buttons = {each["title"]: command_of(each["actionURL"]) for each in content.get("btns", [])}
+        self.post(channel, content.get("content") or content["text"], False, buttons)
         return 0
 
     def robot_take(self, route, fields):

@@ -86,7 +86,8 @@ class Feishu(Vendor):
     def press_event(self, user, message, command):
         self.channels[message.id] = message.channel
         return envelope("card.action.trigger", {
-            "operator": {"open_id": user}, "action": {"tag": "button", "value": {"command": command}},
+            "operator": {"open_id": user},
+            "action": {"tag": "button", "value": {"command": command}},
             "context": {"open_message_id": message.id, "open_chat_id": message.channel}})
 
     @staticmethod

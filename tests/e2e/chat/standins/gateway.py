@@ -10,7 +10,7 @@ import urllib.parse
 
 import websockets
 
-from support.product import PATIENCE, free_port, wait_for
+from support.product import PATIENCE, free_port
 
 
 class Gateway:
@@ -71,8 +71,10 @@ class Gateway:
                 self.awaited.pop(name)[1].set_result(None)
 
     def send(self, frames, name=None, seconds=PATIENCE):
-        """Return the answer with that name, or None if the connection ends or the time does."""
-        socket = wait_for(lambda: self.sockets[-1:])[0]
+        """Return the answer with that name, or None if there is no connection or it comes late."""
+        socket = next(reversed(self.sockets[:]), None)
+        if socket is None:
+            return None
         answer = concurrent.futures.Future()
 
         async def write():

@@ -34,8 +34,9 @@ def blocks_of(text):
     elements = [{"type": "emoji", **EMOJI[part]} if part in EMOJI
                 else {"type": "text", "text": part}
                 for part in re.split(f"({'|'.join(EMOJI)})", f" {text}")]
-    return [{"type": "rich_text", "elements": [
-        {"type": "rich_text_section", "elements": [{"type": "user", "user_id": "BOT"}, *elements]}]}]
+    elements.insert(0, {"type": "user", "user_id": "BOT"})
+    section = {"type": "rich_text_section", "elements": elements}
+    return [{"type": "rich_text", "elements": [section]}]
 
 
 class Slack(Vendor):

@@ -57,8 +57,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             count = len(vendor.messages) + len(vendor.files)
             status, answer = (503, {}) if vendor.is_down else vendor.serve(self)
             if len(vendor.messages) + len(vendor.files) > count and vendor.after_post:
-                vendor.after_post.pop()()
-                status, answer = 504, {}
+                if vendor.after_post.pop()() != "answer":
+                    status, answer = 504, {}
         packed = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         with contextlib.suppress(OSError):
             self.send_response(status)
@@ -85,7 +85,7 @@ class Server(http.server.ThreadingHTTPServer):
 
 class Vendor:
     """`breaches` lists each time that the bridge broke one of the vendor's rules. Each function in
-    `after_post` is called after one post, whose answer is then lost."""
+    `after_post` is called after one post, whose answer is lost unless it returns "answer"."""
 
     greeting = []
     pause_seconds = 0
