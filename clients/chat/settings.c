@@ -20,10 +20,9 @@ static int locale_check(const char *key, const char *locale, struct arena *arena
                      "Use one of: en, ja, zh_CN");
 }
 
-static int choices_check(const struct policy *policy, struct arena *arena, struct error *error)
+static int choices_check(const struct policy *policy, const PbChat *chat, struct arena *arena,
+                         struct error *error)
 {
-    const PbChat *chat = policy->config->chat;
-
     for (size_t i = 0; i < chat->n_channel_locales; i++)
         if (locale_check("chat.channel_locales", chat->channel_locales[i]->value, arena, error) < 0)
             return -EINVAL;
@@ -36,11 +35,9 @@ static int choices_check(const struct policy *policy, struct arena *arena, struc
 }
 
 /* No message shows the proxy's URL, because that may hold a password. */
-static int route_configure(struct bridge *bridge, const struct tenant_setup *setup,
-                           struct error *error)
+static int route_configure(struct bridge *bridge, const PbChat *chat,
+                           const struct tenant_setup *setup, struct error *error)
 {
-    const PbChat *chat = bridge->policy->config->chat;
-
     if (!text_is_empty(chat->proxy)) {
         if (!text_starts_with(chat->proxy, "http://") && !text_starts_with(chat->proxy, "https://"))
             return error_set(error, ERROR_INVALID_VALUE, "chat.proxy", "is not an HTTP proxy's URL",
@@ -78,9 +75,9 @@ static int tenants_configure(struct bridge *bridge, const struct tenant_setup *s
     if (bridge->tenant_count == 0)
         return error_set(error, ERROR_INVALID_VALUE, "chat", "names no vendor",
                          "Add slack, feishu or dingtalk under 'chat' in the configuration");
-    if (route_configure(bridge, setup, error) < 0)
+    if (route_configure(bridge, chat, setup, error) < 0)
         return -EINVAL;
-    return choices_check(bridge->policy, bridge->arena, error);
+    return choices_check(bridge->policy, chat, bridge->arena, error);
 }
 
 int chat_settings_apply(struct bridge *bridge, const char *config_folder, struct error *error)

@@ -6,11 +6,12 @@ from chat_rig import KINDS, Chat  # noqa: E402
 
 
 @pytest.fixture(params=KINDS)
-def vendor(request):
+def vendor(request, site):
+    """It is closed after the site's bridges, which would otherwise keep dialling its ports."""
     name, _, webhook = request.param.partition("-")
     made = KINDS[name](has_webhook=bool(webhook))
+    site.cleanup.callback(made.close)
     yield made
-    made.close()
     assert not made.breaches
 
 
