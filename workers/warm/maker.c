@@ -144,6 +144,7 @@ static int trial_start(struct warm_maker *maker)
 {
     int status = warm_snapshot_seal(maker->snapshot);
 
+    maker->snapshot->cpu_us = maker->report.outcome.cpu_us;
     return status < 0 ? status : run_start(maker, maker->snapshot);
 }
 

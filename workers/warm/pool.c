@@ -18,9 +18,13 @@
 /* This bounds how long jobs share a hash seed, and whatever a module has computed from the time. */
 #define AGE_MS_MAX 600000
 #define DECLINES_MAX 8
+/* A job is not charged for the imports in its snapshot, so they could decide whether it keeps to
+ * its limits. It gets them only if each limit is at least this many times their cost. */
+#define LIMIT_TO_COST_MIN 10
 
 #define REASON_FULL "the worker's snapshots have filled their 512 MiB"
 #define REASON_DECLINED "a module looks for files that the jobs bring"
+#define REASON_COSTLY "the imports take over a tenth of the jobs' limit on time or memory"
 
 /* Stands for one kind of start, which is a run's settings and a leading part of its imports. */
 struct entry {
@@ -35,7 +39,7 @@ struct entry {
     struct warm_maker *maker;
     struct warm_snapshot *snapshot;
     bool has_failed;     /* No snapshot is made again until the entry has expired. */
-    const char *warning; /* It may be NULL even after a failure. */
+    const char *warning; /* Says why some jobs do without it. It may be NULL after a failure. */
 };
 
 struct warm_pool {
@@ -100,15 +104,9 @@ static void entry_add(struct warm_pool *pool, const char *key, const char *owner
     index_add(&pool->by_key, entry->key, entry);
 }
 
-static void entry_fail(struct entry *entry, const char *reason)
+static void entry_warn(struct entry *entry, const char *reason)
 {
     struct warm_pool *pool = entry->pool;
-
-    warm_snapshot_release(TAKE_POINTER(entry->snapshot));
-    entry->has_failed = true;
-    entry_touch(entry);
-    if (reason == NULL)
-        return;
 
     entry->warning =
         text_is_empty(entry->imports)
@@ -120,6 +118,15 @@ static void entry_fail(struct entry *entry, const char *reason)
         log_line("%s", entry->warning);
     pool->warned = entry;
     pool->on_warning(pool->context);
+}
+
+static void entry_fail(struct entry *entry, const char *reason)
+{
+    warm_snapshot_release(TAKE_POINTER(entry->snapshot));
+    entry->has_failed = true;
+    entry_touch(entry);
+    if (reason != NULL)
+        entry_warn(entry, reason);
 }
 
 /* Returns the size of that owner's snapshots, or of everyone's if it is NULL. */
@@ -204,6 +211,7 @@ static void entry_review(struct entry *entry)
 struct search {
     struct warm_pool *pool;
     struct arena *arena;
+    const struct run *run;
     const PbWarmSettings *settings;
     char digest[DIGEST_TEXT_SIZE]; /* That of the settings. */
     bool has_asked;                /* A snapshot is being made, or would be if a maker were free. */
@@ -214,6 +222,28 @@ static void search_use(struct search *search, const PbWarmSettings *settings)
 {
     search->settings = settings;
     digest_of(message_pack(search->arena, settings), search->digest);
+}
+
+static bool limit_allows(uint64_t limit, uint64_t cost)
+{
+    return limit == 0 || limit / LIMIT_TO_COST_MIN >= cost;
+}
+
+/* Processor time stands in for wall time too, because it depends less on how busy the host was. */
+static bool limits_allow(const PbLimits *limits, const struct warm_snapshot *snapshot)
+{
+    uint64_t cpu_ms = (uint64_t)snapshot->cpu_us / 1000;
+
+    return limit_allows(limits->wall_ms, cpu_ms) && limit_allows(limits->cpu_ms, cpu_ms) &&
+           limit_allows(limits->memory_mib * MIB, snapshot->size_bytes);
+}
+
+/* Python's own start is too small to matter, so only a snapshot with imports can cost too much. */
+static bool entry_is_too_costly(const struct entry *entry, const struct run *run)
+{
+    bool has_imports = !text_is_empty(entry->imports) || run->assignment->language->n_preload > 0;
+
+    return entry->snapshot != NULL && has_imports && !limits_allow(run->limits, entry->snapshot);
 }
 
 /* Records a request for one kind of start, and has its snapshot made if this is not the first.
@@ -232,6 +262,12 @@ static bool search_try(struct search *search, const struct string_list *imports)
         entry_review(entry);
     if (entry->has_failed)
         return false;
+    /* The entry is not touched, so it expires unless jobs with higher limits use it. */
+    if (entry_is_too_costly(entry, search->run)) {
+        if (entry->warning == NULL)
+            entry_warn(entry, REASON_COSTLY);
+        return true;
+    }
 
     entry_touch(entry);
     search->snapshot = entry->snapshot;
@@ -244,7 +280,7 @@ static bool search_try(struct search *search, const struct string_list *imports)
 struct warm_snapshot *warm_pool_offer(struct warm_pool *pool, const struct run *run)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct search search = {pool, arena};
+    struct search search = {pool, arena, run};
     struct string_list imports = {0};
     const PbWarmSettings *exact = warm_settings_of(run, &imports, arena);
 

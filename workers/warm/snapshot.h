@@ -13,6 +13,7 @@ struct warm_snapshot {
     char *order;      /* The value of WARM_VARIABLE_ORDER. It is empty once the file is for jobs. */
     bool is_unusable; /* A run could not restore it, for a reason other than its own files. */
     unsigned declines; /* This many runs in a row have started cold because of their own files. */
+    int64_t cpu_us;    /* The processor time that the run which took it used. */
 };
 
 /* Makes the sealed file for a run that takes a snapshot. */

@@ -40,6 +40,7 @@ def rights():
             sorted(os.environ), attempt(open, __file__, 'a'), attempt(open, '/usr/x', 'w')]
 AT_IMPORT = rights()
 """
+BUSY = "import time\nwhile time.process_time() < 0.3: pass"
 ALLOCATOR = """
 import ctypes, mmap
 libc = ctypes.CDLL(None)
@@ -164,6 +165,36 @@ def test_a_module_may_extend_the_search_path(venv):
     preload(venv.caller(), "import vendoring", "vendoring")
     code = "import vendoring; print(vendoring.random.random())"
     assert len({warm(venv.caller(), code).stdout for _ in range(3)}) == 3
+
+
+@pytest.mark.parametrize("name, text, limits, verdict", [
+    ("slow", BUSY, {"cpu_ms": 200}, "cpu_limit"),
+    ("late", BUSY, {"wall_ms": 200}, "wall_limit"),
+    ("large", "V = b'x' * (40 << 20)", {"memory_mib": 80}, "memory_limit"),
+])
+def test_costly_imports_count_against_a_low_limit(venv, name, text, limits, verdict):
+    venv.install(name, text)
+    caller = venv.caller()
+    code = f"import {name}"
+    if "memory_mib" in limits:
+        code += "\nimport time; own = b'y' * (50 << 20); time.sleep(9)"
+    else:
+        preload(caller, code, name)
+
+    def is_left_to_the_job():
+        result = run(caller, code, limits=limits)
+        assert result.verdict == verdict
+        return result.usage.warm and (
+            f"import {name} do so each time: the imports take over a tenth" in venv.broker.log)
+
+    wait_for(is_left_to_the_job)
+
+
+def test_a_language_whose_preloads_are_costly_starts_cold_under_a_low_limit(shared):
+    caller, code = shared.caller(), "def test_one(): pass"
+    warm(caller, code, language="pytest")
+    assert not run(caller, code, language="pytest", limits={"cpu_ms": 200}).usage.warm
+    assert run(caller, code, language="pytest").usage.warm
 
 
 def test_memory_that_a_library_discards_is_zero(venv):
