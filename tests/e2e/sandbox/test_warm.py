@@ -8,7 +8,7 @@ import pytest
 
 from support.mounts import after_mounting
 from support.product import ROLES, wait_for
-from support.warm import cold, compare, outcome, run, warm
+from support.warm import cold, compare, is_preloaded, outcome, run, warm
 
 DYING = "class Last:\n def __del__(self): print('gone', X)\nX = 1\n"
 PROGRAMS = {
@@ -32,6 +32,14 @@ PROGRAMS = {
     "find-spec": "import importlib.util as u; print(u.find_spec('heapq').origin)",
     "no-name": "print(math.pi)",
     "shadowing": "open('re.py', 'w').write('print(1)'); import re",
+    "mocked-os": "from unittest.mock import patch\n"
+                 "with patch('os.listdir') as a, patch('os.stat') as b: import bisect\n"
+                 "print(a.call_count, b.call_count)",
+    "blocked-module": "import sys; sys.modules['_bisect'] = None\n"
+                      "import bisect; print(type(bisect.insort))",
+    "tracing": "import sys; sys.settrace(lambda frame, *_: print(frame.f_code.co_name))",
+    "profiling": "import sys; sys.setprofile(lambda frame, *_: print(frame.f_code.co_name))",
+    "caught-interrupt": "import code; code.InteractiveConsole().push('raise KeyboardInterrupt')",
     "traceback": "def f(): raise ValueError('x')\nf()",
     "syntax": "def (",
     "recursion": "def f(n):\n try: return f(n + 1)\n except RecursionError: return n\nprint(f(0))",
@@ -72,6 +80,14 @@ PROGRAMS = {
 def test_warm_is_as_cold(served, name):
     warm(served.caller(), "")
     compare(served.caller(), PROGRAMS[name], args=["a", "中"])
+
+
+def test_small_modules_are_ready_unless_another_thread_could_be_importing(shared):
+    warm(shared.caller(), "")
+    code = "import typing, collections.abc, string, threading, time\n{}\nimport random"
+    thread = "threading.Thread(target=time.sleep, args=[99], daemon=True).start()"
+    assert is_preloaded(shared.caller(), code.format(""), "random")
+    assert not is_preloaded(shared.caller(), code.format(thread), "random")
 
 
 def test_variables_and_files_are_the_jobs_own(served):

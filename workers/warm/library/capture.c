@@ -40,13 +40,6 @@ static const struct {
     {"warm_random", warm_random}, {"warm_exit", warm_exit},   {"warm_up", warm_up},
 };
 
-/* These are the values that the function `finish` in warm_exit.py returns. */
-enum departure {
-    DEPART_AT_ONCE,
-    DEPART_IN_FULL,
-    DEPART_INTERRUPTED
-};
-
 struct output {
     size_t size;
     char bytes[PIPE_BYTES];
@@ -65,6 +58,7 @@ static struct {
     bool has_started; /* Python has reached its program's file. */
     bool is_captured;
     bool always_resumes;
+    bool is_traced; /* The job has set a hook that would see our Python code run. */
     const char *path;
     ucontext_t context;
     const struct restoration *restoration;   /* NULL except in a restored process. */
@@ -115,21 +109,21 @@ static void *result_require(void *result)
     return result;
 }
 
-static _Noreturn void program_depart(int status)
+static _Noreturn void program_exit(int status)
 {
-    void *answer = WARM_UP("finish", NULL);
-    enum departure departure =
-        answer != NULL ? (enum departure)PyLong_AsLong(answer) : DEPART_IN_FULL;
-
-    PyErr_Clear();
-    if (departure == DEPART_INTERRUPTED) {
+    if (status != EXIT_SUCCESS && PySys_GetObject("last_type") == PyExc_KeyboardInterrupt) {
         Py_FinalizeEx();
         signal(SIGINT, SIG_DFL);
         kill(getpid(), SIGINT);
+        exit(status);
     }
-    if (departure == DEPART_IN_FULL)
-        Py_Exit(status);
-    exit(status);
+
+    void *is_finished = python.is_traced ? NULL : WARM_UP("finish", NULL);
+    if (is_finished != NULL && PyLong_AsLong(is_finished) != 0)
+        exit(status);
+    PyErr_Clear();
+    Py_Exit(status);
+    __builtin_unreachable();
 }
 
 static bool order_is(const struct restoration *restoration, const char *order)
@@ -177,8 +171,8 @@ static _Noreturn void program_run(const struct restoration *restoration)
     FILE *file = fopen(python.path, "rbe");
     if (file == NULL)
         _exit(EXIT_SANDGATE);
-    program_depart(PyRun_SimpleFileExFlags(file, python.path, 1, NULL) == 0 ? EXIT_SUCCESS
-                                                                            : EXIT_FAILURE);
+    program_exit(PyRun_SimpleFileExFlags(file, python.path, 1, NULL) == 0 ? EXIT_SUCCESS
+                                                                          : EXIT_FAILURE);
 }
 
 static void resume(const struct restoration *restoration)
@@ -279,11 +273,22 @@ static void variables_watch(void)
     module_load("warm_variables", warm_variables);
 }
 
+static bool event_sets_hook(const char *event)
+{
+    return event[0] == 's' &&
+           (strcmp(event, "sys.settrace") == 0 || strcmp(event, "sys.setprofile") == 0 ||
+            strcmp(event, "sys.addaudithook") == 0 ||
+            strcmp(event, "sys.monitoring.register_callback") == 0);
+}
+
 /* A hook cannot be removed, so Python goes on calling this in each job. */
 static int on_audit(const char *event, void *arguments, void *context)
 {
-    if (python.is_captured)
+    if (python.is_captured) {
+        if (event_sets_hook(event))
+            python.is_traced = true;
         return 0;
+    }
 
     bool lists = strcmp(event, "os.listdir") == 0;
     bool runs_file = strcmp(event, "cpython.run_file") == 0;

@@ -9,6 +9,9 @@
 #define PY_FILE_INPUT 257
 #define CPYTHON __attribute__((weak, visibility("default")))
 
+extern CPYTHON void *PyExc_KeyboardInterrupt;
+
+CPYTHON void *PySys_GetObject(const char *name);
 CPYTHON int PySys_AddAuditHook(int (*hook)(const char *event, void *arguments, void *), void *);
 CPYTHON void *PyImport_AddModule(const char *name);
 CPYTHON void *PyImport_GetModuleDict(void);

@@ -9,8 +9,6 @@ import atexit
 import gc
 import sys
 
-# capture.c has the same numbers.
-AT_ONCE, IN_FULL, INTERRUPTED = range(3)
 # The callbacks of these modules' weak references only tidy their own containers.
 TIDY_MODULES = {None, "weakref", "_weakrefset"}
 
@@ -46,13 +44,11 @@ def could_notice() -> bool:
         for one in objects if type(one) is _weakref.ref)
 
 
-def finish() -> int:
-    """Do what can be seen of a normal exit. Where more could be seen, ask for a full one."""
-    if getattr(sys, "last_type", None) is KeyboardInterrupt:
-        return INTERRUPTED
+def finish() -> bool:
+    """Do what can be seen of a normal exit. Return False if the job needs a full one after all."""
     if (has_finalizers or _thread._count() or sys.stdout is not sys.__stdout__
             or sys.stderr is not sys.__stderr__):
-        return IN_FULL
+        return False
 
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
@@ -60,10 +56,10 @@ def finish() -> int:
     atexit._run_exitfuncs()
     atexit.register(gc.unfreeze)
     if could_notice():
-        return IN_FULL
+        return False
     try:
         sys.stdout.flush()
         sys.stderr.flush()
     except (OSError, ValueError):
-        return IN_FULL
-    return AT_ONCE
+        return False
+    return True

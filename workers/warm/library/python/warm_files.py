@@ -3,6 +3,8 @@
 import os
 import stat
 import sys
+# This is called during a job's imports, when its tests may have put a mock in `os`.
+from os import listdir
 
 from warm_calls import CHANGED, CREATED, FOUND, LISTED, MISSED, OPENED, Calls
 
@@ -35,7 +37,7 @@ def can_take_job_files(folder: str) -> bool:
 
 def listing(folder: str) -> "set[str]":
     try:
-        return set(os.listdir(folder))
+        return set(listdir(folder))
     except OSError:
         return set()
 
@@ -43,9 +45,13 @@ def listing(folder: str) -> "set[str]":
 def is_shadowed(modules: "Container[str]") -> bool:
     """Whether a file that the job has brought or made could be imported as one of the modules."""
     for folder, known in search_folders.items():
-        if not known and os.path.isfile(folder):
+        try:
+            entries = set(listdir(folder)) - known
+        except NotADirectoryError:
             return True  # It may be an archive of modules.
-        for entry in listing(folder) - known:
+        except OSError:
+            continue
+        for entry in entries:
             if entry.partition(".")[0] in modules and (
                     "." not in entry or entry.endswith((".py", ".pyc", ".so"))):
                 return True

@@ -4,6 +4,7 @@ A job thus starts with the sys.modules of a new interpreter, and gets each modul
 it. That import is then almost free.
 """
 
+import _thread
 import builtins
 import sys
 
@@ -78,8 +79,14 @@ def reveal(name: str) -> None:
         setattr(sys.modules[parent], child, module)
 
 
+def can_reveal() -> bool:
+    """Whether a real import would load the same modules, and no other thread can be importing."""
+    return (sys.path == FIRST_PATH and not _thread._count()
+            and sys.modules.keys().isdisjoint(hidden) and not is_shadowed(hidden))
+
+
 class Finder:
-    """Answers an import with a hidden module, unless the job's own files could have answered it."""
+    """Answers an import with a hidden module. If that is ever unsafe, it drops them all."""
 
     @classmethod
     def find_spec(cls, name: str, *_: "Any") -> "ModuleSpec | None":
@@ -89,7 +96,7 @@ class Finder:
         # A caller such as importlib.util.find_spec wants to know where the module really is.
         if sys._getframe(2).f_code.co_name != "_find_and_load_unlocked":
             return None
-        if sys.path != FIRST_PATH or is_shadowed(hidden):
+        if not can_reveal():
             hidden.clear()
             return None
         return SPEC_TYPE(name, cls)  # type: ignore[no-any-return]
