@@ -8,17 +8,21 @@ const objects = [];
 const tools = {
   launch: (options) => chromium.launch(options),
 
-  // Returns a function that gives the page's script errors and its requests to other origins.
-  watch(page, origin) {
-    const faults = [];
+  // Returns a function that gives the page's errors, and its requests to any other origin than the
+  // one that it is given, since the previous call.
+  watch(page) {
+    const [errors, urls] = [[], []];
 
-    page.on("pageerror", (error) => faults.push(error.stack));
+    page.on("pageerror", (error) => errors.push(error.stack));
     page.on("console", (message) => {
       if (message.type() === "error" && !message.text().startsWith("Failed to load resource"))
-        faults.push(message.text());
+        errors.push(message.text());
     });
-    page.on("request", (request) => request.url().includes(origin) || faults.push(request.url()));
-    return () => faults;
+    page.on("request", (request) => urls.push(request.url()));
+    return (origin) => [
+      ...errors.splice(0),
+      ...urls.splice(0).filter((url) => !url.includes(origin)),
+    ];
   },
 
   // Leaves the page's calls of that method unanswered.

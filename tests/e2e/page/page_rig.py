@@ -72,28 +72,31 @@ class Browser(contextlib.ExitStack):
         chromium = self.tools.launch(executable_path=program, args=[
             "--no-sandbox", "--disable-gpu", "--disable-quic", "--no-proxy-server"])
         self.callback(chromium.close)
-        # The tests' certificates are self-signed.
-        self.context = chromium.new_context(
-            {"ignoreHTTPSErrors": True, "viewport": WIDE, "timezoneId": "Asia/Tokyo"})
-        self.context.set_default_timeout(PATIENCE * 1000)
+        # One page serves all of a module's tests, because a new one takes a second. The tests'
+        # certificates are self-signed.
+        self.page = chromium.new_page({"ignoreHTTPSErrors": True, "timezoneId": "Asia/Tokyo"})
+        self.page.set_default_timeout(PATIENCE * 1000)
+        self.take_faults = self.tools.watch(self.page)
 
 
 class Tab:
     """Leaving it checks that the page had no error, and asked no other host for anything."""
 
     def __init__(self, browser, site):
-        self.tools = browser.tools
+        self.tools, self.page = browser.tools, browser.page
         self.url = f"{'https' if site.ca_file else 'http'}://{site.place('http')}/"
-        self.page = browser.context.new_page()
-        self.faults = self.tools.watch(self.page, self.url[:-1])
+        self.take_faults = lambda: browser.take_faults(self.url[:-1])
+        self.page.set_viewport_size(WIDE)
+        self.page.emulate_media(color_scheme="light")
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        faults = self.faults()
-        self.page.close()
-        assert faults == []
+        self.page.evaluate("location.host && sessionStorage.clear()")
+        self.page.goto("about:blank")
+        self.page.unroute_all(behavior="ignoreErrors")
+        assert self.take_faults() == []
 
     def sign_in(self, token, address=""):
         self.page.goto(f"{self.url}#/{address}")

@@ -39,12 +39,11 @@ def test_a_bad_token_is_refused_and_a_revoked_one_signs_out(fresh, tab):
     assert tab.page.evaluate("sessionStorage.length") == 0 and token not in tab.page.url()
 
 
-def test_the_browser_is_told_to_parse_no_string_as_markup(fresh, browser):
-    page = browser.context.new_page()
-    page.goto(f"http://{fresh.open(POLICY, slots=0).place('http')}/")
+def test_the_browser_is_told_to_parse_no_string_as_markup(tab):
+    tab.page.goto(tab.url)
     with pytest.raises(AssertionError, match="TrustedHTML"):
-        page.evaluate("document.body.innerHTML = '<b>'")
-    page.close()
+        tab.page.evaluate("document.body.innerHTML = '<b>'")
+    assert "TrustedHTML" in wait_for(tab.take_faults)[0]
 
 
 def test_each_view_names_the_route_that_it_lacks_and_notices_a_grant(fresh, tab):
@@ -124,7 +123,9 @@ def test_old_figures_are_marked_and_output_resumes_and_a_loss_is_explained(fresh
     assert tab.text(".status .badge") == result["verdict"] == "lost"
 
 
-def test_a_view_whose_calls_fail_says_that_it_is_old(fresh, browser):
+def test_a_view_whose_calls_fail_says_that_it_is_old(fresh, browser, pytestconfig):
+    if not pytestconfig.getoption("full"):
+        pytest.skip("it starts a PostgreSQL of its own, so it runs with --full")
     with Postgres() as server, contextlib.closing(fresh.cleanup):
         fresh.store_url = server.new_database()
         with Tab(browser, fresh.open(POLICY, slots=0)) as tab:
