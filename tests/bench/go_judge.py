@@ -70,8 +70,8 @@ class Sandgate(Client):
         super().__init__(port, {"Authorization": f"Bearer {os.environ['SANDGATE_TOKEN'].strip()}"})
 
     def execute(self, **job: object) -> Any:
-        limits = {"memory_mib": MEMORY_MIB, "tasks": TASKS, "cpu_ms": SECONDS * 1000}
-        result = self.call("POST", "/sandgate.v1.Jobs/Run", {**job, "limits": limits})
+        job["limits"] = {"memory_mib": MEMORY_MIB, "tasks": TASKS, "cpu_ms": SECONDS * 1000}
+        result = self.call("POST", "/sandgate.v1.Jobs/Run", job)
         assert result["verdict"] == "ok", result
         return result
 
@@ -180,7 +180,8 @@ def latency_and_rate(connect: Callable[[], Client], work: str, count: int) -> tu
 def compare(name: str, work: str, count: int, our_port: int, their_port: int) -> list[bool]:
     rounds = [(*latency_and_rate(lambda: Sandgate(our_port), work, count),
                *latency_and_rate(lambda: GoJudge(their_port), work, count)) for _ in range(ROUNDS)]
-    our_ms, our_rate, their_ms, their_rate = map(statistics.median, zip(*rounds))
+    our_ms, our_rate, their_ms, their_rate = (
+        float(statistics.median(figures)) for figures in zip(*rounds))
     print(f"{name}: Sandgate {our_ms:.2f} ms and {our_rate:.1f}/s, "
           f"go-judge {their_ms:.2f} ms and {their_rate:.1f}/s")
     return [summary.compare(f"{name}, latency", "go-judge", their_ms / our_ms, TARGET),
