@@ -17,6 +17,7 @@
 #define IDLE_MS 60000
 /* This bounds how long jobs share a hash seed, and whatever a module has computed from the time. */
 #define AGE_MS_MAX 600000
+/* A job declines a snapshot, and starts cold, if its own files would have changed an import. */
 #define DECLINES_MAX 8
 /* A job is not charged for the imports in its snapshot, so they could decide whether it keeps to
  * its limits. It gets them only if each limit is at least this many times their cost. */
@@ -24,9 +25,12 @@
 
 #define REASON_FULL "the worker's snapshots have filled their 512 MiB"
 #define REASON_DECLINED "a module looks for files that the jobs bring"
+#define REASON_COSTLY_PRELOAD \
+    "the language's 'preload' takes over a tenth of their limit on time or memory"
 #define REASON_COSTLY "the imports take over a tenth of the jobs' limit on time or memory"
 
-/* Stands for one kind of start, which is a run's settings and a leading part of its imports. */
+/* Tracks one snapshot that runs have asked for, whether or not it has been made. Its key stands for
+ * the runs' settings and the list of imports that the snapshot would have done. */
 struct entry {
     TAILQ_ENTRY(entry) link;
     struct warm_pool *pool;
@@ -218,6 +222,7 @@ struct search {
     struct warm_snapshot *snapshot;
 };
 
+/* The following calls of search_try look for snapshots with these settings. */
 static void search_use(struct search *search, const PbWarmSettings *settings)
 {
     search->settings = settings;
@@ -246,8 +251,8 @@ static bool entry_is_too_costly(const struct entry *entry, const struct run *run
     return entry->snapshot != NULL && has_imports && !limits_allow(run->limits, entry->snapshot);
 }
 
-/* Records a request for one kind of start, and has its snapshot made if this is not the first.
- * Returns false if that kind is known to fail. */
+/* Looks for the snapshot with those imports, and has it made if it has been asked for before.
+ * Returns false if it is known that it cannot be made. */
 static bool search_try(struct search *search, const struct string_list *imports)
 {
     const char *names = string_list_join(imports, " ", search->arena);
@@ -265,7 +270,7 @@ static bool search_try(struct search *search, const struct string_list *imports)
     /* The entry is not touched, so it expires unless jobs with higher limits use it. */
     if (entry_is_too_costly(entry, search->run)) {
         if (entry->warning == NULL)
-            entry_warn(entry, REASON_COSTLY);
+            entry_warn(entry, text_is_empty(names) ? REASON_COSTLY_PRELOAD : REASON_COSTLY);
         return true;
     }
 
@@ -276,7 +281,8 @@ static bool search_try(struct search *search, const struct string_list *imports)
     return true;
 }
 
-/* The kinds of start are tried from the one that saves the most to the one that suits the most. */
+/* This tries the snapshot with all of the run's imports, and then those with fewer. The last has
+ * none. If it can, that one also leaves out the job's variables, so that more jobs can share it. */
 struct warm_snapshot *warm_pool_offer(struct warm_pool *pool, const struct run *run)
 {
     AUTO_ARENA struct arena *arena = arena_new();

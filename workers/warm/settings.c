@@ -20,8 +20,8 @@
 #define ZIP_SIGNATURE "PK\5\6"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* With one of these, Python reports on its own start or end, or wants a new hash seed, or keeps its
- * bytecode elsewhere, or the variable would replace one of ours. */
+/* A job with one of these variables starts cold. Each makes Python report on its own start or end,
+ * or draw a new hash seed, or keep its bytecode elsewhere, or else it would replace one of ours. */
 static const char *const cold_variables[] = {
     "LD_AUDIT=*",
     "LD_PRELOAD=*",
@@ -39,14 +39,15 @@ static const char *const cold_variables[] = {
     NULL,
 };
 
-/* Python, the C library and thread pools read these in ways that the capture library cannot see. */
+/* These are never late variables (see library/format.h). Python, the C library and thread pools
+ * read them in ways that the capture library cannot see. */
 static const char *const early_variables[] = {
     "*PYTHON*", "__PYVENV*", "LD_*",    "MALLOC_*",  "LANG*", "LC_*",  "TZ*", "*PATH",
     "HOME",     "USER",      "LOGNAME", "*_THREADS", "*MP_*", "MKL_*", NULL,
 };
 
-/* The dynamic loader might have chosen such a file, and the capture library cannot see it search.
- */
+/* A job with a shared library starts cold. The dynamic loader might have chosen that file, and the
+ * capture library cannot see where the loader looks. */
 static const char *const library_paths[] = {"*.so", "*.so.*", NULL};
 
 static bool patterns_match(const char *const *patterns, const char *text)

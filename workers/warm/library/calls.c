@@ -15,8 +15,8 @@
 #define LOG_BYTES 0x1000000
 #define DRAW_BYTES_MAX 4096
 
-/* The build also compiles this file in the ordinary way, for warnings. There it replaces nothing.
- */
+/* The build also compiles this file in the ordinary way, only to get the compiler's warnings. That
+ * copy must not replace the C library's functions. */
 #if __STDC_HOSTED__
 #define SYMBOL(name) "unused_" #name
 #else
@@ -97,8 +97,8 @@ static void record_add(enum call_kind kind, const char *text)
     }
 }
 
-/* A path that starts from an open folder is left out. That folder was recorded when it was opened.
- */
+/* A path that is relative to an open folder is left out, because that folder was recorded when it
+ * was opened. */
 static void path_record(enum call_kind kind, int folder_fd, const char *path, long answer)
 {
     if (calls.is_on && (answer >= 0 || answer == -ENOENT) && path != NULL && path[0] != '\0' &&

@@ -22,7 +22,9 @@ enum warm_variable {
 
 /* For the capture library, this variable has three lists of words, with semicolons between them.
  * They are the modules that the language preloads, the job's imports, and the names of its late
- * variables. For the restore library it is empty, or has one of the two words below. */
+ * variables. A late variable is left out of the snapshot, and each job adds its own value.
+ *
+ * For the restore library this variable is empty, or has one of the two words below. */
 #define WARM_ORDER_PREFIX "SANDGATE_WARM="
 /* The restored interpreter exits without running its program. */
 #define WARM_ORDER_TRIAL "trial"
