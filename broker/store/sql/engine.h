@@ -2,7 +2,8 @@
 #pragma once
 #include "broker/store/sql/query.h"
 
-#define STATEMENTS_MAX 128
+/* A test checks that all the broker's statements fit. */
+#define STATEMENTS_MAX 256
 
 /* Each engine's own structure starts with this. */
 struct database {
