@@ -50,11 +50,11 @@ static int holders_list(struct database *database, size_t count_max, struct aren
 }
 
 static int oldest_find(struct database *database, const char *owner, struct arena *arena,
-                       struct job_row *ret_row)
+                       struct job_row *ret_row, uint64_t *ret_command_bytes)
 {
-    AUTO_QUERY struct query query =
-        query_start(database, "SELECT id, is_spooled, output_bytes FROM jobs WHERE owner = ? AND "
-                              "output_bytes > 0 ORDER BY number LIMIT 1");
+    AUTO_QUERY struct query query = query_start(
+        database, "SELECT id, is_spooled, output_bytes, CAST(length(command) AS BIGINT) FROM jobs"
+                  " WHERE owner = ? AND output_bytes > 0 ORDER BY number LIMIT 1");
 
     query_bind_text(&query, owner);
 
@@ -64,6 +64,7 @@ static int oldest_find(struct database *database, const char *owner, struct aren
     ret_row->id = arena_string(arena, query_text(&query));
     ret_row->is_spooled = query_integer(&query) != 0;
     ret_row->output_bytes = (uint64_t)query_integer(&query);
+    *ret_command_bytes = (uint64_t)query_integer(&query);
     return 0;
 }
 
@@ -86,6 +87,20 @@ int database_output_remove(struct database *database, const char *id, bool frees
                : status;
 }
 
+/* Output that is too small to be counted stays, even if its job's command is large. */
+static int counted_remove(struct database *database, const struct job_row *row,
+                          uint64_t command_bytes)
+{
+    if (row->is_spooled || command_bytes < COUNTED_BYTES_MIN ||
+        row->output_bytes >= command_bytes + COUNTED_BYTES_MIN)
+        return database_output_remove(database, row->id, false);
+
+    AUTO_QUERY struct query query =
+        query_start(database, "UPDATE jobs SET command = NULL, output_bytes = 0 WHERE id = ?");
+    query_bind_text(&query, row->id);
+    return query_step(&query);
+}
+
 int database_output_expire(struct database *database, uint64_t bytes_max, size_t count_max,
                            job_row_visitor *visit, void *context)
 {
@@ -98,13 +113,14 @@ int database_output_expire(struct database *database, uint64_t bytes_max, size_t
     while (status == 0 && count > 0 && total > (int64_t)bytes_max && count_max-- > 0) {
         struct holder *largest = holders;
         struct job_row row = {0};
+        uint64_t command_bytes = 0;
 
         for (struct holder *holder = holders; holder < holders + count; holder++)
             if (holder->bytes > largest->bytes)
                 largest = holder;
-        status = oldest_find(database, largest->owner, arena, &row);
+        status = oldest_find(database, largest->owner, arena, &row, &command_bytes);
         if (status == 0)
-            status = database_output_remove(database, row.id, false);
+            status = counted_remove(database, &row, command_bytes);
         if (status == 0)
             visit(context, &row);
         largest->bytes -= (int64_t)row.output_bytes;
