@@ -77,7 +77,7 @@ const struct method methods[CALL_COUNT] = {
     [CALL_GET] = {{get_handle, PERMISSION_JOB_READ, POLLED},
         READS(PbGetRequest), FIELD(PbGetRequest, job_id), .needs_no_output = true},
     [CALL_LIST] = {{list_handle, PERMISSION_JOB_READ, POLLED, .prepare = list_prepare},
-        READS(PbListJobsRequest)},
+        READS(PbListJobsRequest), .summarize = list_summarize},
     [CALL_LIST_LANGUAGES] = {{list_languages_handle, PERMISSION_SANDBOX},
         READS(PbListLanguagesRequest)},
 

@@ -41,4 +41,5 @@ void cancel_handle(struct call *call);
 void get_handle(struct call *call);
 void list_handle(struct call *call);
 int list_prepare(struct call *call, struct error *error);
+const char *list_summarize(const struct call *call);
 void list_languages_handle(struct call *call);

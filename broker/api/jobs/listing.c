@@ -110,6 +110,18 @@ int list_prepare(struct call *call, struct error *error)
     return 0;
 }
 
+/* Identical reads share an audit record, so the record must say whose jobs were listed. */
+const char *list_summarize(const struct call *call)
+{
+    const char *owner = listed_owner(call);
+
+    if (owner == NULL)
+        return "List --all-owners";
+    return text_equal(owner, call_owner(call))
+               ? ""
+               : arena_format(call->arena, "List --owner %s", owner);
+}
+
 static int hashes_set(struct job_filter *filter, const PbListJobsRequest *request,
                       struct error *error)
 {
