@@ -4,7 +4,7 @@
 #include "broker/store/tables/job_index.h"
 
 /* This is small, so that the jobs whose writes share the commit are not delayed. */
-#define ROWS_AT_ONCE 200
+#define ROWS_AT_ONCE 50
 #define PAUSE_MS 5
 #define RETRY_MS 5000
 

@@ -4,7 +4,8 @@
 #include "broker/store/tables/rows.h"
 #include "proto/model/result.h"
 
-#define ROWS_LOOKED_AT_MAX 10000
+/* The writes of all jobs wait while a search runs, and checking a row can take 10 microseconds. */
+#define ROWS_LOOKED_AT_MAX 2000
 
 /* All the statements take the same parameters. ?1 is the owner, ?2 the state, ?3 the verdict, and
  * ?4 to ?8 the hashes. ?9 and ?10 are the oldest position, and ?11 and ?12 the one after the

@@ -1,12 +1,13 @@
 """The calls and the command's filters that the operator's page rests on, with no browser."""
 
 import itertools
+import re
 
 import pytest
 
 from support.held import Held
 from support.postgres import execute
-from support.product import ROLES, wait_for
+from support.product import BUILD, PROJECT, ROLES, wait_for
 
 POLICY = ROLES + """\
     approver: {routes: {allow: ["approvals:decide", "audit:read"]}}
@@ -118,7 +119,7 @@ def test_a_search_goes_on_past_the_rows_that_one_call_looks_at(site):
     caller = site.caller()
     wanted = caller.call("Jobs/Run", shell="true").job_id
     failed = caller.call("Jobs/Run", shell="false", labels={"a": "b"}).job_id
-    copy_job(site, failed, 10_500, ", verdict")
+    copy_job(site, failed, 2_500, ", verdict")
     answers = list(pages(caller, verdict="ok"))
     assert [[job.job_id for job in page.jobs] for page in answers] == [[], [wanted]]
     assert [job["job_id"] for job in site.listing("jobs", "--verdict=ok")] == [wanted]
@@ -171,9 +172,13 @@ def test_a_command_outlasts_its_job_without_the_jobs_data_and_within_the_budget(
     assert site.caller(site.token("agent", "other")).refusal(
         "Jobs/Get", job_id=small, with_command=True).code == "job.not_found"
 
-    first, second = (caller.call("Jobs/Run", language="bash", code=code * 500).job_id for _ in "12")
-    wait_for(lambda: not command_of(first).code)
-    assert (command_of(second).code, command_of(small).code) == (code * 500, code)
+    large = code * 500
+    quiet, loud, last = (caller.call("Jobs/Run", language="bash", code=large + end).job_id
+                         for end in ("echo 42", "seq 2000", ""))
+    wait_for(lambda: not command_of(loud).code)
+    assert [command_of(job_id).code for job_id in (small, quiet, last)] == [code, "", large]
+    assert caller.call("Jobs/Read", job_id=quiet).chunks[0].data == b"42\n"
+    assert caller.refusal("Jobs/Read", job_id=loud).code == "output.expired"
 
 
 def test_output_can_be_read_from_its_end_and_in_order(shared):
@@ -230,6 +235,24 @@ def test_repeated_reads_are_counted_and_denials_and_changes_are_not_held_back(si
     broker.stop()
     site.serve(POLICY, slots=0)
     assert counts("--call=Jobs/List") == [2, 1]
+
+
+def test_the_audit_record_says_whose_jobs_were_listed(site):
+    site.serve(POLICY, slots=0)
+    reader = site.caller(site.token("reader"))
+    for fields in {"owner": "ann"}, {"owner": "bob"}, {"all_owners": True}, {"owner": "ann"}:
+        reader.call("Jobs/List", **fields)
+    site.caller(site.token("agent")).refusal("Jobs/List", owner="cy")
+    assert [record["summary"] for record in site.listing("audit", "--call=Jobs/List")] \
+        == ["List --owner cy", "List --all-owners", "List --owner bob", "List --owner ann"]
+
+
+def test_a_connection_has_room_for_all_the_brokers_statements():
+    """A broker that ran more different statements than that would abort."""
+    header = (PROJECT / "broker/store/sql/engine.h").read_text()
+    statements = re.findall(rb"(?<![ -~])(?:SELECT|INSERT|UPDATE|DELETE|WITH|BEGIN|COMMIT)\b",
+                            (BUILD / "sandgate-broker").read_bytes())
+    assert 100 < len(statements) < int(re.search(r"STATEMENTS_MAX (\d+)", header)[1])
 
 
 def test_a_sandbox_is_listed_with_its_worker_memory_and_disk(site):

@@ -1,7 +1,7 @@
 // Makes the broker's ordinary calls, as JSON over HTTP.
 
 const TIMEOUT_MS = 30000;
-const CALLS_IN_A_SEARCH = 100;
+const CALLS_IN_A_SEARCH = 500;
 
 // `status` is the HTTP status, or 0 if there was no answer.
 export class CallError extends Error {

@@ -12,7 +12,7 @@ import { CallError } from "./calls.js";
 import { SANDBOX } from "./session.js";
 
 // A search that took many calls is repeated less often, so that it does not keep the store busy.
-const PAUSE_FOR_EACH_CALL_MS = 2000;
+const PAUSE_FOR_EACH_CALL_MS = 400;
 const OVERDUE_MS = 15000;
 
 export function isPermitted(view, rights) {
