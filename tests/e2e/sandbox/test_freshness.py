@@ -108,6 +108,13 @@ def test_no_memory_peak_or_processor_time(served):
 
 
 def test_no_limit(served):
+    look = {"shell": "head -1 /proc/meminfo; stat -f -c '%b %c' ."}
+    fresh = {result["stdout"] for result in on_every_lane(served, look)}
+    for limits in {"memory_mib": 32}, {"disk_mib": 1}:
+        assert fresh.isdisjoint(
+            result["stdout"] for result in on_every_lane(served, {**look, "limits": limits}))
+        assert {result["stdout"] for result in on_every_lane(served, look)} == fresh
+
     on_every_lane(served, {"argv": ["true"], "limits": {"memory_mib": 32, "tasks": 1, "cpus": 1}})
     on_every_lane(served, {"shell": "dd if=/dev/zero bs=64M count=1 | wc -c"})
 

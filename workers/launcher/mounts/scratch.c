@@ -82,8 +82,8 @@ static int meminfo_write(const struct scratch *scratch, uint64_t limit_bytes, ui
     return file_set(scratch->mount_fd, MEMINFO_NAME, text);
 }
 
-int scratch_limit(const struct scratch *scratch, const struct job_limits *limits,
-                  uint64_t host_memory_bytes)
+static int limits_apply(const struct scratch *scratch, const struct job_limits *limits,
+                        uint64_t host_memory_bytes)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
     uint64_t size_bytes = limits->disk_bytes;
@@ -98,6 +98,19 @@ int scratch_limit(const struct scratch *scratch, const struct job_limits *limits
     if (status < 0)
         return status;
     return errno_status(fsconfig(scratch->settings_fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0));
+}
+
+int scratch_limit(struct scratch *scratch, const struct job_limits *limits,
+                  uint64_t host_memory_bytes)
+{
+    if (scratch->disk_bytes != 0 && scratch->disk_bytes == limits->disk_bytes &&
+        scratch->memory_bytes == limits->memory_bytes)
+        return 0;
+
+    int status = limits_apply(scratch, limits, host_memory_bytes);
+    scratch->disk_bytes = status == 0 ? limits->disk_bytes : 0;
+    scratch->memory_bytes = limits->memory_bytes;
+    return status;
 }
 
 uint64_t scratch_used_bytes(const struct scratch *scratch)

@@ -7,6 +7,9 @@ struct scratch {
     int settings_fd;
     int mount_fd;
     bool has_layer; /* An image's writable layer is in it too. */
+    /* These are the limits as last set, or 0. */
+    uint64_t disk_bytes;
+    uint64_t memory_bytes;
 };
 #define SCRATCH_NONE ((struct scratch){.settings_fd = -1, .mount_fd = -1})
 
@@ -15,7 +18,7 @@ int scratch_init(struct scratch *scratch, unsigned job_id, bool has_layer);
 void scratch_done(struct scratch *scratch);
 
 /* Bounds the file system by the disk limit, and writes the memory limit to /proc/meminfo. */
-int scratch_limit(const struct scratch *scratch, const struct job_limits *limits,
+int scratch_limit(struct scratch *scratch, const struct job_limits *limits,
                   uint64_t host_memory_bytes);
 
 uint64_t scratch_used_bytes(const struct scratch *scratch);

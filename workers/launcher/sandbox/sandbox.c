@@ -156,14 +156,20 @@ int sandbox_build(struct sandbox *sandbox, struct failure *failure)
         status = ready_await(sandbox, failure);
     if (status < 0)
         return status;
+
+    /* The next job is likely to have the last one's limits, and then need not wait for this. */
+    if (sandbox->last_limits.disk_bytes != 0)
+        scratch_limit(&sandbox->scratch, &sandbox->last_limits, sandbox->host->memory_bytes);
     return failure_note(failure, cgroup_leaf_start_meters(&sandbox->cgroup),
                         "read the job's cgroup", NULL);
 }
 
 int sandbox_prepare(struct sandbox *sandbox, const struct order *start)
 {
-    if (host_makes_namespaces(sandbox->host))
+    if (host_makes_namespaces(sandbox->host)) {
+        sandbox->last_limits = start->limits;
         return scratch_limit(&sandbox->scratch, &start->limits, sandbox->host->memory_bytes);
+    }
 
     if (sandbox->host->held == NULL && mkdir(start->own_path, S_IRWXU) < 0)
         return -errno;

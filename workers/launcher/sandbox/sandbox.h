@@ -24,6 +24,7 @@ struct sandbox {
     struct init init;
     struct network network;
     struct cgroup_leaf cgroup;
+    struct job_limits last_limits;
 
     /* These are new for each job. */
     struct scratch scratch;
