@@ -1,12 +1,8 @@
 """Nothing that one job leaves reaches a later one, though executors keep namespaces and cgroups."""
 
-import contextlib
-import os
 import platform
 
 import pytest
-
-from support.product import descendants
 
 CLONE_NUMBER = 56 if platform.machine() == "x86_64" else 220
 # Two slots have four executors, which take turns.
@@ -81,21 +77,6 @@ def test_no_change_to_init(served):
     for change in ("renice -n 19 -p 1", "taskset -p 1 1", "chrt --idle -p 0 1", "ionice -c 3 -p 1",
                    "prlimit --pid 1 --nofile=0"):
         assert "not permitted" in served.shell(f"{change} 2>&1 || true").lower(), change
-
-
-def test_init_does_not_keep_a_jobs_shared_memory(account_site):
-    """Init outlasts the job, so it must be outside the IPC namespace, which holds that memory."""
-    broker = account_site.serve()
-    job = account_site.submit("readlink /proc/self/ns/ipc; exec sleep 100")
-    account_site.await_output(job, "ipc:")
-    namespace = account_site.output("logs", job).strip()
-    members = []
-    for pid in descendants(broker.process.pid):
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/status") as status:
-            if os.readlink(f"/proc/{pid}/ns/ipc") == namespace:
-                members += [line.split()[1:] for line in status if line.startswith("NSpid")]
-    depth = max(map(len, members))
-    assert "1" not in [ids[-1] for ids in members if len(ids) == depth]
 
 
 def test_no_memory_peak_or_processor_time(served):

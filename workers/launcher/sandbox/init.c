@@ -13,21 +13,12 @@
 #include "workers/launcher/process/process_tree.h"
 #include "workers/launcher/sandbox/confine.h"
 
-/* With no cgroup, the executor is in the next job's IPC namespace. If init stayed there, the job's
- * shared memory would not be freed when the job ended. */
-static int ipc_leave(const struct host *host)
-{
-    return host->features.cgroup_version == 0 ? errno_status(unshare(CLONE_NEWIPC)) : 0;
-}
-
 /* Init keeps its capabilities in the jobs' user namespace. That stops a job, which has none, from
  * tracing init or changing its scheduling. */
 static int init_protect(const struct host *host, int users_fd, int question_fd, int answer_fd)
 {
-    int status = ipc_leave(host);
+    int status = user_join(host, users_fd);
 
-    if (status == 0)
-        status = user_join(host, users_fd);
     if (status < 0)
         return status;
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || dup2(question_fd, STDIN_FILENO) < 0 ||

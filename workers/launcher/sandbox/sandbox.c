@@ -223,6 +223,7 @@ static bool children_remain(void)
     return pid == 0;
 }
 
+/* Only a cgroup can show that no process is left. So without one, init ends with every job. */
 void sandbox_end_processes(struct sandbox *sandbox, bool may_stay)
 {
     if (sandbox->host->held != NULL && may_stay)
