@@ -43,6 +43,17 @@ def test_jobs_are_searched_and_paged(world, tab):
     assert tab.page.evaluate("document.activeElement.textContent") == f"Job {ids[0]}"
 
 
+def test_each_label_links_to_the_jobs_that_have_it(world, tab):
+    labels = {"list": "a=1, b=2", "odd=,name": "C:\\,\\"}
+    job_id = world.back.caller().call("Jobs/Run", shell="true", labels=labels).job_id
+    tab.sign_in(world.operator, "workers")
+    for name, value in labels.items():
+        tab.go(f"jobs/{job_id}")
+        tab.press(f"{name}={value}", "link")
+        tab.see(job_id, "table[aria-label=Jobs]")
+        assert tab.texts(JOB_IDS) == [job_id]
+
+
 def test_a_job_says_what_it_ran_and_why_it_failed(world, tab):
     caller = world.back.caller(world.token("agent", "author"))
     code = "".join(f"# line {number}\n" for number in range(40)) + f"echo '{MARKUP}'; exit 42"

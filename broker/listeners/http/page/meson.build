@@ -15,6 +15,7 @@ page_files = custom_target(
     'lib/calls.js',
     'lib/dom.js',
     'lib/format.js',
+    'lib/labels.js',
     'lib/session.js',
     'lib/visit.js',
     'output/interleaver.js',

@@ -1,22 +1,21 @@
 // A table of jobs.
 import { h } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
+import { writeLabel } from "../lib/labels.js";
 import { badge, detail, jobLink, link, quiet, time } from "./basics.js";
 import { reveal, summary } from "./code.js";
 import { table } from "./table.js";
 
 // Each label links to the jobs that have it.
 export function labelLinks(labels) {
-  const pairs = Object.entries(labels)
-    .map((pair) => pair.join("="))
-    .sort();
+  const pairs = Object.entries(labels).sort();
 
   return (
     pairs.length > 0 &&
     h(
       "div",
       { class: "labels" },
-      pairs.map((label) => link("jobs", { label }, reveal(label))),
+      pairs.map((pair) => link("jobs", { label: writeLabel(...pair) }, reveal(pair.join("=")))),
     )
   );
 }

@@ -4,8 +4,9 @@ import { filters, PERIOD } from "../components/filters.js";
 import { jobTable } from "../components/job-table.js";
 import { pager } from "../components/table.js";
 import { addressOf } from "../lib/address.js";
-import { CallError, gather } from "../lib/calls.js";
+import { gather } from "../lib/calls.js";
 import { h, holdsSelection } from "../lib/dom.js";
+import { readLabels } from "../lib/labels.js";
 
 const PAGE_SIZE = 50;
 const JOB_ID = /^j_[0-9a-z]{20,}$/;
@@ -49,14 +50,6 @@ export function controls(visit) {
   );
 }
 
-// A comma starts another label only if a name and an equals sign follow it.
-function labelsOf(text) {
-  if (!text) return {};
-  if (!text.includes("="))
-    throw new CallError(400, { message: "A label has no value.", resolution: "Write name=value." });
-  return Object.fromEntries(text.split(/,\s*(?=[^,=]+=)/).map((pair) => pair.split(/=(.*)/s)));
-}
-
 // New jobs push older ones off the page, so the list stands still while someone is using it.
 function isInUse() {
   const rows = document.querySelector("main tbody");
@@ -72,7 +65,7 @@ export async function load(visit) {
     owner,
     since,
     until,
-    labels: labelsOf(label),
+    labels: readLabels(label),
     [STATES.includes(status) ? "state" : "verdict"]: status,
   };
   let isIncomplete = false;
