@@ -65,9 +65,11 @@ struct interaction {
     struct event *reply_timer;
     struct api_task *reply_task;
     enum reply_step step;
-    bool may_exist;  /* The step has been tried before. */
-    bool is_stale;   /* The progress that was last sent is out of date. */
-    bool is_unsaved; /* Something was posted that the stored record does not show. */
+    bool may_exist;        /* The step has been tried before. */
+    bool is_stale;         /* The progress that was last sent is out of date. */
+    bool is_unsaved;       /* Something was posted that the stored record does not show. */
+    bool is_code_withheld; /* The vendor refused the request for approval with its code. */
+    bool is_ending_withheld;
     bool has_told_delay;
     unsigned failure_count;
 };

@@ -23,6 +23,8 @@
 #define FAILURES_MAX 1350
 #define FILE_FAILURES_MAX 6
 
+#define REFUSED "The chat service refused my reply to this, perhaps for its content."
+
 static void reply_schedule(struct interaction *interaction, int64_t delay_ms);
 
 static char *marker_of(const struct interaction *interaction, const char *part, struct arena *arena)
@@ -90,6 +92,27 @@ static bool step_note(struct interaction *interaction, enum reply_step step,
     return false;
 }
 
+/* A vendor may refuse a message for its content, as Feishu does one with an email address. Returns
+ * whether the step is to be tried once more, with only the bridge's own words. */
+static bool step_withhold(struct interaction *interaction, enum reply_step step)
+{
+    PbChatRecord *record = interaction->record;
+    bool is_last_post = step == REPLY_STEP_ENDING && text_is_empty(record->message_id);
+
+    if (step == REPLY_STEP_APPROVAL)
+        return !TAKE(interaction->is_code_withheld, true);
+    if (!is_last_post || TAKE(interaction->is_ending_withheld, true))
+        return false;
+    record->may_have_posted = false;
+    reply_end(interaction,
+              text_is_empty(record->job_id)
+                  ? REFUSED
+                  : arena_format(interaction->arena, REFUSED " To read it: sandgate logs %s",
+                                 record->job_id),
+              record->is_private);
+    return true;
+}
+
 static void on_step_done(void *context, const struct api_task *task)
 {
     struct interaction *interaction = context;
@@ -111,7 +134,9 @@ static void on_step_done(void *context, const struct api_task *task)
         log_line("%s did not take a reply to %s: %s.", task->tenant->vendor->name,
                  task->event->user, task->problem);
     interaction->failure_count = 0;
-    if (step_note(interaction, step, task))
+    if (task->outcome == API_REFUSED && step_withhold(interaction, step))
+        reply_schedule(interaction, 0);
+    else if (step_note(interaction, step, task))
         inbox_finish(interaction);
     else
         reply_schedule(interaction,

@@ -58,13 +58,12 @@ struct reply reply_for_approval(const struct interaction *interaction, struct ar
     button_add(&reply, "Approve", "approve", id, arena);
     button_add(&reply, "Reject", "reject", id, arena);
     button_add(&reply, "Cancel", "cancel", id, arena);
-    if (reply_fits(interaction, &reply))
+    if (!interaction->is_code_withheld && reply_fits(interaction, &reply))
         return reply;
     return (struct reply){
-        arena_format(
-            arena,
-            "%s It is too long to show here: read it first with 'sandgate approval show %s'.",
-            reply.words, id),
+        arena_format(arena,
+                     "%s I cannot show it here: read it first with 'sandgate approval show %s'.",
+                     reply.words, id),
         "", .buttons = {reply.buttons[1], reply.buttons[2]}, .button_count = 2};
 }
 

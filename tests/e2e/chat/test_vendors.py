@@ -131,11 +131,11 @@ def test_without_slacks_history_a_reply_in_doubt_is_repeated_and_logged(chat, ve
 
 @only("slack")
 def test_words_for_someone_else_that_mention_the_bot_are_not_run(idle_chat, vendor):
-    event = vendor.event("member", "")
+    event = vendor.event("member", "", file=("for-someone-else", b"x"))
     event[1]["event"]["text"] = "<@U2> print(1) # ask <@BOT> first"
     vendor.deliver(event)
     vendor.await_message("Send code")
-    assert idle_chat.job_count() == 0
+    assert idle_chat.job_count() == 0 and idle_chat.site.query("SELECT key FROM uploads") == []
 
 
 @only("feishu-webhook")
@@ -179,6 +179,22 @@ def test_feishu_loses_no_reply_to_an_ended_token_or_a_recalled_message(chat, ven
     vendor.channels.clear()
     vendor.deliver(event)
     assert vendor.await_message("42").channel == "C1"
+
+
+@only("feishu")
+def test_a_reply_that_is_refused_for_its_content_is_posted_without_it(chat, vendor):
+    vendor.say("member", "bash echo kim@example.com")
+    job_id = vendor.await_message("refused my reply").text.split("sandgate logs ")[1]
+    assert chat.site.output("logs", job_id) == "kim@example.com\n"
+    vendor.say("member", "get kim@example.com")
+    assert vendor.await_message("refused my reply", count=2).is_private
+
+    vendor.say("lead", "--profile careful bash echo kim@example.com")
+    card = vendor.await_button("Reject")
+    assert "approval show" in card.text and "Approve" not in card.buttons
+    vendor.press("other-lead", card, card.buttons["Reject"])
+    chat.await_rest()
+    assert vendor.having("[approval.rejected]") and len(vendor.messages) == 5
 
 
 @only("dingtalk")

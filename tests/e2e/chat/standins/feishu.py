@@ -172,6 +172,8 @@ class Feishu(Vendor):
         channel = fields.get("receive_id") or self.channels.get(path[0])
         if self.is_throttled(channel or path[0], 5, 1):
             return 400, {"code": 230020}
+        if "@example.com" in fields["content"]:
+            return 400, {"code": 230028, "msg": "The message has sensitive data."}
         if request.command == "PATCH":
             exists = self.edit(path[0], *self.card(fields["content"]))
             return (200, {"code": 0}) if exists else (400, {"code": 230011})
