@@ -28,6 +28,8 @@ struct bridge {
     size_t interaction_count;
     struct event *turn_timer;
     uint64_t latest_received_us;
+    size_t notice_count; /* This counts the posts of reply_notify that have not ended. */
+    bool is_dropping_notices;
     int64_t quiet_until_ms;
     bool is_stopping; /* It begins no more posts. */
 };

@@ -22,6 +22,7 @@
 #define DOUBLINGS_MAX 7
 #define FAILURES_MAX 1350
 #define FILE_FAILURES_MAX 6
+#define NOTICES_MAX 256
 
 #define REFUSED "The chat service refused my reply to this, perhaps for its content."
 
@@ -350,11 +351,28 @@ bool replies_are_settled(const void *context)
     return true;
 }
 
+static void on_notified(void *context, const struct api_task *task)
+{
+    struct bridge *bridge = context;
+
+    if (--bridge->notice_count == 0)
+        bridge->is_dropping_notices = false;
+}
+
 void reply_notify(const struct interaction *interaction, const char *words)
 {
-    struct api_task *task =
-        api_task_new(interaction->tenant, interaction->record->event, NULL, NULL, NULL);
+    struct bridge *bridge = interaction->bridge;
 
+    if (bridge->notice_count >= NOTICES_MAX) {
+        if (!TAKE(bridge->is_dropping_notices, true))
+            log_line("%d notices about the broker are waiting, so further ones are dropped.",
+                     NOTICES_MAX);
+        return;
+    }
+    struct api_task *task =
+        api_task_new(interaction->tenant, interaction->record->event, on_notified, bridge, NULL);
+
+    bridge->notice_count++;
     task->reply =
         (struct reply){text_shorten(task->arena, words, WORDS_BYTES_MAX), "", .is_private = true};
     task->marker = marker_of(interaction, words, task->arena);

@@ -105,6 +105,14 @@ def test_nothing_is_acknowledged_while_the_broker_is_down_and_the_reply_comes_la
     assert (vendor.throttles_left, chat.job_count(), len(vendor.having("ran "))) == (0, 1, 1)
 
 
+@only("dingtalk")
+def test_a_refused_bridge_tells_senders_and_holds_only_so_many_notices(idle_chat, vendor):
+    idle_chat.site.output("token", "revoke", "bridge")
+    assert not any(vendor.offer(vendor.event("member", "help")) for _ in range(300))
+    vendor.await_message("[auth.invalid_token]")
+    idle_chat.bridge.await_log("further ones are dropped")
+
+
 @only("feishu")
 def test_a_reply_outlasts_an_outage_of_the_vendor_and_a_wrong_secret(idle_chat, vendor):
     vendor.is_down = True
