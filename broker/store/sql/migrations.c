@@ -95,7 +95,7 @@
     "CREATE INDEX urls_by_owner ON urls (owner);"
 
 /* tables/inbox.h says what this holds. */
-#define INBOX_TABLE(SERIAL, TEXT, BYTES) \
+#define TABLES_5(SERIAL, TEXT, BYTES) \
     "CREATE TABLE inbox (" \
     "  number " SERIAL " PRIMARY KEY, owner " TEXT " NOT NULL, queue " TEXT " NOT NULL," \
     "  key " TEXT " NOT NULL, holder " TEXT " NOT NULL, place " TEXT " NOT NULL," \
@@ -148,7 +148,7 @@ const struct migration migrations[] = {
     {TABLES_2("INTEGER", "TEXT", "BLOB"), TABLES_2(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")},
     {TABLES_3("TEXT", "BLOB"), TABLES_3(POSTGRES_TEXT, "BYTEA")},
     {TABLES_4("TEXT", "BLOB"), TABLES_4(POSTGRES_TEXT, "BYTEA")},
-    {INBOX_TABLE("INTEGER", "TEXT", "BLOB"), INBOX_TABLE(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")},
+    {TABLES_5("INTEGER", "TEXT", "BLOB"), TABLES_5(POSTGRES_SERIAL, POSTGRES_TEXT, "BYTEA")},
     {TABLES_6("TEXT", "BLOB", " WITHOUT ROWID") SQLITE_TABLES_6(),
      TABLES_6(POSTGRES_TEXT, "BYTEA", "") SHARED_TABLES_6()},
 };

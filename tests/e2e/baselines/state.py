@@ -7,11 +7,13 @@ import contextlib
 import json
 import lzma
 import os
+import re
 import sqlite3
 import subprocess
 import tarfile
 
-from baselines.surface import BASELINES
+from baselines.surface import BASELINES, source
+from support import postgres
 from support.product import NOBODY
 
 CONFIG = """\
@@ -159,3 +161,39 @@ def unpack(site, path):
     if site.account is None and os.geteuid() == 0:
         homes_give_back(site)
     return json.loads((site.home / "answers.json").read_text())
+
+
+def first_postgres_schema():
+    """The statements of the first format, which tests/baselines/migrations.txt pins."""
+    types = {"SERIAL": "BIGINT GENERATED ALWAYS AS IDENTITY", "TEXT": 'TEXT COLLATE "C"',
+             "BYTES": "BYTEA"}
+    bodies = re.findall(r"#define \w*TABLES_1\(.*?\)((?:.*\\\n)*.*)",
+                        source("broker/store/sql/migrations.c"))
+    parts = re.findall(r'"(?:\\.|[^"])*"|\w+', "".join(bodies))
+    return "".join(types.get(part) or json.loads(part) for part in parts)
+
+
+def postgres_literal(value):
+    if value is None:
+        return "NULL"
+    text = f"\\x{value.hex()}" if isinstance(value, bytes) else str(value)
+    return "'" + text.replace("'", "''") + "'"
+
+
+def move_to_postgres(site):
+    """Puts the rows of an unpacked store of the first format in the site's empty database."""
+    statements = [first_postgres_schema(), "CREATE TABLE sandgate_format (version BIGINT NOT NULL)",
+                  "INSERT INTO sandgate_format VALUES (1)"]
+    path = site.state / "data/sandgate.db"
+    with contextlib.closing(sqlite3.connect(path)) as store:
+        for table in "jobs", "tokens", "sandboxes", "uploads", "audit":
+            statements += [f"INSERT INTO {table} OVERRIDING SYSTEM VALUE"
+                           f" VALUES ({', '.join(map(postgres_literal, row))})"
+                           for row in store.execute(f"SELECT * FROM {table}")]
+            statements.append(f"SELECT setval(pg_get_serial_sequence('{table}', 'number'),"
+                              f" max(number)) FROM {table}")
+    path.unlink()
+    # In a shared store, each job and sandbox belongs to a broker. This one has stopped.
+    statements += ["INSERT INTO brokers VALUES ('former', now() - interval '1 hour', '')",
+                   "UPDATE jobs SET keeper = 'former'", "UPDATE sandboxes SET keeper = 'former'"]
+    postgres.execute(site.store_url, ";".join(statements))

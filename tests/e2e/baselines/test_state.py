@@ -133,10 +133,17 @@ def test_it_holds_no_path_of_its_maker(archive):
     assert state.HOME_MARK.encode() in content and b"sandgate-test-" not in content
 
 
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
-def test_it_gains_an_inbox(site, archive):
-    state.unpack(site, archive)
-    site.serve(slots=0)
+@pytest.mark.both_stores
+def test_the_first_format_keeps_its_rows_and_gains_an_inbox(site):
+    """Long output and a sandbox's files are left out, since each kind of store finds them in its
+    own way."""
+    answers = state.unpack(site, BASELINES / "state-0.1.0.tar.xz")
+    if site.store_url is not None:
+        state.move_to_postgres(site)
+    opened = Opened(site, answers)
+    for part in "audit", "jobs", "key", "queue", "tokens":
+        getattr(opened, part)()
+    assert covers(site.listing("sandbox", "list", **opened.as_ci), answers["sandboxes"])
     holder, entry = {"queue": "q", "id": "h", "place": "p"}, {"key": "k", "record": b"r"}
     site.caller().call("Inbox/Add", holder=holder, entry=entry)
     assert site.caller().call("Inbox/Claim", holder=holder).entries[0].record == b"r"
