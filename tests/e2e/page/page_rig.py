@@ -29,11 +29,14 @@ bounds: {lease: 18s}
 """
 MARKUP = '<b>bold</b><img src=x onerror="document.title=1"><script>document.title=2</script>'
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
+# These are a phone's, and the least for tables without and with the menu beside them.
+WIDTHS = [390, 921, 1181, 1280]
 
-# Gives the controls and texts that stick out of the window's sides.
+# Gives the controls and texts that stick out of their card's or the window's sides.
 OUTSIDE = """[...document.querySelectorAll("a, button, input, select, td, dd")]
     .filter((each) => each.checkVisibility())
-    .filter((each) => each.getBoundingClientRect().right > innerWidth
+    .filter((each) => each.getBoundingClientRect().right
+        > Math.min(innerWidth, each.closest(".card")?.getBoundingClientRect().right ?? Infinity)
         || each.getBoundingClientRect().left < 0)
     .map((each) => each.outerHTML)"""
 
@@ -169,8 +172,7 @@ class Tab:
         """Checks what must hold for every view, whatever its users wrote."""
         assert self.page.locator("#root :is(b, img, script)").count() == 0
         assert self.page.title().endswith("Sandgate")
-        assert self.page.evaluate(OUTSIDE) == []
-        self.page.set_viewport_size(NARROW)
-        assert self.page.evaluate(OUTSIDE) == []
-        self.page.set_viewport_size(WIDE)
+        for width in WIDTHS:
+            self.page.set_viewport_size({**WIDE, "width": width})
+            assert self.page.evaluate(OUTSIDE) == [], width
         assert self.tools.find_violations(self.page) == []
