@@ -47,6 +47,7 @@ class Cell:
         self.output_at = 0.0
         self.idle_at = 0.0
         self.shown_error: Message | None = None
+        self.error_is_from_reply = False
         self.awaited: set[str] = set()
 
     def cpu_ms(self) -> int:
@@ -157,8 +158,10 @@ class Cell:
         elif kind == "execute_reply":
             self.reply_take(content)
         elif kind == "error":
-            self.shown_error_print()
-            self.shown_error = content
+            # The reply has a socket of its own, so it can overtake the message about its error.
+            if not self.error_is_from_reply:
+                self.shown_error_print()
+            self.shown_error, self.error_is_from_reply = content, False
         elif silent:
             return
         elif kind == "stream":
@@ -187,6 +190,7 @@ class Cell:
         self.has_failed = content["status"] == "error"
         if content.get("ename") and self.shown_error is None:
             self.shown_error = {"evalue": "", "traceback": [], **content}
+            self.error_is_from_reply = True
         for payload in content.get("payload") or []:
             if payload["source"] == "page":
                 self.report.add(display_of(payload["data"]))
