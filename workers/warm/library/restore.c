@@ -180,7 +180,7 @@ static void stack_measure(struct restoration *restoration)
     const char *last = (const char *)auxiliary_value(restoration, AT_EXECFN);
     uintptr_t page_mask = auxiliary_value(restoration, AT_PAGESZ) - 1;
 
-    while (*last != '\0')
+    while (last != NULL && *last != '\0')
         last++;
     restoration->stack_start = ((uintptr_t)restoration->argv & ~page_mask) - STACK_DEPTH_BYTES;
     restoration->stack_end = ((uintptr_t)last + sizeof(void *) + page_mask) & ~page_mask;
