@@ -127,7 +127,7 @@ static const char *storing_start(struct cache_build *build, const PbResult *resu
     if (strlen(result->stdout) + strlen(result->stderr) >= OUTPUT_BYTES_MAX)
         return "its script printed too much";
     if (inputs_record(build, arena_string(arena, result->stdout)) < 0)
-        return "the toolchain changed meanwhile";
+        return CACHE_TOOLCHAIN_CHANGED;
 
     build->delivery.manifest = manifest;
     build->delivery.contents_fd = build->streams.fetched_fd;

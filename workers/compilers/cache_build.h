@@ -6,6 +6,9 @@
 #include "workers/profile/resolved_profile.h"
 #include "workers/slots/scheduler.h"
 
+/* After this failure, the next build is likely to succeed. */
+#define CACHE_TOOLCHAIN_CHANGED "the toolchain changed meanwhile"
+
 struct cache_build;
 
 /* What all the builds of a worker share. */

@@ -66,7 +66,9 @@ static void on_built(void *context, const char *failure)
 
     caches->built_demand->misses = 0;
     if (failure != NULL) {
-        caches->built_demand->retry_ms = clock_steady_ms() + RETRY_MS;
+        int64_t pause_ms = text_equal(failure, CACHE_TOOLCHAIN_CHANGED) ? SECOND_MS : RETRY_MS;
+
+        caches->built_demand->retry_ms = clock_steady_ms() + pause_ms;
         log_line("The compiler of %s starts cold, because its cache could not be built: %s",
                  caches->built_language, failure);
     } else {

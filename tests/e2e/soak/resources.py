@@ -6,12 +6,17 @@ from pathlib import Path
 
 from support.product import descendants
 
+# The mix has no more kinds of Python job than this.
+SNAPSHOTS_MAX = 8
+
 
 def descriptor_count(process):
-    """An executor opens each file of its cgroup on first use, so those are left out once."""
+    """An executor opens each file of its cgroup on first use, so those are left out once. A worker
+    takes and drops a Python snapshot for each kind of job at its own pace, so a few are too."""
     targets = [link.readlink() for link in (process / "fd").iterdir()]
-    return len(targets) - sum(target.is_relative_to("/sys/fs/cgroup") and target.is_file()
-                              for target in set(targets))
+    snapshots = sum(str(target).startswith("/memfd:python") for target in targets)
+    return len(targets) - min(snapshots, SNAPSHOTS_MAX) - sum(
+        target.is_relative_to("/sys/fs/cgroup") and target.is_file() for target in set(targets))
 
 
 class Resources:
