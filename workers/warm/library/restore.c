@@ -34,6 +34,16 @@ static uintptr_t auxiliary_value(const struct restoration *restoration, uintptr_
     return 0;
 }
 
+/* This is for the entries that the kernel gives every program. */
+static const void *auxiliary_address(const struct restoration *restoration, uintptr_t type)
+{
+    const void *address = (const void *)auxiliary_value(restoration, type);
+
+    if (address == NULL)
+        __builtin_trap();
+    return address;
+}
+
 static bool strings_equal(const char *left, const char *right)
 {
     while (*left != '\0' && *left == *right) {
@@ -47,7 +57,7 @@ static bool strings_equal(const char *left, const char *right)
  * the script's path and perhaps one option. */
 static const char *exec_path(const struct restoration *restoration)
 {
-    const char *path = (const char *)auxiliary_value(restoration, AT_EXECFN);
+    const char *path = auxiliary_address(restoration, AT_EXECFN);
 
     for (size_t i = 1; i <= 2 && restoration->argv[i] != NULL; i++)
         if (strings_equal(restoration->argv[i], path))
@@ -105,7 +115,7 @@ static long file_open(struct restorer *restorer, uint16_t number)
 /* A program that is not position-independent already lies where the snapshot has it. */
 static void program_unmap(const struct restoration *restoration)
 {
-    const ElfW(Phdr) *segments = (void *)auxiliary_value(restoration, AT_PHDR);
+    const ElfW(Phdr) *segments = auxiliary_address(restoration, AT_PHDR);
     uintptr_t count = auxiliary_value(restoration, AT_PHNUM);
     uintptr_t page_mask = auxiliary_value(restoration, AT_PAGESZ) - 1;
     uintptr_t start = (uintptr_t)segments & ~page_mask;
@@ -177,10 +187,10 @@ static bool region_restore(struct restorer *restorer, const struct region *regio
 /* The program's path is the last thing on the stack. */
 static void stack_measure(struct restoration *restoration)
 {
-    const char *last = (const char *)auxiliary_value(restoration, AT_EXECFN);
+    const char *last = auxiliary_address(restoration, AT_EXECFN);
     uintptr_t page_mask = auxiliary_value(restoration, AT_PAGESZ) - 1;
 
-    while (last != NULL && *last != '\0')
+    while (*last != '\0')
         last++;
     restoration->stack_start = ((uintptr_t)restoration->argv & ~page_mask) - STACK_DEPTH_BYTES;
     restoration->stack_end = ((uintptr_t)last + sizeof(void *) + page_mask) & ~page_mask;
