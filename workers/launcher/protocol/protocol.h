@@ -172,7 +172,6 @@ enum report_kind {
     REPORT_FOOTPRINT, /* Only from a held sandbox's monitor. */
     /* Only from inside a sandbox to its executor. */
     REPORT_STARTED,
-    REPORT_COLLECTED,
 };
 
 struct footprint {

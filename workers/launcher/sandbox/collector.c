@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "workers/launcher/files/collect.h"
-#include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/confine.h"
 
 static int sandbox_enter(const struct sandbox *sandbox)
@@ -19,18 +18,18 @@ static int sandbox_enter(const struct sandbox *sandbox)
     return user_join(sandbox->host, sandbox->users_fd);
 }
 
-/* The descriptors come in a packet, so that the process can first close all of the executor's. */
+/* The descriptors come in a packet, so that the process can first close all of the executor's.
+ * It sends a packet back only if it has succeeded. */
 static _Noreturn void collector_main(const struct sandbox *sandbox, int executor_fd)
 {
-    struct report report = {.kind = REPORT_COLLECTED};
+    struct failure unused;
     int fds[JOB_FD_COUNT];
     char nothing = 0;
 
     if (sandbox_enter(sandbox) == 0 && descriptors_close_except(executor_fd) == 0 &&
-        confine_begin(sandbox->host, &report.failure) == 0 &&
-        confine_finish(sandbox->host, &report.failure) == 0 &&
+        confine_begin(sandbox->host, &unused) == 0 && confine_finish(sandbox->host, &unused) == 0 &&
         packet_receive(executor_fd, &nothing, 1, fds, JOB_FD_COUNT) == 0 && collect_files(fds) == 0)
-        report_send(executor_fd, &report);
+        packet_send(executor_fd, "", 1, NULL, 0);
     _exit(EXIT_SUCCESS);
 }
 
@@ -57,9 +56,9 @@ int collector_start(struct collector *collector, const struct sandbox *sandbox,
 bool collector_finish(struct collector *collector)
 {
     AUTO_FD int fd = TAKE_FD(collector->fd);
-    struct report report;
+    char nothing = 0;
 
     kill(collector->pid, SIGKILL);
     child_await(collector->pid);
-    return packet_receive(fd, &report, sizeof(report), NULL, 0) == 0;
+    return packet_receive(fd, &nothing, 1, NULL, 0) == 0;
 }
