@@ -234,6 +234,35 @@ static int confinement_check(struct evaluation *evaluation)
                                "safety.require_sandbox");
 }
 
+/* A role's isolation only narrows what it may do, so it holds even if roles are not checked. */
+static bool role_requires_gvisor(const struct policy *policy, const char *name)
+{
+    const PbRole *role = name != NULL ? index_find(&policy->roles, name) : NULL;
+
+    return role != NULL && text_equal(role->isolation, ISOLATION_GVISOR);
+}
+
+/* The job gets gVisor if anyone asks for it: the caller, the profile, a role or the whole policy.
+ */
+static int isolation_check(struct evaluation *evaluation)
+{
+    const struct policy *policy = evaluation->policy;
+    bool needs_gvisor = evaluation->authz_request->needs->asks_for_gvisor ||
+                        evaluation->profile->requires_gvisor || policy->requires_gvisor ||
+                        role_requires_gvisor(policy, evaluation->role) ||
+                        role_requires_gvisor(policy, evaluation->user_role);
+
+    evaluation->grant.parameters.needs_gvisor = needs_gvisor;
+    if (!needs_gvisor || environment_is_confined(evaluation->profile->environment))
+        return 0;
+    return profile_rule_record(
+        evaluation,
+        error_set(evaluation->error, ERROR_GVISOR_UNUSABLE,
+                  "the profile's environment runs jobs unconfined",
+                  "Use a profile whose environment has the driver 'sandbox'"),
+        "environment");
+}
+
 /* Requests a checkpoint if the profile asks for one. Only held sandboxes get checkpoints, because a
  * one-off sandbox leaves nothing to undo. */
 static int checkpoint_check(struct evaluation *evaluation)
@@ -484,6 +513,7 @@ static const struct stage {
     {profile_find, .is_for_jobs = true},
     {environment_check, .is_for_jobs = true},
     {confinement_check, .is_for_jobs = true},
+    {isolation_check, .is_for_jobs = true},
     {checkpoint_check, .is_for_jobs = true},
     {program_check, .is_for_jobs = true},
     {shortcuts_check, .is_for_jobs = true},

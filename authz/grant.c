@@ -33,6 +33,7 @@ PbGrantSnapshot *grant_snapshot(const struct grant *grant, struct arena *arena)
     snapshot->profile = bytes_copy(arena, parameters->profile);
     snapshot->environment_name = arena_string(arena, parameters->environment.name);
     snapshot->environment = environment_to_message(&parameters->environment, arena);
+    snapshot->needs_gvisor = parameters->needs_gvisor;
     return snapshot;
 }
 
@@ -52,6 +53,7 @@ int grant_check_narrowing(const struct grant *later, const PbGrantSnapshot *earl
         guard_check(&now->guard, &then, error) < 0)
         return -EACCES;
     if ((environment_is_confined(&now->environment) && !environment_is_confined(&then)) ||
+        (now->needs_gvisor && !earlier->needs_gvisor) ||
         !rights_cover(now->profile, earlier->profile))
         return error_set(error, ERROR_PROFILE_NARROWED, now->profile_name);
     return 0;
@@ -84,6 +86,7 @@ PbAssignment *grant_assign(const struct grant *grant, Bytes job, struct arena *a
     assignment->interactor =
         judge_assign(&parameters->interactor_limits, &parameters->judge_compile_limits, arena);
     assignment->best_effort = parameters->is_best_effort;
+    assignment->needs_gvisor = parameters->needs_gvisor;
     assignment->environment_name = parameters->environment.name;
     assignment->environment = environment_to_message(&parameters->environment, arena);
     assignment->execution = guard_to_message(&parameters->guard, arena);

@@ -39,6 +39,7 @@ struct grant_parameters {
     Bytes images;  /* This is a packed ImageGrant. It is empty if the job names no image. */
     PbListenPorts broker_ports;
     bool is_best_effort;
+    bool needs_gvisor;
     bool needs_approval;
     bool needs_checkpoint;
 };

@@ -85,6 +85,7 @@ PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *a
     needs->is_background = job->background;
     needs->has_streamed_input = job->stdin_open || job->tty != NULL || job_chunked_bytes(job) > 0 ||
                                 job_blobs(job, arena).count > 0;
+    needs->asks_for_gvisor = job_asks_for_gvisor(job);
     needs->has_shortcuts = job->n_runtimes + job->n_allow_hosts > 0;
     return needs;
 }

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,7 +27,8 @@ int descriptors_close_except(int kept_fd)
 {
     if (close_range(0, (unsigned)kept_fd - 1, 0) < 0)
         return -errno;
-    return errno_status(close_range((unsigned)kept_fd + 1, ~0U, 0));
+    /* gVisor takes no higher number. */
+    return errno_status(close_range((unsigned)kept_fd + 1, INT_MAX, 0));
 }
 
 int fd_write_all(int fd, const void *bytes, size_t size)

@@ -125,3 +125,9 @@ unsigned program_core_count(void)
 
     return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 1;
 }
+
+bool wait_status_is_signal(int wait_status, int signal)
+{
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) == EXIT_SIGNALED(signal)
+                                  : WTERMSIG(wait_status) == signal;
+}

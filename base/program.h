@@ -1,5 +1,6 @@
 /* program.h: Starts Sandgate's other programs, which are installed side by side. */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -27,6 +28,9 @@ int program_spawn(char *const argv[], const int *fds, size_t fd_count, pid_t *re
 
 /* Waits for a child to end, and kills it after `timeout_ms`. Returns its wait status. */
 int program_reap(pid_t pid, int timeout_ms);
+
+/* Whether a child ended by that signal, or was a shell that reported it as an exit code. */
+bool wait_status_is_signal(int wait_status, int signal);
 
 /* Arranges for this process to exit with that code if it is still running after `seconds`. This
  * guards against NNG hanging while it closes. */

@@ -543,6 +543,15 @@
     X(SETUP_FAILED, "sandbox.setup_failed", PRECONDITION, false, \
       "No sandbox could be built, so nothing ran: cannot {target} ({reason}).", \
       "{cure}.") \
+    X(GVISOR_UNAVAILABLE, "sandbox.isolation_unavailable", PRECONDITION, false, \
+      "This job needs gVisor, and no worker that could take it has gVisor, so nothing ran.", \
+      "Install the package runsc on a worker's host, and restart the worker. 'sandgate doctor' there says what else is missing.") \
+    X(GVISOR_UNUSABLE, "sandbox.isolation_unavailable", PRECONDITION, false, \
+      "gVisor cannot be used: {target}.", \
+      "{cure}.") \
+    X(GVISOR_FAILED, "sandbox.setup_failed", PRECONDITION, false, \
+      "gVisor did not start, so nothing ran: {target}.", \
+      "Run 'sandgate doctor' on the worker's host.") \
     X(CPUS_UNENFORCEABLE, "sandbox.limits_unenforceable", PRECONDITION, false, \
       "The worker has no cgroup to hold a job to part of a processor, so the job was not run.", \
       "Give 'cpus' a whole number, or run 'sandgate doctor' on its host to see how to get a cgroup.") \

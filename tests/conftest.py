@@ -7,6 +7,8 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1, help="for the seeded tests")
     parser.addoption("--vm", action="store_true", help="run the sandbox tests under QEMU too")
     parser.addoption("--deploy", action="store_true", help="run the slow tests of deploy/ too")
+    parser.addoption("--gvisor", action="store_true",
+                     help="run all the chosen tests under gVisor, and only there")
     parser.addoption("--one-account", action="store_true",
                      help="as root, do not repeat the sandbox tests as an ordinary user")
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "proto/model/language.h"
 #include "proto/model/result.h"
+#include "workers/gvisor/backend.h"
 #include "workers/isolation/verdict.h"
 #include "workers/plan/plan.h"
 #include "workers/plan/toolchain.h"
@@ -95,14 +96,15 @@ static int run_prepare(struct run *run, const PbLanguage *language, struct arena
         (PbPlan **)&run->plan, error);
 }
 
-static int trial_run(struct event_base *loop, struct isolation *isolation, struct arena *arena)
+static int trial_run(struct event_base *loop, struct isolation *isolation, const char *topic,
+                     struct arena *arena)
 {
     struct trial trial = {loop, isolation, arena};
     struct error error;
     struct run run;
 
     if (run_prepare(&run, NULL, arena, &error) < 0)
-        return failure_show("test job", &error);
+        return failure_show(topic, &error);
     run.on_activity = on_activity;
     run.on_ended = on_trial_ended;
     run.context = &trial;
@@ -112,17 +114,17 @@ static int trial_run(struct event_base *loop, struct isolation *isolation, struc
     int status = isolation->backend->start(isolation, &run);
     if (status < 0) {
         error_set_file(&error, "write", "the plan", status);
-        return failure_show("test job", &error);
+        return failure_show(topic, &error);
     }
     event_base_dispatch(loop);
 
     const PbResult *result = trial.result;
     if (result->error != NULL) {
         error_from_message(&error, result->error);
-        return failure_show("test job", &error);
+        return failure_show(topic, &error);
     }
     bool passed = text_equal(result->verdict, VERDICT_OK);
-    finding(passed ? "ok" : "FAIL", "test job",
+    finding(passed ? "ok" : "FAIL", topic,
             arena_format(arena, "verdict %s in %.1f ms", result->verdict, result->usage->wall_ms));
     return passed ? EXIT_SUCCESS : EXIT_SANDGATE;
 }
@@ -174,6 +176,24 @@ static int isolation_open(const struct isolation_backend *backend, struct event_
     return backend->open(&settings, ret_isolation, error);
 }
 
+/* A host without gVisor is sound. One whose workers would offer a gVisor that fails is not. */
+static int gvisor_examine(struct event_base *loop, struct isolation *base, struct arena *arena)
+{
+    struct isolation *gvisor = NULL;
+    struct error error;
+
+    if (gvisor_backend.open(&(struct isolation_settings){.base = base}, &gvisor, &error) < 0) {
+        finding("note", "gvisor", error.message);
+        finding("", "", error.resolution);
+        return EXIT_SUCCESS;
+    }
+    gvisor->backend->describe(gvisor, finding);
+
+    int exit_code = trial_run(loop, gvisor, "gvisor", arena);
+    gvisor->backend->close(gvisor);
+    return exit_code;
+}
+
 int doctor_examine(const struct isolation_backend *backend, const char *config_path)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -197,7 +217,9 @@ int doctor_examine(const struct isolation_backend *backend, const char *config_p
         warm_python_show(isolation, policy, arena);
     }
 
-    int exit_code = trial_run(loop, isolation, arena);
+    int exit_code = trial_run(loop, isolation, "test job", arena);
+    if (exit_code == EXIT_SUCCESS)
+        exit_code = gvisor_examine(loop, isolation, arena);
     backend->close(isolation);
     return exit_code;
 }

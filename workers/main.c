@@ -14,6 +14,7 @@
 #include "proto/options/daemon_options.h"
 #include "proto/options/locations.h"
 #include "workers/doctor.h"
+#include "workers/gvisor/backend.h"
 #include "workers/held/sandbox_store.h"
 #include "workers/linux/backend.h"
 #include "workers/session/session.h"
@@ -206,6 +207,9 @@ static int isolation_start(struct service *service, struct arena *arena, struct 
     unsetenv("SANDGATE_TOKEN");
     if (backend->open(&settings, &worker->isolation, error) < 0)
         return -EINVAL;
+    /* Most hosts have no gVisor, so it is for 'sandgate doctor' to say why. */
+    settings.base = worker->isolation;
+    gvisor_backend.open(&settings, &worker->gvisor, &(struct error){0});
 
     backend->list_warnings(worker->isolation, &warnings, arena);
     for (size_t i = 0; i < warnings.count; i++)
@@ -350,6 +354,8 @@ static int worker_run(struct settings *settings, struct arena *arena)
     transfers_free(worker->transfers);
     builder_pool_free(worker->builders);
     sandbox_store_free(worker->sandbox_store);
+    if (worker->gvisor != NULL)
+        worker->gvisor->backend->close(worker->gvisor);
     if (worker->isolation != NULL)
         worker->isolation->backend->close(worker->isolation);
     tasks_free(worker);

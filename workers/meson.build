@@ -3,8 +3,20 @@ launcher_is_static = get_option('static_launcher') and get_option('b_sanitize') 
 libseccomp = dependency('libseccomp', static: launcher_is_static)
 libpcre2 = dependency('libpcre2-8', static: launcher_is_static)
 
+# This library is carried inside the launcher, for programs that run under an old gVisor.
+preload_library = shared_module(
+  'preload',
+  'launcher/guest/preload/epoll.c',
+  'launcher/guest/preload/stat.c',
+  include_directories: include_directories('..'),
+  c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE'],
+  link_args: ['-s', '-nostdlib', '-Wl,-z,noseparate-code'],
+  override_options: ['b_sanitize=none', 'b_coverage=false'],
+)
+
 launcher_library = static_library(
   'launcher',
+  custom_target(output: 'preload_library.c', command: [embed, 'preload_library', preload_library, '@OUTPUT@']),
   files(
     'launcher/archive/archive.c',
     'launcher/archive/attributes.c',
@@ -19,6 +31,8 @@ launcher_library = static_library(
     'launcher/cgroup/cgroup_tree.c',
     'launcher/cgroup/delegation.c',
     'launcher/cgroup/thrashing.c',
+    'launcher/disk/disk_watch.c',
+    'launcher/disk/memory_image.c',
     'launcher/disk/quota.c',
     'launcher/disk/unlinked.c',
     'launcher/disk/usage.c',
@@ -30,7 +44,20 @@ launcher_library = static_library(
     'launcher/files/place.c',
     'launcher/files/regular.c',
     'launcher/files/walk.c',
-    'launcher/held/disk_watch.c',
+    'launcher/guest/agent.c',
+    'launcher/guest/groups.c',
+    'launcher/guest/preload.c',
+    'launcher/guest/runner.c',
+    'launcher/guest/used_files.c',
+    'launcher/gvisor/bundle.c',
+    'launcher/gvisor/holding.c',
+    'launcher/gvisor/image_version.c',
+    'launcher/gvisor/job.c',
+    'launcher/gvisor/one_shot.c',
+    'launcher/gvisor/runsc.c',
+    'launcher/gvisor/runsc_root.c',
+    'launcher/gvisor/saving.c',
+    'launcher/gvisor/supervisor.c',
     'launcher/held/held_init.c',
     'launcher/held/held_launcher.c',
     'launcher/held/monitor.c',
@@ -69,6 +96,7 @@ launcher_library = static_library(
     'launcher/sandbox/sandbox.c',
     'launcher/sandbox/terminal.c',
     'launcher/sandbox/watch.c',
+    'launcher/tunnel/tunnel.c',
     'launcher/usage/activity.c',
     'launcher/usage/kernel_memory.c',
     'launcher/usage/pause.c',
@@ -159,6 +187,7 @@ workers = declare_dependency(
       'etc/packaged.c',
       'etc/selection.c',
       'etc/snapshot.c',
+      'gvisor/backend.c',
       'held/exec_request.c',
       'held/held_instance.c',
       'held/held_sandbox.c',

@@ -37,6 +37,8 @@ static int role_add(struct policy *policy, const char *name, PbRole *role, struc
     const char *path = arena_format(policy->arena, "authorization.roles.%s", name);
 
     if (name_check(path, name, error) < 0 || rule_names_validate(policy, name, role, error) < 0 ||
+        isolation_parse(arena_format(policy->arena, "%s.isolation", path), role->isolation,
+                        &(bool){false}, error) < 0 ||
         (role->quota != NULL && quota_validate(role->quota, path, policy->arena, error) < 0))
         return -EINVAL;
     if (text_equal(name, ROLE_OWNER))

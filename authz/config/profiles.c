@@ -8,6 +8,7 @@
 #include "proto/link/address.h"
 
 #define ENVIRONMENTS_MAX 64
+#define ISOLATION_VARIABLE "SANDGATE_ISOLATION"
 
 static int environment_add(struct policy *policy, const char *name, const PbEnvironment *given,
                            struct error *error)
@@ -25,6 +26,21 @@ static int environment_add(struct policy *policy, const char *name, const PbEnvi
     return 0;
 }
 
+/* The variable is for a broker that has no configuration. It can only add to what a file says. */
+static int isolation_apply(const PbConfig *config, struct policy *policy, struct error *error)
+{
+    bool is_in_file = false;
+
+    if (isolation_parse(ISOLATION_VARIABLE, text_or_empty(getenv(ISOLATION_VARIABLE)),
+                        &policy->requires_gvisor, error) < 0 ||
+        (config->execution != NULL &&
+         isolation_parse("execution.isolation", config->execution->isolation, &is_in_file, error) <
+             0))
+        return -EINVAL;
+    policy->requires_gvisor |= is_in_file;
+    return 0;
+}
+
 int environments_apply(PbConfig *config, struct policy *policy, struct error *error)
 {
     if (config->n_environments > ENVIRONMENTS_MAX)
@@ -34,6 +50,8 @@ int environments_apply(PbConfig *config, struct policy *policy, struct error *er
     for (size_t i = 0; status == 0 && i < config->n_environments; i++)
         status = environment_add(policy, config->environments[i]->key,
                                  config->environments[i]->value, error);
+    if (status == 0)
+        status = isolation_apply(config, policy, error);
     return status < 0 ? status : guard_from_message(config->execution, &policy->guard, error);
 }
 
@@ -84,7 +102,9 @@ static int profile_add(struct policy *policy, const char *name, const PbProfile 
         limits_from_resources(given->resources, arena_format(arena, "%s.resources", path),
                               &profile->limits, error) < 0)
         return -EINVAL;
-    if (rights_validate(given, path, error) < 0 ||
+    if (isolation_parse(arena_format(arena, "%s.isolation", path), given->isolation,
+                        &profile->requires_gvisor, error) < 0 ||
+        rights_validate(given, path, error) < 0 ||
         local_ports_validate(policy, given->network, path, error) < 0)
         return -EINVAL;
 

@@ -2,6 +2,7 @@
 
 #include "authz/policy/values.h"
 #include "base/text.h"
+#include "proto/model/result.h"
 
 bool environment_is_confined(const struct environment *environment)
 {
@@ -32,6 +33,16 @@ int environment_from_message(const PbEnvironment *message, const char *name, con
     ret_environment->driver = drivers[driver];
     ret_environment->provider = driver == 0 ? providers[provider] : "";
     return 0;
+}
+
+int isolation_parse(const char *path, const char *value, bool *ret_is_gvisor, struct error *error)
+{
+    static const char *const kinds[] = {ISOLATION_SANDBOX, ISOLATION_GVISOR, NULL};
+    size_t kind = 0;
+    int status = setting_choose(path, value, kinds, &kind, error);
+
+    *ret_is_gvisor = kind == 1;
+    return status;
 }
 
 int guard_from_message(const PbExecution *message, struct guard *ret_guard, struct error *error)

@@ -36,6 +36,9 @@ int guard_from_message(const PbExecution *message, struct guard *ret_guard, stru
 PbEnvironment *environment_to_message(const struct environment *environment, struct arena *arena);
 PbExecution *guard_to_message(const struct guard *guard, struct arena *arena);
 
+/* Reads an `isolation` setting, which may be empty. */
+int isolation_parse(const char *path, const char *value, bool *ret_is_gvisor, struct error *error);
+
 int guard_check(const struct guard *guard, const struct environment *environment,
                 struct error *error);
 

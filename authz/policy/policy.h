@@ -49,6 +49,7 @@ struct profile {
     /* This is the environment after any redirect from a local one has been applied. */
     const struct environment *environment;
     bool requires_sandbox;
+    bool requires_gvisor;
     bool requires_checkpoints;
     bool requires_approval;
     const PbProfile *given;
@@ -62,6 +63,7 @@ struct policy {
     char fingerprint[DIGEST_TEXT_SIZE];
     bool is_built_in;
     bool is_best_effort;
+    bool requires_gvisor;
     bool checks_roles;
     bool allows_missing;
     bool fails_open;

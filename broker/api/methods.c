@@ -27,7 +27,8 @@
 
 #define RUNS_PROGRAM(handler, follower) \
     STARTS_JOB(handler, job_prepare, follower), CHANGES(PbJob), FIELD(PbJob, sandbox), \
-    FIELD(PbJob, profile), FIELD(PbJob, image), .summarize = job_summarize, .answers_job_id = true
+    FIELD(PbJob, profile), FIELD(PbJob, image), FIELD(PbJob, isolation), \
+    .summarize = job_summarize, .answers_job_id = true
 
 #define IN_SANDBOX(type) CHANGES(type), FIELD(type, sandbox), .summarize = operation_summarize
 
@@ -82,7 +83,8 @@ const struct method methods[CALL_COUNT] = {
         READS(PbListLanguagesRequest)},
 
     [CALL_ACQUIRE] = {OPERATION(ACQUIRE, PbAcquireRequest), .check = acquire_check,
-        FIELD(PbAcquireRequest, profile), FIELD(PbAcquireRequest, image)},
+        FIELD(PbAcquireRequest, profile), FIELD(PbAcquireRequest, image),
+        FIELD(PbAcquireRequest, isolation)},
     [CALL_STOP] = {{stop_handle, PERMISSION_SANDBOX, .prepare = stop_prepare},
         IN_SANDBOX(PbSandboxRequest), FIELD(PbSandboxRequest, owner)},
     [CALL_RELEASE] = {{release_handle, PERMISSION_SANDBOX, .prepare = stop_prepare},

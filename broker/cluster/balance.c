@@ -118,17 +118,21 @@ void balance_backlogs(struct cluster *cluster)
 }
 
 const char *balance_choose_broker(const struct cluster *cluster, const char *environment,
-                                  const char *image)
+                                  const char *image, bool needs_gvisor)
 {
     const struct pool *pool = &cluster->scheduler->pool;
-    AUTO_FREE char *need = text_is_empty(image) ? NULL : string_format(NEED_IMAGE "%s", image);
+    AUTO_FREE char *need =
+        string_format("%s%s%s", needs_gvisor ? NEED_GVISOR : "",
+                      text_is_empty(image) ? "" : NEED_IMAGE, text_or_empty(image));
 
     if (pool_has_image(pool, environment, image) &&
-        pool_choose_sandbox_store(pool, environment, (struct image_need){image}, 0) != NULL)
+        pool_choose_sandbox_store(pool, environment, (struct image_need){image, NULL, needs_gvisor},
+                                  0) != NULL)
         return cluster->id;
 
     const struct peer *peer = peers_find_sandbox_room(cluster->peers, environment, need);
     if (peer != NULL)
         return peer->id;
-    return need != NULL ? balance_choose_broker(cluster, environment, "") : cluster->id;
+    return !text_is_empty(image) ? balance_choose_broker(cluster, environment, "", needs_gvisor)
+                                 : cluster->id;
 }

@@ -86,7 +86,7 @@ void balance_moving_sandboxes(struct cluster *cluster);
 /* Chooses the broker for a new sandbox. That is this broker, unless only another has a worker with
  * room and with the image. `image` may be empty. */
 const char *balance_choose_broker(const struct cluster *cluster, const char *environment,
-                                  const char *image);
+                                  const char *image, bool needs_gvisor);
 
 /* ownership.c */
 

@@ -6,6 +6,7 @@
 #include "broker/job/request.h"
 #include "broker/rpc/call_job.h"
 #include "broker/rpc/dispatch.h"
+#include "proto/model/result.h"
 
 #define PAUSE_MS 100
 
@@ -201,9 +202,12 @@ static const char *candidate_choose(const struct call *call)
     if (call_is_forwarded(call))
         return cluster_of(call)->id;
     if (profile == NULL)
-        return balance_choose_broker(cluster_of(call), ENVIRONMENT_DEFAULT, "");
+        return balance_choose_broker(cluster_of(call), ENVIRONMENT_DEFAULT, "", false);
     return balance_choose_broker(cluster_of(call), profile->environment->name,
-                                 text_is_empty(image) ? profile->given->image : image);
+                                 text_is_empty(image) ? profile->given->image : image,
+                                 profile->requires_gvisor ||
+                                     call->core->authority.policy->requires_gvisor ||
+                                     text_equal(CALL_TEXT(call, isolation), ISOLATION_GVISOR));
 }
 
 static void sandbox_locate(struct call *call)

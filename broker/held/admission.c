@@ -54,6 +54,8 @@ static const char *setting_in_conflict(const struct sandbox_request *request, co
         return "runtimes";
     if (texts_differ(job->allow_hosts, job->n_allow_hosts, kept->allow_hosts, kept->n_allow_hosts))
         return "allow_hosts";
+    if (job_asks_for_gvisor(job) && !job_asks_for_gvisor(kept))
+        return "isolation";
     if (job->offline && !kept->offline)
         return "offline";
     if (texts_differ(job->only_hosts, job->n_only_hosts, kept->only_hosts, kept->n_only_hosts))
@@ -81,6 +83,7 @@ static PbJob *settings_from_request(const struct sandbox_request *request,
     settings->n_runtimes = job->n_runtimes;
     settings->allow_hosts = job->allow_hosts;
     settings->n_allow_hosts = job->n_allow_hosts;
+    settings->isolation = job->isolation;
     settings->offline = job->offline;
     settings->only_hosts = job->only_hosts;
     settings->n_only_hosts = job->n_only_hosts;
@@ -122,6 +125,7 @@ int sandbox_apply_settings(const struct sandbox_table *table, const struct sandb
     job->n_runtimes = settings->n_runtimes;
     job->allow_hosts = settings->allow_hosts;
     job->n_allow_hosts = settings->n_allow_hosts;
+    job->isolation = settings->isolation;
     job->offline = settings->offline;
     job->only_hosts = settings->only_hosts;
     job->n_only_hosts = settings->n_only_hosts;
@@ -141,6 +145,17 @@ int sandbox_apply_settings(const struct sandbox_table *table, const struct sandb
 }
 
 /* `source` is the sandbox to fork, or NULL. */
+static void processes_inherit(PbSandboxRecord *record, const PbSandboxRecord *source)
+{
+    record->process_generation = source->process_generation;
+    if (!source->keeps_processes)
+        return;
+    record->keeps_processes = true;
+    record->process_owners = source->process_owners;
+    record->n_process_owners = source->n_process_owners;
+    record->has_unlisted_owners = source->has_unlisted_owners;
+}
+
 static int sandbox_create(struct sandbox_table *table, const struct sandbox_request *request,
                           const struct grant *grant, const PbJobMetadata *metadata,
                           const struct sandbox *source, struct sandbox **ret_sandbox,
@@ -156,6 +171,7 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
         record->settings = source->record->settings;
         record->sandbox_store_id = source->record->sandbox_store_id;
         record->is_fork = true;
+        processes_inherit(record, source->record);
         record->labels = source->record->labels;
         record->n_labels = source->record->n_labels;
         record->expires_ms = source->record->expires_ms;
@@ -165,6 +181,9 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
             pool, parameters->environment.name, images_need(pool, grant, metadata, request->arena),
             parameters->sandbox_limits.memory_mib);
 
+        if (worker == NULL && parameters->needs_gvisor &&
+            pool_lacks_gvisor(pool, parameters->environment.name))
+            return error_set(error, ERROR_GVISOR_UNAVAILABLE, "isolation");
         if (worker == NULL)
             return error_set(error, ERROR_NO_CAPACITY, request->job->sandbox);
         record->settings = settings_from_request(request, table->core->authority.policy);
@@ -191,6 +210,8 @@ static const char *conflict_after_gate(const struct sandbox_request *request,
         return conflict;
     if (!image_matches(record->settings->image, request->job->image))
         return "image";
+    if (job_asks_for_gvisor(record->settings) && !parameters->needs_gvisor)
+        return "isolation";
     if (record->settings->offline && !request->job->offline)
         return "offline";
     /* setting_in_conflict has compared the hosts of a job that lists any. */

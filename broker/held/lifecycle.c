@@ -49,16 +49,27 @@ void sandbox_order_stop(const struct sandbox *sandbox)
                     sandbox->id);
 }
 
-void sandbox_stop(struct sandbox *sandbox)
+static void jobs_stop(const struct sandbox *sandbox, bool spares_background)
 {
     struct job *job;
 
     for (job = TAILQ_FIRST(&sandbox->table->scheduler->registry.all);
          job != NULL && sandbox->job_count > 0; job = TAILQ_NEXT(job, registry_link))
-        if (text_equal(job->metadata->sandbox_id, sandbox->id))
+        if (text_equal(job->metadata->sandbox_id, sandbox->id) &&
+            !(spares_background && job->metadata->needs->is_background))
             lifecycle_stop(job, NULL);
+}
+
+/* Where processes are kept, those of a background job are saved before the job is cancelled. */
+void sandbox_stop(struct sandbox *sandbox)
+{
+    bool keeps_processes = sandbox->record->keeps_processes;
+
+    jobs_stop(sandbox, keeps_processes);
     sandbox_set_running(sandbox, NULL, 0);
     sandbox_order_stop(sandbox);
+    if (keeps_processes)
+        jobs_stop(sandbox, false);
     contents_remove_all(sandbox->core, sandbox->owner, sandbox->id);
 }
 

@@ -72,12 +72,17 @@ static PbPlacement *start_prepare(void *table, const struct job *job, struct are
 
     if (sandbox == NULL)
         return NULL;
-    if (!operation_type_of(job->operation)->works_while_stopped)
+    if (!operation_type_of(job->operation)->works_while_stopped) {
+        bool was_stopped = sandbox->worker == NULL;
+
         sandbox_start(sandbox, job->worker, parameters->sandbox_limits.memory_mib);
+        recheck_note_start(sandbox, job, was_stopped);
+    }
 
     placement->sandbox_id = sandbox->id;
     placement->may_create = !sandbox->record->is_made &&
                             (!sandbox->record->is_fork || !text_is_empty(job->metadata->source_id));
+    placement->process_generation = sandbox->record->process_generation;
     placement->limits = (PbLimits *)&parameters->sandbox_limits;
     placement->operation = job->metadata->operation;
     placement->source_id = job->metadata->source_id;

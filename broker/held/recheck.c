@@ -16,6 +16,22 @@ struct recheck {
     struct authz_request authz_request;
 };
 
+static bool may_have_processes(const struct sandbox *sandbox)
+{
+    return sandbox->worker != NULL ||
+           (sandbox->record->keeps_processes && !sandbox->record->is_released);
+}
+
+/* Stopping alone would not end processes that are saved with the sandbox. */
+static void processes_end(struct sandbox *sandbox)
+{
+    if (TAKE(sandbox->record->keeps_processes, false)) {
+        sandbox->record->process_generation++;
+        sandbox_save(sandbox, NULL, NULL);
+    }
+    sandbox_stop(sandbox);
+}
+
 static void sandbox_deny(struct sandbox *sandbox, const PbPrincipal *principal,
                          const struct decision *decision, const struct error *refusal)
 {
@@ -26,7 +42,7 @@ static void sandbox_deny(struct sandbox *sandbox, const PbPrincipal *principal,
     record->summary = text_shorten(arena, arena_format(arena, "sandbox %s", sandbox->record->key),
                                    SUMMARY_BYTES_MAX);
     audit_note(sandbox->core->audit, record);
-    sandbox_stop(sandbox);
+    processes_end(sandbox);
 }
 
 static void on_recheck_due(int fd, short what, void *context)
@@ -57,7 +73,7 @@ static void on_decided(void *context, const struct decision *decision, const str
     struct sandbox *sandbox = sandbox_find_id(recheck->table, recheck->id);
     struct error narrowing;
 
-    if (sandbox == NULL || sandbox->worker == NULL)
+    if (sandbox == NULL || !may_have_processes(sandbox))
         return;
     if (refusal == NULL && sandbox->record->snapshot != NULL &&
         grant_check_narrowing(decision->grant, sandbox->record->snapshot, &narrowing) < 0)
@@ -96,19 +112,19 @@ void recheck_sandbox(struct sandbox *sandbox)
     PbProcessOwner latest_user;
 
     sandbox->awaits_recheck = false;
-    if (sandbox->worker == NULL)
+    if (!may_have_processes(sandbox))
         return;
     /* If too many callers have left processes to list them all, their rights cannot be checked, so
      * the sandbox is stopped. */
     if (record->has_unlisted_owners) {
-        sandbox_stop(sandbox);
+        processes_end(sandbox);
         return;
     }
 
     protobuf_c_message_init(PB_PROCESS_OWNER, &latest_user);
     latest_user.principal = record->principal;
     gate_ask(sandbox, &latest_user);
-    for (size_t i = 0; i < record->n_process_owners && sandbox->worker != NULL; i++)
+    for (size_t i = 0; i < record->n_process_owners && may_have_processes(sandbox); i++)
         gate_ask(sandbox, record->process_owners[i]);
 }
 
@@ -134,7 +150,7 @@ void recheck_tokens(struct sandbox_table *table)
     struct sandbox *sandbox;
 
     TAILQ_FOREACH (sandbox, &table->all, link)
-        if (sandbox->worker != NULL &&
+        if (may_have_processes(sandbox) &&
             !tokens_are_valid(sandbox->record, table->core->authority.tokens))
             recheck_sandbox(sandbox);
 }
@@ -172,5 +188,16 @@ void recheck_note_leftovers(struct sandbox_table *table, const struct job *job)
     }
     /* The caller may have lost the right just as the job ended. */
     if (job->metadata->cancelled || job->is_being_reauthorized)
+        recheck_later(sandbox);
+}
+
+void recheck_note_start(struct sandbox *sandbox, const struct job *job, bool was_stopped)
+{
+    if (!sandbox->record->keeps_processes)
+        return;
+    if (job->metadata->needs->is_background)
+        recheck_note_leftovers(sandbox->table, job);
+    /* The policy may have changed while no broker had the sandbox. */
+    if (was_stopped && sandbox->record->n_process_owners > 0)
         recheck_later(sandbox);
 }

@@ -20,3 +20,7 @@ void recheck_all(struct sandbox_table *table);
 
 /* Call this after the tokens have changed. */
 void recheck_tokens(struct sandbox_table *table);
+
+/* Call it as a job is sent to its worker. Under gVisor that may resume saved processes, and a
+ * background job may be saved in its turn. */
+void recheck_note_start(struct sandbox *sandbox, const struct job *job, bool was_stopped);

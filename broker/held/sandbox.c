@@ -292,16 +292,22 @@ void sandbox_set_running(struct sandbox *sandbox, struct worker *worker, uint32_
         sandbox_save(sandbox, NULL, NULL);
 }
 
+void sandbox_forget_process_owners(struct sandbox *sandbox)
+{
+    sandbox->record->process_owners = NULL;
+    sandbox->record->n_process_owners = 0;
+    sandbox->record->has_unlisted_owners = false;
+    arena_free(TAKE_POINTER(sandbox->process_owners_arena));
+}
+
 /* The owners of the previous run's processes are forgotten here, and not when the sandbox is
  * stopped, because the order to stop may be lost on the way to the worker. */
 void sandbox_start(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib)
 {
-    if (sandbox->worker == NULL) {
-        sandbox->record->process_owners = NULL;
-        sandbox->record->n_process_owners = 0;
-        sandbox->record->has_unlisted_owners = false;
-        arena_free(TAKE_POINTER(sandbox->process_owners_arena));
-    }
+    if (sandbox->worker == NULL && !sandbox->record->keeps_processes)
+        sandbox_forget_process_owners(sandbox);
+    sandbox->record->keeps_processes =
+        sandbox->record->snapshot != NULL && sandbox->record->snapshot->needs_gvisor;
     sandbox_set_running(sandbox, worker, memory_mib);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "authz/config/settings.h"
+#include "authz/policy/guard.h"
 #include "authz/policy/network.h"
 #include "authz/policy/values.h"
 #include "base/path.h"
@@ -415,6 +416,8 @@ static int choices_check(struct checker *checker)
         return invalid(checker, "limits.cpus", "is below zero or is not a number",
                        "Give it a number of cores, like 0.5 or 2");
     if (!text_is_empty(job->profile) && name_check("profile", job->profile, checker->error) < 0)
+        return -EINVAL;
+    if (isolation_parse("isolation", job->isolation, &(bool){false}, checker->error) < 0)
         return -EINVAL;
     return setting_choose("priority", job->priority, priorities, &chosen, checker->error);
 }

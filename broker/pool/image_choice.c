@@ -119,7 +119,7 @@ struct image_need images_need(const struct pool *pool, const struct grant *grant
 {
     const PbImageGrant *granted = images_choose(pool, grant, metadata, arena);
     const PbImageTarget *target = metadata->target;
-    struct image_need need = {0};
+    struct image_need need = {.needs_gvisor = grant_parameters(grant)->needs_gvisor};
 
     if (target != NULL && !text_is_empty(target->earlier_digest))
         need.cache_key = image_cache_key(target->earlier_digest, arena);

@@ -40,8 +40,8 @@ static bool job_has_images(const struct job *job)
 /* Returns what a worker must have to run the job: a host image, or else "LANGUAGE in PROFILE".
  * Returns NULL if any worker will do. `cache_key` gets the image that the worker had better have
  * cached, or "". */
-static const char *need_of(const struct job *job, char need[NEED_SIZE],
-                           char cache_key[DIGEST_TEXT_SIZE])
+static const char *software_need_of(const struct job *job, char need[NEED_SIZE],
+                                    char cache_key[DIGEST_TEXT_SIZE])
 {
     cache_key[0] = '\0';
     if (job_has_images(job)) {
@@ -55,6 +55,20 @@ static const char *need_of(const struct job *job, char need[NEED_SIZE],
     if (text_is_empty(job->metadata->language) || job->metadata->needs->has_shortcuts)
         return NULL;
     snprintf(need, NEED_SIZE, "%s in %s", job->metadata->language, job->metadata->needs->profile);
+    return need;
+}
+
+/* Does the same, and adds gVisor if the job needs that. */
+static const char *need_of(const struct job *job, char need[NEED_SIZE],
+                           char cache_key[DIGEST_TEXT_SIZE])
+{
+    const char *software = software_need_of(job, need, cache_key);
+
+    if (!grant_parameters(job->grant)->needs_gvisor)
+        return software;
+
+    AUTO_FREE char *whole = string_format(NEED_GVISOR "%s", text_or_empty(software));
+    text_copy(need, NEED_SIZE, whole);
     return need;
 }
 
@@ -83,7 +97,12 @@ static struct worker *worker_for_need(const struct worker_group *group, const ch
     for (struct worker *worker = first; worker != NULL; worker = TAILQ_NEXT(worker, free_link))
         if (!worker_lacks(worker, need))
             return worker_is_best_choice(worker, need) ? worker : NULL;
-    return first == NULL || need_can_be_met(group, need) ? NULL : first;
+    if (first == NULL || need_can_be_met(group, need))
+        return NULL;
+    /* No worker will do, so the job goes to one that can say what is missing. */
+    return need != NULL && text_starts_with(need, NEED_GVISOR) && !text_equal(need, NEED_GVISOR)
+               ? worker_for_need(group, NEED_GVISOR)
+               : first;
 }
 
 struct worker *matching_find_worker(const struct job *job)
@@ -176,11 +195,12 @@ bool matching_note_lack(const struct job *job)
     struct worker *worker = job->worker;
     char text[NEED_SIZE];
     char cache_key[DIGEST_TEXT_SIZE];
-    const char *need = job_has_images(job) ? NULL : need_of(job, text, cache_key);
+    const char *need = job_has_images(job) ? NULL : software_need_of(job, text, cache_key);
 
     if (need == NULL || !job_takes_slot(job))
         return false;
     worker_add_lack(worker, need);
     core_notify(job->core, EVENT_WORKERS_CHANGED, NULL);
-    return worker_lacks(worker, need) && need_can_be_met(worker->group, need);
+    return worker_lacks(worker, need) &&
+           need_can_be_met(worker->group, need_of(job, text, cache_key));
 }

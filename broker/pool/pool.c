@@ -154,6 +154,7 @@ static void worker_update(struct worker *worker, const PbRegisterRequest *reques
     text_copy_printable(worker->name, sizeof(worker->name), request->name);
     text_copy_printable(worker->version, sizeof(worker->version), request->version);
     worker_images_set(&worker->images, request);
+    worker->has_gvisor = request->has_gvisor;
     worker->is_embedded = identity->is_embedded;
     worker->connection = identity->connection;
     worker->registered_ms = clock_steady_ms();
@@ -220,6 +221,16 @@ static bool worker_serves(const struct worker *worker, const char *environment, 
            (text_is_empty(image) || images_have(&worker->images.references, image));
 }
 
+bool pool_lacks_gvisor(const struct pool *pool, const char *environment)
+{
+    const struct worker *worker;
+
+    TAILQ_FOREACH (worker, &pool->workers, link)
+        if (worker_serves(worker, environment, "") && worker->has_gvisor)
+            return false;
+    return pool_has_image(pool, environment, "");
+}
+
 bool pool_has_image(const struct pool *pool, const char *environment, const char *image)
 {
     const struct worker *worker;
@@ -246,6 +257,7 @@ struct worker *pool_choose_sandbox_store(const struct pool *pool, const char *en
 
     TAILQ_FOREACH (worker, &pool->workers, link)
         if (worker_serves(worker, environment, demanded) && worker_has_room(worker, memory_mib) &&
+            (worker->has_gvisor || !need.needs_gvisor) &&
             (best == NULL ||
              sandbox_cost(worker, need.cache_key) < sandbox_cost(best, need.cache_key)))
             best = worker;

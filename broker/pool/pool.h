@@ -4,12 +4,13 @@
 #include "broker/pool/peers.h"
 #include "broker/pool/worker.h"
 
-#define NEED_SIZE (sizeof(NEED_IMAGE) + IMAGE_REFERENCE_SIZE)
+#define NEED_SIZE (sizeof(NEED_GVISOR NEED_IMAGE) + IMAGE_REFERENCE_SIZE)
 
 /* Says which workers suit a job's images. Either member may be NULL. */
 struct image_need {
     const char *host_image; /* The worker's host must have this NAME@DIGEST. */
     const char *cache_key;  /* A worker that has cached this image need not fetch it. */
+    bool needs_gvisor;
 };
 
 /* Holds the waiting jobs that need an image or a language which the free workers lack. */
@@ -84,6 +85,9 @@ struct worker *pool_free_worker(const struct worker_group *group);
 
 /* Whether a worker of that environment takes jobs and has the image. */
 bool pool_has_image(const struct pool *pool, const char *environment, const char *image);
+
+/* Whether the environment has workers that hold sandboxes, and none of them has gVisor. */
+bool pool_lacks_gvisor(const struct pool *pool, const char *environment);
 
 /* Returns the worker that has a held sandbox's files, or NULL if it is away or draining. */
 struct worker *pool_find_sandbox_store(const struct pool *pool, const PbSandboxRecord *sandbox);

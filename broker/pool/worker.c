@@ -104,23 +104,26 @@ uint32_t worker_busy_slots(const struct worker *worker)
 }
 
 static bool need_is_unmet(const char *need, const struct string_list *lacks,
-                          const struct string_list *images)
+                          const struct string_list *images, bool has_gvisor)
 {
     if (need == NULL)
         return false;
+    if (text_starts_with(need, NEED_GVISOR))
+        return !has_gvisor || need_is_unmet(need + strlen(NEED_GVISOR), lacks, images, true);
     return text_starts_with(need, NEED_IMAGE) ? !images_have(images, need + strlen(NEED_IMAGE))
                                               : string_list_has(lacks, need);
 }
 
 bool worker_lacks(const struct worker *worker, const char *need)
 {
-    return need_is_unmet(need, &worker->lacks, &worker->images.references);
+    return need_is_unmet(need, &worker->lacks, &worker->images.references, worker->has_gvisor);
 }
 
 bool worker_status_lacks(const PbWorkerStatus *status, const char *need)
 {
     return need_is_unmet(need, &(struct string_list){status->lacks, status->n_lacks},
-                         &(struct string_list){status->images, status->n_images});
+                         &(struct string_list){status->images, status->n_images},
+                         status->has_gvisor);
 }
 
 void worker_add_lack(struct worker *worker, const char *need)
@@ -162,6 +165,7 @@ PbWorkerStatus *worker_describe(const struct worker *worker, struct arena *arena
     status->state = worker_is_ready(worker) ? WORKER_READY : "draining";
     if (worker->connection == 0)
         status->state = "away";
+    status->has_gvisor = worker->has_gvisor;
     status->slots = worker->slots;
     status->busy_slots = worker_busy_slots(worker);
     status->jobs = worker->job_count;

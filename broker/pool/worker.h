@@ -6,6 +6,8 @@
 #define WORKER_READY "ready"
 /* A need that starts with this is for an image. Any other need is for a language. */
 #define NEED_IMAGE "image:"
+/* This may come before either kind, or stand alone. The worker must then have gVisor too. */
+#define NEED_GVISOR "gvisor:"
 
 struct pending_order;
 
@@ -21,6 +23,7 @@ struct worker {
     char name[NAME_SIZE];
     char version[16];
     bool is_embedded;
+    bool has_gvisor;
     uint64_t connection; /* 0 while it has none. */
     struct event *expiry;
 

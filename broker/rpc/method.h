@@ -27,8 +27,9 @@ struct request_fields {
     size_t new_sandbox; /* A sandbox that the call creates beside that one. */
     size_t must_exist;  /* Whether the call may not create that sandbox. */
     size_t path;        /* A path in that sandbox. */
-    size_t profile;     /* These two decide where a new sandbox is created. */
+    size_t profile;     /* These three decide where a new sandbox is created. */
     size_t image;
+    size_t isolation;
 };
 
 /* One pass through the gate, and the handler that follows it. Most calls have only one stage. */

@@ -135,7 +135,15 @@ static void job_start(struct job *job, Bytes payload)
     AUTO_ARENA struct arena *arena = arena_new();
     const struct placement *placement = &scheduler_of(job)->placement;
     const PbPlacement *sandbox = NULL;
+    struct error error;
 
+    /* The worker is not left to refuse this, because an older one would not know that it must. */
+    if (job_fits_group(job) && grant_parameters(job->grant)->needs_gvisor &&
+        !job->worker->has_gvisor) {
+        error_set(&error, ERROR_GVISOR_UNAVAILABLE, "isolation");
+        lifecycle_finish(job, result_from_error(job->arena, &error));
+        return;
+    }
     if (!job_fits_group(job) ||
         (!job_takes_slot(job) &&
          (sandbox = placement->prepare_start(placement->context, job, arena)) == NULL)) {

@@ -120,3 +120,8 @@ uint64_t job_chunked_bytes(const PbJob *job)
             total += (uint64_t)job->cases[i]->stdin_size + job->cases[i]->expected_size;
     return total;
 }
+
+bool job_asks_for_gvisor(const PbJob *job)
+{
+    return text_equal(job->isolation, ISOLATION_GVISOR);
+}

@@ -61,3 +61,5 @@ uint64_t job_chunked_bytes(const PbJob *job);
 /* Adds the parent's environment variables, except those that the job sets itself. The job then
  * points into the parent. */
 void job_inherit_variables(PbJob *job, const PbJob *parent, struct arena *arena);
+
+bool job_asks_for_gvisor(const PbJob *job);

@@ -29,6 +29,7 @@
 #define NETWORK_DENIALS_MAX 32
 
 #define ISOLATION_SANDBOX "sandbox"
+#define ISOLATION_GVISOR "gvisor"
 #define ISOLATION_NONE "none"
 
 /* Makes the result for a job that an error kept from finishing. Its verdict is denied, lost or

@@ -14,6 +14,7 @@ import batch
 import compilers
 import e2b_listener
 import go_judge
+import gvisor
 import held
 import images
 import interpreters
@@ -31,6 +32,7 @@ def main() -> int:
         "jobs": jobs.run,
         "go-judge": go_judge.run,
         "held": held.run,
+        "gvisor": gvisor.run,
         "batch": batch.run,
         "growth": lambda: batch.watch_growth(arguments.lines),
         "e2b": e2b_listener.run,

@@ -6,10 +6,17 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.gvisor import differences_skip  # noqa: E402
 from support.listeners import OpenSite  # noqa: E402
 from support.held import Held  # noqa: E402
 from support.postgres import Postgres  # noqa: E402
 from support.product import NOBODY, Site  # noqa: E402
+
+
+def pytest_configure(config):
+    if config.getoption("gvisor"):
+        Site.isolation = "gvisor"
+        config.option.one_account = True
 
 
 def pytest_generate_tests(metafunc):
@@ -22,8 +29,10 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("account", accounts.values(), ids=accounts.keys(), scope="session")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Start the longest tests first, and far enough apart to go to different processes."""
+    if config.getoption("gvisor"):
+        differences_skip(items)
     longest = [item for item in items if item.path.name == "test_vm.py"]
     for position, item in enumerate(longest):
         items.remove(item)

@@ -11,6 +11,7 @@ import subprocess
 
 import pytest
 
+from support.gvisor import LACKS_GVISOR
 from support.product import BUILD, IS_SANITIZED, PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -38,6 +39,8 @@ def session_of(page):
 def test_examples(site, page):
     if "no cgroup" in site.output("doctor"):
         pytest.skip("the examples are written for a host with a cgroup")
+    if page.name == "gvisor.md" and LACKS_GVISOR:
+        pytest.skip(LACKS_GVISOR)
     script, expected = session_of(page)
     folder = site.write("folder/.keep", "").parent
     environment = {"PATH": f"{BUILD}:{site.environment['PATH']}", "CPATH": f"{PROJECT}/clients",

@@ -26,9 +26,10 @@ RESERVED = {
     "authz/grant_private.h": ("authz/gate.c", "authz/grant.c"),
     "authz/": ("authz/", "broker/", "workers/", "clients/chat/", "clients/cli/policy/"),
     "broker/cluster/": ("broker/cluster/", "broker/server."),
-    "workers/launcher/": ("workers/launcher/", "workers/linux/", "workers/builder/"),
+    "workers/launcher/": ("workers/launcher/", "workers/linux/", "workers/gvisor/",
+                          "workers/builder/"),
     "workers/builder/": ("workers/builder/",),
-    "workers/linux/": ("workers/linux/", "workers/main.c"),
+    "workers/linux/": ("workers/linux/", "workers/gvisor/", "workers/main.c"),
 }
 # The launcher builds sandboxes, so it is kept small.
 LAUNCHER_MAY_USE = ("base/", "proto/", "workers/isolation/", "workers/launcher/")
@@ -76,7 +77,7 @@ def references():
     for path, symbol, kind in re.findall(r"^(\S+): (\S+) (\w)", listing, re.MULTILINE):
         if kind == "U":
             needed.append((objects[path], symbol))
-        else:
+        elif "/preload/" not in objects[path]:  # That library replaces the C library's functions.
             defined.setdefault(symbol, []).append(objects[path])
 
     def nearest(source, candidates):

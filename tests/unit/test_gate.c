@@ -275,6 +275,9 @@ static void environments_and_safety(void)
          "{\"shell\": \"x\", \"stdin_open\": true}"},
         {PROFILE("safety: {require_approval: true}"), "approval.input_open",
          "{\"shell\": \"x\", \"files\": [{\"chunked\": true, \"size\": 1}]}"},
+        {PROFILE("isolation: gvisor"), ALLOWED},
+        {PROFILE("isolation: gvisor, environment: there, " TRUSTING) PLACES,
+         "sandbox.isolation_unavailable"},
         {PROFILE("environment: absent"), "config.invalid"}, );
 }
 

@@ -41,7 +41,7 @@ int sandbox_open(struct builder *builder, struct sandbox *ret_sandbox)
 
     int status = bases_read(sandbox.folder_fd, BASES_NAME, builder->arena, &sandbox.bases);
     if (status == 0)
-        status = monitor_pause_sandbox(sandbox.folder_fd, &sandbox.pause_fd);
+        status = monitor_pause_sandbox(sandbox.folder_fd, MONITOR_ARCHIVING, &sandbox.pause_fd);
     *ret_sandbox = sandbox;
     return builder_check(builder, status, "pause the sandbox");
 }

@@ -54,6 +54,17 @@ static uint64_t write_bytes_of(const struct exec_request *request, const PbJob *
     return bytes;
 }
 
+static void rights_digest_fill(struct exec_request *request)
+{
+    char *digest = request->parameters.rights_digest;
+
+    digest_of(request->run->assignment->profile, digest);
+
+    const char *rights =
+        arena_format(request->run->arena, "%s %u", digest, request->placement->process_generation);
+    digest_of(bytes_of(rights, strlen(rights)), digest);
+}
+
 int exec_request_init(struct exec_request *request, const struct resolved_profile *resolved,
                       struct error *error)
 {
@@ -78,6 +89,7 @@ int exec_request_init(struct exec_request *request, const struct resolved_profil
                                                         request->placement->reserve_bytes};
     digest_of(bytes_of(assignment->owner, strlen(assignment->owner)),
               request->parameters.disk.owner_digest);
+    rights_digest_fill(request);
     run->write_bytes = write_bytes_of(request, run->job);
     run->writes_only_that =
         request->operation != OPERATION_NONE && request->operation != OPERATION_EDIT_FILE;
@@ -109,6 +121,7 @@ PbArchiveOrder *exec_request_order_archive(const struct exec_request *request,
     order->is_required = placement->checkpoints_first;
     if (request->parameters.layout->image != NULL)
         order->ids = request->parameters.layout->image->ids;
+    order->keeps_processes = is_fork || request->operation == OPERATION_CHECKPOINT;
     order->lists = request->operation == OPERATION_LIST_CHECKPOINTS;
     checkpoint_choose(request, order);
     order->restores_new = is_fork && order->checkpoint == 0 && text_is_empty(order->name);

@@ -17,8 +17,9 @@ struct exec_request {
     struct bound_secrets bound_secrets;
     bool needs_archive;
     bool has_new_session;
-    PbEnforced enforced; /* How its sandbox holds limits. */
-    uint32_t checkpoint; /* The checkpoint that was taken before the run, or 0. */
+    char *processes_lost; /* As in Result. It may be NULL. */
+    PbEnforced enforced;  /* How its sandbox holds limits. */
+    uint32_t checkpoint;  /* The checkpoint that was taken before the run, or 0. */
 
     /* held_sandbox.c maintains these. */
     TAILQ_ENTRY(exec_request) link;

@@ -2,6 +2,8 @@
 
 #include <sys/file.h>
 
+#include "base/text.h"
+
 static void parameters_pack(const struct held_instance_parameters *parameters, struct arena *arena,
                             Bytes packed[3])
 {
@@ -17,6 +19,10 @@ bool held_instance_has_parameters(const struct held_instance *held,
     AUTO_ARENA struct arena *arena = arena_new();
     Bytes packed[COUNT_OF(held->parameters)];
 
+    if (held->isolation != parameters->isolation ||
+        (held->isolation->features.keeps_processes &&
+         !text_equal(held->rights_digest, parameters->rights_digest)))
+        return false;
     parameters_pack(parameters, arena, packed);
     for (size_t i = 0; i < COUNT_OF(packed); i++)
         if (!bytes_equal(packed[i], held->parameters[i]))
@@ -29,11 +35,12 @@ static void on_listening(void *context, int listener_fd)
     proxy_listen(((struct held_instance *)context)->proxy, listener_fd);
 }
 
-int held_instance_new(struct isolation *isolation, struct proxies *proxies, const char *folder,
+int held_instance_new(struct proxies *proxies, const char *folder,
                       const struct held_instance_parameters *parameters, struct event *changed,
                       struct held_instance **ret_held, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
+    struct isolation *isolation = parameters->isolation;
     struct held_instance *held = arena_take(arena, sizeof(*held));
     struct instance_settings settings = {folder,
                                          parameters->layout,
@@ -41,9 +48,12 @@ int held_instance_new(struct isolation *isolation, struct proxies *proxies, cons
                                          parameters->disk,
                                          .on_listening = on_listening,
                                          .context = held,
-                                         .changed = changed};
+                                         .changed = changed,
+                                         .rights_digest = parameters->rights_digest};
 
     proxy_list_ports(parameters->network, settings.ports);
+    held->isolation = isolation;
+    held->rights_digest = arena_string(arena, parameters->rights_digest);
     held->backend = isolation->backend->held;
     if (held->backend->start(isolation, &settings, &held->instance, error) < 0)
         return -EINVAL;

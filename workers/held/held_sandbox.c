@@ -38,6 +38,13 @@ static void processes_end(struct held_sandbox *sandbox)
         sandbox->store->backend->stop(sandbox->held->instance);
 }
 
+static void processes_save(struct held_sandbox *sandbox)
+{
+    if (sandbox->held != NULL)
+        sandbox->store->backend->save(sandbox->held->instance);
+    processes_end(sandbox);
+}
+
 /* A sandbox whose files have gone is reported as lost, and never silently made anew. */
 static int folder_ensure(const struct held_sandbox *sandbox, const struct exec_request *request,
                          struct error *error)
@@ -90,12 +97,11 @@ static bool instance_advance(struct held_sandbox *sandbox, struct exec_request *
     struct error error;
 
     if (sandbox->held != NULL) {
-        processes_end(sandbox);
+        processes_save(sandbox);
         return false;
     }
-    if (held_instance_new(sandbox->store->settings.isolation, sandbox->store->settings.proxies,
-                          sandbox->folder, &request->parameters, sandbox->turn, &sandbox->held,
-                          &error) < 0) {
+    if (held_instance_new(sandbox->store->settings.proxies, sandbox->folder, &request->parameters,
+                          sandbox->turn, &sandbox->held, &error) < 0) {
         exec_request_refuse(request, &error);
         return true;
     }
@@ -113,6 +119,10 @@ static int session_enter(struct held_instance *held, struct exec_request *reques
         return 0;
 
     const char *key = arena_format(run->arena, "%s %s", run->job->session, run->plan->user);
+    char digest[DIGEST_TEXT_SIZE];
+
+    digest_of(bytes_of(key, strlen(key)), digest)[2 * sizeof(uint64_t)] = '\0';
+    request->run->session_key = strtoull(digest, NULL, 16) | 1;
     request->has_new_session = !string_list_has(&held->sessions, key);
     if (!request->has_new_session || run->job->background)
         return 0;
@@ -142,6 +152,10 @@ static void exec_request_start(struct held_sandbox *sandbox, struct exec_request
     if (session_enter(sandbox->held, request, &error) < 0) {
         exec_request_refuse(request, &error);
         return;
+    }
+    if (request->operation == OPERATION_NONE) {
+        request->processes_lost = arena_string(request->run->arena, instance->processes_lost);
+        instance->processes_lost[0] = '\0';
     }
     proxy_bind_secrets(sandbox->held->proxy, &request->bound_secrets);
 
@@ -305,7 +319,7 @@ void held_sandbox_stop(struct sandbox_store *store, const char *id)
     struct held_sandbox *sandbox = store != NULL ? index_find(&store->by_id, id) : NULL;
 
     if (sandbox != NULL)
-        processes_end(sandbox);
+        processes_save(sandbox);
 }
 
 void held_sandbox_pause(struct sandbox_store *store, const char *id)
@@ -351,5 +365,5 @@ void held_sandboxes_stop_all(struct sandbox_store *store)
 {
     for (struct held_sandbox *sandbox = store != NULL ? TAILQ_FIRST(&store->sandboxes) : NULL;
          sandbox != NULL; sandbox = TAILQ_NEXT(sandbox, link))
-        processes_end(sandbox);
+        processes_save(sandbox);
 }

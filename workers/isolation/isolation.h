@@ -1,9 +1,9 @@
 /* isolation.h: This is the interface between the worker and an isolation back end, which is the
  * code that builds sandboxes and runs jobs in them.
  *
- * linux/backend.c has two back ends: the Linux sandbox, and the unconfined driver. main.c chooses
- * one. No other code asks which it has, only what its features are. A back end need not share the
- * host's kernel. */
+ * linux/backend.c has two back ends: the Linux sandbox, and the unconfined driver. main.c opens one
+ * of them, and also gvisor/backend.c if the host can run it. Each job's assignment chooses. No
+ * other code asks which back end it has, only what its features are. */
 #pragma once
 #include "base/loop.h"
 #include "base/string_list.h"
@@ -17,6 +17,8 @@ struct isolation_features {
     bool enforces_limits;  /* It holds memory and tasks exactly, and not just by best effort. */
     bool shares_cpus;      /* It can hold a job to a fraction of a processor. */
     bool forbids_deletion; /* It can let a job write to a folder but not delete from it. */
+    bool limits_held_cpus; /* It can give a job fewer processors than its held sandbox has. */
+    bool keeps_processes;  /* A held sandbox's processes outlast a stop, a restore and a fork. */
     PbEnforced enforced;   /* What results say about how their limits were held. */
 };
 
@@ -28,6 +30,8 @@ struct isolation_settings {
     struct string_list hidden_paths;
     /* A hidden folder for what the back end wants to keep between starts, or NULL. */
     const char *cache_path;
+
+    struct isolation *base; /* For a back end that is opened on top of another. Close that last. */
 
     void (*on_broken)(void *context);  /* The back end can start no more runs. */
     void (*on_warning)(void *context); /* The answer of `list_warnings` has changed. */
@@ -72,6 +76,10 @@ struct isolation_backend {
     const struct held_backend *held; /* NULL if it cannot hold sandboxes. */
 };
 
+/* Refuses a job's limits if they cannot be enforced inside a held sandbox with those limits. */
+int isolation_check_held_limits(const struct isolation *isolation, const PbLimits *limits,
+                                const PbLimits *sandbox_limits, struct error *error);
+
 /* Refuses limits that the back end cannot enforce on this host. Accepts NULL limits. */
 int isolation_check_limits(const struct isolation *isolation, const PbLimits *limits,
                            struct error *error);
@@ -90,6 +98,7 @@ struct instance {
     bool has_started;
     struct isolation_features features; /* Valid once it has started. */
     struct error setup_error;           /* Valid if it is gone and never started. */
+    char processes_lost[256]; /* Why it started without the processes that it had, or empty. */
     /* What it uses, as it was last measured. Both are 0 before that. */
     uint64_t memory_bytes;
     uint64_t disk_bytes;
@@ -104,6 +113,8 @@ struct instance_settings {
     void (*on_listening)(void *context, int listener_fd);
     void *context;
     struct event *changed; /* Activated whenever the instance's state changes. */
+    /* Saved processes go on only if they were started with the same digest. It may be NULL. */
+    const char *rights_digest;
 };
 
 /* Work on a held sandbox's saved state. The back end's own structure starts with this. */
@@ -132,6 +143,9 @@ struct held_backend {
     void (*resume)(struct instance *instance);
     /* Ends the instance's processes. Its runs end, and then it is gone. */
     void (*stop)(struct instance *instance);
+    /* Does the same, but a back end that keeps processes saves them first. Call it before the runs
+     * are stopped. */
+    void (*save)(struct instance *instance);
     /* Ends whatever is left without a callback. */
     void (*free)(struct instance *instance);
 

@@ -55,7 +55,8 @@ struct outcome {
     int64_t paused_us;
     int64_t cpu_us;
     uint64_t memory_peak_bytes;
-    /* These two are only for a held sandbox. */
+    /* These are only for a held sandbox. */
+    bool knew_session;  /* Its shell session had state from before the sandbox last started. */
     bool has_leftovers; /* Some of the job's processes are still running. */
     bool is_disk_full;  /* The job passed the disk quota, or was kept from writing. */
 };

@@ -55,6 +55,7 @@ struct run {
     bool has_terminal;
     /* These are only for a held sandbox. */
     const char *temporary_path; /* A folder in the sandbox to remove after the run. */
+    uint64_t session_key;       /* Identifies its shell session. It is 0 if it has none. */
     uint64_t write_bytes;       /* How much the plan's files or its operation would write. */
     bool writes_only_that;      /* It runs no program, so it cannot write more. */
 

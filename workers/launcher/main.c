@@ -1,5 +1,6 @@
 /* sandgate-launcher (sandbox | unconfined | held) COUNT ETC_PATH [HIDDEN_PATH...]
  * sandgate-launcher archive
+ * sandgate-launcher agent [LINK TARGET]...
  *
  * The only program that builds sandboxes. A worker starts it, with COUNT sockets from descriptor 3
  * on, and after those a file that holds a packed Layout. This first process stays on the host to
@@ -18,6 +19,7 @@
 #include "base/units.h"
 #include "workers/launcher/archive/archive.h"
 #include "workers/launcher/executor/executor.h"
+#include "workers/launcher/guest/agent.h"
 #include "workers/launcher/held/held_launcher.h"
 #include "workers/launcher/host/host.h"
 #include "workers/launcher/host/landlock.h"
@@ -143,6 +145,8 @@ int main(int argc, char **argv)
     struct host host = {.sysinfo_server_fd = -1};
 
     program_init();
+    if (argc >= 2 && text_equal(argv[1], MODE_AGENT) && getpid() == 1)
+        return agent_serve(argv + 2);
     /* These are ignored because a service manager signals every process at once, and only the
      * worker may decide when jobs end. */
     signal(SIGTERM, SIG_IGN);

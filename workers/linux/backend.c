@@ -125,6 +125,12 @@ static int sandbox_start(struct isolation *base, struct run *run)
     return run_start(isolation, run);
 }
 
+int linux_sandbox_start_cold(struct isolation *isolation, struct run *run)
+{
+    etc_snapshot_refresh(linux_isolation_of(isolation)->etc);
+    return run_start(linux_isolation_of(isolation), run);
+}
+
 static const char *sandbox_try_warm(struct isolation *isolation, const struct run *run,
                                     struct arena *arena)
 {

@@ -8,3 +8,8 @@ extern const struct isolation_backend linux_sandbox_backend;
 
 /* Gives each job a temporary folder and its limits, and does not confine it. */
 extern const struct isolation_backend unconfined_backend;
+
+/* These are for the gVisor back end. The first starts a run in the Linux sandbox back end, never
+ * from a warm interpreter. The second changes that back end's features to what gVisor leaves. */
+int linux_sandbox_start_cold(struct isolation *isolation, struct run *run);
+void linux_features_under_gvisor(struct isolation_features *features);

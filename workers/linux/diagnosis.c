@@ -82,6 +82,8 @@ int diagnosis_explain(const struct failure *failure, struct error *error)
     const char *cure = "Sandgate needs Linux 5.15 or later, with user namespaces and seccomp, "
                        "outside any chroot. The kernel's log may say what refused";
 
+    if (text_equal(failure->step, STEP_GVISOR))
+        return error_set(error, ERROR_GVISOR_FAILED, failure->path);
     if (text_equal(failure->step, STEP_OWNERSHIP))
         return error_set(
             error, ERROR_ACCESS_UNENFORCEABLE, strrchr(failure->path, '/') + 1,

@@ -1,7 +1,16 @@
 /* Translates what the launcher found on this host into the terms of the isolation interface. */
 #include "proto/model/result.h"
+#include "workers/linux/backend.h"
 #include "workers/linux/diagnosis.h"
 #include "workers/linux/private.h"
+
+void linux_features_under_gvisor(struct isolation_features *features)
+{
+    features->forbids_deletion = features->limits_held_cpus = false;
+    features->keeps_processes = true;
+    features->enforced.files = "mounts";
+    features->enforced.tasks = features->enforced.isolation = ISOLATION_GVISOR;
+}
 
 struct isolation_features features_of_host(const struct host_features *host)
 {
@@ -10,6 +19,7 @@ struct isolation_features features_of_host(const struct host_features *host)
         .enforces_limits = host->cgroup_version != 0,
         .shares_cpus = host->cgroup_has_cpu,
         .forbids_deletion = host->landlock_abi != 0,
+        .limits_held_cpus = true,
     };
     PbEnforced *enforced = &features.enforced;
     char *cgroup = host->cgroup_version == 2 ? "cgroup2" : "cgroup1";
@@ -24,6 +34,8 @@ struct isolation_features features_of_host(const struct host_features *host)
         enforced->tasks = enforced->memory;
         enforced->files = enforced->isolation = ISOLATION_NONE;
     }
+    if (host->is_gvisor)
+        linux_features_under_gvisor(&features);
     return features;
 }
 

@@ -5,6 +5,7 @@
  *     checkpoints    as launcher/archive/checkpoint_store.h describes
  *     bases          in a fork, as proto/model/bases.h describes
  *     forked         as launcher/archive/fork.h describes
+ *     saving         under gVisor, as launcher/disk/memory_image.h describes
  *     usage          as launcher/disk/quota.h describes
  *     monitor.sock   while it runs, as launcher/protocol/monitor_link.h describes
  */
@@ -16,6 +17,7 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/program.h"
+#include "base/text.h"
 #include "workers/launcher/protocol/monitor_link.h"
 #include "workers/linux/archiver.h"
 #include "workers/linux/diagnosis.h"
@@ -83,6 +85,9 @@ static void on_readable(int fd, short what, void *context)
     } else if (report.kind == REPORT_READY) {
         instance->base.has_started = true;
         instance->base.features = features_of_host(&report.features);
+        if (report.features.is_gvisor)
+            text_copy(instance->base.processes_lost, sizeof(instance->base.processes_lost),
+                      report.failure.path);
         state_enter(instance, INSTANCE_RUNNING);
     } else {
         instance->has_failed = true;
@@ -97,6 +102,14 @@ static void instance_stop(struct instance *instance)
         return;
     shutdown(linux_instance_of(instance)->fd, SHUT_WR);
     state_enter(linux_instance_of(instance), INSTANCE_STOPPING);
+}
+
+static void instance_save(struct instance *instance)
+{
+    struct order order = {.kind = ORDER_SAVE};
+
+    packet_send(linux_instance_of(instance)->fd, &order, sizeof(order), NULL, 0);
+    instance_stop(instance);
 }
 
 static int instance_suspend(struct instance *instance, const char *folder)
@@ -232,6 +245,7 @@ const struct held_backend linux_held_backend = {
     .suspend = instance_suspend,
     .resume = instance_resume,
     .stop = instance_stop,
+    .save = instance_save,
     .free = instance_free,
     .archive = archive_start,
     .archiving_free = archiver_free,

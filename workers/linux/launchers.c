@@ -1,5 +1,7 @@
 #include "workers/linux/launchers.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -7,6 +9,8 @@
  * slots bounds that. */
 #define KEPT_MAX 8
 #define IDLE_MS 60000
+/* A gVisor sandbox has a kernel to start, so only this many are ready until more are needed. */
+#define GVISOR_READY_MAX 4
 
 struct launcher {
     TAILQ_ENTRY(launcher) link;
@@ -57,13 +61,15 @@ static void on_broken(void *context)
     ((struct launcher *)context)->is_broken = true;
 }
 
-static struct launcher *launcher_new(struct launchers *launchers, Bytes layout)
+static struct launcher *launcher_new(struct launchers *launchers, Bytes layout, bool is_gvisor)
 {
     struct arena *arena = arena_new();
     struct launcher *launcher = arena_take(arena, sizeof(*launcher));
     struct executors_settings settings = launchers->settings;
 
     settings.layout = launcher->layout = bytes_copy(arena, layout);
+    if (is_gvisor)
+        settings.count = MIN(settings.count, GVISOR_READY_MAX);
     settings.on_broken = on_broken;
     settings.context = launcher;
     launcher->arena = arena;
@@ -85,7 +91,7 @@ struct executors *launchers_obtain(struct launchers *launchers, const PbLayout *
     if (launcher != NULL)
         TAILQ_REMOVE(&launchers->all, launcher, link);
     else
-        launcher = launcher_new(launchers, packed);
+        launcher = launcher_new(launchers, packed, layout->gvisor != NULL);
 
     launcher->used_ms = clock_steady_ms();
     TAILQ_INSERT_TAIL(&launchers->all, launcher, link);

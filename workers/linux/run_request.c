@@ -40,6 +40,8 @@ static void order_fill(struct order *order, const struct run *run, const char *o
         .reports_start = run->plan->n_files > 0 || run->plan->cell != NULL,
         .reports_process_id = run->on_process != NULL,
         .has_terminal = run->has_terminal,
+        .is_background = run->job != NULL && run->job->background,
+        .session_key = run->session_key,
         .is_inline = run->is_inline,
         .limits = job_limits_of(run->limits),
         .write_bytes = run->write_bytes,

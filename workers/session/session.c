@@ -406,6 +406,7 @@ static void registration_send(struct session *session)
     request->worker_id = worker->id;
     request->name = text_from_bytes(arena, host_name, strlen(host_name));
     request->slots = worker->is_draining ? 0 : worker->slots;
+    request->has_gvisor = worker->gvisor != NULL;
     request->max_jobs = worker->jobs_max;
     request->epoch = ++session->epoch;
     request->shelf = sandbox_store_describe(worker->sandbox_store, arena);

@@ -88,8 +88,8 @@ static int plan_prepare(struct build_step *step, const PbBuildStep *request,
 
     job->allow_hosts = task->job->allow_hosts;
     job->n_allow_hosts = task->job->n_allow_hosts;
-    if (isolation_check_limits(worker->isolation, setting->limits, error) < 0 ||
-        resolved_profile_make(&worker->host_policy, &worker->isolation->features, task->assignment,
+    if (isolation_check_limits(task->isolation, setting->limits, error) < 0 ||
+        resolved_profile_make(&worker->host_policy, &task->isolation->features, task->assignment,
                               job, request->image, step->arena, &setting->resolved, error) < 0)
         return -EINVAL;
     setting->resolved.layout->image->fills_tmp = setting->resolved.layout->image->fills_home = true;
@@ -112,7 +112,7 @@ static int step_start(struct build_step *step, const PbBuildStep *request, int l
     struct worker *worker = step->task->worker;
     const PbAssignment *assignment = step->task->assignment;
     struct plan_setting setting = {assignment->limits, worker->cores, SANDBOX_HOME,
-                                   worker->isolation->user_name};
+                                   step->task->isolation->user_name};
     int *fds = step->run.fds;
 
     if (plan_prepare(step, request, &setting, error) < 0)
@@ -123,7 +123,7 @@ static int step_start(struct build_step *step, const PbBuildStep *request, int l
 
     int status = fds[RUN_STDIN] < 0 || fds[RUN_STDOUT] < 0 || fds[RUN_STDERR] < 0
                      ? errno_status(-1)
-                     : worker->isolation->backend->held->create(request->folder);
+                     : step->task->isolation->backend->held->create(request->folder);
     if (status < 0)
         return error_set(error, ERROR_WORKER_LOST, "sandbox", strerror(-status));
 
@@ -133,8 +133,9 @@ static int step_start(struct build_step *step, const PbBuildStep *request, int l
         (PbNetwork *)setting.resolved.network,
         {assignment->limits->disk_mib * MIB, assignment->target->reserve_bytes}};
     digest_of(bytes_of_text(assignment->owner), parameters.disk.owner_digest);
-    if (held_instance_new(worker->isolation, &worker->proxies, request->folder, &parameters,
-                          step->changed, &step->held, error) < 0)
+    parameters.isolation = step->task->isolation;
+    if (held_instance_new(&worker->proxies, request->folder, &parameters, step->changed,
+                          &step->held, error) < 0)
         return -EINVAL;
     proxy_bind_secrets(step->held->proxy, &setting.resolved.bound_secrets);
     return 0;

@@ -168,7 +168,7 @@ static int request_check(const struct task *task, struct error *error)
 {
     const PbAssignment *assignment = task->assignment;
 
-    if (task->worker->isolation->backend->held == NULL)
+    if (task->isolation->backend->held == NULL)
         return error_set(error, ERROR_ACCESS_UNENFORCEABLE, assignment->profile_name,
                          "images need a sandbox", "Use a profile whose environment is one");
     if (assignment->target == NULL ||

@@ -36,12 +36,15 @@ PbResult *compilation_begin(struct task *task, struct plan_setting *setting, str
     struct pipeline *pipeline = task->pipeline;
 
     /* A held sandbox's files change from job to job, and its mounts are fixed when it starts. */
-    if (task->assignment->placement != NULL || !task->worker->isolation->features.confines ||
+    if (task->assignment->placement != NULL || !task->isolation->features.confines ||
         pipeline->must_be_cold)
         return NULL;
 
     const char *name = reuse_name(task->job, setting, arena);
-    pipeline->reuse_name = name != NULL ? arena_string(task->arena, name) : NULL;
+    pipeline->reuse_name =
+        name != NULL
+            ? arena_format(task->arena, "%s %s", task->isolation->features.enforced.isolation, name)
+            : NULL;
 
     PbResult *result = name != NULL ? earlier_replay(task, arena) : NULL;
     if (result == NULL)

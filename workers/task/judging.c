@@ -170,11 +170,10 @@ int judging_begin(struct task *task, struct error *error)
         return 0;
     task->judging = arena_take(task->arena, sizeof(*task->judging));
     for (enum judge_role role = 0; role < JUDGE_ROLE_COUNT; role++) {
-        struct judge_settings settings = {
-            worker->loop,      worker->isolation, &worker->host_policy,
-            worker->cache,     worker->cores,     task->assignment,
-            task->job,         task->image,       role,
-            on_judge_activity, on_judge_ended,    task};
+        struct judge_settings settings = {worker->loop,      task->isolation, &worker->host_policy,
+                                          worker->cache,     worker->cores,   task->assignment,
+                                          task->job,         task->image,     role,
+                                          on_judge_activity, on_judge_ended,  task};
 
         if (judge_new(&settings, &task->judging->judges[role], error) < 0)
             return -EINVAL;

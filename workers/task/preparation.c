@@ -47,6 +47,11 @@ int preparation_accept(struct task *task, const PbAssignment *assignment, struct
     PbAssignment rest = *assignment;
     const PbLanguage *language = assignment->language;
 
+    if (assignment->needs_gvisor && task->worker->gvisor == NULL)
+        return error_set(error, ERROR_GVISOR_UNAVAILABLE, "isolation");
+    if (assignment->needs_gvisor)
+        task->isolation = task->worker->gvisor;
+
     /* The job is decoded strictly, so that a restriction from a newer broker is never ignored. */
     if (worker_validate(task->worker, assignment, error) < 0 ||
         wire_decode(task->arena, PB_JOB, assignment->job, WIRE_REQUEST, &task->job, error) < 0)
@@ -148,9 +153,12 @@ static int held_sandbox_prepare(struct task *task, struct plan_setting *setting,
                                 struct error *error)
 {
     struct exec_request *request = arena_take(task->arena, sizeof(*request));
-    *request = (struct exec_request){&task->run, task->operation, task->operation_request,
+    *request = (struct exec_request){&task->run,
+                                     task->operation,
+                                     task->operation_request,
                                      on_sandbox_stopped,
-                                     .enforced = task->worker->isolation->features.enforced};
+                                     .parameters.isolation = task->isolation,
+                                     .enforced = task->isolation->features.enforced};
     setting->code_folder = task->run.temporary_path = run_temporary_path("/tmp", task->arena);
     if (exec_request_init(request, &setting->resolved, error) < 0)
         return -EINVAL;
@@ -164,7 +172,7 @@ static int held_sandbox_prepare(struct task *task, struct plan_setting *setting,
 static int new_sandbox_prepare(struct task *task, const struct resolved_profile *resolved,
                                struct error *error)
 {
-    if (!task->assignment->best_effort && !task->worker->isolation->features.enforces_limits)
+    if (!task->assignment->best_effort && !task->isolation->features.enforces_limits)
         return error_set(error, ERROR_LIMITS_UNENFORCEABLE, "enforcement");
 
     task->run.layout = resolved->layout;
@@ -203,14 +211,14 @@ int preparation_resolve(struct task *task, struct arena *arena, struct plan_sett
                         struct error *error)
 {
     struct worker *worker = task->worker;
-    const struct isolation_features *features = &worker->isolation->features;
+    const struct isolation_features *features = &task->isolation->features;
     const PbAssignment *assignment = task->assignment;
     const PbPlacement *placement = assignment->placement;
     struct plan_setting setting = {
         .limits = stage_limits(task),
         .cores = worker->cores,
-        .home = worker->isolation->backend->choose_home(arena),
-        .user_name = worker->isolation->user_name,
+        .home = task->isolation->backend->choose_home(arena),
+        .user_name = task->isolation->user_name,
         .language = assignment->language,
         .compiles = task_is_compiling(task),
         .starts_kernel = task->cell_stage == CELL_STARTING_KERNEL,
@@ -220,9 +228,9 @@ int preparation_resolve(struct task *task, struct arena *arena, struct plan_sett
     };
 
     task->run.limits = setting.limits;
-    if (isolation_check_limits(worker->isolation, setting.limits, error) < 0 ||
-        (placement != NULL &&
-         isolation_check_limits(worker->isolation, placement->limits, error) < 0) ||
+    if (isolation_check_limits(task->isolation, setting.limits, error) < 0 ||
+        (placement != NULL && isolation_check_held_limits(task->isolation, setting.limits,
+                                                          placement->limits, error) < 0) ||
         resolved_profile_make(&worker->host_policy, features, assignment, task->job, task->image,
                               arena, &setting.resolved, error) < 0)
         return -EINVAL;

@@ -145,7 +145,7 @@ static int image_advance(struct task *task, struct error *error)
     const PbAssignment *assignment = task->assignment;
     PbImageChoice *choice = assignment->n_images > 0 ? assignment->images[0] : NULL;
 
-    if (text_is_empty(assignment->image) || !task->worker->isolation->features.confines)
+    if (text_is_empty(assignment->image) || !task->isolation->features.confines)
         return 1;
     if (choice == NULL || (choice->stored == NULL && choice->n_candidates == 0))
         return error_set(error, ERROR_IMAGE_MISSING, assignment->image);

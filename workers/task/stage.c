@@ -107,10 +107,9 @@ static PbResult *result_make(struct task *task, const struct run_report *ended)
         !is_cut_short)
         return NULL;
 
-    PbResult *result =
-        verdict_judge(task->arena, ended,
-                      task->request != NULL ? &task->request->enforced
-                                            : &task->worker->isolation->features.enforced);
+    PbResult *result = verdict_judge(task->arena, ended,
+                                     task->request != NULL ? &task->request->enforced
+                                                           : &task->isolation->features.enforced);
     explanation_add(task, ended, result);
     result->usage->warm = ended->is_warm;
     if (ended->inline_note != NULL)
@@ -121,7 +120,8 @@ static PbResult *result_make(struct task *task, const struct run_report *ended)
     }
     if (task->request != NULL)
         result->checkpoint = task->request->checkpoint;
-    result->new_session = task->request != NULL && task->request->has_new_session;
+    result->new_session =
+        task->request != NULL && task->request->has_new_session && !ended->outcome.knew_session;
     return task->fetches_files && ending_leaves_files(ended->outcome.ending)
                ? manifest_adopt(task, ended->manifest, result)
                : result;
@@ -167,6 +167,7 @@ void stage_conclude(struct task *task, PbResult *result)
                        : result;
     if (task->result != NULL) {
         task->result->image = task->image != NULL ? task->image->reference : "";
+        task->result->processes_lost = text_or_empty(task->processes_lost);
         task->result->left_processes = result->left_processes;
     }
     stage_clear(task);
@@ -203,6 +204,8 @@ static void on_ended(void *context, const struct run_report *heard)
         ended.outcome.ending = ENDING_STOPPED;
 
     task->has_started |= ended.outcome.ending != ENDING_STOPPED || ended.outcome.wall_us > 0;
+    if (task->request != NULL && !text_is_empty(task->request->processes_lost))
+        task->processes_lost = task->request->processes_lost;
     output_finish(task, ended.outcome.has_leftovers ? instance : NULL);
     if (cell_advance(task, &ended.outcome)) {
         stage_repeat(task);
@@ -255,7 +258,7 @@ static void on_compiler_output(void *context)
 static int run_start(struct task *task, PbResult **ret_reused, struct error *error)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct isolation *isolation = task->worker->isolation;
+    struct isolation *isolation = task->isolation;
     struct plan_setting setting;
     int status = 0;
 
@@ -356,6 +359,7 @@ void stages_begin(struct task *task, const PbAssignment *assignment)
     task->run.on_ended = on_ended;
     task->run.context = task;
     task->run.arena = task->arena;
+    task->isolation = task->worker->isolation;
     task->is_running = true;
     task->next_stage = timer_new(task->worker->loop, on_next_stage, task);
     if (preparation_accept(task, assignment, &task->fault) < 0)

@@ -28,6 +28,7 @@ enum cell_stage {
 struct task {
     TAILQ_ENTRY(task) link;
     struct worker *worker;
+    struct isolation *isolation; /* The back end that its assignment asks for. */
     struct arena *arena;
     PbHold *hold;
 
@@ -52,7 +53,8 @@ struct task {
     struct cache_claim expected_blob;
 
     struct exec_request *request; /* NULL unless it is for a held sandbox. */
-    struct arena *held_arena;     /* Holds that request's plan. */
+    char *processes_lost;     /* As in Result, from whichever stage came first. It may be NULL. */
+    struct arena *held_arena; /* Holds that request's plan. */
     struct run run;
     struct scheduler_entry entry; /* Unused in a held sandbox. */
     uint32_t process_id;          /* This is 0 unless the job asks for it. */

@@ -28,6 +28,7 @@ struct worker {
     struct event_base *loop;
     struct channel *channel;
     struct isolation *isolation;
+    struct isolation *gvisor; /* NULL if the host cannot run it. */
     struct scheduler *scheduler;
     struct cache *cache;
     struct cache *compilations; /* These are kept apart, so that they never evict test data. */

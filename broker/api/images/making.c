@@ -75,6 +75,7 @@ int build_image_prepare(struct call *call, struct error *error)
     job->attached = request->attached;
     job->stdin_open = request->context_follows;
     job->limits = request->limits;
+    job->isolation = request->isolation;
     job->allow_hosts = request->allow_hosts;
     job->n_allow_hosts = request->n_allow_hosts;
     if (job_complete(call, job, request->name, &needs, error) < 0 ||

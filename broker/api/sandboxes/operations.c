@@ -42,6 +42,7 @@ static void settings_copy(PbJob *job, const PbAcquireRequest *request)
     job->n_runtimes = request->n_runtimes;
     job->allow_hosts = request->allow_hosts;
     job->n_allow_hosts = request->n_allow_hosts;
+    job->isolation = request->isolation;
     job->offline = request->offline;
     job->views = request->views;
     job->n_views = request->n_views;

@@ -31,6 +31,8 @@ static void defaults_apply(PbJob *job, const PbJob *defaults, struct arena *aren
         job_inherit_variables(job, defaults, arena);
     if (text_is_empty(job->profile))
         job->profile = defaults->profile;
+    if (text_is_empty(job->isolation) || job_asks_for_gvisor(defaults))
+        job->isolation = defaults->isolation;
     if (text_is_empty(job->image))
         job->image = defaults->image;
     job->omit_passing_output |= defaults->omit_passing_output && job->n_cases > 0;

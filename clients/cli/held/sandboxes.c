@@ -65,6 +65,7 @@ static int acquire_run(struct invocation *invocation)
         return -EINVAL;
 
     request->profile = settings->profile;
+    request->isolation = settings->isolation;
     request->image = settings->image;
     request->limits = settings->limits;
     request->runtimes = settings->runtimes;

@@ -101,6 +101,7 @@ static int build_run(struct invocation *invocation)
     request->pull = settings->pull;
     request->profile = job->profile;
     request->limits = job->limits;
+    request->isolation = job->isolation;
     request->allow_hosts = job->allow_hosts;
     request->n_allow_hosts = job->n_allow_hosts;
     arguments_set(&settings->build_args, request, arena);

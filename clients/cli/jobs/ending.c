@@ -95,6 +95,8 @@ int ending_report(const PbResult *result)
 
     if (result->enforced != NULL && text_equal(result->enforced->isolation, ISOLATION_NONE))
         log_line("The job ran unconfined, in the environment '%s'.", result->environment);
+    if (!text_is_empty(result->processes_lost))
+        log_line("The sandbox has its files, but lost its processes: %s.", result->processes_lost);
     if (result->error != NULL) {
         error_from_message(&error, result->error);
         error_log(&error);

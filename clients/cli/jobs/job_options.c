@@ -58,6 +58,7 @@ const struct option limit_options[] = {
     {"max-output", 0, OPTION_KIB, AT(limits.output_kib), "SIZE",
      "stdout and stderr together (16M)"},
     {"profile", 0, OPTION_TEXT, AT(profile), "NAME", "a profile from the configuration"},
+    {"isolation", 0, OPTION_TEXT, AT(isolation), "KIND", "gvisor, for a kernel of its own"},
     {"allow-host", 0, OPTION_LIST, AT(allow_hosts), "HOST[:PORT]",
      "let it reach a host, or '*'; only with no configuration"},
     {0},
@@ -164,6 +165,7 @@ static void plain_settings_set(struct job_settings *settings, PbJob *job, struct
     job->limits = &settings->limits;
     for (size_t i = 0; i < settings->fetch.count; i++)
         job_add_fetch(job, settings->fetch.items[i], arena);
+    job->isolation = text_or_empty(settings->isolation);
     job->allow_hosts = settings->allow_hosts.items;
     job->n_allow_hosts = settings->allow_hosts.count;
     for (size_t i = 0; i < settings->runtimes.count; i++)

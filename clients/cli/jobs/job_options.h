@@ -19,6 +19,7 @@ struct job_settings {
     struct string_list allow_hosts;
     char *cwd;
     char *profile;
+    char *isolation;
     char *image;
     char *user;
     bool image_user;

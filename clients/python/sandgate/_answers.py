@@ -107,6 +107,8 @@ class Result(Stage):
     checkpoint: int = 0
     new_session: bool = False
     """The session had no state, because this was its first command or its sandbox restarted."""
+    processes_lost: str = ""
+    """Why a gVisor sandbox's processes did not outlast a stop, a restore or a fork."""
     value: Display | None = None
     """The value of a notebook cell's last expression."""
     displays: Sequence[Display] = ()

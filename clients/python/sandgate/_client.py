@@ -94,10 +94,12 @@ class AsyncClient:
 
     def sandbox(self, key: str | None = None, *, profile: str = "", image: str = "",
                 env: Mapping[str, str] | None = None, limits: Limits | None = None,
-                offline: bool = False, views: Sequence[View] = ()) -> AsyncSandbox:
+                offline: bool = False, views: Sequence[View] = (),
+                isolation: str = "") -> AsyncSandbox:
         """Returns a held sandbox. One with no key is new, and its `with` block removes it."""
         settings = {"profile": profile, "image": image, "env": env, "limits": limits_fields(limits),
-                    "offline": offline, "views": [vars(view) for view in views]}
+                    "offline": offline, "views": [vars(view) for view in views],
+                    "isolation": isolation}
         return AsyncSandbox(self._caller, key, settings)
 
     async def attach(self, key: str) -> AsyncSandbox:

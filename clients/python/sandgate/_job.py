@@ -113,6 +113,7 @@ class Job:
     runtimes: Sequence[str] = ()
     allow_hosts: Sequence[str] = ()
     offline: bool = False
+    isolation: Literal["", "sandbox", "gvisor"] = ""
     sandbox: str = ""
     session: str = ""
     """In a held sandbox, the jobs of one session share a shell, or a notebook's kernel."""

@@ -52,7 +52,8 @@ def rename_across():
 
 
 json.dump({
-    "namespaces": {name: os.readlink(f"/proc/self/ns/{name}") for name in NAMESPACE_FLAGS},
+    "namespaces": {name: os.readlink(f"/proc/self/ns/{name}") for name in NAMESPACE_FLAGS
+                   if os.path.lexists(f"/proc/self/ns/{name}")},
     "interfaces": [name for _, name in socket.if_nameindex()],
     "loopback": attempt(loopback),
     "listings": {path: sorted(os.listdir(path))

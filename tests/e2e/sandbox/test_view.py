@@ -17,7 +17,9 @@ LANDLOCK_CREATE_RULESET = 444
 @pytest.fixture(scope="session")
 def seen(served):
     hidden = [served.home, served.state, served.state / "broker.sock", "/root", "/home", "/var/log",
-              "/var/lib/dpkg", "/run", "/sys/fs", "/sys/class", "/etc/shadow"]
+              "/var/lib/dpkg", "/run", "/etc/shadow"]
+    # gVisor has a /sys of its own.
+    hidden += [] if served.isolation == "gvisor" else ["/sys/fs", "/sys/class"]
     return json.loads(served.output("run", "--env", "ADDED=1", "--cpus", "1", "--lang", "python",
                                     "-", *hidden, stdin=PROBE, env={"LEAK": "1"}))
 

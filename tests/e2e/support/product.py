@@ -123,6 +123,9 @@ class Daemon:
 class Site:
     """A home with a state folder. Leaving it ends every process that was started through it."""
 
+    # Every broker of a site that is made while this is "gvisor" runs all its jobs under gVisor.
+    isolation = "sandbox"
+
     def __init__(self, account=None, parent=None):
         self.account = account
         self.home = Path(tempfile.mkdtemp(prefix="sandgate-test-", dir=parent)).resolve()
@@ -138,6 +141,7 @@ class Site:
             "TMPDIR": str(self.home), "SANDGATE_STATE": str(self.state), "ASAN_OPTIONS": reports,
             "LSAN_OPTIONS": f"suppressions={self.home}/leaks.supp:print_suppressions=0",
             "UBSAN_OPTIONS": f"{reports}:halt_on_error=1:print_stacktrace=1",
+            "SANDGATE_ISOLATION": self.isolation,
         }
         self.home.chmod(0o755)
         shutil.copy(PROJECT / "tests/leaks.supp", self.home)

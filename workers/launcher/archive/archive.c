@@ -18,6 +18,7 @@
 #include "workers/launcher/archive/checkpoint.h"
 #include "workers/launcher/archive/fork.h"
 #include "workers/launcher/archive/restore.h"
+#include "workers/launcher/disk/memory_image.h"
 #include "workers/launcher/disk/quota.h"
 #include "workers/launcher/protocol/monitor_link.h"
 #include "workers/launcher/protocol/protocol.h"
@@ -57,6 +58,42 @@ static enum write_budget_kind checkpoint_kind_of(const struct checkpoint_store *
     return order->prunes_first ? BUDGET_PRUNED_CHECKPOINT : BUDGET_CHECKPOINT;
 }
 
+static char *memory_path(uint32_t number, struct arena *arena)
+{
+    return arena_format(arena, HELD_CHECKPOINTS_NAME "/%u" MEMORY_SUFFIX, number);
+}
+
+/* This comes before the files, so that the checkpoint never exists without its memory image. A
+ * stopped sandbox's image is on the disk already, and is only shared. */
+static int memory_save(const struct checkpoint_store *store, bool is_wanted, bool is_running,
+                       struct write_budget *budget)
+{
+    const char *source = is_running ? MEMORY_SAVING_PATH : MEMORY_STOPPED_PATH;
+    const char *path = memory_path(store->latest + 1, store->arena);
+    int fd = budget->folder_fd;
+
+    if (!is_wanted || !memory_image_exists(fd, source))
+        return memory_image_remove(fd, path);
+
+    int status = is_running ? write_budget_take(budget, memory_image_bytes(fd, source)) : 0;
+    return status < 0 ? status : memory_image_copy(fd, source, fd, path);
+}
+
+/* Removes the memory images whose checkpoints have gone. */
+static void memory_prune(const struct checkpoint_store *store, int folder_fd)
+{
+    struct string_list names = {0};
+    char *end = NULL;
+
+    folder_list(store->fd, ".", store->arena, SIZE_MAX, &names.items, &names.count);
+    for (size_t i = 0; i < names.count; i++) {
+        uint32_t number = (uint32_t)strtoul(names.items[i], &end, 10);
+
+        if (text_equal(end, MEMORY_SUFFIX) && !checkpoint_store_has(store, number))
+            memory_image_remove(folder_fd, memory_path(number, store->arena));
+    }
+}
+
 /* The sandbox is paused while this runs, so that the checkpoint shows its files at one instant. */
 static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order,
                      struct write_budget *budget)
@@ -65,12 +102,20 @@ static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order
 
     if (order->prunes_first) {
         checkpoint_store_prune(store, order->kept);
+        memory_prune(store, budget->folder_fd);
         fork_forget(store, budget->folder_fd);
         bases_sweep(budget->folder_fd, BASES_PATH);
     }
 
-    int status = monitor_pause_sandbox(budget->folder_fd, &pause_fd);
-    return status < 0 ? status : checkpoint_take(store, budget);
+    int status = monitor_pause_sandbox(
+        budget->folder_fd, order->keeps_processes ? MONITOR_SAVING : MONITOR_ARCHIVING, &pause_fd);
+    if (status == 0)
+        status = memory_save(store, order->keeps_processes, pause_fd >= 0, budget);
+    if (status == 0)
+        status = checkpoint_take(store, budget);
+    if (status < 0)
+        memory_prune(store, budget->folder_fd);
+    return status;
 }
 
 /* The new home is built beside the old one, and then the two are exchanged in one atomic step. */
@@ -93,6 +138,24 @@ static int home_replace(const struct checkpoint_store *store, const PbSnapshot *
     if (status == 0)
         write_budget_record(budget);
     return status;
+}
+
+/* Whenever a crash comes, the sandbox has no memory image that was saved with other files. */
+static int sandbox_replace(const struct fork_source *source, const PbSnapshot *home,
+                           struct write_budget *budget)
+{
+    const char *path = memory_path(source->number, source->store->arena);
+    int fd = budget->folder_fd;
+    bool has_memory = memory_image_exists(source->folder_fd, path);
+    int status = has_memory ? memory_image_write_loss(fd, MEMORY_STOPPED_PATH,
+                                                      "a restore of the sandbox was cut short")
+                            : memory_image_remove(fd, MEMORY_STOPPED_PATH);
+
+    if (status == 0)
+        status = home_replace(source->store, home, budget);
+    if (status < 0 || !has_memory)
+        return status;
+    return memory_image_copy(source->folder_fd, path, fd, MEMORY_STOPPED_PATH);
 }
 
 /* Carries out a restore or a fork. */
@@ -118,7 +181,7 @@ static int target_fill(const struct checkpoint_store *store, const PbArchiveOrde
     else
         status = fork_prepare(&source, &budget, arena, &home);
     if (status == 0)
-        status = home_replace(store, home, &budget);
+        status = sandbox_replace(&source, home, &budget);
     bases_sweep(folder_fd, BASES_PATH);
     return status;
 }
@@ -194,6 +257,7 @@ static int checkpoint_store_work(struct checkpoint_store *store, const PbArchive
     }
     if (status == 0)
         checkpoint_store_prune(store, order->kept);
+    memory_prune(store, folder_fd);
     if (!restores)
         write_budget_record(&budget);
     report->oldest = checkpoint_store_oldest(store);

@@ -19,6 +19,7 @@
 struct search {
     int proc_fd;
     dev_t device;
+    bool skips_own_files;
     struct arena *arena;
     struct index counted; /* Holds the inodes that have been counted. */
     struct disk_amount amount;
@@ -49,7 +50,7 @@ static bool link_examine(struct search *search, const char *path)
 
     if (fstatat(search->proc_fd, path, &facts, 0) < 0)
         return false;
-    if (facts.st_nlink == 0 &&
+    if (facts.st_nlink == 0 && !(search->skips_own_files && facts.st_uid == geteuid()) &&
         (facts.st_dev == search->device || file_is_in_layer(search->proc_fd, path)))
         file_count(search, facts.st_ino, facts.st_blocks * S_BLKSIZE);
     return true;
@@ -99,10 +100,10 @@ static void mappings_examine(struct search *search, const char *pid)
     fclose(maps);
 }
 
-struct disk_amount unlinked_measure(int proc_fd, dev_t device)
+struct disk_amount unlinked_measure(int proc_fd, dev_t device, bool skips_own_files)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct search search = {proc_fd, device, arena};
+    struct search search = {proc_fd, device, skips_own_files, arena};
     struct string_list names = {0};
 
     folder_list(proc_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);

@@ -6,5 +6,5 @@
 #include "workers/launcher/disk/usage.h"
 
 /* Counts the deleted files on that device, or in an image's layer. `proc_fd` is the sandbox's own
- * /proc. */
-struct disk_amount unlinked_measure(int proc_fd, dev_t device);
+ * /proc. Files that belong to our own user can be left out. */
+struct disk_amount unlinked_measure(int proc_fd, dev_t device, bool skips_own_files);

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/program.h"
+#include "workers/launcher/gvisor/one_shot.h"
 #include "workers/launcher/mounts/bind_mounts.h"
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/confine.h"
@@ -55,6 +56,9 @@ static int executor_prepare(const struct host *host, struct bind_mounts *bind_mo
         return 0;
     if (bind_mounts_enter_root(bind_mounts, host, failure) < 0)
         return -ECANCELED;
+    /* runsc needs calls that the filter lacks, and loads filters of its own. */
+    if (host->layout->gvisor != NULL)
+        return 0;
     return failure_note(failure, confine_executor(host), "load the seccomp filter", NULL);
 }
 
@@ -111,6 +115,8 @@ void executor_serve(const struct host *host, unsigned number, int worker_fd)
     struct sandbox sandbox;
     int status = 0;
 
+    if (host->layout->gvisor != NULL)
+        one_shot_serve(host, worker_fd);
     signals_reset();
     sandbox_init(&sandbox, host, number);
     /* When the executor exits, a job's leftover processes pass to the held sandbox's init. */

@@ -70,6 +70,17 @@ static int beside_open(struct atomic_file *atomic)
     return errno_status(atomic->fd);
 }
 
+/* gVisor cannot make a file without a name, even in /tmp. */
+static int elsewhere_open(struct atomic_file *atomic)
+{
+    char path[] = "/tmp/" ATOMIC_FILE_PREFIX "XXXXXX";
+
+    atomic->fd = open("/tmp", UNNAMED_FLAGS, FILE_MODE);
+    if (atomic->fd < 0 && errno == EOPNOTSUPP && (atomic->fd = mkostemp(path, O_CLOEXEC)) >= 0)
+        unlink(path);
+    return errno_status(atomic->fd);
+}
+
 int atomic_file_open(struct atomic_file *atomic, const char *path, enum atomic_file_mode mode)
 {
     *atomic = (struct atomic_file){-1, mode, arena_new(), .old_fd = -1};
@@ -89,8 +100,7 @@ int atomic_file_open(struct atomic_file *atomic, const char *path, enum atomic_f
     if (status == 0 || atomic->old_fd < 0 || status == -ENOSPC || status == -EDQUOT)
         return status;
     atomic->is_in_place = true;
-    atomic->fd = open("/tmp", UNNAMED_FLAGS, FILE_MODE);
-    return errno_status(atomic->fd);
+    return elsewhere_open(atomic);
 }
 
 /* The temporary file's blocks are freed as they are copied, so the content never takes twice its

@@ -12,6 +12,7 @@
 #include "workers/launcher/cgroup/cgroup_files.h"
 #include "workers/launcher/cgroup/cgroup_leaf.h"
 #include "workers/launcher/executor/executor.h"
+#include "workers/launcher/gvisor/holding.h"
 #include "workers/launcher/held/held_init.h"
 #include "workers/launcher/held/monitor.h"
 #include "workers/launcher/host/user_map.h"
@@ -85,6 +86,47 @@ static int held_init_run(struct host *host, const struct order *hold, const int 
     return status;
 }
 
+/* A gVisor sandbox's supervisor does the work of both the init process and the monitor. */
+static int supervisor_run(const struct host *host, const struct order *hold,
+                          const int fds[HOLD_FD_COUNT], struct failure *failure)
+{
+    __attribute__((cleanup(bind_mounts_done))) struct bind_mounts bind_mounts;
+    struct report failed = {.kind = REPORT_FAILED};
+    AUTO_FD int go_fd = -1;
+    AUTO_FD int far_go_fd = -1;
+
+    if (bind_mounts_init(&bind_mounts, host, HELD_EXECUTOR_NUMBER, failure) < 0 ||
+        failure_note(failure, packet_pair(&go_fd, &far_go_fd), "make a socket", NULL) < 0)
+        return -ECANCELED;
+
+    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
+    if (pid == 0) {
+        fd_release(&go_fd);
+        parent_await(far_go_fd, fds[HOLD_FD_WORKER]);
+        if (bind_mounts_enter_root(&bind_mounts, host, &failed.failure) == 0)
+            holding_serve(host, hold, fds[HOLD_FD_WORKER], fds[HOLD_FD_FOLDER]);
+        report_send(fds[HOLD_FD_WORKER], &failed);
+        _exit(EXIT_FAILURE);
+    }
+
+    bind_mounts_done(&bind_mounts);
+    int status = user_map_apply_to_held_init(&host->users, pid);
+    if (status == 0)
+        status = packet_send(go_fd, "", 1, NULL, 0);
+    fd_release(&go_fd);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return failure_note(failure, status, "map users in a user namespace", NULL);
+}
+
+static int sandbox_run(struct host *host, const struct order *hold, const int fds[HOLD_FD_COUNT],
+                       struct failure *failure)
+{
+    return host->layout->gvisor != NULL ? supervisor_run(host, hold, fds, failure)
+                                        : held_init_run(host, hold, fds, failure);
+}
+
 /* The monitor keeps a copy of the init process's socket, so the worker sees that close only after
  * the monitor has cleaned up. */
 static _Noreturn void monitor_main(const struct host *shared, const struct order *hold,
@@ -102,7 +144,7 @@ static _Noreturn void monitor_main(const struct host *shared, const struct order
     if (host.layout != NULL)
         user_map_adopt_layout(&host.users, host.layout, bind_mounts_write_host(host.layout));
 
-    if (host.layout != NULL && held_init_run(&host, hold, fds, &failed.failure) < 0)
+    if (host.layout != NULL && sandbox_run(&host, hold, fds, &failed.failure) < 0)
         report_send(fds[HOLD_FD_WORKER], &failed);
     cgroup_files_remove_all(&held.cgroup.files);
     _exit(EXIT_SUCCESS);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -11,7 +10,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/packet.h"
-#include "workers/launcher/held/disk_watch.h"
+#include "workers/launcher/disk/disk_watch.h"
+#include "workers/launcher/disk/memory_image.h"
 #include "workers/launcher/held/processes.h"
 #include "workers/launcher/protocol/monitor_link.h"
 #include "workers/launcher/protocol/step.h"
@@ -379,17 +379,6 @@ static int rights_gain(pid_t held_init_pid)
     return errno_status(fd < 0 ? fd : setns(fd, CLONE_NEWUSER));
 }
 
-static int socket_open(int folder_fd, int *ret_fd)
-{
-    struct sockaddr_un address = monitor_address(folder_fd);
-
-    unlinkat(folder_fd, MONITOR_SOCKET_NAME, 0);
-    *ret_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (bind(*ret_fd, (struct sockaddr *)&address, sizeof(address)) < 0)
-        return errno_status(-1);
-    return errno_status(listen(*ret_fd, 1));
-}
-
 int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
                 const struct disk_parameters *parameters, struct monitor **ret_monitor)
 {
@@ -409,10 +398,11 @@ int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
     if (status == 0)
         status = rights_gain(held_init_pid);
     if (status == 0)
-        status = errno_status(flock(folder_fd, LOCK_EX));
+        status = monitor_listen(folder_fd, &monitor->waited[WAITED_ARCHIVER].fd);
+    /* The sandbox may have run under gVisor before, and its files are about to change. */
+    memory_image_unstage(folder_fd);
     if (status == 0)
-        status = socket_open(folder_fd, &monitor->waited[WAITED_ARCHIVER].fd);
-    flock(folder_fd, LOCK_UN);
+        status = memory_image_remove(folder_fd, MEMORY_STOPPED_PATH);
     if (status < 0) {
         monitor_free(monitor);
         return status;

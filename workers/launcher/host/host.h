@@ -15,7 +15,7 @@ struct held_context {
     /* If `cpus` is enforced by affinity, all its jobs use the processors from this one on. */
     unsigned first_cpu;
     int monitor_fd; /* Takes the requests of monitor_link.h. */
-    int users_fd;   /* On an image, this is the user namespace that jobs join. */
+    int users_fd;   /* On an image, this is the user namespace that jobs join, or -1. */
 };
 
 struct host {

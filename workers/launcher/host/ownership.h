@@ -6,5 +6,5 @@
 #include "proto/schema.h"
 
 /* Applies the mapping to a detached mount. `job_id` is the host's id for the job's user and
- * group. */
-int ownership_map_to_job(int tree_fd, const PbLayoutRoot *root, unsigned job_id);
+ * group. Unless `kept_id` is 0, that user can make files there too. */
+int ownership_map_to_job(int tree_fd, const PbLayoutRoot *root, unsigned job_id, unsigned kept_id);

@@ -12,6 +12,9 @@
 #include "base/packet.h"
 #include "proto/model/id_map.h"
 
+/* Without an image, runsc's root has this id in an executor, and its "nobody" has the next. */
+#define RUNSC_ROOT_ID 1
+
 int user_map_init(struct user_map *map)
 {
     *map = (struct user_map){0};
@@ -27,6 +30,7 @@ int user_map_init(struct user_map *map)
 
 void user_map_adopt_layout(struct user_map *map, const PbLayout *layout, bool writes_host)
 {
+    map->is_for_gvisor = layout->gvisor != NULL;
     if (layout->image == NULL)
         return;
 
@@ -57,6 +61,10 @@ static char *executor_lines(const struct user_map *map, unsigned executor_number
 {
     if (!map->has_spare_ids)
         return string_format("0 %u 1\n", own_id);
+    if (map->is_for_gvisor)
+        return string_format("0 %u 1\n%u %u 1\n%u %u 2\n", own_id, SANDBOX_USER_ID,
+                             user_map_spare_id(map, executor_number), RUNSC_ROOT_ID,
+                             RUNSC_ID_FIRST);
     return string_format("0 %u 1\n%u %u 1\n", own_id, SANDBOX_USER_ID,
                          user_map_spare_id(map, executor_number));
 }
@@ -69,7 +77,7 @@ int user_map_apply_to_executor(const struct user_map *map, unsigned executor_num
 
     AUTO_FREE char *users = executor_lines(map, executor_number, geteuid());
     AUTO_FREE char *groups = executor_lines(map, executor_number, getegid());
-    int status = id_map_deny_groups(executor_pid);
+    int status = map->is_for_gvisor ? 0 : id_map_deny_groups(executor_pid);
 
     return status < 0 ? status : id_map_write(executor_pid, users, groups);
 }
@@ -127,5 +135,21 @@ int user_map_make_for_jobs(const struct user_map *map, int *ret_fd)
 {
     AUTO_FREE char *lines = sandbox_lines(map);
 
+    return user_namespace_make(lines, lines, ret_fd);
+}
+
+unsigned user_map_runsc_id(const struct user_map *map)
+{
+    return map->image != NULL ? 0 : RUNSC_ROOT_ID;
+}
+
+int user_map_make_for_runsc(const struct user_map *map, int *ret_fd)
+{
+    if (map->image != NULL)
+        return user_map_make_for_jobs(map, ret_fd);
+
+    AUTO_FREE char *lines =
+        string_format("0 %u 1\n%u %u 1\n%u %u 1\n", RUNSC_ROOT_ID, SANDBOX_USER_ID, SANDBOX_USER_ID,
+                      NOBODY_ID, RUNSC_ROOT_ID + 1);
     return user_namespace_make(lines, lines, ret_fd);
 }

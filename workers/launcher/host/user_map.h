@@ -20,6 +20,7 @@ struct user_map {
     bool spare_id_is_shared; /* In a container with few ids, all executors use "nobody". */
     const PbIdMap *image;    /* NULL unless it is for an image. */
     unsigned other_count;    /* How many of the image's ids jobs have, besides root. */
+    bool is_for_gvisor;
 };
 
 /* Fails with -EPERM if a job could only run as the host's root. When run as root, it drops the
@@ -50,3 +51,10 @@ int user_namespace_make(const char *users, const char *groups, int *ret_fd);
 
 /* Makes the user namespace for the jobs of an executor, or of a held sandbox on an image. */
 int user_map_make_for_jobs(const struct user_map *map, int *ret_fd);
+
+/* Makes the user namespace that runsc runs in. It has the ids of a sandbox's jobs, and also a root
+ * and a "nobody", which runsc needs. None of them is the host's root. */
+int user_map_make_for_runsc(const struct user_map *map, int *ret_fd);
+
+/* Returns runsc's root as its executor sees it. */
+unsigned user_map_runsc_id(const struct user_map *map);

@@ -82,8 +82,11 @@ static int tree_clone_owned(const struct host *host, const PbLayoutRoot *root,
 
     if (status < 0)
         return status;
+    /* runsc makes each file as its own user, and then gives it to the job's. */
     if (!root->is_home)
-        return ownership_map_to_job(*ret_fd, root, job_id);
+        return ownership_map_to_job(
+            *ret_fd, root, job_id,
+            host->layout->gvisor != NULL && host->layout->image == NULL ? RUNSC_ID_FIRST : 0);
 
     /* On an image, a job may have given the home to another user, and that is left as it is. */
     if (host->layout->image != NULL && root->user != geteuid())

@@ -84,8 +84,10 @@ static const char *lower_path(const PbLayoutImage *image, size_t position)
     return position == image->n_layers ? SKELETON : image->bases[position - image->n_layers - 1];
 }
 
-int layer_prepare(const PbLayoutImage *image)
+int layer_prepare(const PbLayout *layout)
 {
+    const PbLayoutImage *image = layout->image;
+
     if (mkdir(&STAGE[1], 0755) < 0 || mkdir(&IMAGE_LAYER_PATH[1], 0755) < 0 ||
         mkdir(&LINKS[1], 0755) < 0)
         return errno_status(-1);
@@ -95,7 +97,11 @@ int layer_prepare(const PbLayoutImage *image)
         if (symlink(lower_path(image, i), link + 1) < 0)
             return errno_status(-1);
     }
-    return skeleton_make(image);
+
+    int status = skeleton_make(image);
+    if (status < 0 || layout->gvisor == NULL)
+        return status;
+    return errno_status(symlink(GVISOR_PRELOAD_PATH, &SKELETON "/etc/ld.so.preload"[1]));
 }
 
 /* In a user namespace, overlayfs can keep its metadata only in user attributes. */

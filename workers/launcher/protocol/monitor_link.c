@@ -1,6 +1,7 @@
 #include "workers/launcher/protocol/monitor_link.h"
 
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -70,12 +71,33 @@ struct sockaddr_un monitor_address(int folder_fd)
     return address;
 }
 
+static int socket_open(int folder_fd, int *ret_fd)
+{
+    struct sockaddr_un address = monitor_address(folder_fd);
+
+    unlinkat(folder_fd, MONITOR_SOCKET_NAME, 0);
+    *ret_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (bind(*ret_fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return errno_status(-1);
+    return errno_status(listen(*ret_fd, 1));
+}
+
+int monitor_listen(int folder_fd, int *ret_fd)
+{
+    int status = errno_status(flock(folder_fd, LOCK_EX));
+
+    if (status == 0)
+        status = socket_open(folder_fd, ret_fd);
+    flock(folder_fd, LOCK_UN);
+    return status;
+}
+
 static int purpose_send(int fd, enum monitor_purpose purpose)
 {
     return packet_send(fd, &purpose, sizeof(purpose), NULL, 0);
 }
 
-int monitor_pause_sandbox(int folder_fd, int *ret_fd)
+int monitor_pause_sandbox(int folder_fd, enum monitor_purpose purpose, int *ret_fd)
 {
     struct sockaddr_un address = monitor_address(folder_fd);
     AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -84,8 +106,7 @@ int monitor_pause_sandbox(int folder_fd, int *ret_fd)
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         return errno == ENOENT || errno == ECONNREFUSED ? 0 : errno_status(-1);
     /* A monitor hangs up only when its sandbox has no process left. */
-    if (purpose_send(fd, MONITOR_ARCHIVING) == 0 &&
-        packet_receive(fd, &notice, sizeof(notice), NULL, 0) == 0)
+    if (purpose_send(fd, purpose) == 0 && packet_receive(fd, &notice, sizeof(notice), NULL, 0) == 0)
         *ret_fd = TAKE_FD(fd);
     return 0;
 }

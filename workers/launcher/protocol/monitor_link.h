@@ -19,6 +19,7 @@
 enum monitor_purpose {
     MONITOR_ARCHIVING,
     MONITOR_SUSPENDING,
+    MONITOR_SAVING, /* Like the first, and a sandbox that can stages a memory image too. */
 };
 
 struct monitor_request {
@@ -64,9 +65,12 @@ int64_t monitor_link_paused_us(const struct monitor_link *link, int64_t now_us);
 /* Returns the address of the monitor's socket in that folder. */
 struct sockaddr_un monitor_address(int folder_fd);
 
+/* Waits for any checkpoint or restore of the sandbox to end, and then listens on that socket. */
+int monitor_listen(int folder_fd, int *ret_fd);
+
 /* Pauses the sandbox until the descriptor is closed. The descriptor is -1 if the sandbox is not
  * running. The caller must have locked the folder, which keeps a stopped sandbox from starting. */
-int monitor_pause_sandbox(int folder_fd, int *ret_fd);
+int monitor_pause_sandbox(int folder_fd, enum monitor_purpose purpose, int *ret_fd);
 
 /* Has a running sandbox's processes suspended until the descriptor is closed. This does not block.
  * Unlike a pause, a suspension may be long, so the monitor goes on with its work. */

@@ -39,6 +39,18 @@
 #define MODE_HELD "held"
 /* Descriptor 3 holds an ArchiveOrder, and 4 takes an ArchiveReport. */
 #define MODE_ARCHIVE "archive"
+/* This is pid 1 inside a gVisor sandbox. */
+#define MODE_AGENT "agent"
+
+/* A gVisor sandbox's layout has these roots. gVisor mounts a /dev of its own, so jobs see only the
+ * first, which is the launcher. */
+#define GVISOR_AGENT_PATH "/dev/init"
+#define GVISOR_RUNSC_PATH "/dev/runsc"
+#define GVISOR_SAVING_PATH "/dev/saving"
+/* In such a sandbox, /etc/ld.so.preload is a link to this file, which the agent may make. */
+#define GVISOR_PRELOAD_PATH "/dev/ld.so.preload"
+/* A failure with this step gives its reason in words. */
+#define STEP_GVISOR "run gVisor"
 
 /* How many jobs can run in one held sandbox at once. */
 #define HELD_EXECUTORS_MAX 256
@@ -126,8 +138,10 @@ enum order_kind {
     /* From now on, all the time that the job has been paused counts as wall time. */
     ORDER_COUNT_PAUSES,
     ORDER_HOLD,
+    ORDER_SAVE,     /* A held sandbox saves its processes, if it can, and stops. */
     ORDER_EXECUTOR, /* Comes with the new executor's socket. */
     ORDER_DRAIN,    /* Comes with a pipe that a job's leftover processes still write to. */
+    ORDER_COLLECT,  /* Only from a gVisor sandbox's supervisor to a job's runner. */
 };
 
 struct order {
@@ -137,6 +151,8 @@ struct order {
     bool reports_start; /* The job's clocks wait for STARTED, because it has work to do first. */
     bool reports_process_id;
     bool has_terminal;
+    bool is_background;   /* If its sandbox saves its processes, the job's are among them. */
+    uint64_t session_key; /* As in struct run. */
     uint16_t rows;
     uint16_t columns;
     bool is_inline; /* No new processes, no sockets, and no writing outside the home. */
@@ -160,6 +176,7 @@ struct host_features {
     int landlock_abi;          /* 0 if Landlock is not used. */
     bool reports_memory_limit; /* The sysinfo call gives a job's limit as the machine's memory. */
     bool is_unconfined;
+    bool is_gvisor;
 };
 
 enum report_kind {
@@ -186,7 +203,8 @@ struct report {
     int process_id;                /* Comes with PROCESS. */
     struct footprint footprint;    /* Comes with FOOTPRINT. */
     struct outcome outcome;        /* Comes with ENDED. */
-    /* Comes with FAILED and ENDED. With READY, it says why there is no cgroup. */
+    /* Comes with FAILED and ENDED. With READY, it says why there is no cgroup, or
+     * why a held gVisor sandbox has lost its processes. */
     struct failure failure;
     int64_t at_us; /* When a process inside a sandbox sent it, on the steady clock. */
 };

@@ -43,7 +43,7 @@ static uint32_t capabilities_kept(const struct host *host)
     return host->layout->image != NULL ? IMAGE_CAPABILITIES : 0;
 }
 
-static int capabilities_bound(void *context)
+int capabilities_bound(void *context)
 {
     uint64_t kept = capabilities_kept(context);
     int capability = 0;
@@ -152,7 +152,7 @@ int confine_begin(const struct host *host, struct failure *failure)
         return 0;
     if (host->held == NULL)
         return steps_perform(steps, (void *)host, failure);
-    if (host->layout->image != NULL)
+    if (host->held->users_fd >= 0 && host->layout->image != NULL)
         return 0;
     return failure_note(failure, calls_restrict((void *)host), "load the job's seccomp filter",
                         NULL);
@@ -163,8 +163,9 @@ int confine_finish(const struct host *host, struct failure *failure)
     if (host->held == NULL)
         return 0;
 
-    int status =
-        host->layout->image != NULL ? steps_perform(joining_steps, (void *)host, failure) : 0;
+    int status = host->held->users_fd >= 0 && host->layout->image != NULL
+                     ? steps_perform(joining_steps, (void *)host, failure)
+                     : 0;
     return status < 0 ? status : steps_perform(held_steps, (void *)host, failure);
 }
 

@@ -10,6 +10,9 @@ int user_assume(const struct host *host);
 /* Enters the user namespace of an executor's jobs, and then works like user_assume. */
 int user_join(const struct host *host, int users_fd);
 
+/* This set-up step drops the capabilities that no job of that host may ever gain. */
+int capabilities_bound(void *context);
+
 /* Call both of these, after user_assume and the last mount. A process may wait for its job between
  * them. In a held sandbox it keeps its capabilities until the second, so that other jobs cannot
  * tamper with it. They do nothing in the unconfined mode. */

@@ -63,8 +63,11 @@ static int cgroup_enter(void *context)
     return cgroup_leaf_enter(&((struct exec_context *)context)->sandbox->cgroup);
 }
 
+/* gVisor has no such namespace, and its cgroups say nothing of the host. */
 static int cgroup_hide(void *context)
 {
+    if (((struct exec_context *)context)->sandbox->host->features.is_gvisor)
+        return 0;
     return errno_status(unshare(CLONE_NEWCGROUP));
 }
 
@@ -99,7 +102,8 @@ static int inheritance_shed(void *context)
     sigset_t none;
 
     sigemptyset(&none);
-    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0)
+    /* Under gVisor, a job with a terminal already has a process group in a session of its own. */
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || (getpgrp() != getpid() && setsid() < 0))
         return -errno;
 
     int status = rlimit_lower(RLIMIT_CORE, 0, 0);

@@ -1,6 +1,7 @@
 #include "workers/launcher/sandbox/terminal.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -22,6 +23,7 @@ struct terminal {
     struct pump input;
     struct pump output;
     bool has_ended_input;
+    bool raises_signals;
 };
 
 void terminal_free(struct terminal *terminal)
@@ -43,6 +45,9 @@ static int terminal_open(struct terminal *terminal, int fds[JOB_FD_COUNT])
     if (terminal->master_fd < 0 || unlockpt(terminal->master_fd) < 0)
         return errno_status(-1);
     terminal->slave_fd = ioctl(terminal->master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    /* gVisor lacks that request. */
+    if (terminal->slave_fd < 0 && errno == ENOTTY)
+        terminal->slave_fd = open(ptsname(terminal->master_fd), O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (terminal->slave_fd < 0 || tcgetattr(terminal->slave_fd, &modes) < 0)
         return errno_status(-1);
 
@@ -100,12 +105,52 @@ static void input_end(struct terminal *terminal)
     memset(input->buffer, CEOF, input->end);
 }
 
+void terminal_raise_signals(struct terminal *terminal)
+{
+    terminal->raises_signals = true;
+}
+
+static void foreground_signal(const struct terminal *terminal, int number)
+{
+    pid_t group = tcgetpgrp(terminal->slave_fd);
+
+    if (group > 1)
+        kill(-group, number);
+}
+
+/* Takes the characters that stand for signals out of the input that has just been read. */
+static void signals_raise(struct terminal *terminal)
+{
+    struct pump *input = &terminal->input;
+    struct termios modes;
+    size_t kept = 0;
+
+    if (tcgetattr(terminal->slave_fd, &modes) < 0 || !(modes.c_lflag & ISIG))
+        return;
+    for (size_t i = 0; i < input->end; i++) {
+        cc_t character = (cc_t)input->buffer[i];
+        int number = character == modes.c_cc[VINTR]   ? SIGINT
+                     : character == modes.c_cc[VQUIT] ? SIGQUIT
+                     : character == modes.c_cc[VSUSP] ? SIGTSTP
+                                                      : 0;
+
+        if (number != 0 && character != _POSIX_VDISABLE)
+            foreground_signal(terminal, number);
+        else
+            input->buffer[kept++] = input->buffer[i];
+    }
+    input->end = kept;
+}
+
 void terminal_turn(struct terminal *terminal)
 {
     if (terminal == NULL)
         return;
 
-    pump_turn(&terminal->input);
+    bool reads = terminal->input.start == terminal->input.end;
+    if (pump_turn(&terminal->input) && reads && !terminal->input.is_over &&
+        terminal->raises_signals)
+        signals_raise(terminal);
     pump_turn(&terminal->output);
     if (terminal->input.is_over && !terminal->has_ended_input)
         input_end(terminal);
@@ -115,6 +160,8 @@ void terminal_resize(const struct terminal *terminal, const struct order *order)
 {
     if (terminal != NULL)
         ioctl(terminal->master_fd, TIOCSWINSZ, &(struct winsize){order->rows, order->columns});
+    if (terminal != NULL && terminal->raises_signals)
+        foreground_signal(terminal, SIGWINCH);
 }
 
 bool terminal_flush(struct terminal *terminal, int timeout_ms)

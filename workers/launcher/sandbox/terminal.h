@@ -21,5 +21,9 @@ void terminal_wait(const struct terminal *terminal, struct pollfd waited[TERMINA
 void terminal_turn(struct terminal *terminal);
 void terminal_resize(const struct terminal *terminal, const struct order *order);
 
+/* gVisor's terminals raise no signals, so after this call the terminal does that for Ctrl-C and
+ * its like, and for a change of size. It must be the caller's controlling terminal. */
+void terminal_raise_signals(struct terminal *terminal);
+
 /* Passes on what the job wrote last. Returns false if the worker would not take it. */
 bool terminal_flush(struct terminal *terminal, int timeout_ms);

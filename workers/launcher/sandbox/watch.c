@@ -145,13 +145,6 @@ static void entry_receive(struct watch *watch)
     }
 }
 
-/* A shell reports its child's signal as an exit code. */
-static bool status_is_signal(int wait_status, int signal)
-{
-    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) == EXIT_SIGNALED(signal)
-                                  : WTERMSIG(wait_status) == signal;
-}
-
 /* The monitor looks at the disk once more, since a job can pass the quota just before it exits. */
 static void quota_judge(struct watch *watch)
 {
@@ -159,7 +152,7 @@ static void quota_judge(struct watch *watch)
 
     monitor_link_finish(&watch->monitor);
     if (watch->monitor.is_over_quota ||
-        (watch->disk.forbids_writing && status_is_signal(outcome->wait_status, SIGXFSZ)))
+        (watch->disk.forbids_writing && wait_status_is_signal(outcome->wait_status, SIGXFSZ)))
         ending_note(watch, ENDING_DISK_LIMIT);
     outcome->is_disk_full = outcome->ending == ENDING_DISK_LIMIT ||
                             (outcome->ending == ENDING_BY_ITSELF && outcome->wait_status != 0 &&

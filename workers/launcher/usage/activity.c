@@ -99,6 +99,7 @@ void activity_sample(struct activity_meter *meter, pid_t init_pid, const struct 
 
     activity->is_asleep = used_us * ASLEEP_SHARE < span_us;
     activity->memory_peak_bytes = usage->memory_peak_bytes;
+    activity->has_alarm = meter->hides_alarm;
     threads_examine(init_pid, activity);
     if (activity_has_changed(meter, activity) && report_offer(worker_fd, &report)) {
         meter->reported = *activity;

@@ -8,6 +8,7 @@
 struct activity_meter {
     int64_t sampled_us;
     int64_t cpu_us;
+    bool hides_alarm; /* The host cannot see the job's handlers, so it is taken to have one. */
     bool has_reported;
     struct activity reported;
 };

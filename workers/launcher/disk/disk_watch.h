@@ -17,6 +17,7 @@ struct disk_watch {
     /* Called if the room runs out during a walk, so that the writers can be stopped. The walk then
      * starts again. */
     struct disk_progress on_overrun;
+    bool skips_own_files; /* As in unlinked.h. */
 
     struct disk_amount used;      /* What the last walk found. */
     struct disk_amount room;      /* The room that the sandbox had at the last walk. */

@@ -1,4 +1,4 @@
-#include "workers/launcher/held/disk_watch.h"
+#include "workers/launcher/disk/disk_watch.h"
 
 #include <sys/param.h>
 
@@ -62,7 +62,8 @@ static int usage_measure(struct disk_watch *watch, struct quota_usage *ret_usage
 
     struct stat facts;
     if (status == 0 && watch->proc_fd >= 0 && fstat(watch->folder_fd, &facts) == 0)
-        ret_usage->home = disk_sum(ret_usage->home, unlinked_measure(watch->proc_fd, facts.st_dev));
+        ret_usage->home = disk_sum(ret_usage->home, unlinked_measure(watch->proc_fd, facts.st_dev,
+                                                                     watch->skips_own_files));
     return status;
 }
 

@@ -1,0 +1,264 @@
+"""Under gVisor, a held sandbox's processes outlast a stop, a restore and a fork."""
+
+import contextlib
+import os
+import shutil
+import signal
+import time
+import uuid
+
+import pytest
+
+from support.gvisor import RUNSC, count, counter_start, needs_gvisor
+from support.held import Held, folders_of
+from support.product import ROLES, Site, descendants, wait_for
+
+pytestmark = needs_gvisor
+
+
+@pytest.fixture(scope="module")
+def broker():
+    with Site() as site:
+        site.serve(slots=1)
+        yield site
+
+
+def cell(held, code):
+    result = held.caller.call("Jobs/Run", sandbox=held.key, language="python", code=code,
+                              session="main", idempotency_key=uuid.uuid4().hex)
+    assert result.verdict == "ok", result
+    return result.stdout
+
+
+def fork_of(held):
+    fork = Held(held.site)
+    held.call("Fork", new_sandbox=fork.key)
+    return fork
+
+
+def test_a_server_and_a_session_go_on_after_a_stop_and_a_restore_goes_back(broker):
+    held = counter_start(broker)
+    held.shell("export KEPT=yes", session="shell")
+    assert count(held).stdout == "0 0"
+    held.call("Stop")
+    assert count(held).stdout == "1 1"
+    resumed = held.run("echo $KEPT", session="shell")
+    assert (resumed.stdout, resumed.new_session) == ("yes\n", False)
+
+    held.call("Checkpoint")
+    assert [count(held).stdout for _ in range(2)] == ["2 2", "3 3"]
+    held.call("Restore")
+    assert count(held).stdout == "2 2"
+
+    held.call("Stop")
+    assert count(fork_of(held)).stdout == count(held).stdout == "3 3"
+
+
+def test_a_job_runs_on_through_a_checkpoint_and_only_a_background_one_outlasts_a_stop(broker):
+    held = Held(broker)
+    held.call("Acquire", isolation="gvisor")
+    counting = held.submit("n=0; until [ -e enough ]; do echo $((n += 1)); : > begun; done")
+    held.submit("touch background; exec sleep 1001", background=True)
+    waiting = held.submit("touch foreground; exec sleep 1002")
+    for name in ("begun", "background", "foreground"):
+        held.await_file(name)
+    held.call("Checkpoint")
+    held.shell("touch enough")
+    numbers = broker.output("logs", counting, "--follow").split()
+    assert numbers == [str(number + 1) for number in range(len(numbers))]
+    assert held.result_of(counting).verdict == "ok"
+
+    held.call("Stop")
+    assert held.result_of(waiting).verdict == "cancelled"
+    listing = held.shell("cat /proc/[0-9]*/cmdline | tr '\\0' ' '; true")
+    assert "sleep 1001" in listing and "sleep 1002" not in listing
+
+
+def test_a_notebooks_variables_are_in_every_fork_and_each_has_its_own_random_bytes(broker, request):
+    held = Held(broker)
+    held.call("Acquire", isolation="gvisor")
+    cell(held, "import os, tempfile; kept = tempfile.TemporaryFile(); x = 41")
+    forks = [fork_of(held) for _ in range(8 if request.config.getoption("full") else 2)]
+    answers = [cell(one, "x += 1; print(x, os.urandom(16).hex())").split()
+               for one in [*forks, held]]
+    assert {answer[0] for answer in answers} == {"42"}
+    assert len({answer[1] for answer in answers}) == len(answers)
+
+
+NODE_SERVER = """
+let count = 0;
+require("http").createServer((_, reply) => reply.end(`${count++}`))
+    .listen(3000, () => require("fs").writeFileSync("serving", ""));
+"""
+# This goes round the C library, as Go does.
+RAW_EPOLL = """
+import ctypes, os, platform, socket, time
+server, call = socket.create_server(("127.0.0.1", 0)), ctypes.CDLL(None).syscall
+create, control = {"x86_64": (291, 233), "aarch64": (20, 21)}[platform.machine()]
+assert call(control, call(create, 0), 1, server.fileno(), b"\\1" + bytes(15)) == 0
+open("serving", "w"); time.sleep(1000)
+"""
+
+
+def test_a_server_that_uses_epoll_goes_on_after_a_checkpoint_and_a_stop(broker):
+    held = Held(broker)
+    held.call("Acquire", isolation="gvisor")
+    held.submit("exec node server.js", files=[{"path": "server.js", "content": NODE_SERVER}],
+                background=True)
+    held.await_file("serving")
+    for expected, method in enumerate(["Checkpoint", "Stop"]):
+        held.call(method)
+        assert held.shell("curl -s localhost:3000") == str(expected)
+
+
+def test_a_process_that_this_runsc_might_crash_on_never_costs_a_sandbox_its_processes(broker):
+    held = counter_start(broker)
+    held.shell("python3 -S raw.py &", files=[{"path": "raw.py", "content": RAW_EPOLL}])
+    held.await_file("serving")
+    forked = count(fork_of(held))
+    assert forked.stdout == "0 0" or "epoll" in forked.processes_lost, forked
+    assert count(held).stdout == "0 0"
+
+
+def test_an_idle_timeout_keeps_processes(site):
+    site.serve(ROLES + "bounds: {idle_timeout: 1s}", slots=1)
+    held = counter_start(site)
+    wait_for(lambda: held.state == "stopped")
+    assert count(held).stdout == "0 0"
+
+
+def test_saved_processes_end_with_the_right_under_which_they_were_started(site):
+    site.serve(ROLES, slots=1)
+    careless, latest = (Held(site, site.token("agent"), "k") for _ in range(2))
+    careless.call("Acquire", isolation="gvisor")
+    careless.shell("sleep 1003 &")
+    latest.call("Checkpoint")
+    latest.call("Stop")
+    site.output("token", "revoke", min(one["token_id"] for one in site.listing("token", "list")))
+
+    for method in ("Stop", "Restore"):
+        latest.call(method)
+        listing = latest.run("cat /proc/[0-9]*/comm")
+        assert "sleep" not in listing.stdout and listing.processes_lost, listing
+
+
+def assert_lost(held, reason):
+    result = count(held)
+    assert result.processes_lost and reason in result.processes_lost, result
+    assert result.verdict == "failed", result
+    after = held.run("cat count")
+    assert (after.stdout, after.processes_lost) == ("0", "")
+
+
+def test_memory_counts_against_the_disk_limit(broker):
+    held = counter_start(broker, limits={"disk_mib": 8})
+    held.shell("for path in /tmp/one /dev/shm/other; do head -c 6M /dev/urandom > $path; done")
+    assert held.refusal("Checkpoint").code == "sandbox.disk_full"
+    assert held.shell("cat /proc/[0-9]*/comm").count("python3") == 1
+    held.call("Stop")
+    assert_lost(held, "disk limit")
+
+
+def test_a_deleted_file_in_use_never_costs_a_running_sandbox_its_processes(broker):
+    held = counter_start(broker)
+    held.shell("exec 3> gone; rm gone; sleep 1000 &")
+    fork = fork_of(held)
+    assert_lost(fork, "deleted file /sandbox/gone")
+    assert count(held).stdout == "0 0"
+
+
+def test_the_files_open_whole_if_the_processes_cannot_be_restored(site):
+    runsc, library = site.home / "runsc", site.write("tools/data", "old")
+    shutil.copy(RUNSC, runsc)
+    site.environment["SANDGATE_RUNSC"] = str(runsc)
+    site.serve(slots=1)
+
+    def stopped():
+        held = counter_start(site, runtimes=[str(library.parent)])
+        held.shell(f"""python3 -S -c 'import mmap, time
+with open("{library}") as file:
+    kept = mmap.mmap(file.fileno(), 0, prot=1)
+open("mapped", "w"); time.sleep(1000)' &""")
+        held.await_file("mapped")
+        held.call("Stop")
+        image = folders_of(site)[-1] / "checkpoints/stopped.memory/checkpoint.img"
+        wait_for(image.exists)
+        return held, image
+
+    held, image = stopped()
+    os.truncate(image, image.stat().st_size // 2)
+    assert_lost(held, "")
+
+    held, _ = stopped()
+    library.write_text("newer")
+    assert_lost(held, f"{library}, which they use, has changed")
+
+    held, _ = stopped()
+    os.utime(runsc, (0, 0))
+    assert_lost(held, "another version of runsc")
+
+
+# A step has begun once one of these paths exists in a sandbox's folder.
+SAVING = ["saving/files", "saving/checkpoint.img", "saving/version"]
+STEPS = {
+    "Stop": [*SAVING, "memory.new", "checkpoints/stopped.memory"],
+    "Checkpoint": [*SAVING, "memory.new", "checkpoints/2.memory", "checkpoints/2.d",
+                   "checkpoints/2"],
+    "Restore": ["checkpoints/stopped.memory/lost", "home.new",
+                "checkpoints/stopped.memory/version"],
+    "Fork": [*SAVING, "checkpoints/2.memory", "checkpoints/2", "base.new", "bases",
+             "checkpoints/stopped.memory/lost", "home.new", "checkpoints/stopped.memory/version"],
+    "Acquire": ["saving/checkpoint.img"],
+}
+QUICK_STEPS = [("Checkpoint", "saving/checkpoint.img"), ("Restore", "home.new")]
+SUMMARY = "cat many/* | uniq -c"
+
+
+def worker_kill(site, worker, step, with_children):
+    """Kills at that step, or just after the call if the step was too short to see."""
+    deadline = time.monotonic() + 10
+    while not any(site.state.glob(f"held/*/s_*/{step}")) and time.monotonic() < deadline:
+        pass
+    for pid in [worker.pid, *(descendants(worker.pid) if with_children else [])]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def assert_whole(held, summary):
+    """The counter is gone, or its memory agrees with its file."""
+    assert held.shell(SUMMARY) == summary
+    result = count(held)
+    assert result.verdict == "failed" or len(set(result.stdout.split())) == 1, result
+
+
+@pytest.mark.parametrize("with_children", [False, True], ids=["worker", "host"])
+@pytest.mark.parametrize("method, step", [(method, step) for method, steps in STEPS.items()
+                                          for step in steps])
+def test_a_kill_at_any_step_leaves_the_sandbox_whole(site, request, method, step, with_children):
+    is_quick = with_children and (method, step) in QUICK_STEPS
+    if not is_quick and not request.config.getoption("full"):
+        pytest.skip("--full kills at every step")
+    site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
+    worker = site.worker()
+    wait_for(lambda: site.status()["workers"])
+    held, fork = counter_start(site), Held(site)
+    summary = held.shell("mkdir many; for n in $(seq 200); do echo same > many/$n; done;" + SUMMARY)
+    held.call("Checkpoint")
+    assert count(held).stdout == "0 0"
+    if method == "Acquire":
+        held.call("Stop")
+        wait_for(lambda: any(site.state.glob("held/*/s_*/checkpoints/stopped.memory")))
+
+    fields = {"new_sandbox": fork.key} if method == "Fork" else {}
+    site.caller().send(f"Sandboxes/{method}", sandbox=held.key, **fields)
+    worker_kill(site, worker, step, with_children)
+    wait_for(lambda: not site.status()["workers"])
+    site.worker()
+    wait_for(lambda: site.status()["workers"])
+
+    assert_whole(held, summary)
+    if fork.state is not None and fork.run("true").verdict == "ok":
+        assert_whole(fork, summary)
+    held.call("Restore")
+    assert held.shell(SUMMARY) == summary
+    assert count(held).stdout in ("0 0", "1 1")

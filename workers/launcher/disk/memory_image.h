@@ -1,0 +1,41 @@
+/* memory_image.h: Keeps the saved memory and processes of a held sandbox. A *memory image* is a
+ * folder of files that never change, so copies share them through hard links. In a sandbox's
+ * folder:
+ *
+ *     saving                       the image that a running sandbox is writing or reading
+ *     checkpoints/stopped.memory   the image that its next start restores
+ *     checkpoints/N.memory         the image of checkpoint N
+ *
+ * If there were processes that could not be saved, the image has only the file "lost", with the
+ * reason. An image fits only the files that it was saved with, so remove it before they change. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "workers/launcher/protocol/protocol.h"
+
+#define MEMORY_SUFFIX ".memory"
+#define MEMORY_SAVING_PATH "saving"
+#define MEMORY_STOPPED_PATH HELD_CHECKPOINTS_NAME "/stopped" MEMORY_SUFFIX
+/* This file is written last, and says what the image needs in order to be restored. */
+#define MEMORY_VERSION_NAME "version"
+
+/* Whether the folder has an image, or the reason why one is missing. */
+bool memory_image_exists(int folder_fd, const char *path);
+
+/* Returns that reason, or NULL if there is none. */
+const char *memory_image_read_loss(int folder_fd, const char *path, struct arena *arena);
+
+int64_t memory_image_bytes(int folder_fd, const char *path);
+
+/* These replace the image at `path` durably. After a crash it is the old one, the new one or
+ * absent. */
+int memory_image_copy(int from_folder_fd, const char *from_path, int folder_fd, const char *path);
+int memory_image_write_loss(int folder_fd, const char *path, const char *reason);
+int memory_image_remove(int folder_fd, const char *path);
+
+/* These fill and empty the folder "saving", which must stay in place because it is mounted. */
+int memory_image_stage(int folder_fd, const char *from_path);
+int memory_image_stage_loss(int folder_fd, const char *reason);
+void memory_image_unstage(int folder_fd);

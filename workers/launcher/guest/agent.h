@@ -1,0 +1,8 @@
+/* agent.h: The agent is pid 1 of a gVisor sandbox. It starts jobs, measures them and stops them as
+ * its supervisor orders, and carries their streams and connections through the tunnel. It judges
+ * nothing itself. */
+#pragma once
+
+/* `links` has a path and a target for each symbolic link to make, and ends with NULL. Returns the
+ * exit code. */
+int agent_serve(char *const *links);
