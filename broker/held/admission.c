@@ -9,6 +9,7 @@
 #include "broker/held/takeover.h"
 #include "broker/pool/image_choice.h"
 #include "proto/model/job.h"
+#include "proto/model/result.h"
 #include "proto/model/view.h"
 
 #define SANDBOXES_MAX 100000
@@ -125,7 +126,6 @@ int sandbox_apply_settings(const struct sandbox_table *table, const struct sandb
     job->n_runtimes = settings->n_runtimes;
     job->allow_hosts = settings->allow_hosts;
     job->n_allow_hosts = settings->n_allow_hosts;
-    job->isolation = settings->isolation;
     job->offline = settings->offline;
     job->only_hosts = settings->only_hosts;
     job->n_only_hosts = settings->n_only_hosts;
@@ -140,11 +140,12 @@ int sandbox_apply_settings(const struct sandbox_table *table, const struct sandb
     PbNeeds *needs = needs_of(job, policy, request->arena);
     needs->sandbox_limits = settings->limits;
     needs->image = job->image;
+    /* The job itself is not changed, so that a repeat of the call that made the sandbox matches. */
+    needs->asks_for_gvisor |= job_asks_for_gvisor(settings);
     *ret_needs = needs;
     return 0;
 }
 
-/* `source` is the sandbox to fork, or NULL. */
 static void processes_inherit(PbSandboxRecord *record, const PbSandboxRecord *source)
 {
     record->process_generation = source->process_generation;
@@ -156,6 +157,7 @@ static void processes_inherit(PbSandboxRecord *record, const PbSandboxRecord *so
     record->has_unlisted_owners = source->has_unlisted_owners;
 }
 
+/* `source` is the sandbox to fork, or NULL. */
 static int sandbox_create(struct sandbox_table *table, const struct sandbox_request *request,
                           const struct grant *grant, const PbJobMetadata *metadata,
                           const struct sandbox *source, struct sandbox **ret_sandbox,
@@ -168,7 +170,7 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
     if (table->by_id.count >= SANDBOXES_MAX)
         return error_set(error, ERROR_OVERLOADED, "sandboxes");
     if (source != NULL) {
-        record->settings = source->record->settings;
+        record->settings = message_copy(request->arena, source->record->settings);
         record->sandbox_store_id = source->record->sandbox_store_id;
         record->is_fork = true;
         processes_inherit(record, source->record);
@@ -189,6 +191,10 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
         record->settings = settings_from_request(request, table->core->authority.policy);
         record->sandbox_store_id = worker->sandbox_store_id;
     }
+    /* Its files may be hostile, so it keeps gVisor even for a caller or a policy that needs none.
+     */
+    if (parameters->needs_gvisor)
+        record->settings->isolation = ISOLATION_GVISOR;
     record->stored_images = metadata->stored_images;
     record->n_stored_images = metadata->n_stored_images;
     record->key = request->job->sandbox;

@@ -75,6 +75,41 @@ def test_a_held_sandbox_keeps_the_isolation_that_it_was_made_with(mixed):
 
 
 @needs_gvisor
+def test_a_sandbox_that_a_role_made_under_gvisor_stays_there_for_other_roles(mixed):
+    wary = Held(mixed, mixed.token("wary", "both"))
+    plain = Held(mixed, mixed.token("agent", "both"), wary.key)
+    first, repeated = (wary.submit("true", idempotency_key="once") for _ in range(2))
+    assert first == repeated
+    assert plain.run("true").enforced.isolation == "gvisor"
+    assert plain.run("true", isolation="gvisor").enforced.isolation == "gvisor"
+    wary.call("Release")
+
+    source, fork = Held(mixed, mixed.token("agent", "both")), wary.key + "-fork"
+    assert source.run("true").enforced.isolation == "sandbox"
+    wary.caller.call("Sandboxes/Fork", sandbox=source.key, new_sandbox=fork)
+    plain.key = fork
+    assert plain.run("true").enforced.isolation == "gvisor"
+    assert source.run("true").enforced.isolation == "sandbox"
+
+
+@needs_gvisor
+def test_a_reload_can_raise_a_sandboxs_isolation_but_not_lower_what_it_was_made_with(site):
+    site.serve(ROLES)
+    weak, strong = Held(site), Held(site)
+    job_id = weak.submit("echo started; sleep 600")
+    site.await_output(job_id, "started")
+    site.write(site.config, ROLES + "execution: {isolation: gvisor}")
+    site.output("reload")
+    assert weak.result_of(job_id).verdict == "denied"
+    assert weak.run("true").enforced.isolation == "gvisor"
+    strong.call("Acquire")
+
+    site.write(site.config, ROLES)
+    site.output("reload")
+    assert strong.run("true").enforced.isolation == "gvisor"
+
+
+@needs_gvisor
 def test_jobs_go_only_to_workers_that_have_it(site):
     site.serve(ROLES, slots=0)
     site.environment.update(NO_RUNSC)
