@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "broker/held/moves.h"
 #include "broker/pool/pool.h"
+#include "proto/model/job.h"
 #include "proto/model/sandbox_store_file.h"
 
 /* Records do not name the embedded worker's sandbox store by its id, so a worker's claim to it is
@@ -51,9 +52,12 @@ static bool worker_can_take_over(const struct worker *worker, const PbSandboxRec
 {
     if (!worker_is_ready(worker) || !text_equal(worker->group->environment, record->environment))
         return false;
-    return text_equal(record->sandbox_store_id, SANDBOX_STORE_REGISTRY)
-               ? worker_has_room(worker, record->memory_mib)
-               : string_list_has(&worker->vacant_sandbox_stores, record->sandbox_store_id);
+    if (!text_equal(record->sandbox_store_id, SANDBOX_STORE_REGISTRY))
+        return string_list_has(&worker->vacant_sandbox_stores, record->sandbox_store_id);
+
+    bool needs_gvisor = job_asks_for_gvisor(record->settings) ||
+                        (record->snapshot != NULL && record->snapshot->needs_gvisor);
+    return worker_has_room(worker, record->memory_mib) && (worker->has_gvisor || !needs_gvisor);
 }
 
 void takeover_try(struct sandbox *sandbox)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.gvisor import count, counter_start, needs_gvisor
 from support.held import Held, folders_of
 from support.images import ImageSite, SubordinateSite, run
 from support.product import NOBODY, PATIENCE, wait_for
@@ -71,6 +72,24 @@ def test_a_sandbox_waits_in_the_registry_while_there_is_no_worker(fleet):
     second.daemon.stop()
     fleet.start_worker(fleet.first)
     assert_whole_and_only_on(fleet, fleet.first, second)
+
+
+@needs_gvisor
+def test_a_gvisor_sandbox_moves_only_to_a_worker_that_has_gvisor(site, registry):
+    with Fleet(site, registry) as fleet:
+        first = fleet.add_host()
+        held = counter_start(site)
+        assert count(held).stdout == "0 0"
+        plain = fleet.enter_context(ImageSite())
+        plain.environment["SANDGATE_RUNSC"] = "/nonexistent"
+        fleet.start_worker(plain)
+        assert first.daemon.stop() == 0
+
+        job_id = held.submit("true")
+        fleet.add_host()
+        result = held.result_of(job_id)
+        assert (result.enforced.isolation, result.processes_lost) == ("gvisor", ""), result
+        assert count(held).stdout == "1 1" and not folders_of(plain)
 
 
 def test_a_sandbox_that_is_released_in_the_registry_is_deleted_there(fleet):
