@@ -269,14 +269,19 @@ static void entry_await(struct runner *runner)
         entry_receive(runner);
 }
 
-/* The report ends at the file's offset. Its manager keeps the file, so the file is emptied. */
+/* The report ends at the file's offset, which must not move, because the manager of an interrupted
+ * cell may still be writing. It keeps the file, so the file is emptied. */
 static void cell_report_send(const struct runner *runner)
 {
     int fd = runner->fds[JOB_FD_NOTE];
     off_t size = lseek(fd, 0, SEEK_CUR);
+    char part[64 * KIB];
+    ssize_t got = 0;
 
-    if (size > 0 && lseek(fd, 0, SEEK_SET) == 0)
-        fd_copy(fd, runner->cell_stream_fd, (size_t)size);
+    for (off_t at = 0; at < size; at += got)
+        if ((got = pread(fd, part, MIN(sizeof(part), (size_t)(size - at)), at)) <= 0 ||
+            fd_write_all(runner->cell_stream_fd, part, (size_t)got) < 0)
+            break;
     (void)!ftruncate(fd, 0);
 }
 
