@@ -13,11 +13,13 @@ AGENT_TOOLS = 'tools: {allow: "*"}'
 
 
 def leave_process(held, daemon, **fields):
-    """Returns its id on the host."""
+    """Returns its id on the host. Under gVisor it has none, so its kernel's stands for it."""
+    name = b"runsc-sandbox" if held.site.isolation == "gvisor" else b"sleep\0"
+
     def sleepers():
         for pid in descendants(daemon.pid):
             with contextlib.suppress(OSError):
-                if Path(f"/proc/{pid}/comm").read_text() == "sleep\n":
+                if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(name):
                     return pid
         return None
 

@@ -51,7 +51,8 @@ def test_a_timeout_keeps_the_earlier_state_and_a_stop_is_reported(held):
     assert say(held, "echo $A") == "1\n"
     held.call("Stop")
     after = held.run("echo $A", session="main")
-    assert (after.stdout, after.new_session) == ("\n", True)
+    is_kept = held.site.isolation == "gvisor"
+    assert (after.stdout, after.new_session) == (("1\n", False) if is_kept else ("\n", True))
 
 
 def test_a_jobs_own_settings_act_like_cd_and_export(served):

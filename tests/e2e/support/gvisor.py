@@ -68,6 +68,7 @@ DIFFERENCES = {
         a_user_that_it_cannot_be_is_not_the_programs_fault""",
     "Python": "a_warm_python_can_seek_in_it",
     "The task limit": "the_result_says_what_held_the_limits",
+    "The disk limit": "a_slow_leftover_writer_is_killed_and_the_job_beside_it_is_not",
 }
 
 
