@@ -202,7 +202,7 @@ static int scratch_prepare(void *context)
 /* A held sandbox's jobs never see these folders, but runsc's file server can write to them. */
 static int scratch_bound(void *context)
 {
-    const struct runsc *runsc = context;
+    struct runsc *runsc = context;
 
     return scratch_limit(&runsc->scratch, &(struct job_limits){.disk_bytes = MIB}, 0);
 }
