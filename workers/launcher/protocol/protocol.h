@@ -189,6 +189,7 @@ enum report_kind {
     REPORT_FOOTPRINT, /* Only from a held sandbox's monitor. */
     /* Only from inside a sandbox to its executor. */
     REPORT_STARTED,
+    REPORT_COLLECTED, /* Only from a runner inside gVisor to its agent. */
 };
 
 struct footprint {
