@@ -78,11 +78,12 @@ static Bytes request_of(const PbPlan *plan, const PbJob *job, const PbLimits *li
     for (size_t i = 0; i < plan->n_environment; i++)
         json_array_append_new(variables, json_string(plan->environment[i]));
 
-    AUTO_JSON json_t *request =
-        json_pack("{sb sb ss so sb sI sI}", "resets", job->resets_env, "ends", job->ends_kernel,
-                  "code", text_from_bytes(arena, code.data + mark, code.len - mark), "env",
-                  variables, "moves", !text_is_empty(job->cwd), "cpu_ms",
-                  (json_int_t)limits->cpu_ms, "report_bytes", (json_int_t)shown_bytes_max(limits));
+    AUTO_JSON json_t *request = json_pack(
+        "{sb sb ss so sb sI sI sI}", "resets", job->resets_env, "ends", job->ends_kernel, "code",
+        text_from_bytes(arena, code.data + mark, code.len - mark), "env", variables, "moves",
+        !text_is_empty(job->cwd), "cpu_ms", (json_int_t)limits->cpu_ms, "report_bytes",
+        (json_int_t)shown_bytes_max(limits), "output_bytes",
+        job->background ? INT64_MAX : (json_int_t)(limits->output_kib * KIB));
     AUTO_FREE char *text = json_encode_tree(request);
     return bytes_of_text(arena_format(arena, "%s\n", text));
 }

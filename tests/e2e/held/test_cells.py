@@ -104,6 +104,17 @@ def test_a_limit_interrupts_even_the_first_cell_and_keeps_its_variables(shared, 
     held.call("Release")
 
 
+def test_a_display_that_is_still_on_its_way_outlasts_the_output_limit(shared):
+    held = Held(shared)
+    result = cell(held, """import time
+get_ipython().kernel.iopub_thread.schedule(lambda: time.sleep(0.3))
+display('early')
+print('x' * 99999)""", limits={"output_kib": 64})
+    assert (result.verdict, result.stdout) == ("output_limit", "x" * 65536)
+    assert [shown.formats["text/plain"] for shown in result.cell.displays] == ["'early'"]
+    held.call("Release")
+
+
 def test_the_next_result_tells_of_a_new_kernel(shared):
     held = Held(shared)
     died = cell(held, "import os; print('last'); os.kill(os.getpid(), 9)")

@@ -188,9 +188,10 @@ static void ending_judge(struct watch *watch, int64_t now_us)
     watch->is_over = true;
 }
 
+/* The program has outlived SIGKILL for too long. The reason why it was killed still stands. */
 static void job_abandon(struct watch *watch)
 {
-    watch->report->outcome.ending = ENDING_SANDBOX_DIED;
+    ending_note(watch, ENDING_SANDBOX_DIED);
     watch->sandbox->has_leftovers = watch->sandbox->host->held != NULL;
     watch->is_over = true;
 }

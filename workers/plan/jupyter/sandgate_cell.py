@@ -34,6 +34,8 @@ class Cell:
         self.streams = {"stdout": stdout, "stderr": stderr}
         self.request = json.loads(request)
         self.report = Report(report, self.request["report_bytes"])
+        self.output_room: int = self.request["output_bytes"]
+        self.excess: tuple[str, bytes] | None = None
         self.cpu_before_ms = self.cpu_ms()
         self.input = b""
         self.input_has_ended = False
@@ -64,6 +66,7 @@ class Cell:
             raise KernelGone
 
     def answer(self, exit_code: int) -> None:
+        self.excess_write()
         with contextlib.suppress(OSError):
             self.job.send(bytes([exit_code]))
 
@@ -100,7 +103,7 @@ class Cell:
         """An error that the cell has shown, and then carried on from, is only output."""
         if self.shown_error is not None:
             text = COLOUR.sub("", "\n".join([*self.shown_error["traceback"], ""]))
-            write_all(self.streams["stderr"], text.encode(errors="replace"))
+            self.output_write("stderr", text.encode(errors="replace"))
 
     def exception_report(self) -> None:
         error = self.shown_error
@@ -143,9 +146,23 @@ class Cell:
                                      time.monotonic() > self.output_at + QUIET_SECONDS)
 
     def output_relay(self, ready: Any) -> None:
-        for output, stream in zip(self.kernel.outputs, self.streams.values()):
+        for output, stream in zip(self.kernel.outputs, self.streams):
             if output in ready:
-                write_all(stream, self.kernel.read(output))
+                self.output_write(stream, self.kernel.read(output))
+
+    def output_write(self, stream: str, data: bytes) -> None:
+        """The first byte past the limit ends the job. Earlier displays may still be on their way,
+        so that byte is held back while the kernel is interrupted."""
+        room = self.output_room
+        write_all(self.streams[stream], data[:room])
+        self.output_room -= min(len(data), room)
+        if len(data) > room and self.excess is None:
+            self.excess = stream, data[room:room + 1]
+            self.report.limit = self.report.limit or "output_limit"
+
+    def excess_write(self) -> None:
+        if self.excess is not None:
+            write_all(self.streams[self.excess[0]], self.excess[1])
 
     def take(self, kind: str, content: Message, silent: bool) -> None:
         report, display_id = self.report, (content.get("transient") or {}).get("display_id")
@@ -168,7 +185,7 @@ class Cell:
             self.output_at = time.monotonic()
             if content["name"] == "stderr":
                 self.stderr_end = (self.stderr_end + content["text"])[-READ_BYTES:]
-            write_all(self.streams[content["name"]], content["text"].encode(errors="replace"))
+            self.output_write(content["name"], content["text"].encode(errors="replace"))
         elif kind == "execute_result":
             report.set_value(display_of(content["data"]))
         elif kind == "display_data":
@@ -180,7 +197,7 @@ class Cell:
             if not content["wait"]:
                 report.rewrite([])
         elif kind == "input_request":
-            write_all(self.streams["stdout"], content["prompt"].encode(errors="replace"))
+            self.output_write("stdout", content["prompt"].encode(errors="replace"))
             self.wants_input = True
 
     def reply_take(self, content: Message) -> None:
@@ -225,6 +242,8 @@ class Cell:
             if len(self.interrupts) == INTERRUPTS_MAX:
                 self.report.finish(0, 0)
                 raise KernelGone
+            if self.interrupts:
+                self.excess_write()
             self.interrupts.append(time.monotonic())
             self.kernel.manager.interrupt_kernel()
         elif self.interrupts:
