@@ -17,8 +17,10 @@
 #define NOBODY_ID 65534
 /* All held sandboxes without an image use the spare id at this position. */
 #define HELD_SPARE_NUMBER 2048
-/* Without an image, runsc uses this id and the next. */
-#define RUNSC_ID_FIRST (SPARE_ID_FIRST + SPARE_ID_COUNT - 2)
+/* Without an image, runsc needs this many ids of its own. Under root they are the last spare ids.
+ */
+#define RUNSC_ID_COUNT 2
+#define RUNSC_ID_FIRST (SPARE_ID_FIRST + SPARE_ID_COUNT - RUNSC_ID_COUNT)
 
 /* Translates `id` to the parent of this process's user namespace. Returns -1 if the id is not
  * mapped. */

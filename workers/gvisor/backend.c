@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "authz/host/images.h"
 #include "authz/policy/rights.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -25,6 +26,7 @@ struct gvisor {
     struct arena *arena;
     const char *runsc_path;
     const char *agent_path;
+    PbIdMap *ids; /* NULL under root. */
 };
 
 static struct gvisor *gvisor_of(const struct isolation *isolation)
@@ -74,6 +76,7 @@ static int layout_extend(const struct gvisor *gvisor, const PbLayout *given, con
         ARENA_APPEND(arena, layout->roots, layout->n_roots, roots[i]);
     layout->gvisor = pb_layout_gvisor_new(arena);
     layout->gvisor->memory_bytes = limits->memory_mib * MIB;
+    layout->gvisor->ids = gvisor->ids;
 
     int status =
         root_add(layout, gvisor->agent_path, GVISOR_AGENT_PATH, RIGHT_READ | RIGHT_EXECUTE, arena);
@@ -136,14 +139,24 @@ static int host_check(const struct isolation *base, const char *runsc_path, stru
     if (base->backend != &linux_sandbox_backend)
         return error_set(error, ERROR_GVISOR_UNUSABLE, "the worker runs jobs unconfined",
                          "Start it without --unconfined");
-    if (geteuid() != 0 || id_outside(IMAGE_ID_FIRST + ID_MAP_COUNT) < 0)
-        return error_set(error, ERROR_GVISOR_UNUSABLE,
-                         "runsc needs several user ids, which only the host's root has",
-                         "Run the worker as root, outside any user namespace");
     if (!base->features.enforces_limits || !base->features.shares_cpus)
         return error_set(error, ERROR_GVISOR_UNUSABLE,
                          "only a cgroup can hold gVisor to a job's limits",
                          "Give the worker a cgroup with the memory, pids and cpu controllers");
+    return 0;
+}
+
+/* runsc runs its kernel as "nobody", so it needs all the ids that an image can have. */
+static int ids_choose(struct gvisor *gvisor, struct arena *arena, struct error *error)
+{
+    PbIdMap *ids = images_choose_ids(arena);
+
+    if (ids->other_count < NOBODY_ID)
+        return error_set(error, ERROR_GVISOR_UNUSABLE, "runsc needs user ids of its own",
+                         "Run the worker as root; or install uidmap and give its user 65536 ids "
+                         "in /etc/subuid and /etc/subgid");
+    ids->other_count = RUNSC_ID_COUNT;
+    gvisor->ids = geteuid() != 0 ? ids : NULL;
     return 0;
 }
 
@@ -155,7 +168,8 @@ static int gvisor_open(const struct isolation_settings *settings, struct isolati
     struct gvisor *gvisor = arena_take(arena, sizeof(*gvisor));
 
     gvisor->runsc_path = runsc_find(arena);
-    if (host_check(settings->base, gvisor->runsc_path, error) < 0)
+    if (host_check(settings->base, gvisor->runsc_path, error) < 0 ||
+        ids_choose(gvisor, arena, error) < 0)
         return -ENOTSUP;
 
     gvisor->agent_path = arena_string(arena, agent_path);

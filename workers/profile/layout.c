@@ -106,8 +106,9 @@ int layout_complete(PbLayout *layout, const struct roots *roots, bool can_forbid
         if (root_forbids_deletion(root) && !can_forbid_deletion)
             return error_set(
                 error, ERROR_ACCESS_UNENFORCEABLE, root->logical,
-                "read_write needs Landlock, which its kernel does not offer",
-                "Use read_only or read_write_delete, or Linux 5.19 or later with Landlock on");
+                "read_write needs Landlock, which the sandbox's kernel does not offer",
+                "Use read_only or read_write_delete. Landlock is in Linux 5.19 and later, and not "
+                "in gVisor");
         sets_aside |= root_forbids_deletion(root) && path_is_covered(root->path);
     }
     for (size_t i = 0; i < roots->count; i++) {

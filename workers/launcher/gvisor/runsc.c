@@ -256,6 +256,9 @@ int runsc_start(struct runsc *runsc, bool restores, int *ret_in_fd, int *ret_out
 {
     int fds[FD_COUNT] = {-1, -1, -1, -1};
 
+    if (runsc->host->users.image != NULL && runsc->host->users.other_count < NOBODY_ID)
+        return failure_note_gvisor(failure, "only a worker that is root can run it on an image "
+                                            "with a writable host folder");
     if (steps_perform(steps, runsc, failure) < 0)
         return -ECANCELED;
 

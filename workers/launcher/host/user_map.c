@@ -30,7 +30,7 @@ int user_map_init(struct user_map *map)
 
 void user_map_adopt_layout(struct user_map *map, const PbLayout *layout, bool writes_host)
 {
-    map->is_for_gvisor = layout->gvisor != NULL;
+    map->gvisor = layout->gvisor;
     if (layout->image == NULL)
         return;
 
@@ -61,7 +61,7 @@ static char *executor_lines(const struct user_map *map, unsigned executor_number
 {
     if (!map->has_spare_ids)
         return string_format("0 %u 1\n", own_id);
-    if (map->is_for_gvisor)
+    if (map->gvisor != NULL)
         return string_format("0 %u 1\n%u %u 1\n%u %u 2\n", own_id, SANDBOX_USER_ID,
                              user_map_spare_id(map, executor_number), RUNSC_ROOT_ID,
                              RUNSC_ID_FIRST);
@@ -74,17 +74,19 @@ int user_map_apply_to_executor(const struct user_map *map, unsigned executor_num
 {
     if (map->image != NULL)
         return id_map_apply(map->image, executor_pid);
+    if (map->gvisor != NULL && map->gvisor->ids != NULL)
+        return id_map_apply(map->gvisor->ids, executor_pid);
 
     AUTO_FREE char *users = executor_lines(map, executor_number, geteuid());
     AUTO_FREE char *groups = executor_lines(map, executor_number, getegid());
-    int status = map->is_for_gvisor ? 0 : id_map_deny_groups(executor_pid);
+    int status = map->gvisor != NULL ? 0 : id_map_deny_groups(executor_pid);
 
     return status < 0 ? status : id_map_write(executor_pid, users, groups);
 }
 
 int user_map_apply_to_held_init(const struct user_map *map, pid_t held_init_pid)
 {
-    if (map->has_spare_ids || map->image != NULL)
+    if (map->has_spare_ids || map->image != NULL || map->gvisor != NULL)
         return user_map_apply_to_executor(map, HELD_EXECUTOR_NUMBER, held_init_pid);
 
     AUTO_FREE char *users = string_format("%u %u 1\n", SANDBOX_USER_ID, geteuid());
@@ -149,7 +151,7 @@ int user_map_make_for_runsc(const struct user_map *map, int *ret_fd)
         return user_map_make_for_jobs(map, ret_fd);
 
     AUTO_FREE char *lines =
-        string_format("0 %u 1\n%u %u 1\n%u %u 1\n", RUNSC_ROOT_ID, SANDBOX_USER_ID, SANDBOX_USER_ID,
-                      NOBODY_ID, RUNSC_ROOT_ID + 1);
+        string_format("0 %u 1\n%u %u 1\n%u %u 1\n", RUNSC_ROOT_ID, SANDBOX_USER_ID,
+                      user_map_job_id(map), NOBODY_ID, RUNSC_ROOT_ID + 1);
     return user_namespace_make(lines, lines, ret_fd);
 }

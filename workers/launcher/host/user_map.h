@@ -17,10 +17,10 @@
 struct user_map {
     bool has_spare_ids;
     unsigned first_spare_id;
-    bool spare_id_is_shared; /* In a container with few ids, all executors use "nobody". */
-    const PbIdMap *image;    /* NULL unless it is for an image. */
-    unsigned other_count;    /* How many of the image's ids jobs have, besides root. */
-    bool is_for_gvisor;
+    bool spare_id_is_shared;      /* In a container with few ids, all executors use "nobody". */
+    const PbIdMap *image;         /* NULL unless it is for an image. */
+    unsigned other_count;         /* How many of the image's ids jobs have, besides root. */
+    const PbLayoutGvisor *gvisor; /* NULL unless it is for gVisor. */
 };
 
 /* Fails with -EPERM if a job could only run as the host's root. When run as root, it drops the
