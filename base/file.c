@@ -16,6 +16,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#define COPY_BYTES (64 * KIB)
+
 bool fd_await_readable(int fd, int wait_ms)
 {
     struct pollfd waited = {.fd = fd, .events = POLLIN};
@@ -49,12 +51,14 @@ int fd_write_all(int fd, const void *bytes, size_t size)
     return 0;
 }
 
+/* The buffer is not on the stack, where each of its pages would be touched however short the copy.
+ * In a process that has just been forked, that takes a page fault for each. */
 int fd_copy(int from_fd, int to_fd, size_t size)
 {
-    char buffer[64 * KIB];
+    AUTO_FREE char *buffer = memory_resize(NULL, COPY_BYTES);
 
     while (size > 0) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(from_fd, buffer, MIN(size, sizeof(buffer))));
+        ssize_t got = TEMP_FAILURE_RETRY(read(from_fd, buffer, MIN(size, COPY_BYTES)));
         if (got <= 0)
             return got < 0 ? -errno : -ENODATA;
 

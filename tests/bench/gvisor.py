@@ -31,7 +31,8 @@ class Runsc:
     def __init__(self, folder: Path, argv: list[str]) -> None:
         self.folder = folder
         self.command = ["runsc", f"--root={folder}/state", "--network=none", "--ignore-cgroups"]
-        (folder / "root/usr").mkdir(parents=True)
+        for name in ("usr", "tmp", "dev", "proc", "sys"):
+            (folder / "root" / name).mkdir(parents=True)
         for name in ("bin", "lib", "lib64"):
             (folder / "root" / name).symlink_to(f"usr/{name}")
         (folder / "config.json").write_text(json.dumps({

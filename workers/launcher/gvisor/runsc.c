@@ -18,6 +18,7 @@
 #include "workers/launcher/protocol/step.h"
 
 #define PANIC_PATH RUNSC_STATE_PATH "/panic"
+#define HIGH_FD 1023
 #define LOG_WAIT_MS 500
 #define SAVE_TIMEOUT_MS 600000
 
@@ -130,6 +131,15 @@ static int descriptors_arrange(const int fds[FD_COUNT])
     return errno_status(close_range(FD_COUNT, ~0U, 0));
 }
 
+/* Linux takes about 10 ms to enlarge the descriptor table of a process that has threads. A child's
+ * table starts with room for the highest descriptor that it inherits, so runsc is given one. */
+static void descriptor_table_enlarge(void)
+{
+    AUTO_FD int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    fcntl(null_fd, F_DUPFD, HIGH_FD);
+}
+
 static int init_prepare(struct runsc *runsc, struct runsc_root *root, bool restores,
                         struct failure *failure)
 {
@@ -153,6 +163,8 @@ static _Noreturn void init_main(struct runsc *runsc, int users_fd, const int fds
     if (report_send(fds[FD_SUPERVISOR], &report) < 0 || report.kind != REPORT_READY ||
         descriptors_arrange(fds) < 0)
         _exit(EXIT_FAILURE);
+
+    descriptor_table_enlarge();
 
     pid_t pid = kernel_start(&root.bundle, restores);
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);

@@ -199,11 +199,9 @@ static int rights_restrict(void *context)
 
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return -errno;
-    if (!bind_mounts_write_host(host->layout))
-        return 0;
 
-    int status =
-        filter_compile(FILTER_HOST_WRITER, ((struct builder *)context)->root->arena, &filter);
+    unsigned rules = FILTER_RUNSC | (bind_mounts_write_host(host->layout) ? FILTER_HOST_WRITER : 0);
+    int status = filter_compile(rules, ((struct builder *)context)->root->arena, &filter);
     return status < 0 ? status : filter_load(&filter);
 }
 

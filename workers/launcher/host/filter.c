@@ -1,6 +1,7 @@
 #include "workers/launcher/host/filter.h"
 
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -219,6 +220,14 @@ static int sysinfo_rules_add(scmp_filter_ctx rules)
     return calls_add(rules, SCMP_ACT_NOTIFY, "sysinfo");
 }
 
+/* runsc starts itself six times for one sandbox. Each time it registers for a barrier that only its
+ * KVM platform uses, and the kernel takes about 10 ms over that. The call is skipped. */
+static int runsc_rules_add(scmp_filter_ctx rules)
+{
+    return seccomp_rule_add(rules, SCMP_ACT_ERRNO(0), SCMP_SYS(membarrier), 1,
+                            argument_is(0, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED));
+}
+
 static int program_export(scmp_filter_ctx rules, struct arena *arena, struct filter *ret_filter)
 {
     AUTO_FD int fd = memfd_create("filter", MFD_CLOEXEC);
@@ -252,6 +261,7 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
         {FILTER_INLINE, inline_rules_add},
         {FILTER_AFFINITY, affinity_rules_add},
         {FILTER_SYSINFO, sysinfo_rules_add},
+        {FILTER_RUNSC, runsc_rules_add},
     };
     scmp_filter_ctx rules = memory_require(
         seccomp_init(parts & FILTER_EXECUTOR ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));

@@ -24,6 +24,7 @@ enum filter_part {
     FILTER_INLINE = 1 << 5,
     FILTER_AFFINITY = 1 << 6, /* For a job whose `cpus` limit is enforced by its affinity. */
     FILTER_SYSINFO = 1 << 7,  /* This forbids nothing. It passes sysinfo to a listener. */
+    FILTER_RUNSC = 1 << 8,    /* This forbids nothing either. It lets runsc start sooner. */
 };
 
 /* The program lives in the arena. */

@@ -61,6 +61,7 @@ struct tunnel {
     bool is_muted;
     size_t sendable; /* While it is muted, this much of the outbox may still be sent. */
 
+    char read_bytes[FRAME_BYTES_MAX];
     size_t inbox_size;
     char inbox[2 * (sizeof(struct header) + FRAME_BYTES_MAX)];
 };
@@ -281,10 +282,10 @@ static void stream_write(struct tunnel *tunnel, struct stream *stream)
 
 static void stream_read(struct tunnel *tunnel, struct stream *stream)
 {
-    char bytes[FRAME_BYTES_MAX];
+    char *bytes = tunnel->read_bytes;
     bool drops = stream->id == DRAIN_ID;
-    size_t wanted = drops ? sizeof(bytes) : MIN(stream->credit, stream->bytes_before_cut);
-    ssize_t got = read(stream->fd, bytes, MIN(wanted, sizeof(bytes)));
+    size_t wanted = drops ? FRAME_BYTES_MAX : MIN(stream->credit, stream->bytes_before_cut);
+    ssize_t got = read(stream->fd, bytes, MIN(wanted, FRAME_BYTES_MAX));
 
     if (got < 0 && errno_is_temporary())
         return;
