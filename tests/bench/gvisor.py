@@ -17,12 +17,33 @@ from rig import BUILD, broker, judge, measure, sandgate
 LATENCY_TARGET = 0.25
 FORK_TARGET = 1.3
 JOBS = 12
-FORKS = 3
+# So many, that the few sandboxes which were started ahead hardly count.
+RATE_JOBS = 100
+ROUNDS = 3
+FORKS = 5
 IDLE_COUNT = 10
 # This is long enough for the worker to start the next sandbox.
 PAUSE_SECONDS = 0.4
 GVISOR = "execution: {isolation: gvisor}\n"
 FILL = "import os; kept = os.urandom(100_000_000)"
+# Debian 12's runsc cannot by itself save the one TCP socket that this kernel would open.
+KERNEL = ("import ipykernel.iostream, ipykernel.kernelapp\n"
+          "ipykernel.iostream.IOPubThread._setup_pipe_in = lambda self: None\n"
+          "ipykernel.kernelapp.launch_new_instance()")
+# This is a Jupyter kernel with its client, as in Sandgate. It runs a cell for each line of input.
+NOTEBOOK = f"""
+import sys, jupyter_client
+manager = jupyter_client.KernelManager(transport="ipc", connection_file="/tmp/kernel.json")
+manager.kernel_spec.argv[1:3] = ["-c", {KERNEL!r}]
+manager.start_kernel(extra_arguments=["--HistoryManager.enabled=False"])
+client = manager.client()
+client.start_channels(hb=False)
+client.wait_for_ready()
+client.execute_interactive({FILL!r})
+for _ in sys.stdin:
+    client.execute_interactive("print(len(kept))")
+    sys.stdout.flush()
+"""
 
 
 class Runsc:
@@ -37,7 +58,7 @@ class Runsc:
             (folder / "root" / name).symlink_to(f"usr/{name}")
         (folder / "config.json").write_text(json.dumps({
             "ociVersion": "1.0.0", "root": {"path": "root"}, "linux": {},
-            "process": {"args": argv, "cwd": "/", "env": ["PYDEVD_DISABLE_FILE_VALIDATION=1"],
+            "process": {"args": argv, "cwd": "/", "env": ["PYDEVD_DISABLE_FILE_VALIDATION=1", "HOME=/tmp"],
                         "user": {"uid": 0, "gid": 0}},
             "mounts": [{"destination": "/usr", "source": "/usr", "type": "bind",
                         "options": ["rbind", "ro"]}]}))
@@ -74,14 +95,19 @@ def compare_jobs() -> list[bool]:
         time.sleep(PAUSE_SECONDS)
         return measure("run", 1, 1, ["/bin/true"])[0]
 
+    def rates() -> tuple[float, float]:
+        our_rate = measure("run", RATE_JOBS, cores, ["/bin/true"])[1]
+        time.sleep(2 * PAUSE_SECONDS)
+        started = time.monotonic()
+        count = len(list(pool.map(time_bare, range(RATE_JOBS))))
+        return our_rate, count / (time.monotonic() - started)
+
     cores = len(os.sched_getaffinity(0))
     ours = statistics.median(time_ours() for _ in range(JOBS))
-    our_rate = measure("run", 3 * JOBS, cores, ["/bin/true"])[1]
-    time.sleep(2 * PAUSE_SECONDS)
+    time.sleep(PAUSE_SECONDS)
     with bare(["/bin/true"]) as runsc, ThreadPoolExecutor(cores) as pool:
         theirs = statistics.median(map(time_bare, range(JOBS)))
-        started = time.monotonic()
-        their_rate = len(list(pool.map(time_bare, range(3 * JOBS)))) / (time.monotonic() - started)
+        our_rate, their_rate = map(statistics.median, zip(*(rates() for _ in range(ROUNDS))))
     print(f"a job under gVisor {ours:.1f} ms, runsc run {theirs:.0f} ms; "
           f"{our_rate:.1f} and {their_rate:.1f} jobs/s")
     return [judge("gVisor job, times runsc run's latency", f"{ours / theirs:.2f}",
@@ -107,11 +133,8 @@ def time_fork(key: str) -> float:
 
 
 def time_bare_forks() -> list[float]:
-    """The program has loaded a notebook's kernel too, and reports on each line of input."""
-    code = (f"import ipykernel.kernelapp, jupyter_client, sys; {FILL}\n"
-            "for _ in sys.stdin: print(len(kept), flush=True)")
     times = []
-    with bare(["/usr/bin/python3", "-c", code]) as runsc:
+    with bare(["/usr/bin/python3", "-c", NOTEBOOK]) as runsc:
         process = runsc.start("run", "copy0")
         for number in range(FORKS):
             image = f"--image-path=image{number}"

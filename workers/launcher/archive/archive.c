@@ -94,6 +94,13 @@ static void memory_prune(const struct checkpoint_store *store, int folder_fd)
     }
 }
 
+static enum monitor_purpose purpose_of(const PbArchiveOrder *order)
+{
+    if (!order->keeps_processes)
+        return MONITOR_ARCHIVING;
+    return order->restores_new ? MONITOR_FORKING : MONITOR_SAVING;
+}
+
 /* The sandbox is paused while this runs, so that the checkpoint shows its files at one instant. */
 static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order,
                      struct write_budget *budget)
@@ -107,8 +114,7 @@ static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order
         bases_sweep(budget->folder_fd, BASES_PATH);
     }
 
-    int status = monitor_pause_sandbox(
-        budget->folder_fd, order->keeps_processes ? MONITOR_SAVING : MONITOR_ARCHIVING, &pause_fd);
+    int status = monitor_pause_sandbox(budget->folder_fd, purpose_of(order), &pause_fd);
     if (status == 0)
         status = memory_save(store, order->keeps_processes, pause_fd >= 0, budget);
     if (status == 0)

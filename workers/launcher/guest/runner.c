@@ -275,11 +275,11 @@ static void cell_report_send(const struct runner *runner)
 {
     int fd = runner->fds[JOB_FD_NOTE];
     off_t size = lseek(fd, 0, SEEK_CUR);
-    char part[64 * KIB];
+    AUTO_FREE char *part = memory_resize(NULL, FRAME_BYTES_MAX);
     ssize_t got = 0;
 
     for (off_t at = 0; at < size; at += got)
-        if ((got = pread(fd, part, MIN(sizeof(part), (size_t)(size - at)), at)) <= 0 ||
+        if ((got = pread(fd, part, MIN(FRAME_BYTES_MAX, (size_t)(size - at)), at)) <= 0 ||
             fd_write_all(runner->cell_stream_fd, part, (size_t)got) < 0)
             break;
     (void)!ftruncate(fd, 0);

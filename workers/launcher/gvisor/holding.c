@@ -23,6 +23,8 @@
 #define KILL_PAUSE_MS 300
 /* Processes that belong to no job are checked this often. */
 #define IDLE_TICK_MS 100
+/* After a fork, a sandbox that has no job waits this long for the next fork. */
+#define NEXT_FORK_MS 1000
 
 /* These are the positions in the poll array. The jobs' sockets come after them. */
 enum {
@@ -213,28 +215,84 @@ static void kernel_continue(struct holding *holding)
     }
 }
 
+/* Returns the socket of an archiver that waits for the sandbox to be paused, or -1. */
+static int archiver_accept(struct holding *holding, enum monitor_purpose *ret_purpose)
+{
+    AUTO_FD int fd = accept4(holding->archiver_fd, NULL, NULL, SOCK_CLOEXEC);
+
+    if (fd < 0 || packet_receive(fd, ret_purpose, sizeof(*ret_purpose), NULL, 0) < 0)
+        return -1;
+    if (*ret_purpose != MONITOR_SUSPENDING)
+        return TAKE_FD(fd);
+    fd_release(&holding->suspension_fd);
+    holding->suspension_fd = TAKE_FD(fd);
+    return -1;
+}
+
+static void pause_announce(int archiver_fd)
+{
+    packet_send(archiver_fd, &(struct monitor_notice){NOTICE_PAUSED}, sizeof(struct monitor_notice),
+                NULL, 0);
+}
+
+/* Returns how many it has filled. */
+static size_t waited_fill(const struct holding *holding, struct pollfd *waited)
+{
+    waited[WAITED_WORKER] = (struct pollfd){holding->worker_fd, POLLIN};
+    waited[WAITED_ARCHIVER] = (struct pollfd){holding->archiver_fd, POLLIN};
+    waited[WAITED_SUSPENSION] = (struct pollfd){holding->suspension_fd, POLLIN};
+    for (size_t i = 0; i < holding->job_count; i++)
+        waited[WAITED_FIXED_COUNT + i] = (struct pollfd){holding->jobs[i]->worker_fd, POLLIN};
+    return WAITED_FIXED_COUNT + holding->job_count;
+}
+
+static bool has_work(const struct holding *holding)
+{
+    for (size_t i = 0; i < holding->job_count; i++)
+        if (holding->jobs[i]->phase != JOB_IDLE)
+            return true;
+    return false;
+}
+
+/* Forks often come several at a time. Until the kernel has been restored they can all share one
+ * image, so that is put off while nothing else wants the sandbox. This takes the first archiver's
+ * socket, and returns that of one which is still at work, or -1. */
+static int forks_serve(struct holding *holding, int fd)
+{
+    enum monitor_purpose purpose = MONITOR_FORKING;
+    struct pollfd waited[WAITED_FIXED_COUNT + COUNT_OF(holding->jobs)];
+
+    while (fd >= 0 && purpose == MONITOR_FORKING) {
+        fd_await_readable(fd, -1);
+        fd_release(&fd);
+        if (poll(waited, waited_fill(holding, waited), NEXT_FORK_MS) == 1 &&
+            waited[WAITED_ARCHIVER].revents != 0)
+            fd = archiver_accept(holding, &purpose);
+        if (fd >= 0)
+            pause_announce(fd);
+    }
+    return fd;
+}
+
 /* Keeps the sandbox frozen until the archiver hangs up. */
 static void archiver_serve(struct holding *holding)
 {
     struct supervisor *supervisor = &holding->supervisor;
-    AUTO_FD int fd = accept4(holding->archiver_fd, NULL, NULL, SOCK_CLOEXEC);
-    struct monitor_notice paused = {NOTICE_PAUSED};
-    enum monitor_purpose purpose;
+    enum monitor_purpose purpose = MONITOR_ARCHIVING;
+    AUTO_FD int fd = archiver_accept(holding, &purpose);
 
-    if (fd < 0 || packet_receive(fd, &purpose, sizeof(purpose), NULL, 0) < 0)
+    if (fd < 0)
         return;
-    if (purpose == MONITOR_SUSPENDING) {
-        fd_release(&holding->suspension_fd);
-        holding->suspension_fd = TAKE_FD(fd);
-        return;
-    }
     processes_freeze(holding);
 
-    bool has_image = purpose == MONITOR_SAVING && saving_stage(supervisor, &holding->disk);
-    packet_send(fd, &paused, sizeof(paused), NULL, 0);
+    bool has_image = purpose != MONITOR_ARCHIVING && saving_stage(supervisor, &holding->disk);
+    pause_announce(fd);
+    if (has_image && purpose == MONITOR_FORKING && !has_work(holding))
+        fd = forks_serve(holding, fd);
     if (has_image)
         kernel_continue(holding);
-    fd_await_readable(fd, -1);
+    if (fd >= 0)
+        fd_await_readable(fd, -1);
     memory_image_unstage(holding->disk.folder_fd);
     if (!supervisor->is_lost)
         supervisor->is_lost = limits_set(holding) < 0;
@@ -256,16 +314,10 @@ static int timeout_choose(const struct holding *holding)
  * obeyed first. */
 static void holding_turn(struct holding *holding)
 {
-    struct pollfd waited[WAITED_FIXED_COUNT + COUNT_OF(holding->jobs)] = {
-        {holding->worker_fd, POLLIN},
-        {holding->archiver_fd, POLLIN},
-        {holding->suspension_fd, POLLIN},
-    };
+    struct pollfd waited[WAITED_FIXED_COUNT + COUNT_OF(holding->jobs)];
     size_t job_count = holding->job_count;
 
-    for (size_t i = 0; i < job_count; i++)
-        waited[WAITED_FIXED_COUNT + i] = (struct pollfd){holding->jobs[i]->worker_fd, POLLIN};
-    supervisor_turn(&holding->supervisor, waited, WAITED_FIXED_COUNT + job_count,
+    supervisor_turn(&holding->supervisor, waited, waited_fill(holding, waited),
                     timeout_choose(holding));
     while (holding->worker_fd >= 0 && fd_await_readable(holding->worker_fd, 0))
         worker_receive(holding);

@@ -19,7 +19,8 @@
 enum monitor_purpose {
     MONITOR_ARCHIVING,
     MONITOR_SUSPENDING,
-    MONITOR_SAVING, /* Like the first, and a sandbox that can stages a memory image too. */
+    MONITOR_SAVING,  /* Like the first, and a sandbox that can stages a memory image too. */
+    MONITOR_FORKING, /* Like that, and more forks may follow. */
 };
 
 struct monitor_request {
