@@ -64,6 +64,22 @@ static int root_add(PbLayout *layout, const char *host_path, char *path, unsigne
     return 0;
 }
 
+static int programs_add(const struct gvisor *gvisor, PbLayout *layout, struct arena *arena)
+{
+    unsigned rights = RIGHT_READ | RIGHT_EXECUTE;
+    int status = root_add(layout, gvisor->agent_path, GVISOR_AGENT_PATH, rights, arena);
+
+    if (status == 0)
+        status = root_add(layout, gvisor->runsc_path, GVISOR_RUNSC_PATH, rights, arena);
+    if (status < 0)
+        return status;
+
+    const char *folder = path_folder(layout->roots[layout->n_roots - 1]->host_path, arena);
+    status = root_add(layout, path_join(folder, GVISOR_SIDECARS_NAME, arena), GVISOR_SIDECARS_PATH,
+                      rights, arena);
+    return status == -ENOENT ? 0 : status;
+}
+
 /* `given` may be NULL. */
 static int layout_extend(const struct gvisor *gvisor, const PbLayout *given, const PbLimits *limits,
                          struct arena *arena, PbLayout **ret_layout)
@@ -77,12 +93,7 @@ static int layout_extend(const struct gvisor *gvisor, const PbLayout *given, con
     layout->gvisor = pb_layout_gvisor_new(arena);
     layout->gvisor->memory_bytes = limits->memory_mib * MIB;
     layout->gvisor->ids = gvisor->ids;
-
-    int status =
-        root_add(layout, gvisor->agent_path, GVISOR_AGENT_PATH, RIGHT_READ | RIGHT_EXECUTE, arena);
-    return status < 0 ? status
-                      : root_add(layout, gvisor->runsc_path, GVISOR_RUNSC_PATH,
-                                 RIGHT_READ | RIGHT_EXECUTE, arena);
+    return programs_add(gvisor, layout, arena);
 }
 
 static int run_start(struct isolation *isolation, struct run *run)

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "workers/launcher/guest/private_mount.h"
 #include "workers/launcher/process/proc_text.h"
 
 #define GROUPS_MAX 1000000
@@ -16,20 +17,20 @@
 /* A position in /proc/PID/stat, as proc(5) numbers them. */
 #define STAT_RESIDENT_PAGES 24
 
-static int number_write(int groups_fd, pid_t group, const char *name, uint64_t value)
+static int number_write(int hierarchy_fd, pid_t group, const char *name, uint64_t value)
 {
     AUTO_FREE char *path = string_format("%d/%s", group, name);
     AUTO_FREE char *text = string_format("%" PRIu64, value);
 
-    return file_set(groups_fd, path, text);
+    return file_set(hierarchy_fd, path, text);
 }
 
-static uint64_t number_read(int groups_fd, pid_t group, const char *name)
+static uint64_t number_read(int hierarchy_fd, pid_t group, const char *name)
 {
     AUTO_FREE char *path = string_format("%d/%s", group, name);
     char text[32] = "";
 
-    file_peek(groups_fd, path, text, sizeof(text));
+    file_peek(hierarchy_fd, path, text, sizeof(text));
     return strtoull(text, NULL, 10);
 }
 
@@ -38,28 +39,51 @@ static pid_t pid_of(const char *name)
     return (pid_t)strtol(name, NULL, 10);
 }
 
-int group_add(int groups_fd, pid_t group, pid_t pid)
+int groups_init(struct groups *groups, bool measures_usage)
+{
+    int status = private_mount("cgroup", "pids", &groups->pids_fd);
+
+    groups->cpuacct_fd = -1;
+    return status < 0 || !measures_usage ? status
+                                         : private_mount("cgroup", "cpuacct", &groups->cpuacct_fd);
+}
+
+static int hierarchy_add(int hierarchy_fd, pid_t group, pid_t pid)
 {
     AUTO_FREE char *name = string_format("%d", group);
 
-    if (mkdirat(groups_fd, name, S_IRWXU) < 0 && errno != EEXIST)
+    if (mkdirat(hierarchy_fd, name, S_IRWXU) < 0 && errno != EEXIST)
         return -errno;
-    return number_write(groups_fd, group, "cgroup.procs", (uint64_t)pid);
+    return number_write(hierarchy_fd, group, "cgroup.procs", (uint64_t)pid);
 }
 
-int group_limit(int groups_fd, pid_t group, uint64_t tasks)
+int group_add(const struct groups *groups, pid_t group, pid_t pid)
 {
-    return number_write(groups_fd, group, "pids.max", tasks);
+    int status = hierarchy_add(groups->pids_fd, group, pid);
+
+    return status < 0 || groups->cpuacct_fd < 0 ? status
+                                                : hierarchy_add(groups->cpuacct_fd, group, pid);
+}
+
+uint32_t group_count_tasks(const struct groups *groups, pid_t group)
+{
+    return (uint32_t)number_read(groups->pids_fd, group, "pids.current");
+}
+
+int group_limit(const struct groups *groups, pid_t group, uint64_t tasks)
+{
+    return number_write(groups->pids_fd, group, "pids.max", tasks);
 }
 
 /* The kernel lists them in the order of their ids, so parents come before their children. */
-static struct string_list members_list(int groups_fd, pid_t group, struct arena *arena)
+static struct string_list members_list(const struct groups *groups, pid_t group,
+                                       struct arena *arena)
 {
     struct string_list pids = {0};
     char *rest = NULL;
 
-    file_read(groups_fd, arena_format(arena, "%d/cgroup.procs", group), arena, 16 * MIB, &rest,
-              NULL);
+    file_read(groups->pids_fd, arena_format(arena, "%d/cgroup.procs", group), arena, 16 * MIB,
+              &rest, NULL);
     for (const char *line; (line = strsep(&rest, "\n")) != NULL;)
         if (pid_of(line) > 1)
             string_list_add(&pids, arena, "%s", line);
@@ -79,69 +103,75 @@ static uint64_t resident_bytes(const char *pid, struct arena *arena)
     return proc_stat_field(stat_read(pid, arena), STAT_RESIDENT_PAGES) * (uint64_t)getpagesize();
 }
 
-struct frame_usage group_measure(int groups_fd, pid_t group, bool measures_memory)
+struct frame_usage group_measure(const struct groups *groups, pid_t group)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct frame_usage usage = {.tasks = (uint32_t)number_read(groups_fd, group, "pids.current")};
+    struct frame_usage usage = {.tasks = group_count_tasks(groups, group)};
 
-    if (!measures_memory)
+    if (groups->cpuacct_fd < 0)
         return usage;
 
-    struct string_list pids = members_list(groups_fd, group, arena);
-    usage.cpu_us = (int64_t)number_read(groups_fd, group, "cpuacct.usage") / 1000;
+    struct string_list pids = members_list(groups, group, arena);
+    usage.cpu_us = (int64_t)number_read(groups->cpuacct_fd, group, "cpuacct.usage") / 1000;
     for (size_t i = 0; i < pids.count; i++)
         usage.resident_bytes += resident_bytes(pids.items[i], arena);
     return usage;
 }
 
-static bool kill_round(int groups_fd, pid_t group)
+static bool kill_round(const struct groups *groups, pid_t group)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct string_list pids = members_list(groups_fd, group, arena);
+    struct string_list pids = members_list(groups, group, arena);
 
     for (size_t i = 0; i < pids.count; i++)
         kill(pid_of(pids.items[i]), SIGKILL);
     return pids.count > 0;
 }
 
-void group_kill(int groups_fd, pid_t group)
+void group_kill(const struct groups *groups, pid_t group)
 {
     int64_t until_ms = clock_steady_ms() + PATIENCE_MS;
 
-    group_limit(groups_fd, group, 0);
-    while (kill_round(groups_fd, group) && clock_steady_ms() < until_ms)
+    group_limit(groups, group, 0);
+    while (kill_round(groups, group) && clock_steady_ms() < until_ms)
         usleep(RETRY_US);
 }
 
-struct string_list groups_list(int groups_fd, pid_t ignored, struct arena *arena)
+static void group_remove(const struct groups *groups, const char *name)
+{
+    unlinkat(groups->pids_fd, name, AT_REMOVEDIR);
+    unlinkat(groups->cpuacct_fd, name, AT_REMOVEDIR);
+}
+
+struct string_list groups_list(const struct groups *groups, pid_t ignored, struct arena *arena)
 {
     struct string_list names = {0};
-    struct string_list groups = {0};
+    struct string_list used = {0};
 
-    folder_list(groups_fd, ".", arena, GROUPS_MAX, &names.items, &names.count);
+    folder_list(groups->pids_fd, ".", arena, GROUPS_MAX, &names.items, &names.count);
     for (size_t i = 0; i < names.count; i++) {
         pid_t group = pid_of(names.items[i]);
 
         if (!isdigit((unsigned char)names.items[i][0]) || group == ignored)
             continue;
-        if (number_read(groups_fd, group, "pids.current") > 0)
-            string_list_add(&groups, arena, "%s", names.items[i]);
+        if (group_count_tasks(groups, group) > 0)
+            string_list_add(&used, arena, "%s", names.items[i]);
         else if (kill(group, 0) < 0)
-            unlinkat(groups_fd, names.items[i], AT_REMOVEDIR);
+            group_remove(groups, names.items[i]);
     }
-    return groups;
+    return used;
 }
 
-pid_t groups_kill_largest(int groups_fd, pid_t ignored)
+pid_t groups_kill_largest(const struct groups *groups, pid_t ignored)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct string_list groups = groups_list(groups_fd, ignored, arena);
+    struct string_list used = groups_list(groups, ignored, arena);
     uint64_t most_bytes = 0;
     pid_t largest = 0;
     pid_t its_group = 0;
 
-    for (size_t i = 0; i < groups.count; i++) {
-        struct string_list pids = members_list(groups_fd, pid_of(groups.items[i]), arena);
+    for (size_t i = 0; i < used.count; i++) {
+        struct string_list pids = members_list(groups, pid_of(used.items[i]), arena);
 
         for (size_t j = 0; j < pids.count; j++) {
             uint64_t bytes = resident_bytes(pids.items[j], arena);
@@ -150,7 +180,7 @@ pid_t groups_kill_largest(int groups_fd, pid_t ignored)
                 continue;
             most_bytes = bytes;
             largest = pid_of(pids.items[j]);
-            its_group = pid_of(groups.items[i]);
+            its_group = pid_of(used.items[i]);
         }
     }
     if (largest != 0)
@@ -160,15 +190,15 @@ pid_t groups_kill_largest(int groups_fd, pid_t ignored)
 
 /* Returns whether all the processes were still. Parents stop first, so that no shell sees its
  * child stop. */
-static bool freeze_round(int groups_fd, pid_t ignored, struct string_list *stopped,
+static bool freeze_round(const struct groups *groups, pid_t ignored, struct string_list *stopped,
                          struct arena *stopped_arena)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    struct string_list groups = groups_list(groups_fd, ignored, arena);
+    struct string_list used = groups_list(groups, ignored, arena);
     bool are_still = true;
 
-    for (size_t i = 0; i < groups.count; i++) {
-        struct string_list pids = members_list(groups_fd, pid_of(groups.items[i]), arena);
+    for (size_t i = 0; i < used.count; i++) {
+        struct string_list pids = members_list(groups, pid_of(used.items[i]), arena);
 
         for (size_t j = 0; j < pids.count; j++) {
             if (strchr("TtZX", proc_stat_state(stat_read(pids.items[j], arena))) != NULL)
@@ -182,11 +212,12 @@ static bool freeze_round(int groups_fd, pid_t ignored, struct string_list *stopp
     return are_still;
 }
 
-void groups_freeze(int groups_fd, pid_t ignored, struct string_list *stopped, struct arena *arena)
+void groups_freeze(const struct groups *groups, pid_t ignored, struct string_list *stopped,
+                   struct arena *arena)
 {
     int64_t until_ms = clock_steady_ms() + PATIENCE_MS;
 
-    while (!freeze_round(groups_fd, ignored, stopped, arena) && clock_steady_ms() < until_ms)
+    while (!freeze_round(groups, ignored, stopped, arena) && clock_steady_ms() < until_ms)
         usleep(RETRY_US);
 }
 

@@ -15,7 +15,6 @@
 #include "base/text.h"
 #include "workers/launcher/files/collect.h"
 #include "workers/launcher/files/place.h"
-#include "workers/launcher/guest/groups.h"
 #include "workers/launcher/process/process_tree.h"
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/confine.h"
@@ -26,7 +25,7 @@
 
 struct runner {
     struct sandbox sandbox;
-    int groups_fd;
+    const struct groups *groups;
     int agent_fd;
     int child_signal_fd;
     struct frame_start start;
@@ -78,7 +77,7 @@ static int entry_start(void *context)
     status = packet_receive(sandbox->entry_fd, &ready, sizeof(ready), NULL, 0);
     if (status == 0 && ready.kind != REPORT_READY)
         status = -ready.failure.error_number;
-    return status < 0 ? status : group_add(runner->groups_fd, getpid(), sandbox->entry_pid);
+    return status < 0 ? status : group_add(runner->groups, getpid(), sandbox->entry_pid);
 }
 
 static int children_listen(void *context)
@@ -182,7 +181,7 @@ static int tasks_limit(void *context)
 {
     const struct runner *runner = context;
 
-    return group_limit(runner->groups_fd, getpid(), runner->start.order.limits.tasks + 1);
+    return group_limit(runner->groups, getpid(), runner->start.order.limits.tasks + 1);
 }
 
 static int entry_release(void *context)
@@ -328,10 +327,10 @@ static void collection_serve(struct runner *runner)
     }
 }
 
-void runner_main(const struct host *host, int groups_fd, int agent_fd)
+void runner_main(const struct host *host, const struct groups *groups, int agent_fd)
 {
     struct runner runner = {
-        .groups_fd = groups_fd, .agent_fd = agent_fd, .stdin_file_fd = -1, .cell_stream_fd = -1};
+        .groups = groups, .agent_fd = agent_fd, .stdin_file_fd = -1, .cell_stream_fd = -1};
     struct report ready = {.kind = REPORT_FAILED};
 
     signal(SIGCHLD, SIG_DFL);

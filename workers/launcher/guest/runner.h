@@ -9,7 +9,8 @@
  *     runner: [COLLECTED]
  */
 #pragma once
+#include "workers/launcher/guest/groups.h"
 #include "workers/launcher/host/host.h"
 
 /* `host` describes gVisor's kernel as if it were a held sandbox on a host with no cgroup. */
-_Noreturn void runner_main(const struct host *host, int groups_fd, int agent_fd);
+_Noreturn void runner_main(const struct host *host, const struct groups *groups, int agent_fd);

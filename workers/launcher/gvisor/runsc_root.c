@@ -28,6 +28,7 @@
 
 enum part {
     PART_RUNSC,
+    PART_SIDECARS,
     PART_NULL,
     PART_SAVING,
     PART_VIEW,
@@ -39,10 +40,12 @@ static const struct {
     const char *source;
     const char *path;
     bool is_file;
+    bool is_optional;
 } parts[PART_COUNT] = {
     [PART_RUNSC] = {GVISOR_RUNSC_PATH, RUNSC_PATH, true},
+    [PART_SIDECARS] = {GVISOR_SIDECARS_PATH, RUNSC_SIDECARS_PATH, .is_optional = true},
     [PART_NULL] = {"/dev/null", "/dev/null", true},
-    [PART_SAVING] = {GVISOR_SAVING_PATH, RUNSC_SAVING_PATH},
+    [PART_SAVING] = {GVISOR_SAVING_PATH, RUNSC_SAVING_PATH, .is_optional = true},
     [PART_VIEW] = {"/", BUNDLE_VIEW_PATH},
 };
 
@@ -118,7 +121,7 @@ static int parts_clone(void *context)
     for (enum part part = 0; status == 0 && part < PART_COUNT; part++) {
         if (part == PART_VIEW)
             status = view_prepare(is_held);
-        if (status < 0 || (part == PART_SAVING && !is_held))
+        if (status < 0 || (parts[part].is_optional && access(parts[part].source, F_OK) < 0))
             continue;
         builder->part_fds[part] =
             open_tree(AT_FDCWD, parts[part].source, AT_RECURSIVE | OPEN_TREE_CLONE | O_CLOEXEC);
@@ -224,7 +227,7 @@ static const struct step steps[] = {
 
 int runsc_root_enter(struct runsc_root *root, struct failure *failure)
 {
-    struct builder builder = {root, {-1, -1, -1, -1}};
+    struct builder builder = {root, {-1, -1, -1, -1, -1}};
 
     return steps_perform(steps, &builder, failure);
 }

@@ -11,6 +11,7 @@
 
 /* These are paths in that root. */
 #define RUNSC_PATH "/runsc"
+#define RUNSC_SIDECARS_PATH "/" GVISOR_SIDECARS_NAME
 #define RUNSC_STATE_PATH "/run"
 #define RUNSC_SAVING_PATH "/saving"
 

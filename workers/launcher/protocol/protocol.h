@@ -42,10 +42,13 @@
 /* This is pid 1 inside a gVisor sandbox. */
 #define MODE_AGENT "agent"
 
+/* Later releases of runsc keep their other programs in this folder, beside runsc. */
+#define GVISOR_SIDECARS_NAME "gvisor-bin"
 /* A gVisor sandbox's layout has these roots. gVisor mounts a /dev of its own, so jobs see only the
  * first, which is the launcher. */
 #define GVISOR_AGENT_PATH "/dev/init"
 #define GVISOR_RUNSC_PATH "/dev/runsc"
+#define GVISOR_SIDECARS_PATH "/dev/" GVISOR_SIDECARS_NAME
 #define GVISOR_SAVING_PATH "/dev/saving"
 /* In such a sandbox, /etc/ld.so.preload is a link to this file, which the agent may make. */
 #define GVISOR_PRELOAD_PATH "/dev/ld.so.preload"

@@ -1,0 +1,267 @@
+#include "workers/launcher/guest/jobs.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/packet.h"
+#include "workers/launcher/guest/runner.h"
+#include "workers/launcher/protocol/step.h"
+
+/* Empty groups are removed each time that this many jobs have run. */
+#define SWEEP_JOBS 64
+
+/* The runner keeps only its socket and the groups' folders, which were the first to be opened. Its
+ * standard descriptors are filled, so that none of a job's can take their numbers. */
+static _Noreturn void runner_become(const struct jobs *jobs, int agent_fd)
+{
+    int last_fd = MAX(jobs->groups.pids_fd, jobs->groups.cpuacct_fd);
+
+    close_range(0, STDERR_FILENO, 0);
+    close_range((unsigned)last_fd + 1, (unsigned)agent_fd - 1, 0);
+    close_range((unsigned)agent_fd + 1, INT_MAX, 0);
+    for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
+        open("/dev/null", O_RDWR | O_CLOEXEC);
+    runner_main(jobs->host, &jobs->groups, agent_fd);
+}
+
+int jobs_start_spare(struct jobs *jobs, struct failure *failure)
+{
+    AUTO_FD int fd = -1;
+    AUTO_FD int far_fd = -1;
+    struct report ready;
+    int status = packet_pair(&fd, &far_fd);
+    pid_t pid = status == 0 ? fork() : -1;
+
+    if (pid == 0)
+        runner_become(jobs, far_fd);
+    status = status < 0 ? status : errno_status(pid);
+    fd_release(&far_fd);
+    if (status == 0)
+        status = packet_receive(fd, &ready, sizeof(ready), NULL, 0);
+    if (status < 0)
+        return failure_note(failure, status, "start the job's runner", NULL);
+    if (ready.kind != REPORT_READY) {
+        *failure = ready.failure;
+        return -ECANCELED;
+    }
+    jobs->spare = (struct job){.runner_pid = pid, .runner_fd = TAKE_FD(fd)};
+    return 0;
+}
+
+static struct job *job_find(struct jobs *jobs, uint32_t id)
+{
+    for (size_t i = 0; i < jobs->count; i++)
+        if (jobs->running[i].id == id)
+            return &jobs->running[i];
+    return NULL;
+}
+
+static void job_remove(struct jobs *jobs, struct job *job)
+{
+    fd_release(&job->runner_fd);
+    *job = jobs->running[--jobs->count];
+}
+
+/* Whether a job's processes go on under another supervisor. A job that somebody waited for ends,
+ * as it would if the sandbox kept no processes. */
+static bool job_is_kept(const struct job *job)
+{
+    return job->is_background || job->has_ended;
+}
+
+void jobs_abandon(struct jobs *jobs)
+{
+    while (jobs->count > 0) {
+        if (!job_is_kept(&jobs->running[0]))
+            group_kill(&jobs->groups, jobs->running[0].runner_pid);
+        job_remove(jobs, &jobs->running[0]);
+    }
+    tunnel_abandon_streams(jobs->tunnel);
+}
+
+bool jobs_keep_processes(const struct jobs *jobs)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list groups = groups_list(&jobs->groups, jobs->spare.runner_pid, arena);
+    size_t count = groups.count;
+
+    for (const struct job *job = jobs->running; job < jobs->running + jobs->count; job++)
+        count -= !job_is_kept(job) &&
+                 string_list_has(&groups, arena_format(arena, "%d", job->runner_pid));
+    return count > 0 || jobs->session_count > 0;
+}
+
+static int runner_release(struct jobs *jobs, uint32_t id, const struct frame_start *start)
+{
+    int fds[JOB_FD_COUNT];
+
+    memset(fds, -1, sizeof(fds));
+    int status = jobs->count < HELD_EXECUTORS_MAX ? 0 : -EAGAIN;
+    if (status == 0)
+        status = ports_open(&jobs->ports, start->order.ports);
+    if (status == 0)
+        status = pipes_open(&jobs->pipes, id, start->fd_mask, fds);
+    if (status == 0)
+        status = packet_send(jobs->spare.runner_fd, start, sizeof(*start), fds, JOB_FD_COUNT);
+    fds_release(fds, JOB_FD_COUNT);
+    return status;
+}
+
+/* A job may have killed the spare runner. That shows as something to read. */
+static int spare_ensure(struct jobs *jobs, struct failure *failure)
+{
+    if (jobs->spare.runner_pid != 0 && !fd_await_readable(jobs->spare.runner_fd, 0) &&
+        group_count_tasks(&jobs->groups, jobs->spare.runner_pid) > 0)
+        return 0;
+    if (TAKE(jobs->spare.runner_pid, 0) != 0)
+        fd_release(&jobs->spare.runner_fd);
+    return jobs_start_spare(jobs, failure);
+}
+
+/* Returns whether the job's session had state. A background job leaves none. */
+static bool session_enter(struct jobs *jobs, const struct order *order)
+{
+    for (size_t i = 0; i < jobs->session_count; i++)
+        if (jobs->session_keys[i] == order->session_key)
+            return true;
+    if (order->session_key != 0 && !order->is_background && jobs->session_count < SESSIONS_MAX)
+        jobs->session_keys[jobs->session_count++] = order->session_key;
+    return false;
+}
+
+static void job_start(struct jobs *jobs, uint32_t id, const struct frame_start *start)
+{
+    struct frame_ended failed = {ENDING_SETUP_FAILED};
+
+    if ((jobs->is_held && spare_ensure(jobs, &failed.failure) < 0) ||
+        failure_note(&failed.failure, runner_release(jobs, id, start), "start the job", NULL) < 0) {
+        for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
+            tunnel_send(jobs->tunnel, FRAME_END, STREAM_ID(id, fd), NULL, 0);
+        tunnel_send(jobs->tunnel, FRAME_ENDED, id, &failed, sizeof(failed));
+        return;
+    }
+    jobs->spare.id = id;
+    jobs->spare.knew_session = session_enter(jobs, &start->order);
+    jobs->spare.runs_no_program = start->order.writes_only_that;
+    jobs->spare.is_background = start->order.is_background;
+    jobs->running[jobs->count++] = TAKE(jobs->spare, (struct job){0});
+}
+
+static struct frame_usage job_measure(const struct jobs *jobs, const struct job *job)
+{
+    struct frame_usage usage = group_measure(&jobs->groups, job->runner_pid);
+
+    usage.ran_out_of_memory = job->ran_out_of_memory;
+    return usage;
+}
+
+static void job_end(struct jobs *jobs, struct job *job, const struct report *report)
+{
+    struct frame_ended ended = {report->outcome.ending, report->outcome.wait_status,
+                                .usage = job_measure(jobs, job), .failure = report->failure};
+
+    job->has_ended = true;
+    ended.knew_session = job->knew_session;
+    ended.has_leftovers = ended.usage.tasks > 0 && jobs->is_held && !job->was_stopped &&
+                          ended.ending != ENDING_SANDBOX_DIED;
+    if (ended.usage.tasks > 0 && !ended.has_leftovers)
+        group_kill(&jobs->groups, job->runner_pid);
+    /* The program itself was a task too. */
+    ended.usage.tasks++;
+    ended.usage.resident_bytes = report->outcome.memory_peak_bytes;
+    stream_cut(jobs->tunnel, STREAM_ID(job->id, JOB_FD_STDOUT));
+    stream_cut(jobs->tunnel, STREAM_ID(job->id, JOB_FD_STDERR));
+    stream_cut(jobs->tunnel, STREAM_ID(job->id, JOB_FD_NOTE));
+    tunnel_send(jobs->tunnel, FRAME_ENDED, job->id, &ended, sizeof(ended));
+}
+
+void jobs_receive(struct jobs *jobs, uint32_t id)
+{
+    struct job *job = job_find(jobs, id);
+    struct report report;
+
+    if (job == NULL)
+        return;
+    if (packet_receive(job->runner_fd, &report, sizeof(report), NULL, 0) < 0) {
+        fd_release(&job->runner_fd);
+        job_end(jobs, job, &(struct report){.outcome.ending = ENDING_SANDBOX_DIED});
+    } else if (report.kind == REPORT_ENDED) {
+        job_end(jobs, job, &report);
+    } else if (report.kind == REPORT_PROCESS) {
+        tunnel_send(jobs->tunnel, FRAME_PROCESS, job->id, &report.process_id, sizeof(int32_t));
+    } else {
+        tunnel_send(jobs->tunnel, report.kind == REPORT_STARTED ? FRAME_STARTED : FRAME_COLLECTED,
+                    job->id, NULL, 0);
+    }
+}
+
+static void order_obey(const struct jobs *jobs, struct job *job, const struct order *order)
+{
+    if (order->kind != ORDER_STOP) {
+        packet_send(job->runner_fd, order, sizeof(*order), NULL, 0);
+        return;
+    }
+    job->was_stopped = true;
+    group_kill(&jobs->groups, job->runner_pid);
+}
+
+/* The next runner is started now, while nobody waits for it. */
+static void job_release(struct jobs *jobs, struct job *job)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct failure unused;
+
+    if (job->id % SWEEP_JOBS == 0)
+        groups_list(&jobs->groups, jobs->spare.runner_pid, arena);
+    job_remove(jobs, job);
+    if (jobs->is_held && jobs->spare.runner_pid == 0)
+        jobs_start_spare(jobs, &unused);
+}
+
+void jobs_obey(struct jobs *jobs, enum frame_kind kind, uint32_t id, Bytes payload)
+{
+    struct job *job = job_find(jobs, id);
+    struct frame_start start;
+    struct order order;
+
+    if (kind == FRAME_START && payload_take(payload, &start, sizeof(start)))
+        job_start(jobs, id, &start);
+    if (job == NULL)
+        return;
+    if (kind == FRAME_ORDER && payload_take(payload, &order, sizeof(order))) {
+        order_obey(jobs, job, &order);
+    } else if (kind == FRAME_SAMPLE) {
+        struct frame_usage usage = job_measure(jobs, job);
+
+        tunnel_send(jobs->tunnel, FRAME_USAGE, job->id, &usage, sizeof(usage));
+    } else if (kind == FRAME_RELEASE) {
+        job_release(jobs, job);
+    }
+}
+
+void jobs_kill_largest(struct jobs *jobs)
+{
+    pid_t group = groups_kill_largest(&jobs->groups, jobs->spare.runner_pid);
+
+    for (size_t i = 0; i < jobs->count; i++)
+        jobs->running[i].ran_out_of_memory |= jobs->running[i].runner_pid == group;
+}
+
+void jobs_kill_all(const struct jobs *jobs)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list groups = groups_list(&jobs->groups, jobs->spare.runner_pid, arena);
+
+    for (size_t i = 0; i < groups.count; i++) {
+        pid_t group = (pid_t)strtol(groups.items[i], NULL, 10);
+        bool is_spared = false;
+
+        for (size_t j = 0; j < jobs->count; j++)
+            is_spared |= jobs->running[j].runner_pid == group && jobs->running[j].runs_no_program;
+        if (!is_spared)
+            group_kill(&jobs->groups, group);
+    }
+}
