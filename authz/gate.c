@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "authz/grant_private.h"
+#include "authz/isolation.h"
 #include "authz/policy/delegation.h"
 #include "authz/policy/guard.h"
 #include "authz/policy/image_rules.h"
@@ -234,23 +235,13 @@ static int confinement_check(struct evaluation *evaluation)
                                "safety.require_sandbox");
 }
 
-/* A role's isolation only narrows what it may do, so it holds even if roles are not checked. */
-static bool role_requires_gvisor(const struct policy *policy, const char *name)
-{
-    const PbRole *role = name != NULL ? index_find(&policy->roles, name) : NULL;
-
-    return role != NULL && text_equal(role->isolation, ISOLATION_GVISOR);
-}
-
-/* The job gets gVisor if anyone asks for it: the caller, the profile, a role or the whole policy.
- */
+/* The job gets gVisor if either its caller or the policy asks for it. */
 static int isolation_check(struct evaluation *evaluation)
 {
-    const struct policy *policy = evaluation->policy;
-    bool needs_gvisor = evaluation->authz_request->needs->asks_for_gvisor ||
-                        evaluation->profile->requires_gvisor || policy->requires_gvisor ||
-                        role_requires_gvisor(policy, evaluation->role) ||
-                        role_requires_gvisor(policy, evaluation->user_role);
+    const struct authz_request *request = evaluation->authz_request;
+    bool needs_gvisor =
+        request->needs->asks_for_gvisor ||
+        policy_requires_gvisor(evaluation->policy, evaluation->profile, request->principal);
 
     evaluation->grant.parameters.needs_gvisor = needs_gvisor;
     if (!needs_gvisor || environment_is_confined(evaluation->profile->environment))

@@ -12,6 +12,7 @@ authz = declare_dependency(
       'config/rule_names.c',
       'config/settings.c',
       'gate.c',
+      'isolation.c',
       'grant.c',
       'host/confirmations.c',
       'host/executables.c',

@@ -1,5 +1,6 @@
 /* Gets a call to the broker that owns its job or sandbox, even while the owner is changing. A call
  * passes this broker's gate before anything is written or forwarded, and then the owner's gate. */
+#include "authz/isolation.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "broker/cluster/private.h"
@@ -196,8 +197,9 @@ static const char *candidate_choose(const struct call *call)
 {
     const char *name = CALL_TEXT(call, profile);
     const char *image = CALL_TEXT(call, image);
-    const struct profile *profile = index_find(&call->core->authority.policy->profiles,
-                                               text_is_empty(name) ? PROFILE_DEFAULT : name);
+    const struct policy *policy = call->core->authority.policy;
+    const struct profile *profile =
+        index_find(&policy->profiles, text_is_empty(name) ? PROFILE_DEFAULT : name);
 
     if (call_is_forwarded(call))
         return cluster_of(call)->id;
@@ -205,8 +207,7 @@ static const char *candidate_choose(const struct call *call)
         return balance_choose_broker(cluster_of(call), ENVIRONMENT_DEFAULT, "", false);
     return balance_choose_broker(cluster_of(call), profile->environment->name,
                                  text_is_empty(image) ? profile->given->image : image,
-                                 profile->requires_gvisor ||
-                                     call->core->authority.policy->requires_gvisor ||
+                                 policy_requires_gvisor(policy, profile, call->principal) ||
                                      text_equal(CALL_TEXT(call, isolation), ISOLATION_GVISOR));
 }
 

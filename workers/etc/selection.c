@@ -22,6 +22,9 @@
 #define TEXT_OF(value) STRINGIFY(value)
 #define USER_ID TEXT_OF(SANDBOX_USER_ID)
 
+/* Raise this when the selection changes, so that snapshots from earlier releases are made again. */
+#define REVISION 1
+
 static const struct {
     const char *path;
     const char *text;
@@ -172,6 +175,7 @@ char *etc_selection_fingerprint(struct arena *arena)
     bool is_settled = true;
     glob_t found = {0};
 
+    string_list_add(&lines, arena, "revision %d", REVISION);
     glob("{" DPKG_STATUS_PATH ",/etc,/etc/ssl/certs}", GLOB_BRACE, NULL, &found);
     for (const char *const *pattern = needed_patterns; *pattern != NULL; pattern++)
         glob(*pattern, GLOB_APPEND, NULL, &found);
@@ -199,6 +203,7 @@ void etc_selection_init(struct etc_selection *selection, struct arena *arena)
     for (size_t i = 0; i < COUNT_OF(own_files); i++)
         entry_add(&scan, own_files[i].path, S_IFREG | 0644, bytes_of_text(own_files[i].text));
     entry_add(&scan, "/etc/mtab", S_IFLNK, bytes_of_text("/proc/self/mounts"));
+    entry_add(&scan, "/etc/ld.so.preload", S_IFLNK, bytes_of_text(SANDBOX_PRELOAD_PATH));
     entry_add(&scan, SANDBOX_ALTERNATIVES_PATH, S_IFDIR | 0755, (Bytes){0});
 
     packaged_load(&scan.digests, arena);

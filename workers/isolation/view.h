@@ -22,6 +22,10 @@
 /* This folder holds only links. It is the one part of /etc that is shown as it is on the host. */
 #define SANDBOX_ALTERNATIVES_PATH "/etc/alternatives"
 
+/* A sandbox's /etc/ld.so.preload is a link to this file, which exists only if the back end's kernel
+ * needs programs to load a library. */
+#define SANDBOX_PRELOAD_PATH "/dev/ld.so.preload"
+
 /* Without an image, a sandbox shows these host folders read-only, if the host has them. The first
  * hold the installed programs. Those in /var hold what packages build when they are installed, such
  * as TeX's formats, and the last describes the processors. */

@@ -11,6 +11,7 @@ POLICY = (
     + """\
     limited:
       {sandbox: {allow: true}, tools: {allow: "*"}, profiles: {allow: "*"}, quota: {queued: 1}}
+    wary: {sandbox: {allow: true}, tools: {allow: "*"}, profiles: {allow: "*"}, isolation: gvisor}
 profiles:
   careful: {safety: {require_approval: true}}
 """

@@ -170,6 +170,7 @@ def test_a_deleted_file_in_use_never_costs_a_running_sandbox_its_processes(broke
 def test_the_files_open_whole_if_the_processes_cannot_be_restored(site):
     runsc, library = site.home / "runsc", site.write("tools/data", "old")
     shutil.copy(RUNSC, runsc)
+    (site.home / "gvisor-bin").symlink_to(os.path.join(os.path.dirname(RUNSC), "gvisor-bin"))
     site.environment["SANDGATE_RUNSC"] = str(runsc)
     site.serve(slots=1)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.gvisor import DIFFERENCES, needs_gvisor
+from support.gvisor import DIFFERENCES, RUNSC, needs_gvisor
 from support.held import Held
 from support.product import PROJECT, ROLES, Site, descendants, wait_for
 
@@ -119,7 +119,7 @@ def test_jobs_go_only_to_workers_that_have_it(site):
         refused = site.command("run", *arguments, "--isolation=gvisor", "echo", "ran")
         assert (refused.out, UNAVAILABLE in refused.err, "runsc" in refused.err) == ("", True, True)
 
-    del site.environment["SANDGATE_RUNSC"]
+    site.environment["SANDGATE_RUNSC"] = RUNSC
     site.worker()
     wait_for(lambda: len(site.status()["workers"]) == 2)
     results = site.batch([{"argv": ["true"], "isolation": "gvisor"}] * 4)

@@ -58,4 +58,5 @@ def test_a_new_package_reaches_sandboxes_that_are_running(host):
 
 
 def test_a_job_cannot_change_etc(shared):
-    assert "Read-only" in shared.result("--shell", "echo > /etc/debian_version")["stderr"]
+    refusal = shared.result("--shell", "echo > /etc/debian_version")["stderr"]
+    assert ("Permission denied" if shared.isolation == "gvisor" else "Read-only") in refusal

@@ -8,7 +8,7 @@ import pytest
 from support.held import Held
 from support.product import IS_SANITIZED
 
-RUNSC = shutil.which("runsc", path="/usr/local/bin:/usr/bin")
+RUNSC = os.environ.get("SANDGATE_RUNSC") or shutil.which("runsc", path="/usr/local/bin:/usr/bin")
 LACKS_GVISOR = "gVisor needs runsc and root, and AddressSanitizer does not run under it" \
     if RUNSC is None or os.geteuid() != 0 or IS_SANITIZED else ""
 needs_gvisor = pytest.mark.skipif(bool(LACKS_GVISOR), reason=LACKS_GVISOR)

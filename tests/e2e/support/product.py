@@ -143,6 +143,8 @@ class Site:
             "UBSAN_OPTIONS": f"{reports}:halt_on_error=1:print_stacktrace=1",
             "SANDGATE_ISOLATION": self.isolation,
         }
+        if "SANDGATE_RUNSC" in os.environ:
+            self.environment["SANDGATE_RUNSC"] = os.environ["SANDGATE_RUNSC"]
         self.home.chmod(0o755)
         shutil.copy(PROJECT / "tests/leaks.supp", self.home)
         if account is not None:

@@ -39,7 +39,7 @@ int preload_install(void *context)
         return status;
     status = file_create(AT_FDCWD, LIBRARY_PATH, 0555, preload_library, preload_library_size);
     return status < 0 ? status
-                      : file_create(AT_FDCWD, GVISOR_PRELOAD_PATH, 0444, LIBRARY_PATH "\n",
+                      : file_create(AT_FDCWD, SANDBOX_PRELOAD_PATH, 0444, LIBRARY_PATH "\n",
                                     strlen(LIBRARY_PATH "\n"));
 }
 

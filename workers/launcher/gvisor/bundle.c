@@ -74,6 +74,9 @@ static void own_folders_add(struct builder *builder)
         scratch_add(builder, "/tmp");
     if (image == NULL)
         scratch_add(builder, "/var/tmp");
+    /* gVisor caches what it knows of the root, but the worker changes /etc as packages come. */
+    if (image == NULL && builder->hold != NULL)
+        folder_add(builder, "/etc", READ_ONLY);
     if (image == NULL || !image->fills_home)
         folder_add(builder, SANDBOX_HOME, WRITABLE);
 }

@@ -101,7 +101,7 @@ int layer_prepare(const PbLayout *layout)
     int status = skeleton_make(image);
     if (status < 0 || layout->gvisor == NULL)
         return status;
-    return errno_status(symlink(GVISOR_PRELOAD_PATH, &SKELETON "/etc/ld.so.preload"[1]));
+    return errno_status(symlink(SANDBOX_PRELOAD_PATH, &SKELETON "/etc/ld.so.preload"[1]));
 }
 
 /* In a user namespace, overlayfs can keep its metadata only in user attributes. */

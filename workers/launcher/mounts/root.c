@@ -115,7 +115,7 @@ static int etc_copy(int etc_fd, const char *name)
 
 static bool layout_adds_to_etc(const PbLayout *layout)
 {
-    bool adds = layout->gvisor != NULL;
+    bool adds = false;
 
     for (size_t i = 0; i < layout->n_roots; i++)
         adds |= path_is_within(layout->roots[i]->path, "/etc");
@@ -135,14 +135,6 @@ static int etc_share(void *context)
     if (move_mount(builder->etc_fd, "", AT_FDCWD, "etc", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return -errno;
     return errno_status(mount(NULL, "etc", NULL, MS_PRIVATE, NULL));
-}
-
-static int preload_link(void *context)
-{
-    if (((const struct root_builder *)context)->host->layout->gvisor == NULL)
-        return 0;
-    unlink("etc/ld.so.preload");
-    return errno_status(symlink(GVISOR_PRELOAD_PATH, "etc/ld.so.preload"));
 }
 
 static int path_share(const char *path)
@@ -267,7 +259,6 @@ static const struct step steps[] = {
     {"mount the root", stage_mount},
     {"write the root's files", skeleton_make},
     {"share the packages' settings", etc_share},
-    {"link the list of libraries to preload", preload_link},
     {"share the runtime folders", runtime_share},
     {"share the devices", devices_share},
     {"mount the terminals", terminals_mount},

@@ -50,8 +50,6 @@
 #define GVISOR_RUNSC_PATH "/dev/runsc"
 #define GVISOR_SIDECARS_PATH "/dev/" GVISOR_SIDECARS_NAME
 #define GVISOR_SAVING_PATH "/dev/saving"
-/* In such a sandbox, /etc/ld.so.preload is a link to this file, which the agent may make. */
-#define GVISOR_PRELOAD_PATH "/dev/ld.so.preload"
 /* A failure with this step gives its reason in words. */
 #define STEP_GVISOR "run gVisor"
 
