@@ -85,6 +85,22 @@ def test_a_notebooks_variables_are_in_every_fork_and_each_has_its_own_random_byt
     assert len({answer[1] for answer in answers}) == len(answers)
 
 
+def test_a_fork_reads_what_it_writes_in_files_that_its_source_had_open(broker):
+    held = Held(broker)
+    held.call("Acquire", isolation="gvisor")
+    held.shell("for name in read mapped later; do echo old > $name; done")
+    cell(held, """import mmap, os
+def mapped(name): return mmap.mmap(os.open(name, os.O_RDONLY), 0, prot=mmap.PROT_READ)
+reader, mapping = os.open("read", os.O_RDONLY), mapped("mapped")
+os.pread(reader, 3, 0), mapping[:3]""")
+    fork = fork_of(held)
+    look = "print(os.pread(reader, 3, 0), mapped('mapped')[:3], mapped('later')[:3], mapping[:3])"
+    assert cell(fork, look) == "b'old' b'old' b'old' b'old'\n"
+    fork.shell("for name in read mapped later; do echo new 1<> $name; done")
+    assert cell(fork, look) == "b'new' b'new' b'new' b'new'\n"
+    assert cell(held, look) == "b'old' b'old' b'old' b'old'\n"
+
+
 NODE_SERVER = """
 let count = 0;
 require("http").createServer((_, reply) => reply.end(`${count++}`))

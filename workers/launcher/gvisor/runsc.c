@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/text.h"
@@ -33,6 +34,9 @@
 #define COMMON_ARGUMENTS                                                                          \
     "runsc", "--root=" RUNSC_STATE_PATH, "--network=none", "--ignore-cgroups", "--overlay2=none", \
         "--panic-log=" PANIC_PATH
+
+#define RESTORE_ARGUMENTS "restore", "--image-path", RUNSC_SAVING_PATH, SANDBOX_NAME
+#define UNCHECKED_OPTION "--restore-spec-validation=ignore"
 
 /* The init process gets these descriptors, in this order from 0 on. */
 enum {
@@ -62,16 +66,32 @@ static pid_t command_start(char *const *argv)
     return pid;
 }
 
+/* Succeeds if this release of runsc has the option. */
+static int option_try(void *option)
+{
+    AUTO_FD int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    for (int fd = 0; fd <= FD_LOG; fd++)
+        dup2(null_fd, fd);
+    return errno_status(
+        execve(RUNSC_PATH, (char *[]){"runsc", option, "--version", NULL}, (char *[]){NULL}));
+}
+
 /* NOLINTBEGIN(bugprone-suspicious-missing-comma): options are joined to their paths. */
 static pid_t kernel_start(const struct bundle *bundle, bool restores)
 {
     char *access =
         bundle->has_shared_files ? "--file-access-mounts=shared" : "--file-access-mounts=exclusive";
 
-    return command_start(restores
-                             ? (char *[]){COMMON_ARGUMENTS, access, "restore", "--image-path",
-                                          RUNSC_SAVING_PATH, SANDBOX_NAME, NULL}
-                             : (char *[]){COMMON_ARGUMENTS, access, "run", SANDBOX_NAME, NULL});
+    if (!restores)
+        return command_start((char *[]){COMMON_ARGUMENTS, access, "run", SANDBOX_NAME, NULL});
+
+    /* Later releases would refuse a fork, whose home is an overlay while its source's is not. We
+     * have compared the configurations ourselves. */
+    if (child_run(option_try, UNCHECKED_OPTION) == 0)
+        return command_start(
+            (char *[]){COMMON_ARGUMENTS, access, UNCHECKED_OPTION, RESTORE_ARGUMENTS, NULL});
+    return command_start((char *[]){COMMON_ARGUMENTS, access, RESTORE_ARGUMENTS, NULL});
 }
 /* NOLINTEND(bugprone-suspicious-missing-comma) */
 

@@ -203,7 +203,8 @@ static int rights_restrict(void *context)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return -errno;
 
-    unsigned rules = FILTER_RUNSC | (bind_mounts_write_host(host->layout) ? FILTER_HOST_WRITER : 0);
+    unsigned rules =
+        FILTER_RUNSC | (bind_mounts_write_host(host->layout) ? FILTER_RUNSC_WRITER : 0);
     int status = filter_compile(rules, ((struct builder *)context)->root->arena, &filter);
     return status < 0 ? status : filter_load(&filter);
 }

@@ -159,7 +159,7 @@ static int job_rules_add(scmp_filter_ctx rules)
 
 /* A job may not make set-id files in a host folder. Any user of the host could run such a file as
  * the folder's owner, who may be root. */
-static int host_writer_rules_add(scmp_filter_ctx rules)
+static int set_id_rules_add(scmp_filter_ctx rules)
 {
     static const struct {
         const char *name;
@@ -178,8 +178,15 @@ static int host_writer_rules_add(scmp_filter_ctx rules)
                 seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPERM), number, 1,
                                  SCMP_CMP(calls[i].mode_position, SCMP_CMP_MASKED_EQ, bit, bit));
     }
-    /* openat2 keeps its mode in memory, where a filter cannot see it. Callers fall back to
-     * openat. */
+    return status;
+}
+
+/* openat2 keeps its mode in memory, where a filter cannot see it. Callers fall back to openat.
+ * runsc does not, but it never makes a job's files with openat2. */
+static int host_writer_rules_add(scmp_filter_ctx rules)
+{
+    int status = set_id_rules_add(rules);
+
     return status < 0 ? status : calls_add(rules, SCMP_ACT_ERRNO(ENOSYS), "openat2");
 }
 
@@ -262,6 +269,7 @@ int filter_compile(unsigned parts, struct arena *arena, struct filter *ret_filte
         {FILTER_AFFINITY, affinity_rules_add},
         {FILTER_SYSINFO, sysinfo_rules_add},
         {FILTER_RUNSC, runsc_rules_add},
+        {FILTER_RUNSC_WRITER, set_id_rules_add},
     };
     scmp_filter_ctx rules = memory_require(
         seccomp_init(parts & FILTER_EXECUTOR ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));

@@ -22,9 +22,10 @@ enum filter_part {
     FILTER_WATCHDOG = 1 << 3,    /* For a job that has no cgroup. */
     FILTER_HELD = 1 << 4,
     FILTER_INLINE = 1 << 5,
-    FILTER_AFFINITY = 1 << 6, /* For a job whose `cpus` limit is enforced by its affinity. */
-    FILTER_SYSINFO = 1 << 7,  /* This forbids nothing. It passes sysinfo to a listener. */
-    FILTER_RUNSC = 1 << 8,    /* This forbids nothing either. It lets runsc start sooner. */
+    FILTER_AFFINITY = 1 << 6,     /* For a job whose `cpus` limit is enforced by its affinity. */
+    FILTER_SYSINFO = 1 << 7,      /* This forbids nothing. It passes sysinfo to a listener. */
+    FILTER_RUNSC = 1 << 8,        /* This forbids nothing either. It lets runsc start sooner. */
+    FILTER_RUNSC_WRITER = 1 << 9, /* For a runsc that can write in a host folder. */
 };
 
 /* The program lives in the arena. */
