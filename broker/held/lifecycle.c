@@ -43,10 +43,14 @@ void sandbox_order_stop(const struct sandbox *sandbox)
 {
     struct worker *worker = sandbox_home_worker(sandbox);
 
-    if (worker != NULL)
-        order_named(worker,
-                    sandbox->record->is_released ? PB_ORDER_ACTION_REMOVE : PB_ORDER_ACTION_STOP,
-                    sandbox->id);
+    if (worker == NULL)
+        return;
+    if (sandbox->record->is_released)
+        order_named(worker, PB_ORDER_ACTION_REMOVE, sandbox->id);
+    else if (sandbox->record->was_killed)
+        order_named(worker, PB_ORDER_ACTION_KILL, sandbox->id);
+    else
+        order_named(worker, PB_ORDER_ACTION_STOP, sandbox->id);
 }
 
 static void jobs_stop(const struct sandbox *sandbox, bool spares_background)
@@ -73,6 +77,13 @@ void sandbox_stop(struct sandbox *sandbox)
     contents_remove_all(sandbox->core, sandbox->owner, sandbox->id);
 }
 
+void sandbox_kill(struct sandbox *sandbox)
+{
+    if (sandbox->record->keeps_processes && !TAKE(sandbox->record->was_killed, true))
+        sandbox_save(sandbox, NULL, NULL);
+    sandbox_stop(sandbox);
+}
+
 void sandbox_release(struct sandbox *sandbox)
 {
     sandbox_retire(sandbox);
@@ -86,7 +97,7 @@ void sandbox_pause(struct sandbox *sandbox, bool stops)
     sandbox->record->is_paused = true;
     sandbox->record->expires_ms = 0;
     if (stops)
-        sandbox_stop(sandbox);
+        sandbox_kill(sandbox);
     else if (sandbox->worker != NULL)
         order_named(sandbox->worker, PB_ORDER_ACTION_PAUSE, sandbox->id);
 }

@@ -26,6 +26,9 @@ void sandbox_set_expiry_action(struct sandbox *sandbox, const char *action);
 /* Cancels the sandbox's jobs, and tells its worker to end its processes. */
 void sandbox_stop(struct sandbox *sandbox);
 
+/* Does the same, but ends the processes even if the sandbox could save them. */
+void sandbox_kill(struct sandbox *sandbox);
+
 /* Stops the sandbox and removes its files. The caller saves it. */
 void sandbox_release(struct sandbox *sandbox);
 

@@ -72,6 +72,9 @@ static PbPlacement *start_prepare(void *table, const struct job *job, struct are
 
     if (sandbox == NULL)
         return NULL;
+    placement->was_killed = TAKE(sandbox->record->was_killed, false);
+    if (placement->was_killed)
+        sandbox_save(sandbox, NULL, NULL);
     if (!operation_type_of(job->operation)->works_while_stopped) {
         bool was_stopped = sandbox->worker == NULL;
 

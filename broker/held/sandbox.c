@@ -386,6 +386,9 @@ PbSandbox *sandbox_describe(const char *id, const PbSandboxRecord *original, str
             clock_format((int64_t)record->expires_ms, arena_take(arena, CLOCK_TEXT_SIZE));
     sandbox->at_expiry = record->at_expiry;
     sandbox->paused = record->is_paused;
+    sandbox->keeps_processes =
+        text_equal(sandbox->state, "running") ||
+        (record->keeps_processes && !record->was_killed && !record->is_released);
     sandbox->worker = text_is_empty(record->manifest) ? record->worker_name : "";
     sandbox->memory_bytes = record->is_running ? record->memory_bytes : 0;
     sandbox->disk_bytes = record->disk_bytes;

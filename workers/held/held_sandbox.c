@@ -234,6 +234,31 @@ static bool removal_advance(struct held_sandbox *sandbox)
     return report != NULL;
 }
 
+/* Saved processes are dropped once the instance has gone, and after any checkpoint or restore that
+ * has begun. Returns false if requests have to wait for that. */
+static bool drop_advance(struct held_sandbox *sandbox)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+
+    if (sandbox->drop == DROP_NONE || (sandbox->drop == DROP_WANTED && sandbox->archiving != NULL))
+        return true;
+    if (sandbox->held != NULL)
+        return false;
+    if (TAKE(sandbox->drop, DROP_BEGUN) == DROP_WANTED) {
+        PbArchiveOrder *order = pb_archive_order_new(arena);
+
+        order->folder = sandbox->folder;
+        order->drops_processes = true;
+        archiving_start(sandbox, order);
+    }
+    if (sandbox->archiving->report != NULL) {
+        sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
+        sandbox->drop = DROP_NONE;
+        turn_ask(sandbox);
+    }
+    return false;
+}
+
 static void on_turn(int fd, short what, void *context)
 {
     struct held_sandbox *sandbox = context;
@@ -243,10 +268,10 @@ static void on_turn(int fd, short what, void *context)
         if (sandbox->held != NULL && sandbox->held->instance->state == INSTANCE_GONE &&
             TAILQ_EMPTY(&sandbox->running))
             instance_finish(sandbox);
-        while (!TAILQ_EMPTY(&sandbox->waiting) &&
+        while (drop_advance(sandbox) && !TAILQ_EMPTY(&sandbox->waiting) &&
                exec_request_advance(sandbox, TAILQ_FIRST(&sandbox->waiting)))
             cancelled_requests_end(sandbox);
-        if (sandbox->held != NULL || !TAILQ_EMPTY(&sandbox->waiting))
+        if (sandbox->held != NULL || !TAILQ_EMPTY(&sandbox->waiting) || sandbox->drop != DROP_NONE)
             return;
     }
     if (sandbox->is_released && !removal_advance(sandbox))
@@ -292,6 +317,8 @@ void held_sandbox_free(struct held_sandbox *sandbox)
 void held_sandbox_admit(struct sandbox_store *store, struct exec_request *request)
 {
     request->sandbox = held_sandbox_obtain(store, request->placement->sandbox_id);
+    if (request->placement->was_killed && request->sandbox->held == NULL)
+        held_sandbox_kill(store, request->sandbox->id);
     TAILQ_INSERT_TAIL(&request->sandbox->waiting, request, link);
     turn_ask(request->sandbox);
 }
@@ -320,6 +347,18 @@ void held_sandbox_stop(struct sandbox_store *store, const char *id)
 
     if (sandbox != NULL)
         processes_save(sandbox);
+}
+
+void held_sandbox_kill(struct sandbox_store *store, const char *id)
+{
+    if (store == NULL || !sandbox_id_is_valid(id))
+        return;
+
+    struct held_sandbox *sandbox = held_sandbox_obtain(store, id);
+    if (sandbox->drop == DROP_NONE)
+        sandbox->drop = DROP_WANTED;
+    processes_end(sandbox);
+    turn_ask(sandbox);
 }
 
 void held_sandbox_pause(struct sandbox_store *store, const char *id)

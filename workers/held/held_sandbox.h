@@ -10,6 +10,13 @@
 
 TAILQ_HEAD(exec_requests, exec_request);
 
+/* Says how far it has got with dropping the processes that it saved when it stopped. */
+enum drop {
+    DROP_NONE,
+    DROP_WANTED,
+    DROP_BEGUN,
+};
+
 struct held_sandbox {
     TAILQ_ENTRY(held_sandbox) link;
     struct sandbox_store *store;
@@ -20,7 +27,8 @@ struct held_sandbox {
     struct exec_requests waiting; /* The broker bounds their number. */
     struct exec_requests running;
     struct held_instance *held;  /* NULL while the sandbox is stopped. */
-    struct archiving *archiving; /* For the first request in line, or for the removal. */
+    struct archiving *archiving; /* For the first request in line, a drop or the removal. */
+    enum drop drop;
     bool is_released;
     bool is_being_removed;
 };
@@ -37,6 +45,7 @@ struct held_instance *held_sandbox_leave(struct exec_request *request);
 
 /* These carry out the broker's orders. They accept a NULL store. */
 void held_sandbox_stop(struct sandbox_store *store, const char *id);
+void held_sandbox_kill(struct sandbox_store *store, const char *id);
 void held_sandbox_pause(struct sandbox_store *store, const char *id);
 void held_sandbox_remove(struct sandbox_store *store, const char *id);
 void held_sandboxes_stop_all(struct sandbox_store *store);

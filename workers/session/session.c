@@ -91,6 +91,8 @@ static void order_obey(struct session *session, const PbOrder *order)
         task_resize(task, order->resize);
     else if (order->action_case == PB_ORDER_ACTION_STOP)
         held_sandbox_stop(session->worker->sandbox_store, order->stop);
+    else if (order->action_case == PB_ORDER_ACTION_KILL)
+        held_sandbox_kill(session->worker->sandbox_store, order->kill);
     else if (order->action_case == PB_ORDER_ACTION_PAUSE)
         held_sandbox_pause(session->worker->sandbox_store, order->pause);
     else if (order->action_case == PB_ORDER_ACTION_REMOVE)

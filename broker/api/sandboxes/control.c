@@ -63,7 +63,10 @@ void stop_handle(struct call *call)
 
     if (sandbox == NULL)
         return;
-    sandbox_stop(sandbox);
+    if (((const PbSandboxRequest *)call->request)->kill)
+        sandbox_kill(sandbox);
+    else
+        sandbox_stop(sandbox);
     call_answer_sandbox(call, sandbox);
 }
 

@@ -17,6 +17,7 @@ struct sandbox_settings {
     char *name;
     struct string_list dropped_names;
     bool copies;
+    bool kills;
     uint32_t lifetime_seconds;
 };
 
@@ -111,6 +112,7 @@ static int owned_sandbox_call(struct invocation *invocation, enum call_id id)
         return invocation_refuse(invocation, "The owner is empty",
                                  "Give it as 'sandgate sandbox list --all' shows it");
     request->owner = text_or_empty(settings->owner);
+    request->kill = settings->kills;
     return sandbox_call(invocation, id, request, NULL);
 }
 
@@ -119,14 +121,20 @@ static int stop_run(struct invocation *invocation)
     return owned_sandbox_call(invocation, CALL_STOP);
 }
 
+static const struct option stop_options[] = {
+    {"kill", 0, OPTION_FLAG, offsetof(struct sandbox_settings, kills), NULL,
+     "end the processes even under gVisor"},
+    {0},
+};
+
 const struct command sandbox_stop_command = {
     .name = "sandbox stop",
     .summary = "end its processes, and keep its files",
     .usage = "KEY",
     .details =
         "Cancels the sandbox's jobs and ends whatever they left running. /sandbox stays, and\n"
-        "the next use resumes it.\n",
-    .options = {owner_options},
+        "the next use resumes it. Under gVisor, what they left running is saved and resumed too.\n",
+    .options = {stop_options, owner_options},
     .settings_size = sizeof(struct sandbox_settings),
     .operands_min = 1,
     .operands_max = 1,

@@ -285,9 +285,10 @@ class AsyncSandbox:
         return await make_image(self._caller, "Sandboxes/Commit",
                                 {"sandbox": self.key, "name": name})
 
-    async def stop(self) -> None:
-        """Ends the sandbox's processes. Its files stay, and the next call resumes it."""
-        await self._call("Stop")
+    async def stop(self, *, kill: bool = False) -> None:
+        """Ends the sandbox's processes. Its files stay, and the next call resumes it. Under gVisor
+        the processes are saved and resumed too, unless `kill` is set."""
+        await self._call("Stop", kill=kill)
 
     async def release(self) -> None:
         """Removes the sandbox, if there is one, with its files and checkpoints."""

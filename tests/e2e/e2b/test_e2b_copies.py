@@ -2,7 +2,8 @@
 
 import pytest
 
-from e2b_rig import CONFIG, Rig, envd_headers
+from e2b_rig import CONFIG, Rig
+from support.gvisor import needs_gvisor
 from support.images import require_tools
 from support.product import wait_for
 
@@ -13,8 +14,7 @@ def test_a_pause_keeps_processes_unless_told_not_to(e2b):
 
         with Sandbox.create() as sandbox:
             sandbox.files.write("kept", "yes")
-            boot = "/proc/sys/kernel/random/boot_id"
-            first_boot = sandbox.files.read(boot)
+            sandbox.files.write("/dev/shm/volatile", "")
             process = sandbox.commands.run("exec cat", background=True, stdin=True)
             sandbox.pause()
             assert not sandbox.is_running() and sandbox.get_metrics() == []
@@ -22,13 +22,14 @@ def test_a_pause_keeps_processes_unless_told_not_to(e2b):
             again = sandbox.commands.connect(process.pid)
             sandbox.commands.send_stdin(process.pid, "alive")
             sandbox.commands.close_stdin(process.pid)
-            assert again.wait().stdout == "alive" and sandbox.files.read(boot) == first_boot
+            assert again.wait().stdout == "alive" and sandbox.files.exists("/dev/shm/volatile")
 
             sandbox.commands.run("exec sleep 999", background=True)
             sandbox.pause(mode="filesystem")
             sandbox.connect()
             assert sandbox.commands.list() == [] and sandbox.files.read("kept") == "yes"
-            assert sandbox.files.read(boot) != first_boot
+            assert "sleep" not in sandbox.commands.run("cat /proc/[0-9]*/comm").stdout
+            assert not sandbox.files.exists("/dev/shm/volatile")
 
     e2b.run(pause)
 
@@ -113,3 +114,30 @@ def test_a_request_that_a_private_port_refuses_does_not_resume_its_sandbox(e2b):
     host = f"8000-{made['sandboxID']}.{made['domain']}"
     assert e2b.send("GET", "/", headers={"Host": host})[0] == 403
     assert e2b.control("GET", path)[1]["state"] == "paused"
+
+
+@needs_gvisor
+def test_under_gvisor_a_long_pause_a_fork_and_a_snapshot_keep_processes(site):
+    def start():
+        from e2b import Sandbox
+
+        sandbox = Sandbox.create()
+        sandbox.commands.run("n=0; while sleep 0.05; do echo $((n += 1)) > /tmp/n; done",
+                             background=True)
+        sandbox.commands.run("until [ -e /tmp/n ]; do :; done")
+        sandbox.pause()
+        return sandbox.sandbox_id
+
+    def resume(sandbox_id):
+        from e2b import Sandbox
+
+        sandbox = Sandbox.connect(sandbox_id)
+        copies = [*sandbox.fork(count=1), Sandbox.create(sandbox.create_snapshot().snapshot_id)]
+        for one in (sandbox, *copies):
+            one.commands.run("rm /tmp/n; until [ -e /tmp/n ]; do sleep 0.05; done")
+
+    rig = Rig(site, CONFIG + "execution: {isolation: gvisor}")
+    sandbox_id = rig.run(start)
+    site.output("sandbox", "stop", "--owner=agent", sandbox_id)
+    assert "full" in rig.control("GET", f"/sandboxes/{sandbox_id}")[1].values()
+    rig.run(resume, sandbox_id)

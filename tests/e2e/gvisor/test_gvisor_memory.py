@@ -54,6 +54,43 @@ def test_a_server_and_a_session_go_on_after_a_stop_and_a_restore_goes_back(broke
     assert count(fork_of(held)).stdout == count(held).stdout == "3 3"
 
 
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_kill_ends_the_processes_but_not_those_of_a_checkpoint(broker, is_stopped):
+    held = counter_start(broker)
+    held.call("Checkpoint")
+    if is_stopped:
+        assert held.call("Stop").keeps_processes
+    broker.output("sandbox", "stop", "--kill", held.key)
+    assert not held.call("Get").keeps_processes
+    result = count(held)
+    assert (result.verdict, result.processes_lost) == ("failed", "")
+    held.call("Restore")
+    assert count(held).stdout == "0 0"
+
+
+def test_a_kill_holds_although_the_worker_was_away(site):
+    site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
+    worker = site.worker()
+    wait_for(lambda: site.status()["workers"])
+    held = counter_start(site)
+    assert worker.stop() == 0
+    assert any(site.state.glob("held/*/s_*/checkpoints/stopped.memory/version"))
+    held.call("Stop", kill=True)
+    site.worker()
+    wait_for(lambda: site.status()["workers"])
+    assert count(held).verdict == "failed"
+
+
+def test_forks_in_a_row_share_one_memory_image_and_their_source_goes_on(broker):
+    held = counter_start(broker)
+    forks = [fork_of(held) for _ in range(3)]
+    folders = [next(broker.state.glob(f"held/*/{one.call('Get').sandbox_id}")) for one in forks]
+    assert len({(folder / "checkpoints/stopped.memory/checkpoint.img").stat().st_ino
+                for folder in folders}) == 1
+    assert count(held).stdout == "0 0"
+    assert [count(one).stdout for one in [*forks, fork_of(held)]] == ["0 0"] * 3 + ["1 1"]
+
+
 def test_a_job_runs_on_through_a_checkpoint_and_only_a_background_one_outlasts_a_stop(broker):
     held = Held(broker)
     held.call("Acquire", isolation="gvisor")

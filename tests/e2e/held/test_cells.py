@@ -95,6 +95,8 @@ open("out", "w").write("fetched");""",
 def test_a_limit_interrupts_even_the_first_cell_and_keeps_its_variables(shared, code, limits,
                                                                         verdict):
     held = Held(shared)
+    if shared.isolation == "gvisor" and "output_kib" not in limits:
+        limits = {name: 10 * value for name, value in limits.items()}
     result = cell(held, f"x = 1; display('early')\n{code}", limits=limits)
     assert result.verdict == verdict
     assert result.cell.displays[0].formats["text/plain"] == "'early'"

@@ -17,6 +17,7 @@ SHUFFLE = r"""
 import os, random, shutil, stat, sys
 chance = random.Random(sys.argv[1])
 os.system("chmod -R u+rwX .")
+special = os.mkfifo if sys.argv[2] == "sandbox" else os.mkdir
 def everything():
     return sorted(os.path.join(top, name) for top, folders, files in os.walk(b".")
                   for name in folders + files)
@@ -31,7 +32,7 @@ for _ in range(40):
     try:
         chance.choice([
             lambda: os.mkdir(new), lambda: os.mkdir(new), lambda: fill(new, 0),
-            lambda: fill(old, 0), lambda: fill(new, 1 << 20), lambda: os.mkfifo(new),
+            lambda: fill(old, 0), lambda: fill(new, 1 << 20), lambda: special(new),
             lambda: os.symlink(chance.choice([old, b"/etc/passwd", b"/"]), new),
             lambda: os.link(old, new, follow_symlinks=False) if stat.S_ISREG(
                 os.lstat(old).st_mode) else None,
@@ -78,7 +79,7 @@ def python(held, code, *arguments):
 def test_a_restore_or_a_fork_brings_back_exactly_what_was_there(held, seed):
     states = {}
     for step in range(4):
-        python(held, SHUFFLE, f"{seed}.{step}")
+        python(held, SHUFFLE, f"{seed}.{step}", held.site.isolation)
         states[held.call("Checkpoint").checkpoint] = python(held, DESCRIBE)
     assert len(set(states.values())) == 4
 

@@ -119,6 +119,8 @@ def test_errors_carry_errno_and_no_link_leads_out(held, method, path, number):
     secret = held.site.write("secret", "kept")
     held.shell(f"touch closed; chmod 0 closed; mkfifo pipe; ln -s {secret} outside")
     error = held.refusal(method, path=path)
+    if held.site.isolation == "gvisor" and path in ("/usr/new", "/proc/self/fd/3"):
+        number = errno.EACCES
     assert (error.code, error.error_number) == ("sandbox.file_failed", number)
     assert secret.read_text() == "kept"
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.held import Held
+from support.held import Held, is_growing
 from support.product import ROLES, descendants, wait_for
 
 CALLS = ["Get", "Update", "Pause", "Measure", "GetAccessToken"]
@@ -29,25 +29,26 @@ def test_labels_are_added_replaced_dropped_and_bounded(held):
     assert (sorted(labels), labels["b"]) == (["b", "c"], "3")
 
 
-def is_suspended(pid, name="(sleep"):
+def is_suspended(pid):
     try:
         with open(f"/proc/{pid}/stat") as facts:
-            return f"{name}) T " in facts.read()
+            return ") T " in facts.read()
     except OSError:
         return False
 
 
 def test_a_pause_suspends_processes_until_the_next_use(site):
-    broker = site.serve()
+    site.serve()
     held = Held(site)
     held.call("Acquire", lifetime_seconds=999)
-    held.shell("sleep 999 & until grep -q sleep /proc/$!/comm; do :; done")
+    ticks = held.ticker_start()
     paused = held.call("Pause")
     assert (paused.paused, paused.state, paused.expires_at) == (True, "running", "")
-    [pid] = wait_for(lambda: list(filter(is_suspended, descendants(broker.pid))))
-    assert held.call("Get").paused and is_suspended(pid)
+    wait_for(lambda: not is_growing(ticks))
+    assert held.call("Get").paused and not is_growing(ticks)
     held.shell("true")
-    assert not held.call("Get").paused and not is_suspended(pid)
+    assert not held.call("Get").paused
+    wait_for(lambda: is_growing(ticks))
 
 
 @pytest.mark.parametrize("text, fields", [
@@ -67,7 +68,7 @@ def test_a_job_that_starts_late_does_not_undo_a_pause(site, text, fields):
         held.call("Pause")
     finally:
         os.kill(worker.pid, signal.SIGCONT)
-    wait_for(lambda: any(is_suspended(pid, name="") for pid in descendants(worker.pid)))
+    wait_for(lambda: any(map(is_suspended, descendants(worker.pid))))
     assert held.call("Get").paused
 
 

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from support.held import Held, folders_of
-from support.product import ROLES, descendants, is_alive, wait_for
+from support.held import Held, folders_of, is_growing
+from support.product import ROLES, wait_for
 from support.spy import Spy
 
 CALLS = {
@@ -66,18 +66,17 @@ def test_each_call_needs_its_tool(site, tool):
 
 @pytest.mark.parametrize("how", ["reload", "revoke"])
 def test_a_right_that_goes_in_mid_conversation_ends_the_processes_and_the_next_call(site, how):
-    broker = site.serve(ROLES)
+    site.serve(ROLES)
     agent = Held(site, site.token("agent"))
-    before = set(descendants(broker.pid))
-    agent.shell("sleep 99 &")
-    [sleeper] = wait_for(lambda: [pid for pid in set(descendants(broker.pid)) - before if is_alive(
-        pid) and open(f"/proc/{pid}/comm").read() == "sleep\n"])
+    ticks = agent.ticker_start()
+    wait_for(lambda: is_growing(ticks))
 
     if how == "reload":
         site.write(site.config, ROLES.replace("allow: true", "allow: false"))
     site.output(*(["reload"] if how == "reload" else ["token", "revoke", "agent"]))
     assert agent.refusal("ListDir").category in ("denied", "unauthenticated")
-    wait_for(lambda: not is_alive(sleeper))
+    wait_for(lambda: site.listing("sandbox", "list", "--all")[0]["state"] == "stopped")
+    wait_for(lambda: not is_growing(ticks))
 
 
 @pytest.mark.both_stores

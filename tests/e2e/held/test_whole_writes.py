@@ -10,9 +10,10 @@ MIB = 1 << 20
 
 # Each round writes one number to many files, in order, so a true instant has at most one step.
 COUNTER = """import itertools, os
-files = [os.open(f'n{i:03}', os.O_WRONLY | os.O_CREAT, 0o644) for i in range(300)]
+files = [os.open(f'n{i:03}', os.O_RDWR | os.O_CREAT, 0o644) for i in range(300)]
 for count in itertools.count():
     for fd in files:
+        assert count == 0 or int(os.pread(fd, 12, 0)) == count - 1
         os.pwrite(fd, b'%12d\\n' % count, 0)
     open('/tmp/up', 'w').close()
 """
@@ -78,6 +79,10 @@ def test_a_checkpoint_is_one_instant_and_its_writer_goes_on(held, method):
     copy = Held(held.site)
     checkpoint = held.call("Checkpoint").checkpoint if method == "Checkpoint" else 0
     held.call("Fork", new_sandbox=copy.key, checkpoint=checkpoint)
+    # Under gVisor the writer goes on in the copy, and checks the files against its memory.
+    if held.site.isolation == "gvisor":
+        copy.shell("for _ in 1 2; do rm /tmp/up; until [ -e /tmp/up ]; do :; done; done;"
+                   "pkill -STOP python3")
     counts = [int(line) for line in copy.shell("cat n*").split()]
     copy.call("Release")
 

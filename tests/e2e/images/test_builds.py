@@ -12,7 +12,7 @@ import pytest
 from support.images import entry_add, run
 from support.product import wait_for
 
-RANDOM = "RUN cat /proc/sys/kernel/random/uuid > /mark\n"
+RANDOM = "RUN head -c 16 /dev/urandom | md5sum > /mark\n"
 
 
 class Project:

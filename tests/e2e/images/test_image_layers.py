@@ -1,16 +1,17 @@
 """A held sandbox's layer lasts, and goes into its checkpoints and forks."""
 
+from support.gvisor import MAKE_PIPE
 from support.held import Held
 from support.images import busybox_add, layout_make
 from support.product import wait_for
 
 SURVEY = ("cd /; find bin/cat bin/vi etc home opt sandbox | sort"
           " | xargs stat -c '%n %F %u %g %a'; cat opt/old/* sandbox/*")
-CHANGES = """
+CHANGES = f"""
 rm /bin/vi
 rm -r /opt/old; mkdir /opt/old; echo mine > /opt/old/other
 echo kept > /sandbox/file; chmod 4711 /sandbox/file; ln /sandbox/file /sandbox/twin
-mkfifo /etc/pipe
+{MAKE_PIPE} /etc/pipe
 chown -R 500:50 /opt/old /sandbox; chmod 700 /opt/old
 true
 """

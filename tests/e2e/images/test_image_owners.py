@@ -52,7 +52,7 @@ def owned(request, site, layout):
 
 def test_a_callers_image_is_its_own_until_policy_shares_it(owned):
     ci, other = owned.token("agent", "ci"), owned.token("agent", "other")
-    step = "RUN cat /proc/sys/kernel/random/uuid > /mark"
+    step = "RUN head -c 16 /dev/urandom | md5sum > /mark"
     assert build(owned, ci, "tools", step).returncode == 0
     mark = owned.shell("cat /mark", "--image=tools", token=ci)
 

@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
-from support.gvisor import count, counter_start, needs_gvisor
+from support.gvisor import MAKE_PIPE, count, counter_start, needs_gvisor
 from support.held import Held, folders_of
 from support.images import ImageSite, SubordinateSite, run
 from support.product import NOBODY, PATIENCE, wait_for
 from support.registry import Fleet
 
-FILL = ("mkdir -p d/empty; echo text > d/a; ln d/a hard; ln -s d/a soft; mkfifo pipe; "
+FILL = (f"mkdir -p d/empty; echo text > d/a; ln d/a hard; ln -s d/a soft; {MAKE_PIPE} pipe; "
         "chmod 640 d/a; touch -d '2020-01-02 03:04:05' d/a; head -c 300000 /dev/urandom > big; "
         "truncate -s 100G d/holes d/data; echo middle >> d/data; truncate -s 200G d/data")
 LOOK = ("find . ! -type d | sort | xargs stat -c '%n %F %a %h %u %s %Y'; find . -type d; "

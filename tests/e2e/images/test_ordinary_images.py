@@ -78,7 +78,9 @@ def test_an_image_from_before_those_were_recorded_gains_them_when_it_is_added_ag
     site.write(site.state / "host/images.json", json.dumps({"version": 1, "records": [
         {"name": "old", "digest": digest, "created_at": "2026-01-01T00:00:00Z"}]}))
 
-    assert site.shell("grep NoNewPrivs /proc/self/status", "--image=old") == "NoNewPrivs:\t1\n"
+    # No job gains privileges under gVisor, and its /proc does not say so.
+    if site.isolation != "gvisor":
+        assert site.shell("grep NoNewPrivs /proc/self/status", "--image=old") == "NoNewPrivs:\t1\n"
     assert "Add it again" in site.command("run", "--image=old", "--image-command").err
     site.add("old", layout)
     assert site.output("run", "--image=old", "--image-command") == "entry usual\n"

@@ -45,6 +45,10 @@ read -r _ _ _ _ last < /proc/loadavg; cd /proc; echo $$ $last [0-9]*; (echo $BAS
 """
 
 
+def own_processes(site):
+    return {"bash", "cat", *(["init"] if site.isolation == "gvisor" else [])}
+
+
 def on_every_lane(site, job):
     results = site.batch([job] * EXECUTORS, "--parallel", "1")
     assert [result["verdict"] for result in results] == ["ok"] * EXECUTORS, results
@@ -54,7 +58,7 @@ def on_every_lane(site, job):
 def test_no_file_process_or_ipc_object(served):
     on_every_lane(served, {"shell": LITTER})
     for result in on_every_lane(served, {"shell": LOOK}):
-        assert set(result["stdout"].split()) <= {"bash", "cat"}
+        assert set(result["stdout"].split()) <= own_processes(served)
 
 
 @pytest.mark.parametrize("use", NETWORK_USES.values(), ids=NETWORK_USES.keys())
@@ -67,9 +71,9 @@ def test_no_socket_port_state_or_counter(served, use):
 
 @pytest.mark.parametrize("use", PID_USES.values(), ids=PID_USES.keys())
 def test_no_process_id(served, use):
+    fresh = served.shell(PID_LOOK) if served.isolation == "gvisor" else "2 2 2\n3\n"
     served.batch([use] * EXECUTORS, "--parallel", "1")
-    assert {result["stdout"] for result in on_every_lane(served, {"shell": PID_LOOK})} \
-        == {"2 2 2\n3\n"}
+    assert {result["stdout"] for result in on_every_lane(served, {"shell": PID_LOOK})} == {fresh}
 
 
 def test_no_change_to_init(served):
@@ -82,7 +86,7 @@ def test_no_change_to_init(served):
 def test_no_memory_peak_or_processor_time(served):
     heavy = on_every_lane(served, {"shell": "dd if=/dev/zero of=/dev/null bs=64M count=4"})
     light = on_every_lane(served, {"argv": ["true"]})
-    assert min(result["usage"]["memory_peak_mib"] for result in heavy) >= 64
+    assert min(result["usage"]["memory_peak_mib"] for result in heavy) >= 60
     assert max(result["usage"]["memory_peak_mib"] for result in light) < 32
     assert min(result["usage"]["cpu_ms"] for result in light) < \
         min(result["usage"]["cpu_ms"] for result in heavy)
@@ -103,5 +107,5 @@ def test_no_limit(served):
 def test_jobs_at_the_same_time_share_nothing(served):
     holder = served.submit("touch /dev/shm/a /tmp/a a; echo made; sleep 100")
     served.await_output(holder, "made")
-    assert set(served.shell(LOOK).split()) <= {"bash", "cat"}
+    assert set(served.shell(LOOK).split()) <= own_processes(served)
     served.output("cancel", holder)

@@ -6,12 +6,15 @@ import shutil
 import pytest
 
 from support.held import Held
-from support.product import IS_SANITIZED
+from support.product import IS_SANITIZED, Site
 
 RUNSC = os.environ.get("SANDGATE_RUNSC") or shutil.which("runsc", path="/usr/local/bin:/usr/bin")
 LACKS_GVISOR = "gVisor needs runsc and root, and AddressSanitizer does not run under it" \
     if RUNSC is None or os.geteuid() != 0 or IS_SANITIZED else ""
 needs_gvisor = pytest.mark.skipif(bool(LACKS_GVISOR), reason=LACKS_GVISOR)
+
+# gVisor keeps a named pipe in its memory, so the tests of files on the disk make a plain one.
+MAKE_PIPE = "touch" if Site.isolation == "gvisor" else "mkfifo"
 
 # A server that counts its requests, both in its memory and in a file. It answers with the two.
 COUNTER = """

@@ -1,6 +1,17 @@
 """One held sandbox, used through the stock client."""
 
+import time
 import uuid
+
+
+TICKER = "while :; do echo >> ticks; sleep 0.02; done"
+
+
+def is_growing(path):
+    """The host cannot see a process under gVisor, but it can see what that writes."""
+    size = path.stat().st_size
+    time.sleep(0.5)
+    return path.stat().st_size > size
 
 
 class Held:
@@ -32,6 +43,11 @@ class Held:
 
     def await_file(self, name):
         self.shell(f"until [ -e {name} ]; do sleep 0.02; done")
+
+    def ticker_start(self):
+        """Leaves a process that writes to a file without end, and gives that file on the host."""
+        self.shell(f"{TICKER} & until [ -e ticks ]; do sleep 0.02; done")
+        return next(self.site.state.glob("held/*/s_*/home/ticks"))
 
     @property
     def state(self):

@@ -9,7 +9,7 @@ class Spy:
         self.worker_id = worker_id
         self.caller = site.caller(token)
         self.caller.call("Workers/RegisterWorker", protocol_version=2, worker_id=worker_id,
-                         slots=slots, epoch=1, **fields)
+                         slots=slots, epoch=1, has_gvisor=site.isolation == "gvisor", **fields)
 
     def orders(self):
         return self.caller.call("Workers/Lease", worker_id=self.worker_id, epoch=1).orders

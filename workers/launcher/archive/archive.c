@@ -294,6 +294,8 @@ static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report, stru
         status = folder_lock(order->folder, &fd);
     if (status == 0 && order->removes_folder)
         return folder_remove(order->folder, arena);
+    if (status == 0 && order->drops_processes)
+        return memory_image_remove(fd, MEMORY_STOPPED_PATH);
     if (status < 0)
         return status;
     status = checkpoint_store_open(&store, fd);

@@ -11,9 +11,10 @@ int regular_open(int folder_fd, const char *path, int flags, int *ret_fd, struct
 {
     AUTO_FD int fd =
         openat(folder_fd, path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, DEFFILEMODE);
-    struct statfs system;
+    /* An old gVisor does not say what its /proc is. */
+    struct statfs system = {.f_type = PROC_SUPER_MAGIC};
 
-    if (fd < 0 || fstat(fd, ret_facts) < 0 || fstatfs(fd, &system) < 0)
+    if (fd < 0 || fstat(fd, ret_facts) < 0 || (fstatfs(fd, &system) < 0 && errno != ENOSYS))
         return errno_status(-1);
     if (S_ISDIR(ret_facts->st_mode))
         return -EISDIR;

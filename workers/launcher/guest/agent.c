@@ -166,7 +166,7 @@ static bool on_frame(void *context, enum frame_kind kind, uint32_t id, Bytes pay
     else
         jobs_obey(&agent->jobs, kind, id, payload);
 
-    if (kind == FRAME_FREEZE || kind == FRAME_KILL_ALL)
+    if (kind == FRAME_FREEZE || kind == FRAME_KILL || kind == FRAME_KILL_ALL)
         tunnel_send(agent->tunnel, FRAME_DONE, 0, NULL, 0);
     return true;
 }

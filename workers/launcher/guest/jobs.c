@@ -198,14 +198,18 @@ void jobs_receive(struct jobs *jobs, uint32_t id)
     }
 }
 
-static void order_obey(const struct jobs *jobs, struct job *job, const struct order *order)
+static void job_kill(const struct jobs *jobs, struct job *job)
 {
-    if (order->kind != ORDER_STOP) {
-        packet_send(job->runner_fd, order, sizeof(*order), NULL, 0);
-        return;
-    }
     job->was_stopped = true;
     group_kill(&jobs->groups, job->runner_pid);
+}
+
+static void order_obey(const struct jobs *jobs, struct job *job, const struct order *order)
+{
+    if (order->kind == ORDER_STOP)
+        job_kill(jobs, job);
+    else
+        packet_send(job->runner_fd, order, sizeof(*order), NULL, 0);
 }
 
 /* The next runner is started now, while nobody waits for it. */
@@ -237,6 +241,8 @@ void jobs_obey(struct jobs *jobs, enum frame_kind kind, uint32_t id, Bytes paylo
         struct frame_usage usage = job_measure(jobs, job);
 
         tunnel_send(jobs->tunnel, FRAME_USAGE, job->id, &usage, sizeof(usage));
+    } else if (kind == FRAME_KILL) {
+        job_kill(jobs, job);
     } else if (kind == FRAME_RELEASE) {
         job_release(jobs, job);
     }

@@ -104,9 +104,13 @@ static int pipe_gather(int *fd)
     return errno_status(lseek(*fd, 0, SEEK_SET));
 }
 
+/* Its mode keeps a link into /proc from opening it again. */
 static int plan_gather(void *context)
 {
-    return pipe_gather(&((struct runner *)context)->fds[JOB_FD_PLAN]);
+    int *fd = &((struct runner *)context)->fds[JOB_FD_PLAN];
+    int status = pipe_gather(fd);
+
+    return status < 0 ? status : errno_status(fchmod(*fd, 0));
 }
 
 /* The job gets a descriptor that can only read. */

@@ -23,6 +23,7 @@
 #define KILL_PAUSE_MS 300
 /* Processes that belong to no job are checked this often. */
 #define IDLE_TICK_MS 100
+#define VIOLATIONS_MAX 3
 /* After a fork, a sandbox that has no job waits this long for the next fork. */
 #define NEXT_FORK_MS 1000
 
@@ -42,6 +43,7 @@ struct holding {
     int archiver_fd;
     int suspension_fd;
     bool wants_save;
+    unsigned violations; /* How often the disk limit was passed since the sandbox last had room. */
 
     /* This has spare room, because we may not have heard yet that the worker has closed some. */
     struct job *jobs[2 * HELD_EXECUTORS_MAX];
@@ -79,18 +81,39 @@ static void processes_settle(struct holding *holding)
     supervisor_freeze(&holding->supervisor, holding->suspension_fd >= 0);
 }
 
-/* The host sees only that gVisor writes, and not for which process. So all the programs are killed.
- * A file operation whose room was checked before it began is spared. */
+/* The host sees only that gVisor writes, and not for which process. So the jobs that somebody waits
+ * for are killed first, and an idle server is spared. If there are none, or if that did not help,
+ * all the programs are killed. A file operation whose room was checked before it began goes on. */
+static void writers_kill(struct holding *holding)
+{
+    struct supervisor *supervisor = &holding->supervisor;
+    bool kills_all = true;
+
+    for (size_t i = 0; i < holding->job_count; i++)
+        if (job_runs_program(holding->jobs[i]) && !holding->jobs[i]->order.is_background)
+            kills_all = holding->violations >= VIOLATIONS_MAX;
+    for (size_t i = 0; i < holding->job_count; i++) {
+        struct job *job = holding->jobs[i];
+
+        if (job_runs_program(job) && (kills_all || !job->order.is_background)) {
+            job_note_ending(job, ENDING_DISK_LIMIT);
+            supervisor_ask(supervisor, FRAME_KILL, job->id);
+        }
+    }
+    if (kills_all)
+        supervisor_ask(supervisor, FRAME_KILL_ALL, 0);
+    supervisor_await(supervisor);
+}
+
 static void disk_check(struct holding *holding, const struct disk_amount *wanted)
 {
     if (disk_watch_check(&holding->disk, wanted) == DISK_OVER_QUOTA) {
-        for (size_t i = 0; i < holding->job_count; i++)
-            if (holding->jobs[i]->phase <= JOB_ENDED && !holding->jobs[i]->order.writes_only_that)
-                job_note_ending(holding->jobs[i], ENDING_DISK_LIMIT);
-        supervisor_ask(&holding->supervisor, FRAME_KILL_ALL, NULL, 0);
-        supervisor_await(&holding->supervisor);
+        holding->violations++;
+        writers_kill(holding);
         disk_watch_accept(&holding->disk);
     }
+    if (!disk_exceeds((struct disk_amount){0}, holding->disk.room))
+        holding->violations = 0;
     holding->next_disk_check_ms = clock_steady_ms() + disk_watch_interval_ms(&holding->disk);
     processes_settle(holding);
 }

@@ -32,6 +32,11 @@ static bool job_is_held(const struct job *job)
     return job->supervisor->runsc.hold != NULL;
 }
 
+bool job_runs_program(const struct job *job)
+{
+    return (job->phase == JOB_RUNNING || job->phase == JOB_ENDED) && !job->order.writes_only_that;
+}
+
 void job_note_ending(struct job *job, enum ending ending)
 {
     if (job->report.outcome.ending == ENDING_BY_ITSELF)

@@ -48,6 +48,9 @@ void job_start(struct job *job, uint32_t id, const struct order *start, int fds[
 void job_obey(struct job *job, const struct order *order);
 bool job_take_frame(struct job *job, enum frame_kind kind, Bytes payload);
 
+/* Whether it has a program, as opposed to a file operation, that has not been judged yet. */
+bool job_runs_program(const struct job *job);
+
 /* If a job has several reasons to end, the first one is reported. */
 void job_note_ending(struct job *job, enum ending ending);
 

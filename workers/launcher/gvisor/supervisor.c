@@ -119,11 +119,10 @@ void supervisor_turn(struct supervisor *supervisor, struct pollfd *others, size_
     supervisor->is_lost |= !tunnel_turn(supervisor->tunnel, others, other_count, timeout_ms);
 }
 
-void supervisor_ask(struct supervisor *supervisor, enum frame_kind kind, const void *payload,
-                    size_t size)
+void supervisor_ask(struct supervisor *supervisor, enum frame_kind kind, uint32_t id)
 {
     supervisor->unanswered++;
-    tunnel_send(supervisor->tunnel, kind, 0, payload, size);
+    tunnel_send(supervisor->tunnel, kind, id, NULL, 0);
 }
 
 static void answers_await(struct supervisor *supervisor, int64_t timeout_ms)
@@ -162,7 +161,8 @@ static void hello_ask(struct supervisor *supervisor, bool continues)
     }
     filter_copy(&supervisor->runsc.host->job_filter, &hello.job_filter);
     filter_copy(&supervisor->runsc.host->inline_filter, &hello.inline_filter);
-    supervisor_ask(supervisor, FRAME_HELLO, &hello, sizeof(hello));
+    supervisor->unanswered++;
+    tunnel_send(supervisor->tunnel, FRAME_HELLO, 0, &hello, sizeof(hello));
     answers_await(supervisor, timeout_ms);
 }
 
@@ -213,7 +213,7 @@ void supervisor_freeze(struct supervisor *supervisor, bool is_frozen)
     supervisor->frozen_us = supervisor_frozen_us(supervisor, now_us);
     supervisor->frozen_since_us = is_frozen ? now_us : 0;
     if (is_frozen)
-        supervisor_ask(supervisor, FRAME_FREEZE, NULL, 0);
+        supervisor_ask(supervisor, FRAME_FREEZE, 0);
     else
         tunnel_send(supervisor->tunnel, FRAME_THAW, 0, NULL, 0);
 }
@@ -224,7 +224,7 @@ void supervisor_quiesce(struct supervisor *supervisor)
     supervisor->files = (struct string_list){0};
     supervisor->files_bytes = 0;
     supervisor_freeze(supervisor, true);
-    supervisor_ask(supervisor, FRAME_QUIESCE, NULL, 0);
+    supervisor_ask(supervisor, FRAME_QUIESCE, 0);
     tunnel_mute(supervisor->tunnel, true);
     supervisor_await(supervisor);
 }

@@ -52,8 +52,7 @@ void supervisor_turn(struct supervisor *supervisor, struct pollfd *others, size_
                      int timeout_ms);
 
 /* Sends a frame that the agent answers. The second function waits for all such answers. */
-void supervisor_ask(struct supervisor *supervisor, enum frame_kind kind, const void *payload,
-                    size_t size);
+void supervisor_ask(struct supervisor *supervisor, enum frame_kind kind, uint32_t id);
 void supervisor_await(struct supervisor *supervisor);
 
 /* Stops or continues the jobs' processes, without waiting. It may be repeated. */

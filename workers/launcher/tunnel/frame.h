@@ -19,11 +19,12 @@ enum frame_kind {
     FRAME_END,    /* The sender has no more. */
     FRAME_RESET,  /* The receiver can take no more. */
 
-    /* The supervisor sends these. The id of the first four names a job. */
+    /* The supervisor sends these. The id of the first five names a job. */
     FRAME_START,   /* Has a frame_start. */
     FRAME_ORDER,   /* Has an order. */
     FRAME_SAMPLE,  /* Asks for USAGE. */
     FRAME_RELEASE, /* The job is over. */
+    FRAME_KILL,    /* Kills its processes, and asks for DONE. */
     FRAME_HELLO,   /* Has a frame_hello, and asks for READY. */
     FRAME_FREEZE,  /* Stops the jobs' processes, and asks for DONE. */
     FRAME_THAW,

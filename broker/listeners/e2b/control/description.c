@@ -28,11 +28,6 @@ static json_int_t cpu_count_of(const PbSandbox *sandbox)
     return cpus > 0 ? whole + ((double)whole < cpus) : (json_int_t)program_core_count();
 }
 
-bool e2b_keeps_processes(const PbSandbox *sandbox)
-{
-    return text_equal(sandbox->state, "running");
-}
-
 static json_t *identity_json(const PbSandbox *sandbox)
 {
     const char *template_id = labels_find(LABELS_OF(sandbox), E2B_LABEL_TEMPLATE);
@@ -105,7 +100,7 @@ void e2b_describe(struct e2b_request *request)
                                      e2b_label(request, E2B_LABEL_RESUME) != NULL));
     if (sandbox->paused)
         json_object_set_new(json, "pauseMode",
-                            json_string(e2b_keeps_processes(sandbox) ? "full" : "filesystem"));
+                            json_string(sandbox->keeps_processes ? "full" : "filesystem"));
     e2b_answer(request, HTTP_STATUS_OK, json);
 }
 

@@ -20,9 +20,6 @@ void e2b_kill(struct e2b_request *request);
 void e2b_describe(struct e2b_request *request);
 void e2b_measure(struct e2b_request *request);
 
-/* Whether the processes of a paused sandbox are still there. */
-bool e2b_keeps_processes(const PbSandbox *sandbox);
-
 /* Describes a sandbox as a list does. */
 json_t *e2b_sandbox_json(const PbSandbox *sandbox);
 

@@ -31,10 +31,12 @@ void e2b_connect(struct e2b_request *request)
 {
     const PbE2bConnection *connection = request->body;
     bool has_chosen = request->sandbox->paused && connection->mode_case != 0;
+    PbSandboxRequest *stop = sandbox_request_new(request);
 
+    stop->kill = true;
     if (has_chosen && !connection->memory)
-        e2b_call(request, CALL_STOP, sandbox_request_new(request), sandbox_resume);
-    else if (has_chosen && !e2b_keeps_processes(request->sandbox))
+        e2b_call(request, CALL_STOP, stop, sandbox_resume);
+    else if (has_chosen && !request->sandbox->keeps_processes)
         e2b_fail(request, ERROR_E2B_UNSUPPORTED,
                  "restoring the memory of a sandbox that has stopped");
     else
