@@ -22,11 +22,12 @@ static bool may_have_processes(const struct sandbox *sandbox)
            (sandbox->record->keeps_processes && !sandbox->record->is_released);
 }
 
-/* Stopping alone would not end processes that are saved with the sandbox. */
+/* Stopping alone would not end processes that are saved with the sandbox or in its checkpoints. */
 static void processes_end(struct sandbox *sandbox)
 {
     if (TAKE(sandbox->record->keeps_processes, false)) {
         sandbox->record->process_generation++;
+        sandbox->record->was_killed = true;
         sandbox_save(sandbox, NULL, NULL);
     }
     sandbox_stop(sandbox);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2b_rig import CONFIG, Rig
+from e2b_rig import CONFIG, Rig, envd_headers
 from support.gvisor import needs_gvisor
 from support.images import require_tools
 from support.product import wait_for

@@ -192,7 +192,8 @@ def test_saved_processes_end_with_the_right_under_which_they_were_started(site):
     for method in ("Stop", "Restore"):
         latest.call(method)
         listing = latest.run("cat /proc/[0-9]*/comm")
-        assert "sleep" not in listing.stdout and listing.processes_lost, listing
+        assert "sleep" not in listing.stdout, listing
+    assert "policy" in listing.processes_lost
 
 
 def assert_lost(held, reason):

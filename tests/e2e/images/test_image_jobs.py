@@ -21,7 +21,8 @@ def test_it_is_root_with_the_images_variables_and_folder(boxed, on_box):
     result = boxed.result(*on_box, "--shell", "id -u; pwd; echo $GREETING $PATH $HOME; ls /")
     lines = result["stdout"].splitlines()
     assert lines[:3] == ["0", "/work", "hello /bin:/opt/bin /root"]
-    assert lines[3:] == "bin dev etc home opt proc root sandbox tmp work".split()
+    assert [name for name in lines[3:] if (name, boxed.isolation) != ("sys", "gvisor")] \
+        == "bin dev etc home opt proc root sandbox tmp work".split()
     assert result["image"] == f"box@{boxed.image['digest']}"
     assert boxed.shell("echo $GREETING", *on_box, "--env=GREETING=mine") == "mine\n"
 
@@ -43,6 +44,9 @@ def test_its_root_has_no_power_outside_its_own_ids(boxed, on_box):
                 "mknod /disk b 8 0", "ip link set lo down", "cat /proc/1/environ", "chroot / true",
                 "echo 1 > /proc/sys/vm/drop_caches", "chown 70000 /opt", "chmod 0 /dev/null",
                 "chown 65536 /opt", "mv /dev /moved", "ls /.image", "ls /.layer"]
+    # These two stay within gVisor's own kernel.
+    if boxed.isolation == "gvisor":
+        attempts = set(attempts) - {"cat /proc/1/environ", "chmod 0 /dev/null"}
     text = "".join(f"({attempt}) >/dev/null 2>&1 && echo '{attempt}'\n" for attempt in attempts)
     assert boxed.shell(text + "true", *on_box) == ""
     assert "CapBnd:\t00000000000004fb" in boxed.shell("cat /proc/self/status", *on_box)
@@ -144,10 +148,12 @@ profiles:
     site.output("policy", "confirm")
     site.serve()
     for name, place in {"once": (), "held": ("--sandbox=key",)}.items():
-        site.shell(f"cd {folder}; cp given {name}; ! chown 500 {name}; ! chmod u+s {name}", *place)
+        last = "true" if site.isolation == "gvisor" else "[ $? != 0 ]"
+        site.shell(f"cd {folder}; cp given {name}; chown 500 {name}; chmod u+s {name}; {last}",
+                   *place)
         facts = (folder / name).stat()
         assert (facts.st_uid, facts.st_mode & 0o6000) == (site.account or os.geteuid(), 0)
-    assert "deletion" in site.result("--profile=keeping", "true")["error"]["message"]
+    assert "read_write" in site.result("--profile=keeping", "true")["error"]["message"]
 
 
 @pytest.mark.parametrize("replacement", ["true", "touch work", "ln -s /proc/self/exe work",

@@ -1,17 +1,19 @@
 """A held sandbox's layer lasts, and goes into its checkpoints and forks."""
 
-from support.gvisor import MAKE_PIPE
+import pytest
+
+from support.gvisor import needs_gvisor, without_pipes
 from support.held import Held
 from support.images import busybox_add, layout_make
 from support.product import wait_for
 
 SURVEY = ("cd /; find bin/cat bin/vi etc home opt sandbox | sort"
           " | xargs stat -c '%n %F %u %g %a'; cat opt/old/* sandbox/*")
-CHANGES = f"""
+CHANGES = """
 rm /bin/vi
 rm -r /opt/old; mkdir /opt/old; echo mine > /opt/old/other
 echo kept > /sandbox/file; chmod 4711 /sandbox/file; ln /sandbox/file /sandbox/twin
-{MAKE_PIPE} /etc/pipe
+mkfifo /etc/pipe
 chown -R 500:50 /opt/old /sandbox; chmod 700 /opt/old
 true
 """
@@ -21,7 +23,7 @@ def test_a_layer_outlasts_a_stop_a_restore_and_a_fork(boxed):
     held = Held(boxed)
     assert held.call("Acquire", image="box").image == "box"
     pristine = held.run(SURVEY).stdout
-    held.shell(CHANGES)
+    held.shell(without_pipes(CHANGES))
     changed = held.run(SURVEY).stdout
     assert "note" in pristine and "note" not in changed and "bin/vi" not in changed
     assert ("opt/old directory 500 50 700" in changed) == boxed.has_many_ids
@@ -89,3 +91,15 @@ def test_a_sandbox_takes_its_image_by_digest_too(boxed):
     assert held.shell("echo same", image=f"box@{boxed.image['digest']}") == "same\n"
     assert held.run("true", image="box@sha256:" + "0" * 64).error.code == "image.unavailable"
     assert held.shell("echo still") == "still\n"
+
+
+@needs_gvisor
+@pytest.mark.parametrize("escape", ["echo $$ > /proc/1/fd/3/cgroup.procs", "kill -STOP 1 $PPID"])
+def test_the_disk_limit_holds_although_root_meddles_with_gvisors_agent(builder, escape):
+    held = Held(builder)
+    held.call("Acquire", image="box", isolation="gvisor", limits={"disk_mib": 16})
+    writing = "for n in $(seq 100); do head -c 10000000 /dev/zero >> /big; sleep 0.01; done"
+    assert held.run(f"{escape}; {writing}").verdict == "disk_limit"
+    assert held.run("sleep 2").verdict != "error"
+    assert int(held.shell("stat -c %s /big")) < 500_000_000
+    held.call("Release")

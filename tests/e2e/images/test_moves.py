@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
-from support.gvisor import MAKE_PIPE, count, counter_start, needs_gvisor
+from support.gvisor import count, counter_start, needs_gvisor, without_pipes
 from support.held import Held, folders_of
 from support.images import ImageSite, SubordinateSite, run
 from support.product import NOBODY, PATIENCE, wait_for
 from support.registry import Fleet
 
-FILL = (f"mkdir -p d/empty; echo text > d/a; ln d/a hard; ln -s d/a soft; {MAKE_PIPE} pipe; "
+FILL = ("mkdir -p d/empty; echo text > d/a; ln d/a hard; ln -s d/a soft; mkfifo pipe; "
         "chmod 640 d/a; touch -d '2020-01-02 03:04:05' d/a; head -c 300000 /dev/urandom > big; "
         "truncate -s 100G d/holes d/data; echo middle >> d/data; truncate -s 200G d/data")
 LOOK = ("find . ! -type d | sort | xargs stat -c '%n %F %a %h %u %s %Y'; find . -type d; "
@@ -25,7 +25,7 @@ def fleet(site, registry):
     with Fleet(site, registry, "bounds: {lease: 3s, result_retention: 5s}") as made:
         made.first = made.add_host()
         made.held = Held(site)
-        made.held.shell(FILL)
+        made.held.shell(without_pipes(FILL))
         made.files = made.held.shell(LOOK)
         yield made
 
@@ -173,6 +173,8 @@ def test_a_sandbox_stays_on_its_disk_if_the_registry_is_away(fleet):
 def test_sandboxes_move_between_root_and_an_ordinary_user(fleet, site, layout, kind):
     if os.geteuid() != 0:
         pytest.skip("it runs only as root")
+    if site.isolation == "gvisor":
+        pytest.skip("these ordinary users have no cgroup, which gVisor needs")
     site.add("box", layout)
     imaged, look = Held(site), LOOK.replace(" %u", "")
     imaged.shell("echo mine > /mine; rm /opt/old/note; chmod 0 /mine", image="box")

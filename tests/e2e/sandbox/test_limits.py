@@ -101,7 +101,9 @@ def test_usage_covers_the_whole_tree(served):
 def test_the_result_says_what_held_the_limits(served):
     enforced = served.result("true")["enforced"]
     held_by = (enforced["memory"], enforced["tasks"])
-    assert held_by in [("cgroup2", "cgroup2"), ("cgroup1", "cgroup1"), ("watchdog", "rlimit")]
+    assert held_by in ([("cgroup2", "gvisor"), ("cgroup1", "gvisor")]
+                       if served.isolation == "gvisor" else
+                       [("cgroup2", "cgroup2"), ("cgroup1", "cgroup1"), ("watchdog", "rlimit")])
     assert enforced["memory"] == os.environ.get("SANDGATE_EXPECTED_CGROUP", enforced["memory"])
     report = served.output("doctor")
     assert ("no cgroup" in report) == (enforced["memory"] == "watchdog")

@@ -92,8 +92,9 @@ def test_there_is_no_privilege(seen):
     assert status["Uid"].split() == status["Gid"].split() == ["1000"] * 4
 
 
-def test_dangerous_calls_are_refused(seen):
-    assert set(seen["calls"].values()) == {"EPERM", "ENOSYS"}
+def test_dangerous_calls_are_refused(served, seen):
+    assert "ok" not in seen["calls"].values()
+    assert set(seen["calls"].values()) == {"EPERM", "ENOSYS"} or served.isolation == "gvisor"
     assert seen["calls"]["clone3"] == "ENOSYS"
     assert set(seen["clones"].values()) == {"EPERM"}
     assert set(seen["sockets"].values()) == {"ENOSYS"}

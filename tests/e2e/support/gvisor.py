@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,9 +13,6 @@ RUNSC = os.environ.get("SANDGATE_RUNSC") or shutil.which("runsc", path="/usr/loc
 LACKS_GVISOR = "gVisor needs runsc and root, and AddressSanitizer does not run under it" \
     if RUNSC is None or os.geteuid() != 0 or IS_SANITIZED else ""
 needs_gvisor = pytest.mark.skipif(bool(LACKS_GVISOR), reason=LACKS_GVISOR)
-
-# gVisor keeps a named pipe in its memory, so the tests of files on the disk make a plain one.
-MAKE_PIPE = "touch" if Site.isolation == "gvisor" else "mkfifo"
 
 # A server that counts its requests, both in its memory and in a file. It answers with the two.
 COUNTER = """
@@ -49,35 +47,44 @@ def count(held):
 DIFFERENCES = {
     "The kernel": """
         every_namespace_is_its_own dev_is_minimal three_folders_are_writable_and_in_memory
-        there_is_no_privilege dangerous_calls_are_refused signals_start_at_their_defaults
-        landlock_is_on_where_the_kernel_has_it a_login_gives_a_user_a_home_and_a_boot_id
-        a_step_runs_again_only_if_it_or_what_came_before_has_changed
-        it_is_root_with_the_images_variables_and_folder
-        a_pause_keeps_processes_unless_told_not_to""",
+        landlock_is_on_where_the_kernel_has_it""",
+    "Processes": """
+        proc_shows_only_the_job_which_is_not_pid_1 no_change_to_init
+        on_the_host_a_job_is_not_root_and_has_none_of_its_groups
+        cancel_ends_children_that_left_the_session a_job_that_starts_late_does_not_undo_a_pause""",
+    "Users on an image": "a_user_that_it_cannot_be_is_not_the_programs_fault",
+    "Python": "a_warm_python_can_seek_in_it warm.py warm_imports.py warm_images.py",
+    "The disk limit": "a_slow_leftover_writer_is_killed_and_the_job_beside_it_is_not",
+}
+# These are skipped only under Debian 12's runsc.
+OLD_DIFFERENCES = {
+    "The old `/proc`": """
+        there_is_no_privilege signals_start_at_their_defaults init_cannot_be_traced_or_read
+        a_login_gives_a_user_a_home_and_a_boot_id""",
     "Terminals": """
         vi_ctrl_c_and_resizing_work_on_a_terminal
         a_sandbox_that_is_used_once_can_have_a_terminal_too""",
-    "Processes": """
-        proc_shows_only_the_job_which_is_not_pid_1 init_cannot_be_traced_or_read
-        on_the_host_a_job_is_not_root_and_has_none_of_its_groups
-        cancel_ends_children_that_left_the_session no_file_process_or_ipc_object no_process_id""",
-    "Host folders": "a_host_folder_is_shown_and_keeps_its_owner",
-    "Files in a held `/sandbox`": """
+    "Extended attributes": """
         a_checkpoint_keeps_extended_attributes a_write_replaces_only_the_attributes_with_its_prefix
-        a_write_follows_links_and_keeps_the_mode_and_attributes
-        a_restore_or_a_fork_brings_back_exactly_what_was_there""",
-    "Users on an image": """
-        its_root_has_no_power_outside_its_own_ids a_setuid_program_gains_the_images_root_and_no_more
-        a_user_that_it_cannot_be_is_not_the_programs_fault""",
-    "Python": "a_warm_python_can_seek_in_it",
-    "The task limit": "the_result_says_what_held_the_limits",
-    "The disk limit": "a_slow_leftover_writer_is_killed_and_the_job_beside_it_is_not",
+        a_write_follows_links_and_keeps_the_mode_and_attributes""",
+    "Set-id programs": "a_setuid_program_gains_the_images_root_and_no_more",
 }
 
 
+def without_pipes(text):
+    """gVisor keeps a named pipe in its memory, so there a script makes a plain file instead."""
+    return text.replace("mkfifo", "touch") if Site.isolation == "gvisor" else text
+
+
+def runsc_is_old():
+    return b"20221219" in subprocess.check_output([RUNSC, "--version"])
+
+
 def differences_skip(items):
-    rows = {f"test_{name}": row for row, names in DIFFERENCES.items() for name in names.split()}
+    tables = [DIFFERENCES, *([OLD_DIFFERENCES] if RUNSC and runsc_is_old() else [])]
+    rows = {f"test_{name}": row for table in tables for row, names in table.items()
+            for name in names.split()}
     for item in items:
         item.add_marker(needs_gvisor)
-        if item.originalname in rows:
-            item.add_marker(pytest.mark.skip(f"it differs under gVisor: {rows[item.originalname]}"))
+        if row := rows.get(item.originalname) or rows.get(item.path.name):
+            item.add_marker(pytest.mark.skip(f"it differs under gVisor: {row}"))

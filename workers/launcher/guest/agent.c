@@ -85,9 +85,12 @@ static int way_out_open(void *context)
 
 static int rights_restrict(void *context)
 {
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+    struct agent *agent = context;
+
+    if ((!agent->hello.allows_setuid && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0) ||
+        prctl(PR_SET_DUMPABLE, 0) < 0)
         return -errno;
-    return capabilities_bound(&((struct agent *)context)->host);
+    return capabilities_bound(&agent->host);
 }
 
 static const struct step first_steps[] = {

@@ -158,6 +158,7 @@ struct bundle bundle_make(const PbLayout *layout, const struct order *hold, stru
 {
     struct builder builder = {{.has_shared_files = hold != NULL}, layout, hold, arena};
 
+    builder.bundle.allows_setuid = layout->image != NULL && layout->image->allows_setuid;
     own_folders_add(&builder);
     profile_folders_add(&builder);
     builder.bundle.text =
@@ -166,7 +167,6 @@ struct bundle bundle_make(const PbLayout *layout, const struct order *hold, stru
                      "\"annotations\":{\"sandgate.settings\":\"%s\"},\n"
                      "\"root\":{\"path\":\"" BUNDLE_VIEW_PATH "\",\"readonly\":%s},\n"
                      "\"process\":{\"args\":[%s],\"cwd\":\"/\",\"user\":{\"uid\":0,\"gid\":0},\n"
-                     "\"noNewPrivileges\":true,\n"
                      "\"rlimits\":[{\"type\":\"RLIMIT_NOFILE\",\"soft\":65536,\"hard\":65536}],\n"
                      "\"capabilities\":{\"bounding\":" CAPABILITIES ",\"permitted\":" CAPABILITIES
                      ",\"effective\":" CAPABILITIES "}},\n"

@@ -18,6 +18,7 @@ struct bundle {
     size_t mount_count;
     /* Someone else may change the files of a mount, so gVisor must not cache what it knows. */
     bool has_shared_files;
+    bool allows_setuid;
     const char *text;
 };
 

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "workers/launcher/disk/memory_image.h"
+#include "workers/launcher/disk/quota.h"
 #include "workers/launcher/gvisor/job.h"
 #include "workers/launcher/gvisor/saving.h"
 #include "workers/launcher/protocol/monitor_link.h"
@@ -24,6 +25,8 @@
 /* Processes that belong to no job are checked this often. */
 #define IDLE_TICK_MS 100
 #define VIOLATIONS_MAX 3
+#define UNANSWERED_GRACE_MS 500
+#define UNANSWERED_BYTES_MAX ((int64_t)(64 * MIB))
 /* After a fork, a sandbox that has no job waits this long for the next fork. */
 #define NEXT_FORK_MS 1000
 
@@ -66,14 +69,44 @@ static bool on_job_frame(void *context, enum frame_kind kind, uint32_t id, Bytes
     return true;
 }
 
+static void kernel_end(struct holding *holding)
+{
+    runsc_stop(&holding->supervisor.runsc);
+    holding->supervisor.is_lost = true;
+}
+
+static int64_t free_bytes(const struct holding *holding)
+{
+    return quota_available(holding->disk.folder_fd, &holding->disk.parameters).of[DISK_BYTES];
+}
+
+/* Waits for the agent to stop some processes. An image's root may have stopped the agent instead,
+ * so the kernel is ended if the disk goes on filling meanwhile. */
+static void stopping_await(struct holding *holding)
+{
+    struct supervisor *supervisor = &holding->supervisor;
+    int64_t lowest_bytes = free_bytes(holding) - UNANSWERED_BYTES_MAX;
+    int64_t since_ms = clock_steady_ms();
+
+    while (supervisor->unanswered > 0 && !supervisor->is_lost) {
+        int64_t waited_ms = clock_steady_ms() - since_ms;
+
+        if (waited_ms > ANSWER_TIMEOUT_MS ||
+            (waited_ms > UNANSWERED_GRACE_MS && free_bytes(holding) < lowest_bytes))
+            kernel_end(holding);
+        else
+            supervisor_turn(supervisor, NULL, 0, TICK_MS);
+    }
+}
+
 static void processes_freeze(void *context)
 {
-    struct supervisor *supervisor = &((struct holding *)context)->supervisor;
+    struct holding *holding = context;
 
-    if (supervisor->runsc.init_fd < 0)
+    if (holding->supervisor.runsc.init_fd < 0)
         return;
-    supervisor_freeze(supervisor, true);
-    supervisor_await(supervisor);
+    supervisor_freeze(&holding->supervisor, true);
+    stopping_await(holding);
 }
 
 static void processes_settle(struct holding *holding)
@@ -102,7 +135,10 @@ static void writers_kill(struct holding *holding)
     }
     if (kills_all)
         supervisor_ask(supervisor, FRAME_KILL_ALL, 0);
-    supervisor_await(supervisor);
+    stopping_await(holding);
+    /* No job may write by now, so the writer has escaped the agent. */
+    if (holding->violations > VIOLATIONS_MAX && disk_watch_is_far_over(&holding->disk, DISK_BYTES))
+        kernel_end(holding);
 }
 
 static void disk_check(struct holding *holding, const struct disk_amount *wanted)

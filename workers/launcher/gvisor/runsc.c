@@ -13,6 +13,7 @@
 #include "base/child.h"
 #include "base/file.h"
 #include "base/packet.h"
+#include "base/string_list.h"
 #include "base/text.h"
 #include "workers/launcher/gvisor/image_version.h"
 #include "workers/launcher/gvisor/runsc_root.h"
@@ -28,15 +29,6 @@
 /* gVisor has threads of its own, and several on the host for each task inside. */
 #define OWN_TASKS 512
 #define TASKS_FOR_EACH_TASK 16
-
-/* No platform is named, so runsc uses its default: ptrace in 2022, and systrap in later releases.
- * Those would also put an overlay of their own on the root. */
-#define COMMON_ARGUMENTS                                                                          \
-    "runsc", "--root=" RUNSC_STATE_PATH, "--network=none", "--ignore-cgroups", "--overlay2=none", \
-        "--panic-log=" PANIC_PATH
-
-#define RESTORE_ARGUMENTS "restore", "--image-path", RUNSC_SAVING_PATH, SANDBOX_NAME
-#define UNCHECKED_OPTION "--restore-spec-validation=ignore"
 
 /* The init process gets these descriptors, in this order from 0 on. */
 enum {
@@ -54,18 +46,6 @@ int failure_note_gvisor(struct failure *failure, const char *reason)
     return -ECANCELED;
 }
 
-static pid_t command_start(char *const *argv)
-{
-    pid_t pid = fork();
-
-    if (pid == 0) {
-        execve(RUNSC_PATH, argv, (char *[]){NULL});
-        dprintf(FD_LOG, "cannot run runsc: %s\n", strerror(errno));
-        _exit(EXIT_FAILURE);
-    }
-    return pid;
-}
-
 /* Succeeds if this release of runsc has the option. */
 static int option_try(void *option)
 {
@@ -77,23 +57,58 @@ static int option_try(void *option)
         execve(RUNSC_PATH, (char *[]){"runsc", option, "--version", NULL}, (char *[]){NULL}));
 }
 
-/* NOLINTBEGIN(bugprone-suspicious-missing-comma): options are joined to their paths. */
-static pid_t kernel_start(const struct bundle *bundle, bool restores)
+static void later_option_add(struct string_list *argv, char *option, struct arena *arena)
 {
-    char *access =
-        bundle->has_shared_files ? "--file-access-mounts=shared" : "--file-access-mounts=exclusive";
-
-    if (!restores)
-        return command_start((char *[]){COMMON_ARGUMENTS, access, "run", SANDBOX_NAME, NULL});
-
-    /* Later releases would refuse a fork, whose home is an overlay while its source's is not. We
-     * have compared the configurations ourselves. */
-    if (child_run(option_try, UNCHECKED_OPTION) == 0)
-        return command_start(
-            (char *[]){COMMON_ARGUMENTS, access, UNCHECKED_OPTION, RESTORE_ARGUMENTS, NULL});
-    return command_start((char *[]){COMMON_ARGUMENTS, access, RESTORE_ARGUMENTS, NULL});
+    if (child_run(option_try, option) == 0)
+        string_list_add(argv, arena, "%s", option);
 }
-/* NOLINTEND(bugprone-suspicious-missing-comma) */
+
+/* No platform is named, so runsc uses its default: ptrace in 2022, and systrap in later releases.
+ * Those would also put an overlay of their own on the root. */
+static struct string_list arguments_begin(struct arena *arena)
+{
+    struct string_list argv = {0};
+
+    string_list_add(&argv, arena, "runsc");
+    string_list_add(&argv, arena, "--root=%s", RUNSC_STATE_PATH);
+    string_list_add(&argv, arena, "--panic-log=%s", PANIC_PATH);
+    string_list_add(&argv, arena, "--network=none");
+    string_list_add(&argv, arena, "--ignore-cgroups");
+    string_list_add(&argv, arena, "--overlay2=none");
+    return argv;
+}
+
+static pid_t command_start(struct string_list *argv, const char *command, bool has_image,
+                           struct arena *arena)
+{
+    string_list_add(argv, arena, "%s", command);
+    if (has_image)
+        string_list_add(argv, arena, "--image-path=%s", RUNSC_SAVING_PATH);
+    string_list_add(argv, arena, SANDBOX_NAME);
+
+    pid_t pid = fork();
+    if (pid == 0) {
+        execve(RUNSC_PATH, string_list_terminate(argv, arena), (char *[]){NULL});
+        dprintf(FD_LOG, "cannot run runsc: %s\n", strerror(errno));
+        _exit(EXIT_FAILURE);
+    }
+    return pid;
+}
+
+static pid_t kernel_start(const struct runsc_root *root, bool restores)
+{
+    struct string_list argv = arguments_begin(root->arena);
+
+    string_list_add(&argv, root->arena, "--file-access-mounts=%s",
+                    root->bundle.has_shared_files ? "shared" : "exclusive");
+    if (root->bundle.allows_setuid)
+        later_option_add(&argv, "--allow-suid", root->arena);
+    /* It would refuse a fork, whose home is an overlay while its source's is not. We have compared
+     * the configurations ourselves. */
+    if (restores)
+        later_option_add(&argv, "--restore-spec-validation=ignore", root->arena);
+    return command_start(&argv, restores ? "restore" : "run", restores, root->arena);
+}
 
 static void panic_tell(void)
 {
@@ -112,8 +127,9 @@ static bool save_serve(const struct runsc_root *root)
     int wait_status = -1;
 
     if (is_tried) {
-        pid_t pid = command_start((char *[]){
-            COMMON_ARGUMENTS, "checkpoint", "--image-path=" RUNSC_SAVING_PATH, SANDBOX_NAME, NULL});
+        struct string_list argv = arguments_begin(root->arena);
+        pid_t pid = command_start(&argv, "checkpoint", true, root->arena);
+
         if (pid < 0 || waitpid(pid, &wait_status, 0) < 0 || wait_status != 0)
             return false;
         reason = image_version_write(&root->bundle, root->arena);
@@ -186,7 +202,7 @@ static _Noreturn void init_main(struct runsc *runsc, int users_fd, const int fds
 
     descriptor_table_enlarge();
 
-    pid_t pid = kernel_start(&root.bundle, restores);
+    pid_t pid = kernel_start(&root, restores);
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (pid > 0 && dup2(null_fd, FD_TO_AGENT) >= 0 && dup2(null_fd, FD_FROM_AGENT) >= 0)
         kernel_watch(&root, pid);

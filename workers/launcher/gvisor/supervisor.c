@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "workers/launcher/gvisor/image_version.h"
 
-#define ANSWER_TIMEOUT_MS 50000
 /* A restore gets a millisecond more for this much of the sandbox's memory limit. */
 #define RESTORED_BYTES_EACH_MS (16 * KIB)
 /* The agent keeps to half of this, and a few more may be closing. */
@@ -150,8 +149,9 @@ static void filter_copy(const struct filter *filter, struct frame_filter *copy)
 static void hello_ask(struct supervisor *supervisor, bool continues)
 {
     const struct order *hold = supervisor->runsc.hold;
-    struct frame_hello hello = {continues, hold != NULL,
-                                supervisor->runsc.host->layout->image != NULL};
+    const PbLayoutImage *image = supervisor->runsc.host->layout->image;
+    struct frame_hello hello = {continues, hold != NULL, image != NULL,
+                                image != NULL && image->allows_setuid};
     int64_t timeout_ms = ANSWER_TIMEOUT_MS;
 
     if (hold != NULL) {

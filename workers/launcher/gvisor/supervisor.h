@@ -8,6 +8,8 @@
 
 /* The jobs' usage is read this often. */
 #define TICK_MS 20
+/* An agent that takes longer to answer is taken for dead. */
+#define ANSWER_TIMEOUT_MS 50000
 
 struct supervisor {
     struct runsc runsc;

@@ -80,6 +80,7 @@ struct frame_hello {
     bool continues;
     bool is_held;
     bool has_image;
+    bool allows_setuid;
     uint64_t tasks; /* For the sandbox as a whole. */
     uint16_t ports[SANDBOX_PORTS_MAX];
     /* The jobs load these seccomp filters in gVisor's kernel. */
