@@ -130,6 +130,7 @@ broker = declare_dependency(
       'cluster/remote_job.c',
       'cluster/routing.c',
       'held/admission.c',
+      'held/forks.c',
       'held/labels.c',
       'held/lifecycle.c',
       'held/moves.c',

@@ -15,6 +15,7 @@
 #include "proto/options/locations.h"
 #include "workers/doctor.h"
 #include "workers/gvisor/backend.h"
+#include "workers/held/held_sandbox.h"
 #include "workers/held/sandbox_store.h"
 #include "workers/linux/backend.h"
 #include "workers/session/session.h"
@@ -74,6 +75,7 @@ static void on_shutdown_step(int number, short what, void *context)
         timer_start(service->shutdown_timer, service->settings->daemon.drain_ms);
         break;
     case 1:
+        held_sandboxes_save_all(service->worker.sandbox_store);
         tasks_stop(&service->worker, TASK_STOP_HAND_BACK);
         timer_start(service->shutdown_timer, SHUTDOWN_GRACE_MS);
         break;
@@ -151,6 +153,8 @@ static int service_serve(struct service *service)
     service->shutdown_timer = events[0];
     service->session = session_new(&service->worker, events[1]);
     event_base_dispatch(loop);
+    if (!service->has_quit)
+        held_sandboxes_save_all(service->worker.sandbox_store);
     for (size_t i = 0; i < COUNT_OF(events); i++)
         loop_forget(&events[i]);
     return service->has_quit ? EXIT_SUCCESS : session_exit_code(service->session);

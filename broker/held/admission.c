@@ -4,6 +4,7 @@
 #include "authz/policy/delegation.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "broker/held/forks.h"
 #include "broker/held/labels.h"
 #include "broker/held/lifecycle.h"
 #include "broker/held/takeover.h"
@@ -146,17 +147,6 @@ int sandbox_apply_settings(const struct sandbox_table *table, const struct sandb
     return 0;
 }
 
-static void processes_inherit(PbSandboxRecord *record, const PbSandboxRecord *source)
-{
-    record->process_generation = source->process_generation;
-    if (!source->keeps_processes)
-        return;
-    record->keeps_processes = true;
-    record->process_owners = source->process_owners;
-    record->n_process_owners = source->n_process_owners;
-    record->has_unlisted_owners = source->has_unlisted_owners;
-}
-
 /* `source` is the sandbox to fork, or NULL. */
 static int sandbox_create(struct sandbox_table *table, const struct sandbox_request *request,
                           const struct grant *grant, const PbJobMetadata *metadata,
@@ -170,14 +160,7 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
     if (table->by_id.count >= SANDBOXES_MAX)
         return error_set(error, ERROR_OVERLOADED, "sandboxes");
     if (source != NULL) {
-        record->settings = message_copy(request->arena, source->record->settings);
-        record->sandbox_store_id = source->record->sandbox_store_id;
-        record->is_fork = true;
-        processes_inherit(record, source->record);
-        record->labels = source->record->labels;
-        record->n_labels = source->record->n_labels;
-        record->expires_ms = source->record->expires_ms;
-        record->at_expiry = source->record->at_expiry;
+        fork_inherit(record, source->record, request->fork_settings, request->arena);
     } else {
         struct worker *worker = pool_choose_sandbox_store(
             pool, parameters->environment.name, images_need(pool, grant, metadata, request->arena),
@@ -191,8 +174,7 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
         record->settings = settings_from_request(request, table->core->authority.policy);
         record->sandbox_store_id = worker->sandbox_store_id;
     }
-    /* Its files may be hostile, so it keeps gVisor even for a caller or a policy that needs none.
-     */
+    /* Its files may be hostile, so it keeps gVisor even if a later caller needs none. */
     if (parameters->needs_gvisor)
         record->settings->isolation = ISOLATION_GVISOR;
     record->stored_images = metadata->stored_images;
@@ -201,7 +183,12 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
     record->principal = request->principal;
     record->environment = (char *)parameters->environment.name;
     record->created_ms = record->used_ms = (uint64_t)clock_calendar_ms();
+    if (request->fork_settings != NULL && request->fork_settings->lifetime_seconds != 0)
+        record->expires_ms =
+            record->created_ms + (uint64_t)request->fork_settings->lifetime_seconds * SECOND_MS;
     *ret_sandbox = sandbox_add(table, record);
+    if (record->expires_ms != 0)
+        sandbox_set_expiry(*ret_sandbox, (int64_t)record->expires_ms);
     return 0;
 }
 
@@ -254,6 +241,8 @@ static int sandbox_obtain(struct sandbox_table *table, const struct sandbox_requ
     if (owned_find(table, request, request->job->sandbox) != NULL)
         return error_set(error, ERROR_SANDBOX_EXISTS, request->job->sandbox);
     metadata->source_id = arena_string(request->arena, named->id);
+    named->record->used_ms = (uint64_t)clock_calendar_ms();
+    named->is_dirty = true;
     return sandbox_create(table, request, grant, metadata, named, ret_sandbox, error);
 }
 

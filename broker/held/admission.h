@@ -9,7 +9,8 @@ struct sandbox_request {
     const char *key; /* For Fork, this is the source, and the job names the new sandbox. */
     enum operation operation;
     PbJob *job;
-    const PbAcquireRequest *acquire; /* NULL for any other call. */
+    const PbAcquireRequest *acquire;     /* NULL for any other call. */
+    const PbForkSettings *fork_settings; /* NULL unless it is a Fork that has them. */
 };
 
 /* Call this before the gate. It gives the job the profile, image and other settings that its

@@ -8,6 +8,7 @@
 #include "broker/job/accounts.h"
 #include "broker/store/sql/engine.h"
 #include "broker/store/tables/sandboxes.h"
+#include "proto/model/result.h"
 
 /* A sandbox's footprint is saved again once it has changed by one part in this many. */
 #define SIZE_CHANGE_PART 32
@@ -385,6 +386,9 @@ PbSandbox *sandbox_describe(const char *id, const PbSandboxRecord *original, str
         sandbox->expires_at =
             clock_format((int64_t)record->expires_ms, arena_take(arena, CLOCK_TEXT_SIZE));
     sandbox->at_expiry = record->at_expiry;
+    sandbox->isolation = record->snapshot != NULL && record->snapshot->needs_gvisor
+                             ? ISOLATION_GVISOR
+                             : ISOLATION_SANDBOX;
     sandbox->paused = record->is_paused;
     sandbox->keeps_processes =
         text_equal(sandbox->state, "running") ||

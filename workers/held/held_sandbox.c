@@ -400,6 +400,14 @@ bool held_sandbox_is_busy(const struct sandbox_store *store, const char *id)
     return index_find(&store->by_id, id) != NULL;
 }
 
+void held_sandboxes_save_all(struct sandbox_store *store)
+{
+    for (struct held_sandbox *sandbox = store != NULL ? TAILQ_FIRST(&store->sandboxes) : NULL;
+         sandbox != NULL; sandbox = TAILQ_NEXT(sandbox, link))
+        if (sandbox->held != NULL && sandbox->held->isolation->features.keeps_processes)
+            store->backend->save(sandbox->held->instance);
+}
+
 void held_sandboxes_stop_all(struct sandbox_store *store)
 {
     for (struct held_sandbox *sandbox = store != NULL ? TAILQ_FIRST(&store->sandboxes) : NULL;

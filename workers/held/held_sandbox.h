@@ -50,6 +50,10 @@ void held_sandbox_pause(struct sandbox_store *store, const char *id);
 void held_sandbox_remove(struct sandbox_store *store, const char *id);
 void held_sandboxes_stop_all(struct sandbox_store *store);
 
+/* Stops only the sandboxes that can save their processes, and does not cancel their jobs. Closing
+ * the back end waits for those saves. It accepts a NULL store. */
+void held_sandboxes_save_all(struct sandbox_store *store);
+
 /* Removes this store's copy of a sandbox that has moved away, and no other store's. Returns the id
  * under which it is being removed. Accepts a NULL store. */
 const char *held_sandbox_discard(struct sandbox_store *store, const char *id, struct arena *arena);

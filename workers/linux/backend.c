@@ -17,6 +17,8 @@
     "This host's container keeps runtimes such as Java from seeing a job's memory limit. " \
     "Give them a heap size, as with -Xmx."
 
+#define SAVES_TIMEOUT_MS 600000
+
 static void backend_close(struct isolation *base)
 {
     struct linux_isolation *isolation = linux_isolation_of(base);
@@ -24,7 +26,7 @@ static void backend_close(struct isolation *base)
     executors_free(isolation->executors);
     launchers_free(isolation->launchers);
     warm_pool_free(isolation->warm_pool);
-    held_launcher_end(isolation, LAUNCHER_TIMEOUT_MS);
+    held_launcher_end(isolation, isolation->may_be_saving ? SAVES_TIMEOUT_MS : LAUNCHER_TIMEOUT_MS);
     etc_snapshot_free(isolation->etc);
     free(isolation);
 }

@@ -193,6 +193,7 @@ static int instance_start(struct isolation *base, const struct instance_settings
     struct executors_settings executors = {HELD_EXECUTORS_MAX, .on_broken = on_executor_broken,
                                            .context = &instance->base};
 
+    isolation->may_be_saving |= settings->layout->gvisor != NULL;
     instance->etc = isolation->etc;
     instance->fd = TAKE_FD(fd);
     instance->suspension_fd = -1;

@@ -17,6 +17,7 @@ struct linux_isolation {
 
     /* The launcher that starts held sandboxes, once one has been needed. */
     int held_launcher_fd;
+    bool may_be_saving; /* A held sandbox has been started that can save its processes. */
     pid_t held_launcher_pid;
 };
 

@@ -50,7 +50,10 @@ static struct sandbox_request sandbox_request_of(const struct call *call)
                                     CALL_TEXT(call, sandbox),
                                     call->operation,
                                     call->new_job,
-                                    call->operation == OPERATION_ACQUIRE ? call->request : NULL};
+                                    call->operation == OPERATION_ACQUIRE ? call->request : NULL,
+                                    call->operation == OPERATION_FORK
+                                        ? ((const PbForkRequest *)call->request)->settings
+                                        : NULL};
 }
 
 int admission_prepare_held(struct call *call, struct error *error)

@@ -6,6 +6,7 @@
 #include "authz/policy/values.h"
 #include "base/text.h"
 #include "broker/api/sandboxes/handlers.h"
+#include "broker/held/forks.h"
 #include "broker/held/labels.h"
 #include "broker/held/lifecycle.h"
 #include "broker/job/request.h"
@@ -28,15 +29,21 @@ int path_check(const struct call *call, struct error *error)
     return field_require("path", CALL_TEXT(call, path), error);
 }
 
-int acquire_check(const struct call *call, struct error *error)
+static int expiry_check(const char *action, struct error *error)
 {
     static const char *const actions[] = {EXPIRY_RELEASE, EXPIRY_PAUSE, EXPIRY_STOP, NULL};
-    const PbAcquireRequest *request = call->request;
     size_t chosen = 0;
+
+    return setting_choose("at_expiry", action, actions, &chosen, error);
+}
+
+int acquire_check(const struct call *call, struct error *error)
+{
+    const PbAcquireRequest *request = call->request;
 
     if (labels_check(LABELS_OF(request), error) < 0)
         return -EINVAL;
-    return setting_choose("at_expiry", request->at_expiry, actions, &chosen, error);
+    return expiry_check(request->at_expiry, error);
 }
 
 int move_file_check(const struct call *call, struct error *error)
@@ -110,11 +117,24 @@ int restore_check(const struct call *call, struct error *error)
     return choice_check(request->checkpoint, request->name, error);
 }
 
+static int fork_settings_check(const struct call *call, const PbForkSettings *settings,
+                               struct error *error)
+{
+    PbJob job = *call->new_job;
+
+    fork_settings_copy(&job, settings);
+    if (labels_check(LABELS_OF(settings), error) < 0 ||
+        expiry_check(settings->at_expiry, error) < 0)
+        return -EINVAL;
+    return request_validate_settings(&job, core_bounds(call->core), error);
+}
+
 int fork_check(const struct call *call, struct error *error)
 {
     const PbForkRequest *request = call->request;
 
-    if (choice_check(request->checkpoint, request->name, error) < 0)
+    if (choice_check(request->checkpoint, request->name, error) < 0 ||
+        (request->settings != NULL && fork_settings_check(call, request->settings, error) < 0))
         return -EINVAL;
     return field_require("new_sandbox", CALL_TEXT(call, new_sandbox), error);
 }

@@ -4,6 +4,7 @@ e2b_sources = files(
   'core/input.c',
   'core/request.c',
   'core/sandbox.c',
+  'core/saved_memory.c',
   'core/template.c',
   'listener.c',
   'ports.c',

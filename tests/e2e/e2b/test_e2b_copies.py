@@ -28,7 +28,7 @@ def test_a_pause_keeps_processes_unless_told_not_to(e2b):
             sandbox.pause(mode="filesystem")
             sandbox.connect()
             assert sandbox.commands.list() == [] and sandbox.files.read("kept") == "yes"
-            assert "sleep" not in sandbox.commands.run("cat /proc/[0-9]*/comm").stdout
+            assert "sleep" not in sandbox.commands.run("cat /proc/[0-9]*/comm; true").stdout
             assert not sandbox.files.exists("/dev/shm/volatile")
 
     e2b.run(pause)
@@ -122,7 +122,8 @@ def test_under_gvisor_a_long_pause_a_fork_and_a_snapshot_keep_processes(site):
         from e2b import Sandbox
 
         sandbox = Sandbox.create()
-        sandbox.commands.run("n=0; while sleep 0.05; do echo $((n += 1)) > /tmp/n; done",
+        sandbox.commands.run("cp /bin/sh counting; "
+                             "./counting -c 'while sleep 0.05; do echo >> /tmp/n; done'",
                              background=True)
         sandbox.commands.run("until [ -e /tmp/n ]; do :; done")
         sandbox.pause()
@@ -131,13 +132,27 @@ def test_under_gvisor_a_long_pause_a_fork_and_a_snapshot_keep_processes(site):
     def resume(sandbox_id):
         from e2b import Sandbox
 
-        sandbox = Sandbox.connect(sandbox_id)
-        copies = [*sandbox.fork(count=1), Sandbox.create(sandbox.create_snapshot().snapshot_id)]
-        for one in (sandbox, *copies):
-            one.commands.run("rm /tmp/n; until [ -e /tmp/n ]; do sleep 0.05; done")
+        def is_counting(one):
+            if "counting" not in one.commands.run("cat /proc/[0-9]*/comm; true").stdout:
+                return False
+            return one.commands.run("rm /tmp/n; until [ -e /tmp/n ]; do :; done").exit_code == 0
 
-    rig = Rig(site, CONFIG + "execution: {isolation: gvisor}")
+        sandbox = Sandbox.connect(sandbox_id)
+        [fork] = sandbox.fork(count=1)
+        sandbox.create_snapshot("full")
+        sandbox.create_snapshot("files", mode="filesystem")
+        assert is_counting(sandbox) and is_counting(fork) and sandbox.kill() and fork.kill()
+
+        copy = Sandbox.create("full", envs={"A": "b"}, metadata={"c": "d"})
+        assert is_counting(copy) and copy.commands.run("echo $A").stdout == "b\n"
+        assert [one.metadata for one in Sandbox.list().next_items()] == [{"c": "d"}]
+        plain = Sandbox.create("files")
+        assert not is_counting(plain)
+        assert copy.kill() and plain.kill() and Sandbox.delete_snapshot("full")
+
+    rig = Rig(site, CONFIG + "profiles: {default: {images: ['~/*'], isolation: gvisor}}")
     sandbox_id = rig.run(start)
     site.output("sandbox", "stop", "--owner=agent", sandbox_id)
     assert "full" in rig.control("GET", f"/sandboxes/{sandbox_id}")[1].values()
     rig.run(resume, sandbox_id)
+    assert site.listing("sandbox", "list", "--all") == []

@@ -68,6 +68,20 @@ def test_a_kill_ends_the_processes_but_not_those_of_a_checkpoint(broker, is_stop
     assert count(held).stdout == "0 0"
 
 
+@pytest.mark.parametrize("has_job", [False, True])
+def test_processes_outlast_a_restart_of_the_broker_and_its_worker(site, has_job):
+    broker = site.serve(slots=1)
+    held = counter_start(site)
+    if has_job:
+        held.submit("touch started; exec sleep 1004", background=True)
+        held.await_file("started")
+    assert broker.stop() == 0
+    site.serve(slots=1)
+    held = Held(site, key=held.key)
+    assert count(held).stdout == "0 0"
+    assert ("sleep" in held.shell("cat /proc/[0-9]*/comm; true")) == has_job
+
+
 def test_a_kill_holds_although_the_worker_was_away(site):
     site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
     worker = site.worker()

@@ -93,6 +93,22 @@ def test_a_restore_or_a_fork_brings_back_exactly_what_was_there(held, seed):
         fork.call("Release")
 
 
+def test_a_fork_can_be_given_settings_in_place_of_its_sources(held):
+    held.call("Acquire", env={"A": "1", "B": "1"}, labels={"old": "1"}, lifetime_seconds=999,
+              offline=True)
+    fork = Held(held.site)
+    for target, wrong in {"env": {"=": ""}, "at_expiry": "never"}.items():
+        assert held.refusal("Fork", new_sandbox=fork.key, settings={target: wrong}).target == target
+    made = held.call("Fork", new_sandbox=fork.key,
+                     settings={"env": {"B": "2"}, "labels": {"new": "2"}})
+    assert (dict(made.labels), made.expires_at, made.offline) == ({"new": "2"}, "", False)
+    assert fork.shell("echo $A $B") == "1 2\n"
+    fork.call("Release")
+
+    held.call("Fork", new_sandbox=fork.key, settings={"lifetime_seconds": 1})
+    wait_for(lambda: fork.state is None)
+
+
 def test_a_fork_has_the_settings_and_a_life_of_its_own(held):
     held.call("Acquire", env={"A": "1"})
     held.shell("echo old > f")

@@ -8,7 +8,9 @@
 #include "broker/listeners/e2b/core/access.h"
 #include "broker/listeners/e2b/core/answer.h"
 #include "broker/listeners/e2b/core/sandbox.h"
+#include "broker/listeners/e2b/core/saved_memory.h"
 #include "broker/listeners/e2b/core/template.h"
+#include "proto/model/image.h"
 
 #define KEY_SIZE 21
 #define FORKS_MAX 100
@@ -113,6 +115,59 @@ static void on_acquired(struct e2b_request *request)
     e2b_call(request, CALL_GET_ACCESS_TOKEN, e2b_sandbox_named(request), on_token_got);
 }
 
+static PbForkRequest *fork_of_memory(const PbAcquireRequest *acquire, struct arena *arena)
+{
+    PbForkRequest *fork = pb_fork_request_new(arena);
+    PbForkSettings *settings = fork->settings = pb_fork_settings_new(arena);
+
+    fork->sandbox = e2b_memory_key(acquire->image, arena);
+    fork->new_sandbox = fork->idempotency_key = acquire->sandbox;
+    settings->labels = (PbForkSettingsLabelsEntry **)acquire->labels;
+    settings->n_labels = acquire->n_labels;
+    settings->lifetime_seconds = acquire->lifetime_seconds;
+    settings->at_expiry = acquire->at_expiry;
+    settings->env = (PbForkSettingsEnvEntry **)acquire->env;
+    settings->n_env = acquire->n_env;
+    settings->network = pb_sandbox_network_new(arena);
+    settings->network->offline = acquire->offline;
+    settings->network->only_hosts = acquire->only_hosts;
+    settings->network->n_only_hosts = acquire->n_only_hosts;
+    return fork;
+}
+
+/* A fork starts at its first use, so Acquire resumes its processes. */
+static void on_memory_forked(struct e2b_request *request)
+{
+    PbAcquireRequest *acquire = pb_acquire_request_new(request->arena);
+
+    acquire->sandbox = request->key;
+    if (request->error != NULL)
+        failure_release(request);
+    else
+        e2b_try(request, CALL_ACQUIRE, acquire, on_acquired);
+}
+
+/* Processes can go on only under the profile and the limits that they had. */
+static bool memory_suits(const PbSandbox *memory, const PbE2bCreation *creation,
+                         const PbAcquireRequest *acquire)
+{
+    return creation->cpu_count == 0 && creation->memorymb == 0 &&
+           (text_is_empty(acquire->profile) || text_equal(acquire->profile, memory->profile));
+}
+
+static void on_memory_found(struct e2b_request *request)
+{
+    const PbSandbox *memory = e2b_memory_found(request);
+    const PbAcquireRequest *acquire = request->state;
+
+    if (request->error != NULL && request->error->retryable)
+        e2b_refuse(request, request->error);
+    else if (memory != NULL && memory_suits(memory, request->body, acquire))
+        e2b_try(request, CALL_FORK, fork_of_memory(acquire, request->arena), on_memory_forked);
+    else
+        e2b_try(request, CALL_ACQUIRE, acquire, on_acquired);
+}
+
 static void on_image_found(struct e2b_request *request)
 {
     const PbE2bCreation *creation = request->body;
@@ -125,7 +180,10 @@ static void on_image_found(struct e2b_request *request)
     if (request->image != NULL)
         acquire->image = e2b_image_name(creation->templateid, request->arena);
     e2b_image_apply_size(request, acquire->limits);
-    e2b_try(request, CALL_ACQUIRE, acquire, on_acquired);
+    if (request->image != NULL && text_starts_with(request->image->source, IMAGE_SOURCE_SANDBOX))
+        e2b_memory_find(request, acquire->image, on_memory_found);
+    else
+        e2b_try(request, CALL_ACQUIRE, acquire, on_acquired);
 }
 
 void e2b_create(struct e2b_request *request)
@@ -178,9 +236,22 @@ static void on_fork_token_got(struct e2b_request *request)
     fork_next(request);
 }
 
+static void on_fork_started(struct e2b_request *request)
+{
+    if (!fork_has_failed(request))
+        e2b_try(request, CALL_GET_ACCESS_TOKEN, e2b_sandbox_named(request), on_fork_token_got);
+}
+
+/* Saved processes must go on although the caller may never send their sandbox a command. */
 static void on_fork_timed(struct e2b_request *request)
 {
-    e2b_try(request, CALL_GET_ACCESS_TOKEN, e2b_sandbox_named(request), on_fork_token_got);
+    PbAcquireRequest *acquire = pb_acquire_request_new(request->arena);
+
+    acquire->sandbox = request->key;
+    if (request->sandbox->keeps_processes)
+        e2b_try(request, CALL_ACQUIRE, acquire, on_fork_started);
+    else
+        on_fork_started(request);
 }
 
 static void on_forked(struct e2b_request *request)

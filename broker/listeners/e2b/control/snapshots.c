@@ -1,8 +1,10 @@
-/* Makes and lists snapshots. A snapshot is an image that Commit has made. */
+/* Makes and lists snapshots. A snapshot is an image that Commit has made. Under gVisor it has its
+ * sandbox's processes too, as core/saved_memory.h describes. */
 #include "base/text.h"
 #include "broker/listeners/e2b/control/handlers.h"
 #include "broker/listeners/e2b/core/answer.h"
 #include "broker/listeners/e2b/core/input.h"
+#include "broker/listeners/e2b/core/saved_memory.h"
 #include "broker/listeners/e2b/core/template.h"
 #include "proto/model/image.h"
 #include "proto/model/result.h"
@@ -23,15 +25,47 @@ static json_t *snapshot_json(const char *name)
                                                             : json_pack("[s]", name));
 }
 
+static const char *name_of(const struct e2b_request *request)
+{
+    return ((const PbCommitRequest *)request->state)->name;
+}
+
+static bool memory_can_be_saved(const struct e2b_request *request)
+{
+    return text_equal(request->sandbox->isolation, ISOLATION_GVISOR);
+}
+
+static void on_saved(struct e2b_request *request)
+{
+    e2b_answer(request, HTTP_STATUS_CREATED, snapshot_json(name_of(request)));
+}
+
+static void on_image_found(struct e2b_request *request)
+{
+    if (request->image == NULL)
+        e2b_fail(request, ERROR_E2B_NOT_FOUND, name_of(request), "snapshot");
+    else
+        e2b_memory_save(request, name_of(request), on_saved);
+}
+
+static void on_earlier_memory_released(struct e2b_request *request)
+{
+    const PbE2bSnapshot *wanted = request->body;
+
+    if (memory_can_be_saved(request) && (wanted->mode_case == 0 || wanted->memory))
+        e2b_image_find(request, name_of(request), on_image_found);
+    else
+        on_saved(request);
+}
+
 static void on_committed(struct e2b_request *request)
 {
-    const PbCommitRequest *commit = request->state;
     struct error error;
 
     if (result_check(((const PbProgress *)request->response)->result, &error) < 0)
         e2b_refuse(request, &error);
     else
-        e2b_answer(request, HTTP_STATUS_CREATED, snapshot_json(commit->name));
+        e2b_memory_release(request, name_of(request), on_earlier_memory_released);
 }
 
 static void on_commit_begun(struct e2b_request *request)
@@ -50,8 +84,8 @@ void e2b_snapshot(struct e2b_request *request)
     commit->name = text_is_empty(wanted->name)
                        ? arena_format(request->arena, UNNAMED_PREFIX "%s", random_part)
                        : e2b_image_name(wanted->name, request->arena);
-    if (wanted->memory)
-        e2b_fail(request, ERROR_E2B_UNSUPPORTED, "a snapshot of memory");
+    if (wanted->mode_case != 0 && wanted->memory && !memory_can_be_saved(request))
+        e2b_fail(request, ERROR_E2B_UNSUPPORTED, "a snapshot of memory without gVisor");
     else
         e2b_call(request, CALL_COMMIT, commit, on_commit_begun);
 }

@@ -1,6 +1,7 @@
 /* Handles the requests that name a finished template, which is an image. */
 #include "base/text.h"
 #include "broker/listeners/e2b/core/answer.h"
+#include "broker/listeners/e2b/core/saved_memory.h"
 #include "broker/listeners/e2b/core/template.h"
 #include "broker/listeners/e2b/templates/handlers.h"
 
@@ -21,6 +22,12 @@ void e2b_find_template(struct e2b_request *request)
     e2b_image_find(request, request->parameters[0], on_found);
 }
 
+static void on_removed(struct e2b_request *request)
+{
+    e2b_memory_release(request, e2b_image_name(request->parameters[0], request->arena),
+                       e2b_answer_nothing);
+}
+
 void e2b_remove_template(struct e2b_request *request)
 {
     PbRemoveImageRequest *removal = pb_remove_image_request_new(request->arena);
@@ -30,5 +37,5 @@ void e2b_remove_template(struct e2b_request *request)
     if (text_equal(request->parameters[0], "tags"))
         e2b_fail(request, ERROR_E2B_UNSUPPORTED, "DELETE /templates/tags");
     else
-        e2b_call(request, CALL_REMOVE_IMAGE, removal, e2b_answer_nothing);
+        e2b_call(request, CALL_REMOVE_IMAGE, removal, on_removed);
 }
