@@ -38,6 +38,14 @@ for name in chat e2b e2b-pinned; do
         --target "build-tools/$name" --compile-bytecode --no-deps -r "tests/tools/$name.txt"
 done
 
+runsc_install() {
+    tools_install tests/tools/go.txt build-tools/go \
+        micromamba create -q -y -p "$PWD/build-tools/go" -c conda-forge -f tests/tools/go.txt
+    tools_install tests/tools/runsc.txt build-tools/runsc \
+        env CGO_ENABLED=0 GOBIN="$PWD/build-tools/runsc" GOROOT="$PWD/build-tools/go/go" \
+        build-tools/go/bin/go install "$(cat tests/tools/runsc.txt)"
+}
+
 frameworks_install() {
     mkdir -p build-tools/python/frameworks
     tools_install tests/tools/frameworks.txt build-tools/python/frameworks \

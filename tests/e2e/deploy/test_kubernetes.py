@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -80,6 +81,21 @@ def commands_run(site, pods, config, store):
                site.output("token", "create", "--name=pool", "--worker=default"))
     start("worker")
     assert site.shell("expr 6 '*' 7", token=site.token("agent")) == "42\n"
+
+
+def test_the_api_server_admits_a_worker_with_the_patch_for_gvisor(kubectl, site):
+    folder = shutil.copytree(PROJECT / "deploy/kubernetes", site.home / "manifests")
+    with open(folder / "kustomization.yaml", "a") as file:
+        file.write("patches: [{path: gvisor.yaml}]\n")
+    output(kubectl("apply", "--validate=strict", "-k", folder))
+    place = ("-n", "sandgate-workers")
+    output(kubectl("create", "serviceaccount", "default", *place))
+    deployment = json.loads(output(kubectl("get", "deployment", "worker", *place, "-ojson")))
+    pod = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "worker"},
+                      "spec": deployment["spec"]["template"]["spec"]})
+    made = json.loads(output(kubectl("create", *place, "-ojson", "-f-", stdin=pod)))["spec"]
+    assert made["securityContext"]["runAsUser"] == 0
+    assert made["containers"][0]["securityContext"]["privileged"]
 
 
 def test_the_api_server_accepts_the_manifests_and_their_commands_work(kubectl, site, postgres):

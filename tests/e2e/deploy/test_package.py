@@ -79,7 +79,7 @@ def test_the_package(deploy, tmp_path):
     print(run("lintian", "--fail-on=error", package))
 
     root = tmp_path / "root"
-    root_make(root, f"--include=systemd,python3-minimal,{package}",
+    root_make(root, f"--include=systemd,python3-minimal,runsc,uidmap,{package}",
               "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount")
     assert inside(root, "systemd-analyze verify --man=no /lib/systemd/system/sandgate-*") == ""
     assert inside(root, "setpriv --reuid=sandgate --regid=sandgate --clear-groups "

@@ -93,11 +93,12 @@ def test_there_is_no_privilege(seen):
 
 
 def test_dangerous_calls_are_refused(served, seen):
-    assert "ok" not in seen["calls"].values()
-    assert set(seen["calls"].values()) == {"EPERM", "ENOSYS"} or served.isolation == "gvisor"
+    assert "ok" not in [*seen["calls"].values(), *seen["sockets"].values()]
     assert seen["calls"]["clone3"] == "ENOSYS"
     assert set(seen["clones"].values()) == {"EPERM"}
-    assert set(seen["sockets"].values()) == {"ENOSYS"}
+    if served.isolation != "gvisor":
+        assert set(seen["calls"].values()) == {"EPERM", "ENOSYS"}
+        assert set(seen["sockets"].values()) == {"ENOSYS"}
 
 
 def test_init_cannot_be_traced_or_read(seen):
