@@ -55,6 +55,8 @@ launcher_library = static_library(
     'launcher/guest/used_files.c',
     'launcher/gvisor/bundle.c',
     'launcher/gvisor/holding.c',
+    'launcher/gvisor/holding_archiver.c',
+    'launcher/gvisor/holding_limits.c',
     'launcher/gvisor/image_version.c',
     'launcher/gvisor/job.c',
     'launcher/gvisor/one_shot.c',

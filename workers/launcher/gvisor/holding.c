@@ -3,60 +3,19 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/packet.h"
 #include "workers/launcher/disk/memory_image.h"
-#include "workers/launcher/disk/quota.h"
-#include "workers/launcher/gvisor/job.h"
+#include "workers/launcher/gvisor/holding_private.h"
 #include "workers/launcher/gvisor/saving.h"
 #include "workers/launcher/protocol/monitor_link.h"
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/network.h"
 
-/* At the memory limit, the agent kills the largest process. The host's kernel could only kill the
- * whole sandbox, so it waits until this much more is in use, and an eighth of the limit. That
- * includes gVisor's own memory. */
-#define SPARE_MEMORY_BYTES (128 * MIB)
-/* A process's memory is free this soon after it has been killed. */
-#define KILL_PAUSE_MS 300
 /* Processes that belong to no job are checked this often. */
 #define IDLE_TICK_MS 100
-#define VIOLATIONS_MAX 3
-#define UNANSWERED_GRACE_MS 500
-#define UNANSWERED_BYTES_MAX ((int64_t)(64 * MIB))
-/* After a fork, a sandbox that has no job waits this long for the next fork. */
-#define NEXT_FORK_MS 1000
-
-/* These are the positions in the poll array. The jobs' sockets come after them. */
-enum {
-    WAITED_WORKER,
-    WAITED_ARCHIVER,
-    WAITED_SUSPENSION,
-    WAITED_FIXED_COUNT
-};
-
-struct holding {
-    struct supervisor supervisor;
-    const struct order *hold;
-    struct disk_watch disk;
-    int worker_fd;
-    int archiver_fd;
-    int suspension_fd;
-    bool wants_save;
-    unsigned violations; /* How often the disk limit was passed since the sandbox last had room. */
-
-    /* This has spare room, because we may not have heard yet that the worker has closed some. */
-    struct job *jobs[2 * HELD_EXECUTORS_MAX];
-    size_t job_count;
-    uint32_t last_job_id;
-
-    int64_t next_disk_check_ms;
-    int64_t next_memory_check_ms;
-    int64_t next_footprint_ms;
-};
 
 /* A frame may still be on its way when its job is released. */
 static bool on_job_frame(void *context, enum frame_kind kind, uint32_t id, Bytes payload)
@@ -69,101 +28,6 @@ static bool on_job_frame(void *context, enum frame_kind kind, uint32_t id, Bytes
     return true;
 }
 
-static void kernel_end(struct holding *holding)
-{
-    runsc_stop(&holding->supervisor.runsc);
-    holding->supervisor.is_lost = true;
-}
-
-static int64_t free_bytes(const struct holding *holding)
-{
-    return quota_available(holding->disk.folder_fd, &holding->disk.parameters).of[DISK_BYTES];
-}
-
-/* Waits for the agent to stop some processes. An image's root may have stopped the agent instead,
- * so the kernel is ended if the disk goes on filling meanwhile. */
-static void stopping_await(struct holding *holding)
-{
-    struct supervisor *supervisor = &holding->supervisor;
-    int64_t lowest_bytes = free_bytes(holding) - UNANSWERED_BYTES_MAX;
-    int64_t since_ms = clock_steady_ms();
-
-    while (supervisor->unanswered > 0 && !supervisor->is_lost) {
-        int64_t waited_ms = clock_steady_ms() - since_ms;
-
-        if (waited_ms > ANSWER_TIMEOUT_MS ||
-            (waited_ms > UNANSWERED_GRACE_MS && free_bytes(holding) < lowest_bytes))
-            kernel_end(holding);
-        else
-            supervisor_turn(supervisor, NULL, 0, TICK_MS);
-    }
-}
-
-static void processes_freeze(void *context)
-{
-    struct holding *holding = context;
-
-    if (holding->supervisor.runsc.init_fd < 0)
-        return;
-    supervisor_freeze(&holding->supervisor, true);
-    stopping_await(holding);
-}
-
-static void processes_settle(struct holding *holding)
-{
-    supervisor_freeze(&holding->supervisor, holding->suspension_fd >= 0);
-}
-
-/* The host sees only that gVisor writes, and not for which process. So the jobs that somebody waits
- * for are killed first, and an idle server is spared. If there are none, or if that did not help,
- * all the programs are killed. A file operation whose room was checked before it began goes on. */
-static void writers_kill(struct holding *holding)
-{
-    struct supervisor *supervisor = &holding->supervisor;
-    bool kills_all = true;
-
-    for (size_t i = 0; i < holding->job_count; i++)
-        if (job_runs_program(holding->jobs[i]) && !holding->jobs[i]->order.is_background)
-            kills_all = holding->violations >= VIOLATIONS_MAX;
-    for (size_t i = 0; i < holding->job_count; i++) {
-        struct job *job = holding->jobs[i];
-
-        if (job_runs_program(job) && (kills_all || !job->order.is_background)) {
-            job_note_ending(job, ENDING_DISK_LIMIT);
-            supervisor_ask(supervisor, FRAME_KILL, job->id);
-        }
-    }
-    if (kills_all)
-        supervisor_ask(supervisor, FRAME_KILL_ALL, 0);
-    stopping_await(holding);
-    /* No job may write by now, so the writer has escaped the agent. */
-    if (holding->violations > VIOLATIONS_MAX && disk_watch_is_far_over(&holding->disk, DISK_BYTES))
-        kernel_end(holding);
-}
-
-static void disk_check(struct holding *holding, const struct disk_amount *wanted)
-{
-    if (disk_watch_check(&holding->disk, wanted) == DISK_OVER_QUOTA) {
-        holding->violations++;
-        writers_kill(holding);
-        disk_watch_accept(&holding->disk);
-    }
-    if (!disk_exceeds((struct disk_amount){0}, holding->disk.room))
-        holding->violations = 0;
-    holding->next_disk_check_ms = clock_steady_ms() + disk_watch_interval_ms(&holding->disk);
-    processes_settle(holding);
-}
-
-static void memory_check(struct holding *holding)
-{
-    bool is_over =
-        runsc_guest_bytes(&holding->supervisor.runsc) > holding->hold->limits.memory_bytes;
-
-    if (is_over)
-        tunnel_send(holding->supervisor.tunnel, FRAME_KILL_LARGEST, 0, NULL, 0);
-    holding->next_memory_check_ms = clock_steady_ms() + (is_over ? KILL_PAUSE_MS : TICK_MS / 2);
-}
-
 /* The room that a write needs includes the writes that were admitted and have not finished. */
 static void job_admit(struct holding *holding, struct job *job, struct order *start, int *fds)
 {
@@ -172,7 +36,7 @@ static void job_admit(struct holding *holding, struct job *job, struct order *st
     for (size_t i = 0; start->write_bytes > 0 && i < holding->job_count; i++)
         if (holding->jobs[i]->phase != JOB_IDLE && holding->jobs[i]->order.writes_only_that)
             wanted.of[DISK_BYTES] += (int64_t)holding->jobs[i]->order.write_bytes;
-    disk_check(holding, &wanted);
+    holding_check_disk(holding, &wanted);
     start->disk_status = (struct disk_status){
         .lacks_room = start->write_bytes > 0 && disk_exceeds(wanted, holding->disk.room),
         .forbids_writing = disk_watch_is_far_over(&holding->disk, DISK_BYTES),
@@ -215,7 +79,7 @@ static void jobs_advance(struct holding *holding)
         bool was_busy = job->phase != JOB_IDLE;
 
         if (job->phase == JOB_ENDED)
-            disk_check(holding, &(struct disk_amount){0});
+            holding_check_disk(holding, &(struct disk_amount){0});
         job_advance(job);
         holding->supervisor.has_processes |= was_busy && job->report.outcome.has_leftovers;
         if (was_busy && job->phase == JOB_IDLE && !holding->supervisor.is_lost)
@@ -246,56 +110,7 @@ static void worker_receive(struct holding *holding)
     }
 }
 
-static int limits_set(struct holding *holding)
-{
-    const struct job_limits *limits = &holding->hold->limits;
-
-    return runsc_limit(&holding->supervisor.runsc,
-                       limits->memory_bytes + limits->memory_bytes / 8 + SPARE_MEMORY_BYTES,
-                       limits->tasks, limits->cpus);
-}
-
-/* Saving ends the kernel, so it is restored while the archiver works. No job is charged for the
- * processor time that this takes. */
-static void kernel_continue(struct holding *holding)
-{
-    struct supervisor *supervisor = &holding->supervisor;
-    struct failure failure;
-    struct usage usage = {0};
-
-    if (supervisor_start(supervisor, START_CONTINUED, &failure) < 0)
-        saving_note_loss(holding->disk.folder_fd, &failure);
-    cgroup_leaf_measure(&supervisor->runsc.cgroup, &usage);
-    for (size_t i = 0; i < holding->job_count; i++) {
-        struct job *job = holding->jobs[i];
-
-        job->cpu_before_us += usage.cpu_us - job->usage.cpu_us;
-        job->sampled_cpu_us = job->usage.cpu_us = usage.cpu_us;
-    }
-}
-
-/* Returns the socket of an archiver that waits for the sandbox to be paused, or -1. */
-static int archiver_accept(struct holding *holding, enum monitor_purpose *ret_purpose)
-{
-    AUTO_FD int fd = accept4(holding->archiver_fd, NULL, NULL, SOCK_CLOEXEC);
-
-    if (fd < 0 || packet_receive(fd, ret_purpose, sizeof(*ret_purpose), NULL, 0) < 0)
-        return -1;
-    if (*ret_purpose != MONITOR_SUSPENDING)
-        return TAKE_FD(fd);
-    fd_release(&holding->suspension_fd);
-    holding->suspension_fd = TAKE_FD(fd);
-    return -1;
-}
-
-static void pause_announce(int archiver_fd)
-{
-    packet_send(archiver_fd, &(struct monitor_notice){NOTICE_PAUSED}, sizeof(struct monitor_notice),
-                NULL, 0);
-}
-
-/* Returns how many it has filled. */
-static size_t waited_fill(const struct holding *holding, struct pollfd *waited)
+size_t holding_fill_waited(const struct holding *holding, struct pollfd *waited)
 {
     waited[WAITED_WORKER] = (struct pollfd){holding->worker_fd, POLLIN};
     waited[WAITED_ARCHIVER] = (struct pollfd){holding->archiver_fd, POLLIN};
@@ -303,58 +118,6 @@ static size_t waited_fill(const struct holding *holding, struct pollfd *waited)
     for (size_t i = 0; i < holding->job_count; i++)
         waited[WAITED_FIXED_COUNT + i] = (struct pollfd){holding->jobs[i]->worker_fd, POLLIN};
     return WAITED_FIXED_COUNT + holding->job_count;
-}
-
-static bool has_work(const struct holding *holding)
-{
-    for (size_t i = 0; i < holding->job_count; i++)
-        if (holding->jobs[i]->phase != JOB_IDLE)
-            return true;
-    return false;
-}
-
-/* Forks often come several at a time. Until the kernel has been restored they can all share one
- * image, so that is put off while nothing else wants the sandbox. This takes the first archiver's
- * socket, and returns that of one which is still at work, or -1. */
-static int forks_serve(struct holding *holding, int fd)
-{
-    enum monitor_purpose purpose = MONITOR_FORKING;
-    struct pollfd waited[WAITED_FIXED_COUNT + COUNT_OF(holding->jobs)];
-
-    while (fd >= 0 && purpose == MONITOR_FORKING) {
-        fd_await_readable(fd, -1);
-        fd_release(&fd);
-        if (poll(waited, waited_fill(holding, waited), NEXT_FORK_MS) == 1 &&
-            waited[WAITED_ARCHIVER].revents != 0)
-            fd = archiver_accept(holding, &purpose);
-        if (fd >= 0)
-            pause_announce(fd);
-    }
-    return fd;
-}
-
-/* Keeps the sandbox frozen until the archiver hangs up. */
-static void archiver_serve(struct holding *holding)
-{
-    struct supervisor *supervisor = &holding->supervisor;
-    enum monitor_purpose purpose = MONITOR_ARCHIVING;
-    AUTO_FD int fd = archiver_accept(holding, &purpose);
-
-    if (fd < 0)
-        return;
-    processes_freeze(holding);
-
-    bool has_image = purpose != MONITOR_ARCHIVING && saving_stage(supervisor, &holding->disk);
-    pause_announce(fd);
-    if (has_image && purpose == MONITOR_FORKING && !has_work(holding))
-        fd = forks_serve(holding, fd);
-    if (has_image)
-        kernel_continue(holding);
-    if (fd >= 0)
-        fd_await_readable(fd, -1);
-    memory_image_unstage(holding->disk.folder_fd);
-    if (!supervisor->is_lost)
-        supervisor->is_lost = limits_set(holding) < 0;
 }
 
 static int timeout_choose(const struct holding *holding)
@@ -376,7 +139,7 @@ static void holding_turn(struct holding *holding)
     struct pollfd waited[WAITED_FIXED_COUNT + COUNT_OF(holding->jobs)];
     size_t job_count = holding->job_count;
 
-    supervisor_turn(&holding->supervisor, waited, waited_fill(holding, waited),
+    supervisor_turn(&holding->supervisor, waited, holding_fill_waited(holding, waited),
                     timeout_choose(holding));
     while (holding->worker_fd >= 0 && fd_await_readable(holding->worker_fd, 0))
         worker_receive(holding);
@@ -386,15 +149,15 @@ static void holding_turn(struct holding *holding)
     if (waited[WAITED_SUSPENSION].revents != 0)
         fd_release(&holding->suspension_fd);
     if (waited[WAITED_ARCHIVER].revents != 0)
-        archiver_serve(holding);
-    processes_settle(holding);
+        holding_serve_archiver(holding);
+    holding_settle(holding);
     for (size_t i = 0; i < job_count; i++)
         if (waited[WAITED_FIXED_COUNT + i].revents != 0)
             job_receive(holding, holding->jobs[i]);
     if (clock_steady_ms() >= holding->next_disk_check_ms)
-        disk_check(holding, NULL);
+        holding_check_disk(holding, NULL);
     if (clock_steady_ms() >= holding->next_memory_check_ms)
-        memory_check(holding);
+        holding_check_memory(holding);
     jobs_advance(holding);
 }
 
@@ -478,7 +241,7 @@ static void holding_run(struct holding *holding)
     struct supervisor *supervisor = &holding->supervisor;
 
     disk_watch_accept(&holding->disk);
-    processes_settle(holding);
+    holding_settle(holding);
     while (holding->worker_fd >= 0 && !supervisor->is_lost) {
         footprint_send(holding);
         holding_turn(holding);
@@ -495,7 +258,7 @@ void holding_serve(const struct host *host, const struct order *hold, int worker
 {
     struct holding holding = {
         .hold = hold,
-        .disk = {folder_fd, -1, hold->disk_parameters, {processes_freeze, &holding}},
+        .disk = {folder_fd, -1, hold->disk_parameters, {holding_freeze, &holding}},
         .worker_fd = worker_fd,
         .archiver_fd = -1,
         .suspension_fd = -1,
@@ -506,7 +269,8 @@ void holding_serve(const struct host *host, const struct order *hold, int worker
     holding.supervisor.ports = hold->ports;
     if (steps_perform(steps, &holding, &report.failure) == 0 &&
         saving_start(&holding.supervisor, folder_fd, &report) == 0 &&
-        failure_note(&report.failure, limits_set(&holding), "set the sandbox's limits", NULL) < 0)
+        failure_note(&report.failure, holding_set_limits(&holding), "set the sandbox's limits",
+                     NULL) < 0)
         report.kind = REPORT_FAILED;
     if (report_send(worker_fd, &report) == 0 && report.kind == REPORT_READY)
         holding_run(&holding);
