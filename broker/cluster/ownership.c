@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "broker/cluster/private.h"
+#include "broker/held/recheck.h"
 #include "broker/scheduler/attachment.h"
 #include "broker/scheduler/leases.h"
 
@@ -107,7 +108,12 @@ void ownership_receive(struct cluster *cluster, const struct arrivals *arrivals)
             sandbox_give_up(cluster, earlier);
             heartbeat_mark_in_doubt(cluster);
         }
-        if (sandbox_load(sandboxes, row->id, row->record) == NULL)
+
+        /* The policy may have changed while no broker had the sandbox's saved processes. */
+        struct sandbox *sandbox = sandbox_load(sandboxes, row->id, row->record);
+        if (sandbox != NULL)
+            recheck_sandbox(sandbox);
+        else
             log_line("The record of the sandbox %s is damaged.", row->id);
     }
     for (size_t i = 0; i < arrivals->job_count; i++) {

@@ -8,6 +8,7 @@
 #include "broker/held/labels.h"
 #include "broker/held/lifecycle.h"
 #include "broker/held/takeover.h"
+#include "broker/job/request.h"
 #include "broker/pool/image_choice.h"
 #include "proto/model/job.h"
 #include "proto/model/result.h"
@@ -147,6 +148,17 @@ int sandbox_apply_settings(const struct sandbox_table *table, const struct sandb
     return 0;
 }
 
+/* The bounds apply to a fork's variables together with those that it inherits. */
+static int fork_settings_check(const struct sandbox_table *table,
+                               const struct sandbox_request *request, const PbJob *settings,
+                               struct error *error)
+{
+    PbJob job = *settings;
+
+    job.sandbox = request->job->sandbox;
+    return request_validate_settings(&job, core_bounds(table->core), error);
+}
+
 /* `source` is the sandbox to fork, or NULL. */
 static int sandbox_create(struct sandbox_table *table, const struct sandbox_request *request,
                           const struct grant *grant, const PbJobMetadata *metadata,
@@ -161,6 +173,9 @@ static int sandbox_create(struct sandbox_table *table, const struct sandbox_requ
         return error_set(error, ERROR_OVERLOADED, "sandboxes");
     if (source != NULL) {
         fork_inherit(record, source->record, request->fork_settings, request->arena);
+        if (request->fork_settings != NULL &&
+            fork_settings_check(table, request, record->settings, error) < 0)
+            return -EINVAL;
     } else {
         struct worker *worker = pool_choose_sandbox_store(
             pool, parameters->environment.name, images_need(pool, grant, metadata, request->arena),

@@ -14,15 +14,17 @@ static void processes_inherit(PbSandboxRecord *record, const PbSandboxRecord *so
     record->has_unlisted_owners = source->has_unlisted_owners;
 }
 
-void fork_settings_copy(PbJob *job, const PbForkSettings *given)
+static void settings_apply(PbJob *job, const PbJob *source, const PbForkSettings *given,
+                           struct arena *arena)
 {
-    const PbSandboxNetwork *network = given->network;
-
     job->env = (PbJobEnvEntry **)given->env;
     job->n_env = given->n_env;
-    job->offline = network != NULL && network->offline;
-    job->only_hosts = network != NULL ? network->only_hosts : NULL;
-    job->n_only_hosts = network != NULL ? network->n_only_hosts : 0;
+    job_inherit_variables(job, source, arena);
+    if (given->network == NULL)
+        return;
+    job->offline = given->network->offline;
+    job->only_hosts = given->network->only_hosts;
+    job->n_only_hosts = given->network->n_only_hosts;
 }
 
 void fork_inherit(PbSandboxRecord *record, const PbSandboxRecord *source,
@@ -42,6 +44,5 @@ void fork_inherit(PbSandboxRecord *record, const PbSandboxRecord *source,
     record->labels = (PbSandboxRecordLabelsEntry **)given->labels;
     record->n_labels = given->n_labels;
     record->at_expiry = given->at_expiry;
-    fork_settings_copy(record->settings, given);
-    job_inherit_variables(record->settings, source->settings, arena);
+    settings_apply(record->settings, source->settings, given, arena);
 }

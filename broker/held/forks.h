@@ -7,6 +7,3 @@
  * lifetime that `given` asks for. */
 void fork_inherit(PbSandboxRecord *record, const PbSandboxRecord *source,
                   const PbForkSettings *given, struct arena *arena);
-
-/* Puts the variables and the network of `given` in a job, in place of its own. */
-void fork_settings_copy(PbJob *job, const PbForkSettings *given);

@@ -26,6 +26,14 @@ static void on_job_removed(void *table, const struct job *job)
     sandbox->record->used_ms = (uint64_t)clock_calendar_ms();
 }
 
+/* Returns the sandbox that the job forks, or else its own. */
+static const struct sandbox *source_of(const struct sandbox *sandbox, const struct job *job)
+{
+    const struct sandbox *source = sandbox_find_id(sandbox->table, job->metadata->source_id);
+
+    return source != NULL ? source : sandbox;
+}
+
 static void on_job_ended(void *table, const struct job *job)
 {
     struct sandbox *sandbox = sandbox_find_id(table, job->metadata->sandbox_id);
@@ -40,6 +48,8 @@ static void on_job_ended(void *table, const struct job *job)
 
     /* A result has `enforced` only if the worker managed to create the sandbox. */
     sandbox->record->is_made = job->result->enforced != NULL;
+    if (source_of(sandbox, job) != sandbox)
+        recheck_note_fork(sandbox, source_of(sandbox, job));
     if (!sandbox->record->is_made && (job->operation == OPERATION_FORK || sandbox->job_count == 1))
         sandbox_release(sandbox);
     sandbox_save(sandbox, NULL, NULL);
@@ -56,14 +66,6 @@ static struct worker *worker_pick(void *table, const struct job *job)
     return sandbox_home_worker(sandbox);
 }
 
-/* A fork needs the files of its source. */
-static char *manifest_of(const struct sandbox *sandbox, const struct job *job)
-{
-    const struct sandbox *source = sandbox_find_id(sandbox->table, job->metadata->source_id);
-
-    return (source != NULL ? source : sandbox)->record->manifest;
-}
-
 static PbPlacement *start_prepare(void *table, const struct job *job, struct arena *arena)
 {
     struct sandbox *sandbox = sandbox_find_id(table, job->metadata->sandbox_id);
@@ -72,15 +74,14 @@ static PbPlacement *start_prepare(void *table, const struct job *job, struct are
 
     if (sandbox == NULL)
         return NULL;
-    placement->was_killed = TAKE(sandbox->record->was_killed, false);
-    if (placement->was_killed)
+    placement->was_killed = source_of(sandbox, job)->record->was_killed;
+    if (TAKE(sandbox->record->was_killed, false))
         sandbox_save(sandbox, NULL, NULL);
-    if (!operation_type_of(job->operation)->works_while_stopped) {
-        bool was_stopped = sandbox->worker == NULL;
-
+    if (!operation_type_of(job->operation)->works_while_stopped)
         sandbox_start(sandbox, job->worker, parameters->sandbox_limits.memory_mib);
-        recheck_note_start(sandbox, job, was_stopped);
-    }
+    /* A background job's processes may be saved before it ends. */
+    if (sandbox->record->keeps_processes && job->metadata->needs->is_background)
+        recheck_note_leftovers(table, job);
 
     placement->sandbox_id = sandbox->id;
     placement->may_create = !sandbox->record->is_made &&
@@ -89,7 +90,7 @@ static PbPlacement *start_prepare(void *table, const struct job *job, struct are
     placement->limits = (PbLimits *)&parameters->sandbox_limits;
     placement->operation = job->metadata->operation;
     placement->source_id = job->metadata->source_id;
-    placement->manifest = manifest_of(sandbox, job);
+    placement->manifest = source_of(sandbox, job)->record->manifest;
     placement->checkpoints_first = parameters->needs_checkpoint;
     placement->checkpoints_kept = (uint32_t)core_bounds(job->core)->checkpoints;
     placement->reserve_bytes = core_bounds(job->core)->reserve_bytes;

@@ -167,6 +167,17 @@ static bool owner_is_listed(const PbSandboxRecord *record, const PbProcessOwner 
     return false;
 }
 
+static void owner_list(struct sandbox *sandbox, const PbProcessOwner *owner)
+{
+    if (owner_is_listed(sandbox->record, owner))
+        return;
+    if (sandbox->record->n_process_owners < PROCESS_OWNERS_MAX)
+        sandbox_add_process_owner(sandbox, owner);
+    else
+        sandbox->record->has_unlisted_owners = true;
+    sandbox_save(sandbox, NULL, NULL);
+}
+
 void recheck_note_leftovers(struct sandbox_table *table, const struct job *job)
 {
     struct sandbox *sandbox = sandbox_find_id(table, job->metadata->sandbox_id);
@@ -180,25 +191,22 @@ void recheck_note_leftovers(struct sandbox_table *table, const struct job *job)
     owner.principal = job->metadata->principal;
     owner.tools = job->metadata->needs->tools;
     owner.n_tools = 1;
-    if (!owner_is_listed(sandbox->record, &owner)) {
-        if (sandbox->record->n_process_owners < PROCESS_OWNERS_MAX)
-            sandbox_add_process_owner(sandbox, &owner);
-        else
-            sandbox->record->has_unlisted_owners = true;
-        sandbox_save(sandbox, NULL, NULL);
-    }
+    owner_list(sandbox, &owner);
     /* The caller may have lost the right just as the job ended. */
     if (job->metadata->cancelled || job->is_being_reauthorized)
         recheck_later(sandbox);
 }
 
-void recheck_note_start(struct sandbox *sandbox, const struct job *job, bool was_stopped)
+void recheck_note_fork(struct sandbox *fork, const struct sandbox *source)
 {
-    if (!sandbox->record->keeps_processes)
+    PbSandboxRecord *record = fork->record;
+
+    record->process_generation = source->record->process_generation;
+    if (!source->record->keeps_processes)
         return;
-    if (job->metadata->needs->is_background)
-        recheck_note_leftovers(sandbox->table, job);
-    /* The policy may have changed while no broker had the sandbox. */
-    if (was_stopped && sandbox->record->n_process_owners > 0)
-        recheck_later(sandbox);
+    record->keeps_processes = true;
+    record->has_unlisted_owners |= source->record->has_unlisted_owners;
+    for (size_t i = 0; i < source->record->n_process_owners; i++)
+        owner_list(fork, source->record->process_owners[i]);
+    recheck_later(fork);
 }

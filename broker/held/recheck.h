@@ -21,6 +21,6 @@ void recheck_all(struct sandbox_table *table);
 /* Call this after the tokens have changed. */
 void recheck_tokens(struct sandbox_table *table);
 
-/* Call it as a job is sent to its worker. Under gVisor that may resume saved processes, and a
- * background job may be saved in its turn. */
-void recheck_note_start(struct sandbox *sandbox, const struct job *job, bool was_stopped);
+/* Call this when a fork has been made. Its source may have gained processes since it was asked for.
+ */
+void recheck_note_fork(struct sandbox *fork, const struct sandbox *source);

@@ -293,7 +293,7 @@ void sandbox_set_running(struct sandbox *sandbox, struct worker *worker, uint32_
         sandbox_save(sandbox, NULL, NULL);
 }
 
-void sandbox_forget_process_owners(struct sandbox *sandbox)
+static void process_owners_forget(struct sandbox *sandbox)
 {
     sandbox->record->process_owners = NULL;
     sandbox->record->n_process_owners = 0;
@@ -305,10 +305,15 @@ void sandbox_forget_process_owners(struct sandbox *sandbox)
  * stopped, because the order to stop may be lost on the way to the worker. */
 void sandbox_start(struct sandbox *sandbox, struct worker *worker, uint32_t memory_mib)
 {
-    if (sandbox->worker == NULL && !sandbox->record->keeps_processes)
-        sandbox_forget_process_owners(sandbox);
-    sandbox->record->keeps_processes =
-        sandbox->record->snapshot != NULL && sandbox->record->snapshot->needs_gvisor;
+    PbSandboxRecord *record = sandbox->record;
+    bool keeps_processes = record->snapshot != NULL && record->snapshot->needs_gvisor;
+
+    if (sandbox->worker == NULL && !record->keeps_processes)
+        process_owners_forget(sandbox);
+    /* Nobody will check the rights of the processes in its checkpoints any more. */
+    record->process_generation += record->keeps_processes && !keeps_processes;
+    if (TAKE(record->keeps_processes, keeps_processes) != keeps_processes)
+        sandbox_save(sandbox, NULL, NULL);
     sandbox_set_running(sandbox, worker, memory_mib);
 }
 

@@ -101,7 +101,6 @@ void sandbox_remove_job(struct sandbox *sandbox, const char *job_id);
 
 /* Copies the owner into the record's `process_owners`. */
 void sandbox_add_process_owner(struct sandbox *sandbox, const PbProcessOwner *owner);
-void sandbox_forget_process_owners(struct sandbox *sandbox);
 
 /* With an `on_saved`, the write waits for the disk. It may be NULL. */
 void sandbox_save(struct sandbox *sandbox, void (*on_saved)(void *context, int status),

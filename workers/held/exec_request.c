@@ -121,7 +121,8 @@ PbArchiveOrder *exec_request_order_archive(const struct exec_request *request,
     order->is_required = placement->checkpoints_first;
     if (request->parameters.layout->image != NULL)
         order->ids = request->parameters.layout->image->ids;
-    order->keeps_processes = is_fork || request->operation == OPERATION_CHECKPOINT;
+    order->keeps_processes =
+        (is_fork && !placement->was_killed) || request->operation == OPERATION_CHECKPOINT;
     order->lists = request->operation == OPERATION_LIST_CHECKPOINTS;
     checkpoint_choose(request, order);
     order->restores_new = is_fork && order->checkpoint == 0 && text_is_empty(order->name);

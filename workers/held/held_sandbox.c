@@ -216,6 +216,14 @@ static void instance_finish(struct held_sandbox *sandbox)
         exec_request_end(first, (struct run_report){{ending}, .setup_error = &gone.setup_error});
 }
 
+static void failure_log(const struct held_sandbox *sandbox, const char *action)
+{
+    int number = (int)sandbox->archiving->report->error_number;
+
+    if (number != 0 && number != ENOENT)
+        log_line("Cannot %s %s: %s.", action, sandbox->folder, strerror(number));
+}
+
 /* Returns whether the removal is over. */
 static bool removal_advance(struct held_sandbox *sandbox)
 {
@@ -227,11 +235,10 @@ static bool removal_advance(struct held_sandbox *sandbox)
     order->ids = (PbIdMap *)host_policy_image_ids(sandbox->store->settings.host_policy);
     if (!TAKE(sandbox->is_being_removed, true))
         archiving_start(sandbox, order);
-
-    const PbArchiveReport *report = sandbox->archiving->report;
-    if (report != NULL && report->error_number != 0 && report->error_number != ENOENT)
-        log_line("Cannot remove %s: %s.", order->folder, strerror((int)report->error_number));
-    return report != NULL;
+    if (sandbox->archiving->report == NULL)
+        return false;
+    failure_log(sandbox, "remove");
+    return true;
 }
 
 /* Saved processes are dropped once the instance has gone, and after any checkpoint or restore that
@@ -252,6 +259,7 @@ static bool drop_advance(struct held_sandbox *sandbox)
         archiving_start(sandbox, order);
     }
     if (sandbox->archiving->report != NULL) {
+        failure_log(sandbox, "drop the saved processes of");
         sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
         sandbox->drop = DROP_NONE;
         turn_ask(sandbox);

@@ -6,7 +6,6 @@
 #include "authz/policy/values.h"
 #include "base/text.h"
 #include "broker/api/sandboxes/handlers.h"
-#include "broker/held/forks.h"
 #include "broker/held/labels.h"
 #include "broker/held/lifecycle.h"
 #include "broker/job/request.h"
@@ -117,24 +116,14 @@ int restore_check(const struct call *call, struct error *error)
     return choice_check(request->checkpoint, request->name, error);
 }
 
-static int fork_settings_check(const struct call *call, const PbForkSettings *settings,
-                               struct error *error)
-{
-    PbJob job = *call->new_job;
-
-    fork_settings_copy(&job, settings);
-    if (labels_check(LABELS_OF(settings), error) < 0 ||
-        expiry_check(settings->at_expiry, error) < 0)
-        return -EINVAL;
-    return request_validate_settings(&job, core_bounds(call->core), error);
-}
-
 int fork_check(const struct call *call, struct error *error)
 {
     const PbForkRequest *request = call->request;
 
-    if (choice_check(request->checkpoint, request->name, error) < 0 ||
-        (request->settings != NULL && fork_settings_check(call, request->settings, error) < 0))
+    if (choice_check(request->checkpoint, request->name, error) < 0)
+        return -EINVAL;
+    if (request->settings != NULL && (labels_check(LABELS_OF(request->settings), error) < 0 ||
+                                      expiry_check(request->settings->at_expiry, error) < 0))
         return -EINVAL;
     return field_require("new_sandbox", CALL_TEXT(call, new_sandbox), error);
 }

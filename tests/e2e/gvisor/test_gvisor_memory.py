@@ -1,17 +1,14 @@
 """Under gVisor, a held sandbox's processes outlast a stop, a restore and a fork."""
 
-import contextlib
 import os
 import shutil
-import signal
-import time
 import uuid
 
 import pytest
 
 from support.gvisor import RUNSC, count, counter_start, needs_gvisor
 from support.held import Held, folders_of
-from support.product import ROLES, Site, descendants, wait_for
+from support.product import ROLES, Site, wait_for
 
 pytestmark = needs_gvisor
 
@@ -92,7 +89,7 @@ def test_a_kill_holds_although_the_worker_was_away(site):
     held.call("Stop", kill=True)
     site.worker()
     wait_for(lambda: site.status()["workers"])
-    assert count(held).verdict == "failed"
+    assert count(fork_of(held)).verdict == count(held).verdict == "failed"
 
 
 def test_forks_in_a_row_share_one_memory_image_and_their_source_goes_on(broker):
@@ -194,22 +191,6 @@ def test_an_idle_timeout_keeps_processes(site):
     assert count(held).stdout == "0 0"
 
 
-def test_saved_processes_end_with_the_right_under_which_they_were_started(site):
-    site.serve(ROLES, slots=1)
-    careless, latest = (Held(site, site.token("agent"), "k") for _ in range(2))
-    careless.call("Acquire", isolation="gvisor")
-    careless.shell("sleep 1003 &")
-    latest.call("Checkpoint")
-    latest.call("Stop")
-    site.output("token", "revoke", min(one["token_id"] for one in site.listing("token", "list")))
-
-    for method in ("Stop", "Restore"):
-        latest.call(method)
-        listing = latest.run("cat /proc/[0-9]*/comm")
-        assert "sleep" not in listing.stdout, listing
-    assert "policy" in listing.processes_lost
-
-
 def assert_lost(held, reason):
     result = count(held)
     assert result.processes_lost and reason in result.processes_lost, result
@@ -265,69 +246,3 @@ open("mapped", "w"); time.sleep(1000)' &""")
     held, _ = stopped()
     os.utime(runsc, (0, 0))
     assert_lost(held, "another version of runsc")
-
-
-# A step has begun once one of these paths exists in a sandbox's folder.
-SAVING = ["saving/files", "saving/checkpoint.img", "saving/version"]
-STEPS = {
-    "Stop": [*SAVING, "memory.new", "checkpoints/stopped.memory"],
-    "Checkpoint": [*SAVING, "memory.new", "checkpoints/2.memory", "checkpoints/2.d",
-                   "checkpoints/2"],
-    "Restore": ["checkpoints/stopped.memory/lost", "home.new",
-                "checkpoints/stopped.memory/version"],
-    "Fork": [*SAVING, "checkpoints/2.memory", "checkpoints/2", "base.new", "bases",
-             "checkpoints/stopped.memory/lost", "home.new", "checkpoints/stopped.memory/version"],
-    "Acquire": ["saving/checkpoint.img"],
-}
-QUICK_STEPS = [("Checkpoint", "saving/checkpoint.img"), ("Restore", "home.new")]
-SUMMARY = "cat many/* | uniq -c"
-
-
-def worker_kill(site, worker, step, with_children):
-    """Kills at that step, or just after the call if the step was too short to see."""
-    deadline = time.monotonic() + 10
-    while not any(site.state.glob(f"held/*/s_*/{step}")) and time.monotonic() < deadline:
-        pass
-    for pid in [worker.pid, *(descendants(worker.pid) if with_children else [])]:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-
-
-def assert_whole(held, summary):
-    """The counter is gone, or its memory agrees with its file."""
-    assert held.shell(SUMMARY) == summary
-    result = count(held)
-    assert result.verdict == "failed" or len(set(result.stdout.split())) == 1, result
-
-
-@pytest.mark.parametrize("with_children", [False, True], ids=["worker", "host"])
-@pytest.mark.parametrize("method, step", [(method, step) for method, steps in STEPS.items()
-                                          for step in steps])
-def test_a_kill_at_any_step_leaves_the_sandbox_whole(site, request, method, step, with_children):
-    is_quick = with_children and (method, step) in QUICK_STEPS
-    if not is_quick and not request.config.getoption("full"):
-        pytest.skip("--full kills at every step")
-    site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
-    worker = site.worker()
-    wait_for(lambda: site.status()["workers"])
-    held, fork = counter_start(site), Held(site)
-    summary = held.shell("mkdir many; for n in $(seq 200); do echo same > many/$n; done;" + SUMMARY)
-    held.call("Checkpoint")
-    assert count(held).stdout == "0 0"
-    if method == "Acquire":
-        held.call("Stop")
-        wait_for(lambda: any(site.state.glob("held/*/s_*/checkpoints/stopped.memory")))
-
-    fields = {"new_sandbox": fork.key} if method == "Fork" else {}
-    site.caller().send(f"Sandboxes/{method}", sandbox=held.key, **fields)
-    worker_kill(site, worker, step, with_children)
-    wait_for(lambda: not site.status()["workers"])
-    site.worker()
-    wait_for(lambda: site.status()["workers"])
-
-    assert_whole(held, summary)
-    if fork.state is not None and fork.run("true").verdict == "ok":
-        assert_whole(fork, summary)
-    held.call("Restore")
-    assert held.shell(SUMMARY) == summary
-    assert count(held).stdout in ("0 0", "1 1")

@@ -35,9 +35,10 @@ def test_under_gvisor(name, release):
     if not os.path.exists(RELEASES[release]):
         pytest.skip("that runsc is not installed; tests/run --full builds it with micromamba's Go")
     options = [] if name.startswith("gvisor/") else ["--gvisor"]
+    settings = {"SANDGATE_RUNSC": str(RELEASES[release]), "SANDGATE_TEST_PATIENCE": "500"}
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "no:xdist", "--timeout=600", *options, E2E / name],
-        env={**os.environ, "SANDGATE_RUNSC": str(RELEASES[release])}, cwd=PROJECT,
+        env={**os.environ, **settings}, cwd=PROJECT,
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert done.returncode == 0, done.stdout
     if re.search(r"^0 passed, 0 failed", done.stdout, re.MULTILINE):

@@ -101,12 +101,21 @@ def test_a_fork_can_be_given_settings_in_place_of_its_sources(held):
         assert held.refusal("Fork", new_sandbox=fork.key, settings={target: wrong}).target == target
     made = held.call("Fork", new_sandbox=fork.key,
                      settings={"env": {"B": "2"}, "labels": {"new": "2"}})
-    assert (dict(made.labels), made.expires_at, made.offline) == ({"new": "2"}, "", False)
+    assert (dict(made.labels), made.expires_at, made.offline) == ({"new": "2"}, "", True)
     assert fork.shell("echo $A $B") == "1 2\n"
     fork.call("Release")
 
-    held.call("Fork", new_sandbox=fork.key, settings={"lifetime_seconds": 1})
+    assert not held.call("Fork", new_sandbox=fork.key,
+                         settings={"lifetime_seconds": 1, "network": {"offline": False}}).offline
     wait_for(lambda: fork.state is None)
+
+
+def test_a_forks_variables_are_bounded_together_with_those_that_it_inherits(site):
+    site.serve(ROLES + "bounds: {arguments: 64K}")
+    held = Held(site)
+    held.call("Acquire", env={"A": "x" * 40_000})
+    refusal = held.refusal("Fork", new_sandbox="fork", settings={"env": {"B": "x" * 40_000}})
+    assert refusal.code == "request.too_large" and Held(site, key="fork").state is None
 
 
 def test_a_fork_has_the_settings_and_a_life_of_its_own(held):

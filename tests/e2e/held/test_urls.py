@@ -158,8 +158,9 @@ def test_a_url_outlasts_its_broker_but_not_its_makers_right_or_its_sandbox(site)
     broker.stop()
     site.serve(config)
     held = Held(site, tokens[1], "web")
-    held.shell("rm listening")
-    start_server(held)
+    if site.isolation != "gvisor":
+        held.shell("rm listening")
+        start_server(held)
     assert fetch(url).status == 200
     assert "second" in {record["principal"] for record in site.listing("audit")
                         if record["method"] == "Sandboxes/Connect"}

@@ -24,7 +24,7 @@ IS_SANITIZED = b"libasan" in (BUILD / "sandgate").read_bytes()[:8192 * 4]
 NOBODY = 65534
 
 # Only a test that is failing waits this long.
-PATIENCE = 120
+PATIENCE = int(os.environ.get("SANDGATE_TEST_PATIENCE", 120))
 
 ROLES = """
 schema_version: 1

@@ -26,14 +26,19 @@
 #define ATOMIC_FILE_NAME "home.new"
 #define NAMES_MAX 100
 
-static int folder_lock(const char *path, int *ret_fd)
+static bool order_needs_stopped_sandbox(const PbArchiveOrder *order)
 {
-    AUTO_FD int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int status = errno_status(fd < 0 ? fd : flock(fd, LOCK_EX));
+    return order->removes_folder || order->drops_processes ||
+           text_equal(order->target_folder, order->folder);
+}
 
-    if (status == 0)
-        *ret_fd = TAKE_FD(fd);
-    return status;
+static int folder_lock(const PbArchiveOrder *order, int *ret_fd, int *ret_memory_lock_fd)
+{
+    int status = errno_status(*ret_fd = open(order->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+
+    if (status == 0 && order_needs_stopped_sandbox(order))
+        status = memory_image_lock(*ret_fd, ret_memory_lock_fd);
+    return status < 0 ? status : errno_status(flock(*ret_fd, LOCK_EX));
 }
 
 static struct write_budget write_budget_of(const PbArchiveOrder *order, enum write_budget_kind kind,
@@ -285,13 +290,14 @@ static int order_obey(const PbArchiveOrder *order, PbArchiveReport *report, stru
     __attribute__((cleanup(checkpoint_store_done))) struct checkpoint_store store = {
         arena, -1, -1, .ids = order->ids,
         .root_id = order->ids != NULL && geteuid() == 0 ? order->ids->root_user : 0};
+    AUTO_FD int memory_lock_fd = -1;
     AUTO_FD int fd = -1;
 
     /* A job may have made its files unreadable. Without root, entering a user namespace lets us
      * read them anyway. */
     int status = id_map_enter(order->ids != NULL ? order->ids : id_map_of_self(arena));
     if (status == 0)
-        status = folder_lock(order->folder, &fd);
+        status = folder_lock(order, &fd, &memory_lock_fd);
     if (status == 0 && order->removes_folder)
         return folder_remove(order->folder, arena);
     if (status == 0 && order->drops_processes)

@@ -3,17 +3,32 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "base/removal.h"
 #include "base/string_list.h"
+#include "base/text.h"
 #include "workers/launcher/disk/usage.h"
 
 #define LOSS_NAME "lost"
-#define DRAFT_PATH "memory.new"
 #define FILES_MAX 64
 #define FILE_MODE 0444
+
+/* A supervisor may write the first kind of image while the archiver removes one of the second. */
+static const char *draft_of(const char *path)
+{
+    return text_equal(path, MEMORY_STOPPED_PATH) ? "stopped.new" : "memory.new";
+}
+
+int memory_image_lock(int folder_fd, int *ret_fd)
+{
+    *ret_fd = openat(folder_fd, MEMORY_SAVING_PATH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*ret_fd < 0)
+        return errno == ENOENT ? 0 : -errno;
+    return errno_status(flock(*ret_fd, LOCK_EX));
+}
 
 static bool part_exists(int folder_fd, const char *path, const char *name)
 {
@@ -82,10 +97,10 @@ int memory_image_remove(int folder_fd, const char *path)
 {
     AUTO_ARENA struct arena *arena = arena_new();
 
-    tree_remove(folder_fd, DRAFT_PATH);
-    if (renameat(folder_fd, path, folder_fd, DRAFT_PATH) < 0)
+    tree_remove(folder_fd, draft_of(path));
+    if (renameat(folder_fd, path, folder_fd, draft_of(path)) < 0)
         return errno == ENOENT ? 0 : -errno;
-    tree_remove(folder_fd, DRAFT_PATH);
+    tree_remove(folder_fd, draft_of(path));
     return path_flush(folder_fd, path_folder(path, arena));
 }
 
@@ -95,7 +110,7 @@ static int draft_begin(int folder_fd, const char *path)
 
     if (status == 0)
         status = folder_make_parents(folder_fd, path, S_IRWXU);
-    return status < 0 ? status : errno_status(mkdirat(folder_fd, DRAFT_PATH, S_IRWXU));
+    return status < 0 ? status : errno_status(mkdirat(folder_fd, draft_of(path), S_IRWXU));
 }
 
 static int draft_commit(int folder_fd, const char *path, int status)
@@ -103,10 +118,10 @@ static int draft_commit(int folder_fd, const char *path, int status)
     AUTO_ARENA struct arena *arena = arena_new();
 
     if (status == 0)
-        status = path_flush(folder_fd, DRAFT_PATH);
+        status = path_flush(folder_fd, draft_of(path));
     if (status == 0)
-        status = errno_status(renameat(folder_fd, DRAFT_PATH, folder_fd, path));
-    tree_remove(folder_fd, DRAFT_PATH);
+        status = errno_status(renameat(folder_fd, draft_of(path), folder_fd, path));
+    tree_remove(folder_fd, draft_of(path));
     return status < 0 ? status : path_flush(folder_fd, path_folder(path, arena));
 }
 
@@ -115,7 +130,7 @@ int memory_image_copy(int from_folder_fd, const char *from_path, int folder_fd, 
     int status = draft_begin(folder_fd, path);
 
     if (status == 0)
-        status = files_link(from_folder_fd, from_path, folder_fd, DRAFT_PATH, true);
+        status = files_link(from_folder_fd, from_path, folder_fd, draft_of(path), true);
     return draft_commit(folder_fd, path, status);
 }
 
@@ -124,7 +139,7 @@ int memory_image_write_loss(int folder_fd, const char *path, const char *reason)
     int status = draft_begin(folder_fd, path);
 
     if (status == 0)
-        status = loss_write(folder_fd, DRAFT_PATH, reason);
+        status = loss_write(folder_fd, draft_of(path), reason);
     return draft_commit(folder_fd, path, status);
 }
 

@@ -21,6 +21,11 @@
 /* This file is written last, and says what the image needs in order to be restored. */
 #define MEMORY_VERSION_NAME "version"
 
+/* A supervisor holds this lock for as long as it runs, and it may still be saving when its worker
+ * has been killed. So take it before changing a stopped sandbox, and before the folder's own lock.
+ * The descriptor is -1 if the sandbox has never run under gVisor. */
+int memory_image_lock(int folder_fd, int *ret_fd);
+
 /* Whether the folder has an image, or the reason why one is missing. */
 bool memory_image_exists(int folder_fd, const char *path);
 

@@ -1,7 +1,6 @@
 #include "workers/launcher/gvisor/holding.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -161,14 +160,13 @@ static void holding_turn(struct holding *holding)
     jobs_advance(holding);
 }
 
-/* A supervisor whose worker was killed may still be saving, so this waits for it. The lock lasts
- * until we exit. */
+/* The lock lasts until we exit. */
 static int predecessor_await(void *context)
 {
-    int folder_fd = ((struct holding *)context)->disk.folder_fd;
-    int fd = openat(folder_fd, MEMORY_SAVING_PATH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = -1;
+    int status = memory_image_lock(((struct holding *)context)->disk.folder_fd, &fd);
 
-    return errno_status(fd < 0 || flock(fd, LOCK_EX) < 0 ? -1 : fchmod(fd, ACCESSPERMS));
+    return status < 0 ? status : errno_status(fchmod(fd, ACCESSPERMS));
 }
 
 static int archiver_listen(void *context)

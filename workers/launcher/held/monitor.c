@@ -385,6 +385,7 @@ int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
     struct monitor *monitor = memory_new(sizeof(*monitor));
     int held_init_fd = (int)syscall(SYS_pidfd_open, held_init_pid, 0);
     int status = errno_status(held_init_fd);
+    AUTO_FD int memory_lock_fd = -1;
 
     /* The monitor must react quickly, because a writer can fill a small disk in a tenth of a
      * second. This works only for root. */
@@ -397,6 +398,8 @@ int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
     monitor->waited[WAITED_SUSPENSION] = (struct pollfd){-1, POLLIN};
     if (status == 0)
         status = rights_gain(held_init_pid);
+    if (status == 0)
+        status = memory_image_lock(folder_fd, &memory_lock_fd);
     if (status == 0)
         status = monitor_listen(folder_fd, &monitor->waited[WAITED_ARCHIVER].fd);
     /* The sandbox may have run under gVisor before, and its files are about to change. */

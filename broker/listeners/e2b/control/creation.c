@@ -152,7 +152,8 @@ static bool memory_suits(const PbSandbox *memory, const PbE2bCreation *creation,
                          const PbAcquireRequest *acquire)
 {
     return creation->cpu_count == 0 && creation->memorymb == 0 &&
-           (text_is_empty(acquire->profile) || text_equal(acquire->profile, memory->profile));
+           text_equal(memory->profile,
+                      text_is_empty(acquire->profile) ? PROFILE_DEFAULT : acquire->profile);
 }
 
 static void on_memory_found(struct e2b_request *request)

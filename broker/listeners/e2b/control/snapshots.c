@@ -40,12 +40,31 @@ static void on_saved(struct e2b_request *request)
     e2b_answer(request, HTTP_STATUS_CREATED, snapshot_json(name_of(request)));
 }
 
+static void on_half_removed(struct e2b_request *request)
+{
+    e2b_refuse(request, request->state);
+}
+
+/* A snapshot that should have had processes is not left with only its files. */
+static void on_memory_saved(struct e2b_request *request)
+{
+    PbRemoveImageRequest *removal = pb_remove_image_request_new(request->arena);
+
+    if (request->error == NULL) {
+        on_saved(request);
+        return;
+    }
+    removal->name = (char *)name_of(request);
+    request->state = arena_copy(request->arena, request->error, sizeof(*request->error));
+    e2b_try(request, CALL_REMOVE_IMAGE, removal, on_half_removed);
+}
+
 static void on_image_found(struct e2b_request *request)
 {
     if (request->image == NULL)
         e2b_fail(request, ERROR_E2B_NOT_FOUND, name_of(request), "snapshot");
     else
-        e2b_memory_save(request, name_of(request), on_saved);
+        e2b_memory_save(request, name_of(request), on_memory_saved);
 }
 
 static void on_earlier_memory_released(struct e2b_request *request)

@@ -22,7 +22,7 @@ void e2b_memory_save(struct e2b_request *request, const char *name, e2b_step_fn 
     fork->settings = pb_fork_settings_new(request->arena);
     message_map_put(fork->settings, "labels", LABEL_SNAPSHOT, request->image->digest,
                     request->arena);
-    e2b_call(request, CALL_FORK, fork, next);
+    e2b_try(request, CALL_FORK, fork, next);
 }
 
 void e2b_memory_release(struct e2b_request *request, const char *name, e2b_step_fn *next)

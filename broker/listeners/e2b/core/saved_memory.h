@@ -8,7 +8,7 @@
 /* Returns the key of that fork. `name` is the name of the snapshot's image. */
 char *e2b_memory_key(const char *name, struct arena *arena);
 
-/* Forks the request's sandbox for the snapshot request->image. */
+/* Forks the request's sandbox for the snapshot request->image. `next` runs after a refusal too. */
 void e2b_memory_save(struct e2b_request *request, const char *name, e2b_step_fn *next);
 
 /* `next` runs whether or not there was a fork to release. */
