@@ -21,6 +21,7 @@ launcher_library = static_library(
     'launcher/archive/archive.c',
     'launcher/archive/attributes.c',
     'launcher/archive/checkpoint.c',
+    'launcher/archive/checkpoint_memory.c',
     'launcher/archive/checkpoint_store.c',
     'launcher/archive/delta.c',
     'launcher/archive/fork.c',

@@ -56,6 +56,9 @@ static int value_store(const struct match *match, char *value, struct arena *are
     case OPTION_TEXT:
         *(char **)match->slot = value;
         return 0;
+    case OPTION_WORD:
+        *(char **)match->slot = value;
+        return *value != '\0' ? 0 : value_refuse(match->option, value, "a word", arena, error);
     case OPTION_LIST:
         ARENA_APPEND(arena, words->items, words->count, value);
         return 0;

@@ -9,6 +9,7 @@
 enum option_kind {
     OPTION_FLAG,     /* The member is a bool. */
     OPTION_TEXT,     /* The member is a const char *. */
+    OPTION_WORD,     /* Like the last, and it is refused if empty, as from an unset variable. */
     OPTION_LIST,     /* The member is a struct string_list, and the option may be repeated. */
     OPTION_COUNT,    /* The member is a uint32_t. */
     OPTION_NUMBER,   /* The member is a double above zero. */

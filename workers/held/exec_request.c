@@ -142,6 +142,7 @@ static const void *archive_response_of(const PbArchiveReport *report, struct are
         return report->listing;
     response->checkpoint = report->restored != 0 ? report->restored : report->taken;
     response->oldest = report->oldest;
+    response->processes_not_saved = report->processes_not_saved;
     for (size_t i = 0; i < report->n_names; i++) {
         PbCheckpointResponseNamesEntry *entry =
             message_new(arena, PB_CHECKPOINT_RESPONSE_NAMES_ENTRY);

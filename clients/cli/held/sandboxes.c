@@ -1,6 +1,7 @@
 /* Each of these commands makes one call on a held sandbox. */
 #include <ctype.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cli/jobs/job_options.h"
@@ -227,6 +228,9 @@ static int checkpoint_run(struct invocation *invocation)
     request->n_drop_names = settings->dropped_names.count;
     if (sandbox_call(invocation, CALL_CHECKPOINT, request, &response) < 0)
         return -EREMOTEIO;
+    if (!text_is_empty(response->processes_not_saved))
+        log_line("The checkpoint has the files, but not the processes: %s.",
+                 response->processes_not_saved);
     if (!invocation->json && request->n_drop_names == 0)
         printf("%u\n", response->checkpoint);
     return EXIT_SUCCESS;
@@ -248,7 +252,8 @@ const struct command sandbox_checkpoint_command = {
     .usage = "KEY",
     .details =
         "Saves /sandbox as it is. Only what has changed since the last checkpoint is copied.\n"
-        "The named ones are kept, and the latest 20 unless bounds.checkpoints says otherwise.\n",
+        "The named ones are kept, and the latest 20 unless bounds.checkpoints says otherwise.\n"
+        "Under gVisor, its processes are saved too.\n",
     .options = {checkpoint_options},
     .settings_size = sizeof(struct sandbox_settings),
     .operands_min = 1,
@@ -303,7 +308,8 @@ const struct command sandbox_restore_command = {
     .summary = "put its files back as they were at a checkpoint",
     .usage = "KEY [CHECKPOINT]",
     .details = "Ends the sandbox's processes, and makes /sandbox exactly what it was at that\n"
-               "checkpoint, or at the latest. Later checkpoints stay.\n",
+               "checkpoint, or at the latest. Later checkpoints stay. Under gVisor, the processes\n"
+               "that were saved with the checkpoint go on.\n",
     .operands_min = 1,
     .operands_max = 2,
     .json_help = JSON_HELP,
@@ -332,7 +338,8 @@ const struct command sandbox_fork_command = {
     .summary = "make a new sandbox with a copy of its files",
     .usage = "KEY NEW_KEY [CHECKPOINT]",
     .details = "The new sandbox has the old one's settings, and its files as they were at that\n"
-               "checkpoint, or at a new one that is taken now.\n",
+               "checkpoint, or at a new one that is taken now. Under gVisor, it has a copy of the\n"
+               "processes too.\n",
     .options = {fork_options},
     .settings_size = sizeof(struct sandbox_settings),
     .operands_min = 2,

@@ -58,7 +58,7 @@ const struct option limit_options[] = {
     {"max-output", 0, OPTION_KIB, AT(limits.output_kib), "SIZE",
      "stdout and stderr together (16M)"},
     {"profile", 0, OPTION_TEXT, AT(profile), "NAME", "a profile from the configuration"},
-    {"isolation", 0, OPTION_TEXT, AT(isolation), "KIND", "gvisor, for a kernel of its own"},
+    {"isolation", 0, OPTION_WORD, AT(isolation), "KIND", "gvisor, for a kernel of its own"},
     {"allow-host", 0, OPTION_LIST, AT(allow_hosts), "HOST[:PORT]",
      "let it reach a host, or '*'; only with no configuration"},
     {0},

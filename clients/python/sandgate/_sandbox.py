@@ -6,6 +6,7 @@ import errno
 import os
 import posixpath
 import uuid
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -256,8 +257,13 @@ class AsyncSandbox:
         return record_of(Upload, answer, reason=error_in(answer, "reason"))
 
     async def checkpoint(self, *, keep: int = 0, name: str = "") -> int:
-        """Saves /sandbox, and returns its number. Only the latest `keep` and the named remain."""
-        return int((await self._call("Checkpoint", keep=keep, name=name)).checkpoint)
+        """Saves /sandbox, and returns its number. Only the latest `keep` and the named remain.
+        Under gVisor it saves the processes too, and warns if it cannot."""
+        taken = await self._call("Checkpoint", keep=keep, name=name)
+        if taken.processes_not_saved:
+            warnings.warn("The checkpoint has the files, but not the processes: "
+                          f"{taken.processes_not_saved}.", RuntimeWarning, stacklevel=2)
+        return int(taken.checkpoint)
 
     async def list_checkpoints(self) -> list[CheckpointEntry]:
         """Lists the checkpoints that can be restored, oldest first."""

@@ -208,9 +208,21 @@ def test_memory_counts_against_the_disk_limit(broker):
     assert_lost(held, "disk limit")
 
 
+def test_forks_do_not_fill_their_source_with_memory_images(broker):
+    held = counter_start(broker, limits={"disk_mib": 100})
+    held.shell("head -c 30M /dev/urandom > /tmp/ballast")
+    for number in range(4):
+        assert count(held).stdout == f"{number} {number}"
+        fork_of(held).call("Release")
+    assert held.call("Restore").processes_not_saved == ""
+    assert count(held).stdout == "4 4"
+    assert "fork" in held.call("Restore", checkpoint=1).processes_not_saved
+
+
 def test_a_deleted_file_in_use_never_costs_a_running_sandbox_its_processes(broker):
     held = counter_start(broker)
     held.shell("exec 3> gone; rm gone; sleep 1000 &")
+    assert "deleted file" in broker.command("sandbox", "checkpoint", held.key).err
     fork = fork_of(held)
     assert_lost(fork, "deleted file /sandbox/gone")
     assert count(held).stdout == "0 0"

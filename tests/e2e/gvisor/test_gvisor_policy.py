@@ -58,6 +58,7 @@ def test_it_is_never_unconfined_and_a_mistyped_kind_is_refused(mixed, site):
     unconfined = mixed.command("run", "--profile=host", "--isolation=gvisor", "true")
     assert unconfined.returncode != 0 and UNAVAILABLE in unconfined.err
     assert "sandbox, gvisor" in mixed.command("run", "--isolation=gvsior", "true").err
+    assert "--isolation" in mixed.command("run", "--isolation=", "true").err
     for text in ("execution: {isolation: vm}", "profiles: {a: {isolation: vm}}",
                  "    odd: {isolation: vm}"):
         site.write(site.config, ROLES + text)

@@ -66,7 +66,8 @@ OLD_DIFFERENCES = {
         a_sandbox_that_is_used_once_can_have_a_terminal_too""",
     "Extended attributes": """
         a_checkpoint_keeps_extended_attributes a_write_replaces_only_the_attributes_with_its_prefix
-        a_write_follows_links_and_keeps_the_mode_and_attributes""",
+        a_write_follows_links_and_keeps_the_mode_and_attributes
+        a_file_of_several_pieces_keeps_its_bytes_and_its_metadata""",
     "Set-id programs": "a_setuid_program_gains_the_images_root_and_no_more",
 }
 

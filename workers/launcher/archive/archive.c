@@ -16,6 +16,7 @@
 #include "proto/model/bases.h"
 #include "proto/model/id_map.h"
 #include "workers/launcher/archive/checkpoint.h"
+#include "workers/launcher/archive/checkpoint_memory.h"
 #include "workers/launcher/archive/fork.h"
 #include "workers/launcher/archive/restore.h"
 #include "workers/launcher/disk/memory_image.h"
@@ -63,42 +64,6 @@ static enum write_budget_kind checkpoint_kind_of(const struct checkpoint_store *
     return order->prunes_first ? BUDGET_PRUNED_CHECKPOINT : BUDGET_CHECKPOINT;
 }
 
-static char *memory_path(uint32_t number, struct arena *arena)
-{
-    return arena_format(arena, HELD_CHECKPOINTS_NAME "/%u" MEMORY_SUFFIX, number);
-}
-
-/* This comes before the files, so that the checkpoint never exists without its memory image. A
- * stopped sandbox's image is on the disk already, and is only shared. */
-static int memory_save(const struct checkpoint_store *store, bool is_wanted, bool is_running,
-                       struct write_budget *budget)
-{
-    const char *source = is_running ? MEMORY_SAVING_PATH : MEMORY_STOPPED_PATH;
-    const char *path = memory_path(store->latest + 1, store->arena);
-    int fd = budget->folder_fd;
-
-    if (!is_wanted || !memory_image_exists(fd, source))
-        return memory_image_remove(fd, path);
-
-    int status = is_running ? write_budget_take(budget, memory_image_bytes(fd, source)) : 0;
-    return status < 0 ? status : memory_image_copy(fd, source, fd, path);
-}
-
-/* Removes the memory images whose checkpoints have gone. */
-static void memory_prune(const struct checkpoint_store *store, int folder_fd)
-{
-    struct string_list names = {0};
-    char *end = NULL;
-
-    folder_list(store->fd, ".", store->arena, SIZE_MAX, &names.items, &names.count);
-    for (size_t i = 0; i < names.count; i++) {
-        uint32_t number = (uint32_t)strtoul(names.items[i], &end, 10);
-
-        if (text_equal(end, MEMORY_SUFFIX) && !checkpoint_store_has(store, number))
-            memory_image_remove(folder_fd, memory_path(number, store->arena));
-    }
-}
-
 static enum monitor_purpose purpose_of(const PbArchiveOrder *order)
 {
     if (!order->keeps_processes)
@@ -114,18 +79,18 @@ static int home_save(struct checkpoint_store *store, const PbArchiveOrder *order
 
     if (order->prunes_first) {
         checkpoint_store_prune(store, order->kept);
-        memory_prune(store, budget->folder_fd);
+        checkpoint_memory_prune(store, budget->folder_fd);
         fork_forget(store, budget->folder_fd);
         bases_sweep(budget->folder_fd, BASES_PATH);
     }
 
     int status = monitor_pause_sandbox(budget->folder_fd, purpose_of(order), &pause_fd);
     if (status == 0)
-        status = memory_save(store, order->keeps_processes, pause_fd >= 0, budget);
+        status = checkpoint_memory_save(store, order, pause_fd >= 0, budget);
     if (status == 0)
         status = checkpoint_take(store, budget);
     if (status < 0)
-        memory_prune(store, budget->folder_fd);
+        checkpoint_memory_prune(store, budget->folder_fd);
     return status;
 }
 
@@ -155,7 +120,7 @@ static int home_replace(const struct checkpoint_store *store, const PbSnapshot *
 static int sandbox_replace(const struct fork_source *source, const PbSnapshot *home,
                            struct write_budget *budget)
 {
-    const char *path = memory_path(source->number, source->store->arena);
+    const char *path = checkpoint_memory_path(source->number, source->store->arena);
     int fd = budget->folder_fd;
     bool has_memory = memory_image_exists(source->folder_fd, path);
     int status = has_memory ? memory_image_write_loss(fd, MEMORY_STOPPED_PATH,
@@ -268,9 +233,13 @@ static int checkpoint_store_work(struct checkpoint_store *store, const PbArchive
     }
     if (status == 0)
         checkpoint_store_prune(store, order->kept);
-    memory_prune(store, folder_fd);
+    checkpoint_memory_prune(store, folder_fd);
     if (!restores)
         write_budget_record(&budget);
+    report->processes_not_saved = text_or_empty(memory_image_read_loss(
+        folder_fd,
+        checkpoint_memory_path(restores ? report->restored : report->taken, store->arena),
+        store->arena));
     report->oldest = checkpoint_store_oldest(store);
     report->names = store->names->names;
     report->n_names = store->names->n_names;

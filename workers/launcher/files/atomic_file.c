@@ -158,9 +158,11 @@ static int name_give(const struct atomic_file *atomic, const char *path)
 }
 
 /* If there is no old file, the new one is linked into place. That needs no right to delete, as a
- * rename would. */
+ * rename would, and a watcher sees the file being created. */
 static int path_take(struct atomic_file *atomic)
 {
+    if (atomic->temporary_path != NULL && link(atomic->temporary_path, atomic->path) == 0)
+        return errno_status(unlink(TAKE_POINTER(atomic->temporary_path)));
     if (atomic->temporary_path == NULL) {
         const char *temporary_path = temporary_path_new(atomic);
         int status = name_give(atomic, atomic->path);
