@@ -1,9 +1,11 @@
 """gVisor: a job against 'runsc run', a fork against a bare checkpoint, and an idle sandbox."""
 
+import ctypes
 import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from pathlib import Path
 from held import host_used_mib
 from rig import BUILD, broker, judge, measure, sandgate
 
+CLONE_NEWNS = 0x20000
 LATENCY_TARGET = 0.25
 FORK_TARGET = 1.3
 JOBS = 12
@@ -51,7 +54,8 @@ class Runsc:
 
     def __init__(self, folder: Path, argv: list[str]) -> None:
         self.folder = folder
-        self.command = ["runsc", f"--root={folder}/state", "--network=none", "--ignore-cgroups"]
+        self.command = [os.environ.get("SANDGATE_RUNSC", "runsc"), f"--root={folder}/state",
+                        "--network=none", "--ignore-cgroups", "--overlay2=none"]
         for name in ("usr", "tmp", "dev", "proc", "sys"):
             (folder / "root" / name).mkdir(parents=True)
         for name in ("bin", "lib", "lib64"):
@@ -81,8 +85,15 @@ class Runsc:
 
 @contextmanager
 def bare(argv: list[str]) -> Iterator[Runsc]:
+    """A later runsc leaves a mount in its state folder, so we take mounts of our own first."""
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS) != 0:
+        sys.exit("The benchmark of gVisor needs root.")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     with tempfile.TemporaryDirectory() as folder:
-        yield Runsc(Path(folder), argv)
+        try:
+            yield Runsc(Path(folder), argv)
+        finally:
+            subprocess.run(["umount", f"{folder}/state/null-netns"], stderr=subprocess.DEVNULL)
 
 
 def compare_jobs() -> list[bool]:
