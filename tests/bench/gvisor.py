@@ -62,8 +62,8 @@ class Runsc:
             (folder / "root" / name).symlink_to(f"usr/{name}")
         (folder / "config.json").write_text(json.dumps({
             "ociVersion": "1.0.0", "root": {"path": "root"}, "linux": {},
-            "process": {"args": argv, "cwd": "/", "env": ["PYDEVD_DISABLE_FILE_VALIDATION=1", "HOME=/tmp"],
-                        "user": {"uid": 0, "gid": 0}},
+            "process": {"args": argv, "cwd": "/", "user": {"uid": 0, "gid": 0},
+                        "env": ["PYDEVD_DISABLE_FILE_VALIDATION=1", "HOME=/tmp"]},
             "mounts": [{"destination": "/usr", "source": "/usr", "type": "bind",
                         "options": ["rbind", "ro"]}]}))
 
@@ -118,7 +118,9 @@ def compare_jobs() -> list[bool]:
     time.sleep(PAUSE_SECONDS)
     with bare(["/bin/true"]) as runsc, ThreadPoolExecutor(cores) as pool:
         theirs = statistics.median(map(time_bare, range(JOBS)))
-        our_rate, their_rate = map(statistics.median, zip(*(rates() for _ in range(ROUNDS))))
+        rounds = [rates() for _ in range(ROUNDS)]
+    our_rate = statistics.median(pair[0] for pair in rounds)
+    their_rate = statistics.median(pair[1] for pair in rounds)
     print(f"a job under gVisor {ours:.1f} ms, runsc run {theirs:.0f} ms; "
           f"{our_rate:.1f} and {their_rate:.1f} jobs/s")
     return [judge("gVisor job, times runsc run's latency", f"{ours / theirs:.2f}",
