@@ -32,7 +32,25 @@ static int cgroup_prepare(struct host *host)
     return status < 0 ? status : cgroup_files_branch(&held->cgroup.files, &host->cgroups);
 }
 
-/* The init process waits for a packet on `go_fd`, and exits if that is closed first. */
+/* Forks the sandbox's init process into new namespaces. There it returns 0 once a packet has come
+ * on `go_fd`, and exits if that is closed first. */
+static pid_t init_fork(int worker_fd, int *ret_go_fd, struct failure *failure)
+{
+    AUTO_FD int far_fd = -1;
+
+    if (failure_note(failure, packet_pair(ret_go_fd, &far_fd), "make a socket", NULL) < 0)
+        return -1;
+
+    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    if (pid < 0)
+        failure_note(failure, errno_status(pid), "make a user namespace", NULL);
+    if (pid == 0) {
+        fd_release(ret_go_fd);
+        parent_await(TAKE_FD(far_fd), worker_fd);
+    }
+    return pid;
+}
+
 static int held_init_monitor(const struct host *host, const struct order *hold, pid_t pid,
                              const int fds[HOLD_FD_COUNT], int requests_fd, int go_fd,
                              struct failure *failure)
@@ -58,24 +76,20 @@ static int held_init_run(struct host *host, const struct order *hold, const int 
 {
     __attribute__((cleanup(bind_mounts_done))) struct bind_mounts bind_mounts;
     AUTO_FD int go_fd = -1;
-    AUTO_FD int held_init_go_fd = -1;
     AUTO_FD int requests_fd = -1;
 
     if (bind_mounts_init(&bind_mounts, host, HELD_EXECUTOR_NUMBER, failure) < 0 ||
         failure_note(failure, cgroup_prepare(host), "make the sandbox's cgroup", NULL) < 0 ||
-        failure_note(failure, packet_pair(&go_fd, &held_init_go_fd), "make a socket", NULL) < 0 ||
         failure_note(failure, packet_pair(&requests_fd, &host->held->monitor_fd), "make a socket",
                      NULL) < 0)
         return -ECANCELED;
 
-    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    pid_t pid = init_fork(fds[HOLD_FD_WORKER], &go_fd, failure);
     if (pid < 0)
-        return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
+        return -ECANCELED;
     if (pid == 0) {
-        fd_release(&go_fd);
         fd_release(&requests_fd);
         close(fds[HOLD_FD_FOLDER]);
-        parent_await(held_init_go_fd, fds[HOLD_FD_WORKER]);
         held_init_main(host, &bind_mounts, hold, fds[HOLD_FD_WORKER]);
     }
 
@@ -93,18 +107,14 @@ static int supervisor_run(const struct host *host, const struct order *hold,
     __attribute__((cleanup(bind_mounts_done))) struct bind_mounts bind_mounts;
     struct report failed = {.kind = REPORT_FAILED};
     AUTO_FD int go_fd = -1;
-    AUTO_FD int far_go_fd = -1;
 
-    if (bind_mounts_init(&bind_mounts, host, HELD_EXECUTOR_NUMBER, failure) < 0 ||
-        failure_note(failure, packet_pair(&go_fd, &far_go_fd), "make a socket", NULL) < 0)
+    if (bind_mounts_init(&bind_mounts, host, HELD_EXECUTOR_NUMBER, failure) < 0)
         return -ECANCELED;
 
-    pid_t pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0);
+    pid_t pid = init_fork(fds[HOLD_FD_WORKER], &go_fd, failure);
     if (pid < 0)
-        return failure_note(failure, errno_status(pid), "make a user namespace", NULL);
+        return -ECANCELED;
     if (pid == 0) {
-        fd_release(&go_fd);
-        parent_await(far_go_fd, fds[HOLD_FD_WORKER]);
         if (bind_mounts_enter_root(&bind_mounts, host, &failed.failure) == 0)
             holding_serve(host, hold, fds[HOLD_FD_WORKER], fds[HOLD_FD_FOLDER]);
         report_send(fds[HOLD_FD_WORKER], &failed);
