@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.gvisor import DIFFERENCES, OLD_DIFFERENCES, RUNSC, needs_gvisor
+from support.gvisor import DEBIAN_DIFFERENCES, DIFFERENCES, OLD_DIFFERENCES, RUNSC, needs_gvisor
 from support.held import Held
 from support.product import PROJECT, ROLES, Site, descendants, wait_for
 
@@ -187,4 +187,5 @@ def test_what_gvisor_cannot_enforce_is_refused(site):
 
 def test_the_manual_has_a_row_for_each_difference():
     manual = (PROJECT / "docs/gvisor.md").read_text()
-    assert [row for row in DIFFERENCES | OLD_DIFFERENCES if f"\n| {row} | " not in manual] == []
+    rows = DIFFERENCES | OLD_DIFFERENCES | DEBIAN_DIFFERENCES
+    assert [row for row in rows if f"\n| {row} | " not in manual] == []

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -57,18 +58,20 @@ DIFFERENCES = {
     "The disk limit": "a_slow_leftover_writer_is_killed_and_the_job_beside_it_is_not",
 }
 # These are skipped only under Debian 12's runsc.
-OLD_DIFFERENCES = {
-    "The old `/proc`": """
-        there_is_no_privilege signals_start_at_their_defaults init_cannot_be_traced_or_read
-        a_login_gives_a_user_a_home_and_a_boot_id""",
+DEBIAN_DIFFERENCES = {
+    "The old `/proc`": "init_cannot_be_traced_or_read a_login_gives_a_user_a_home_and_a_boot_id",
     "Terminals": """
         vi_ctrl_c_and_resizing_work_on_a_terminal
         a_sandbox_that_is_used_once_can_have_a_terminal_too""",
+    "Set-id programs": "a_setuid_program_gains_the_images_root_and_no_more",
+}
+# These are skipped under any runsc from before it had the folder gvisor-bin, in 2026.
+OLD_DIFFERENCES = {
+    "The kernel": "there_is_no_privilege signals_start_at_their_defaults",
     "Extended attributes": """
         a_checkpoint_keeps_extended_attributes a_write_replaces_only_the_attributes_with_its_prefix
         a_write_follows_links_and_keeps_the_mode_and_attributes
         a_file_of_several_pieces_keeps_its_bytes_and_its_metadata""",
-    "Set-id programs": "a_setuid_program_gains_the_images_root_and_no_more",
 }
 
 
@@ -77,13 +80,16 @@ def without_pipes(text):
     return text.replace("mkfifo", "touch") if Site.isolation == "gvisor" else text
 
 
-def runsc_is_old():
-    return b"20221219" in subprocess.check_output([RUNSC, "--version"])
+def tables_that_apply():
+    yield DIFFERENCES
+    if RUNSC and not Path(RUNSC).with_name("gvisor-bin").exists():
+        yield OLD_DIFFERENCES
+    if RUNSC and b"20221219" in subprocess.check_output([RUNSC, "--version"]):
+        yield DEBIAN_DIFFERENCES
 
 
 def differences_skip(items):
-    tables = [DIFFERENCES, *([OLD_DIFFERENCES] if RUNSC and runsc_is_old() else [])]
-    rows = {f"test_{name}": row for table in tables for row, names in table.items()
+    rows = {f"test_{name}": row for table in tables_that_apply() for row, names in table.items()
             for name in names.split()}
     for item in items:
         item.add_marker(needs_gvisor)

@@ -36,13 +36,13 @@ static const char *links_follow(const char *path, struct arena *arena)
     return path;
 }
 
-static const char *temporary_path_new(const struct atomic_file *atomic)
+static const char *temporary_path_new(const struct atomic_file *atomic, const char *prefix)
 {
     char suffix[16];
 
     identifier_random(suffix, sizeof(suffix));
-    return arena_format(atomic->arena, "%s/" ATOMIC_FILE_PREFIX "%s",
-                        folder_of(atomic->path, atomic->arena), suffix);
+    return arena_format(atomic->arena, "%s/%s%s", folder_of(atomic->path, atomic->arena), prefix,
+                        suffix);
 }
 
 static int old_open(struct atomic_file *atomic, const char *path)
@@ -63,7 +63,8 @@ static int beside_open(struct atomic_file *atomic)
     if (atomic->fd >= 0 || errno != EOPNOTSUPP || atomic->is_in_place)
         return errno_status(atomic->fd);
 
-    const char *path = temporary_path_new(atomic);
+    const char *path = temporary_path_new(atomic, atomic->old_fd < 0 ? ATOMIC_FILE_NEW_PREFIX
+                                                                     : ATOMIC_FILE_PREFIX);
     atomic->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
     if (atomic->fd >= 0)
         atomic->temporary_path = path;
@@ -158,13 +159,11 @@ static int name_give(const struct atomic_file *atomic, const char *path)
 }
 
 /* If there is no old file, the new one is linked into place. That needs no right to delete, as a
- * rename would, and a watcher sees the file being created. */
+ * rename would. */
 static int path_take(struct atomic_file *atomic)
 {
-    if (atomic->temporary_path != NULL && link(atomic->temporary_path, atomic->path) == 0)
-        return errno_status(unlink(TAKE_POINTER(atomic->temporary_path)));
     if (atomic->temporary_path == NULL) {
-        const char *temporary_path = temporary_path_new(atomic);
+        const char *temporary_path = temporary_path_new(atomic, ATOMIC_FILE_PREFIX);
         int status = name_give(atomic, atomic->path);
         if (status != -EEXIST)
             return status;

@@ -12,6 +12,8 @@
 
 /* A file has a name that starts with this, just before it replaces the old one. */
 #define ATOMIC_FILE_PREFIX ".sandgate-"
+/* This longer one tells a watcher that the file replaces no other. */
+#define ATOMIC_FILE_NEW_PREFIX ATOMIC_FILE_PREFIX "new-"
 
 enum atomic_file_mode {
     ATOMIC_FILE_REPLACE,   /* Replaces whatever is at the path, even a symbolic link. */

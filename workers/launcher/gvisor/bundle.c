@@ -98,9 +98,14 @@ static void profile_folders_add(struct builder *builder)
     }
     if (!text_is_empty(layout->login))
         folder_add(builder, path_join(SANDBOX_HOMES_PATH, layout->login, arena), WRITABLE);
-    for (size_t i = 0; i < layout->n_views; i++)
-        folder_add(builder, path_join(SANDBOX_VIEWS_PATH, layout->views[i]->name, arena),
-                   layout->views[i]->read_only ? READ_ONLY : WRITABLE);
+    /* A view's folder is a mount too, so that a job cannot remove it. */
+    for (size_t i = 0; i < layout->n_views; i++) {
+        const PbView *view = layout->views[i];
+
+        folder_add(builder, path_join(SANDBOX_HOME, view->folder, arena), WRITABLE);
+        folder_add(builder, path_join(SANDBOX_VIEWS_PATH, view->name, arena),
+                   view->read_only ? READ_ONLY : WRITABLE);
+    }
 }
 
 static char *mounts_format(const struct bundle *bundle, struct arena *arena)

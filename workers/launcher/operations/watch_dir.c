@@ -42,6 +42,7 @@ struct watcher {
      * the rename that put one in another's place. */
     ino_t unnamed_inode;
     uint32_t overwrite_cookie;
+    bool overwrites_nothing;
     int status; /* The first failure, which ends the watch. */
 };
 
@@ -149,8 +150,10 @@ static char *cause_of(struct watcher *watcher, const char *path, const struct in
 {
     struct stat facts;
 
+    if ((event->mask & IN_MOVE) && event->cookie == watcher->overwrite_cookie)
+        return watcher->overwrites_nothing ? "write" : "overwrite";
     if (event->mask & IN_MOVE)
-        return event->cookie == watcher->overwrite_cookie ? "overwrite" : "rename";
+        return "rename";
     if (!(event->mask & IN_CREATE) || watcher->unnamed_inode == 0 ||
         lstat(path_join(watcher->root, path, arena), &facts) < 0 ||
         facts.st_ino != watcher->unnamed_inode)
@@ -203,6 +206,7 @@ static void hidden_event_note(struct watcher *watcher, const struct inotify_even
         watcher->unnamed_inode = strtoull(event->name + 1, NULL, 10);
     if (text_starts_with(event->name, ATOMIC_FILE_PREFIX) && (event->mask & IN_MOVED_FROM)) {
         watcher->overwrite_cookie = event->cookie;
+        watcher->overwrites_nothing = text_starts_with(event->name, ATOMIC_FILE_NEW_PREFIX);
         watcher->unnamed_inode = 0;
     }
 }
