@@ -30,7 +30,7 @@ def kubectl(deploy, site):
          f"--secure-port={port}", "--advertise-address=127.0.0.1", "--cert-dir=certificates",
          "--endpoint-reconciler-type=none", "--token-auth-file=tokens.csv",
          "--service-cluster-ip-range=10.0.0.0/24", "--service-account-issuer=test",
-         "--service-account-key-file=accounts.key",
+         "--service-account-key-file=accounts.key", "--allow-privileged",
          "--service-account-signing-key-file=accounts.key"], stdout=log, stderr=log)
 
     def call(*arguments, stdin=None):
