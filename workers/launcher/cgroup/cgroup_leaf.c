@@ -191,7 +191,8 @@ int cgroup_leaf_start_meters(struct cgroup_leaf *leaf)
     if (version_of(leaf) == 0)
         return 0;
     int status = meters_read(leaf, &leaf->cpu_before_us, &leaf->refused_forks_before);
-    if (status == 0 && leaf->memory_limit_bytes != 0)
+    /* Version 2 cannot reset the peak, which is why its cgroups are never reused. */
+    if (status == 0 && version_of(leaf) == 1 && leaf->memory_limit_bytes != 0)
         status = cgroup_file_write(&leaf->files, CGROUP_MEMORY_PEAK, "0");
     return status;
 }
