@@ -165,6 +165,9 @@ def test_runsc_is_confined_and_its_death_is_not_the_programs_fault(site):
             assert os.readlink(f"/proc/{pid}/ns/{namespace}") != \
                 os.readlink(f"/proc/self/ns/{namespace}")
         assert not Path(f"/proc/{pid}/root{site.state}").exists()
+        assert os.getpriority(os.PRIO_PROCESS, pid) >= 0
+    # Only the process that holds the sandbox to its disk limit has a raised priority.
+    assert sum(os.getpriority(os.PRIO_PROCESS, pid) < 0 for pid in descendants(broker.pid)) == 1
 
     os.kill(processes_named(broker.pid, b"runsc-sandbox")[0], signal.SIGKILL)
     assert site.wait(job_id)["verdict"] == "lost"

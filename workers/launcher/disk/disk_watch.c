@@ -1,6 +1,8 @@
 #include "workers/launcher/disk/disk_watch.h"
 
+#include <sched.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -8,6 +10,7 @@
 #include "workers/launcher/disk/quota.h"
 #include "workers/launcher/disk/unlinked.h"
 
+#define NICENESS (-10)
 #define INTERVAL_MIN_MS 1
 #define INTERVAL_MAX_MS 500
 /* Files are walked at least this often, because someone else's deletions can hide a sandbox's
@@ -23,6 +26,12 @@ static const struct disk_amount each_ms = {{4 * MIB, 500}};
  * whiteout first. */
 static const struct disk_amount tolerance = {{256 * KIB, 16}};
 static const struct disk_amount nothing = {0};
+
+void disk_watch_raise_priority(pid_t pid)
+{
+    if (sched_setscheduler(pid, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) == 0)
+        setpriority(PRIO_PROCESS, (id_t)pid, NICENESS);
+}
 
 static void available_read(struct disk_watch *watch)
 {

@@ -37,6 +37,11 @@ enum disk_finding {
     DISK_RESERVE_FALLING,
 };
 
+/* Gives the watching process, but none of its later children, a higher priority. It must react
+ * quickly, because a writer can fill a small disk in a tenth of a second. This works only for root.
+ */
+void disk_watch_raise_priority(pid_t pid);
+
 /* Walks the files, and accepts the sandbox's present size. Call it once the first four members are
  * set, and again after killing writers. */
 void disk_watch_accept(struct disk_watch *watch);

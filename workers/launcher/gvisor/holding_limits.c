@@ -82,16 +82,18 @@ static void writers_kill(struct holding *holding)
     if (kills_all)
         supervisor_ask(supervisor, FRAME_KILL_ALL, 0);
     stopping_await(holding);
-    /* No job may write by now, so the writer has escaped the agent. */
-    if (holding->violations > VIOLATIONS_MAX && disk_watch_is_far_over(&holding->disk, DISK_BYTES))
-        kernel_end(holding);
 }
 
 void holding_check_disk(struct holding *holding, const struct disk_amount *wanted)
 {
+    bool forbade_writing = disk_watch_is_far_over(&holding->disk, DISK_BYTES);
+
     if (disk_watch_check(&holding->disk, wanted) == DISK_OVER_QUOTA) {
         holding->violations++;
         writers_kill(holding);
+        /* All programs had been killed, and no new one could write, so one escaped the agent. */
+        if (holding->violations > VIOLATIONS_MAX && forbade_writing)
+            kernel_end(holding);
         disk_watch_accept(&holding->disk);
     }
     if (!disk_exceeds((struct disk_amount){0}, holding->disk.room))

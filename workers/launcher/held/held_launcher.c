@@ -1,4 +1,5 @@
 #include "workers/launcher/held/held_launcher.h"
+#include "workers/launcher/disk/disk_watch.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -122,6 +123,7 @@ static int supervisor_run(const struct host *host, const struct order *hold,
     }
 
     bind_mounts_done(&bind_mounts);
+    disk_watch_raise_priority(pid);
     int status = user_map_apply_to_held_init(&host->users, pid);
     if (status == 0)
         status = packet_send(go_fd, "", 1, NULL, 0);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -17,7 +16,6 @@
 #include "workers/launcher/protocol/step.h"
 
 #define JOBS_MAX (2 * HELD_EXECUTORS_MAX)
-#define MONITOR_NICENESS (-10)
 /* While the sandbox has no job, the monitor checks this often whether it still has processes. */
 #define IDLE_CHECK_MS 2000
 #define FOOTPRINT_INTERVAL_MS 2000
@@ -387,9 +385,7 @@ int monitor_new(pid_t held_init_pid, int folder_fd, int requests_fd,
     int status = errno_status(held_init_fd);
     AUTO_FD int memory_lock_fd = -1;
 
-    /* The monitor must react quickly, because a writer can fill a small disk in a tenth of a
-     * second. This works only for root. */
-    setpriority(PRIO_PROCESS, 0, MONITOR_NICENESS);
+    disk_watch_raise_priority(getpid());
     monitor->held_init_pid = held_init_pid;
     monitor->disk = (struct disk_watch){folder_fd, -1, *parameters, {sandbox_pause, monitor}};
     monitor->waited[WAITED_HELD_INIT] = (struct pollfd){held_init_fd, POLLIN};
