@@ -80,5 +80,5 @@ def test_jobs_and_sandboxes_go_to_the_worker_that_has_the_image(site, layout):
         for held in (Held(site), Held(site)):
             assert held.shell("echo $GREETING", profile="choosing") == "hello\n"
         site.clear()
-        far.clear()
+        far.remove_when_free("box")
         wait_for(lambda: not any(worker["images"] for worker in site.status()["workers"]))
