@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.held import Held
+from support.held import Held, folders_of
 from support.images import ImageSite
 from support.product import ROLES, wait_for
 from support.spy import Spy
@@ -79,6 +79,8 @@ def test_jobs_and_sandboxes_go_to_the_worker_that_has_the_image(site, layout):
         assert {result["verdict"] for result in results} == {"ok"}
         for held in (Held(site), Held(site)):
             assert held.shell("echo $GREETING", profile="choosing") == "hello\n"
+            site.output("sandbox", "release", held.key)
+        wait_for(lambda: not folders_of(far))
         site.clear()
         far.remove_when_free("box")
         wait_for(lambda: not any(worker["images"] for worker in site.status()["workers"]))
