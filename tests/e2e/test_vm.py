@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.product import BUILD, PROJECT
+from support.qemu import QEMU
 
 MAIN = """
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 HOME=/tmp PYTHONDONTWRITEBYTECODE=1
@@ -17,10 +18,13 @@ chown -R {user}:{user} delegated
 echo $$ > delegated/cgroup.procs
 cd /run/project
 setpriv --reuid {user} --regid {user} --clear-groups /usr/bin/python3 -m pytest \
-    --one-account --timeout 600 -p no:xdist --color no tests/e2e/sandbox \\
-    tests/e2e/images/test_image_jobs.py tests/e2e/images/test_image_layers.py
+    --one-account --timeout 600 -p no:xdist --color no {tests}
 echo "pytest exited with $?"
 """
+ORDINARY = ("tests/e2e/sandbox tests/e2e/images/test_image_jobs.py "
+            "tests/e2e/images/test_image_layers.py")
+# Under both QEMU and gVisor, a notebook's kernel takes longer to start than Sandgate waits.
+GVISOR_MEMORY = "tests/e2e/gvisor/test_gvisor_memory.py -k 'not notebook and not a_fork_reads'"
 
 
 def share(tag, path):
@@ -29,16 +33,22 @@ def share(tag, path):
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("user", [0, 1234], ids=["root", "user-with-delegated-cgroup"])
-def test_sandbox_on_debian_kernel(user, tmp_path, pytestconfig):
+@pytest.mark.parametrize("user, tests", [
+    pytest.param(0, ORDINARY, id="root"),
+    pytest.param(1234, ORDINARY, id="user-with-delegated-cgroup"),
+    pytest.param(0, "--gvisor tests/e2e/sandbox/test_limits.py", id="gvisor-limits"),
+    pytest.param(0, GVISOR_MEMORY, id="gvisor-memory"),
+])
+def test_sandbox_on_debian_kernel(user, tests, tmp_path, pytestconfig):
     if not pytestconfig.getoption("vm"):
         pytest.skip("it takes minutes; tests/run --vm runs it")
-    (tmp_path / "main").write_text(MAIN.format(user=user, build=BUILD.relative_to(PROJECT)))
+    (tmp_path / "main").write_text(
+        MAIN.format(user=user, tests=tests, build=BUILD.relative_to(PROJECT)))
     disk = tmp_path / "disk"
     subprocess.run(["/sbin/mkfs.ext4", "-q", "-O", "^metadata_csum,^has_journal", disk, "512M"],
                    check=True)
     console = subprocess.run(
-        ["qemu-system-x86_64", "-accel", "tcg", "-nic", "none", "-smp", "2", "-m", "2G",
+        [*QEMU, "-m", "2G",
          "-nographic", "-no-reboot", "-kernel", BUILD / "vm/kernel",
          "-initrd", BUILD / "vm/initramfs", "-append", "console=ttyS0 loglevel=1 panic=-1",
          "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe",
