@@ -153,7 +153,8 @@ profiles:
                    *place)
         facts = (folder / name).stat()
         assert (facts.st_uid, facts.st_mode & 0o6000) == (site.account or os.geteuid(), 0)
-    assert "read_write" in site.result("--profile=keeping", "true")["error"]["message"]
+    reason = "read_write" if site.isolation == "gvisor" else "deletion cannot be kept"
+    assert reason in site.result("--profile=keeping", "true")["error"]["message"]
 
 
 @pytest.mark.parametrize("replacement", ["true", "touch work", "ln -s /proc/self/exe work",

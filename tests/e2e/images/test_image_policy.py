@@ -82,5 +82,5 @@ def test_jobs_and_sandboxes_go_to_the_worker_that_has_the_image(site, layout):
             site.output("sandbox", "release", held.key)
         wait_for(lambda: not folders_of(far))
         site.clear()
-        far.remove_when_free("box")
+        far.clear()
         wait_for(lambda: not any(worker["images"] for worker in site.status()["workers"]))
