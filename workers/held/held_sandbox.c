@@ -153,7 +153,9 @@ static void exec_request_start(struct held_sandbox *sandbox, struct exec_request
         exec_request_refuse(request, &error);
         return;
     }
-    if (request->operation == OPERATION_NONE) {
+    request->run->tells_loss =
+        request->operation == OPERATION_NONE && !text_is_empty(instance->processes_lost);
+    if (request->run->tells_loss) {
         request->processes_lost = arena_string(request->run->arena, instance->processes_lost);
         instance->processes_lost[0] = '\0';
     }

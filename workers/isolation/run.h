@@ -58,6 +58,7 @@ struct run {
     uint64_t session_key;       /* Identifies its shell session. It is 0 if it has none. */
     uint64_t write_bytes;       /* How much the plan's files or its operation would write. */
     bool writes_only_that;      /* It runs no program, so it cannot write more. */
+    bool tells_loss;            /* Its result says that the sandbox lost its processes. */
 
     const PbLimits *limits;
     struct run *companion; /* This run is paused and resumed together with it. It may be NULL. */

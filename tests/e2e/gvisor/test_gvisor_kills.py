@@ -17,13 +17,12 @@ pytestmark = needs_gvisor
 # A step has begun once one of these paths exists in a sandbox's folder.
 SAVING = ["saving/files", "saving/checkpoint.img", "saving/version"]
 STEPS = {
-    "Stop": [*SAVING, "stopped.new", "checkpoints/stopped.memory"],
+    "Stop": [*SAVING, "stopped.new", "checkpoints/stopped.memory/version"],
     "Checkpoint": [*SAVING, "memory.new", "checkpoints/2.memory", "checkpoints/2.d",
                    "checkpoints/2"],
-    "Restore": ["checkpoints/stopped.memory/lost", "home.new",
-                "checkpoints/stopped.memory/version"],
+    "Restore": ["stopped.new", "home.new", "checkpoints/stopped.memory/version"],
     "Fork": [*SAVING, "checkpoints/2.memory", "checkpoints/2", "base.new", "bases",
-             "checkpoints/stopped.memory/lost", "home.new", "checkpoints/stopped.memory/version"],
+             "stopped.new", "home.new", "checkpoints/stopped.memory/version"],
     "Acquire": ["saving/checkpoint.img"],
 }
 QUICK_STEPS = [("Checkpoint", "saving/checkpoint.img"), ("Restore", "home.new")]
@@ -40,10 +39,11 @@ def worker_kill(site, worker, step, with_children):
             os.kill(pid, signal.SIGKILL)
 
 
-def assert_whole(held, summary):
-    """The counter is gone, or its memory agrees with its file."""
-    assert held.shell(SUMMARY) == summary
+def assert_whole(held, first, summary):
+    """The counter's memory agrees with its file, or it is gone and the first result says so."""
+    assert first.stdout == summary
     result = count(held)
+    assert (result.verdict == "failed") == bool(first.processes_lost), (first, result)
     assert result.verdict == "failed" or len(set(result.stdout.split())) == 1, result
 
 
@@ -63,7 +63,7 @@ def test_a_kill_at_any_step_leaves_the_sandbox_whole(site, request, method, step
     assert count(held).stdout == "0 0"
     if method == "Acquire":
         held.call("Stop")
-        wait_for(lambda: any(site.state.glob("held/*/s_*/checkpoints/stopped.memory")))
+        wait_for(lambda: any(site.state.glob("held/*/s_*/checkpoints/stopped.memory/version")))
 
     fields = {"new_sandbox": fork.key} if method == "Fork" else {}
     site.caller().send(f"Sandboxes/{method}", sandbox=held.key, **fields)
@@ -72,9 +72,9 @@ def test_a_kill_at_any_step_leaves_the_sandbox_whole(site, request, method, step
     site.worker()
     wait_for(lambda: site.status()["workers"])
 
-    assert_whole(held, summary)
-    if fork.state is not None and fork.run("true").verdict == "ok":
-        assert_whole(fork, summary)
+    assert_whole(held, held.run(SUMMARY), summary)
+    if fork.state is not None and (first := fork.run(SUMMARY)).verdict != "error":
+        assert_whole(fork, first, summary)
     held.call("Restore")
     assert held.shell(SUMMARY) == summary
     assert count(held).stdout in ("0 0", "1 1")

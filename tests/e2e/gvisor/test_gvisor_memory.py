@@ -14,10 +14,19 @@ pytestmark = needs_gvisor
 
 
 @pytest.fixture(scope="module")
-def broker():
+def shared_site():
     with Site() as site:
         site.serve(slots=1)
         yield site
+
+
+@pytest.fixture
+def broker(shared_site):
+    """The sandboxes are released, because the worker would otherwise save them all at its end."""
+    yield shared_site
+    caller = shared_site.caller()
+    for listed in caller.call("Sandboxes/List").sandboxes:
+        caller.call("Sandboxes/Release", sandbox=listed.sandbox)
 
 
 def cell(held, code):
@@ -197,6 +206,46 @@ def assert_lost(held, reason):
     assert result.verdict == "failed", result
     after = held.run("cat count")
     assert (after.stdout, after.processes_lost) == ("0", "")
+
+
+@pytest.mark.parametrize("kept", ["leftover", "background", "session", "restored", "nothing"])
+def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
+    site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
+    worker = site.worker()
+    wait_for(lambda: site.status()["workers"])
+    held = Held(site)
+    held.call("Acquire", isolation="gvisor")
+    if kept == "background":
+        held.submit("touch begun; exec sleep 1000", background=True)
+        held.await_file("begun")
+    elif kept == "session":
+        held.shell("x=1", session="main")
+    elif kept != "nothing":
+        held.shell("sleep 1000 &")
+    if kept == "restored":
+        held.call("Stop")
+        held.shell("true")
+    worker.kill()
+    wait_for(lambda: not site.status()["workers"])
+    site.worker()
+    wait_for(lambda: site.status()["workers"])
+
+    # The notice waits for a job, whatever else starts and stops the sandbox first.
+    held.call("Acquire")
+    fork = fork_of(held)
+    held.call("Stop")
+    for one in (held, fork):
+        assert ("worker ended" in one.run("true").processes_lost) == (kept != "nothing")
+    held.call("Stop")
+    assert held.run("true").processes_lost == ""
+
+
+def test_processes_that_have_ended_are_not_reported_as_lost(broker):
+    held = Held(broker)
+    held.call("Acquire", isolation="gvisor")
+    held.result_of(held.submit("true", background=True))
+    held.call("Stop")
+    assert held.run("true").processes_lost == ""
 
 
 def test_memory_counts_against_the_disk_limit(broker):

@@ -196,10 +196,16 @@ class Site:
 
     @staticmethod
     def end(process):
+        """A daemon that is hurried leaves its sandboxes to finish saving, so they are awaited."""
+        left = []
         for ending in (process.terminate, process.terminate, process.kill):
             ending()
-            with contextlib.suppress(subprocess.TimeoutExpired):
+            try:
                 process.wait(0.2 if ending == process.kill else 10)
+            except subprocess.TimeoutExpired:
+                left += descendants(process.pid)
+        with contextlib.suppress(AssertionError):
+            wait_for(lambda: not any(map(is_alive, left)))
 
     def start(self, *arguments, **options):
         return self.spawn([self.programs / "sandgate", *arguments], **options)

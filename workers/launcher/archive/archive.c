@@ -123,15 +123,17 @@ static int sandbox_replace(const struct fork_source *source, const PbSnapshot *h
     const char *path = checkpoint_memory_path(source->number, source->store->arena);
     int fd = budget->folder_fd;
     bool has_memory = memory_image_exists(source->folder_fd, path);
-    int status = has_memory ? memory_image_write_loss(fd, MEMORY_STOPPED_PATH,
-                                                      "a restore of the sandbox was cut short")
-                            : memory_image_remove(fd, MEMORY_STOPPED_PATH);
+    int status = 0;
 
+    if (has_memory || memory_image_exists(fd, MEMORY_STOPPED_PATH))
+        status = memory_image_write_loss(fd, MEMORY_STOPPED_PATH,
+                                         "a restore of the sandbox was cut short");
     if (status == 0)
         status = home_replace(source->store, home, budget);
-    if (status < 0 || !has_memory)
+    if (status < 0)
         return status;
-    return memory_image_copy(source->folder_fd, path, fd, MEMORY_STOPPED_PATH);
+    return has_memory ? memory_image_copy(source->folder_fd, path, fd, MEMORY_STOPPED_PATH)
+                      : memory_image_remove(fd, MEMORY_STOPPED_PATH);
 }
 
 /* Carries out a restore or a fork. */

@@ -13,6 +13,7 @@
 #include "workers/launcher/disk/usage.h"
 
 #define LOSS_NAME "lost"
+#define EXPECTED_LOSS_PATH MEMORY_STOPPED_PATH "/" LOSS_NAME
 #define FILES_MAX 64
 #define FILE_MODE 0444
 
@@ -48,7 +49,21 @@ const char *memory_image_read_loss(int folder_fd, const char *path, struct arena
     char *reason = NULL;
 
     file_read(folder_fd, path_join(path, LOSS_NAME, arena), arena, KIB, &reason, NULL);
-    return reason;
+    return reason != NULL && *reason == '\0' ? "the worker ended before it had saved them" : reason;
+}
+
+/* This is not flushed, because the caller must not stall while it holds a sandbox to its limits. */
+void memory_image_expect_loss(int folder_fd)
+{
+    if (folder_make_parents(folder_fd, EXPECTED_LOSS_PATH, S_IRWXU) == 0)
+        file_create(folder_fd, EXPECTED_LOSS_PATH, FILE_MODE, "", 0);
+}
+
+bool memory_image_expects_loss(int folder_fd)
+{
+    struct stat facts;
+
+    return fstatat(folder_fd, EXPECTED_LOSS_PATH, &facts, 0) == 0 && facts.st_size == 0;
 }
 
 int64_t memory_image_bytes(int folder_fd, const char *path)
@@ -106,10 +121,9 @@ int memory_image_remove(int folder_fd, const char *path)
 
 static int draft_begin(int folder_fd, const char *path)
 {
-    int status = memory_image_remove(folder_fd, path);
+    int status = folder_make_parents(folder_fd, path, S_IRWXU);
 
-    if (status == 0)
-        status = folder_make_parents(folder_fd, path, S_IRWXU);
+    tree_remove(folder_fd, draft_of(path));
     return status < 0 ? status : errno_status(mkdirat(folder_fd, draft_of(path), S_IRWXU));
 }
 
@@ -120,9 +134,14 @@ static int draft_commit(int folder_fd, const char *path, int status)
     if (status == 0)
         status = path_flush(folder_fd, draft_of(path));
     if (status == 0)
-        status = errno_status(renameat(folder_fd, draft_of(path), folder_fd, path));
+        status = errno_status(renameat2(folder_fd, draft_of(path), folder_fd, path,
+                                        part_exists(folder_fd, path, ".") ? RENAME_EXCHANGE : 0));
+    if (status == 0)
+        status = path_flush(folder_fd, path_folder(path, arena));
     tree_remove(folder_fd, draft_of(path));
-    return status < 0 ? status : path_flush(folder_fd, path_folder(path, arena));
+    if (status < 0)
+        memory_image_remove(folder_fd, path);
+    return status;
 }
 
 int memory_image_copy(int from_folder_fd, const char *from_path, int folder_fd, const char *path)

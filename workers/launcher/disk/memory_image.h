@@ -6,8 +6,11 @@
  *     checkpoints/stopped.memory   the image that its next start restores
  *     checkpoints/N.memory         the image of checkpoint N
  *
+ * An image fits only the files that it was saved with, so remove it before they change.
+ *
  * If there were processes that could not be saved, the image has only the file "lost", with the
- * reason. An image fits only the files that it was saved with, so remove it before they change. */
+ * reason. A running sandbox that has processes keeps an empty such file for its next start, because
+ * nothing can be written once its worker or its host has died. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -32,10 +35,14 @@ bool memory_image_exists(int folder_fd, const char *path);
 /* Returns that reason, or NULL if there is none. */
 const char *memory_image_read_loss(int folder_fd, const char *path, struct arena *arena);
 
+/* These make the empty file of a running sandbox, and say whether it is there. */
+void memory_image_expect_loss(int folder_fd);
+bool memory_image_expects_loss(int folder_fd);
+
 int64_t memory_image_bytes(int folder_fd, const char *path);
 
-/* These replace the image at `path` durably. After a crash it is the old one, the new one or
- * absent. */
+/* These replace the image at `path` durably. After a crash it is the old one or the new one. After
+ * a failure it is absent. */
 int memory_image_copy(int from_folder_fd, const char *from_path, int folder_fd, const char *path);
 int memory_image_write_loss(int folder_fd, const char *path, const char *reason);
 int memory_image_remove(int folder_fd, const char *path);

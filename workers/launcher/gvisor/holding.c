@@ -42,6 +42,10 @@ static void job_admit(struct holding *holding, struct job *job, struct order *st
     };
     if (start->disk_status.lacks_room)
         start->write_bytes = 0;
+    if (start->tells_loss)
+        memory_image_remove(holding->disk.folder_fd, MEMORY_STOPPED_PATH);
+    if (start->is_background || start->session_key != 0 || holding->supervisor.has_processes)
+        memory_image_expect_loss(holding->disk.folder_fd);
     holding->last_job_id = holding->last_job_id % JOB_ID_MAX + 1;
     job_start(job, holding->last_job_id, start, fds);
 }
@@ -77,6 +81,8 @@ static void jobs_advance(struct holding *holding)
         struct job *job = holding->jobs[i];
         bool was_busy = job->phase != JOB_IDLE;
 
+        if (job->phase == JOB_ENDED && job->report.outcome.has_leftovers)
+            memory_image_expect_loss(holding->disk.folder_fd);
         if (job->phase == JOB_ENDED)
             holding_check_disk(holding, &(struct disk_amount){0});
         job_advance(job);
@@ -208,8 +214,7 @@ static void loss_note(struct holding *holding)
     struct usage usage = {0};
     struct failure failure;
 
-    if (!holding->supervisor.has_processes ||
-        memory_image_exists(holding->disk.folder_fd, MEMORY_STOPPED_PATH))
+    if (!memory_image_expects_loss(holding->disk.folder_fd))
         return;
     cgroup_leaf_measure(&runsc->cgroup, &usage);
     if (usage.hit_memory_limit)

@@ -44,6 +44,14 @@ static const char *processes_restore(struct supervisor *supervisor, int folder_f
     return NULL;
 }
 
+/* The files are about to change, so the image must go, even if the disk has no room for a note. */
+static int image_retire(int folder_fd, const char *reason)
+{
+    return memory_image_write_loss(folder_fd, MEMORY_STOPPED_PATH, text_or_empty(reason)) == 0
+               ? 0
+               : memory_image_remove(folder_fd, MEMORY_STOPPED_PATH);
+}
+
 /* If a new kernel does not start either, the fault was not the image's, and the image is kept. */
 int saving_start(struct supervisor *supervisor, int folder_fd, struct report *report)
 {
@@ -56,7 +64,7 @@ int saving_start(struct supervisor *supervisor, int folder_fd, struct report *re
     if (!has_image || reason != NULL)
         status = supervisor_start(supervisor, START_NEW, &report->failure);
     if (status == 0 && has_image)
-        status = failure_note(&report->failure, memory_image_remove(folder_fd, MEMORY_STOPPED_PATH),
+        status = failure_note(&report->failure, image_retire(folder_fd, reason),
                               "remove the memory image", NULL);
     if (status < 0)
         return status;
@@ -129,6 +137,15 @@ static int image_save(struct supervisor *supervisor, const struct disk_watch *di
                : failure_note(failure, files_seal(disk->folder_fd), "keep the memory image", NULL);
 }
 
+/* A loss that no job has been told of is passed on to checkpoints, forks and the next start. */
+static void earlier_loss_stage(int folder_fd, struct arena *arena)
+{
+    const char *reason = memory_image_read_loss(folder_fd, MEMORY_STOPPED_PATH, arena);
+
+    if (reason != NULL && !memory_image_expects_loss(folder_fd))
+        memory_image_stage_loss(folder_fd, reason);
+}
+
 bool saving_stage(struct supervisor *supervisor, const struct disk_watch *disk)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -145,6 +162,8 @@ bool saving_stage(struct supervisor *supervisor, const struct disk_watch *disk)
 
     if (supervisor->has_processes)
         memory_image_stage_loss(disk->folder_fd, reason_of(&failure, arena));
+    else
+        earlier_loss_stage(disk->folder_fd, arena);
     if (status == -EBUSY) {
         supervisor_continue(supervisor);
         return false;
@@ -163,8 +182,11 @@ void saving_stop(struct supervisor *supervisor, struct disk_watch *disk)
     struct failure failure;
 
     runsc_stop(&supervisor->runsc);
-    if (!memory_image_exists(folder_fd, MEMORY_SAVING_PATH))
+    if (!memory_image_exists(folder_fd, MEMORY_SAVING_PATH)) {
+        if (!supervisor->is_lost)
+            memory_image_remove(folder_fd, MEMORY_STOPPED_PATH);
         return;
+    }
     disk_watch_accept(disk);
     if (has_image && memory_image_bytes(folder_fd, MEMORY_SAVING_PATH) > disk->room.of[DISK_BYTES])
         memory_image_stage_loss(folder_fd, "their memory did not fit in the sandbox's disk limit");

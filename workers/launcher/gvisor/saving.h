@@ -8,7 +8,8 @@
 #include "workers/launcher/gvisor/supervisor.h"
 
 /* Starts the kernel, with the processes that it had when it was stopped, if that can be done.
- * Otherwise it starts a new one, and gives the reason in `report` if processes were lost. */
+ * Otherwise it starts a new one, and gives the reason in `report` if processes were lost. That
+ * reason also stays on the disk, for the caller to remove once a job has been told. */
 int saving_start(struct supervisor *supervisor, int folder_fd, struct report *report);
 
 /* Stages an image, or the reason why there is none, or nothing if there is no process to keep.

@@ -153,6 +153,7 @@ struct order {
     bool reports_process_id;
     bool has_terminal;
     bool is_background;   /* If its sandbox saves its processes, the job's are among them. */
+    bool tells_loss;      /* As in struct run. */
     uint64_t session_key; /* As in struct run. */
     uint16_t rows;
     uint16_t columns;
