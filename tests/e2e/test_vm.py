@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.product import BUILD, PROJECT
+from support.qemu import QEMU
 
 MAIN = """
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 HOME=/tmp PYTHONDONTWRITEBYTECODE=1
@@ -22,8 +23,8 @@ echo "pytest exited with $?"
 """
 ORDINARY = ("tests/e2e/sandbox tests/e2e/images/test_image_jobs.py "
             "tests/e2e/images/test_image_layers.py")
-# OpenBLAS crashes on QEMU's default processor.
-QEMU = ("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-nic", "none", "-smp", "2")
+# Under both QEMU and gVisor, a notebook's kernel takes longer to start than Sandgate waits.
+GVISOR_MEMORY = "tests/e2e/gvisor/test_gvisor_memory.py -k 'not notebook and not a_fork_reads'"
 
 
 def share(tag, path):
@@ -36,6 +37,7 @@ def share(tag, path):
     pytest.param(0, ORDINARY, id="root"),
     pytest.param(1234, ORDINARY, id="user-with-delegated-cgroup"),
     pytest.param(0, "--gvisor tests/e2e/sandbox/test_limits.py", id="gvisor-limits"),
+    pytest.param(0, GVISOR_MEMORY, id="gvisor-memory"),
 ])
 def test_sandbox_on_debian_kernel(user, tests, tmp_path, pytestconfig):
     if not pytestconfig.getoption("vm"):

@@ -9,6 +9,7 @@ import pytest
 from support.debian import root_make, run
 from support.mounts import PRIVATE
 from support.product import BUILD, PROJECT
+from support.qemu import QEMU
 
 HERE = Path(__file__).parent
 
@@ -62,7 +63,7 @@ def boot(root, disk):
     shutil.copy(HERE / "booted", root / "usr/local/bin")
     (root / "etc/systemd/system/check.service").write_text(CHECK_UNIT)
     run("/sbin/mkfs.ext4", "-q", "-O", "^metadata_csum", "-d", root, disk, "1G")
-    return run("qemu-system-x86_64", "-accel", "tcg", "-nic", "none", "-smp", "2", "-m", "1G",
+    return run(*QEMU, "-m", "1G",
                "-nographic", "-no-reboot", "-kernel", BUILD / "vm/kernel",
                "-initrd", BUILD / "vm/initramfs",
                "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe",
