@@ -53,6 +53,7 @@ launcher_library = static_library(
     'launcher/guest/preload.c',
     'launcher/guest/private_mount.c',
     'launcher/guest/runner.c',
+    'launcher/guest/spawner.c',
     'launcher/guest/used_files.c',
     'launcher/gvisor/bundle.c',
     'launcher/gvisor/holding.c',

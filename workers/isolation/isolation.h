@@ -17,6 +17,7 @@ struct isolation_features {
     bool enforces_limits;  /* It holds memory and tasks exactly, and not just by best effort. */
     bool shares_cpus;      /* It can hold a job to a fraction of a processor. */
     bool forbids_deletion; /* It can let a job write to a folder but not delete from it. */
+    bool shares_locks;     /* A job's file locks hold against the host and other sandboxes. */
     bool limits_held_cpus; /* It can give a job fewer processors than its held sandbox has. */
     bool keeps_processes;  /* A held sandbox's processes outlast a stop, a restore and a fork. */
     PbEnforced enforced;   /* What results say about how their limits were held. */

@@ -1,6 +1,6 @@
 /* sandgate-launcher (sandbox | unconfined | held) COUNT ETC_PATH [HIDDEN_PATH...]
  * sandgate-launcher archive
- * sandgate-launcher agent [LINK TARGET]...
+ * sandgate-launcher agent [(link | bind) PATH TARGET]...
  *
  * The only program that builds sandboxes. A worker starts it, with COUNT sockets from descriptor 3
  * on, and after those a file that holds a packed Layout. This first process stays on the host to

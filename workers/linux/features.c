@@ -6,7 +6,7 @@
 
 void linux_features_under_gvisor(struct isolation_features *features)
 {
-    features->forbids_deletion = features->limits_held_cpus = false;
+    features->forbids_deletion = features->shares_locks = features->limits_held_cpus = false;
     features->keeps_processes = true;
     features->enforced.files = "mounts";
     features->enforced.tasks = features->enforced.isolation = ISOLATION_GVISOR;
@@ -18,6 +18,7 @@ struct isolation_features features_of_host(const struct host_features *host)
         .confines = !host->is_unconfined,
         .enforces_limits = host->cgroup_version != 0,
         .shares_cpus = host->cgroup_has_cpu,
+        .shares_locks = true,
         .forbids_deletion = host->landlock_abi != 0,
         .limits_held_cpus = true,
     };

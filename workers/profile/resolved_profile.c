@@ -258,16 +258,33 @@ static int shortcuts_resolve(struct resolver *resolver)
     return 0;
 }
 
+/* Two writers that do not see each other's locks would lose each other's changes. */
+static int locks_check(const struct resolver *resolver)
+{
+    if (resolver->features->shares_locks || resolver->profile->local_locks)
+        return 0;
+    for (size_t i = 0; i < resolver->roots.count; i++)
+        if (resolver->roots.items[i].rights & RIGHT_WRITE)
+            return error_set(resolver->error, ERROR_ACCESS_UNENFORCEABLE,
+                             resolver->roots.items[i].logical,
+                             "gVisor does not share file locks with the host or other sandboxes, "
+                             "so two writers could lose data",
+                             "Make the folder read-only, or give the profile 'local_locks: true' "
+                             "if nothing there relies on such locks");
+    return 0;
+}
+
 static int layout_resolve(struct resolver *resolver)
 {
     if (resolver->roots.count == 0 || !resolver->features->confines) {
         resolver->resolved.layout = NULL;
         return 0;
     }
-    if (roots_check(&resolver->roots, &resolver->protected_paths, resolver->error) < 0)
+    if (roots_check(&resolver->roots, &resolver->protected_paths, resolver->error) < 0 ||
+        layout_complete(resolver->resolved.layout, &resolver->roots,
+                        resolver->features->forbids_deletion, resolver->error) < 0)
         return -EINVAL;
-    return layout_complete(resolver->resolved.layout, &resolver->roots,
-                           resolver->features->forbids_deletion, resolver->error);
+    return locks_check(resolver);
 }
 
 static int image_resolve(struct resolver *resolver)

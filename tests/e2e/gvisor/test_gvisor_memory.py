@@ -173,9 +173,13 @@ open("serving", "w"); time.sleep(1000)
 """
 
 
-def test_a_server_that_uses_epoll_goes_on_after_a_checkpoint_and_a_stop(broker):
+@pytest.mark.parametrize("image", ["", "saved"])
+def test_a_server_that_uses_epoll_goes_on_after_a_checkpoint_and_a_stop(broker, image):
+    if image:
+        broker.shell("true", "--sandbox=source")
+        broker.output("sandbox", "commit", "source", image)
     held = Held(broker)
-    held.call("Acquire", isolation="gvisor")
+    held.call("Acquire", isolation="gvisor", image=image)
     held.submit("exec node server.js", files=[{"path": "server.js", "content": NODE_SERVER}],
                 background=True)
     held.await_file("serving")

@@ -188,6 +188,25 @@ def test_what_gvisor_cannot_enforce_is_refused(site):
     assert "cpus" in site.result("--sandbox=box", "--cpus=1", "true")["error"]["message"]
 
 
+@needs_gvisor
+@pytest.mark.parametrize("roots", ["access: development, workspaces: [%s]",
+                                   "mounts: [{path: %s, access: read_write_delete}]"])
+def test_a_writable_folder_is_refused_unless_its_profile_needs_no_shared_locks(site, roots):
+    folder = site.write("data/kept", "").parent
+    site.serve(ROLES + f"""profiles:
+  shared: {{{roots % folder}}}
+  local: {{{roots % folder}, local_locks: true}}
+  reading: {{workspaces: [{folder}]}}""")
+    site.output("policy", "confirm")
+    for place in ([], ["--sandbox=box"]):
+        refused = site.command("run", "--isolation=gvisor", "--profile=shared", *place,
+                               "touch", folder / "made")
+        assert "local_locks: true" in refused.err and "access_unenforceable" in refused.err
+    assert site.output("run", "--isolation=gvisor", "--profile=reading", "ls", folder) == "kept\n"
+    site.output("run", "--isolation=gvisor", "--profile=local", "touch", folder / "made")
+    assert (folder / "made").exists()
+
+
 def test_the_manual_has_a_row_for_each_difference():
     manual = (PROJECT / "docs/gvisor.md").read_text()
     rows = DIFFERENCES | OLD_DIFFERENCES | DEBIAN_DIFFERENCES

@@ -69,7 +69,10 @@ def test_a_host_folder_and_an_image_need_no_root(user):
     folder = user.write("kept/file", "").parent
     user.write(user.config, ROLES + f"""profiles:
   default: {{images: [box]}}
-  writing: {{images: [box], mounts: [{{path: {folder}, access: read_write_delete}}]}}""")
+  writing:
+    images: [box]
+    mounts: [{{path: {folder}, access: read_write_delete}}]
+    local_locks: true""")
     user.output("policy", "confirm")
     user.add("box", layout_make(user.home / "box", busybox_add))
     user.serve(slots=1)

@@ -84,3 +84,11 @@ def test_bad_views_are_refused(shared, views):
 
 def test_views_need_a_held_sandbox(shared):
     assert shared.caller().refusal("Jobs/Run", shell="true", views=VIEWS).target == "views"
+
+
+def test_a_lock_holds_at_every_path_of_its_file(held):
+    held.call("Acquire", views=VIEWS, login="ann")
+    paths = "/sandbox/kept/a /mnt/data/a /home/ann/kept/a"
+    assert held.shell(f"""
+        for other in {paths}; do flock /mnt/data/a flock -n $other true || echo refused; done
+        flock /sandbox/b flock -n /home/ann/b true || echo refused""") == "refused\n" * 4

@@ -1,4 +1,4 @@
-"""File calls as an image's user, and views on an image."""
+"""File calls as an image's user, views on an image, and what its root cannot do."""
 
 import errno
 
@@ -51,4 +51,25 @@ def test_views_on_an_image(boxed):
         == "one\none\n"
     held.call("Stop")
     assert held.run("ls /etc/data").exit_code == 1
+    held.call("Release")
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_root_cannot_use_the_descriptors_of_sandgates_helpers(builder, is_held):
+    place = ["--sandbox=meddling"] if is_held else []
+    result = builder.result("--image=box", "--tasks=8", *place, "--shell", """
+        for fd in /proc/1/fd/* /proc/$PPID/fd/*; do echo $$ > $fd/cgroup.procs; done 2> /dev/null
+        echo these bytes are not a frame > /proc/1/fd/1
+        echo tried; for n in $(seq 20); do sleep 2 & done; wait; echo passed the limit""")
+    assert result["stdout"] == "tried\n" and result["verdict"] in ("task_limit", "failed"), result
+    if is_held:
+        builder.output("sandbox", "release", "meddling")
+
+
+def test_a_program_on_a_terminal_is_held_to_its_task_limit(builder):
+    held = Held(builder)
+    held.call("Acquire", image="box")
+    result = held.run("test -t 0 && echo on; for n in $(seq 20); do sleep 2 & done; wait; echo end",
+                      tty={"rows": 24, "columns": 80}, limits={"tasks": 8})
+    assert result.stdout.startswith("on") and "end" not in result.stdout, result
     held.call("Release")

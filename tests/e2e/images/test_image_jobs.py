@@ -142,7 +142,7 @@ def test_a_host_folder_is_shown_and_keeps_its_owner(account_site, layout):
 schema_version: 1
 enforcement: best_effort
 profiles:
-  default: {{image: box, access: development, workspaces: ['{folder}']}}
+  default: {{image: box, access: development, workspaces: ['{folder}'], local_locks: true}}
   keeping: {{image: box, mounts: [{{path: '{folder}', access: read_write}}]}}
 """)
     site.output("policy", "confirm")

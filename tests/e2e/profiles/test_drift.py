@@ -45,7 +45,7 @@ def test_folders(site):
     assert_drift(site, ["true"], "sandbox.resolution_changed", "default")
     assert site.shell(f"cat {site.home}/project/*/file") == "other"
 
-    site.define("{workspaces: [./repo], access: development}")
+    site.define("{workspaces: [./repo], access: development, local_locks: true}")
     site.output("reload")
     assert_drift(site, ["true"], "sandbox.resolution_changed", "default")
 
@@ -188,12 +188,13 @@ def test_a_worker_with_its_own_state_opens_only_what_was_confirmed_there(site):
 
 def test_a_running_job_stops_if_its_profile_is_narrowed_and_not_if_widened(site):
     site.write("project/repo/file", "")
-    site.define("{workspaces: [repo], access: development}")
+    site.define("{workspaces: [repo], access: development, local_locks: true}")
     site.output("policy", "confirm")
     site.serve()
     job_id = site.submit("echo begun; sleep 100")
     site.await_output(job_id, "begun")
-    site.define("{workspaces: [repo], access: development, network: {mode: public}}")
+    site.define("{workspaces: [repo], access: development, local_locks: true, "
+                "network: {mode: public}}")
     site.output("reload")
     assert not site.listing("audit", "--outcome", "denied")
     site.define("{workspaces: [repo]}")

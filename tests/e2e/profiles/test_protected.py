@@ -35,7 +35,8 @@ def test_a_set_id_file_that_jobs_could_change_is_warned_of(site):
 def test_a_job_stops_if_its_profile_was_narrowed_while_its_broker_was_down(site):
     url = f"tcp://127.0.0.1:{free_port()}"
     site.write("project/repo/.keep", "")
-    site.define("{workspaces: [repo], access: development}\nlisten: {nng: '%s'}" % url)
+    site.define("{workspaces: [repo], access: development, local_locks: true}\n"
+                "listen: {nng: '%s'}" % url)
     site.output("policy", "confirm")
     broker = site.serve(slots=0)
     site.worker("--broker", url,

@@ -37,7 +37,8 @@ def test_a_secret_needs_confirming_and_is_read_for_each_job(site):
 def test_a_job_cannot_turn_its_secret_into_another_file(site):
     site.write("project/repo/key", "mine")
     outside = site.write("outside", "the host's")
-    site.define("{secrets: {KEY: {file: repo/key}}, workspaces: [repo], access: development}")
+    site.define("{secrets: {KEY: {file: repo/key}}, workspaces: [repo], access: development, "
+                "local_locks: true}")
     site.output("policy", "confirm")
     key = site.home / "project/repo/key"
     site.shell(f"ln -sf {outside} {key}")

@@ -24,8 +24,9 @@ profiles:
       - {path: ../merged, access: read_only}
       - {path: ../merged/., access: read_write}
     executables: [python3, tool]
+    local_locks: true
   looking: {workspaces: [../readonly]}
-  working: {workspaces: [../development], access: development}
+  working: {workspaces: [../development], access: development, local_locks: true}
 """
 RIGHTS = {
     "development": ACTIONS,

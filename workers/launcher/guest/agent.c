@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 
@@ -10,13 +11,14 @@
 #include "workers/launcher/guest/jobs.h"
 #include "workers/launcher/guest/preload.h"
 #include "workers/launcher/guest/private_mount.h"
+#include "workers/launcher/guest/spawner.h"
 #include "workers/launcher/guest/used_files.h"
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/confine.h"
 
 struct agent {
     struct arena *arena;
-    char *const *links;
+    char *const *aliases;
     struct tunnel *tunnel;
     bool has_begun;
     struct frame_hello hello;
@@ -28,13 +30,25 @@ struct agent {
     struct string_list frozen;
 };
 
-static int links_make(void *context)
+static int alias_make(const char *kind, const char *path, const char *target)
 {
-    for (char *const *link = ((struct agent *)context)->links; link[0] != NULL; link += 2)
-        if (access(link[0], F_OK) < 0 &&
-            (folder_make_parents(AT_FDCWD, link[0], 0755) < 0 || symlink(link[1], link[0]) < 0))
-            return errno_status(-1);
-    return 0;
+    if (text_equal(kind, AGENT_BIND))
+        return errno_status(mount(target, path, NULL, MS_BIND, NULL));
+    if (access(path, F_OK) == 0)
+        return 0;
+
+    int status = folder_make_parents(AT_FDCWD, path, 0755);
+    return status < 0 ? status : errno_status(symlink(target, path));
+}
+
+static int aliases_make(void *context)
+{
+    char *const *alias = ((struct agent *)context)->aliases;
+    int status = 0;
+
+    for (; status == 0 && alias[0] != NULL; alias += 3)
+        status = alias_make(alias[0], alias[1], alias[2]);
+    return status;
 }
 
 static struct filter filter_of(struct frame_filter *sent)
@@ -93,13 +107,21 @@ static int rights_restrict(void *context)
     return capabilities_bound(&agent->host);
 }
 
+static int agent_hide(void *context)
+{
+    struct agent *agent = context;
+
+    return agent->hello.has_image ? spawner_start(&agent->host, &agent->jobs.spawner_fd) : 0;
+}
+
 static const struct step first_steps[] = {
     {"describe the kernel", host_describe},
     {"mount gVisor's cgroups", jobs_prepare},
-    {"make the profile's links", links_make},
+    {"make the sandbox's links and views", aliases_make},
     {"install the library to preload", preload_install},
     {"open the job's way out", way_out_open},
     {"confine the sandbox", rights_restrict},
+    {"make the jobs' pid namespace", agent_hide},
     {0},
 };
 
@@ -137,11 +159,14 @@ static void agent_quiesce(struct agent *agent)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     bool has_processes = jobs_keep_processes(&agent->jobs);
-    const char *obstacle = has_processes ? text_or_empty(preload_detach_sockets(arena)) : "";
+    int proc_fd = agent->jobs.groups.proc_fd;
+    const char *obstacle =
+        has_processes ? text_or_empty(preload_detach_sockets(proc_fd, arena)) : "";
 
     processes_freeze(agent);
 
-    struct string_list paths = has_processes ? used_files_list(arena) : (struct string_list){0};
+    struct string_list paths =
+        has_processes ? used_files_list(proc_fd, arena) : (struct string_list){0};
 
     for (size_t i = 0; i < paths.count; i++)
         tunnel_send(agent->tunnel, FRAME_PATH, 0, paths.items[i],
@@ -177,7 +202,7 @@ static bool on_frame(void *context, enum frame_kind kind, uint32_t id, Bytes pay
 /* Frames can add and remove jobs during the wait, so each job is found again by its id. */
 static bool agent_turn(struct agent *agent)
 {
-    struct pollfd waited[HELD_EXECUTORS_MAX + LISTENERS_MAX];
+    struct pollfd waited[HELD_EXECUTORS_MAX + LISTENERS_MAX + 1];
     uint32_t ids[HELD_EXECUTORS_MAX];
     struct jobs *jobs = &agent->jobs;
     size_t job_count = jobs->count;
@@ -189,7 +214,8 @@ static bool agent_turn(struct agent *agent)
 
     size_t count =
         job_count + (agent->has_begun ? ports_wait(&jobs->ports, waited + job_count) : 0);
-    if (!tunnel_turn(agent->tunnel, waited, count, -1))
+    waited[count] = (struct pollfd){jobs->spawner_fd, POLLIN};
+    if (!tunnel_turn(agent->tunnel, waited, count + 1, -1) || waited[count].revents != 0)
         return false;
     for (size_t i = 0; i < count; i++) {
         if (waited[i].revents != 0 && i < job_count)
@@ -200,7 +226,7 @@ static bool agent_turn(struct agent *agent)
     return true;
 }
 
-int agent_serve(char *const *links)
+int agent_serve(char *const *aliases)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct agent *agent = arena_take(arena, sizeof(*agent));
@@ -209,7 +235,8 @@ int agent_serve(char *const *links)
     signal(SIGCHLD, SIG_IGN);
     umask(0);
     agent->arena = arena;
-    agent->links = links;
+    agent->aliases = aliases;
+    agent->jobs.spawner_fd = -1;
     agent->tunnel = tunnel_new(on_frame, agent);
     tunnel_connect(agent->tunnel, STDIN_FILENO, STDOUT_FILENO);
     while (agent_turn(agent))

@@ -3,6 +3,6 @@
  * nothing itself. */
 #pragma once
 
-/* `links` has a path and a target for each symbolic link to make, and ends with NULL. Returns the
- * exit code. */
-int agent_serve(char *const *links);
+/* `aliases` has the links and bind mounts to make, as protocol.h describes, and ends with NULL.
+ * Returns the exit code. */
+int agent_serve(char *const *aliases);

@@ -5,16 +5,19 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/packet.h"
 #include "workers/launcher/guest/private_mount.h"
 #include "workers/launcher/process/proc_text.h"
 
 #define GROUPS_MAX 1000000
 #define RETRY_US 500
 #define PATIENCE_MS 2000
-/* A position in /proc/PID/stat, as proc(5) numbers them. */
+/* These are positions in /proc/PID/stat, as proc(5) numbers them. */
+#define STAT_PARENT 4
 #define STAT_RESIDENT_PAGES 24
 
 static int number_write(int hierarchy_fd, pid_t group, const char *name, uint64_t value)
@@ -39,10 +42,20 @@ static pid_t pid_of(const char *name)
     return (pid_t)strtol(name, NULL, 10);
 }
 
+static char *stat_read(const struct groups *groups, pid_t pid, struct arena *arena)
+{
+    char text[1024] = "";
+
+    file_peek(groups->proc_fd, arena_format(arena, "%d/stat", pid), text, sizeof(text));
+    return arena_string(arena, text);
+}
+
 int groups_init(struct groups *groups, bool measures_usage)
 {
-    int status = private_mount("cgroup", "pids", &groups->pids_fd);
+    int status = errno_status(groups->proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 
+    if (status == 0)
+        status = private_mount("cgroup", "pids", &groups->pids_fd);
     groups->cpuacct_fd = -1;
     return status < 0 || !measures_usage ? status
                                          : private_mount("cgroup", "cpuacct", &groups->cpuacct_fd);
@@ -57,12 +70,55 @@ static int hierarchy_add(int hierarchy_fd, pid_t group, pid_t pid)
     return number_write(hierarchy_fd, group, "cgroup.procs", (uint64_t)pid);
 }
 
-int group_add(const struct groups *groups, pid_t group, pid_t pid)
+/* The child does not know its id in the agent's namespace, so the kernel tells that. */
+int group_join(int agent_fd)
 {
-    int status = hierarchy_add(groups->pids_fd, group, pid);
+    AUTO_FD int fd = -1;
+    AUTO_FD int far_fd = -1;
+    char unused = 0;
 
-    return status < 0 || groups->cpuacct_fd < 0 ? status
-                                                : hierarchy_add(groups->cpuacct_fd, group, pid);
+    if (packet_pair(&fd, &far_fd) < 0 ||
+        setsockopt(far_fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
+        write(fd, "", 1) < 0 ||
+        packet_send(agent_fd, &(struct report){REPORT_JOINING}, sizeof(struct report), &far_fd, 1) <
+            0)
+        return errno_status(-1);
+    fd_release(&far_fd);
+    return read(fd, &unused, 1) == 1 ? 0 : -EPIPE;
+}
+
+static int sender_read(int fd, struct ucred *ret_sender)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(struct ucred))];
+    } control = {.bytes = {0}};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    int status = errno_status(recvmsg(fd, &message, MSG_DONTWAIT));
+
+    memcpy(ret_sender, control.bytes + CMSG_LEN(0), sizeof(*ret_sender));
+    return status;
+}
+
+int group_admit(const struct groups *groups, int joiner_fd, pid_t *ret_group)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct ucred joiner;
+    int status = sender_read(joiner_fd, &joiner);
+    if (status < 0)
+        return status;
+
+    pid_t group = (pid_t)proc_stat_field(stat_read(groups, joiner.pid, arena), STAT_PARENT);
+    status = group > 1 ? hierarchy_add(groups->pids_fd, group, joiner.pid) : -ESRCH;
+    if (status == 0 && groups->cpuacct_fd >= 0)
+        status = hierarchy_add(groups->cpuacct_fd, group, joiner.pid);
+    if (status < 0)
+        return status;
+    *ret_group = group;
+    return errno_status(write(joiner_fd, "", 1));
 }
 
 uint32_t group_count_tasks(const struct groups *groups, pid_t group)
@@ -90,17 +146,10 @@ static struct string_list members_list(const struct groups *groups, pid_t group,
     return pids;
 }
 
-static char *stat_read(const char *pid, struct arena *arena)
+static uint64_t resident_bytes(const struct groups *groups, const char *pid, struct arena *arena)
 {
-    char text[1024] = "";
-
-    file_peek(AT_FDCWD, arena_format(arena, "/proc/%s/stat", pid), text, sizeof(text));
-    return arena_string(arena, text);
-}
-
-static uint64_t resident_bytes(const char *pid, struct arena *arena)
-{
-    return proc_stat_field(stat_read(pid, arena), STAT_RESIDENT_PAGES) * (uint64_t)getpagesize();
+    return proc_stat_field(stat_read(groups, pid_of(pid), arena), STAT_RESIDENT_PAGES) *
+           (uint64_t)getpagesize();
 }
 
 struct frame_usage group_measure(const struct groups *groups, pid_t group)
@@ -114,7 +163,7 @@ struct frame_usage group_measure(const struct groups *groups, pid_t group)
     struct string_list pids = members_list(groups, group, arena);
     usage.cpu_us = (int64_t)number_read(groups->cpuacct_fd, group, "cpuacct.usage") / 1000;
     for (size_t i = 0; i < pids.count; i++)
-        usage.resident_bytes += resident_bytes(pids.items[i], arena);
+        usage.resident_bytes += resident_bytes(groups, pids.items[i], arena);
     return usage;
 }
 
@@ -174,7 +223,7 @@ pid_t groups_kill_largest(const struct groups *groups, pid_t ignored)
         struct string_list pids = members_list(groups, pid_of(used.items[i]), arena);
 
         for (size_t j = 0; j < pids.count; j++) {
-            uint64_t bytes = resident_bytes(pids.items[j], arena);
+            uint64_t bytes = resident_bytes(groups, pids.items[j], arena);
 
             if (bytes <= most_bytes)
                 continue;
@@ -201,7 +250,8 @@ static bool freeze_round(const struct groups *groups, pid_t ignored, struct stri
         struct string_list pids = members_list(groups, pid_of(used.items[i]), arena);
 
         for (size_t j = 0; j < pids.count; j++) {
-            if (strchr("TtZX", proc_stat_state(stat_read(pids.items[j], arena))) != NULL)
+            if (strchr("TtZX", proc_stat_state(stat_read(groups, pid_of(pids.items[j]), arena))) !=
+                NULL)
                 continue;
             are_still = false;
             if (kill(pid_of(pids.items[j]), SIGSTOP) == 0 &&

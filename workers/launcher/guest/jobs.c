@@ -1,46 +1,39 @@
 #include "workers/launcher/guest/jobs.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/packet.h"
-#include "workers/launcher/guest/runner.h"
+#include "workers/launcher/guest/spawner.h"
 #include "workers/launcher/protocol/step.h"
 
 /* Empty groups are removed each time that this many jobs have run. */
 #define SWEEP_JOBS 64
 
-/* The runner keeps only its socket and the groups' folders, which were the first to be opened. Its
- * standard descriptors are filled, so that none of a job's can take their numbers. */
-static _Noreturn void runner_become(const struct jobs *jobs, int agent_fd)
+/* Takes a packet from a runner's socket. If it is JOINING, this puts its sender in the group. */
+static int report_receive(const struct jobs *jobs, int runner_fd, struct report *report,
+                          pid_t *ret_group)
 {
-    int last_fd = MAX(jobs->groups.pids_fd, jobs->groups.cpuacct_fd);
+    AUTO_FD int fd = -1;
+    int status = packet_receive(runner_fd, report, sizeof(*report), &fd, 1);
 
-    close_range(0, STDERR_FILENO, 0);
-    close_range((unsigned)last_fd + 1, (unsigned)agent_fd - 1, 0);
-    close_range((unsigned)agent_fd + 1, INT_MAX, 0);
-    for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
-        open("/dev/null", O_RDWR | O_CLOEXEC);
-    runner_main(jobs->host, &jobs->groups, agent_fd);
+    return status == 0 && report->kind == REPORT_JOINING ? group_admit(&jobs->groups, fd, ret_group)
+                                                         : status;
 }
 
 int jobs_start_spare(struct jobs *jobs, struct failure *failure)
 {
     AUTO_FD int fd = -1;
     AUTO_FD int far_fd = -1;
-    struct report ready;
+    struct report ready = {REPORT_JOINING};
+    pid_t pid = 0;
     int status = packet_pair(&fd, &far_fd);
-    pid_t pid = status == 0 ? fork() : -1;
 
-    if (pid == 0)
-        runner_become(jobs, far_fd);
-    status = status < 0 ? status : errno_status(pid);
-    fd_release(&far_fd);
     if (status == 0)
-        status = packet_receive(fd, &ready, sizeof(ready), NULL, 0);
+        status = spawner_run(jobs->host, jobs->spawner_fd, far_fd);
+    fd_release(&far_fd);
+    while (status == 0 && ready.kind == REPORT_JOINING)
+        status = report_receive(jobs, fd, &ready, &pid);
     if (status < 0)
         return failure_note(failure, status, "start the job's runner", NULL);
     if (ready.kind != REPORT_READY) {
@@ -102,6 +95,10 @@ static int runner_release(struct jobs *jobs, uint32_t id, const struct frame_sta
     int status = jobs->count < HELD_EXECUTORS_MAX ? 0 : -EAGAIN;
     if (status == 0)
         status = ports_open(&jobs->ports, start->order.ports);
+    /* The job may have one task too many, so that the supervisor can see that it passed its limit.
+     */
+    if (status == 0)
+        status = group_limit(&jobs->groups, jobs->spare.runner_pid, start->order.limits.tasks + 1);
     if (status == 0)
         status = pipes_open(&jobs->pipes, id, start->fd_mask, fds);
     if (status == 0)
@@ -185,14 +182,14 @@ void jobs_receive(struct jobs *jobs, uint32_t id)
 
     if (job == NULL)
         return;
-    if (packet_receive(job->runner_fd, &report, sizeof(report), NULL, 0) < 0) {
+    if (report_receive(jobs, job->runner_fd, &report, &job->runner_pid) < 0) {
         fd_release(&job->runner_fd);
         job_end(jobs, job, &(struct report){.outcome.ending = ENDING_SANDBOX_DIED});
     } else if (report.kind == REPORT_ENDED) {
         job_end(jobs, job, &report);
     } else if (report.kind == REPORT_PROCESS) {
         tunnel_send(jobs->tunnel, FRAME_PROCESS, job->id, &report.process_id, sizeof(int32_t));
-    } else {
+    } else if (report.kind != REPORT_JOINING) {
         tunnel_send(jobs->tunnel, report.kind == REPORT_STARTED ? FRAME_STARTED : FRAME_COLLECTED,
                     job->id, NULL, 0);
     }

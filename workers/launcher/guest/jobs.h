@@ -24,12 +24,13 @@ struct jobs {
     struct tunnel *tunnel;
     const struct host *host;
     bool is_held;
+    int spawner_fd; /* -1 if there is no spawner. */
     struct groups groups;
     struct pipes pipes;
     struct ports ports;
 
-    struct job
-        spare; /* This runner waits for the next job. Its `runner_pid` is 0 if there is none. */
+    /* This runner waits for the next job. Its `runner_pid` is 0 if there is none. */
+    struct job spare;
     struct job running[HELD_EXECUTORS_MAX];
     size_t count;
 

@@ -44,11 +44,12 @@ int preload_install(void *context)
 }
 
 /* Adds each socket as a link in /proc/PID/fd would name it. */
-static void sockets_list(const char *path, struct string_list *sockets, struct arena *arena)
+static void sockets_list(int proc_fd, const char *path, struct string_list *sockets,
+                         struct arena *arena)
 {
     char *rest = NULL;
 
-    file_read(AT_FDCWD, path, arena, 64 * MIB, &rest, NULL);
+    file_read(proc_fd, path, arena, 64 * MIB, &rest, NULL);
     for (char *line; (line = strsep(&rest, "\n")) != NULL;) {
         char *state = NULL;
         const char *word = strtok_r(line, " ", &state);
@@ -60,37 +61,37 @@ static void sockets_list(const char *path, struct string_list *sockets, struct a
     }
 }
 
-static bool set_is_marked(const char *pid, const char *fd, struct arena *arena)
+static bool set_is_marked(int proc_fd, const char *pid, const char *fd, struct arena *arena)
 {
     char facts[256] = "";
 
-    file_peek(AT_FDCWD, arena_format(arena, "/proc/%s/fdinfo/%s", pid, fd), facts, sizeof(facts));
+    file_peek(proc_fd, arena_format(arena, "%s/fdinfo/%s", pid, fd), facts, sizeof(facts));
 
     const char *flags = strstr(facts, "flags:");
     return flags != NULL && (strtoul(flags + strlen("flags:"), NULL, 8) & DETACHING_SET_MARK);
 }
 
 /* A process is unable to detach if it has made a set without the C library. */
-static bool process_must_detach(const char *pid, const struct string_list *sockets,
+static bool process_must_detach(int proc_fd, const char *pid, const struct string_list *sockets,
                                 bool *ret_is_able)
 {
     AUTO_ARENA struct arena *arena = arena_new();
-    const char *folder = arena_format(arena, "/proc/%s/fd", pid);
+    const char *folder = arena_format(arena, "%s/fd", pid);
     struct string_list fds = {0};
     bool has_set = false;
     bool has_socket = false;
 
     *ret_is_able = true;
-    folder_list(AT_FDCWD, folder, arena, ENTRIES_MAX, &fds.items, &fds.count);
+    folder_list(proc_fd, folder, arena, ENTRIES_MAX, &fds.items, &fds.count);
     for (size_t i = 0; i < fds.count; i++) {
         char target[64] = "";
 
-        if (readlink(arena_format(arena, "%s/%s", folder, fds.items[i]), target,
-                     sizeof(target) - 1) < 0)
+        if (readlinkat(proc_fd, arena_format(arena, "%s/%s", folder, fds.items[i]), target,
+                       sizeof(target) - 1) < 0)
             continue;
         if (strstr(target, "[eventpoll]") != NULL) {
             has_set = true;
-            *ret_is_able &= set_is_marked(pid, fds.items[i], arena);
+            *ret_is_able &= set_is_marked(proc_fd, pid, fds.items[i], arena);
         }
         has_socket |= string_list_has(sockets, target);
     }
@@ -103,7 +104,7 @@ static bool process_detach(pid_t pid, struct arena *arena)
     int64_t until_ms = clock_steady_ms() + ANSWER_TIMEOUT_MS;
 
     while (access(answer, F_OK) < 0 && clock_steady_ms() < until_ms) {
-        if (kill(pid, DETACHING_SIGNAL) < 0 || kill(pid, SIGCONT) < 0)
+        if (sigqueue(pid, DETACHING_SIGNAL, (union sigval){pid}) < 0 || kill(pid, SIGCONT) < 0)
             return true;
         usleep(RETRY_US);
     }
@@ -111,17 +112,17 @@ static bool process_detach(pid_t pid, struct arena *arena)
     return access(answer, F_OK) == 0;
 }
 
-const char *preload_detach_sockets(struct arena *arena)
+const char *preload_detach_sockets(int proc_fd, struct arena *arena)
 {
     struct string_list sockets = {0};
     struct string_list names = {0};
 
     if (!kernel_is_old())
         return NULL;
-    sockets_list("/proc/net/tcp", &sockets, arena);
-    sockets_list("/proc/net/tcp6", &sockets, arena);
+    sockets_list(proc_fd, "net/tcp", &sockets, arena);
+    sockets_list(proc_fd, "net/tcp6", &sockets, arena);
     if (sockets.count > 0)
-        folder_list(AT_FDCWD, "/proc", arena, ENTRIES_MAX, &names.items, &names.count);
+        folder_list(proc_fd, ".", arena, ENTRIES_MAX, &names.items, &names.count);
     mkdir(DETACHING_PATH, 01777);
 
     for (size_t i = 0; i < names.count; i++) {
@@ -129,10 +130,10 @@ const char *preload_detach_sockets(struct arena *arena)
         char name[32] = "";
         bool is_able;
 
-        if (pid <= 1 || !process_must_detach(names.items[i], &sockets, &is_able) ||
+        if (pid <= 1 || !process_must_detach(proc_fd, names.items[i], &sockets, &is_able) ||
             (is_able && process_detach(pid, arena)))
             continue;
-        file_peek(AT_FDCWD, arena_format(arena, "/proc/%d/comm", pid), name, sizeof(name));
+        file_peek(proc_fd, arena_format(arena, "%d/comm", pid), name, sizeof(name));
         return arena_format(arena,
                             "this runsc cannot save '%.*s', which may wait for TCP sockets with "
                             "epoll; a release from November 2023 or later can",

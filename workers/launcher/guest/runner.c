@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "workers/launcher/files/collect.h"
 #include "workers/launcher/files/place.h"
+#include "workers/launcher/guest/groups.h"
 #include "workers/launcher/process/process_tree.h"
 #include "workers/launcher/protocol/step.h"
 #include "workers/launcher/sandbox/confine.h"
@@ -25,7 +26,6 @@
 
 struct runner {
     struct sandbox sandbox;
-    const struct groups *groups;
     int agent_fd;
     int child_signal_fd;
     struct frame_start start;
@@ -49,6 +49,9 @@ static _Noreturn void entry_become(const struct runner *runner, int runner_fd)
     rlim_t tasks = runner->sandbox.host->held->limits.tasks;
     sigset_t none;
 
+    if (group_join(runner->agent_fd) < 0)
+        _exit(EXIT_FAILURE);
+    close(runner->agent_fd);
     if (runner->terminal != NULL && dup2(runner->fds[JOB_FD_STDIN], STDIN_FILENO) >= 0)
         foreground_enter();
     if (tasks != 0 && setrlimit(RLIMIT_NPROC, &(struct rlimit){tasks, tasks}) < 0)
@@ -75,9 +78,7 @@ static int entry_start(void *context)
         entry_become(runner, far_fd);
     fd_release(&far_fd);
     status = packet_receive(sandbox->entry_fd, &ready, sizeof(ready), NULL, 0);
-    if (status == 0 && ready.kind != REPORT_READY)
-        status = -ready.failure.error_number;
-    return status < 0 ? status : group_add(runner->groups, getpid(), sandbox->entry_pid);
+    return status == 0 && ready.kind != REPORT_READY ? -ready.failure.error_number : status;
 }
 
 static int children_listen(void *context)
@@ -180,14 +181,6 @@ static int terminal_open(void *context)
     return entry_start(runner);
 }
 
-/* The job may have one task too many, so that the supervisor can see that it passed its limit. */
-static int tasks_limit(void *context)
-{
-    const struct runner *runner = context;
-
-    return group_limit(runner->groups, getpid(), runner->start.order.limits.tasks + 1);
-}
-
 static int entry_release(void *context)
 {
     struct runner *runner = context;
@@ -206,7 +199,6 @@ static const struct step starting_steps[] = {
     {"make a file for the cell's report", cell_file_open},
     {"confine inline code", inline_restrict},
     {"open a terminal", terminal_open},
-    {"set the job's limits", tasks_limit},
     {"start the job", entry_release},
     {0},
 };
@@ -331,10 +323,9 @@ static void collection_serve(struct runner *runner)
     }
 }
 
-void runner_main(const struct host *host, const struct groups *groups, int agent_fd)
+void runner_main(const struct host *host, int agent_fd)
 {
-    struct runner runner = {
-        .groups = groups, .agent_fd = agent_fd, .stdin_file_fd = -1, .cell_stream_fd = -1};
+    struct runner runner = {.agent_fd = agent_fd, .stdin_file_fd = -1, .cell_stream_fd = -1};
     struct report ready = {.kind = REPORT_FAILED};
 
     signal(SIGCHLD, SIG_DFL);

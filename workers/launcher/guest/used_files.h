@@ -8,4 +8,4 @@
 
 /* Returns each path that a process has mapped, and each that it still uses although it has been
  * deleted. The latter end in " (deleted)". */
-struct string_list used_files_list(struct arena *arena);
+struct string_list used_files_list(int proc_fd, struct arena *arena);

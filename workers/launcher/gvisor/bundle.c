@@ -22,6 +22,7 @@ struct builder {
     const PbLayout *layout;
     const struct order *hold;
     struct arena *arena;
+    struct string_list arguments; /* The agent's, as JSON. */
 };
 
 static char *json_string(const char *text, struct arena *arena)
@@ -46,6 +47,24 @@ static void folder_add(struct builder *builder, const char *path, const char *op
 
     if (fd >= 0)
         mount_add(builder, (struct bundle_mount){path, false, options});
+}
+
+static void alias_add(struct builder *builder, const char *kind, const char *path,
+                      const char *target)
+{
+    string_list_add(&builder->arguments, builder->arena, "\"%s\",%s,%s", kind,
+                    json_string(path, builder->arena), json_string(target, builder->arena));
+}
+
+/* Each of runsc's mounts has file locks and watches of its own. A bind mount that the agent makes
+ * shares those of its source, but cannot be read-only in Debian's runsc. */
+static void bind_add(struct builder *builder, const char *path, const char *source)
+{
+    AUTO_FD int fd = path_open_linkless(path, O_PATH | O_DIRECTORY);
+    AUTO_FD int source_fd = path_open_linkless(source, O_PATH | O_DIRECTORY);
+
+    if (fd >= 0 && source_fd >= 0)
+        alias_add(builder, AGENT_BIND, path, source);
 }
 
 /* gVisor cannot save a process that uses a deleted file of the host, as programs often do in these
@@ -96,15 +115,34 @@ static void profile_folders_add(struct builder *builder)
                                 root->may_execute ? "exec" : "noexec"));
         builder->bundle.has_shared_files = true;
     }
-    if (!text_is_empty(layout->login))
-        folder_add(builder, path_join(SANDBOX_HOMES_PATH, layout->login, arena), WRITABLE);
-    /* A view's folder is a mount too, so that a job cannot remove it. */
+    /* The agent makes the links that lie in gVisor's own memory. */
+    for (size_t i = 0; i < layout->n_links; i++)
+        if (bundle_keeps_in_memory(&builder->bundle, layout->links[i]->path))
+            alias_add(builder, AGENT_LINK, layout->links[i]->path, layout->links[i]->target);
+}
+
+/* A view's folder is a mount too, so that a job cannot remove it. */
+static void views_add(struct builder *builder)
+{
+    const PbLayout *layout = builder->layout;
+    struct arena *arena = builder->arena;
+    const char *login_home =
+        text_is_empty(layout->login) ? NULL : path_join(SANDBOX_HOMES_PATH, layout->login, arena);
+
+    if (login_home != NULL)
+        bind_add(builder, login_home, SANDBOX_HOME);
     for (size_t i = 0; i < layout->n_views; i++) {
         const PbView *view = layout->views[i];
+        const char *folder = path_join(SANDBOX_HOME, view->folder, arena);
+        const char *place = path_join(SANDBOX_VIEWS_PATH, view->name, arena);
 
-        folder_add(builder, path_join(SANDBOX_HOME, view->folder, arena), WRITABLE);
-        folder_add(builder, path_join(SANDBOX_VIEWS_PATH, view->name, arena),
-                   view->read_only ? READ_ONLY : WRITABLE);
+        folder_add(builder, folder, WRITABLE);
+        if (view->read_only)
+            folder_add(builder, place, READ_ONLY);
+        else
+            bind_add(builder, place, folder);
+        if (login_home != NULL)
+            bind_add(builder, path_join(login_home, view->folder, arena), folder);
     }
 }
 
@@ -123,23 +161,6 @@ static char *mounts_format(const struct bundle *bundle, struct arena *arena)
                         mount->is_in_memory ? "" : "\"rbind\",", mount->options);
     }
     return string_list_join(&mounts, ",\n", arena);
-}
-
-/* The agent makes the profile's links that lie in gVisor's own memory. */
-static char *arguments_format(const struct builder *builder)
-{
-    struct arena *arena = builder->arena;
-    struct string_list arguments = {0};
-
-    string_list_add(&arguments, arena, "\"" GVISOR_AGENT_PATH "\",\"" MODE_AGENT "\"");
-    for (size_t i = 0; i < builder->layout->n_links; i++) {
-        const PbLayoutLink *link = builder->layout->links[i];
-
-        if (bundle_keeps_in_memory(&builder->bundle, link->path))
-            string_list_add(&arguments, arena, "%s,%s", json_string(link->path, arena),
-                            json_string(link->target, arena));
-    }
-    return string_list_join(&arguments, ",", arena);
 }
 
 /* runsc ignores this text. It makes two sandboxes' configurations differ if a memory image of one
@@ -164,20 +185,22 @@ struct bundle bundle_make(const PbLayout *layout, const struct order *hold, stru
     struct builder builder = {{.has_shared_files = hold != NULL}, layout, hold, arena};
 
     builder.bundle.allows_setuid = layout->image != NULL && layout->image->allows_setuid;
+    string_list_add(&builder.arguments, arena, "\"" GVISOR_AGENT_PATH "\",\"" MODE_AGENT "\"");
     own_folders_add(&builder);
     profile_folders_add(&builder);
-    builder.bundle.text =
-        arena_format(arena,
-                     "{\"ociVersion\":\"1.0.0\",\"hostname\":\"" SANDBOX_NAME "\",\"linux\":{},\n"
-                     "\"annotations\":{\"sandgate.settings\":\"%s\"},\n"
-                     "\"root\":{\"path\":\"" BUNDLE_VIEW_PATH "\",\"readonly\":%s},\n"
-                     "\"process\":{\"args\":[%s],\"cwd\":\"/\",\"user\":{\"uid\":0,\"gid\":0},\n"
-                     "\"rlimits\":[{\"type\":\"RLIMIT_NOFILE\",\"soft\":65536,\"hard\":65536}],\n"
-                     "\"capabilities\":{\"bounding\":" CAPABILITIES ",\"permitted\":" CAPABILITIES
-                     ",\"effective\":" CAPABILITIES "}},\n"
-                     "\"mounts\":[%s]}\n",
-                     settings_format(&builder), layout->image == NULL ? "true" : "false",
-                     arguments_format(&builder), mounts_format(&builder.bundle, arena));
+    views_add(&builder);
+    builder.bundle.text = arena_format(
+        arena,
+        "{\"ociVersion\":\"1.0.0\",\"hostname\":\"" SANDBOX_NAME "\",\"linux\":{},\n"
+        "\"annotations\":{\"sandgate.settings\":\"%s\"},\n"
+        "\"root\":{\"path\":\"" BUNDLE_VIEW_PATH "\",\"readonly\":%s},\n"
+        "\"process\":{\"args\":[%s],\"cwd\":\"/\",\"user\":{\"uid\":0,\"gid\":0},\n"
+        "\"rlimits\":[{\"type\":\"RLIMIT_NOFILE\",\"soft\":65536,\"hard\":65536}],\n"
+        "\"capabilities\":{\"bounding\":" CAPABILITIES ",\"permitted\":" CAPABILITIES
+        ",\"effective\":" CAPABILITIES "}},\n"
+        "\"mounts\":[%s]}\n",
+        settings_format(&builder), layout->image == NULL ? "true" : "false",
+        string_list_join(&builder.arguments, ",", arena), mounts_format(&builder.bundle, arena));
     return builder.bundle;
 }
 

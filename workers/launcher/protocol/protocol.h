@@ -41,6 +41,9 @@
 #define MODE_ARCHIVE "archive"
 /* This is pid 1 inside a gVisor sandbox. */
 #define MODE_AGENT "agent"
+/* The agent's arguments come in threes: one of these words, a path, and what to show there. */
+#define AGENT_LINK "link"
+#define AGENT_BIND "bind"
 
 /* Later releases of runsc keep their other programs in this folder, beside runsc. */
 #define GVISOR_SIDECARS_NAME "gvisor-bin"
@@ -191,7 +194,9 @@ enum report_kind {
     REPORT_FOOTPRINT, /* Only from a held sandbox's monitor. */
     /* Only from inside a sandbox to its executor. */
     REPORT_STARTED,
-    REPORT_COLLECTED, /* Only from a runner inside gVisor to its agent. */
+    /* Only inside gVisor, to the agent. */
+    REPORT_JOINING, /* Comes with one socket. */
+    REPORT_COLLECTED,
 };
 
 struct footprint {

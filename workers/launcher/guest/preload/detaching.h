@@ -1,9 +1,9 @@
 /* detaching.h: Defines how the agent asks a process to take its TCP sockets out of its epoll sets.
  *
  * gVisor releases before May 2023 crash if they save a TCP socket that is in such a set. So the
- * agent makes this folder, and sends the signal. The process takes the sockets out, makes a folder
- * named by its id in that one, and waits. When the agent has removed the folder, it puts them back.
- * The signal is one that a process without the handler ignores. */
+ * agent makes this folder, and queues the signal with a number. The process takes the sockets out,
+ * makes a folder named by that number in the agent's, and waits. When the agent has removed the
+ * folder, it puts them back. The signal is one that a process without the handler ignores. */
 #pragma once
 
 #define DETACHING_PATH "/dev/.saving"

@@ -86,26 +86,26 @@ static void sockets_attach(void)
 }
 
 /* It waits on its own answer, because the agent may be asking again by the time that it looks. */
-static void answer_and_wait(void)
+static void answer_and_wait(int number)
 {
     char path[] = DETACHING_PATH "/0000000000";
     char *digit = path + sizeof(path) - 1;
 
-    for (long pid = syscall(SYS_getpid); pid > 0; pid /= 10)
-        *--digit = (char)('0' + pid % 10);
+    for (; number > 0; number /= 10)
+        *--digit = (char)('0' + number % 10);
     syscall(SYS_mkdirat, AT_FDCWD, path, 0);
     while (path_exists(path))
         pause_briefly();
 }
 
 /* If a set is being changed just now, this does nothing, and the agent asks again. */
-static void on_signal(int number)
+static void on_signal(int number, siginfo_t *facts, void *context)
 {
     int saved_errno = errno;
 
     if (!has_missed_entry && path_exists(DETACHING_PATH) && !atomic_exchange(&is_detaching, true)) {
         if (calls_under_way == 0 && sockets_detach())
-            answer_and_wait();
+            answer_and_wait(facts->si_value.sival_int);
         sockets_attach();
         is_detaching = false;
     }
@@ -120,8 +120,8 @@ static void handler_install(void)
     if (atomic_exchange(&has_handler, true) || sigaction(DETACHING_SIGNAL, NULL, &action) < 0 ||
         action.sa_handler != SIG_DFL)
         return;
-    action.sa_handler = on_signal;
-    action.sa_flags = SA_RESTART;
+    action.sa_sigaction = on_signal;
+    action.sa_flags = SA_RESTART | SA_SIGINFO;
     sigfillset(&action.sa_mask);
     sigaction(DETACHING_SIGNAL, &action, NULL);
 }
