@@ -44,5 +44,6 @@ void fork_inherit(PbSandboxRecord *record, const PbSandboxRecord *source,
     record->labels = (PbSandboxRecordLabelsEntry **)given->labels;
     record->n_labels = given->n_labels;
     record->at_expiry = given->at_expiry;
+    record->is_template = given->is_template;
     settings_apply(record->settings, source->settings, given, arena);
 }

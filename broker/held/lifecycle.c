@@ -174,7 +174,7 @@ static void sandbox_sweep(struct sandbox *sandbox)
             move_retire_manifest(sandbox->core, TAKE(sandbox->record->manifest, ""));
         if (release_is_settled(sandbox, unused_ms))
             sandbox_forget(sandbox);
-    } else if (unused_ms > bounds->keep_for_ms) {
+    } else if (unused_ms > bounds->keep_for_ms && !sandbox->record->is_template) {
         sandbox_release(sandbox);
         sandbox_save(sandbox, NULL, NULL);
     } else if (unused_ms > bounds->idle_timeout_ms && sandbox->worker != NULL) {

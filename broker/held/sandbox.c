@@ -310,6 +310,7 @@ void sandbox_start(struct sandbox *sandbox, struct worker *worker, uint32_t memo
 
     if (sandbox->worker == NULL && !record->keeps_processes)
         process_owners_forget(sandbox);
+    record->is_template = false;
     /* Nobody will check the rights of the processes in its checkpoints any more. */
     record->process_generation += record->keeps_processes && !keeps_processes;
     if (TAKE(record->keeps_processes, keeps_processes) != keeps_processes)

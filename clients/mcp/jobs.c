@@ -228,14 +228,22 @@ static const char *restart_note(const struct mcp_job *job, const PbResult *resul
                : "";
 }
 
+static const char *loss_note(const PbResult *result, struct arena *arena)
+{
+    if (text_is_empty(result->processes_lost))
+        return "";
+    return arena_format(arena, "[The sandbox has its files, but lost its processes: %s.]\n",
+                        result->processes_lost);
+}
+
 static void result_take(struct mcp_job *job, const PbResult *result)
 {
     AUTO_ARENA struct arena *arena = arena_new();
 
     job->cell =
         mcp_cell_describe(transcript_complete(&job->transcript, result, arena)->cell, job->arena);
-    job->outcome = arena_format(job->arena, "%s%s", restart_note(job, result),
-                                mcp_outcome_describe(result, arena));
+    job->outcome = arena_format(job->arena, "%s%s%s", loss_note(result, arena),
+                                restart_note(job, result), mcp_outcome_describe(result, arena));
 }
 
 static void on_done(void *context, const PbResult *result, const struct error *error)

@@ -156,6 +156,8 @@ static void exec_request_start(struct held_sandbox *sandbox, struct exec_request
     request->run->tells_loss =
         request->operation == OPERATION_NONE && !text_is_empty(instance->processes_lost);
     if (request->run->tells_loss) {
+        log_line("The sandbox %s has lost its processes: %s.", sandbox->id,
+                 instance->processes_lost);
         request->processes_lost = arena_string(request->run->arena, instance->processes_lost);
         instance->processes_lost[0] = '\0';
     }

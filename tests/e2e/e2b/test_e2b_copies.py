@@ -148,11 +148,31 @@ def test_under_gvisor_a_long_pause_a_fork_and_a_snapshot_keep_processes(site):
         assert [one.metadata for one in Sandbox.list().next_items()] == [{"c": "d"}]
         plain = Sandbox.create("files")
         assert not is_counting(plain)
-        assert copy.kill() and plain.kill() and Sandbox.delete_snapshot("full")
+        assert plain.kill()
+        return copy.sandbox_id
+
+    def copy_from_snapshot():
+        from e2b import Sandbox
+
+        copy = Sandbox.create("full")
+        assert "counting" in copy.commands.run("cat /proc/[0-9]*/comm; true").stdout
+        assert copy.kill() and Sandbox.delete_snapshot("full")
 
     rig = Rig(site, CONFIG + "profiles: {default: {images: ['~/*'], isolation: gvisor}}")
+    policy = site.config.read_text() + "\n"
     sandbox_id = rig.run(start)
     site.output("sandbox", "stop", "--owner=agent", sandbox_id)
     assert "full" in rig.control("GET", f"/sandboxes/{sandbox_id}")[1].values()
-    rig.run(resume, sandbox_id)
-    assert site.listing("sandbox", "list", "--all") == []
+    unused_id = rig.run(resume, sandbox_id)
+
+    # The snapshot's processes outlast the sandboxes that nobody uses.
+    def keys():
+        return [one["sandbox"] for one in site.listing("sandbox", "list", "--all")]
+
+    site.write(site.config, policy + "bounds: {keep_for: 200ms}")
+    site.output("reload")
+    wait_for(lambda: unused_id not in keys())
+    site.write(site.config, policy)
+    site.output("reload")
+    rig.run(copy_from_snapshot)
+    assert keys() == []

@@ -8,6 +8,7 @@ import pytest
 
 from support.gvisor import RUNSC, count, counter_start, needs_gvisor
 from support.held import Held, folders_of
+from support.mcp import Session
 from support.product import ROLES, Site, wait_for
 
 pytestmark = needs_gvisor
@@ -242,6 +243,16 @@ def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
         assert ("worker ended" in one.run("true").processes_lost) == (kept != "nothing")
     held.call("Stop")
     assert held.run("true").processes_lost == ""
+
+
+def test_a_model_and_the_workers_log_are_told_of_lost_processes(site):
+    broker = site.serve(ROLES + "execution: {isolation: gvisor}", slots=1)
+    session = Session(site)
+    session.call("run_command", command="(exec 3> gone; rm gone; sleep 1000 &)")
+    site.output("sandbox", "stop", site.listing("sandbox", "list")[0]["sandbox"])
+    assert "lost its processes: gVisor cannot save" in session.call("run_command", command="true")
+    assert "has lost its processes" in broker.log
+    assert session.close() == (0, [])
 
 
 def test_processes_that_have_ended_are_not_reported_as_lost(broker):

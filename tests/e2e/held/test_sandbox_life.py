@@ -142,6 +142,20 @@ def test_an_idle_one_is_stopped_and_an_old_one_removed(site):
     wait_for(lambda: held.state is None and not folders_of(site))
 
 
+def test_a_template_is_not_removed_for_being_unused_until_it_has_run(site):
+    site.serve(ROLES)
+    source, template = Held(site), Held(site)
+    source.shell("echo kept > f")
+    source.call("Fork", new_sandbox=template.key, settings={"is_template": True})
+    source.shell("true")
+
+    site.write(site.config, ROLES + "bounds: {keep_for: 200ms}")
+    site.output("reload")
+    wait_for(lambda: source.state is None)
+    assert template.shell("cat f") == "kept\n"
+    wait_for(lambda: template.state is None)
+
+
 @pytest.mark.both_stores
 def test_it_outlasts_its_broker_and_is_never_passed_off_as_empty(site):
     broker = site.serve()

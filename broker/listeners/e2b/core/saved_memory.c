@@ -20,6 +20,7 @@ void e2b_memory_save(struct e2b_request *request, const char *name, e2b_step_fn 
     fork->sandbox = request->key;
     fork->new_sandbox = e2b_memory_key(name, request->arena);
     fork->settings = pb_fork_settings_new(request->arena);
+    fork->settings->is_template = true;
     message_map_put(fork->settings, "labels", LABEL_SNAPSHOT, request->image->digest,
                     request->arena);
     e2b_try(request, CALL_FORK, fork, next);
