@@ -83,6 +83,7 @@ PbNeeds *needs_of(const PbJob *job, const struct policy *policy, struct arena *a
     needs->has_no_program = !job_has_program(job);
     needs->is_read_only = needs->has_no_program && job->n_files == 0;
     needs->is_background = job->background;
+    needs->is_cell = job_is_cell(job);
     needs->has_streamed_input = job->stdin_open || job->tty != NULL || job_chunked_bytes(job) > 0 ||
                                 job_blobs(job, arena).count > 0;
     needs->asks_for_gvisor = job_asks_for_gvisor(job);

@@ -34,13 +34,24 @@ static const struct sandbox *source_of(const struct sandbox *sandbox, const stru
     return source != NULL ? source : sandbox;
 }
 
+/* A restore ends the sandbox's processes, unless it finds no checkpoint. */
+static bool job_has_ended_processes(const struct job *job)
+{
+    struct error error = {0};
+
+    if (job->result->error != NULL)
+        error_from_message(&error, job->result->error);
+    return job->operation == OPERATION_RESTORE && !error_is(&error, ERROR_CHECKPOINT_NONE) &&
+           !error_is(&error, ERROR_CHECKPOINT_NOT_FOUND);
+}
+
 static void on_job_ended(void *table, const struct job *job)
 {
     struct sandbox *sandbox = sandbox_find_id(table, job->metadata->sandbox_id);
 
     if (sandbox == NULL || sandbox->record->is_released)
         return;
-    if (job->operation == OPERATION_RESTORE && sandbox->job_count == 1)
+    if (job_has_ended_processes(job) && sandbox->job_count == 1)
         sandbox_set_running(sandbox, NULL, 0);
     sandbox_renew_pause(table, job);
     if (sandbox->record->is_made)
@@ -79,8 +90,9 @@ static PbPlacement *start_prepare(void *table, const struct job *job, struct are
         sandbox_save(sandbox, NULL, NULL);
     if (!operation_type_of(job->operation)->works_while_stopped)
         sandbox_start(sandbox, job->worker, parameters->sandbox_limits.memory_mib);
-    /* A background job's processes may be saved before it ends. */
-    if (sandbox->record->keeps_processes && job->metadata->needs->is_background)
+    /* A background job's processes, and a cell's kernel, may be saved before the job ends. */
+    if (sandbox->record->keeps_processes &&
+        (job->metadata->needs->is_background || job->metadata->needs->is_cell))
         recheck_note_leftovers(table, job);
 
     placement->sandbox_id = sandbox->id;

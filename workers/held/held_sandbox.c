@@ -68,16 +68,41 @@ static void archiving_start(struct held_sandbox *sandbox, const PbArchiveOrder *
     sandbox->archiving = store->backend->archive(store->settings.isolation, order, sandbox->turn);
 }
 
-/* Each function whose name ends in _advance returns false if the request has to wait. */
+/* Each function whose name ends in _advance returns false if the request has to wait.
+ *
+ * A restore ends the processes only once its checkpoint is known to exist. If it does not, the
+ * report is left for archive_advance. */
+static bool restore_advance(struct held_sandbox *sandbox, struct exec_request *request)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+
+    if (request->restore_check == CHECK_NOT_BEGUN && sandbox->held != NULL) {
+        PbArchiveOrder *order = exec_request_order_archive(request, sandbox->store->path, arena);
+
+        order->only_checks = true;
+        archiving_start(sandbox, order);
+        request->restore_check = CHECK_BEGUN;
+    }
+    if (request->restore_check == CHECK_BEGUN) {
+        const PbArchiveReport *report = sandbox->archiving->report;
+
+        if (report == NULL || report->lacks_checkpoint)
+            return report != NULL;
+        sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
+        request->restore_check = CHECK_PASSED;
+    }
+    if (sandbox->held != NULL)
+        processes_end(sandbox);
+    return sandbox->held == NULL;
+}
+
 static bool archive_advance(struct held_sandbox *sandbox, struct exec_request *request)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct error error;
 
-    if (sandbox->held != NULL && request->operation == OPERATION_RESTORE) {
-        processes_end(sandbox);
+    if (request->operation == OPERATION_RESTORE && !restore_advance(sandbox, request))
         return false;
-    }
     if (sandbox->archiving == NULL)
         archiving_start(sandbox, exec_request_order_archive(request, sandbox->store->path, arena));
     if (sandbox->archiving->report == NULL)
@@ -133,6 +158,20 @@ static int session_enter(struct held_instance *held, struct exec_request *reques
     return 0;
 }
 
+/* A background job's result may never come, so the next job is told again. */
+static void loss_tell(const struct held_sandbox *sandbox, struct exec_request *request)
+{
+    char *reason = sandbox->held->instance->processes_lost;
+    struct run *run = request->run;
+
+    request->processes_lost = arena_string(run->arena, reason);
+    run->tells_loss = !text_is_empty(reason) && !run->job->background;
+    if (!run->tells_loss)
+        return;
+    log_line("The sandbox %s has lost its processes: %s.", sandbox->id, reason);
+    reason[0] = '\0';
+}
+
 static void exec_request_start(struct held_sandbox *sandbox, struct exec_request *request)
 {
     struct instance *instance = sandbox->held->instance;
@@ -153,14 +192,8 @@ static void exec_request_start(struct held_sandbox *sandbox, struct exec_request
         exec_request_refuse(request, &error);
         return;
     }
-    request->run->tells_loss =
-        request->operation == OPERATION_NONE && !text_is_empty(instance->processes_lost);
-    if (request->run->tells_loss) {
-        log_line("The sandbox %s has lost its processes: %s.", sandbox->id,
-                 instance->processes_lost);
-        request->processes_lost = arena_string(request->run->arena, instance->processes_lost);
-        instance->processes_lost[0] = '\0';
-    }
+    if (request->operation == OPERATION_NONE)
+        loss_tell(sandbox, request);
     proxy_bind_secrets(sandbox->held->proxy, &request->bound_secrets);
 
     int status = sandbox->store->backend->exec(instance, request->run);

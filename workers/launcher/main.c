@@ -146,7 +146,7 @@ int main(int argc, char **argv)
 
     program_init();
     if (argc >= 2 && text_equal(argv[1], MODE_AGENT) && getpid() == 1)
-        return agent_serve(argv + 2);
+        return agent_serve(argv + 1);
     /* These are ignored because a service manager signals every process at once, and only the
      * worker may decide when jobs end. */
     signal(SIGTERM, SIG_IGN);

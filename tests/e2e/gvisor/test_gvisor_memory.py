@@ -213,6 +213,14 @@ def assert_lost(held, reason):
     assert (after.stdout, after.processes_lost) == ("0", "")
 
 
+def worker_replace(site, worker):
+    worker.kill()
+    wait_for(lambda: not site.status()["workers"])
+    replacement = site.worker()
+    wait_for(lambda: site.status()["workers"])
+    return replacement
+
+
 @pytest.mark.parametrize("kept", ["leftover", "background", "session", "restored", "nothing"])
 def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
     site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
@@ -230,10 +238,7 @@ def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
     if kept == "restored":
         held.call("Stop")
         held.shell("true")
-    worker.kill()
-    wait_for(lambda: not site.status()["workers"])
-    site.worker()
-    wait_for(lambda: site.status()["workers"])
+    worker_replace(site, worker)
 
     # The notice waits for a job, whatever else starts and stops the sandbox first.
     held.call("Acquire")
@@ -243,6 +248,26 @@ def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
         assert ("worker ended" in one.run("true").processes_lost) == (kept != "nothing")
     held.call("Stop")
     assert held.run("true").processes_lost == ""
+
+
+def test_a_notice_is_not_used_up_by_a_job_whose_result_may_never_come(site):
+    site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
+    worker = site.worker()
+    wait_for(lambda: site.status()["workers"])
+    held = counter_start(site)
+    worker = worker_replace(site, worker)
+    site.await_output(held.submit("echo begun; sleep 1000"), "begun")
+    worker = worker_replace(site, worker)
+    site.await_output(held.submit("echo begun; sleep 1000", background=True), "begun")
+    assert [bool(held.run("true").processes_lost) for _ in range(2)] == [True, False]
+    worker_replace(site, worker)
+    assert held.run("true").processes_lost
+
+
+def test_two_views_of_one_folder_do_not_cost_a_sandbox_its_processes(broker):
+    held = counter_start(broker, views=[{"name": name, "folder": "same"} for name in "ab"])
+    held.call("Stop")
+    assert count(held).stdout == "0 0"
 
 
 def test_a_model_and_the_workers_log_are_told_of_lost_processes(site):

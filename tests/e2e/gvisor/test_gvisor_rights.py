@@ -87,3 +87,18 @@ def test_in_a_fork_that_was_asked_for_before_they_started(site):
     first_token_revoke(site)
     wait_for(lambda: fork.state == "stopped")
     assert not has_sleeper(fork)
+
+
+def test_in_a_fork_that_was_made_during_a_notebooks_first_cell(site):
+    site.serve(ROLES, slots=1)
+    careless, latest, fork = users_of(site, *["agent"] * 3)
+    fork.key = "fork"
+    latest.call("Acquire", isolation="gvisor")
+    careless.caller.call("Jobs/Submit", sandbox="k", language="python", session="main",
+                         code="import os; os.system('setsid -f sleep 1003; touch begun; sleep 99')")
+    latest.await_file("begun")
+    latest.call("Fork", new_sandbox=fork.key)
+    assert has_sleeper(fork)
+    first_token_revoke(site)
+    wait_for(lambda: fork.state == "stopped")
+    assert not has_sleeper(fork)

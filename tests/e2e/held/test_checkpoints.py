@@ -118,6 +118,14 @@ def test_a_forks_variables_are_bounded_together_with_those_that_it_inherits(site
     assert refusal.code == "request.too_large" and Held(site, key="fork").state is None
 
 
+def test_a_restore_that_finds_no_checkpoint_leaves_the_processes_running(held):
+    held.shell("sleep 1005 &")
+    assert held.refusal("Restore").code == "checkpoint.not_found"
+    held.call("Checkpoint")
+    assert held.refusal("Restore", checkpoint=9).code == "checkpoint.not_found"
+    assert held.state == "running" and "sleep" in held.shell("cat /proc/[0-9]*/comm; true")
+
+
 def test_a_fork_has_the_settings_and_a_life_of_its_own(held):
     held.call("Acquire", env={"A": "1"})
     held.shell("echo old > f")

@@ -73,3 +73,12 @@ def test_a_program_on_a_terminal_is_held_to_its_task_limit(builder):
                       tty={"rows": 24, "columns": 80}, limits={"tasks": 8})
     assert result.stdout.startswith("on") and "end" not in result.stdout, result
     held.call("Release")
+
+
+def test_the_usual_ways_to_end_programs_leave_the_sandbox_running(builder):
+    held = Held(builder)
+    held.call("Acquire", image="box", views=[{"name": "data", "folder": "data"}])
+    held.shell("sleep 1006 &")
+    held.shell("kill -TERM 1; kill -HUP 1; pkill -9 -f 'ag[e]nt|d[a]ta'; sleep 0.1")
+    assert "sleep" in held.shell("cat /proc/[0-9]*/comm; true")
+    held.call("Release")

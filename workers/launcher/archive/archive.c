@@ -30,7 +30,7 @@
 static bool order_needs_stopped_sandbox(const PbArchiveOrder *order)
 {
     return order->removes_folder || order->drops_processes ||
-           text_equal(order->target_folder, order->folder);
+           (text_equal(order->target_folder, order->folder) && !order->only_checks);
 }
 
 static int folder_lock(const PbArchiveOrder *order, int *ret_fd, int *ret_memory_lock_fd)
@@ -215,7 +215,7 @@ static int checkpoint_store_work(struct checkpoint_store *store, const PbArchive
     for (size_t i = 0; i < order->n_drop_names; i++)
         report->lacks_checkpoint |= checkpoint_store_find(store, order->drop_names[i]) == 0;
     report->is_empty = store->latest == 0;
-    if (report->lacks_checkpoint)
+    if (report->lacks_checkpoint || order->only_checks)
         return 0;
 
     int status = order->takes_checkpoint ? checkpoint_add(store, order, &budget, report) : 0;

@@ -49,10 +49,11 @@ const char *memory_image_read_loss(int folder_fd, const char *path, struct arena
     char *reason = NULL;
 
     file_read(folder_fd, path_join(path, LOSS_NAME, arena), arena, KIB, &reason, NULL);
-    return reason != NULL && *reason == '\0' ? "the worker ended before it had saved them" : reason;
+    return reason != NULL && *reason == '\0'
+               ? "the sandbox or its worker ended before they were saved"
+               : reason;
 }
 
-/* This is not flushed, because the caller must not stall while it holds a sandbox to its limits. */
 void memory_image_expect_loss(int folder_fd)
 {
     if (folder_make_parents(folder_fd, EXPECTED_LOSS_PATH, S_IRWXU) == 0)
@@ -64,6 +65,11 @@ bool memory_image_expects_loss(int folder_fd)
     struct stat facts;
 
     return fstatat(folder_fd, EXPECTED_LOSS_PATH, &facts, 0) == 0 && facts.st_size == 0;
+}
+
+void memory_image_forget_loss(int folder_fd)
+{
+    tree_remove(folder_fd, MEMORY_STOPPED_PATH);
 }
 
 int64_t memory_image_bytes(int folder_fd, const char *path)

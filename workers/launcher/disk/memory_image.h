@@ -35,9 +35,11 @@ bool memory_image_exists(int folder_fd, const char *path);
 /* Returns that reason, or NULL if there is none. */
 const char *memory_image_read_loss(int folder_fd, const char *path, struct arena *arena);
 
-/* These make the empty file of a running sandbox, and say whether it is there. */
+/* These make the empty file of a running sandbox, and say whether it is there. The last removes
+ * the file, with or without a reason. None of them waits for the disk. */
 void memory_image_expect_loss(int folder_fd);
 bool memory_image_expects_loss(int folder_fd);
+void memory_image_forget_loss(int folder_fd);
 
 int64_t memory_image_bytes(int folder_fd, const char *path);
 

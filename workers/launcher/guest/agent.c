@@ -18,7 +18,7 @@
 
 struct agent {
     struct arena *arena;
-    char *const *aliases;
+    char *const *arguments;
     struct tunnel *tunnel;
     bool has_begun;
     struct frame_hello hello;
@@ -43,12 +43,20 @@ static int alias_make(const char *kind, const char *path, const char *target)
 
 static int aliases_make(void *context)
 {
-    char *const *alias = ((struct agent *)context)->aliases;
+    char *const *alias = ((struct agent *)context)->arguments + 1;
     int status = 0;
 
     for (; status == 0 && alias[0] != NULL; alias += 3)
         status = alias_make(alias[0], alias[1], alias[2]);
     return status;
+}
+
+/* The helpers inherit the command line, and a job's 'pkill -f' should not match it by chance. */
+static int arguments_erase(void *context)
+{
+    for (char *const *word = ((struct agent *)context)->arguments; *word != NULL; word++)
+        memset(*word, 0, strlen(*word));
+    return 0;
 }
 
 static struct filter filter_of(struct frame_filter *sent)
@@ -118,6 +126,7 @@ static const struct step first_steps[] = {
     {"describe the kernel", host_describe},
     {"mount gVisor's cgroups", jobs_prepare},
     {"make the sandbox's links and views", aliases_make},
+    {"erase the agent's arguments", arguments_erase},
     {"install the library to preload", preload_install},
     {"open the job's way out", way_out_open},
     {"confine the sandbox", rights_restrict},
@@ -226,7 +235,7 @@ static bool agent_turn(struct agent *agent)
     return true;
 }
 
-int agent_serve(char *const *aliases)
+int agent_serve(char *const *arguments)
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct agent *agent = arena_take(arena, sizeof(*agent));
@@ -235,7 +244,7 @@ int agent_serve(char *const *aliases)
     signal(SIGCHLD, SIG_IGN);
     umask(0);
     agent->arena = arena;
-    agent->aliases = aliases;
+    agent->arguments = arguments;
     agent->jobs.spawner_fd = -1;
     agent->tunnel = tunnel_new(on_frame, agent);
     tunnel_connect(agent->tunnel, STDIN_FILENO, STDOUT_FILENO);

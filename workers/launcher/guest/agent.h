@@ -3,6 +3,6 @@
  * nothing itself. */
 #pragma once
 
-/* `aliases` has the links and bind mounts to make, as protocol.h describes, and ends with NULL.
- * Returns the exit code. */
-int agent_serve(char *const *aliases);
+/* `arguments` has the mode, and then the links and bind mounts to make, as protocol.h describes.
+ * It ends with NULL. Returns the exit code. */
+int agent_serve(char *const *arguments);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mount.h>
 
 #include "base/file.h"
@@ -28,13 +29,17 @@ static int runner_fork(const struct host *host, int agent_fd)
     return errno_status(pid);
 }
 
-/* It inherits the agent's setting that SIGCHLD is ignored, so its children need no reaping. */
+/* It inherits the agent's setting that SIGCHLD is ignored, so its children need no reaping. gVisor
+ * does not shield it from the signals of an image's root, so it and the runners block those. */
 static _Noreturn void spawner_main(const struct host *host, int agent_fd)
 {
     int status = errno_status(mount("proc", "/proc", "proc", MS_NOSUID | MS_NOEXEC, NULL));
     char unused = 0;
     int runner_fd = -1;
+    sigset_t all;
 
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     descriptors_reset(agent_fd);
     while (packet_send(agent_fd, &status, sizeof(status), NULL, 0) == 0 &&
            packet_receive(agent_fd, &unused, 1, &runner_fd, 1) == 0) {

@@ -40,11 +40,16 @@ static void mount_add(struct builder *builder, struct bundle_mount mount)
     ARENA_APPEND(builder->arena, builder->bundle.mounts, builder->bundle.mount_count, mount);
 }
 
-/* A job may have put a link in the place of a folder, and runsc would follow it. */
+/* A job may have put a link in the place of a folder, and runsc would follow it. runsc cannot
+ * restore two mounts at one path, as two views of one folder would ask for. */
 static void folder_add(struct builder *builder, const char *path, const char *options)
 {
     AUTO_FD int fd = path_open_linkless(path, O_PATH);
 
+    for (size_t i = 0; i < builder->bundle.mount_count; i++)
+        if (text_equal(builder->bundle.mounts[i].path, path) &&
+            text_equal(builder->bundle.mounts[i].options, options))
+            return;
     if (fd >= 0)
         mount_add(builder, (struct bundle_mount){path, false, options});
 }

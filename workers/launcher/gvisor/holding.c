@@ -27,6 +27,21 @@ static bool on_job_frame(void *context, enum frame_kind kind, uint32_t id, Bytes
     return true;
 }
 
+static void loss_expect(struct holding *holding)
+{
+    holding->expects_loss = true;
+    memory_image_expect_loss(holding->disk.folder_fd);
+}
+
+/* The reason for an earlier loss stays on the disk until a job that tells of it has ended. */
+static void loss_follow(struct holding *holding, const struct job *ended)
+{
+    if (ended->order.tells_loss)
+        memory_image_forget_loss(holding->disk.folder_fd);
+    if (ended->report.outcome.has_leftovers || (ended->order.tells_loss && holding->expects_loss))
+        loss_expect(holding);
+}
+
 /* The room that a write needs includes the writes that were admitted and have not finished. */
 static void job_admit(struct holding *holding, struct job *job, struct order *start, int *fds)
 {
@@ -42,10 +57,8 @@ static void job_admit(struct holding *holding, struct job *job, struct order *st
     };
     if (start->disk_status.lacks_room)
         start->write_bytes = 0;
-    if (start->tells_loss)
-        memory_image_remove(holding->disk.folder_fd, MEMORY_STOPPED_PATH);
-    if (start->is_background || start->session_key != 0 || holding->supervisor.has_processes)
-        memory_image_expect_loss(holding->disk.folder_fd);
+    if (start->is_background || start->session_key != 0)
+        loss_expect(holding);
     holding->last_job_id = holding->last_job_id % JOB_ID_MAX + 1;
     job_start(job, holding->last_job_id, start, fds);
 }
@@ -81,10 +94,10 @@ static void jobs_advance(struct holding *holding)
         struct job *job = holding->jobs[i];
         bool was_busy = job->phase != JOB_IDLE;
 
-        if (job->phase == JOB_ENDED && job->report.outcome.has_leftovers)
-            memory_image_expect_loss(holding->disk.folder_fd);
-        if (job->phase == JOB_ENDED)
+        if (job->phase == JOB_ENDED) {
+            loss_follow(holding, job);
             holding_check_disk(holding, &(struct disk_amount){0});
+        }
         job_advance(job);
         holding->supervisor.has_processes |= was_busy && job->report.outcome.has_leftovers;
         if (was_busy && job->phase == JOB_IDLE && !holding->supervisor.is_lost)

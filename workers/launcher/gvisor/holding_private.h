@@ -19,6 +19,7 @@ struct holding {
     int archiver_fd;
     int suspension_fd;
     bool wants_save;
+    bool expects_loss;   /* A job has left something that a crash would lose. */
     unsigned violations; /* How often the disk limit was passed since the sandbox last had room. */
 
     /* This has spare room, because we may not have heard yet that the worker has closed some. */

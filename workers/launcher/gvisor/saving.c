@@ -65,7 +65,7 @@ int saving_start(struct supervisor *supervisor, int folder_fd, struct report *re
         status = supervisor_start(supervisor, START_NEW, &report->failure);
     if (status == 0 && has_image)
         status = failure_note(&report->failure, image_retire(folder_fd, reason),
-                              "remove the memory image", NULL);
+                              "replace the memory image", NULL);
     if (status < 0)
         return status;
 
