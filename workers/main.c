@@ -15,7 +15,7 @@
 #include "proto/options/locations.h"
 #include "workers/doctor.h"
 #include "workers/gvisor/backend.h"
-#include "workers/held/held_sandbox.h"
+#include "workers/held/held_orders.h"
 #include "workers/held/sandbox_store.h"
 #include "workers/linux/backend.h"
 #include "workers/session/session.h"

@@ -198,6 +198,7 @@ workers = declare_dependency(
       'gvisor/backend.c',
       'held/exec_request.c',
       'held/held_instance.c',
+      'held/held_orders.c',
       'held/held_sandbox.c',
       'held/sandbox_store.c',
       'held/unlocked_stores.c',

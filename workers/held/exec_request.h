@@ -24,11 +24,8 @@ struct exec_request {
     /* held_sandbox.c maintains these. */
     TAILQ_ENTRY(exec_request) link;
     struct held_sandbox *sandbox;
-    enum {
-        CHECK_NOT_BEGUN,
-        CHECK_BEGUN,
-        CHECK_PASSED
-    } restore_check; /* Whether its checkpoint is known to exist. */
+    bool is_checking; /* The archiver is only looking for the checkpoint to restore. */
+    bool has_found_checkpoint;
     bool has_waited_for_instance;
     bool is_running;
     bool is_cancelled;

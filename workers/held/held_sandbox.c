@@ -1,16 +1,13 @@
 #include "workers/held/held_sandbox.h"
 
-#include <stdio.h>
-
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/packet.h"
-#include "base/path.h"
 #include "base/text.h"
 
 #define SESSIONS_MAX 1024
 
-static void turn_ask(struct held_sandbox *sandbox)
+void held_sandbox_wake(struct held_sandbox *sandbox)
 {
     event_active(sandbox->turn, EV_TIMEOUT, 0);
 }
@@ -28,7 +25,7 @@ static void exec_request_refuse(struct exec_request *request, const struct error
     exec_request_end(request, (struct run_report){{ENDING_STOPPED}, .refusal = error});
 }
 
-static void processes_end(struct held_sandbox *sandbox)
+void held_sandbox_end_processes(struct held_sandbox *sandbox)
 {
     struct exec_request *request;
 
@@ -38,11 +35,11 @@ static void processes_end(struct held_sandbox *sandbox)
         sandbox->store->backend->stop(sandbox->held->instance);
 }
 
-static void processes_save(struct held_sandbox *sandbox)
+void held_sandbox_save_processes(struct held_sandbox *sandbox)
 {
     if (sandbox->held != NULL)
         sandbox->store->backend->save(sandbox->held->instance);
-    processes_end(sandbox);
+    held_sandbox_end_processes(sandbox);
 }
 
 /* A sandbox whose files have gone is reported as lost, and never silently made anew. */
@@ -70,43 +67,30 @@ static void archiving_start(struct held_sandbox *sandbox, const PbArchiveOrder *
 
 /* Each function whose name ends in _advance returns false if the request has to wait.
  *
- * A restore ends the processes only once its checkpoint is known to exist. If it does not, the
- * report is left for archive_advance. */
-static bool restore_advance(struct held_sandbox *sandbox, struct exec_request *request)
-{
-    AUTO_ARENA struct arena *arena = arena_new();
-
-    if (request->restore_check == CHECK_NOT_BEGUN && sandbox->held != NULL) {
-        PbArchiveOrder *order = exec_request_order_archive(request, sandbox->store->path, arena);
-
-        order->only_checks = true;
-        archiving_start(sandbox, order);
-        request->restore_check = CHECK_BEGUN;
-    }
-    if (request->restore_check == CHECK_BEGUN) {
-        const PbArchiveReport *report = sandbox->archiving->report;
-
-        if (report == NULL || report->lacks_checkpoint)
-            return report != NULL;
-        sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
-        request->restore_check = CHECK_PASSED;
-    }
-    if (sandbox->held != NULL)
-        processes_end(sandbox);
-    return sandbox->held == NULL;
-}
-
+ * A restore ends the processes only after the archiver has seen that its checkpoint exists. */
 static bool archive_advance(struct held_sandbox *sandbox, struct exec_request *request)
 {
     AUTO_ARENA struct arena *arena = arena_new();
+    bool must_stop = request->operation == OPERATION_RESTORE && sandbox->held != NULL;
     struct error error;
 
-    if (request->operation == OPERATION_RESTORE && !restore_advance(sandbox, request))
+    if (must_stop && request->has_found_checkpoint) {
+        held_sandbox_end_processes(sandbox);
         return false;
-    if (sandbox->archiving == NULL)
-        archiving_start(sandbox, exec_request_order_archive(request, sandbox->store->path, arena));
+    }
+    if (sandbox->archiving == NULL) {
+        PbArchiveOrder *order = exec_request_order_archive(request, sandbox->store->path, arena);
+
+        order->only_checks = request->is_checking = must_stop;
+        archiving_start(sandbox, order);
+    }
     if (sandbox->archiving->report == NULL)
         return false;
+    if (request->is_checking && !sandbox->archiving->report->lacks_checkpoint) {
+        sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
+        request->has_found_checkpoint = true;
+        return true;
+    }
 
     int status = exec_request_adopt_archive(request, sandbox->archiving->report, &error);
     sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
@@ -122,7 +106,7 @@ static bool instance_advance(struct held_sandbox *sandbox, struct exec_request *
     struct error error;
 
     if (sandbox->held != NULL) {
-        processes_save(sandbox);
+        held_sandbox_save_processes(sandbox);
         return false;
     }
     if (held_instance_new(sandbox->store->settings.proxies, sandbox->folder, &request->parameters,
@@ -299,7 +283,7 @@ static bool drop_advance(struct held_sandbox *sandbox)
         failure_log(sandbox, "drop the saved processes of");
         sandbox->store->backend->archiving_free(TAKE_POINTER(sandbox->archiving));
         sandbox->drop = DROP_NONE;
-        turn_ask(sandbox);
+        held_sandbox_wake(sandbox);
     }
     return false;
 }
@@ -327,7 +311,7 @@ static void on_turn(int fd, short what, void *context)
     held_sandbox_free(sandbox);
 }
 
-static struct held_sandbox *held_sandbox_obtain(struct sandbox_store *store, const char *id)
+struct held_sandbox *held_sandbox_obtain(struct sandbox_store *store, const char *id)
 {
     struct held_sandbox *sandbox = index_find(&store->by_id, id);
 
@@ -362,16 +346,17 @@ void held_sandbox_free(struct held_sandbox *sandbox)
 void held_sandbox_admit(struct sandbox_store *store, struct exec_request *request)
 {
     request->sandbox = held_sandbox_obtain(store, request->placement->sandbox_id);
-    if (request->placement->was_killed && request->sandbox->held == NULL)
-        held_sandbox_kill(store, request->sandbox->id);
+    if (request->placement->was_killed && request->sandbox->held == NULL &&
+        request->sandbox->drop == DROP_NONE)
+        request->sandbox->drop = DROP_WANTED;
     TAILQ_INSERT_TAIL(&request->sandbox->waiting, request, link);
-    turn_ask(request->sandbox);
+    held_sandbox_wake(request->sandbox);
 }
 
 void held_sandbox_cancel(struct exec_request *request)
 {
     request->is_cancelled = true;
-    turn_ask(request->sandbox);
+    held_sandbox_wake(request->sandbox);
 }
 
 struct held_instance *held_sandbox_leave(struct exec_request *request)
@@ -382,80 +367,6 @@ struct held_instance *held_sandbox_leave(struct exec_request *request)
         return NULL;
 
     TAILQ_REMOVE(request->is_running ? &sandbox->running : &sandbox->waiting, request, link);
-    turn_ask(sandbox);
+    held_sandbox_wake(sandbox);
     return request->is_running ? sandbox->held : NULL;
-}
-
-void held_sandbox_stop(struct sandbox_store *store, const char *id)
-{
-    struct held_sandbox *sandbox = store != NULL ? index_find(&store->by_id, id) : NULL;
-
-    if (sandbox != NULL)
-        processes_save(sandbox);
-}
-
-void held_sandbox_kill(struct sandbox_store *store, const char *id)
-{
-    if (store == NULL || !sandbox_id_is_valid(id))
-        return;
-
-    struct held_sandbox *sandbox = held_sandbox_obtain(store, id);
-    if (sandbox->drop == DROP_NONE)
-        sandbox->drop = DROP_WANTED;
-    processes_end(sandbox);
-    turn_ask(sandbox);
-}
-
-void held_sandbox_pause(struct sandbox_store *store, const char *id)
-{
-    struct held_sandbox *sandbox = store != NULL ? index_find(&store->by_id, id) : NULL;
-
-    if (sandbox != NULL && sandbox->held != NULL &&
-        sandbox->held->instance->state == INSTANCE_RUNNING &&
-        store->backend->suspend(sandbox->held->instance, sandbox->folder) < 0)
-        processes_end(sandbox);
-}
-
-void held_sandbox_remove(struct sandbox_store *store, const char *id)
-{
-    if (store == NULL || !sandbox_id_is_valid(id))
-        return;
-
-    struct held_sandbox *sandbox = held_sandbox_obtain(store, id);
-    sandbox->is_released = true;
-    processes_end(sandbox);
-    turn_ask(sandbox);
-}
-
-/* The folder gets another id at once, so that nothing can mistake a part of it for the sandbox. */
-const char *held_sandbox_discard(struct sandbox_store *store, const char *id, struct arena *arena)
-{
-    char *unused_id = arena_string(arena, SANDBOX_DISCARDED_PREFIX "0123456789abcdef");
-    size_t start = strlen(SANDBOX_DISCARDED_PREFIX);
-
-    identifier_random(unused_id + start, strlen(unused_id + start) + 1);
-    if (store != NULL && sandbox_id_is_valid(id) && !held_sandbox_is_busy(store, id) &&
-        rename(path_join(store->path, id, arena), path_join(store->path, unused_id, arena)) == 0)
-        held_sandbox_remove(store, unused_id);
-    return unused_id;
-}
-
-bool held_sandbox_is_busy(const struct sandbox_store *store, const char *id)
-{
-    return index_find(&store->by_id, id) != NULL;
-}
-
-void held_sandboxes_save_all(struct sandbox_store *store)
-{
-    for (struct held_sandbox *sandbox = store != NULL ? TAILQ_FIRST(&store->sandboxes) : NULL;
-         sandbox != NULL; sandbox = TAILQ_NEXT(sandbox, link))
-        if (sandbox->held != NULL && sandbox->held->isolation->features.keeps_processes)
-            store->backend->save(sandbox->held->instance);
-}
-
-void held_sandboxes_stop_all(struct sandbox_store *store)
-{
-    for (struct held_sandbox *sandbox = store != NULL ? TAILQ_FIRST(&store->sandboxes) : NULL;
-         sandbox != NULL; sandbox = TAILQ_NEXT(sandbox, link))
-        processes_save(sandbox);
 }

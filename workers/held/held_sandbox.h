@@ -43,22 +43,14 @@ void held_sandbox_cancel(struct exec_request *request);
  * this turn of the loop, or NULL if it never ran. */
 struct held_instance *held_sandbox_leave(struct exec_request *request);
 
-/* These carry out the broker's orders. They accept a NULL store. */
-void held_sandbox_stop(struct sandbox_store *store, const char *id);
-void held_sandbox_kill(struct sandbox_store *store, const char *id);
-void held_sandbox_pause(struct sandbox_store *store, const char *id);
-void held_sandbox_remove(struct sandbox_store *store, const char *id);
-void held_sandboxes_stop_all(struct sandbox_store *store);
+/* Returns the sandbox with that id, which is added to the store if it is not there yet. */
+struct held_sandbox *held_sandbox_obtain(struct sandbox_store *store, const char *id);
 
-/* Stops only the sandboxes that can save their processes, and does not cancel their jobs. Closing
- * the back end waits for those saves. It accepts a NULL store. */
-void held_sandboxes_save_all(struct sandbox_store *store);
+/* Has the sandbox look at its work in a later turn of the loop. It is freed then if it has none. */
+void held_sandbox_wake(struct held_sandbox *sandbox);
 
-/* Removes this store's copy of a sandbox that has moved away, and no other store's. Returns the id
- * under which it is being removed. Accepts a NULL store. */
-const char *held_sandbox_discard(struct sandbox_store *store, const char *id, struct arena *arena);
-
-/* Whether the sandbox is running or has work. */
-bool held_sandbox_is_busy(const struct sandbox_store *store, const char *id);
+/* These stop the running requests and the instance. The second saves the processes if it can. */
+void held_sandbox_end_processes(struct held_sandbox *sandbox);
+void held_sandbox_save_processes(struct held_sandbox *sandbox);
 
 void held_sandbox_free(struct held_sandbox *sandbox);

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "proto/model/sandbox_store_file.h"
 #include "proto/options/locations.h"
+#include "workers/held/held_orders.h"
 #include "workers/held/held_sandbox.h"
 #include "workers/held/unlocked_stores.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "workers/held/held_sandbox.h"
+#include "workers/held/held_orders.h"
 
 #define MOVES_AT_ONCE 4
 #define RETRY_MS 100

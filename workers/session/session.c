@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "proto/options/daemon_options.h"
-#include "workers/held/held_sandbox.h"
+#include "workers/held/held_orders.h"
 #include "workers/session/handover.h"
 #include "workers/session/inventory.h"
 #include "workers/task/provision.h"
