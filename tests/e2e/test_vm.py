@@ -1,5 +1,6 @@
 """The sandbox tests again, on the host that most users have: Debian's kernel with cgroup v2."""
 
+import fcntl
 import re
 import subprocess
 
@@ -32,14 +33,22 @@ def share(tag, path):
             "multidevs=remap"]
 
 
-@pytest.mark.timeout(1800)
+@pytest.fixture
+def one_at_a_time():
+    """Emulated machines that share the host's cores are too slow for their tests' limits."""
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@pytest.mark.timeout(1800, func_only=True)
 @pytest.mark.parametrize("user, tests", [
     pytest.param(0, ORDINARY, id="root"),
     pytest.param(1234, ORDINARY, id="user-with-delegated-cgroup"),
     pytest.param(0, "--gvisor tests/e2e/sandbox/test_limits.py", id="gvisor-limits"),
     pytest.param(0, GVISOR_MEMORY, id="gvisor-memory"),
 ])
-def test_sandbox_on_debian_kernel(user, tests, tmp_path, pytestconfig):
+def test_sandbox_on_debian_kernel(user, tests, tmp_path, pytestconfig, one_at_a_time):
     if not pytestconfig.getoption("vm"):
         pytest.skip("it takes minutes; tests/run --vm runs it")
     (tmp_path / "main").write_text(
