@@ -74,7 +74,8 @@ static bool archive_advance(struct held_sandbox *sandbox, struct exec_request *r
     bool must_stop = request->operation == OPERATION_RESTORE && sandbox->held != NULL;
     struct error error;
 
-    if (must_stop && request->has_found_checkpoint) {
+    if (must_stop && sandbox->archiving == NULL &&
+        (request->has_found_checkpoint || sandbox->held->instance->state >= INSTANCE_STOPPING)) {
         held_sandbox_end_processes(sandbox);
         return false;
     }

@@ -215,6 +215,9 @@ def test_a_kill_leaves_the_old_state_or_the_new(site, method):
     for turn in range(100):
         held.shell(fill.format(turn))
         now = held.shell(summary)
+        # In a running sandbox, a restore's first archiver would only look for the checkpoint.
+        if method == "Restore":
+            held.call("Stop")
         held.caller.send(f"Sandboxes/{method}", sandbox=held.key)
         deadline = time.monotonic() + 0.3
         while not (found := archivers(broker.pid)) and time.monotonic() < deadline:
