@@ -552,6 +552,15 @@
     X(GVISOR_FAILED, "sandbox.setup_failed", PRECONDITION, false, \
       "gVisor did not start, so nothing ran: {target}.", \
       "Run 'sandgate doctor' on the worker's host.") \
+    X(GVISOR_FOLDER_LOCKS, "sandbox.access_unenforceable", PRECONDITION, false, \
+      "gVisor does not share file locks or watches on '{target}' with the host or other sandboxes, so a job could lose data or read half of a change.", \
+      "Give the profile 'local_locks: true' if nothing there relies on them, or copy the files into the sandbox.") \
+    X(GVISOR_VIEW_LOCKS, "sandbox.access_unenforceable", PRECONDITION, false, \
+      "This runsc cannot share file locks between the read-only view '{target}' and its folder, so a job could read half of a change.", \
+      "Install a current runsc, make the view writable, or set its 'local_locks' if nothing there relies on them.") \
+    X(GVISOR_SHARED_PROC, "sandbox.access_unenforceable", PRECONDITION, false, \
+      "A job of the user '{target}' still has processes in this sandbox, and this runsc would let two users read each other's variables and output.", \
+      "Install a current runsc, end those processes first, or give the profile 'shared_proc: true' if the users may trust each other.") \
     X(CPUS_UNENFORCEABLE, "sandbox.limits_unenforceable", PRECONDITION, false, \
       "The worker has no cgroup to hold a job to part of a processor, so the job was not run.", \
       "Give 'cpus' a whole number, or run 'sandgate doctor' on its host to see how to get a cgroup.") \

@@ -46,6 +46,7 @@ launcher_library = static_library(
     'launcher/files/regular.c',
     'launcher/files/walk.c',
     'launcher/guest/agent.c',
+    'launcher/guest/aliases.c',
     'launcher/guest/groups.c',
     'launcher/guest/jobs.c',
     'launcher/guest/pipes.c',

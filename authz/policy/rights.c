@@ -222,7 +222,8 @@ Bytes rights_pack(const PbProfile *profile, struct arena *arena)
 {
     PbProfile sorted = *profile;
 
-    if (!rights_need_sandbox(profile) && !rights_list_programs(profile) && profile->n_secrets == 0)
+    if (!rights_need_sandbox(profile) && !rights_list_programs(profile) &&
+        profile->n_secrets == 0 && !profile->shared_proc)
         return bytes_of("", 0);
     sorted.secrets = secrets_sort(profile, arena);
     return message_pack(arena, &sorted);

@@ -58,6 +58,7 @@ bool views_equal(const PbJob *one, const PbJob *other)
     for (size_t i = 0; are_equal && i < one->n_views; i++)
         are_equal = text_equal(one->views[i]->name, other->views[i]->name) &&
                     text_equal(one->views[i]->folder, other->views[i]->folder) &&
-                    one->views[i]->read_only == other->views[i]->read_only;
+                    one->views[i]->read_only == other->views[i]->read_only &&
+                    one->views[i]->local_locks == other->views[i]->local_locks;
     return are_equal;
 }

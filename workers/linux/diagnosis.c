@@ -84,6 +84,10 @@ int diagnosis_explain(const struct failure *failure, struct error *error)
 
     if (text_equal(failure->step, STEP_GVISOR))
         return error_set(error, ERROR_GVISOR_FAILED, failure->path);
+    if (text_equal(failure->step, STEP_VIEW_LOCKS))
+        return error_set(error, ERROR_GVISOR_VIEW_LOCKS, failure->path);
+    if (text_equal(failure->step, STEP_SHARED_PROC))
+        return error_set(error, ERROR_GVISOR_SHARED_PROC, failure->path);
     if (text_equal(failure->step, STEP_OWNERSHIP))
         return error_set(
             error, ERROR_ACCESS_UNENFORCEABLE, strrchr(failure->path, '/') + 1,

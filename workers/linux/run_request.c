@@ -44,11 +44,13 @@ static void order_fill(struct order *order, const struct run *run, const char *o
         .tells_loss = run->tells_loss,
         .session_key = run->session_key,
         .is_inline = run->is_inline,
+        .is_operation = run->plan->operation != NULL,
         .limits = job_limits_of(run->limits),
         .write_bytes = run->write_bytes,
         .writes_only_that = run->writes_only_that,
     };
     memcpy(order->ports, run->ports, sizeof(order->ports));
+    text_copy(order->user, sizeof(order->user), text_or_empty(run->plan->user));
     text_copy(order->own_path, sizeof(order->own_path), own_path);
 }
 

@@ -258,19 +258,17 @@ static int shortcuts_resolve(struct resolver *resolver)
     return 0;
 }
 
-/* Two writers that do not see each other's locks would lose each other's changes. */
+/* Without shared locks, two writers would lose each other's changes, and a reader could see half of
+ * one. Programs and runtimes are not data, so they are not checked. */
 static int locks_check(const struct resolver *resolver)
 {
-    if (resolver->features->shares_locks || resolver->profile->local_locks)
+    const PbConfirmation *paths = resolver->paths;
+
+    if (resolver->features->shares_locks || resolver->profile->local_locks || resolver->is_inline)
         return 0;
-    for (size_t i = 0; i < resolver->roots.count; i++)
-        if (resolver->roots.items[i].rights & RIGHT_WRITE)
-            return error_set(resolver->error, ERROR_ACCESS_UNENFORCEABLE,
-                             resolver->roots.items[i].logical,
-                             "gVisor does not share file locks with the host or other sandboxes, "
-                             "so two writers could lose data",
-                             "Make the folder read-only, or give the profile 'local_locks: true' "
-                             "if nothing there relies on such locks");
+    for (size_t i = 0; paths != NULL && i < paths->n_paths; i++)
+        if (rights_of_access(paths->paths[i]->access) != 0)
+            return error_set(resolver->error, ERROR_GVISOR_FOLDER_LOCKS, paths->paths[i]->logical);
     return 0;
 }
 
@@ -296,6 +294,8 @@ static int image_resolve(struct resolver *resolver)
         return 0;
     if (resolver->resolved.layout == NULL)
         resolver->resolved.layout = pb_layout_new(arena);
+    resolver->resolved.layout->may_share_proc =
+        resolver->profile->shared_proc || !text_is_empty(resolver->job->login);
     return layout_add_image(resolver->resolved.layout, resolver->resolved.image,
                             host_policy->images.state_path, host_policy_image_ids(host_policy),
                             arena, resolver->error);

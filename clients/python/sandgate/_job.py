@@ -43,12 +43,16 @@ class File:
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """Shows the folder /sandbox/`folder` of a held sandbox at /mnt/`name` too."""
+    """Shows the folder /sandbox/`folder` of a held sandbox at /mnt/`name` too.
+
+    `local_locks` says that nothing relies on file locks between a read-only view and its folder.
+    """
 
     name: str
     folder: str
     _: dataclasses.KW_ONLY
     read_only: bool = False
+    local_locks: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

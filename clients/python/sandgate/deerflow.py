@@ -113,7 +113,7 @@ def _skills_view_at(path: str) -> View | None:
         _log.warning("Sandboxes get no skills, because Sandgate supports only a "
                      "'skills.container_path' like /mnt/skills, and not %r.", path)
         return None
-    return View(match[1], FOLDER_NAME, read_only=True)
+    return View(match[1], FOLDER_NAME, read_only=True, local_locks=True)
 
 
 def _key_of(thread_id: str, user_id: str | None) -> str:

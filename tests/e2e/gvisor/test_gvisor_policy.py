@@ -190,21 +190,21 @@ def test_what_gvisor_cannot_enforce_is_refused(site):
 
 @needs_gvisor
 @pytest.mark.parametrize("roots", ["access: development, workspaces: [%s]",
-                                   "mounts: [{path: %s, access: read_write_delete}]"])
-def test_a_writable_folder_is_refused_unless_its_profile_needs_no_shared_locks(site, roots):
+                                   "mounts: [{path: %s, access: read_write_delete}]",
+                                   "workspaces: [%s]", "mounts: [{path: %s}]"])
+def test_a_host_folder_is_refused_unless_its_profile_needs_no_shared_locks(site, roots):
     folder = site.write("data/kept", "").parent
     site.serve(ROLES + f"""profiles:
-  shared: {{{roots % folder}}}
-  local: {{{roots % folder}, local_locks: true}}
-  reading: {{workspaces: [{folder}]}}""")
+  shared: {{isolation: gvisor, {roots % folder}}}
+  local: {{isolation: gvisor, {roots % folder}, local_locks: true}}""")
     site.output("policy", "confirm")
     for place in ([], ["--sandbox=box"]):
-        refused = site.command("run", "--isolation=gvisor", "--profile=shared", *place,
-                               "touch", folder / "made")
+        refused = site.command("run", "--profile=shared", *place, "ls", folder)
+        assert refused.out == "" and f"'{folder}'" in refused.err
         assert "local_locks: true" in refused.err and "access_unenforceable" in refused.err
-    assert site.output("run", "--isolation=gvisor", "--profile=reading", "ls", folder) == "kept\n"
-    site.output("run", "--isolation=gvisor", "--profile=local", "touch", folder / "made")
-    assert (folder / "made").exists()
+    assert site.output("run", "--profile=local", "ls", folder) == "kept\n"
+    site.command("run", "--profile=local", "touch", folder / "made")
+    assert (folder / "made").exists() == ("access" in roots)
 
 
 def test_the_manual_has_a_row_for_each_difference():

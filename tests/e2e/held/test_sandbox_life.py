@@ -195,6 +195,7 @@ def test_a_profile_holds_in_a_held_sandbox_too(site):
     site.serve(ROLES + f"""profiles:
       default:
         mounts: [{{path: {site.home}/data}}]
+        local_locks: true
         secrets: {{KEY: {{file: {site.home}/key}}}}
         network: {{mode: restricted, endpoints: [{{host: listed.invalid}}]}}""")
     held = Held(site)

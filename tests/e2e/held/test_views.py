@@ -5,10 +5,12 @@ import os
 
 import pytest
 
+from support.gvisor import runsc_is_debians
 from support.held import Held
 from support.mounts import PRIVATE
 
-VIEWS = [{"name": "data", "folder": "kept"}, {"name": "tools", "folder": ".t", "read_only": True}]
+VIEWS = [{"name": "data", "folder": "kept"},
+         {"name": "tools", "folder": ".t", "read_only": True, "local_locks": True}]
 
 
 def test_a_view_is_the_same_folder_at_a_real_path(held):
@@ -92,3 +94,21 @@ def test_a_lock_holds_at_every_path_of_its_file(held):
     assert held.shell(f"""
         for other in {paths}; do flock /mnt/data/a flock -n $other true || echo refused; done
         flock /sandbox/b flock -n /home/ann/b true || echo refused""") == "refused\n" * 4
+
+
+def test_a_read_only_view_shares_its_folders_locks_or_is_refused(held):
+    views = [{"name": "tools", "folder": "t", "read_only": True}]
+    if held.site.isolation == "gvisor" and runsc_is_debians():
+        refusal = held.refusal("Acquire", views=views)
+        assert (refusal.code, refusal.target) == ("sandbox.access_unenforceable", "/mnt/tools")
+        assert held.run("true").error.code == refusal.code
+        held.call("Acquire", views=[{**views[0], "local_locks": True}])
+        assert "Read-only" in held.run("touch /mnt/tools/a").stderr
+        return
+
+    held.call("Acquire", views=views)
+    held.shell("sleep 600 > /dev/null 2>&1 &")
+    for _ in range(2):
+        assert held.shell("flock t/a flock -n /mnt/tools/a true || echo refused") == "refused\n"
+        assert "Read-only" in held.run("touch /mnt/tools/a").stderr
+        held.call("Stop")

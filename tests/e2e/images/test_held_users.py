@@ -5,6 +5,8 @@ import errno
 import pytest
 
 from support.held import Held
+from support.images import ImageSite
+from support.product import ROLES, wait_for
 
 
 def test_file_calls_have_the_rights_of_the_user_that_they_name(boxed):
@@ -36,6 +38,75 @@ def test_a_privileged_call_has_roots_rights_and_its_user_owns_the_result(boxed):
 
     assert held.shell("stat -c %U /made /made/file /home/worker/relative") == "worker\n" * 3
     held.call("Release")
+
+
+SPY = "cat /proc/[0-9]*/environ 2> /dev/null | tr '\\0' '\\n' | grep -c ^SECRET="
+
+
+def secret_keeper_start(held, user):
+    """Leaves a process that has a secret. Returns whether the kernel would show that to others."""
+    return held.shell("""
+        sleep 600 > /dev/null 2>&1 &
+        until pidof sleep > /dev/null; do :; done
+        stat -c %a /proc/$!/environ""", user=user, env={"SECRET": "kept"}) == "444\n"
+
+
+@pytest.mark.parametrize("keeper, spy", [("", "worker"), ("worker", "4000")])
+def test_a_job_cannot_read_the_variables_of_another_users_job(builder, keeper, spy):
+    if not builder.has_many_ids:
+        pytest.skip("the worker has only one id for an image's users")
+    held = Held(builder)
+    held.call("Acquire", image="box")
+    held.shell("true", user=spy)
+    if secret_keeper_start(held, keeper):
+        for stops in (False, True):
+            refused = held.run(SPY, user=spy)
+            assert (refused.stdout, refused.error.code) == ("", "sandbox.access_unenforceable")
+            assert refused.error.target == (keeper or "root")
+            if not stops:
+                held.call("Stop")
+    else:
+        assert held.run(SPY, user=spy).stdout == "0\n"
+
+    assert held.shell(SPY, user=f"{keeper or 0}") == "1\n"
+    held.call("WriteFile", path="/tmp/any", content="user", user=spy)
+    assert held.call("ReadFile", path="/tmp/any").data == b"user"
+    held.shell("killall sleep; while pidof sleep; do :; done", user=keeper)
+    assert held.run(SPY, user=spy).stdout == "0\n"
+    held.call("Release")
+
+
+def test_a_job_cannot_open_the_descriptors_of_roots_file_calls(builder):
+    if not builder.has_many_ids:
+        pytest.skip("the worker has only one id for an image's users")
+    held = Held(builder)
+    held.call("Acquire", image="box")
+    held.shell("mkdir -m 700 /closed")
+    watch = held.call("WatchDir", path="/closed", detached=True).job_id
+    wait_for(lambda: held.shell("touch /closed/seen") == ""
+             and b"seen" in builder.command("logs", watch).stdout)
+    assert held.shell("""
+        for process in /proc/[0-9]*; do
+            case ${process#/proc/} in $$ | $PPID) continue; esac
+            if [ -p $process/fd/1 ]; then echo $process; fi
+        done""", user="worker") == ""
+    held.call("Release")
+
+
+def test_users_may_run_at_once_if_the_profile_or_a_login_says_so(layout):
+    with ImageSite() as site:
+        site.add("box", layout)
+        site.serve(ROLES + """profiles:
+          default: {image: box}
+          open: {image: box, shared_proc: true}""")
+        if not site.has_many_ids:
+            pytest.skip("the worker has only one id for an image's users")
+        for settings in ({"profile": "open"}, {"login": "ann"}):
+            held = Held(site)
+            held.call("Acquire", **settings)
+            secret_keeper_start(held, "root")
+            assert held.shell("id -un", user="worker") == "worker\n"
+            held.call("Release")
 
 
 def test_a_user_needs_an_image(builder):

@@ -36,7 +36,7 @@ def test_folders(site):
         site.write(f"project/{name}/file", name)
     repo = site.home / "project/repo"
     relink(repo, "one")
-    site.define("{workspaces: [./repo]}")
+    site.define("{workspaces: [./repo], local_locks: true}")
     site.serve()
     assert_drift(site, ["true"], "sandbox.resolution_unconfirmed", "default")
 
@@ -58,10 +58,11 @@ def test_folders(site):
 
 def test_comments_and_layout_are_not_drift(site):
     site.write("project/repo/a", "1")
-    site.define("{workspaces: [repo], secrets: {A: {file: repo/a}, B: {file: ./repo/a}}}")
+    site.define("{workspaces: [repo], local_locks: true, "
+                "secrets: {A: {file: repo/a}, B: {file: ./repo/a}}}")
     site.output("policy", "confirm")
     site.define("\n    secrets:\n      B: {file: './repo/a'} # Two.\n      A: {file: repo/a}\n"
-                "    workspaces:\n      - \"repo\"\n")
+                "    workspaces:\n      - \"repo\"\n    local_locks: true\n")
     assert site.shell("echo $A$B") == "11\n"
 
 
@@ -176,7 +177,7 @@ def test_roots_that_cannot_be_granted(site, profile, code):
 
 def test_a_worker_with_its_own_state_opens_only_what_was_confirmed_there(site):
     site.write("project/repo/file", "seen")
-    site.define("{workspaces: [repo]}")
+    site.define("{workspaces: [repo], local_locks: true}")
     site.output("policy", "confirm")
     site.serve(slots=0)
     del site.environment["SANDGATE_CONFIG"]

@@ -11,8 +11,8 @@ STORES = {"executables.json": ["executable", "approve", "second", "--path", "/bi
 @pytest.fixture
 def filled(site):
     site.write("project/repo/file", "")
-    site.define("{workspaces: [repo], executables: ['true']}\n" + "".join(
-        f"  {name}: {{workspaces: [repo]}}\n"
+    site.define("{workspaces: [repo], executables: ['true'], local_locks: true}\n" + "".join(
+        f"  {name}: {{workspaces: [repo], local_locks: true}}\n"
         for name in ["second", *(f"p{n}" for n in range(12))]))
     site.output("executable", "approve", "true", "--path", "/bin/true")
     site.output("policy", "confirm", "--profile", "default")

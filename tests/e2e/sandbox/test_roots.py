@@ -25,7 +25,7 @@ profiles:
       - {path: ../merged/., access: read_write}
     executables: [python3, tool]
     local_locks: true
-  looking: {workspaces: [../readonly]}
+  looking: {workspaces: [../readonly], local_locks: true}
   working: {workspaces: [../development], access: development, local_locks: true}
 """
 RIGHTS = {

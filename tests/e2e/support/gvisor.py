@@ -80,11 +80,15 @@ def without_pipes(text):
     return text.replace("mkfifo", "touch") if Site.isolation == "gvisor" else text
 
 
+def runsc_is_debians():
+    return bool(RUNSC) and b"20221219" in subprocess.check_output([RUNSC, "--version"])
+
+
 def tables_that_apply():
     yield DIFFERENCES
     if RUNSC and not Path(RUNSC).with_name("gvisor-bin").exists():
         yield OLD_DIFFERENCES
-    if RUNSC and b"20221219" in subprocess.check_output([RUNSC, "--version"]):
+    if runsc_is_debians():
         yield DEBIAN_DIFFERENCES
 
 

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 
 #include "base/file.h"
+#include "workers/launcher/guest/aliases.h"
 #include "workers/launcher/guest/jobs.h"
 #include "workers/launcher/guest/preload.h"
 #include "workers/launcher/guest/private_mount.h"
@@ -29,27 +29,6 @@ struct agent {
     struct arena *frozen_arena; /* NULL unless the jobs are frozen. */
     struct string_list frozen;
 };
-
-static int alias_make(const char *kind, const char *path, const char *target)
-{
-    if (text_equal(kind, AGENT_BIND))
-        return errno_status(mount(target, path, NULL, MS_BIND, NULL));
-    if (access(path, F_OK) == 0)
-        return 0;
-
-    int status = folder_make_parents(AT_FDCWD, path, 0755);
-    return status < 0 ? status : errno_status(symlink(target, path));
-}
-
-static int aliases_make(void *context)
-{
-    char *const *alias = ((struct agent *)context)->arguments + 1;
-    int status = 0;
-
-    for (; status == 0 && alias[0] != NULL; alias += 3)
-        status = alias_make(alias[0], alias[1], alias[2]);
-    return status;
-}
 
 /* The helpers inherit the command line, and a job's 'pkill -f' should not match it by chance. */
 static int arguments_erase(void *context)
@@ -85,15 +64,24 @@ static int host_describe(void *context)
     return 0;
 }
 
+/* gVisor got this file's mode and its other checks between users in one change. */
+static bool proc_is_shared(void)
+{
+    struct stat facts;
+
+    return stat("/proc/self/environ", &facts) < 0 || (facts.st_mode & S_IROTH) != 0;
+}
+
 static int jobs_prepare(void *context)
 {
     struct agent *agent = context;
     struct jobs *jobs = &agent->jobs;
     int status = groups_init(&jobs->groups, agent->hello.is_held);
 
-    jobs->tunnel = jobs->pipes.tunnel = jobs->ports.tunnel = agent->tunnel;
     jobs->host = &agent->host;
     jobs->is_held = agent->hello.is_held;
+    jobs->separates_users =
+        jobs->is_held && agent->hello.has_image && !agent->hello.may_share_proc && proc_is_shared();
     jobs->pipes.job_user = user_map_inner_id(&agent->host.users);
     return status < 0 ? status : private_mount("tmpfs", "mode=700", &jobs->pipes.folder_fd);
 }
@@ -125,7 +113,6 @@ static int agent_hide(void *context)
 static const struct step first_steps[] = {
     {"describe the kernel", host_describe},
     {"mount gVisor's cgroups", jobs_prepare},
-    {"make the sandbox's links and views", aliases_make},
     {"erase the agent's arguments", arguments_erase},
     {"install the library to preload", preload_install},
     {"open the job's way out", way_out_open},
@@ -139,7 +126,8 @@ static void hello_answer(struct agent *agent)
     struct failure failure = {0};
 
     if (!TAKE(agent->has_begun, true)) {
-        if (steps_perform(first_steps, agent, &failure) == 0)
+        if (aliases_make(agent->arguments + 1, &failure) == 0 &&
+            steps_perform(first_steps, agent, &failure) == 0)
             jobs_start_spare(&agent->jobs, &failure);
     } else if (!agent->hello.continues) {
         jobs_abandon(&agent->jobs);
@@ -247,6 +235,7 @@ int agent_serve(char *const *arguments)
     agent->arguments = arguments;
     agent->jobs.spawner_fd = -1;
     agent->tunnel = tunnel_new(on_frame, agent);
+    agent->jobs.tunnel = agent->jobs.pipes.tunnel = agent->jobs.ports.tunnel = agent->tunnel;
     tunnel_connect(agent->tunnel, STDIN_FILENO, STDOUT_FILENO);
     while (agent_turn(agent))
         continue;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/packet.h"
+#include "base/text.h"
 #include "workers/launcher/guest/spawner.h"
 #include "workers/launcher/protocol/step.h"
 
@@ -21,7 +22,8 @@ static int report_receive(const struct jobs *jobs, int runner_fd, struct report 
                                                          : status;
 }
 
-int jobs_start_spare(struct jobs *jobs, struct failure *failure)
+static int runner_start(const struct jobs *jobs, bool is_hidden, struct job *ret_job,
+                        struct failure *failure)
 {
     AUTO_FD int fd = -1;
     AUTO_FD int far_fd = -1;
@@ -30,7 +32,7 @@ int jobs_start_spare(struct jobs *jobs, struct failure *failure)
     int status = packet_pair(&fd, &far_fd);
 
     if (status == 0)
-        status = spawner_run(jobs->host, jobs->spawner_fd, far_fd);
+        status = spawner_run(jobs->host, is_hidden ? -1 : jobs->spawner_fd, far_fd);
     fd_release(&far_fd);
     while (status == 0 && ready.kind == REPORT_JOINING)
         status = report_receive(jobs, fd, &ready, &pid);
@@ -40,8 +42,13 @@ int jobs_start_spare(struct jobs *jobs, struct failure *failure)
         *failure = ready.failure;
         return -ECANCELED;
     }
-    jobs->spare = (struct job){.runner_pid = pid, .runner_fd = TAKE_FD(fd)};
+    *ret_job = (struct job){.runner_pid = pid, .runner_fd = TAKE_FD(fd), .is_hidden = is_hidden};
     return 0;
+}
+
+int jobs_start_spare(struct jobs *jobs, struct failure *failure)
+{
+    return runner_start(jobs, false, &jobs->spare, failure);
 }
 
 static struct job *job_find(struct jobs *jobs, uint32_t id)
@@ -87,7 +94,7 @@ bool jobs_keep_processes(const struct jobs *jobs)
     return count > 0 || jobs->session_count > 0;
 }
 
-static int runner_release(struct jobs *jobs, uint32_t id, const struct frame_start *start)
+static int runner_release(struct jobs *jobs, const struct job *job, const struct frame_start *start)
 {
     int fds[JOB_FD_COUNT];
 
@@ -98,11 +105,11 @@ static int runner_release(struct jobs *jobs, uint32_t id, const struct frame_sta
     /* The job may have one task too many, so that the supervisor can see that it passed its limit.
      */
     if (status == 0)
-        status = group_limit(&jobs->groups, jobs->spare.runner_pid, start->order.limits.tasks + 1);
+        status = group_limit(&jobs->groups, job->runner_pid, start->order.limits.tasks + 1);
     if (status == 0)
-        status = pipes_open(&jobs->pipes, id, start->fd_mask, fds);
+        status = pipes_open(&jobs->pipes, job->id, start->fd_mask, fds);
     if (status == 0)
-        status = packet_send(jobs->spare.runner_fd, start, sizeof(*start), fds, JOB_FD_COUNT);
+        status = packet_send(job->runner_fd, start, sizeof(*start), fds, JOB_FD_COUNT);
     fds_release(fds, JOB_FD_COUNT);
     return status;
 }
@@ -116,6 +123,53 @@ static int spare_ensure(struct jobs *jobs, struct failure *failure)
     if (TAKE(jobs->spare.runner_pid, 0) != 0)
         fd_release(&jobs->spare.runner_fd);
     return jobs_start_spare(jobs, failure);
+}
+
+/* A job that has ended counts until it is released, because its files are still being fetched. */
+static bool user_is_present(const struct jobs *jobs)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct string_list groups = groups_list(&jobs->groups, jobs->spare.runner_pid, arena);
+    size_t count = groups.count;
+
+    for (const struct job *job = jobs->running; job < jobs->running + jobs->count; job++) {
+        if (!job->is_hidden)
+            return true;
+        count -= string_list_has(&groups, arena_format(arena, "%d", job->runner_pid));
+    }
+    return count > 0;
+}
+
+/* The agent does not read the image's table of users, so a name and its number count as two users,
+ * except for root. */
+static int user_admit(struct jobs *jobs, const char *user_and_group, struct failure *failure)
+{
+    AUTO_FREE char *name = string_format("%.*s", (int)strcspn(user_and_group, ":"), user_and_group);
+    const char *user = text_is_empty(name) || text_equal(name, "0") ? "root" : name;
+
+    if (!text_equal(user, jobs->user) && user_is_present(jobs))
+        return failure_note(failure, -EBUSY, STEP_SHARED_PROC, jobs->user);
+    text_copy(jobs->user, sizeof(jobs->user), user);
+    return 0;
+}
+
+static int runner_obtain(struct jobs *jobs, const struct order *order, struct job *ret_job,
+                         struct failure *failure)
+{
+    if (jobs->separates_users && order->is_operation)
+        return runner_start(jobs, true, ret_job, failure);
+    if ((jobs->separates_users && user_admit(jobs, order->user, failure) < 0) ||
+        (jobs->is_held && spare_ensure(jobs, failure) < 0))
+        return -ECANCELED;
+    *ret_job = TAKE(jobs->spare, (struct job){0});
+    return 0;
+}
+
+static void runner_discard(const struct jobs *jobs, struct job *job)
+{
+    if (job->runner_pid != 0)
+        group_kill(&jobs->groups, job->runner_pid);
+    fd_release(&job->runner_fd);
 }
 
 /* Returns whether the job's session had state. A background job leaves none. */
@@ -132,19 +186,22 @@ static bool session_enter(struct jobs *jobs, const struct order *order)
 static void job_start(struct jobs *jobs, uint32_t id, const struct frame_start *start)
 {
     struct frame_ended failed = {ENDING_SETUP_FAILED};
+    struct job job = {.runner_fd = -1};
+    int status = runner_obtain(jobs, &start->order, &job, &failed.failure);
 
-    if ((jobs->is_held && spare_ensure(jobs, &failed.failure) < 0) ||
-        failure_note(&failed.failure, runner_release(jobs, id, start), "start the job", NULL) < 0) {
+    job.id = id;
+    if (status < 0 || failure_note(&failed.failure, runner_release(jobs, &job, start),
+                                   "start the job", NULL) < 0) {
+        runner_discard(jobs, &job);
         for (enum job_fd fd = 0; fd < JOB_FD_COUNT; fd++)
             tunnel_send(jobs->tunnel, FRAME_END, STREAM_ID(id, fd), NULL, 0);
         tunnel_send(jobs->tunnel, FRAME_ENDED, id, &failed, sizeof(failed));
         return;
     }
-    jobs->spare.id = id;
-    jobs->spare.knew_session = session_enter(jobs, &start->order);
-    jobs->spare.runs_no_program = start->order.writes_only_that;
-    jobs->spare.is_background = start->order.is_background;
-    jobs->running[jobs->count++] = TAKE(jobs->spare, (struct job){0});
+    job.knew_session = session_enter(jobs, &start->order);
+    job.runs_no_program = start->order.writes_only_that;
+    job.is_background = start->order.is_background;
+    jobs->running[jobs->count++] = job;
 }
 
 static struct frame_usage job_measure(const struct jobs *jobs, const struct job *job)

@@ -14,6 +14,7 @@ struct job {
     int runner_fd;
     bool is_background;
     bool runs_no_program;
+    bool is_hidden; /* It is outside the pid namespace of the other jobs. */
     bool knew_session;
     bool has_ended;
     bool was_stopped;
@@ -28,6 +29,11 @@ struct jobs {
     struct groups groups;
     struct pipes pipes;
     struct ports ports;
+
+    /* This is set if /proc would show one user's variables and descriptors to another. Then only
+     * one user's jobs may have processes at a time, and operations are hidden from them. */
+    bool separates_users;
+    char user[LOGIN_NAME_MAX]; /* The user of the latest job that was not hidden. */
 
     /* This runner waits for the next job. Its `runner_pid` is 0 if there is none. */
     struct job spare;

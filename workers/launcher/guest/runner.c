@@ -114,14 +114,15 @@ static int plan_gather(void *context)
     return status < 0 ? status : errno_status(fchmod(*fd, 0));
 }
 
-/* The job gets a descriptor that can only read. */
+/* A program gets a descriptor that can only read. An operation needs none, and may have no
+ * /proc/self to get it from. */
 static int stdin_gather(void *context)
 {
     struct runner *runner = context;
     int *fd = &runner->fds[JOB_FD_STDIN];
     int status = runner->start.stdin_is_file ? pipe_gather(fd) : 0;
 
-    if (status < 0 || !runner->start.stdin_is_file)
+    if (status < 0 || !runner->start.stdin_is_file || runner->start.order.is_operation)
         return status;
 
     AUTO_FREE char *path = string_format("/proc/self/fd/%d", *fd);

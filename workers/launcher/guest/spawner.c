@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/packet.h"
@@ -62,10 +63,10 @@ int spawner_start(const struct host *host, int *ret_fd)
     AUTO_FD int far_fd = -1;
     int status = packet_pair(ret_fd, &far_fd);
 
-    if (status < 0 || unshare(CLONE_NEWPID) < 0)
-        return errno_status(-1);
+    if (status < 0)
+        return status;
 
-    pid_t pid = fork();
+    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0);
     if (pid == 0)
         spawner_main(host, far_fd);
     status = errno_status(pid);

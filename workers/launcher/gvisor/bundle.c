@@ -62,14 +62,15 @@ static void alias_add(struct builder *builder, const char *kind, const char *pat
 }
 
 /* Each of runsc's mounts has file locks and watches of its own. A bind mount that the agent makes
- * shares those of its source, but cannot be read-only in Debian's runsc. */
-static void bind_add(struct builder *builder, const char *path, const char *source)
+ * shares those of its source. */
+static void bind_add(struct builder *builder, const char *kind, const char *path,
+                     const char *source)
 {
     AUTO_FD int fd = path_open_linkless(path, O_PATH | O_DIRECTORY);
     AUTO_FD int source_fd = path_open_linkless(source, O_PATH | O_DIRECTORY);
 
     if (fd >= 0 && source_fd >= 0)
-        alias_add(builder, AGENT_BIND, path, source);
+        alias_add(builder, kind, path, source);
 }
 
 /* gVisor cannot save a process that uses a deleted file of the host, as programs often do in these
@@ -135,19 +136,19 @@ static void views_add(struct builder *builder)
         text_is_empty(layout->login) ? NULL : path_join(SANDBOX_HOMES_PATH, layout->login, arena);
 
     if (login_home != NULL)
-        bind_add(builder, login_home, SANDBOX_HOME);
+        bind_add(builder, AGENT_BIND, login_home, SANDBOX_HOME);
     for (size_t i = 0; i < layout->n_views; i++) {
         const PbView *view = layout->views[i];
         const char *folder = path_join(SANDBOX_HOME, view->folder, arena);
         const char *place = path_join(SANDBOX_VIEWS_PATH, view->name, arena);
 
         folder_add(builder, folder, WRITABLE);
-        if (view->read_only)
+        if (view->read_only && view->local_locks)
             folder_add(builder, place, READ_ONLY);
         else
-            bind_add(builder, place, folder);
+            bind_add(builder, view->read_only ? AGENT_BIND_READ_ONLY : AGENT_BIND, place, folder);
         if (login_home != NULL)
-            bind_add(builder, path_join(login_home, view->folder, arena), folder);
+            bind_add(builder, AGENT_BIND, path_join(login_home, view->folder, arena), folder);
     }
 }
 

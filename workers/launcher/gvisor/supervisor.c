@@ -149,9 +149,10 @@ static void filter_copy(const struct filter *filter, struct frame_filter *copy)
 static void hello_ask(struct supervisor *supervisor, bool continues)
 {
     const struct order *hold = supervisor->runsc.hold;
-    const PbLayoutImage *image = supervisor->runsc.host->layout->image;
-    struct frame_hello hello = {continues, hold != NULL, image != NULL,
-                                image != NULL && image->allows_setuid};
+    const PbLayout *layout = supervisor->runsc.host->layout;
+    struct frame_hello hello = {continues, hold != NULL, layout->image != NULL,
+                                layout->image != NULL && layout->image->allows_setuid,
+                                layout->may_share_proc};
     int64_t timeout_ms = ANSWER_TIMEOUT_MS;
 
     if (hold != NULL) {

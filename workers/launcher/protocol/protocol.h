@@ -22,6 +22,7 @@
  *
  * The two programs are built together; the packets' sizes guard against a mixed installation. */
 #pragma once
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -44,6 +45,7 @@
 /* The agent's arguments come in threes: one of these words, a path, and what to show there. */
 #define AGENT_LINK "link"
 #define AGENT_BIND "bind"
+#define AGENT_BIND_READ_ONLY "read-only"
 
 /* Later releases of runsc keep their other programs in this folder, beside runsc. */
 #define GVISOR_SIDECARS_NAME "gvisor-bin"
@@ -55,6 +57,9 @@
 #define GVISOR_SAVING_PATH "/dev/saving"
 /* A failure with this step gives its reason in words. */
 #define STEP_GVISOR "run gVisor"
+/* These steps fail under an old runsc. The first names a view, and the second a user. */
+#define STEP_VIEW_LOCKS "share the locks of"
+#define STEP_SHARED_PROC "hide the processes of"
 
 /* How many jobs can run in one held sandbox at once. */
 #define HELD_EXECUTORS_MAX 256
@@ -161,6 +166,8 @@ struct order {
     uint16_t rows;
     uint16_t columns;
     bool is_inline; /* No new processes, no sockets, and no writing outside the home. */
+    bool is_operation;
+    char user[LOGIN_NAME_MAX]; /* As in the plan. */
     /* The sandbox listens on these ports of its loopback, and the worker accepts the connections.
      * The list ends at the first zero. */
     uint16_t ports[SANDBOX_PORTS_MAX];

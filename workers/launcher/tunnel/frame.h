@@ -81,7 +81,8 @@ struct frame_hello {
     bool is_held;
     bool has_image;
     bool allows_setuid;
-    uint64_t tasks; /* For the sandbox as a whole. */
+    bool may_share_proc; /* As in the layout. */
+    uint64_t tasks;      /* For the sandbox as a whole. */
     uint16_t ports[SANDBOX_PORTS_MAX];
     /* The jobs load these seccomp filters in gVisor's kernel. */
     struct frame_filter job_filter;
