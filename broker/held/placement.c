@@ -39,9 +39,11 @@ static bool job_has_ended_processes(const struct job *job)
 {
     struct error error = {0};
 
+    if (job->operation != OPERATION_RESTORE)
+        return false;
     if (job->result->error != NULL)
         error_from_message(&error, job->result->error);
-    return job->operation == OPERATION_RESTORE && !error_is(&error, ERROR_CHECKPOINT_NONE) &&
+    return !error_is(&error, ERROR_CHECKPOINT_NONE) &&
            !error_is(&error, ERROR_CHECKPOINT_NOT_FOUND);
 }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.gvisor import count, counter_start, needs_gvisor
+from support.gvisor import count, counter_start, needs_gvisor, worker_await
 from support.held import Held, folders_of
 from support.product import ROLES, descendants, wait_for
 
@@ -55,8 +55,7 @@ def test_a_kill_at_any_step_leaves_the_sandbox_whole(site, request, method, step
     if not is_quick and not request.config.getoption("full"):
         pytest.skip("--full kills at every step")
     site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
-    worker = site.worker()
-    wait_for(lambda: site.status()["workers"])
+    worker = worker_await(site)
     held, fork = counter_start(site), Held(site)
     summary = held.shell("mkdir many; for n in $(seq 200); do echo same > many/$n; done;" + SUMMARY)
     held.call("Checkpoint")
@@ -68,9 +67,7 @@ def test_a_kill_at_any_step_leaves_the_sandbox_whole(site, request, method, step
     fields = {"new_sandbox": fork.key} if method == "Fork" else {}
     site.caller().send(f"Sandboxes/{method}", sandbox=held.key, **fields)
     worker_kill(site, worker, step, with_children)
-    wait_for(lambda: not site.status()["workers"])
-    site.worker()
-    wait_for(lambda: site.status()["workers"])
+    worker_await(site)
 
     assert_whole(held, held.run(SUMMARY), summary)
     if fork.state is not None and (first := fork.run(SUMMARY)).verdict != "error":
@@ -88,8 +85,7 @@ def lock_holders(path):
 
 def test_a_restore_waits_for_a_save_that_has_outlived_its_worker(site):
     site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
-    worker = site.worker()
-    wait_for(lambda: site.status()["workers"])
+    worker = worker_await(site)
     held = counter_start(site)
     held.call("Checkpoint")
     assert [count(held).stdout for _ in range(2)] == ["0 0", "1 1"]
@@ -102,9 +98,7 @@ def test_a_restore_waits_for_a_save_that_has_outlived_its_worker(site):
     os.kill(supervisor, signal.SIGSTOP)
     try:
         os.kill(worker.pid, signal.SIGKILL)
-        wait_for(lambda: not site.status()["workers"])
-        site.worker()
-        wait_for(lambda: site.status()["workers"])
+        worker_await(site)
         restorer = Held(site, key=held.key)
         restorer.caller.send("Sandboxes/Restore", sandbox=held.key)
         wait_for(lambda: len(lock_holders(saving)) == 2)

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from support.gvisor import RUNSC, count, counter_start, needs_gvisor
+from support.gvisor import RUNSC, count, counter_start, needs_gvisor, worker_await
 from support.held import Held, folders_of
 from support.mcp import Session
 from support.product import ROLES, Site, wait_for
@@ -91,8 +91,7 @@ def test_processes_outlast_a_restart_of_the_broker_and_its_worker(site, has_job)
 
 def test_a_kill_holds_although_the_worker_was_away(site):
     site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
-    worker = site.worker()
-    wait_for(lambda: site.status()["workers"])
+    worker = worker_await(site)
     held = counter_start(site)
     assert worker.stop() == 0
     assert any(site.state.glob("held/*/s_*/checkpoints/stopped.memory/version"))
@@ -213,19 +212,10 @@ def assert_lost(held, reason):
     assert (after.stdout, after.processes_lost) == ("0", "")
 
 
-def worker_replace(site, worker):
-    worker.kill()
-    wait_for(lambda: not site.status()["workers"])
-    replacement = site.worker()
-    wait_for(lambda: site.status()["workers"])
-    return replacement
-
-
 @pytest.mark.parametrize("kept", ["leftover", "background", "session", "restored", "nothing"])
 def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
     site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
-    worker = site.worker()
-    wait_for(lambda: site.status()["workers"])
+    worker = worker_await(site)
     held = Held(site)
     held.call("Acquire", isolation="gvisor")
     if kept == "background":
@@ -238,7 +228,8 @@ def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
     if kept == "restored":
         held.call("Stop")
         held.shell("true")
-    worker_replace(site, worker)
+    worker.kill()
+    worker_await(site)
 
     # The notice waits for a job, whatever else starts and stops the sandbox first.
     held.call("Acquire")
@@ -252,15 +243,17 @@ def test_a_killed_worker_loses_processes_with_a_notice(site, kept):
 
 def test_a_notice_is_not_used_up_by_a_job_whose_result_may_never_come(site):
     site.serve(ROLES + "bounds: {lease: 2s}", slots=0)
-    worker = site.worker()
-    wait_for(lambda: site.status()["workers"])
+    worker = worker_await(site)
     held = counter_start(site)
-    worker = worker_replace(site, worker)
+    worker.kill()
+    worker = worker_await(site)
     site.await_output(held.submit("echo begun; sleep 1000"), "begun")
-    worker = worker_replace(site, worker)
+    worker.kill()
+    worker = worker_await(site)
     site.await_output(held.submit("echo begun; sleep 1000", background=True), "begun")
     assert [bool(held.run("true").processes_lost) for _ in range(2)] == [True, False]
-    worker_replace(site, worker)
+    worker.kill()
+    worker_await(site)
     assert held.run("true").processes_lost
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.held import Held
-from support.product import IS_SANITIZED, Site
+from support.product import IS_SANITIZED, Site, wait_for
 
 RUNSC = os.environ.get("SANDGATE_RUNSC") or shutil.which("runsc", path="/usr/local/bin:/usr/bin")
 LACKS_GVISOR = "gVisor needs runsc and root, and AddressSanitizer does not run under it" \
@@ -42,6 +42,14 @@ def counter_start(site, **settings):
 def count(held):
     """The result of one request to the counter."""
     return held.run("cat < /dev/tcp/127.0.0.1/8000")
+
+
+def worker_await(site):
+    """Starts a worker, once the broker has missed any earlier one, and waits for it to register."""
+    wait_for(lambda: not site.status()["workers"])
+    worker = site.worker()
+    wait_for(lambda: site.status()["workers"])
+    return worker
 
 
 # The shared tests that --gvisor skips, under the row of docs/gvisor.md's table that says why.

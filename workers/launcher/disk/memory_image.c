@@ -54,12 +54,6 @@ const char *memory_image_read_loss(int folder_fd, const char *path, struct arena
                : reason;
 }
 
-void memory_image_expect_loss(int folder_fd)
-{
-    if (folder_make_parents(folder_fd, EXPECTED_LOSS_PATH, S_IRWXU) == 0)
-        file_create(folder_fd, EXPECTED_LOSS_PATH, FILE_MODE, "", 0);
-}
-
 bool memory_image_expects_loss(int folder_fd)
 {
     struct stat facts;
@@ -85,6 +79,17 @@ static int path_flush(int folder_fd, const char *path)
     AUTO_FD int fd = openat(folder_fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
     return errno_status(fd < 0 ? fd : fsync(fd));
+}
+
+/* The note is flushed, because it is for the case that the host dies. */
+void memory_image_expect_loss(int folder_fd)
+{
+    if (part_exists(folder_fd, MEMORY_STOPPED_PATH, LOSS_NAME) ||
+        folder_make_parents(folder_fd, EXPECTED_LOSS_PATH, S_IRWXU) < 0 ||
+        file_create(folder_fd, EXPECTED_LOSS_PATH, FILE_MODE, "", 0) < 0)
+        return;
+    path_flush(folder_fd, EXPECTED_LOSS_PATH);
+    path_flush(folder_fd, MEMORY_STOPPED_PATH);
 }
 
 static int files_link(int from_folder_fd, const char *from_path, int folder_fd, const char *path,
