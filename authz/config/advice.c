@@ -108,6 +108,13 @@ static void profile_examine(struct adviser *adviser, const char *name,
              "profiles.%s: no environment can serve it. '%s' is unconfined, so it cannot enforce "
              "workspaces, mounts or a network.",
              name, environment->name);
+    else if ((profile->requires_gvisor || adviser->policy->requires_gvisor) &&
+             profile->given->n_workspaces + profile->given->n_mounts > 0 &&
+             !profile->given->local_locks)
+        warn(adviser,
+             "profiles.%s: its jobs will be refused, because gVisor does not share file locks on "
+             "its folders. Add 'local_locks: true' if nothing there relies on them.",
+             name);
     else if (!text_is_empty(named_environment) && !text_equal(named_environment, environment->name))
         warn(adviser,
              "profiles.%s: '%s' is local, so its jobs go to 'default'. See "

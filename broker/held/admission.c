@@ -248,8 +248,6 @@ static int sandbox_obtain(struct sandbox_table *table, const struct sandbox_requ
     metadata->stored_images = named->record->stored_images;
     metadata->n_stored_images = named->record->n_stored_images;
     takeover_try(named);
-    if (request->job->n_views > 0 && !views_equal(request->job, named->record->settings))
-        sandbox_set_views(named, request->job);
     if (request->operation != OPERATION_FORK)
         return 0;
 
@@ -311,6 +309,9 @@ int sandbox_admit(struct sandbox_table *table, const struct sandbox_request *req
         sandbox_start(sandbox, worker, memory_mib);
     }
     metadata->sandbox_id = arena_string(request->arena, sandbox->id);
+    if (request->acquire != NULL && request->acquire->n_views > 0 &&
+        !views_equal(request->job, sandbox->record->settings))
+        sandbox_set_views(sandbox, request->job);
     sandbox_use(sandbox, request->principal, grant);
     if (needs_processes && TAKE(sandbox->record->is_paused, false))
         sandbox_save(sandbox, NULL, NULL);

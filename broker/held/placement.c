@@ -6,6 +6,7 @@
 #include "broker/held/moves.h"
 #include "broker/held/recheck.h"
 #include "broker/held/takeover.h"
+#include "proto/model/result.h"
 
 static void on_job_added(void *table, const struct job *job)
 {
@@ -56,11 +57,18 @@ static void on_job_ended(void *table, const struct job *job)
     if (job_has_ended_processes(job) && sandbox->job_count == 1)
         sandbox_set_running(sandbox, NULL, 0);
     sandbox_renew_pause(table, job);
+
+    bool is_failed_acquire =
+        job->operation == OPERATION_ACQUIRE && !text_equal(job->result->verdict, VERDICT_OK);
+    if (job->operation == OPERATION_ACQUIRE)
+        sandbox_settle_views(sandbox, is_failed_acquire);
     if (sandbox->record->is_made)
         return;
 
-    /* A result has `enforced` only if the worker managed to create the sandbox. */
-    sandbox->record->is_made = job->result->enforced != NULL;
+    /* A result has `enforced` only if the worker managed to create the sandbox. One that its only
+     * Acquire could not start is empty, and its caller would not know to release it. */
+    sandbox->record->is_made =
+        job->result->enforced != NULL && !(is_failed_acquire && sandbox->job_count == 1);
     if (source_of(sandbox, job) != sandbox)
         recheck_note_fork(sandbox, source_of(sandbox, job));
     if (!sandbox->record->is_made && (job->operation == OPERATION_FORK || sandbox->job_count == 1))

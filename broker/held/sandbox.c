@@ -190,17 +190,34 @@ void sandbox_use(struct sandbox *sandbox, const PbPrincipal *principal, const st
     arena_free(TAKE(sandbox->use_arena, arena));
 }
 
+static PbJob *views_copy(const PbJob *job, struct arena *arena)
+{
+    PbJob *copy = pb_job_new(arena);
+
+    for (size_t i = 0; i < job->n_views; i++)
+        ARENA_APPEND(arena, copy->views, copy->n_views, message_copy(arena, job->views[i]));
+    return copy;
+}
+
 void sandbox_set_views(struct sandbox *sandbox, const PbJob *job)
 {
     PbJob *settings = sandbox->record->settings;
     struct arena *arena = arena_new();
+    const PbJob *copy = views_copy(job, arena);
 
-    settings->views = NULL;
-    settings->n_views = 0;
-    for (size_t i = 0; i < job->n_views; i++)
-        ARENA_APPEND(arena, settings->views, settings->n_views, message_copy(arena, job->views[i]));
+    sandbox->replaced_views =
+        views_copy(sandbox->replaced_views != NULL ? sandbox->replaced_views : settings, arena);
+    settings->views = copy->views;
+    settings->n_views = copy->n_views;
     arena_free(TAKE(sandbox->views_arena, arena));
     sandbox_save(sandbox, NULL, NULL);
+}
+
+void sandbox_settle_views(struct sandbox *sandbox, bool has_failed)
+{
+    if (has_failed && sandbox->replaced_views != NULL)
+        sandbox_set_views(sandbox, sandbox->replaced_views);
+    sandbox->replaced_views = NULL;
 }
 
 void sandbox_set_network(struct sandbox *sandbox, const PbSandboxNetwork *network)

@@ -23,6 +23,8 @@ struct sandbox {
     struct arena *use_arena;
     struct arena *process_owners_arena;
     struct arena *views_arena;
+    /* This has the views that an unfinished Acquire has replaced. It is NULL if there is none. */
+    const PbJob *replaced_views;
     struct arena *labels_arena;
     struct arena *network_arena;
     struct arena *access_tokens_arena;
@@ -91,6 +93,9 @@ void sandbox_start(struct sandbox *sandbox, struct worker *worker, uint32_t memo
 
 /* Gives the sandbox a copy of the job's views in place of its own, and saves it. */
 void sandbox_set_views(struct sandbox *sandbox, const PbJob *job);
+
+/* Call this when an Acquire ends. If it failed, the views that it replaced come back. */
+void sandbox_settle_views(struct sandbox *sandbox, bool has_failed);
 
 /* Gives the sandbox a copy of these settings in place of its own. */
 void sandbox_set_network(struct sandbox *sandbox, const PbSandboxNetwork *network);

@@ -40,7 +40,7 @@ static void order_fill(struct order *order, const struct run *run, const char *o
         .reports_start = run->plan->n_files > 0 || run->plan->cell != NULL,
         .reports_process_id = run->on_process != NULL,
         .has_terminal = run->has_terminal,
-        .is_background = run->job != NULL && run->job->background,
+        .is_background = run->job != NULL && run->job->background && run->plan->operation == NULL,
         .tells_loss = run->tells_loss,
         .session_key = run->session_key,
         .is_inline = run->is_inline,

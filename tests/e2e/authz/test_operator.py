@@ -58,6 +58,7 @@ def test_explain_follows_the_bindings(site):
     ("execution: {mode: kubernetes}", "profiles.default: no environment can serve it"),
     ("environments: {default: {driver: ssh}}", "safety.require_sandbox is true"),
     ("environments: {e: {driver: local}}\nprofiles: {p: {environment: e}}", "go to 'default'"),
+    ("profiles: {p: {isolation: gvisor, workspaces: [/srv]}}", "Add 'local_locks: true'"),
 ])
 def test_check_warns_of_contradictions(site, addition, warning):
     site.write(site.config, ROLES + addition)

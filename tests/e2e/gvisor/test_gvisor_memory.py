@@ -273,6 +273,18 @@ def test_a_model_and_the_workers_log_are_told_of_lost_processes(site):
     assert session.close() == (0, [])
 
 
+def test_a_watch_is_not_saved_with_the_processes(broker):
+    held = counter_start(broker)
+    helpers = "cat /proc/[0-9]*/comm 2> /dev/null | grep -c init"
+    before = held.shell(helpers)
+    watch = held.call("WatchDir", path=".", detached=True).job_id
+    wait_for(lambda: held.shell("touch seen") == ""
+             and b"seen" in broker.command("logs", watch).stdout)
+    held.call("Stop")
+    assert count(held).stdout == "0 0"
+    wait_for(lambda: int(held.shell(helpers)) <= int(before))
+
+
 def test_processes_that_have_ended_are_not_reported_as_lost(broker):
     held = Held(broker)
     held.call("Acquire", isolation="gvisor")

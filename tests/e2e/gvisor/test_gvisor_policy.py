@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support.gvisor import DEBIAN_DIFFERENCES, DIFFERENCES, OLD_DIFFERENCES, RUNSC, needs_gvisor
+from support.gvisor import (DEBIAN_DIFFERENCES, DIFFERENCES, OLD_DIFFERENCES, RUNSC, needs_gvisor,
+                            runsc_is_debians)
 from support.held import Held
 from support.product import PROJECT, ROLES, Site, descendants, wait_for
 
@@ -205,6 +206,22 @@ def test_a_host_folder_is_refused_unless_its_profile_needs_no_shared_locks(site,
     assert site.output("run", "--profile=local", "ls", folder) == "kept\n"
     site.command("run", "--profile=local", "touch", folder / "made")
     assert (folder / "made").exists() == ("access" in roots)
+
+
+@needs_gvisor
+def test_a_view_that_cannot_share_locks_is_refused_and_changes_nothing(mixed):
+    if not runsc_is_debians():
+        pytest.skip("this runsc can share them")
+    held = Held(mixed)
+    unshared = [{"name": "tools", "folder": "t", "read_only": True}]
+    refusal = held.refusal("Acquire", isolation="gvisor", views=unshared)
+    assert (refusal.code, refusal.target) == ("sandbox.access_unenforceable", "/mnt/tools")
+    assert held.state is None
+
+    held.call("Acquire", isolation="gvisor", views=[{"name": "data", "folder": "d"}])
+    held.shell("echo kept > d/a")
+    assert held.refusal("Acquire", views=unshared).code == refusal.code
+    assert held.shell("cat /mnt/data/a") == "kept\n"
 
 
 def test_the_manual_has_a_row_for_each_difference():

@@ -96,19 +96,13 @@ def test_a_lock_holds_at_every_path_of_its_file(held):
         flock /sandbox/b flock -n /home/ann/b true || echo refused""") == "refused\n" * 4
 
 
-def test_a_read_only_view_shares_its_folders_locks_or_is_refused(held):
-    views = [{"name": "tools", "folder": "t", "read_only": True}]
-    if held.site.isolation == "gvisor" and runsc_is_debians():
-        refusal = held.refusal("Acquire", views=views)
-        assert (refusal.code, refusal.target) == ("sandbox.access_unenforceable", "/mnt/tools")
-        assert held.run("true").error.code == refusal.code
-        held.call("Acquire", views=[{**views[0], "local_locks": True}])
-        assert "Read-only" in held.run("touch /mnt/tools/a").stderr
-        return
-
-    held.call("Acquire", views=views)
+@pytest.mark.parametrize("local_locks", [False, True])
+def test_a_read_only_view_shares_its_folders_locks_wherever_it_can(held, local_locks):
+    shares = held.site.isolation != "gvisor" or not runsc_is_debians()
+    held.call("Acquire", views=[{"name": "tools", "folder": "t", "read_only": True,
+                                 "local_locks": local_locks or not shares}])
     held.shell("sleep 600 > /dev/null 2>&1 &")
     for _ in range(2):
-        assert held.shell("flock t/a flock -n /mnt/tools/a true || echo refused") == "refused\n"
+        assert held.run("flock t/a flock -n /mnt/tools/a true").exit_code == int(shares)
         assert "Read-only" in held.run("touch /mnt/tools/a").stderr
         held.call("Stop")

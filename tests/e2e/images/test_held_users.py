@@ -68,7 +68,8 @@ def test_a_job_cannot_read_the_variables_of_another_users_job(builder, keeper, s
     else:
         assert held.run(SPY, user=spy).stdout == "0\n"
 
-    assert held.shell(SPY, user=f"{keeper or 0}") == "1\n"
+    assert held.shell(SPY, user=held.shell("id -u", user=keeper).strip()) == "1\n"
+    assert held.run("true", user="wroker").error.code == "image.user_unknown"
     held.call("WriteFile", path="/tmp/any", content="user", user=spy)
     assert held.call("ReadFile", path="/tmp/any").data == b"user"
     held.shell("killall sleep; while pidof sleep; do :; done", user=keeper)
@@ -90,6 +91,8 @@ def test_a_job_cannot_open_the_descriptors_of_roots_file_calls(builder):
             case ${process#/proc/} in $$ | $PPID) continue; esac
             if [ -p $process/fd/1 ]; then echo $process; fi
         done""", user="worker") == ""
+    held.call("Stop")
+    assert held.shell("id -u") == "0\n"
     held.call("Release")
 
 

@@ -90,6 +90,7 @@ void memory_image_expect_loss(int folder_fd)
         return;
     path_flush(folder_fd, EXPECTED_LOSS_PATH);
     path_flush(folder_fd, MEMORY_STOPPED_PATH);
+    path_flush(folder_fd, HELD_CHECKPOINTS_NAME);
 }
 
 static int files_link(int from_folder_fd, const char *from_path, int folder_fd, const char *path,

@@ -151,6 +151,7 @@ static void attributes_inherit(const struct atomic_file *atomic)
     }
 }
 
+/* An operation under an old gVisor has no /proc/self, but that kernel makes no unnamed files. */
 static int name_give(const struct atomic_file *atomic, const char *path)
 {
     return errno_status(linkat(AT_FDCWD,

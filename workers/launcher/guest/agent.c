@@ -64,7 +64,8 @@ static int host_describe(void *context)
     return 0;
 }
 
-/* gVisor got this file's mode and its other checks between users in one change. */
+/* Says whether one user can look into another's processes. The releases that allow that are the
+ * ones in which everybody may read this file. */
 static bool proc_is_shared(void)
 {
     struct stat facts;

@@ -17,17 +17,23 @@ static int link_make(const char *path, const char *target)
 }
 
 /* gVisor's releases before November 2023 cannot change a mount's flags. */
+static int mount_seal(const char *path)
+{
+    return errno_status(mount("", path, "", MS_REMOUNT | MS_BIND | MS_RDONLY, NULL));
+}
+
 static int alias_make(const char *kind, const char *path, const char *target,
                       struct failure *failure)
 {
-    int status = text_equal(kind, AGENT_LINK)
-                     ? link_make(path, target)
-                     : errno_status(mount(target, path, NULL, MS_BIND, NULL));
+    if (text_equal(kind, AGENT_LINK))
+        return failure_note(failure, link_make(path, target), "make the link", path);
+    if (text_equal(kind, AGENT_REBIND_READ_ONLY) && mount_seal(path) < 0)
+        return 0;
 
-    if (status < 0 || !text_equal(kind, AGENT_BIND_READ_ONLY))
-        return failure_note(failure, status, "make the sandbox's links and views", path);
-    status = errno_status(mount("", path, "", MS_REMOUNT | MS_BIND | MS_RDONLY, NULL));
-    return failure_note(failure, status, STEP_VIEW_LOCKS, path);
+    int status = errno_status(mount(target, path, NULL, MS_BIND, NULL));
+    if (status < 0 || text_equal(kind, AGENT_BIND))
+        return failure_note(failure, status, "bind a folder at", path);
+    return failure_note(failure, mount_seal(path), STEP_VIEW_LOCKS, path);
 }
 
 int aliases_make(char *const *words, struct failure *failure)

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "base/text.h"
+#include "workers/launcher/files/account.h"
 #include "workers/launcher/guest/spawner.h"
 #include "workers/launcher/protocol/step.h"
 
@@ -140,26 +141,31 @@ static bool user_is_present(const struct jobs *jobs)
     return count > 0;
 }
 
-/* The agent does not read the image's table of users, so a name and its number count as two users,
- * except for root. */
-static int user_admit(struct jobs *jobs, const char *user_and_group, struct failure *failure)
+static int user_admit(struct jobs *jobs, const char *name, struct frame_ended *failed)
 {
-    AUTO_FREE char *name = string_format("%.*s", (int)strcspn(user_and_group, ":"), user_and_group);
-    const char *user = text_is_empty(name) || text_equal(name, "0") ? "root" : name;
+    AUTO_ARENA struct arena *arena = arena_new();
+    uid_t user = 0;
+    gid_t group = 0;
+    int status = text_is_empty(name) ? 0 : account_find(name, arena, &user, &group);
 
-    if (!text_equal(user, jobs->user) && user_is_present(jobs))
-        return failure_note(failure, -EBUSY, STEP_SHARED_PROC, jobs->user);
-    text_copy(jobs->user, sizeof(jobs->user), user);
+    if (status < 0) {
+        failed->ending = ENDING_USER_FAILED;
+        return failure_note(&failed->failure, status, "become", name);
+    }
+    if (user != jobs->user && user_is_present(jobs))
+        return failure_note(&failed->failure, -EBUSY, STEP_SHARED_PROC,
+                            account_user_name(jobs->user, arena));
+    jobs->user = user;
     return 0;
 }
 
 static int runner_obtain(struct jobs *jobs, const struct order *order, struct job *ret_job,
-                         struct failure *failure)
+                         struct frame_ended *failed)
 {
     if (jobs->separates_users && order->is_operation)
-        return runner_start(jobs, true, ret_job, failure);
-    if ((jobs->separates_users && user_admit(jobs, order->user, failure) < 0) ||
-        (jobs->is_held && spare_ensure(jobs, failure) < 0))
+        return runner_start(jobs, true, ret_job, &failed->failure);
+    if ((jobs->separates_users && user_admit(jobs, order->user, failed) < 0) ||
+        (jobs->is_held && spare_ensure(jobs, &failed->failure) < 0))
         return -ECANCELED;
     *ret_job = TAKE(jobs->spare, (struct job){0});
     return 0;
@@ -187,7 +193,7 @@ static void job_start(struct jobs *jobs, uint32_t id, const struct frame_start *
 {
     struct frame_ended failed = {ENDING_SETUP_FAILED};
     struct job job = {.runner_fd = -1};
-    int status = runner_obtain(jobs, &start->order, &job, &failed.failure);
+    int status = runner_obtain(jobs, &start->order, &job, &failed);
 
     job.id = id;
     if (status < 0 || failure_note(&failed.failure, runner_release(jobs, &job, start),

@@ -33,7 +33,7 @@ struct jobs {
     /* This is set if /proc would show one user's variables and descriptors to another. Then only
      * one user's jobs may have processes at a time, and operations are hidden from them. */
     bool separates_users;
-    char user[LOGIN_NAME_MAX]; /* The user of the latest job that was not hidden. */
+    uid_t user; /* The user of the latest job that was not hidden. */
 
     /* This runner waits for the next job. Its `runner_pid` is 0 if there is none. */
     struct job spare;

@@ -114,8 +114,8 @@ static int plan_gather(void *context)
     return status < 0 ? status : errno_status(fchmod(*fd, 0));
 }
 
-/* A program gets a descriptor that can only read. An operation needs none, and may have no
- * /proc/self to get it from. */
+/* A program's input is opened again, so that it can only read it. An operation's is not, because a
+ * hidden runner has no /proc/self. */
 static int stdin_gather(void *context)
 {
     struct runner *runner = context;

@@ -66,6 +66,7 @@ int spawner_start(const struct host *host, int *ret_fd)
     if (status < 0)
         return status;
 
+    /* After unshare, the agent could no longer start runners in its own namespace. */
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0);
     if (pid == 0)
         spawner_main(host, far_fd);

@@ -143,10 +143,12 @@ static void views_add(struct builder *builder)
         const char *place = path_join(SANDBOX_VIEWS_PATH, view->name, arena);
 
         folder_add(builder, folder, WRITABLE);
-        if (view->read_only && view->local_locks)
+        if (view->read_only && view->local_locks) {
             folder_add(builder, place, READ_ONLY);
-        else
+            bind_add(builder, AGENT_REBIND_READ_ONLY, place, folder);
+        } else {
             bind_add(builder, view->read_only ? AGENT_BIND_READ_ONLY : AGENT_BIND, place, folder);
+        }
         if (login_home != NULL)
             bind_add(builder, AGENT_BIND, path_join(login_home, view->folder, arena), folder);
     }

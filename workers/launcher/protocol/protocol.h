@@ -46,6 +46,8 @@
 #define AGENT_LINK "link"
 #define AGENT_BIND "bind"
 #define AGENT_BIND_READ_ONLY "read-only"
+/* The path already has a read-only mount of runsc's, which stays if the kernel cannot bind one. */
+#define AGENT_REBIND_READ_ONLY "read-only-if-able"
 
 /* Later releases of runsc keep their other programs in this folder, beside runsc. */
 #define GVISOR_SIDECARS_NAME "gvisor-bin"
@@ -57,7 +59,8 @@
 #define GVISOR_SAVING_PATH "/dev/saving"
 /* A failure with this step gives its reason in words. */
 #define STEP_GVISOR "run gVisor"
-/* These steps fail under an old runsc. The first names a view, and the second a user. */
+/* These steps fail under an old runsc. The failure's `path` is a view for the first, and a user's
+ * name for the second. */
 #define STEP_VIEW_LOCKS "share the locks of"
 #define STEP_SHARED_PROC "hide the processes of"
 
