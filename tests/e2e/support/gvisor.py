@@ -67,7 +67,9 @@ DIFFERENCES = {
 }
 # These are skipped only under Debian 12's runsc.
 DEBIAN_DIFFERENCES = {
-    "The old `/proc`": "init_cannot_be_traced_or_read a_login_gives_a_user_a_home_and_a_boot_id",
+    "The old `/proc`": """
+        init_cannot_be_traced_or_read a_login_gives_a_user_a_home_and_a_boot_id
+        root_can_end_what_another_user_left_running""",
     "Terminals": """
         vi_ctrl_c_and_resizing_work_on_a_terminal
         a_sandbox_that_is_used_once_can_have_a_terminal_too""",
