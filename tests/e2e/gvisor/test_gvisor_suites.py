@@ -13,7 +13,8 @@ from support.product import PROJECT
 pytestmark = needs_gvisor
 
 E2E = PROJECT / "tests/e2e"
-SUITES = ["sandbox", "limits", "held", "images", "judging", "profiles", "e2b", "gvisor"]
+SUITES = ["sandbox", "limits", "held", "images", "judging", "profiles", "e2b", "gvisor",
+          "python/frameworks"]
 FILES = [str(path.relative_to(E2E)) for suite in SUITES
          for path in sorted(E2E.glob(f"{suite}/test_*.py")) if not path.samefile(__file__)]
 QUICK_FILES = ["sandbox/test_view.py", "sandbox/test_limits.py", "held/test_sessions.py",

@@ -92,6 +92,10 @@ def test_one_owner_cannot_see_or_name_anothers(site):
     assert first.shell("cat f") == "private\n"
 
 
+def test_no_third_user_owns_the_folders_above_the_temporary_ones(held):
+    assert set(held.shell("stat -c %u / /tmp /var /var/tmp").split()) <= {"0", "1000"}
+
+
 def test_settings_are_fixed_when_it_is_made(site):
     site.serve(ROLES + "profiles: {small: {resources: {memory: 64M}}}")
     held = Held(site)

@@ -70,6 +70,18 @@ static int skeleton_make(void *context)
     return status;
 }
 
+/* Programs that keep private files in /tmp or /var/tmp check that root owns the folders above.
+ * gVisor would show ours as nobody's, because its root is not the launcher's. */
+static int skeleton_give(void *context)
+{
+    const struct host *host = ((struct root_builder *)context)->host;
+    unsigned owner = user_map_runsc_id(&host->users);
+
+    if (host->layout->gvisor == NULL)
+        return 0;
+    return errno_status(chown(".", owner, owner) < 0 ? -1 : chown("var", owner, owner));
+}
+
 /* The kernel does the copying, because a held sandbox would keep our buffer's memory for as long as
  * it lives. */
 static int file_copy(int from_folder_fd, const char *name, const char *path,
@@ -258,6 +270,7 @@ static const struct step steps[] = {
     {"open the copy of /etc", etc_open},
     {"mount the root", stage_mount},
     {"write the root's files", skeleton_make},
+    {"give the root to gVisor's root user", skeleton_give},
     {"share the packages' settings", etc_share},
     {"share the runtime folders", runtime_share},
     {"share the devices", devices_share},

@@ -41,8 +41,10 @@ class Rig:
     def __init__(self, site):
         self.site = site
         site.add("base", layout_make(site.home / "base", busybox_add, host_programs_add))
-        site.write(site.config.with_name("sandgate.local.yaml"),
-                   "profiles: {connected: {images: '*', network: {mode: restricted}}}")
+        # Some tasks have several users, which an old runsc runs at once only with `shared_proc`.
+        site.write(site.config.with_name("sandgate.local.yaml"), """profiles:
+          connected: {images: '*', network: {mode: restricted}}
+          default: {shared_proc: true}""")
         self.broker = Broker(site)
         source = shutil.copytree(PROJECT / "clients/python", site.home / "source",
                                  ignore=shutil.ignore_patterns("build", "*.egg-info"))
