@@ -23,6 +23,27 @@ def value(held, code, *language, **fields):
     return result.cell.value.formats["text/plain"]
 
 
+LATE_INPUT_SOCKET = """
+import threading
+from ipykernel.kernelapp import IPKernelApp
+
+def bind_input_late(app, socket, port, bind=IPKernelApp._bind_socket):
+    if port != app.stdin_port:
+        return bind(app, socket, port)
+    start = app.start
+    app.start = lambda: (threading.Timer(1, bind, (app, socket, port)).start(), start())
+    return port
+
+IPKernelApp._bind_socket = bind_input_late
+"""
+
+
+def test_a_first_cell_gets_its_input_although_that_socket_connects_last(held):
+    held.call("WriteFile", path=".ipython/profile_default/ipython_kernel_config.py",
+              content=LATE_INPUT_SOCKET)
+    assert value(held, "input()", stdin="given") == "'given'"
+
+
 def test_variables_last_and_each_cell_has_its_own_result(held):
     first = cell(held, "import asyncio, os, sys\nx = 20\nprint('out')\nx + 1")
     assert (first.stdout, first.stderr, first.new_session) == ("out\n", "", True), first

@@ -11,6 +11,8 @@ from typing import Any, Dict
 READ_BYTES = 65536
 TICK_SECONDS = 0.1
 MESSAGES_AT_ONCE = 1000
+# A kernel that has no socket for input delays its start by this much.
+INPUT_CONNECT_MS = 5000
 
 # IPython runs this first. It then writes straight to its descriptors, so its output is exact, and
 # stays in order with that of its subprocesses. It would hang if a cell left a stream closed.
@@ -69,8 +71,11 @@ class Kernel:
         self.manager.context.setsockopt(zmq.RCVHWM, 0)
         self.session = self.manager.session
         self.shell = self.manager.connect_shell(identity=self.session.bsession)
-        self.stdin = self.manager.connect_stdin(identity=self.session.bsession)
         self.iopub = self.manager.connect_iopub()
+        # With this option, the next socket is writable only once it has connected.
+        self.manager.context.setsockopt(zmq.IMMEDIATE, 1)
+        self.stdin = self.manager.connect_stdin(identity=self.session.bsession)
+        self.manager.context.setsockopt(zmq.IMMEDIATE, 0)
         self.poller = zmq.Poller()
         for source in (self.iopub, self.shell, self.stdin, *self.outputs):
             self.watch(source, True)
@@ -107,6 +112,8 @@ class Kernel:
 
     def await_start(self) -> bytes | None:
         """Returns None when the kernel is ready, or else what it wrote before it died."""
+        import zmq
+
         said = b""
         while self.process.poll() is None:
             self.send("kernel_info_request")
@@ -114,6 +121,8 @@ class Kernel:
             said = (said + b"".join(map(self.read, self.outputs)))[-READ_BYTES:]
             # What the kernel publishes is lost until our subscription has reached it.
             if any(message["msg_type"] == "status" for message in self.receive(ready)):
+                # So is a request for input, until that socket has connected too.
+                self.stdin.poll(INPUT_CONNECT_MS, zmq.POLLOUT)
                 return None
         return said + b"".join(map(self.read, self.outputs))
 
