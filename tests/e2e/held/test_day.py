@@ -160,7 +160,8 @@ def test_vi_ctrl_c_and_resizing_work_on_a_terminal(account_site):
     site.serve()
     screen = Screen(site, "run", "--tty", "--sandbox", "k", "--", "bash", "--norc")
     screen.type(b"", b"$ ")
-    screen.type(b"stty size < /dev/tty\r", b"30 100")
+    # Before each prompt, Readline reads the size and sets it again, which could undo our change.
+    screen.type(b'PS1="$(stty size < /dev/tty) $ "\r', b"30 100 $ ")
     termios.tcsetwinsize(screen.fd, (40, 120))
     screen.type(b"until stty size | grep ^40; do sleep 0.05; done\r", b"40 120")
 
