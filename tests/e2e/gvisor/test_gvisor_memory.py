@@ -277,9 +277,7 @@ def test_a_watch_is_not_saved_with_the_processes(broker):
     held = counter_start(broker)
     helpers = "cat /proc/[0-9]*/comm 2> /dev/null | grep -c init"
     before = held.shell(helpers)
-    watch = held.call("WatchDir", path=".", detached=True).job_id
-    wait_for(lambda: held.shell("touch seen") == ""
-             and b"seen" in broker.command("logs", watch).stdout)
+    held.watch_start(".")
     held.call("Stop")
     assert count(held).stdout == "0 0"
     wait_for(lambda: int(held.shell(helpers)) <= int(before))

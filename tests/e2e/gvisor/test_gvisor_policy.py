@@ -204,8 +204,9 @@ def test_a_host_folder_is_refused_unless_its_profile_needs_no_shared_locks(site,
         assert refused.out == "" and f"'{folder}'" in refused.err
         assert "local_locks: true" in refused.err and "access_unenforceable" in refused.err
     assert site.output("run", "--profile=local", "ls", folder) == "kept\n"
-    site.command("run", "--profile=local", "touch", folder / "made")
-    assert (folder / "made").exists() == ("access" in roots)
+    touched = site.command("run", "--profile=local", "touch", folder / "made")
+    is_writable = "access" in roots
+    assert (touched.returncode == 0, (folder / "made").exists()) == (is_writable, is_writable)
 
 
 @needs_gvisor

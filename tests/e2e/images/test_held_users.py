@@ -6,14 +6,19 @@ import pytest
 
 from support.held import Held
 from support.images import ImageSite
-from support.product import ROLES, wait_for
+from support.product import ROLES
+
+
+def held_with_users(site, **settings):
+    if not site.has_many_ids:
+        pytest.skip("the worker has only one id for an image's users")
+    held = Held(site)
+    held.call("Acquire", image="box", **settings)
+    return held
 
 
 def test_file_calls_have_the_rights_of_the_user_that_they_name(boxed):
-    if not boxed.has_many_ids:
-        pytest.skip("the worker has only one id for an image's users")
-    held = Held(boxed)
-    held.call("Acquire", image="box")
+    held = held_with_users(boxed)
     held.call("WriteFile", path="/etc/private", content="root's", mode=0o600)
     held.call("WriteFile", path="/home/worker/own", content="mine", user="worker")
     assert held.shell("stat -c %U /home/worker/own") == "worker\n"
@@ -25,10 +30,7 @@ def test_file_calls_have_the_rights_of_the_user_that_they_name(boxed):
 
 
 def test_a_privileged_call_has_roots_rights_and_its_user_owns_the_result(boxed):
-    if not boxed.has_many_ids:
-        pytest.skip("the worker has only one id for an image's users")
-    held = Held(boxed)
-    held.call("Acquire", image="box")
+    held = held_with_users(boxed)
     held.call("WriteFile", path="/etc/private", content="root's", mode=0o600)
     as_worker = {"user": "worker", "privileged": True}
 
@@ -53,10 +55,7 @@ def secret_keeper_start(held, user):
 
 @pytest.mark.parametrize("keeper, spy", [("", "worker"), ("worker", "4000")])
 def test_a_job_cannot_read_the_variables_of_another_users_job(builder, keeper, spy):
-    if not builder.has_many_ids:
-        pytest.skip("the worker has only one id for an image's users")
-    held = Held(builder)
-    held.call("Acquire", image="box")
+    held = held_with_users(builder)
     held.shell("true", user=spy)
     if secret_keeper_start(held, keeper):
         for stops in (False, True):
@@ -78,14 +77,9 @@ def test_a_job_cannot_read_the_variables_of_another_users_job(builder, keeper, s
 
 
 def test_a_job_cannot_open_the_descriptors_of_roots_file_calls(builder):
-    if not builder.has_many_ids:
-        pytest.skip("the worker has only one id for an image's users")
-    held = Held(builder)
-    held.call("Acquire", image="box")
+    held = held_with_users(builder)
     held.shell("mkdir -m 700 /closed")
-    watch = held.call("WatchDir", path="/closed", detached=True).job_id
-    wait_for(lambda: held.shell("touch /closed/seen") == ""
-             and b"seen" in builder.command("logs", watch).stdout)
+    held.watch_start("/closed")
     assert held.shell("""
         for process in /proc/[0-9]*; do
             case ${process#/proc/} in $$ | $PPID) continue; esac
@@ -102,11 +96,8 @@ def test_users_may_run_at_once_if_the_profile_or_a_login_says_so(layout):
         site.serve(ROLES + """profiles:
           default: {image: box}
           open: {image: box, shared_proc: true}""")
-        if not site.has_many_ids:
-            pytest.skip("the worker has only one id for an image's users")
         for settings in ({"profile": "open"}, {"login": "ann"}):
-            held = Held(site)
-            held.call("Acquire", **settings)
+            held = held_with_users(site, **settings)
             secret_keeper_start(held, "root")
             assert held.shell("id -un", user="worker") == "worker\n"
             held.call("Release")

@@ -3,6 +3,7 @@
 import time
 import uuid
 
+from support.product import wait_for
 
 TICKER = "while :; do echo >> ticks; sleep 0.02; done"
 
@@ -43,6 +44,12 @@ class Held:
 
     def await_file(self, name):
         self.shell(f"until [ -e {name} ]; do sleep 0.02; done")
+
+    def watch_start(self, folder):
+        """Starts a watch that outlasts this call, and waits until it has reported a change."""
+        watch = self.call("WatchDir", path=folder, detached=True).job_id
+        wait_for(lambda: self.shell(f"touch {folder}/seen") == ""
+                 and b"seen" in self.site.command("logs", watch).stdout)
 
     def ticker_start(self):
         """Leaves a process that writes to a file without end, and gives that file on the host."""

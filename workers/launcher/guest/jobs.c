@@ -83,16 +83,22 @@ void jobs_abandon(struct jobs *jobs)
     tunnel_abandon_streams(jobs->tunnel);
 }
 
-bool jobs_keep_processes(const struct jobs *jobs)
+/* Says whether there are processes that earlier jobs left, or that belong to a job that counts. */
+static bool processes_exist(const struct jobs *jobs, bool (*counts)(const struct job *job))
 {
     AUTO_ARENA struct arena *arena = arena_new();
     struct string_list groups = groups_list(&jobs->groups, jobs->spare.runner_pid, arena);
     size_t count = groups.count;
 
     for (const struct job *job = jobs->running; job < jobs->running + jobs->count; job++)
-        count -= !job_is_kept(job) &&
-                 string_list_has(&groups, arena_format(arena, "%d", job->runner_pid));
-    return count > 0 || jobs->session_count > 0;
+        count -=
+            !counts(job) && string_list_has(&groups, arena_format(arena, "%d", job->runner_pid));
+    return count > 0;
+}
+
+bool jobs_keep_processes(const struct jobs *jobs)
+{
+    return processes_exist(jobs, job_is_kept) || jobs->session_count > 0;
 }
 
 static int runner_release(struct jobs *jobs, const struct job *job, const struct frame_start *start)
@@ -126,19 +132,18 @@ static int spare_ensure(struct jobs *jobs, struct failure *failure)
     return jobs_start_spare(jobs, failure);
 }
 
+static bool job_is_visible(const struct job *job)
+{
+    return !job->is_hidden;
+}
+
 /* A job that has ended counts until it is released, because its files are still being fetched. */
 static bool user_is_present(const struct jobs *jobs)
 {
-    AUTO_ARENA struct arena *arena = arena_new();
-    struct string_list groups = groups_list(&jobs->groups, jobs->spare.runner_pid, arena);
-    size_t count = groups.count;
-
-    for (const struct job *job = jobs->running; job < jobs->running + jobs->count; job++) {
-        if (!job->is_hidden)
+    for (size_t i = 0; i < jobs->count; i++)
+        if (job_is_visible(&jobs->running[i]))
             return true;
-        count -= string_list_has(&groups, arena_format(arena, "%d", job->runner_pid));
-    }
-    return count > 0;
+    return processes_exist(jobs, job_is_visible);
 }
 
 static int user_admit(struct jobs *jobs, const char *name, struct frame_ended *failed)
