@@ -16,6 +16,9 @@
 #include "workers/plan/plan.h"
 #include "workers/plan/toolchain.h"
 
+#define TRIAL_SCRIPT "echo test > /tmp/test"
+#define PRIVATE_PROC_SCRIPT "test $(stat -c %a /proc/self/environ) = 400"
+
 struct trial {
     struct event_base *loop;
     const struct isolation *isolation;
@@ -69,9 +72,9 @@ static void event_ignore(void *context)
 {
 }
 
-/* Plans a small job as the worker would. `language` is NULL for a shell command. */
-static int run_prepare(struct run *run, const PbLanguage *language, struct arena *arena,
-                       struct error *error)
+/* Plans a small job as the worker would. It has either a `language` or a `script`. */
+static int run_prepare(struct run *run, const PbLanguage *language, char *script,
+                       struct arena *arena, struct error *error)
 {
     PbAssignment *assignment = pb_assignment_new(arena);
     PbLimits *limits = pb_limits_new(arena);
@@ -86,7 +89,7 @@ static int run_prepare(struct run *run, const PbLanguage *language, struct arena
     if (language != NULL)
         job->language = language->name;
     else
-        job->shell = "echo test > /tmp/test";
+        job->shell = script;
     *run = (struct run){.assignment = assignment, .job = job, .limits = limits, .arena = arena};
     for (enum run_stream stream = 0; stream < RUN_STREAM_COUNT; stream++)
         run->fds[stream] = -1;
@@ -96,15 +99,15 @@ static int run_prepare(struct run *run, const PbLanguage *language, struct arena
         (PbPlan **)&run->plan, error);
 }
 
-static int trial_run(struct event_base *loop, struct isolation *isolation, const char *topic,
-                     struct arena *arena)
+/* Returns NULL if the script could not be run. */
+static const PbResult *script_run(struct event_base *loop, struct isolation *isolation,
+                                  char *script, struct arena *arena, struct error *error)
 {
     struct trial trial = {loop, isolation, arena};
-    struct error error;
     struct run run;
 
-    if (run_prepare(&run, NULL, arena, &error) < 0)
-        return failure_show(topic, &error);
+    if (run_prepare(&run, NULL, script, arena, error) < 0)
+        return NULL;
     run.on_activity = on_activity;
     run.on_ended = on_trial_ended;
     run.context = &trial;
@@ -113,16 +116,25 @@ static int trial_run(struct event_base *loop, struct isolation *isolation, const
 
     int status = isolation->backend->start(isolation, &run);
     if (status < 0) {
-        error_set_file(&error, "write", "the plan", status);
-        return failure_show(topic, &error);
+        error_set_file(error, "write", "the plan", status);
+        return NULL;
     }
     event_base_dispatch(loop);
+    if (trial.result->error == NULL)
+        return trial.result;
+    error_from_message(error, trial.result->error);
+    return NULL;
+}
 
-    const PbResult *result = trial.result;
-    if (result->error != NULL) {
-        error_from_message(&error, result->error);
+static int trial_run(struct event_base *loop, struct isolation *isolation, const char *topic,
+                     struct arena *arena)
+{
+    struct error error;
+    const PbResult *result = script_run(loop, isolation, TRIAL_SCRIPT, arena, &error);
+
+    if (result == NULL)
         return failure_show(topic, &error);
-    }
+
     bool passed = text_equal(result->verdict, VERDICT_OK);
     finding(passed ? "ok" : "FAIL", topic,
             arena_format(arena, "verdict %s in %.1f ms", result->verdict, result->usage->wall_ms));
@@ -144,7 +156,7 @@ static void warm_python_show(struct isolation *isolation, const struct policy *p
         return;
     }
 
-    const char *reason = run_prepare(&run, python, arena, &error) < 0
+    const char *reason = run_prepare(&run, python, NULL, arena, &error) < 0
                              ? error.message
                              : isolation->backend->try_warm(isolation, &run, arena);
     finding(reason == NULL ? "ok" : "WARN", "warm start",
@@ -176,6 +188,18 @@ static int isolation_open(const struct isolation_backend *backend, struct event_
     return backend->open(&settings, ret_isolation, error);
 }
 
+static void gvisor_users_show(struct event_base *loop, struct isolation *gvisor,
+                              struct arena *arena)
+{
+    struct error error;
+    const PbResult *result = script_run(loop, gvisor, PRIVATE_PROC_SCRIPT, arena, &error);
+
+    if (result == NULL || text_equal(result->verdict, VERDICT_OK))
+        return;
+    finding("note", "users", "this runsc cannot keep an image's users apart, so 'su' is refused");
+    finding("", "", "Install a release of runsc from December 2025 or later.");
+}
+
 /* A host without gVisor is sound. One whose workers would offer a gVisor that fails is not. */
 static int gvisor_examine(struct event_base *loop, struct isolation *base, struct arena *arena)
 {
@@ -190,6 +214,8 @@ static int gvisor_examine(struct event_base *loop, struct isolation *base, struc
     gvisor->backend->describe(gvisor, finding);
 
     int exit_code = trial_run(loop, gvisor, "gvisor", arena);
+    if (exit_code == EXIT_SUCCESS)
+        gvisor_users_show(loop, gvisor, arena);
     gvisor->backend->close(gvisor);
     return exit_code;
 }

@@ -3,20 +3,26 @@ launcher_is_static = get_option('static_launcher') and get_option('b_sanitize') 
 libseccomp = dependency('libseccomp', static: launcher_is_static)
 libpcre2 = dependency('libpcre2-8', static: launcher_is_static)
 
-# This library is carried inside the launcher, for programs that run under an old gVisor.
-preload_library = shared_module(
-  'preload',
-  'launcher/guest/preload/epoll.c',
-  'launcher/guest/preload/stat.c',
-  include_directories: include_directories('..'),
-  c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE'],
-  link_args: ['-s', '-nostdlib', '-Wl,-z,noseparate-code'],
-  override_options: ['b_sanitize=none', 'b_coverage=false'],
-)
+# These libraries are carried inside the launcher, for programs that run under an old gVisor.
+preload_libraries = []
+foreach name, sources : {
+  'fixes_library': files('launcher/guest/preload/epoll.c', 'launcher/guest/preload/stat.c'),
+  'setuid_library': files('launcher/guest/preload/setuid.c'),
+}
+  library = shared_module(
+    name,
+    sources,
+    include_directories: include_directories('..'),
+    c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE'],
+    link_args: ['-s', '-nostdlib', '-Wl,-z,noseparate-code'],
+    override_options: ['b_sanitize=none', 'b_coverage=false'],
+  )
+  preload_libraries += custom_target(output: name + '.c', command: [embed, name, library, '@OUTPUT@'])
+endforeach
 
 launcher_library = static_library(
   'launcher',
-  custom_target(output: 'preload_library.c', command: [embed, 'preload_library', preload_library, '@OUTPUT@']),
+  preload_libraries,
   files(
     'launcher/archive/archive.c',
     'launcher/archive/attributes.c',
@@ -39,6 +45,7 @@ launcher_library = static_library(
     'launcher/disk/usage.c',
     'launcher/executor/executor.c',
     'launcher/files/account.c',
+    'launcher/files/apt.c',
     'launcher/files/atomic_file.c',
     'launcher/files/collect.c',
     'launcher/files/pattern.c',

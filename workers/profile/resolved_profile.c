@@ -294,8 +294,7 @@ static int image_resolve(struct resolver *resolver)
         return 0;
     if (resolver->resolved.layout == NULL)
         resolver->resolved.layout = pb_layout_new(arena);
-    resolver->resolved.layout->may_share_proc =
-        resolver->profile->shared_proc || !text_is_empty(resolver->job->login);
+    resolver->resolved.layout->may_share_proc = resolver->profile->shared_proc;
     return layout_add_image(resolver->resolved.layout, resolver->resolved.image,
                             host_policy->images.state_path, host_policy_image_ids(host_policy),
                             arena, resolver->error);

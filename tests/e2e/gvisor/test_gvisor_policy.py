@@ -135,6 +135,12 @@ def test_doctor_names_the_package(site):
 
 
 @needs_gvisor
+def test_doctor_says_if_runsc_cannot_keep_users_apart(site):
+    mode = site.shell("stat -c %a /proc/self/environ", "--isolation=gvisor")
+    assert ("note  users" in site.output("doctor")) == (mode == "444\n")
+
+
+@needs_gvisor
 def test_a_runsc_that_fails_is_our_error_and_doctor_says_so(site):
     assert "ok    gvisor" in site.output("doctor")
     broken = site.write("runsc", "not a program")

@@ -9,11 +9,11 @@ from support.images import ImageSite
 from support.product import ROLES
 
 
-def held_with_users(site, **settings):
+def held_with_users(site, image="box", **settings):
     if not site.has_many_ids:
         pytest.skip("the worker has only one id for an image's users")
     held = Held(site)
-    held.call("Acquire", image="box", **settings)
+    held.call("Acquire", image=image, **settings)
     return held
 
 
@@ -90,17 +90,27 @@ def test_a_job_cannot_open_the_descriptors_of_roots_file_calls(builder):
     held.call("Release")
 
 
-def test_users_may_run_at_once_if_the_profile_or_a_login_says_so(layout):
+def test_users_may_run_at_once_if_the_profile_says_so(layout):
     with ImageSite() as site:
         site.add("box", layout)
-        site.serve(ROLES + """profiles:
-          default: {image: box}
-          open: {image: box, shared_proc: true}""")
-        for settings in ({"profile": "open"}, {"login": "ann"}):
-            held = held_with_users(site, **settings)
-            secret_keeper_start(held, "root")
-            assert held.shell("id -un", user="worker") == "worker\n"
-            held.call("Release")
+        site.serve(ROLES + "profiles: {default: {image: box, shared_proc: true}}")
+        held = held_with_users(site)
+        secret_keeper_start(held, "root")
+        assert held.shell("id -un", user="worker") == "worker\n"
+        held.call("Release")
+
+
+@pytest.mark.parametrize("login, user", [("worker", "worker"), ("ann", "")])
+def test_only_the_user_that_a_login_gives_runs_beside_root(builder, login, user):
+    builder.write("own-user/Dockerfile", "FROM box\nUSER " + ("root" if user else "worker"))
+    builder.output("image", "build", f"of-{login}", "own-user")
+    held = held_with_users(builder, image=f"of-{login}", login=login)
+    is_shared = secret_keeper_start(held, "root")
+    assert held.shell("id -un", user=user) == "worker\n"
+    spied = held.run(SPY, user="4000")
+    assert (spied.stdout, spied.error.code) \
+        == (("", "sandbox.access_unenforceable") if is_shared else ("0\n", ""))
+    held.call("Release")
 
 
 def test_a_user_needs_an_image(builder):

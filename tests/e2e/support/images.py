@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -50,6 +51,16 @@ def busybox_add(archive):
     entry_add(archive, "etc/group", GROUP.encode(), mode=0o644)
     entry_add(archive, "opt/old/note", b"from the image\n", mode=0o644)
     entry_add(archive, "home/worker", owner=500, mode=0o700)
+
+
+def with_libraries(*programs):
+    return sorted({*programs, *re.findall(r"(/\S+) \(0x", run("ldd", *programs))})
+
+
+def host_files_add(archive, *paths):
+    for path in map(Path, paths):
+        if path.is_file():
+            entry_add(archive, str(path)[1:], path.read_bytes())
 
 
 def layout_make(path, *fillers, settings=()):

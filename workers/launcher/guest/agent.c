@@ -1,12 +1,14 @@
 #include "workers/launcher/guest/agent.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 
 #include "base/file.h"
+#include "workers/launcher/files/apt.h"
 #include "workers/launcher/guest/aliases.h"
 #include "workers/launcher/guest/jobs.h"
 #include "workers/launcher/guest/preload.h"
@@ -82,7 +84,7 @@ static int jobs_prepare(void *context)
     jobs->host = &agent->host;
     jobs->is_held = agent->hello.is_held;
     jobs->separates_users =
-        jobs->is_held && agent->hello.has_image && !agent->hello.may_share_proc && proc_is_shared();
+        agent->hello.has_image && !agent->hello.may_share_proc && proc_is_shared();
     jobs->pipes.job_user = user_map_inner_id(&agent->host.users);
     return status < 0 ? status : private_mount("tmpfs", "mode=700", &jobs->pipes.folder_fd);
 }
@@ -92,6 +94,22 @@ static int way_out_open(void *context)
     struct agent *agent = context;
 
     return ports_open(&agent->jobs.ports, agent->hello.ports);
+}
+
+static int libraries_install(void *context)
+{
+    return preload_install(((struct agent *)context)->jobs.separates_users);
+}
+
+/* The bounding set takes effect when a program starts, so a job's entry process can still become
+ * the job's user. A setuid file would change the user without the capability. */
+static int user_changes_forbid(void *context)
+{
+    if (!((struct agent *)context)->jobs.separates_users)
+        return 0;
+    if (prctl(PR_CAPBSET_DROP, CAP_SETUID) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -errno;
+    return apt_config_create();
 }
 
 static int rights_restrict(void *context)
@@ -115,8 +133,9 @@ static const struct step first_steps[] = {
     {"describe the kernel", host_describe},
     {"mount gVisor's cgroups", jobs_prepare},
     {"erase the agent's arguments", arguments_erase},
-    {"install the library to preload", preload_install},
+    {"install the libraries to preload", libraries_install},
     {"open the job's way out", way_out_open},
+    {"forbid programs to change their user", user_changes_forbid},
     {"confine the sandbox", rights_restrict},
     {"make the jobs' pid namespace", agent_hide},
     {0},

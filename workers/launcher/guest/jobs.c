@@ -167,9 +167,11 @@ static int user_admit(struct jobs *jobs, const char *name, struct frame_ended *f
 static int runner_obtain(struct jobs *jobs, const struct order *order, struct job *ret_job,
                          struct frame_ended *failed)
 {
-    if (jobs->separates_users && order->is_operation)
+    bool separates = jobs->separates_users && jobs->is_held;
+
+    if (separates && order->is_operation)
         return runner_start(jobs, true, ret_job, &failed->failure);
-    if ((jobs->separates_users && user_admit(jobs, order->user, failed) < 0) ||
+    if ((separates && user_admit(jobs, order->user, failed) < 0) ||
         (jobs->is_held && spare_ensure(jobs, &failed->failure) < 0))
         return -ECANCELED;
     *ret_job = TAKE(jobs->spare, (struct job){0});

@@ -30,8 +30,9 @@ struct jobs {
     struct pipes pipes;
     struct ports ports;
 
-    /* This is set if /proc would show one user's variables and descriptors to another. Then only
-     * one user's jobs may have processes at a time, and operations are hidden from them. */
+    /* This is set if /proc would show one user's variables and descriptors to another. Then a
+     * program cannot change its user, only one user's jobs may have processes at a time, and
+     * operations are hidden from them. */
     bool separates_users;
     uid_t user; /* The user of the latest job that was not hidden. */
 

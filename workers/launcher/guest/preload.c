@@ -13,15 +13,18 @@
 #include "workers/launcher/guest/preload/detaching.h"
 #include "workers/launcher/protocol/protocol.h"
 
-#define LIBRARY_PATH "/dev/libsandgate-preload.so"
+#define FIXES_PATH "/dev/libsandgate-fixes.so"
+#define SETUID_PATH "/dev/libsandgate-setuid.so"
 #define ENTRIES_MAX 1000000
 #define ANSWER_TIMEOUT_MS 5000
 #define RETRY_US 2000
 /* The position of the inode in a line of /proc/net/tcp, from 0. */
 #define INODE_POSITION 9
 
-extern const char preload_library[];
-extern const unsigned long preload_library_size;
+extern const char fixes_library[];
+extern const unsigned long fixes_library_size;
+extern const char setuid_library[];
+extern const unsigned long setuid_library_size;
 
 /* Of the two faults, this one was mended last. */
 static bool kernel_is_old(void)
@@ -31,16 +34,20 @@ static bool kernel_is_old(void)
     return fstatat(AT_FDCWD, "/", &facts, AT_NO_AUTOMOUNT) < 0;
 }
 
-int preload_install(void *context)
+int preload_install(bool explains_setuid)
 {
+    bool needs_fixes = kernel_is_old();
+    AUTO_FREE char *list = string_format("%s%s", needs_fixes ? FIXES_PATH "\n" : "",
+                                         explains_setuid ? SETUID_PATH "\n" : "");
     int status = errno_status(chmod("/dev", 0755));
 
-    if (status < 0 || !kernel_is_old())
+    if (status == 0 && needs_fixes)
+        status = file_create(AT_FDCWD, FIXES_PATH, 0555, fixes_library, fixes_library_size);
+    if (status == 0 && explains_setuid)
+        status = file_create(AT_FDCWD, SETUID_PATH, 0555, setuid_library, setuid_library_size);
+    if (status < 0 || text_is_empty(list))
         return status;
-    status = file_create(AT_FDCWD, LIBRARY_PATH, 0555, preload_library, preload_library_size);
-    return status < 0 ? status
-                      : file_create(AT_FDCWD, SANDBOX_PRELOAD_PATH, 0444, LIBRARY_PATH "\n",
-                                    strlen(LIBRARY_PATH "\n"));
+    return file_create(AT_FDCWD, SANDBOX_PRELOAD_PATH, 0444, list, strlen(list));
 }
 
 /* Adds each socket as a link in /proc/PID/fd would name it. */

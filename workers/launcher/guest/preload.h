@@ -1,12 +1,12 @@
-/* preload.h: Has programs load the library in preload/, which makes up for two faults of gVisor's
- * older releases. */
+/* preload.h: Has programs load the libraries in preload/. One makes up for two faults of gVisor's
+ * older releases, and the other explains why a program cannot change its user. */
 #pragma once
 #include <stdbool.h>
 
 #include "base/arena.h"
 
-/* This set-up step installs the library if the kernel needs it. */
-int preload_install(void *context);
+/* Installs the first library if the kernel needs it, and the second if it is asked to. */
+int preload_install(bool explains_setuid);
 
 /* These carry out the agent's part of preload/detaching.h. Call the first while the jobs are
  * frozen. It lets some processes run for a moment, and stops them again. It returns NULL, or the

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/string_list.h"
 #include "base/text.h"
+#include "workers/launcher/files/apt.h"
 #include "workers/launcher/mounts/layer.h"
 #include "workers/launcher/protocol/step.h"
 
@@ -239,9 +240,13 @@ static int secrets_hide(void *context)
 
 static int image_prepare(void *context)
 {
-    const PbLayout *layout = ((const struct root_builder *)context)->host->layout;
+    const struct host *host = ((const struct root_builder *)context)->host;
 
-    return layout->image != NULL ? layer_prepare(layout) : 0;
+    if (host->layout->image == NULL)
+        return 0;
+
+    int status = host->users.other_count == 0 ? apt_config_create() : 0;
+    return status < 0 ? status : layer_prepare(host->layout);
 }
 
 static int root_seal(void *context)

@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "workers/isolation/warm_fds.h"
 #include "workers/launcher/files/account.h"
+#include "workers/launcher/files/apt.h"
 #include "workers/launcher/files/place.h"
 #include "workers/launcher/host/landlock.h"
 #include "workers/launcher/mounts/bind_mounts.h"
@@ -311,8 +312,11 @@ static void program_exec(PbPlan *plan, const struct login *login, struct arena *
 {
     environ =
         string_list_terminate(&(struct string_list){plan->environment, plan->n_environment}, arena);
-    if (login->home != NULL)
+    /* Only a job on an image has these. */
+    if (login->home != NULL) {
         setenv("HOME", login->home, false);
+        apt_config_export();
+    }
     if (login->name != NULL) {
         setenv("USER", login->name, false);
         setenv("LOGNAME", login->name, false);

@@ -1,7 +1,6 @@
 """A broker, an image for tasks to build on, and the package installed for the frameworks."""
 
 import contextlib
-import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,8 @@ import tarfile
 from pathlib import Path
 
 from python_rig import Broker
-from support.images import busybox_add, entry_add, layout_make, run
+from support.images import (busybox_add, entry_add, host_files_add, layout_make, run,
+                            with_libraries)
 from support.product import PATIENCE, PROJECT
 
 PYTHON = PROJECT / "build-tools/python/bin/python"
@@ -25,13 +25,10 @@ LIBRARIES = ["libdl.so.2", "libpthread.so.0", "libutil.so.1", "librt.so.1", "lib
 
 def host_programs_add(archive):
     """Adds the host's bash and tmux, with their libraries, and what tmux reads when it starts."""
-    programs = ["/bin/bash", *filter(None, [shutil.which("tmux", path="/usr/bin")])]
-    linked = set(re.findall(r"(/\S+) \(0x", run("ldd", *programs)))
+    linked = with_libraries("/bin/bash", *filter(None, [shutil.which("tmux", path="/usr/bin")]))
     folder = next(Path(path).parent for path in linked if "/libc.so" in path)
     data = [*Path("/usr/lib/locale/C.utf8").rglob("*"), *Path("/lib/terminfo").rglob("*")]
-    for path in map(Path, [*programs, *linked, *(folder / name for name in LIBRARIES), *data]):
-        if path.is_file():
-            entry_add(archive, str(path)[1:], path.read_bytes())
+    host_files_add(archive, *linked, *(folder / name for name in LIBRARIES), *data)
     entry_add(archive, "etc/os-release", b"ID=debian\n", mode=0o644)
     entry_add(archive, "usr/bin/env", link="/bin/busybox")
     entry_add(archive, "var/tmp", mode=0o1777, kind=tarfile.DIRTYPE)

@@ -1,0 +1,100 @@
+"""Programs that change their user, and apt, which does so to download."""
+
+import pytest
+
+from support.held import Held
+from support.images import (GROUP, PASSWD, ImageSite, busybox_add, entry_add, host_files_add,
+                            layout_make, with_libraries)
+from support.product import ROLES
+
+# The secret is in the variables of root's shell, and in none of the spy's.
+SPY = "sh -c \"cat /proc/[0-9]*/environ 2> /dev/null | tr '\\0' '\\n' | grep ^SECRET=; id -u\""
+CHANGES = {
+    "a static program": "env -i su -m worker -s /bin/env --",
+    "the C library": "env -i /usr/bin/setpriv --reuid=500",
+    "a setuid file":
+        "cp /usr/bin/setpriv /own; chown 500 /own; chmod 4755 /own; env -i /own --reuid=500",
+}
+DOWNLOAD = "/usr/lib/apt/apt-helper -qq download-file copy:/etc/group /tmp/got && cat /tmp/got"
+
+
+def debian_programs_add(archive):
+    programs = ["/usr/bin/setpriv", "/usr/lib/apt/apt-helper", "/usr/lib/apt/methods/copy"]
+    host_files_add(archive, *with_libraries(*programs), "/usr/share/dpkg/cputable",
+                   "/usr/share/dpkg/tupletable")
+    entry_add(archive, "etc/apt/apt.conf.d")
+    entry_add(archive, "var/lib/dpkg/status", b"")
+    entry_add(archive, "etc/passwd", (PASSWD + "_apt:x:42:42::/:/bin/false\n").encode(), mode=0o644)
+
+
+@pytest.fixture(scope="session")
+def changing_layout(sources):
+    return layout_make(sources / "changing", busybox_add, debian_programs_add)
+
+
+@pytest.fixture(scope="module")
+def changing(changing_layout):
+    with ImageSite() as site:
+        site.add("box", changing_layout)
+        site.serve(ROLES + """profiles:
+          default: {images: "*"}
+          open: {image: box, shared_proc: true}""")
+        if not site.has_many_ids:
+            pytest.skip("the worker has only one id for an image's users")
+        site.shares_proc = site.shell("stat -c %a /proc/self/environ", "--image=box") == "444\n"
+        yield site
+
+
+@pytest.mark.parametrize("way", CHANGES)
+@pytest.mark.parametrize("settings", [None, {}, {"login": "worker"}])
+def test_a_program_that_root_starts_as_another_user_cannot_read_roots_variables(
+        changing, way, settings):
+    place = []
+    if settings is not None:
+        held = Held(changing)
+        held.call("Acquire", image="box", **settings)
+        place = ["--sandbox", held.key]
+    result = changing.result("--image=box", "--env=SECRET=kept", *place, "--shell",
+                             f"{CHANGES[way]} {SPY}; exit")
+    if changing.shares_proc:
+        assert (result["verdict"], result["stdout"]) == ("failed", "")
+        assert "Operation not permitted" in result["stderr"]
+        assert ("'shared_proc: true'" in result["stderr"]) == (way != "a static program")
+    else:
+        assert (result["stdout"], result["stderr"]) == ("500\n", "")
+    if settings is not None:
+        held.call("Release")
+
+
+def test_a_profile_can_permit_it_on_any_kernel(changing):
+    said = changing.shell(f"{CHANGES['the C library']} {SPY}; exit", "--profile=open",
+                          "--env=SECRET=kept")
+    assert said == ("SECRET=kept\n500\n" if changing.shares_proc else "500\n")
+
+
+def test_keeping_the_same_user_is_never_refused_and_others_get_no_advice(changing):
+    result = changing.result("--image=box", "--", "/usr/bin/setpriv", "--reuid=0", "id", "-u")
+    assert (result["stdout"], result["stderr"]) == ("0\n", "")
+    result = changing.result("--image=box", "--user=worker", "--", "/usr/bin/setpriv", "--reuid=0",
+                             "true")
+    assert result["verdict"] == "failed" and "sandgate" not in result["stderr"]
+
+
+def test_a_builds_step_changes_its_user_as_a_job_does(changing):
+    changing.write("project/Dockerfile", f"""FROM box
+RUN {DOWNLOAD}
+USER worker
+RUN id -un
+USER root
+RUN /usr/bin/setpriv --reuid=500 true""")
+    done = changing.command("image", "build", "built", "project")
+    assert "staff:" in done.err and "\nworker\n" in done.err
+    assert (done.returncode != 0) == ("'shared_proc: true'" in done.err) == changing.shares_proc
+
+
+def test_apt_downloads_with_any_number_of_ids(boxed, changing_layout):
+    boxed.add("apt", changing_layout)
+    assert boxed.shell(DOWNLOAD, "--image=apt") == GROUP
+    assert Held(boxed).shell(DOWNLOAD, image="apt") == GROUP
+    assert boxed.shell("echo $APT_CONFIG", "--image=apt", "--env=APT_CONFIG=/own") == "/own\n"
+    assert boxed.shell("echo $APT_CONFIG", "--image=box") == "\n"
