@@ -209,6 +209,15 @@ static const char *home_choose(struct arena *arena)
     return SANDBOX_HOME;
 }
 
+static char *kernel_identify(const struct isolation *isolation, struct arena *arena)
+{
+    struct stat runsc = {0};
+
+    stat(gvisor_of(isolation)->runsc_path, &runsc);
+    return arena_format(arena, "runsc %lld %lld", (long long)runsc.st_size,
+                        (long long)runsc.st_mtime);
+}
+
 static void warnings_list(const struct isolation *isolation, struct string_list *warnings,
                           struct arena *arena)
 {
@@ -224,6 +233,7 @@ const struct isolation_backend gvisor_backend = {
     .close = gvisor_close,
     .choose_home = home_choose,
     .start = run_start,
+    .identify_kernel = kernel_identify,
     .list_warnings = warnings_list,
     .describe = gvisor_describe,
 };

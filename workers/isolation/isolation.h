@@ -63,6 +63,10 @@ struct isolation_backend {
      * callback. */
     int (*start)(struct isolation *isolation, struct run *run);
 
+    /* Returns a text that changes when the kernel of its sandboxes is replaced. A back end that
+     * uses the host's kernel leaves this member NULL. */
+    char *(*identify_kernel)(const struct isolation *isolation, struct arena *arena);
+
     /* Adds a sentence for each thing that is slower or weaker than it should be. */
     void (*list_warnings)(const struct isolation *isolation, struct string_list *warnings,
                           struct arena *arena);

@@ -129,7 +129,8 @@ static void on_done(void *context, const PbBuilderReport *report)
         building_conclude(task);
 }
 
-/* A step may be reused only if it had the same rights, because its outcome can depend on them. */
+/* A step may be reused only if it had the same rights and the same kind of kernel, because its
+ * outcome can depend on them. */
 static char *cache_scope_make(const struct task *task, struct arena *arena)
 {
     PbAssignment *scope = pb_assignment_new(arena);
@@ -138,7 +139,13 @@ static char *cache_scope_make(const struct task *task, struct arena *arena)
     scope->profile = task->assignment->profile;
     scope->runtimes = task->job->allow_hosts;
     scope->n_runtimes = task->job->n_allow_hosts;
-    return digest_of(message_pack(arena, scope), arena_take(arena, DIGEST_TEXT_SIZE));
+
+    char *digest = digest_of(message_pack(arena, scope), arena_take(arena, DIGEST_TEXT_SIZE));
+    const struct isolation *isolation = task->isolation;
+    if (isolation->backend->identify_kernel == NULL)
+        return digest;
+    return arena_format(arena, "%s %s", digest,
+                        isolation->backend->identify_kernel(isolation, arena));
 }
 
 static PbBuilderOrder *order_make(const struct task *task, struct arena *arena)

@@ -1,12 +1,11 @@
 """Under gVisor, a held sandbox's processes outlast a stop, a restore and a fork."""
 
 import os
-import shutil
 import uuid
 
 import pytest
 
-from support.gvisor import RUNSC, count, counter_start, needs_gvisor, worker_await
+from support.gvisor import count, counter_start, needs_gvisor, runsc_copy, worker_await
 from support.held import Held, folders_of
 from support.mcp import Session
 from support.product import ROLES, Site, wait_for
@@ -321,10 +320,7 @@ def test_a_deleted_file_in_use_never_costs_a_running_sandbox_its_processes(broke
 
 
 def test_the_files_open_whole_if_the_processes_cannot_be_restored(site):
-    runsc, library = site.home / "runsc", site.write("tools/data", "old")
-    shutil.copy(RUNSC, runsc)
-    (site.home / "gvisor-bin").symlink_to(os.path.join(os.path.dirname(RUNSC), "gvisor-bin"))
-    site.environment["SANDGATE_RUNSC"] = str(runsc)
+    runsc, library = runsc_copy(site), site.write("tools/data", "old")
     site.serve(slots=1)
 
     def stopped():

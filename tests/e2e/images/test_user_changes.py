@@ -1,7 +1,10 @@
 """Programs that change their user, and apt, which does so to download."""
 
+import os
+
 import pytest
 
+from support.gvisor import needs_gvisor, runsc_copy
 from support.held import Held
 from support.images import (GROUP, PASSWD, ImageSite, busybox_add, entry_add, host_files_add,
                             layout_make, with_libraries)
@@ -90,6 +93,28 @@ RUN /usr/bin/setpriv --reuid=500 true""")
     done = changing.command("image", "build", "built", "project")
     assert "staff:" in done.err and "\nworker\n" in done.err
     assert (done.returncode != 0) == ("'shared_proc: true'" in done.err) == changing.shares_proc
+
+
+@needs_gvisor
+def test_a_step_that_ignored_a_refusal_is_run_again_after_each_cure(site, layout):
+    """A package's set-up often goes on without what it could not do."""
+    if site.isolation == "gvisor":
+        pytest.skip("it chooses the isolation itself")
+    runsc = runsc_copy(site)
+    site.add("box", layout)
+    site.serve(ROLES + """profiles:
+      default: {images: "*"}
+      own-kernel: {isolation: gvisor}
+      open: {isolation: gvisor, shared_proc: true}""")
+    site.write("project/Dockerfile", "FROM box\nRUN head -c 16 /dev/urandom > /mark")
+
+    def build(profile):
+        return site.listing("image", "build", "--profile", profile, "built", "project")[0]["digest"]
+
+    first = [build(profile) for profile in ("own-kernel", "open", "default")]
+    assert len(set(first)) == 3 and build("own-kernel") == first[0]
+    os.utime(runsc, (1, 1))
+    assert build("own-kernel") not in first and build("default") == first[2]
 
 
 def test_apt_downloads_with_any_number_of_ids(boxed, changing_layout):

@@ -44,6 +44,14 @@ def count(held):
     return held.run("cat < /dev/tcp/127.0.0.1/8000")
 
 
+def runsc_copy(site):
+    """Gives the site a runsc of its own, which the test may change."""
+    runsc = Path(shutil.copy(RUNSC, site.home / "runsc"))
+    (site.home / "gvisor-bin").symlink_to(Path(RUNSC).with_name("gvisor-bin"))
+    site.environment["SANDGATE_RUNSC"] = str(runsc)
+    return runsc
+
+
 def worker_await(site):
     """Starts a worker, once the broker has missed any earlier one, and waits for it to register."""
     wait_for(lambda: not site.status()["workers"])
