@@ -559,7 +559,7 @@
       "This runsc cannot share file locks between the read-only view '{target}' and its folder, so a job could read half of a change.", \
       "Install a current runsc, make the view writable, or set its 'local_locks' if nothing there relies on them.") \
     X(GVISOR_SHARED_PROC, "sandbox.access_unenforceable", PRECONDITION, false, \
-      "A job of the user '{target}' still has processes in this sandbox, and this runsc would let two users read each other's variables and output.", \
+      "Earlier jobs still have processes in this sandbox, and the last ran as '{target}'. This runsc would let two users read each other's variables and output.", \
       "Install a current runsc, end those processes first, or give the profile 'shared_proc: true' if the users may trust each other.") \
     X(CPUS_UNENFORCEABLE, "sandbox.limits_unenforceable", PRECONDITION, false, \
       "The worker has no cgroup to hold a job to part of a processor, so the job was not run.", \

@@ -17,7 +17,8 @@
 #include "workers/plan/toolchain.h"
 
 #define TRIAL_SCRIPT "echo test > /tmp/test"
-#define PRIVATE_PROC_SCRIPT "test $(stat -c %a /proc/self/environ) = 400"
+/* This succeeds on the kernels where the agent keeps an image's users from running at once. */
+#define SHARED_PROC_SCRIPT "test $(stat -c %a /proc/self/environ) = 444"
 
 struct trial {
     struct event_base *loop;
@@ -192,12 +193,13 @@ static void gvisor_users_show(struct event_base *loop, struct isolation *gvisor,
                               struct arena *arena)
 {
     struct error error;
-    const PbResult *result = script_run(loop, gvisor, PRIVATE_PROC_SCRIPT, arena, &error);
+    const PbResult *result = script_run(loop, gvisor, SHARED_PROC_SCRIPT, arena, &error);
 
-    if (result == NULL || text_equal(result->verdict, VERDICT_OK))
+    if (result == NULL || !text_equal(result->verdict, VERDICT_OK))
         return;
     finding("note", "users", "this runsc cannot keep an image's users apart, so 'su' is refused");
-    finding("", "", "Install a release of runsc from December 2025 or later.");
+    finding("", "",
+            "Install a runsc from December 2025 or later, or give a profile 'shared_proc'.");
 }
 
 /* A host without gVisor is sound. One whose workers would offer a gVisor that fails is not. */

@@ -6,7 +6,7 @@ libpcre2 = dependency('libpcre2-8', static: launcher_is_static)
 # These libraries are carried inside the launcher, for programs that run under an old gVisor.
 preload_libraries = []
 foreach name, sources : {
-  'fixes_library': files('launcher/guest/preload/epoll.c', 'launcher/guest/preload/stat.c'),
+  'fixes_library': files('launcher/guest/preload/calls.c', 'launcher/guest/preload/epoll.c'),
   'setuid_library': files('launcher/guest/preload/setuid.c'),
 }
   library = shared_module(
@@ -60,6 +60,7 @@ launcher_library = static_library(
     'launcher/guest/ports.c',
     'launcher/guest/preload.c',
     'launcher/guest/private_mount.c',
+    'launcher/guest/real_user.c',
     'launcher/guest/runner.c',
     'launcher/guest/spawner.c',
     'launcher/guest/used_files.c',

@@ -50,8 +50,7 @@ static void order_fill(struct order *order, const struct run *run, const char *o
         .writes_only_that = run->writes_only_that,
     };
     memcpy(order->ports, run->ports, sizeof(order->ports));
-    if (!run->plan->user_is_administrator)
-        text_copy(order->user, sizeof(order->user), text_or_empty(run->plan->user));
+    text_copy(order->user, sizeof(order->user), text_or_empty(run->plan->user));
     text_copy(order->own_path, sizeof(order->own_path), own_path);
 }
 

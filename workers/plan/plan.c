@@ -235,9 +235,6 @@ static int user_choose(PbPlan *plan, const PbJob *job, const struct plan_setting
     plan->user = setting_has_login(setting) && text_equal(job->user, job->login) ? "" : job->user;
     if (wants_own && process != NULL && !text_equal(process->user, "root"))
         plan->user = arena_string(arena, process->user);
-    plan->user_is_administrator =
-        !text_is_empty(job->login) && (text_equal(plan->user, job->login) ||
-                                       (process != NULL && text_equal(plan->user, process->user)));
     return 0;
 }
 

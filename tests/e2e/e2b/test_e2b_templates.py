@@ -82,6 +82,20 @@ def test_a_template_is_built_used_and_built_upon(builds):
     builds.run(use, str(site.home / "project"))
 
 
+def test_a_templates_users_run_beside_root(builds):
+    """The code interpreter's kernels are root's, and commands are the template's user's."""
+    def use():
+        from e2b import Sandbox, Template
+
+        Template.build(Template().from_image("box").set_user("tester"), "two-users")
+        with Sandbox.create("two-users") as sandbox:
+            sandbox.commands.run("sleep 100", user="root", background=True)
+            for user in ("user", "tester", "root"):
+                assert sandbox.commands.run("id -un", user=user).stdout == f"{user}\n"
+
+    builds.run(use)
+
+
 def test_the_manuals_examples(builds):
     def use(examples):
         from e2b import Sandbox, Template

@@ -1,19 +1,20 @@
 """File calls as an image's user, views on an image, and what its root cannot do."""
 
 import errno
+import re
 
 import pytest
 
 from support.held import Held
 from support.images import ImageSite
-from support.product import ROLES
+from support.product import PROJECT, ROLES
 
 
-def held_with_users(site, image="box", **settings):
+def held_with_users(site, **settings):
     if not site.has_many_ids:
         pytest.skip("the worker has only one id for an image's users")
     held = Held(site)
-    held.call("Acquire", image=image, **settings)
+    held.call("Acquire", image="box", **settings)
     return held
 
 
@@ -53,9 +54,10 @@ def secret_keeper_start(held, user):
         stat -c %a /proc/$!/environ""", user=user, env={"SECRET": "kept"}) == "444\n"
 
 
-@pytest.mark.parametrize("keeper, spy", [("", "worker"), ("worker", "4000")])
-def test_a_job_cannot_read_the_variables_of_another_users_job(builder, keeper, spy):
-    held = held_with_users(builder)
+@pytest.mark.parametrize("keeper, spy, login", [("", "worker", ""), ("worker", "4000", ""),
+                                                ("", "worker", "worker")])
+def test_a_job_cannot_read_the_variables_of_another_users_job(builder, keeper, spy, login):
+    held = held_with_users(builder, login=login)
     held.shell("true", user=spy)
     if secret_keeper_start(held, keeper):
         for stops in (False, True):
@@ -100,16 +102,19 @@ def test_users_may_run_at_once_if_the_profile_says_so(layout):
         held.call("Release")
 
 
-@pytest.mark.parametrize("login, user", [("worker", "worker"), ("ann", "")])
-def test_only_the_user_that_a_login_gives_runs_beside_root(builder, login, user):
-    builder.write("own-user/Dockerfile", "FROM box\nUSER " + ("root" if user else "worker"))
-    builder.output("image", "build", f"of-{login}", "own-user")
-    held = held_with_users(builder, image=f"of-{login}", login=login)
+def test_only_a_user_that_a_template_gave_sudo_runs_beside_root(builder):
+    held = held_with_users(builder)
+    rule = re.search(r"'user( ALL=.*?)'", (PROJECT / "deploy/e2b/base/Dockerfile").read_text())[1]
+    held.call("WriteFile", path="/etc/sudoers.d/e2b", content=f"worker{rule}\n")
     is_shared = secret_keeper_start(held, "root")
-    assert held.shell("id -un", user=user) == "worker\n"
+    assert held.shell("id -un", user="worker") == "worker\n"
+
+    refusal = ("", "sandbox.access_unenforceable") if is_shared else ("0\n", "")
     spied = held.run(SPY, user="4000")
-    assert (spied.stdout, spied.error.code) \
-        == (("", "sandbox.access_unenforceable") if is_shared else ("0\n", ""))
+    assert (spied.stdout, spied.error.code) == refusal
+    held.call("WriteFile", path="/etc/sudoers.d/e2b", content=f"# worker{rule}\n")
+    spied = held.run(SPY, user="worker")
+    assert (spied.stdout, spied.error.code) == refusal
     held.call("Release")
 
 

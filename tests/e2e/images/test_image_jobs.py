@@ -49,9 +49,7 @@ def test_its_root_has_no_power_outside_its_own_ids(boxed, on_box):
         attempts = set(attempts) - {"cat /proc/1/environ", "chmod 0 /dev/null"}
     text = "".join(f"({attempt}) >/dev/null 2>&1 && echo '{attempt}'\n" for attempt in attempts)
     assert boxed.shell(text + "true", *on_box) == ""
-    said = boxed.shell("stat -c %a /proc/self/environ; cat /proc/self/status", *on_box)
-    # A kernel that shows that file to every user leaves root no CAP_SETUID.
-    assert f"CapBnd:\t{0x47b if said.startswith('444') else 0x4fb:016x}" in said
+    assert "CapBnd:\t00000000000004fb" in boxed.shell("cat /proc/self/status", *on_box)
 
 
 def test_a_setuid_program_gains_the_images_root_and_no_more(boxed, on_box):

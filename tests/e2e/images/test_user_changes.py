@@ -49,14 +49,10 @@ def changing(changing_layout):
 
 
 @pytest.mark.parametrize("way", CHANGES)
-@pytest.mark.parametrize("settings", [None, {}, {"login": "worker"}])
+@pytest.mark.parametrize("is_held", [False, True])
 def test_a_program_that_root_starts_as_another_user_cannot_read_roots_variables(
-        changing, way, settings):
-    place = []
-    if settings is not None:
-        held = Held(changing)
-        held.call("Acquire", image="box", **settings)
-        place = ["--sandbox", held.key]
+        changing, way, is_held):
+    place = ["--sandbox=changing"] if is_held else []
     result = changing.result("--image=box", "--env=SECRET=kept", *place, "--shell",
                              f"{CHANGES[way]} {SPY}; exit")
     if changing.shares_proc:
@@ -65,8 +61,20 @@ def test_a_program_that_root_starts_as_another_user_cannot_read_roots_variables(
         assert ("'shared_proc: true'" in result["stderr"]) == (way != "a static program")
     else:
         assert (result["stdout"], result["stderr"]) == ("500\n", "")
-    if settings is not None:
-        held.call("Release")
+    if is_held:
+        changing.output("sandbox", "release", "changing")
+
+
+def test_a_saved_process_is_held_to_the_same_rule(changing):
+    held = Held(changing)
+    held.call("Acquire", image="box")
+    held.shell(f"""(until test -e go; do sleep 0.1; done
+                    {CHANGES['a static program']} id -u > said 2>&1; touch done) &""")
+    if changing.isolation == "gvisor":
+        held.call("Stop")
+    said = held.shell("touch go; until test -e done; do sleep 0.1; done; cat said")
+    assert "not permitted" in said if changing.shares_proc else said == "500\n"
+    held.call("Release")
 
 
 def test_a_profile_can_permit_it_on_any_kernel(changing):
@@ -75,12 +83,21 @@ def test_a_profile_can_permit_it_on_any_kernel(changing):
     assert said == ("SECRET=kept\n500\n" if changing.shares_proc else "500\n")
 
 
-def test_keeping_the_same_user_is_never_refused_and_others_get_no_advice(changing):
-    result = changing.result("--image=box", "--", "/usr/bin/setpriv", "--reuid=0", "id", "-u")
+@pytest.mark.parametrize("change", ["--reuid=0", "--euid=1"])
+def test_a_change_that_root_can_undo_is_never_refused(changing, change):
+    """sudo makes the second of these, even when root runs it."""
+    result = changing.result("--image=box", "--", "/usr/bin/setpriv", change, "id", "-ru")
     assert (result["stdout"], result["stderr"]) == ("0\n", "")
+
+
+def test_a_user_that_any_kernel_would_refuse_gets_no_advice(changing):
     result = changing.result("--image=box", "--user=worker", "--", "/usr/bin/setpriv", "--reuid=0",
                              "true")
     assert result["verdict"] == "failed" and "sandgate" not in result["stderr"]
+
+
+def test_apt_downloads_after_its_variables_were_cleared(changing):
+    assert changing.shell(f"env -i {DOWNLOAD}", "--image=box") == GROUP
 
 
 def test_a_builds_step_changes_its_user_as_a_job_does(changing):

@@ -135,3 +135,10 @@ def test_on_the_host_a_job_is_not_root_and_has_none_of_its_groups(account):
     status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
     assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
     assert not is_root or status["Groups"] == []
+
+
+def test_setsid_returns_the_new_session(served):
+    """Debian's pg_ctlcluster fails if it returns 0."""
+    code = """import ctypes, os
+os.wait() if os.fork() else print(ctypes.CDLL(None).setsid() == os.getpid())"""
+    assert served.output("run", "--", "python3", "-c", code) == "True\n"

@@ -77,8 +77,7 @@ DIFFERENCES = {
 DEBIAN_DIFFERENCES = {
     "The old `/proc`": """
         init_cannot_be_traced_or_read a_login_gives_a_user_a_home_and_a_boot_id
-        root_can_end_what_another_user_left_running
-        a_held_sandbox_adds_a_user_and_a_package_to_itself_alone""",
+        root_can_end_what_another_user_left_running""",
     "Terminals": """
         vi_ctrl_c_and_resizing_work_on_a_terminal
         a_sandbox_that_is_used_once_can_have_a_terminal_too""",

@@ -6,16 +6,15 @@
 
 #include "base/file.h"
 
-#define CONFIG_PATH "/dev/apt.conf"
 #define CONFIG_TEXT "APT::Sandbox::User \"root\";\n"
 
 int apt_config_create(void)
 {
-    return file_create(AT_FDCWD, &CONFIG_PATH[1], 0444, CONFIG_TEXT, strlen(CONFIG_TEXT));
+    return file_create(AT_FDCWD, "." APT_CONFIG_PATH, 0444, CONFIG_TEXT, strlen(CONFIG_TEXT));
 }
 
 void apt_config_export(void)
 {
-    if (access(CONFIG_PATH, F_OK) == 0 && access("/etc/apt", F_OK) == 0)
-        setenv("APT_CONFIG", CONFIG_PATH, false);
+    if (access(APT_CONFIG_PATH, F_OK) == 0 && access("/etc/apt", F_OK) == 0)
+        setenv(APT_CONFIG_VARIABLE, APT_CONFIG_PATH, false);
 }

@@ -2,7 +2,10 @@
  * as the user _apt, and fails if it cannot. */
 #pragma once
 
-/* Writes apt's settings into a sandbox's /dev. The caller's folder is the sandbox's root. */
+#define APT_CONFIG_VARIABLE "APT_CONFIG"
+#define APT_CONFIG_PATH "/dev/apt.conf"
+
+/* Writes apt's settings into a sandbox. The caller's working folder is that sandbox's root. */
 int apt_config_create(void);
 
 /* Names those settings in the caller's environment, if the sandbox has both them and apt. */

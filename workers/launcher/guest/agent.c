@@ -1,7 +1,6 @@
 #include "workers/launcher/guest/agent.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
@@ -13,6 +12,7 @@
 #include "workers/launcher/guest/jobs.h"
 #include "workers/launcher/guest/preload.h"
 #include "workers/launcher/guest/private_mount.h"
+#include "workers/launcher/guest/real_user.h"
 #include "workers/launcher/guest/spawner.h"
 #include "workers/launcher/guest/used_files.h"
 #include "workers/launcher/protocol/step.h"
@@ -101,15 +101,15 @@ static int libraries_install(void *context)
     return preload_install(((struct agent *)context)->jobs.separates_users);
 }
 
-/* The bounding set takes effect when a program starts, so a job's entry process can still become
- * the job's user. A setuid file would change the user without the capability. */
+/* A setuid program would let another user's job become root. */
 static int user_changes_forbid(void *context)
 {
-    if (!((struct agent *)context)->jobs.separates_users)
+    struct agent *agent = context;
+
+    if (!agent->jobs.separates_users)
         return 0;
-    if (prctl(PR_CAPBSET_DROP, CAP_SETUID) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return -errno;
-    return apt_config_create();
+    agent->host.root_filter = real_user_filter();
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : apt_config_create();
 }
 
 static int rights_restrict(void *context)

@@ -157,10 +157,14 @@ static int user_admit(struct jobs *jobs, const char *name, struct frame_ended *f
         failed->ending = ENDING_USER_FAILED;
         return failure_note(&failed->failure, status, "become", name);
     }
-    if (user != jobs->user && user_is_present(jobs))
+
+    bool is_administrator = account_is_administrator(user, arena);
+    bool is_same = jobs->user_is_administrator ? is_administrator : user == jobs->user;
+    if (!is_same && user_is_present(jobs))
         return failure_note(&failed->failure, -EBUSY, STEP_SHARED_PROC,
                             account_user_name(jobs->user, arena));
     jobs->user = user;
+    jobs->user_is_administrator = is_administrator;
     return 0;
 }
 

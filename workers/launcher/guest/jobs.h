@@ -30,11 +30,13 @@ struct jobs {
     struct pipes pipes;
     struct ports ports;
 
-    /* This is set if /proc would show one user's variables and descriptors to another. Then a
-     * program cannot change its user, only one user's jobs may have processes at a time, and
+    /* This is set if /proc would show one user's variables and descriptors to another. Then root
+     * cannot become another user, only one user's jobs may have processes at a time, and
      * operations are hidden from them. */
     bool separates_users;
-    uid_t user; /* The user of the latest job that was not hidden. */
+    /* These describe the latest job that was not hidden. Administrators count as one user. */
+    uid_t user;
+    bool user_is_administrator;
 
     /* This runner waits for the next job. Its `runner_pid` is 0 if there is none. */
     struct job spare;

@@ -26,7 +26,7 @@ extern const unsigned long fixes_library_size;
 extern const char setuid_library[];
 extern const unsigned long setuid_library_size;
 
-/* Of the two faults, this one was mended last. */
+/* The other faults that the library works round were mended before this one, or within a week. */
 static bool kernel_is_old(void)
 {
     struct stat facts;

@@ -1,5 +1,5 @@
-/* preload.h: Has programs load the libraries in preload/. One makes up for two faults of gVisor's
- * older releases, and the other explains why a program cannot change its user. */
+/* preload.h: Has programs load the libraries in preload/. One makes up for faults of gVisor's
+ * older releases, and the other explains why root cannot become another user. */
 #pragma once
 #include <stdbool.h>
 

@@ -31,6 +31,7 @@ struct host {
     struct filter host_writer_filter;
     struct filter inline_filter;
     struct filter affinity_filter; /* Used only if no cgroup enforces `cpus`. */
+    struct filter root_filter;     /* If it is not empty, the jobs of an image's root load it. */
     struct filter sysinfo_filter;
     int sysinfo_server_fd;     /* -1 if there is no server. */
     struct held_context *held; /* NULL unless this is inside a held sandbox. */

@@ -170,7 +170,7 @@ struct order {
     uint16_t columns;
     bool is_inline; /* No new processes, no sockets, and no writing outside the home. */
     bool is_operation;
-    char user[LOGIN_NAME_MAX]; /* As in the plan, but empty for root and for an administrator. */
+    char user[LOGIN_NAME_MAX]; /* As in the plan. */
     /* The sandbox listens on these ports of its loopback, and the worker accepts the connections.
      * The list ends at the first zero. */
     uint16_t ports[SANDBOX_PORTS_MAX];

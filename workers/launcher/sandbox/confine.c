@@ -188,6 +188,11 @@ int confine_held_init(const struct host *host)
     return status < 0 ? status : files_restrict((void *)host);
 }
 
+int confine_image_user(const struct host *host)
+{
+    return host->root_filter.program.len > 0 && getuid() == 0 ? filter_load(&host->root_filter) : 0;
+}
+
 int confine_inline(const struct host *host)
 {
     int status = filter_load(&host->inline_filter);

@@ -34,6 +34,9 @@ int oom_score_raise(void *context);
  */
 int confine_inline(const struct host *host);
 
+/* Call this once the process is the job's user on an image. */
+int confine_image_user(const struct host *host);
+
 /* An image's root calls these before and after it becomes another user, to keep its rights over the
  * image's files. Only a file call may do that, and never a process that becomes a program. */
 int file_rights_reserve(void);

@@ -312,7 +312,7 @@ static void program_exec(PbPlan *plan, const struct login *login, struct arena *
 {
     environ =
         string_list_terminate(&(struct string_list){plan->environment, plan->n_environment}, arena);
-    /* Only a job on an image has these. */
+    /* `login` is empty unless the job is on an image. */
     if (login->home != NULL) {
         setenv("HOME", login->home, false);
         apt_config_export();
@@ -359,6 +359,8 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
         failure_note(failure, image_user_become(plan, exec->arena, &login), "become", plan->user) <
             0)
         return ENDING_USER_FAILED;
+    if (failure_note(failure, confine_image_user(host), "load root's seccomp filter", NULL) < 0)
+        return ENDING_SETUP_FAILED;
     if (plan->cell != NULL && cell_connect(plan->cell, &manager_fd) < 0)
         return ENDING_NO_KERNEL;
     if (exec->order.reports_start && files_put(exec, failure) < 0)

@@ -1,52 +1,61 @@
-/* Programs load this library where the agent has taken away their right to change user. It only
- * explains the kernel's refusal. A call that succeeds there changes nothing, so it need not be
- * repeated in the other threads, as the C library would do. */
+/* Programs load this library where guest/real_user.h keeps root from becoming another user. It
+ * explains the kernel's refusal, and keeps apt from asking. */
+#include <dlfcn.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
-#include <sys/types.h>
+#include <unistd.h>
+
+#include "workers/launcher/files/apt.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-#define STDERR_FD 2
-#define UNCHANGED ((uid_t)-1)
 
-long syscall(long number, ...);
+/* Before release 2.34 of the C library, a program has this function only if it uses libdl. */
+#pragma weak dlsym
 
-EXPORTED int setuid(uid_t user);
-EXPORTED int seteuid(uid_t effective);
-EXPORTED int setreuid(uid_t real, uid_t effective);
-EXPORTED int setresuid(uid_t real, uid_t effective, uid_t saved);
+/* A program has this symbol if it uses apt's library. */
+extern const char *apt_version __asm__("pkgVersion") __attribute__((weak));
+
+typedef int change_fn(uid_t first, uid_t second, uid_t third);
 
 static const char explanation[] =
-    "sandgate: A program cannot change its user here, because this runsc would let two users read "
+    "sandgate: Root cannot become another user here, because this runsc would let the two read "
     "each other's variables and output. Install a current runsc, run the job itself as that user, "
     "or give the profile 'shared_proc: true' if the users may trust each other.\n";
 
-/* A user other than root would be refused on any kernel. */
-static int refusal_explain(long result)
+/* The C library's own function is preferred, because it changes every thread. Each function ignores
+ * the arguments that it does not take. */
+static int user_change(const char *name, long number, uid_t first, uid_t second, uid_t third)
 {
-    if (result < 0 && errno == EPERM && syscall(SYS_getuid) == 0) {
-        syscall(SYS_write, STDERR_FD, explanation, sizeof(explanation) - 1);
+    change_fn *own = dlsym != NULL ? __extension__(change_fn *) dlsym(RTLD_NEXT, name) : NULL;
+    int result =
+        own != NULL ? own(first, second, third) : (int)syscall(number, first, second, third);
+
+    if (result < 0 && errno == EPERM && getuid() == 0 && first != 0 && first != (uid_t)-1) {
+        (void)!write(STDERR_FILENO, explanation, sizeof(explanation) - 1);
         errno = EPERM;
     }
-    return (int)result;
+    return result;
 }
 
-int setuid(uid_t user)
+EXPORTED int setuid(uid_t uid)
 {
-    return refusal_explain(syscall(SYS_setuid, user));
+    return user_change("setuid", SYS_setuid, uid, 0, 0);
 }
 
-int seteuid(uid_t effective)
+EXPORTED int setreuid(uid_t ruid, uid_t euid)
 {
-    return refusal_explain(syscall(SYS_setresuid, UNCHANGED, effective, UNCHANGED));
+    return user_change("setreuid", SYS_setreuid, ruid, euid, 0);
 }
 
-int setreuid(uid_t real, uid_t effective)
+EXPORTED int setresuid(uid_t ruid, uid_t euid, uid_t suid)
 {
-    return refusal_explain(syscall(SYS_setreuid, real, effective));
+    return user_change("setresuid", SYS_setresuid, ruid, euid, suid);
 }
 
-int setresuid(uid_t real, uid_t effective, uid_t saved)
+/* The job had this variable, but a program such as sudo may have removed it. */
+__attribute__((constructor)) static void apt_configure(void)
 {
-    return refusal_explain(syscall(SYS_setresuid, real, effective, saved));
+    if (&apt_version != NULL)
+        setenv(APT_CONFIG_VARIABLE, APT_CONFIG_PATH, 0);
 }
