@@ -21,6 +21,9 @@ REPLY_SECONDS = 2
 # A kernel that has not finished a cell after this many interrupts, one each second, is ended.
 INTERRUPTS_MAX = 10
 END_OF_INPUT = "\x04"
+# On an image, these variables are added inside the sandbox, so a job's request lacks them.
+ADDED_VARIABLES = {name: os.environ[name] for name in ("HOME", "USER", "LOGNAME", "APT_CONFIG")
+                   if name in os.environ}
 ERROR_LINE = re.compile(r"^(?:Uncaught )?(\w*(?:Error|Exception))(?: \[\w+\])?: (.*)$", re.M)
 
 
@@ -73,6 +76,8 @@ class Cell:
     def settings_apply(self) -> bool:
         """Gives the kernel the job's folder, and the variables that the previous job lacked."""
         given = dict(variable.split("=", 1) for variable in self.request["env"])
+        if self.request["resets"]:
+            given = {**ADDED_VARIABLES, **given}
         changed: Changes = dict(given.items() - self.kernel.variables.items())
         if self.request["resets"]:
             changed.update(dict.fromkeys(self.kernel.variables.keys() - given.keys()))
