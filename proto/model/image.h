@@ -18,11 +18,6 @@
 #define IMAGE_SOURCE_SANDBOX "sandbox "
 #define IMAGE_REFERENCE_SIZE 512
 
-/* An E2B template gives a user sudo with a line in this file: the user's name, and then the rule.
- */
-#define IMAGE_SUDOERS_PATH "/etc/sudoers.d/e2b"
-#define IMAGE_SUDOERS_RULE " ALL=(ALL:ALL) NOPASSWD: ALL"
-
 /* One worker's host can keep this many named images, and reports this many cached ones. */
 #define IMAGES_MAX 4096
 #define IMAGE_LAYERS_MAX 127

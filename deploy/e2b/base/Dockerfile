@@ -12,7 +12,7 @@ ENV LANG=C.UTF-8 PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore
 
 # A sandbox reaches the network through a proxy, so sudo must keep its variables.
 RUN useradd --create-home --shell /bin/bash user \
-    && printf '%s\n' 'user ALL=(ALL:ALL) NOPASSWD: ALL' \
-        'Defaults env_keep += "*_proxy *_PROXY PIP_*"' > /etc/sudoers.d/e2b
+    && printf '%s\n' 'user ALL=(ALL:ALL) NOPASSWD: SETENV: ALL' \
+        'Defaults env_keep += "*_proxy *_PROXY PIP_*"' > /etc/sudoers.d/user
 USER user
 WORKDIR /home/user

@@ -82,12 +82,13 @@ def test_a_template_is_built_used_and_built_upon(builds):
     builds.run(use, str(site.home / "project"))
 
 
-def test_a_templates_users_run_beside_root(builds):
-    """The code interpreter's kernels are root's, and commands are the template's user's."""
+def test_a_templates_users_run_beside_root_if_it_has_sudo(builds):
     def use():
         from e2b import Sandbox, Template
 
-        Template.build(Template().from_image("box").set_user("tester"), "two-users")
+        sudo = "mkdir -p /usr/bin; cp /bin/busybox /usr/bin/sudo"
+        Template.build(Template().from_image("box").run_cmd(sudo, user="root").set_user("tester"),
+                       "two-users")
         with Sandbox.create("two-users") as sandbox:
             sandbox.commands.run("sleep 100", user="root", background=True)
             for user in ("user", "tester", "root"):
@@ -121,6 +122,8 @@ def test_a_snapshot_of_the_hosts_programs_runs_cells(builds):
         with Sandbox.create(snapshot) as sandbox:
             ran = sandbox.run_code("import kept, os; kept.x, os.getcwd()")
             assert ran.text == "(42, '/home/user')", ran
+            usual = sandbox.commands.run("echo $HOME $USER").stdout.split()
+            assert sandbox.run_code("[os.getenv('HOME'), os.getenv('USER')]").text == str(usual)
 
     builds.run(use)
 

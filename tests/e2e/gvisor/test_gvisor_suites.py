@@ -19,7 +19,8 @@ FILES = [str(path.relative_to(E2E)) for suite in SUITES
          for path in sorted(E2E.glob(f"{suite}/test_*.py")) if not path.samefile(__file__)]
 QUICK_FILES = ["sandbox/test_view.py", "sandbox/test_limits.py", "held/test_sessions.py",
                "held/test_views.py", "images/test_image_jobs.py", "images/test_held_users.py",
-               "images/test_user_changes.py"]
+               "images/test_user_changes.py",
+               "held/test_day.py::test_an_empty_write_to_a_terminal_returns"]
 RELEASES = {"debian": RUNSC, "later": PROJECT / "build-tools/runsc/runsc"}
 
 

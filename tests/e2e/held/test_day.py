@@ -178,6 +178,12 @@ def test_vi_ctrl_c_and_resizing_work_on_a_terminal(account_site):
     assert site.shell("cat note", "--sandbox", "k") == "hello\n"
 
 
+def test_an_empty_write_to_a_terminal_returns(served):
+    done = served.command("run", "--tty", "--timeout=30s", "--", "python3", "-c",
+                          "import os; print(os.write(1, b''), os.write(2, b'')); 1 / 0")
+    assert done.out.startswith("0 0\r\n") and "ZeroDivisionError" in done.out
+
+
 def test_a_sandbox_that_is_used_once_can_have_a_terminal_too(served):
     done = served.command("run", "--tty", "--shell", "test -t 0 && wc -c; seq 20000 >&2",
                           stdin=b"ab")

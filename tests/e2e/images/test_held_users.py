@@ -102,19 +102,27 @@ def test_users_may_run_at_once_if_the_profile_says_so(layout):
         held.call("Release")
 
 
-def test_only_a_user_that_a_template_gave_sudo_runs_beside_root(builder):
+def test_a_user_runs_beside_root_only_if_it_may_become_root_at_will(builder):
     held = held_with_users(builder)
-    rule = re.search(r"'user( ALL=.*?)'", (PROJECT / "deploy/e2b/base/Dockerfile").read_text())[1]
-    held.call("WriteFile", path="/etc/sudoers.d/e2b", content=f"worker{rule}\n")
     is_shared = secret_keeper_start(held, "root")
-    assert held.shell("id -un", user="worker") == "worker\n"
 
-    refusal = ("", "sandbox.access_unenforceable") if is_shared else ("0\n", "")
-    spied = held.run(SPY, user="4000")
-    assert (spied.stdout, spied.error.code) == refusal
-    held.call("WriteFile", path="/etc/sudoers.d/e2b", content=f"# worker{rule}\n")
-    spied = held.run(SPY, user="worker")
-    assert (spied.stdout, spied.error.code) == refusal
+    def spy_is_refused(path, rule, user="worker"):
+        held.call("WriteFile", path=path, content=f"Defaults env_reset\n{rule}\n")
+        result = held.run(SPY, user=user)
+        held.call("WriteFile", path=path, content="")
+        return result.error.code == "sandbox.access_unenforceable"
+
+    base = (PROJECT / "deploy/e2b/base/Dockerfile").read_text()
+    rule = "worker" + re.search(r"'user( ALL=.*?)'", base)[1]
+    assert spy_is_refused("/etc/sudoers", rule) == is_shared
+    held.call("WriteFile", path="/usr/bin/sudo", mode=0o755)
+    for arguments in [("/etc/sudoers", rule, "4000"), ("/etc/sudoers", f"# {rule}"),
+                      ("/etc/sudoers.d/worker.old", rule), ("/etc/sudoers", "worker ALL=(ALL) ALL"),
+                      ("/etc/sudoers", "worker ALL=(ALL) NOPASSWD: /bin/ls")]:
+        assert spy_is_refused(*arguments) == is_shared, arguments
+    assert not spy_is_refused("/etc/sudoers", "worker\tALL = (ALL) NOPASSWD:ALL")
+    assert not spy_is_refused("/etc/sudoers.d/worker", rule)
+    assert spy_is_refused("/etc/sudoers", "") == is_shared
     held.call("Release")
 
 

@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "proto/model/image.h"
 #include "workers/isolation/view.h"
 #include "workers/launcher/files/regular.h"
 
@@ -135,21 +134,6 @@ char *account_group_name(gid_t group, struct arena *arena)
         if (entry->gr_gid == group)
             return text_shorten(arena, entry->gr_name, LOGIN_NAME_MAX);
     return arena_format(arena, "%u", group);
-}
-
-bool account_is_administrator(uid_t user, struct arena *arena)
-{
-    if (user == 0)
-        return true;
-
-    AUTO(table_close) FILE *table = table_open(IMAGE_SUDOERS_PATH);
-    char *rule = arena_format(arena, "%s" IMAGE_SUDOERS_RULE "\n", account_user_name(user, arena));
-    char line[LINE_MAX];
-
-    while (table != NULL && fgets(line, sizeof(line), table) != NULL)
-        if (text_equal(line, rule))
-            return true;
-    return false;
 }
 
 int account_assume(const char *user, struct arena *arena, struct login *ret_login)

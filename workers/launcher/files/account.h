@@ -1,7 +1,6 @@
 /* account.h: Looks up the users of an image in its own /etc/passwd and /etc/group. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/arena.h"
@@ -12,10 +11,6 @@ int account_find(const char *user, struct arena *arena, uid_t *ret_user, gid_t *
 /* These give the name that the sandbox has for an id, or else the id as text. */
 char *account_user_name(uid_t user, struct arena *arena);
 char *account_group_name(gid_t group, struct arena *arena);
-
-/* Says whether the user is root, or may become root at will because an E2B template gave it sudo.
- */
-bool account_is_administrator(uid_t user, struct arena *arena);
 
 struct login {
     const char *name; /* NULL if the user was given as a number that has no entry. */

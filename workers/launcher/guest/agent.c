@@ -9,10 +9,10 @@
 #include "base/file.h"
 #include "workers/launcher/files/apt.h"
 #include "workers/launcher/guest/aliases.h"
+#include "workers/launcher/guest/filters.h"
 #include "workers/launcher/guest/jobs.h"
 #include "workers/launcher/guest/preload.h"
 #include "workers/launcher/guest/private_mount.h"
-#include "workers/launcher/guest/real_user.h"
 #include "workers/launcher/guest/spawner.h"
 #include "workers/launcher/guest/used_files.h"
 #include "workers/launcher/protocol/step.h"
@@ -96,6 +96,13 @@ static int way_out_open(void *context)
     return ports_open(&agent->jobs.ports, agent->hello.ports);
 }
 
+static int empty_writes_answer(void *context)
+{
+    struct filter filter = filter_for_empty_writes();
+
+    return filter_load(&filter);
+}
+
 static int libraries_install(void *context)
 {
     return preload_install(((struct agent *)context)->jobs.separates_users);
@@ -108,7 +115,7 @@ static int user_changes_forbid(void *context)
 
     if (!agent->jobs.separates_users)
         return 0;
-    agent->host.root_filter = real_user_filter();
+    agent->host.root_filter = filter_for_real_user();
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : apt_config_create();
 }
 
@@ -134,6 +141,7 @@ static const struct step first_steps[] = {
     {"mount gVisor's cgroups", jobs_prepare},
     {"erase the agent's arguments", arguments_erase},
     {"install the libraries to preload", libraries_install},
+    {"load the filter for empty writes", empty_writes_answer},
     {"open the job's way out", way_out_open},
     {"forbid programs to change their user", user_changes_forbid},
     {"confine the sandbox", rights_restrict},

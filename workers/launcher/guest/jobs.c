@@ -6,6 +6,7 @@
 #include "base/packet.h"
 #include "base/text.h"
 #include "workers/launcher/files/account.h"
+#include "workers/launcher/files/sudoers.h"
 #include "workers/launcher/guest/spawner.h"
 #include "workers/launcher/protocol/step.h"
 
@@ -158,7 +159,7 @@ static int user_admit(struct jobs *jobs, const char *name, struct frame_ended *f
         return failure_note(&failed->failure, status, "become", name);
     }
 
-    bool is_administrator = account_is_administrator(user, arena);
+    bool is_administrator = user == 0 || sudoers_allow_all(account_user_name(user, arena), arena);
     bool is_same = jobs->user_is_administrator ? is_administrator : user == jobs->user;
     if (!is_same && user_is_present(jobs))
         return failure_note(&failed->failure, -EBUSY, STEP_SHARED_PROC,

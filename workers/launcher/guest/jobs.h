@@ -34,7 +34,8 @@ struct jobs {
      * cannot become another user, only one user's jobs may have processes at a time, and
      * operations are hidden from them. */
     bool separates_users;
-    /* These describe the latest job that was not hidden. Administrators count as one user. */
+    /* These describe the latest job that was not hidden. An *administrator* is root or a user that
+     * can become root at will, and all of those count as one user. */
     uid_t user;
     bool user_is_administrator;
 

@@ -26,7 +26,7 @@ extern const unsigned long fixes_library_size;
 extern const char setuid_library[];
 extern const unsigned long setuid_library_size;
 
-/* The other faults that the library works round were mended before this one, or within a week. */
+/* This fault stands for all that the library works round. The last were mended in November 2023. */
 static bool kernel_is_old(void)
 {
     struct stat facts;

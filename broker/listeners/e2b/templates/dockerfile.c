@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "broker/listeners/e2b/core/sandbox.h"
 #include "broker/listeners/e2b/core/template.h"
-#include "proto/model/image.h"
 
 #define STEPS_MAX 1000
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:/@"
@@ -17,7 +16,7 @@ static const char user_script[] =
     "  echo \"$0:*:$id:$id::/home/$0:/bin/bash\" >> /etc/passwd; echo \"$0:*:$id:\" >> /etc/group\n"
     "  mkdir -p /home/$0; chown $id:$id /home/$0\n"
     "fi\n"
-    "mkdir -p /etc/sudoers.d; echo \"$0" IMAGE_SUDOERS_RULE "\" >> " IMAGE_SUDOERS_PATH;
+    "mkdir -p /etc/sudoers.d; echo \"$0 ALL=(ALL:ALL) NOPASSWD: ALL\" >> /etc/sudoers.d/e2b";
 
 struct translation {
     struct arena *arena;

@@ -1,4 +1,4 @@
-/* Programs load this library where guest/real_user.h keeps root from becoming another user. It
+/* Programs load this library where guest/filters.h keeps root from becoming another user. It
  * explains the kernel's refusal, and keeps apt from asking. */
 #include <dlfcn.h>
 #include <errno.h>
