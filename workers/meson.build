@@ -6,7 +6,11 @@ libpcre2 = dependency('libpcre2-8', static: launcher_is_static)
 # These libraries are carried inside the launcher, for programs that run under an old gVisor.
 preload_libraries = []
 foreach name, sources : {
-  'fixes_library': files('launcher/guest/preload/calls.c', 'launcher/guest/preload/epoll.c'),
+  'fixes_library': files(
+    'launcher/guest/preload/calls.c',
+    'launcher/guest/preload/epoll.c',
+    'launcher/guest/preload/writes.c',
+  ),
   'setuid_library': files('launcher/guest/preload/setuid.c'),
 }
   library = shared_module(

@@ -183,6 +183,16 @@ def test_an_empty_write_to_a_terminal_returns(served):
                           "import os; print(os.write(1, b''), os.write(2, b'')); 1 / 0")
     assert done.out.startswith("0 0\r\n") and "ZeroDivisionError" in done.out
 
+    done = served.command("run", "--tty", "--timeout=30s", "--", "python3", "-c", """if True:
+        import os, socket
+        for fd in (1, os.dup(1), *os.openpty()):
+            assert os.write(fd, b"") == os.writev(fd, [b"", b""]) == 0
+        sender, receiver = socket.socketpair(type=socket.SOCK_DGRAM)
+        os.write(sender.fileno(), b"")
+        os.writev(sender.fileno(), [b"", b"next"])
+        print(receiver.recv(9), receiver.recv(9))""")
+    assert done.out == "b'' b'next'\r\n"
+
 
 def test_a_sandbox_that_is_used_once_can_have_a_terminal_too(served):
     done = served.command("run", "--tty", "--shell", "test -t 0 && wc -c; seq 20000 >&2",

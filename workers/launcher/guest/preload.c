@@ -26,7 +26,7 @@ extern const unsigned long fixes_library_size;
 extern const char setuid_library[];
 extern const unsigned long setuid_library_size;
 
-/* This fault stands for all that the library works round. The last were mended in November 2023. */
+/* This fault stands for all that the library works round. It was mended in November 2023. */
 static bool kernel_is_old(void)
 {
     struct stat facts;

@@ -5,7 +5,7 @@
 #include <linux/fcntl.h>
 #include <sys/syscall.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+#include "workers/launcher/guest/preload/symbols.h"
 
 long syscall(long number, ...);
 

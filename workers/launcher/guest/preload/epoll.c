@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "workers/launcher/guest/preload/detaching.h"
+#include "workers/launcher/guest/preload/symbols.h"
 
 #define FDS_MAX 65536
 #define SETS_FOR_EACH_FD 2
@@ -166,8 +167,7 @@ static void change_note(int set_fd, int operation, int fd, const struct epoll_ev
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
-__attribute__((visibility("default"))) int epoll_ctl(int set_fd, int operation, int fd,
-                                                     struct epoll_event *event)
+EXPORTED int epoll_ctl(int set_fd, int operation, int fd, struct epoll_event *event)
 {
     int saved_errno = errno;
 
@@ -187,7 +187,7 @@ __attribute__((visibility("default"))) int epoll_ctl(int set_fd, int operation, 
 }
 
 /* The handler is there as soon as the process has a set, even an empty one. */
-__attribute__((visibility("default"))) int epoll_create1(int flags)
+EXPORTED int epoll_create1(int flags)
 {
     int fd = (int)syscall(SYS_epoll_create1, flags);
 
@@ -197,7 +197,7 @@ __attribute__((visibility("default"))) int epoll_create1(int flags)
     return fd;
 }
 
-__attribute__((visibility("default"))) int epoll_create(int size)
+EXPORTED int epoll_create(int size)
 {
     if (size > 0)
         return epoll_create1(0);

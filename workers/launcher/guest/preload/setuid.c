@@ -7,11 +7,7 @@
 #include <unistd.h>
 
 #include "workers/launcher/files/apt.h"
-
-#define EXPORTED __attribute__((visibility("default")))
-
-/* Before release 2.34 of the C library, a program has this function only if it uses libdl. */
-#pragma weak dlsym
+#include "workers/launcher/guest/preload/symbols.h"
 
 /* A program has this symbol if it uses apt's library. */
 extern const char *apt_version __asm__("pkgVersion") __attribute__((weak));
