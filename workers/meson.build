@@ -239,6 +239,7 @@ workers = declare_dependency(
       'linux/backend.c',
       'linux/diagnosis.c',
       'linux/executors.c',
+      'linux/executors_launch.c',
       'linux/features.c',
       'linux/home.c',
       'linux/instance.c',

@@ -29,6 +29,7 @@ RESERVED = {
     "workers/launcher/": ("workers/launcher/", "workers/linux/", "workers/gvisor/",
                           "workers/builder/"),
     "workers/builder/": ("workers/builder/",),
+    "workers/linux/executors_private.h": ("workers/linux/executors",),
     "workers/linux/": ("workers/linux/", "workers/gvisor/", "workers/main.c"),
 }
 # The launcher builds sandboxes, so it is kept small.

@@ -8,50 +8,13 @@
 #include "base/memory.h"
 #include "base/packet.h"
 #include "base/program.h"
-#include "base/string_list.h"
-#include "workers/linux/diagnosis.h"
+#include "workers/linux/executors_private.h"
 #include "workers/linux/reaper.h"
 #include "workers/linux/run_request.h"
 #include "workers/linux/spawn.h"
 
-/* How long a launcher may take to build its first sandbox. */
-#define START_TIMEOUT_MS 60000
-#define STEP_START "start " LAUNCHER
-
 /* A launcher's extra executors are kept this long after they were last needed. */
 #define EXTRA_EXECUTORS_KEPT_MS 15000
-
-struct executor {
-    TAILQ_ENTRY(executor) link; /* Links it into `parked` while it has a sandbox ready. */
-    struct executors *executors;
-    int fd;
-    struct event *readable;
-    struct run_request *request;
-    bool is_parked;
-    bool is_tentative; /* It is an extra executor that has not built a sandbox yet. */
-};
-
-TAILQ_HEAD(run_requests, run_request);
-
-struct executors {
-    struct executors_settings settings;
-    struct event_base *loop;
-    pid_t launcher_pid;
-    int held_init_fd;  /* -1 unless the executors are a held sandbox's. */
-    int orders_fd;     /* The socket for ordering more executors from the launcher, or -1. */
-    unsigned open_end; /* The entries of `all` from this index on have never been used. */
-    struct report host;
-    struct executor *all;
-    TAILQ_HEAD(, executor) parked;
-    struct run_requests waiting; /* The worker's number of tasks bounds this. */
-    bool has_started;
-    bool is_broken;
-    bool has_failed_to_grow;
-    struct event *review;
-    struct event *start_deadline; /* NULL unless the launcher is starting. */
-    struct failure start_failure; /* Its step is empty unless the start has failed. */
-    struct event *shrink;
-};
 
 static void request_end(struct run_request *request, const struct report *report)
 {
@@ -126,13 +89,13 @@ static void run_requests_match(struct executors *executors)
     }
 }
 
-static void executor_close(struct executor *executor)
+void executor_close(struct executor *executor)
 {
     loop_forget(&executor->readable);
     fd_release(&executor->fd);
 }
 
-static void executor_park(struct executor *executor)
+void executor_park(struct executor *executor)
 {
     struct executors *executors = executor->executors;
 
@@ -150,6 +113,13 @@ static void executor_park(struct executor *executor)
     run_requests_match(executor->executors);
 }
 
+void executors_break(struct executors *executors)
+{
+    executors->is_broken = true;
+    timer_start(executors->review, 0);
+    executors->settings.on_broken(executors->settings.context);
+}
+
 static void executor_lose(struct executor *executor)
 {
     struct executors *executors = executor->executors;
@@ -158,48 +128,9 @@ static void executor_lose(struct executor *executor)
     if (executor->is_parked)
         TAILQ_REMOVE(&executors->parked, executor, link);
     executor->is_parked = false;
-    executors->is_broken = true;
-    timer_start(executors->review, 0);
-    executors->settings.on_broken(executors->settings.context);
+    executors_break(executors);
     if (executor->request != NULL)
         request_end(executor->request, &(struct report){.outcome.ending = ENDING_SANDBOX_DIED});
-}
-
-static void start_fail(struct executors *executors, const struct failure *failure)
-{
-    loop_forget(&executors->start_deadline);
-    for (unsigned i = 0; i < executors->open_end; i++)
-        executor_close(&executors->all[i]);
-    executors->start_failure = *failure;
-    executors->is_broken = true;
-    timer_start(executors->review, 0);
-    executors->settings.on_broken(executors->settings.context);
-}
-
-static void on_start_deadline(int fd, short what, void *context)
-{
-    struct executors *executors = context;
-
-    start_fail(executors, &executors->host.failure);
-}
-
-/* Handles the first report of a launcher that was started without waiting. */
-static void start_receive(struct executor *executor)
-{
-    struct executors *executors = executor->executors;
-    struct report *host = &executors->host;
-    int status = packet_receive(executor->fd, host, sizeof(*host), NULL, 0);
-
-    if (status < 0) {
-        start_fail(executors, &(struct failure){STEP_START, .error_number = -status});
-    } else if (host->kind != REPORT_READY ||
-               (executors->settings.needs_cgroup && host->features.cgroup_version == 0)) {
-        start_fail(executors, &host->failure);
-    } else {
-        loop_forget(&executors->start_deadline);
-        executors->has_started = true;
-        executor_park(executor);
-    }
 }
 
 /* An extra executor could not start. The jobs that needed it wait for one of the existing
@@ -235,7 +166,7 @@ static void on_readable(int fd, short what, void *context)
     struct report report;
 
     if (executor->executors->start_deadline != NULL) {
-        start_receive(executor);
+        executors_take_first_report(executor);
         return;
     }
 
@@ -265,7 +196,7 @@ static void on_readable(int fd, short what, void *context)
     }
 }
 
-static void executor_watch(struct executors *executors, struct executor *executor, int fd)
+void executor_watch(struct executors *executors, struct executor *executor, int fd)
 {
     *executor = (struct executor){.executors = executors, .fd = fd};
     spawn_limit_sends(fd);
@@ -330,41 +261,8 @@ static void on_shrink(int fd, short what, void *context)
     }
 }
 
-static int launcher_spawn(struct executors *executors)
-{
-    const struct executors_settings *settings = &executors->settings;
-    struct spawn_settings spawn = {settings->mode, settings->count + 1, settings->etc_path,
-                                   settings->hidden_paths, settings->layout};
-    AUTO_FREE int *fds = memory_new(spawn.socket_count * sizeof(*fds));
-    int status = spawn_launcher(&spawn, fds, &executors->launcher_pid);
-
-    if (fds[settings->count] > 0)
-        executors->orders_fd = fds[settings->count];
-    for (unsigned i = 0; i < settings->count && fds[i] > 0; i++)
-        executor_watch(executors, &executors->all[i], fds[i]);
-    return status;
-}
-
-static int launcher_start(struct executors *executors, struct error *error)
-{
-    int status = launcher_spawn(executors);
-
-    executors->has_started = true;
-
-    if (status == 0 && !fd_await_readable(executors->all[0].fd, START_TIMEOUT_MS))
-        status = -ETIMEDOUT;
-    if (status == 0)
-        status = packet_receive(executors->all[0].fd, &executors->host, sizeof(executors->host),
-                                NULL, 0);
-    if (status < 0)
-        return error_set(error, ERROR_START_FAILED, LAUNCHER, strerror(-status));
-    if (executors->host.kind != REPORT_READY)
-        return diagnosis_explain(&executors->host.failure, error);
-    return 0;
-}
-
-static struct executors *executors_make(struct event_base *loop,
-                                        const struct executors_settings *settings, int held_init_fd)
+struct executors *executors_make(struct event_base *loop, const struct executors_settings *settings,
+                                 int held_init_fd)
 {
     struct executors *executors = memory_new(sizeof(*executors));
 
@@ -386,40 +284,6 @@ struct executors *executors_new_held(struct event_base *loop,
 {
     spawn_limit_sends(held_init_fd);
     return executors_make(loop, settings, held_init_fd);
-}
-
-struct executors *executors_new_unawaited(struct event_base *loop,
-                                          const struct executors_settings *settings)
-{
-    struct executors *executors = executors_make(loop, settings, -1);
-    int status = launcher_spawn(executors);
-
-    /* If the launcher never reports, this is the reason that is given. */
-    executors->host.failure =
-        (struct failure){STEP_START, .error_number = status < 0 ? -status : ETIMEDOUT};
-    executors->start_deadline = timer_new(loop, on_start_deadline, executors);
-    timer_start(executors->start_deadline, status < 0 ? 0 : START_TIMEOUT_MS);
-    return executors;
-}
-
-const struct failure *executors_start_failure(const struct executors *executors)
-{
-    return executors->start_failure.step[0] != '\0' ? &executors->start_failure : NULL;
-}
-
-int executors_new(struct event_base *loop, const struct executors_settings *settings,
-                  struct executors **ret_executors, struct error *error)
-{
-    struct executors *executors = executors_make(loop, settings, -1);
-    int status = launcher_start(executors, error);
-    if (status < 0) {
-        executors_free(executors);
-        return status;
-    }
-
-    executor_park(&executors->all[0]);
-    *ret_executors = executors;
-    return 0;
 }
 
 void executors_free(struct executors *executors)
