@@ -1,7 +1,6 @@
 #include "workers/launcher/files/apt.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -13,8 +12,7 @@ int apt_config_create(void)
     return file_create(AT_FDCWD, "." APT_CONFIG_PATH, 0444, CONFIG_TEXT, strlen(CONFIG_TEXT));
 }
 
-void apt_config_export(void)
+bool apt_config_is_needed(void)
 {
-    if (access(APT_CONFIG_PATH, F_OK) == 0 && access("/etc/apt", F_OK) == 0)
-        setenv(APT_CONFIG_VARIABLE, APT_CONFIG_PATH, false);
+    return access(APT_CONFIG_PATH, F_OK) == 0 && access("/etc/apt", F_OK) == 0;
 }

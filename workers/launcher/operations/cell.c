@@ -46,7 +46,17 @@ int cell_connect(const PbPlanCell *cell, int *ret_manager_fd)
     return 0;
 }
 
-int cell_run(const PbPlanCell *cell, int manager_fd, int report_fd)
+static int variables_send(int manager_fd, const struct string_list *variables)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < variables->count; i++)
+        status = fd_write_all(manager_fd, variables->items[i], strlen(variables->items[i]) + 1);
+    return status;
+}
+
+int cell_run(const PbPlanCell *cell, const struct string_list *added_variables, int manager_fd,
+             int report_fd)
 {
     int fds[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_fd};
     char folder[PATH_MAX];
@@ -54,6 +64,7 @@ int cell_run(const PbPlanCell *cell, int manager_fd, int report_fd)
 
     if (getcwd(folder, sizeof(folder)) == NULL ||
         packet_send(manager_fd, folder, strlen(folder) + 1, fds, COUNT_OF(fds)) < 0 ||
+        variables_send(manager_fd, added_variables) < 0 ||
         fd_write_all(manager_fd, cell->request.data, cell->request.len) < 0 ||
         !byte_receive(manager_fd, -1, &exit_code))
         return EXIT_FAILURE;

@@ -308,18 +308,33 @@ static enum ending operation_become(const struct exec_context *exec, struct fail
     return ending;
 }
 
-static void program_exec(PbPlan *plan, const struct login *login, struct arena *arena)
+/* Returns the variables that a job gets unless it has its own of those names. `login` is empty
+ * unless the job is on an image. */
+static struct string_list login_variables(const struct login *login, struct arena *arena)
+{
+    struct string_list variables = {0};
+
+    if (login->home != NULL)
+        string_list_add(&variables, arena, "HOME=%s", login->home);
+    if (login->home != NULL && apt_config_is_needed())
+        string_list_add(&variables, arena, APT_CONFIG_VARIABLE "=" APT_CONFIG_PATH);
+    if (login->name != NULL) {
+        string_list_add(&variables, arena, "USER=%s", login->name);
+        string_list_add(&variables, arena, "LOGNAME=%s", login->name);
+    }
+    return variables;
+}
+
+static void program_exec(PbPlan *plan, const struct string_list *added_variables,
+                         struct arena *arena)
 {
     environ =
         string_list_terminate(&(struct string_list){plan->environment, plan->n_environment}, arena);
-    /* `login` is empty unless the job is on an image. */
-    if (login->home != NULL) {
-        setenv("HOME", login->home, false);
-        apt_config_export();
-    }
-    if (login->name != NULL) {
-        setenv("USER", login->name, false);
-        setenv("LOGNAME", login->name, false);
+    for (size_t i = 0; i < added_variables->count; i++) {
+        char *value = added_variables->items[i];
+        const char *name = strsep(&value, "=");
+
+        setenv(name, value, false);
     }
 
     char **argv = string_list_terminate(&(struct string_list){plan->argv, plan->n_argv}, arena);
@@ -375,14 +390,16 @@ static enum ending program_become(struct exec_context *exec, struct failure *fai
     umask(022);
     if (plan->operation != NULL)
         return operation_become(exec, failure);
+
+    struct string_list added_variables = login_variables(&login, exec->arena);
     if (plan->cell != NULL)
-        _exit(cell_run(plan->cell, manager_fd, exec->fds[JOB_FD_NOTE]));
+        _exit(cell_run(plan->cell, &added_variables, manager_fd, exec->fds[JOB_FD_NOTE]));
     if (failure_note(failure, writing_restrict(exec), "keep a full sandbox from growing", NULL) < 0)
         return ENDING_SETUP_FAILED;
     if (failure_note(failure, warm_prepare(exec), "pass on a warm Python", NULL) < 0)
         return ENDING_SETUP_FAILED;
 
-    program_exec(plan, &login, exec->arena);
+    program_exec(plan, &added_variables, exec->arena);
     failure_note(failure, -errno, "run", plan->argv[0]);
     return failure->error_number == ENOENT ? interpreter_diagnose(plan->argv[0], failure)
                                            : ENDING_EXEC_FAILED;

@@ -21,9 +21,6 @@ REPLY_SECONDS = 2
 # A kernel that has not finished a cell after this many interrupts, one each second, is ended.
 INTERRUPTS_MAX = 10
 END_OF_INPUT = "\x04"
-# On an image, these variables are added inside the sandbox, so a job's request lacks them.
-ADDED_VARIABLES = {name: os.environ[name] for name in ("HOME", "USER", "LOGNAME", "APT_CONFIG")
-                   if name in os.environ}
 ERROR_LINE = re.compile(r"^(?:Uncaught )?(\w*(?:Error|Exception))(?: \[\w+\])?: (.*)$", re.M)
 
 
@@ -31,11 +28,12 @@ class Cell:
     """Runs one cell. If its job hangs up or it reaches a limit, the kernel is interrupted."""
 
     def __init__(self, kernel: Kernel, job: socket.socket, fds: list[int], message: bytes) -> None:
-        folder, _, request = message[PACKET_HEADER_BYTES:].partition(b"\0")
+        folder, *added, request = message[PACKET_HEADER_BYTES:].split(b"\0")
         self.kernel, self.job, self.folder = kernel, job, os.fsdecode(folder)
         self.stdin, stdout, stderr, report = fds
         self.streams = {"stdout": stdout, "stderr": stderr}
         self.request = json.loads(request)
+        self.variables: list[str] = [*map(os.fsdecode, added), *self.request["env"]]
         self.report = Report(report, self.request["report_bytes"])
         self.output_room: int = self.request["output_bytes"]
         self.excess: tuple[str, bytes] | None = None
@@ -75,9 +73,7 @@ class Cell:
 
     def settings_apply(self) -> bool:
         """Gives the kernel the job's folder, and the variables that the previous job lacked."""
-        given = dict(variable.split("=", 1) for variable in self.request["env"])
-        if self.request["resets"]:
-            given = {**ADDED_VARIABLES, **given}
+        given = dict(variable.split("=", 1) for variable in self.variables)
         changed: Changes = dict(given.items() - self.kernel.variables.items())
         if self.request["resets"]:
             changed.update(dict.fromkeys(self.kernel.variables.keys() - given.keys()))
