@@ -86,7 +86,8 @@ def test_a_templates_users_run_beside_root_if_it_has_sudo(builds):
     def use():
         from e2b import Sandbox, Template
 
-        sudo = "mkdir -p /usr/bin; cp /bin/busybox /usr/bin/sudo"
+        sudo = ("mkdir -p /usr/bin; : > /usr/bin/sudo; chmod 4755 /usr/bin/sudo; "
+                "echo @includedir /etc/sudoers.d > /etc/sudoers")
         Template.build(Template().from_image("box").run_cmd(sudo, user="root").set_user("tester"),
                        "two-users")
         with Sandbox.create("two-users") as sandbox:
@@ -120,7 +121,7 @@ def test_a_snapshot_of_the_hosts_programs_runs_cells(builds):
             sandbox.files.write("kept.py", "x = 42")
             snapshot = sandbox.create_snapshot().snapshot_id
         with Sandbox.create(snapshot) as sandbox:
-            ran = sandbox.run_code("import kept, os; kept.x, os.getcwd()")
+            ran = sandbox.run_code("import kept, os; kept.x, os.getcwd()", envs={"USER": "once"})
             assert ran.text == "(42, '/home/user')", ran
             usual = sandbox.commands.run("echo $HOME $USER").stdout.split()
             assert sandbox.run_code("[os.getenv('HOME'), os.getenv('USER')]").text == str(usual)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support.gvisor import (DEBIAN_DIFFERENCES, DIFFERENCES, OLD_DIFFERENCES, RUNSC, needs_gvisor,
-                            runsc_is_debians)
+from support.gvisor import (DEBIAN_DIFFERENCES, DIFFERENCES, LATER_DIFFERENCES, OLD_DIFFERENCES,
+                            RUNSC, needs_gvisor, runsc_is_debians)
 from support.held import Held
 from support.product import PROJECT, ROLES, Site, descendants, wait_for
 
@@ -233,5 +233,5 @@ def test_a_view_that_cannot_share_locks_is_refused_and_changes_nothing(mixed):
 
 def test_the_manual_has_a_row_for_each_difference():
     manual = (PROJECT / "docs/gvisor.md").read_text()
-    rows = DIFFERENCES | OLD_DIFFERENCES | DEBIAN_DIFFERENCES
+    rows = DIFFERENCES | OLD_DIFFERENCES | DEBIAN_DIFFERENCES | LATER_DIFFERENCES
     assert [row for row in rows if f"\n| {row} | " not in manual] == []

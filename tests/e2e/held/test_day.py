@@ -185,13 +185,17 @@ def test_an_empty_write_to_a_terminal_returns(served):
 
     done = served.command("run", "--tty", "--timeout=30s", "--", "python3", "-c", """if True:
         import os, socket
-        for fd in (1, os.dup(1), *os.openpty()):
+        for fd in (1, os.dup(1), os.openpty()[1]):
             assert os.write(fd, b"") == os.writev(fd, [b"", b""]) == 0
         sender, receiver = socket.socketpair(type=socket.SOCK_DGRAM)
         os.write(sender.fileno(), b"")
         os.writev(sender.fileno(), [b"", b"next"])
         print(receiver.recv(9), receiver.recv(9))""")
     assert done.out == "b'' b'next'\r\n"
+
+
+def test_an_empty_write_to_a_terminals_master_side_returns(served):
+    assert served.shell("python3 -c 'import os; print(os.write(os.openpty()[0], b\"\"))'") == "0\n"
 
 
 def test_a_sandbox_that_is_used_once_can_have_a_terminal_too(served):

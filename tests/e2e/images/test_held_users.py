@@ -102,27 +102,61 @@ def test_users_may_run_at_once_if_the_profile_says_so(layout):
         held.call("Release")
 
 
+RULE = "worker ALL=(ALL) NOPASSWD:ALL"
+OWN_FILE = f"echo '{RULE}' > /etc/sudoers.d/worker"
+BASE_RULE = re.search(r"'user( ALL=.*?)'", (PROJECT / "deploy/e2b/base/Dockerfile").read_text())[1]
+# Each of these is the end of /etc/sudoers, and then a command for root.
+SUDO_IS_ALLOWED = [
+    ("", OWN_FILE), (f"worker{BASE_RULE}", ""), ("  worker\tALL = NOPASSWD: ALL # for CI\r", ""),
+    ("%staff ALL=(root:root) SETENV:NOPASSWD: ALL", ""), ("%worker ALL=NOPASSWD:ALL", ""),
+    ("other , #500 ALL=(ALL) \\\n NOPASSWD: ALL", ""), ("ALL ALL=(ALL) NOPASSWD: ALL", ""),
+    (f"{RULE}\n%root ALL=(ALL) ALL\nDefaults:worker !lecture\nCmnd_Alias LS = /bin/ls", ""),
+    ("#include /etc/more", f"echo '{RULE}' > /etc/more"),
+]
+SUDO_IS_REFUSED = [
+    ("", ""), (f"# {RULE}", ""), ("worker ALL=(ALL) ALL", ""), (f"other{BASE_RULE}", ""),
+    ("worker ALL=(ALL) NOPASSWD: /bin/ls", ""), ("ALL, !worker ALL=NOPASSWD:ALL", ""),
+    (f"{RULE}\n%staff ALL=(ALL:ALL) ALL", ""), (f"{RULE}\n# why \\\nworker ALL=(ALL) !ALL", ""),
+    (f"{RULE}\nUser_Alias GUESTS = worker\nGUESTS ALL=(ALL) !ALL", ""),
+    ("", f"{OWN_FILE}.old"), ("", f"{OWN_FILE}; : > /etc/sudoers"),
+    ("", f"{OWN_FILE}; chown worker /etc/sudoers.d/worker"),
+    (RULE, "chmod 666 /etc/sudoers"), (RULE, "chmod u-s /usr/bin/sudo"),
+    (RULE, "chmod 4750 /usr/bin/sudo"), (RULE, "rm /usr/bin/sudo"),
+    ("@include /etc/sudoers\n@include /etc/sudoers", ""),
+]
+
+
+def sudo_set_up(held, rules, command=""):
+    held.shell(f"""set -e; rm -rf /etc/sudoers /etc/sudoers.d; mkdir -p /etc/sudoers.d /usr/bin
+        printf 'Defaults env_reset\\n@includedir /etc/sudoers.d\\n%s' "$RULES" > /etc/sudoers
+        : > /usr/bin/sudo; chmod 4755 /usr/bin/sudo; {command}""", env={"RULES": rules})
+
+
+def is_refused(held, user):
+    return held.run("true", user=user).error.code == "sandbox.access_unenforceable"
+
+
 def test_a_user_runs_beside_root_only_if_it_may_become_root_at_will(builder):
     held = held_with_users(builder)
     is_shared = secret_keeper_start(held, "root")
+    for case in SUDO_IS_ALLOWED + SUDO_IS_REFUSED:
+        sudo_set_up(held, *case)
+        assert is_refused(held, "worker") == (is_shared and case in SUDO_IS_REFUSED), case
+    sudo_set_up(held, "ALL ALL=(ALL) NOPASSWD: ALL")
+    assert is_refused(held, "4000") == is_shared
+    held.call("Release")
 
-    def spy_is_refused(path, rule, user="worker"):
-        held.call("WriteFile", path=path, content=f"Defaults env_reset\n{rule}\n")
-        result = held.run(SPY, user=user)
-        held.call("WriteFile", path=path, content="")
-        return result.error.code == "sandbox.access_unenforceable"
 
-    base = (PROJECT / "deploy/e2b/base/Dockerfile").read_text()
-    rule = "worker" + re.search(r"'user( ALL=.*?)'", base)[1]
-    assert spy_is_refused("/etc/sudoers", rule) == is_shared
-    held.call("WriteFile", path="/usr/bin/sudo", mode=0o755)
-    for arguments in [("/etc/sudoers", rule, "4000"), ("/etc/sudoers", f"# {rule}"),
-                      ("/etc/sudoers.d/worker.old", rule), ("/etc/sudoers", "worker ALL=(ALL) ALL"),
-                      ("/etc/sudoers", "worker ALL=(ALL) NOPASSWD: /bin/ls")]:
-        assert spy_is_refused(*arguments) == is_shared, arguments
-    assert not spy_is_refused("/etc/sudoers", "worker\tALL = (ALL) NOPASSWD:ALL")
-    assert not spy_is_refused("/etc/sudoers.d/worker", rule)
-    assert spy_is_refused("/etc/sudoers", "") == is_shared
+def test_a_change_of_sudoers_applies_to_a_user_that_has_processes(builder):
+    held = held_with_users(builder)
+    sudo_set_up(held, RULE)
+    is_shared = secret_keeper_start(held, "worker")
+
+    held.call("WriteFile", path="/etc/sudoers", content="")
+    assert is_refused(held, "root") == is_shared
+    assert not is_refused(held, "worker")
+    held.call("WriteFile", path="/etc/sudoers", content=RULE)
+    assert not is_refused(held, "root")
     held.call("Release")
 
 

@@ -83,6 +83,8 @@ DEBIAN_DIFFERENCES = {
         a_sandbox_that_is_used_once_can_have_a_terminal_too""",
     "Set-id programs": "a_setuid_program_gains_the_images_root_and_no_more",
 }
+# These are skipped under any runsc but Debian 12's.
+LATER_DIFFERENCES = {"Writing no bytes": "an_empty_write_to_a_terminals_master_side_returns"}
 # These are skipped under any runsc from before it had the folder gvisor-bin, in 2026.
 OLD_DIFFERENCES = {
     "The kernel": "there_is_no_privilege signals_start_at_their_defaults",
@@ -106,8 +108,7 @@ def tables_that_apply():
     yield DIFFERENCES
     if RUNSC and not Path(RUNSC).with_name("gvisor-bin").exists():
         yield OLD_DIFFERENCES
-    if runsc_is_debians():
-        yield DEBIAN_DIFFERENCES
+    yield DEBIAN_DIFFERENCES if runsc_is_debians() else LATER_DIFFERENCES
 
 
 def differences_skip(items):

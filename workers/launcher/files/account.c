@@ -117,6 +117,23 @@ int account_find(const char *user, struct arena *arena, uid_t *ret_user, gid_t *
     return status;
 }
 
+bool account_is_in_group(const char *user, const char *group)
+{
+    AUTO_ARENA struct arena *arena = arena_new();
+    struct account account;
+
+    if (user_find(user, &account, arena) < 0)
+        return false;
+
+    gid_t own_group = account.group;
+    if (groups_find(group, &account) < 0)
+        return false;
+    for (size_t i = 0; i < account.group_count; i++)
+        if (account.groups[i] == account.group)
+            return true;
+    return account.group == own_group;
+}
+
 char *account_user_name(uid_t user, struct arena *arena)
 {
     char *number = arena_format(arena, "%u", user);

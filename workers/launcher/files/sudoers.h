@@ -1,9 +1,9 @@
 /* sudoers.h: Finds out whether an image lets a user become root at will. */
 #pragma once
 #include <stdbool.h>
+#include <sys/types.h>
 
-#include "base/arena.h"
-
-/* Says whether the image that is the caller's root has sudo, and a rule that lets that user run
- * everything with no password. It knows only the usual forms of a rule that names the user. */
-bool sudoers_allow_all(const char *user, struct arena *arena);
+/* Says whether sudo is installed, and would let that user run everything with no password. The
+ * caller must be inside the image. It knows only the usual forms of a rule, and says no when it is
+ * in doubt. */
+bool sudoers_allow_all(uid_t user);

@@ -85,6 +85,7 @@ static int jobs_prepare(void *context)
     jobs->is_held = agent->hello.is_held;
     jobs->separates_users =
         agent->hello.has_image && !agent->hello.may_share_proc && proc_is_shared();
+    jobs->allows_setuid = agent->hello.allows_setuid;
     jobs->pipes.job_user = user_map_inner_id(&agent->host.users);
     return status < 0 ? status : private_mount("tmpfs", "mode=700", &jobs->pipes.folder_fd);
 }
@@ -96,11 +97,12 @@ static int way_out_open(void *context)
     return ports_open(&agent->jobs.ports, agent->hello.ports);
 }
 
+/* Every release that needs the filter has a shared /proc too, which is quicker to find out. */
 static int empty_writes_answer(void *context)
 {
     struct filter filter = filter_for_empty_writes();
 
-    return filter_load(&filter);
+    return proc_is_shared() ? filter_load(&filter) : 0;
 }
 
 static int libraries_install(void *context)

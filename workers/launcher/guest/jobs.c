@@ -147,6 +147,17 @@ static bool user_is_present(const struct jobs *jobs)
     return processes_exist(jobs, job_is_visible);
 }
 
+static bool user_may_be_root(const struct jobs *jobs, uid_t user)
+{
+    return user == 0 || (jobs->allows_setuid && sudoers_allow_all(user));
+}
+
+static bool user_may_join(const struct jobs *jobs, uid_t user)
+{
+    return user_may_be_root(jobs, user) &&
+           (jobs->has_several_users || user_may_be_root(jobs, jobs->user));
+}
+
 static int user_admit(struct jobs *jobs, const char *name, struct frame_ended *failed)
 {
     AUTO_ARENA struct arena *arena = arena_new();
@@ -159,13 +170,12 @@ static int user_admit(struct jobs *jobs, const char *name, struct frame_ended *f
         return failure_note(&failed->failure, status, "become", name);
     }
 
-    bool is_administrator = user == 0 || sudoers_allow_all(account_user_name(user, arena), arena);
-    bool is_same = jobs->user_is_administrator ? is_administrator : user == jobs->user;
-    if (!is_same && user_is_present(jobs))
+    bool has_others = (user != jobs->user || jobs->has_several_users) && user_is_present(jobs);
+    if (has_others && !user_may_join(jobs, user))
         return failure_note(&failed->failure, -EBUSY, STEP_SHARED_PROC,
                             account_user_name(jobs->user, arena));
     jobs->user = user;
-    jobs->user_is_administrator = is_administrator;
+    jobs->has_several_users = has_others;
     return 0;
 }
 

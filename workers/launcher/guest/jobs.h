@@ -34,10 +34,10 @@ struct jobs {
      * cannot become another user, only one user's jobs may have processes at a time, and
      * operations are hidden from them. */
     bool separates_users;
-    /* These describe the latest job that was not hidden. An *administrator* is root or a user that
-     * can become root at will, and all of those count as one user. */
-    uid_t user;
-    bool user_is_administrator;
+    bool allows_setuid; /* The image's setuid programs would work on another kernel. */
+    uid_t user;         /* This is the user of the latest job that was not hidden. */
+    /* Other users may have processes too. Each could become root at will when it was let in. */
+    bool has_several_users;
 
     /* This runner waits for the next job. Its `runner_pid` is 0 if there is none. */
     struct job spare;
