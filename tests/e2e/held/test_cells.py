@@ -44,6 +44,32 @@ def test_a_first_cell_gets_its_input_although_that_socket_connects_last(held):
     assert value(held, "input()", stdin="given") == "'given'"
 
 
+SLOW_START_THAT_COUNTS_PROBES = """
+import builtins, time
+from ipykernel.kernelbase import Kernel
+
+def answer_and_count(*arguments, answer=Kernel.kernel_info_request):
+    builtins.probes += 1
+    return answer(*arguments)
+
+builtins.probes = 0
+Kernel.kernel_info_request = answer_and_count
+time.sleep(4)
+"""
+
+
+def test_a_slow_kernel_leaves_no_backlog_of_probes_to_be_charged_to_the_next_cell(held):
+    held.call("WriteFile", path=".ipython/profile_default/ipython_kernel_config.py",
+              content=SLOW_START_THAT_COUNTS_PROBES)
+    after_start = int(value(held, "import signal, time; probes"))
+    assert 0 < after_start < 20
+
+    deaf = cell(held, "signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+                      "print('x' * 99999); time.sleep(3)", limits={"output_kib": 64})
+    assert deaf.verdict == "output_limit"
+    assert 0 < int(value(held, "probes")) - after_start <= 10
+
+
 def test_variables_last_and_each_cell_has_its_own_result(held):
     first = cell(held, "import asyncio, os, sys\nx = 20\nprint('out')\nx + 1")
     assert (first.stdout, first.stderr, first.new_session) == ("out\n", "", True), first

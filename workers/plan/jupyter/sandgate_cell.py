@@ -42,6 +42,7 @@ class Cell:
         self.input_has_ended = False
         self.wants_input = False
         self.interrupts: list[float] = []
+        self.needs_waking = False
         self.has_hung_up = False
         self.asks_to_exit = bool(self.request["ends"])
         self.was_aborted = False
@@ -247,6 +248,9 @@ class Cell:
                 self.excess_write()
             self.interrupts.append(time.monotonic())
             self.kernel.manager.interrupt_kernel()
-        elif self.interrupts:
+            self.needs_waking = True
+        elif self.needs_waking:
             # A cell that awaits is interrupted only when something next wakes IPython's event loop.
+            # That is done once for each interrupt, since the next cell has to wait for the replies.
+            self.needs_waking = False
             self.kernel.send("kernel_info_request")

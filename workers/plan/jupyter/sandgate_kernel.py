@@ -6,6 +6,7 @@ import contextlib
 import os
 import select
 import signal
+import time
 from typing import Any, Dict
 
 READ_BYTES = 65536
@@ -13,6 +14,9 @@ TICK_SECONDS = 0.1
 MESSAGES_AT_ONCE = 1000
 # A kernel that has no socket for input delays its start by this much.
 INPUT_CONNECT_MS = 5000
+# A kernel answers every probe before it runs the first cell, and that time counts against the
+# cell's limits. So a probe that has no reply yet is repeated only after this long.
+PROBE_REPEAT_SECONDS = 5
 
 # IPython runs this first. It then writes straight to its descriptors, so its output is exact, and
 # stays in order with that of its subprocesses. It would hang if a cell left a stream closed.
@@ -115,12 +119,18 @@ class Kernel:
         import zmq
 
         said = b""
+        probe_at = 0.0
         while self.process.poll() is None:
-            self.send("kernel_info_request")
+            if time.monotonic() >= probe_at:
+                self.send("kernel_info_request")
+                probe_at = time.monotonic() + PROBE_REPEAT_SECONDS
             ready = self.wait(TICK_SECONDS)
             said = (said + b"".join(map(self.read, self.outputs)))[-READ_BYTES:]
+            kinds = {message["msg_type"] for message in self.receive(ready)}
+            if "kernel_info_reply" in kinds:
+                probe_at = time.monotonic() + TICK_SECONDS / 2
             # What the kernel publishes is lost until our subscription has reached it.
-            if any(message["msg_type"] == "status" for message in self.receive(ready)):
+            if "status" in kinds:
                 # So is a request for input, until that socket has connected too.
                 self.stdin.poll(INPUT_CONNECT_MS, zmq.POLLOUT)
                 return None
