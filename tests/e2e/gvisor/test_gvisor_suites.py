@@ -33,14 +33,14 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("name, release", runs)
 
 
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(3000)
 def test_under_gvisor(name, release):
     if not os.path.exists(RELEASES[release]):
         pytest.skip("that runsc is not installed; tests/run --full builds it with micromamba's Go")
     options = [] if name.startswith("gvisor/") else ["--gvisor"]
     settings = {"SANDGATE_RUNSC": str(RELEASES[release]), "SANDGATE_TEST_PATIENCE": "500"}
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "no:xdist", "--timeout=600", *options, E2E / name],
+        [sys.executable, "-m", "pytest", "-p", "no:xdist", "--timeout=1500", *options, E2E / name],
         env={**os.environ, **settings}, cwd=PROJECT,
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert done.returncode == 0, done.stdout

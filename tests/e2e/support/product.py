@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from support.wire import Caller
+from support.wire import PATIENCE, Caller
 
 PROJECT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("SANDGATE_BUILD", PROJECT / "build"))
@@ -22,9 +22,6 @@ PROGRAMS = ["sandgate", "sandgate-broker", "sandgate-worker", "sandgate-launcher
             "sandgate-builder"]
 IS_SANITIZED = b"libasan" in (BUILD / "sandgate").read_bytes()[:8192 * 4]
 NOBODY = 65534
-
-# Only a test that is failing waits this long.
-PATIENCE = int(os.environ.get("SANDGATE_TEST_PATIENCE", 120))
 
 ROLES = """
 schema_version: 1

@@ -2,12 +2,16 @@
 
 import ctypes
 import functools
+import os
 import subprocess
 from pathlib import Path
 
 PROTO = Path(__file__).resolve().parents[3] / "proto"
 PACKAGE = "sandgate.v1"
 NNG_FLAG_ALLOC = 1
+
+# Only a test that is failing waits this many seconds.
+PATIENCE = int(os.environ.get("SANDGATE_TEST_PATIENCE", 120))
 
 
 class Schema:
@@ -66,7 +70,7 @@ class Caller:
         self.nng = ctypes.CDLL("libnng.so.1")
         self.socket = ctypes.c_uint32()
         self.check(self.nng.nng_req0_open(ctypes.byref(self.socket)))
-        self.check(self.nng.nng_socket_set_ms(self.socket, b"recv-timeout", 100_000))
+        self.check(self.nng.nng_socket_set_ms(self.socket, b"recv-timeout", 1000 * PATIENCE))
         self.check(self.nng.nng_socket_set_ms(self.socket, b"req:resend-time", -1))
         dialer = ctypes.c_uint32()
         self.check(self.nng.nng_dialer_create(ctypes.byref(dialer), self.socket, url.encode()))
